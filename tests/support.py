@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from tagwake.rules.decide import changes, decide
-from tagwake.rules.events import ImageEvent
-from tagwake.rules.index import index
-from tagwake.rules.kinds import kind_of
-from tagwake.rules.patch import apply_patch, build_patch
-from tagwake.rules.site import Site
-from tagwake.rules.tags import TagTable
-from tagwake.rules.workload import read_workload
+from tagwake.model.kinds import kind_of
+from tagwake.model.release import ImageEvent
+from tagwake.model.site import Site
+from tagwake.model.workload import read_workload
+from tagwake.rules.deciding.decide import changes, decide
+from tagwake.rules.indexing.index import index
+from tagwake.rules.patching.patch import apply_patch, build_patch
+from tagwake.rules.tables.tags import TagTable
 from tools.sandbox.objects import digest, workload
 
 ROOT = Path(__file__).parents[1]
@@ -24,7 +24,7 @@ NO_SITE = Site()
 
 
 def cases(name, key="name"):
-    loaded = json.loads((ROOT / "tests/cases" / f"{name}.json").read_text())
+    loaded = json.loads((ROOT / "tests/data/cases" / f"{name}.json").read_text())
     return pytest.mark.parametrize("case", loaded, ids=[case[key][:60] for case in loaded])
 
 

@@ -10,15 +10,15 @@ from pydantic import ValidationError
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import Cluster
+from tagwake.model.entry import Entry
+from tagwake.model.release import RegistryProblem
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.winners import find_winners
-from tagwake.rules.decide import policy_of
-from tagwake.rules.entry import Entry
-from tagwake.rules.events import RegistryProblem
-from tagwake.rules.policy import Policy
-from tagwake.rules.streams import STREAMS, ImageStream, stream_events
-from tagwake.rules.tags import TagTable, split_tag
+from tagwake.rules.deciding.decide import policy_of
+from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
+from tagwake.rules.tables.tags import TagTable, split_tag
 
 _STREAMS_AT_ONCE = 16
 

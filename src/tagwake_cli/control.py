@@ -4,14 +4,14 @@ import asyncio
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.rules.entry import Entry
-from tagwake.rules.names import PAUSE_LABEL
-from tagwake.rules.reference import parse_reference
-from tagwake.rules.rollback import chosen_images, following, previous_images, rollback_patch
-from tagwake.rules.workload import Json
+from tagwake.model.entry import Entry
+from tagwake.model.names import PAUSE_LABEL
+from tagwake.model.reference import parse_reference
+from tagwake.model.workload import Json
+from tagwake.rules.patching.rollback import chosen_images, following, previous_images, rollback_patch
 from tagwake_cli.flags import Flags, site
-from tagwake_cli.output import say, say_json, warn
-from tagwake_cli.workloads import connect, listed_entries, named_entry
+from tagwake_cli.inputs.workloads import connect, listed_entries, named_entry
+from tagwake_cli.output.terminal import say, say_json, warn
 
 _MANAGER = "tagwake-cli"
 _AT_ONCE = 16

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 from tagwake.errors import BadInput, TagwakeError
-from tagwake.rules.drift import drift
-from tagwake.rules.kinds import BUILT_IN, Kind
-from tagwake.rules.workload import Json
+from tagwake.model.kinds import BUILT_IN, Kind
+from tagwake.model.workload import Json
+from tagwake.rules.diffing.drift import drift
 from tagwake_cli.flags import Flags, resources
-from tagwake_cli.manifests import Manifests, read_manifests
-from tagwake_cli.output import say, say_json, warn
+from tagwake_cli.inputs.manifests import Manifests, read_manifests
+from tagwake_cli.output.terminal import say, say_json, warn
 
 Fetch = Callable[[Kind, str, str], Awaitable[Json | None]]
 
@@ -69,7 +69,7 @@ def _from_files(against: Manifests, default: str) -> Fetch:
 
 
 async def _from_cluster(stack: AsyncExitStack, flags: Flags) -> tuple[Fetch, str]:
-    from tagwake_cli.workloads import connect, namespace_of
+    from tagwake_cli.inputs.workloads import connect, namespace_of
 
     cluster = await stack.enter_async_context(connect(flags))
 

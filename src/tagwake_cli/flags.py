@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from pydantic import SecretStr
 
 from tagwake.errors import BadInput, quoted
-from tagwake.log.kafka.settings import KafkaSettings
+from tagwake.model.kinds import Resource, parse_resource, watched
+from tagwake.model.site import Site, check_mapping
 from tagwake.registry.settings import RegistrySettings
-from tagwake.rules.kinds import Resource, parse_resource, watched
-from tagwake.rules.site import Site, check_mapping
+from tagwake.topics.kafka.settings import KafkaSettings
 
 Flags = Mapping[str, Any]
 T = TypeVar("T")

@@ -10,10 +10,10 @@ import structlog
 
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
-from tagwake.log import Log
-from tagwake.log.memory import MemoryLog
 from tagwake.runtime.logs import configure_logs
 from tagwake.runtime.service import Service, serve
+from tagwake.topics import Log
+from tagwake.topics.memory import MemoryLog
 from tagwake_cli.flags import Flags, address, each, host, kafka_settings, registry_settings, resources, secret, site
 
 log = structlog.get_logger()
@@ -39,7 +39,7 @@ async def wired(flags: Flags, *, index: bool, react: bool) -> AsyncIterator[list
         cluster = await stack.enter_async_context(Cluster.connect(flags["kubeconfig"], flags["context"]))
         topics: Log = MemoryLog()
         if kafka.brokers:
-            from tagwake.log.kafka.log import KafkaLog
+            from tagwake.topics.kafka.log import KafkaLog
 
             topics = await stack.enter_async_context(KafkaLog.connect(kafka))
         yield [make(cluster, topics, flags) for make, wanted in ((_indexer, index), (_reactor, react)) if wanted]
@@ -66,9 +66,9 @@ async def run_admission(flags: Flags) -> None:
 
 def _indexer(cluster: Cluster, topics: Log, flags: Flags) -> Service:
     from tagwake_indexer.election import Election
+    from tagwake_indexer.hooks.vendors import VENDORS
     from tagwake_indexer.service import Indexer
     from tagwake_indexer.settings import HookSettings, IndexerSettings
-    from tagwake_indexer.vendors import VENDORS
 
     def hook_host(text: str) -> tuple[str, str]:
         vendor, _, name = text.partition("=")

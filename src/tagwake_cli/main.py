@@ -6,7 +6,7 @@ import click
 
 from tagwake import __version__
 from tagwake_cli.commands import events, people, services
-from tagwake_cli.output import warn
+from tagwake_cli.output.terminal import warn
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True})

@@ -9,20 +9,20 @@ from pydantic import AliasPath, Field
 from tagwake.errors import BadInput
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
-from tagwake.rules.annotations.openshift import parse_triggers
-from tagwake.rules.decide import State, decide
-from tagwake.rules.entry import Entry
-from tagwake.rules.index import entry_for
-from tagwake.rules.kinds import Kind
-from tagwake.rules.names import TRIGGERS
-from tagwake.rules.streams import STREAMS, stream_events
-from tagwake.rules.workload import Object, read_workload
+from tagwake.model.entry import Entry
+from tagwake.model.kinds import Kind
+from tagwake.model.names import TRIGGERS
+from tagwake.model.workload import Object, read_workload
+from tagwake.rules.deciding.decide import State, decide
+from tagwake.rules.indexing.annotations.openshift import parse_triggers
+from tagwake.rules.indexing.index import entry_for
+from tagwake.rules.indexing.streams import STREAMS, stream_events
 from tagwake_cli.flags import Flags, resources
-from tagwake_cli.manifests import Manifests, read_manifests
-from tagwake_cli.objects import read_stream, unwatched
-from tagwake_cli.output import say, say_json, warn
-from tagwake_cli.survey import HEALTHY, Survey, row, say_rows
-from tagwake_cli.workloads import connect, listed_entries, namespace_of
+from tagwake_cli.inputs.manifests import Manifests, read_manifests
+from tagwake_cli.inputs.objects import read_stream, unwatched
+from tagwake_cli.inputs.survey import HEALTHY, Survey, row, say_rows
+from tagwake_cli.inputs.workloads import connect, listed_entries, namespace_of
+from tagwake_cli.output.terminal import say, say_json, warn
 
 _CONFIGS = Kind("deploymentconfigs.apps.openshift.io", "apps.openshift.io/v1", "DeploymentConfig")
 _SECTIONS = {

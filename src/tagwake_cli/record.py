@@ -11,22 +11,22 @@ from typing import IO, Any
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
-from tagwake.log import Topic
-from tagwake.log.views import TagView
-from tagwake.rules.events import ImageEvent
-from tagwake.rules.index import entry_for
-from tagwake.rules.kinds import Kind, Resource
-from tagwake.rules.names import DECISIVE, PAUSE_LABEL
-from tagwake.rules.site import Site
-from tagwake.rules.stamp import Applied
-from tagwake.rules.streams import STREAMS, ImageStream, stream_events
-from tagwake.rules.tags import Outcome, TagTable
-from tagwake.rules.workload import Json, PodSpec, Workload, workload_model
+from tagwake.model.kinds import Kind, Resource
+from tagwake.model.names import DECISIVE, PAUSE_LABEL
+from tagwake.model.release import ImageEvent
+from tagwake.model.site import Site
+from tagwake.model.stamp import Applied
+from tagwake.model.workload import Json, PodSpec, Workload, workload_model
+from tagwake.rules.indexing.index import entry_for
+from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
+from tagwake.rules.tables.tags import Outcome, TagTable
 from tagwake.runtime.service import together
+from tagwake.topics import Topic
+from tagwake.topics.views import TagView
 from tagwake_cli.flags import Flags, resources
-from tagwake_cli.output import warn
-from tagwake_cli.server import known_tags
-from tagwake_cli.workloads import connect, namespace_of
+from tagwake_cli.inputs.server import known_tags
+from tagwake_cli.inputs.workloads import connect, namespace_of
+from tagwake_cli.output.terminal import warn
 
 _SERVER_SECONDS = 1
 
@@ -63,7 +63,7 @@ class _Recorder:
                     warn(f"warning: {error}")
                 await asyncio.sleep(_SERVER_SECONDS)
         elif flags["brokers"]:
-            from tagwake_cli.broker import connect_broker
+            from tagwake_cli.inputs.broker import connect_broker
 
             def seen(key: str, *_: object) -> None:
                 if known := view.table.latest(key):

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from typing import IO
 
 from tagwake.errors import BadInput
-from tagwake.rules.decide import State, decide
-from tagwake.rules.kinds import Resource
-from tagwake.rules.workload import Json
+from tagwake.model.kinds import Resource
+from tagwake.model.workload import Json
+from tagwake.rules.deciding.decide import State, decide
 from tagwake_cli.flags import Flags, resources, site
-from tagwake_cli.objects import unwatched
-from tagwake_cli.output import say, say_json, warn
-from tagwake_cli.recording import Event, StreamEvent, WorkloadEvent, read_recording
+from tagwake_cli.inputs.objects import unwatched
+from tagwake_cli.inputs.recording import Event, StreamEvent, WorkloadEvent, read_recording
+from tagwake_cli.output.terminal import say, say_json, warn
 from tagwake_cli.simulation import Simulation
 
 Show = Callable[[Json], None]
@@ -64,11 +64,11 @@ async def _simulate(events: Iterator[Event], flags: Flags, show: Show) -> None:
 
 
 async def _publish(events: Iterator[Event], flags: Flags, show: Show) -> None:
-    from tagwake.log import Topic
-    from tagwake.log.views import image_record
-    from tagwake_cli.broker import connect_broker
-    from tagwake_indexer.mirror import Mirror
+    from tagwake.topics import Topic
+    from tagwake.topics.views import image_record
+    from tagwake_cli.inputs.broker import connect_broker
     from tagwake_indexer.publisher import Publisher
+    from tagwake_indexer.topic_state import Mirror
 
     async with connect_broker(flags) as topics:
         mirror = Mirror(topics)

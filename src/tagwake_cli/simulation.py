@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from tagwake.rules.cache import TriggerCache
-from tagwake.rules.decide import State, changes, decide
-from tagwake.rules.events import ImageEvent
-from tagwake.rules.index import entry_for, index, index_deletion
-from tagwake.rules.patch import apply_patch, build_patch
-from tagwake.rules.site import Site
-from tagwake.rules.streams import STREAMS, stream_events
-from tagwake.rules.tags import Outcome, TagTable
-from tagwake.rules.workload import Json, read_workload
-from tagwake_cli.recording import Event, StreamEvent, WorkloadEvent
+from tagwake.model.release import ImageEvent
+from tagwake.model.site import Site
+from tagwake.model.workload import Json, read_workload
+from tagwake.rules.deciding.decide import State, changes, decide
+from tagwake.rules.indexing.index import entry_for, index, index_deletion
+from tagwake.rules.indexing.streams import STREAMS, stream_events
+from tagwake.rules.patching.patch import apply_patch, build_patch
+from tagwake.rules.tables.tags import Outcome, TagTable
+from tagwake.rules.tables.triggers import TriggerCache
+from tagwake_cli.inputs.recording import Event, StreamEvent, WorkloadEvent
 
 _PROBLEMS = (State.BROKEN, State.HELD, State.REFUSED, State.IGNORED)
 

@@ -7,15 +7,15 @@ from pydantic import AliasPath, Field
 
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
-from tagwake.rules.decide import Decision, State, decide
-from tagwake.rules.entry import Entry
-from tagwake.rules.kinds import Kind
-from tagwake.rules.names import EVENT_CONTROLLER
-from tagwake.rules.workload import Object
+from tagwake.model.entry import Entry
+from tagwake.model.kinds import Kind
+from tagwake.model.names import EVENT_CONTROLLER
+from tagwake.model.workload import Object
+from tagwake.rules.deciding.decide import Decision, State, decide
 from tagwake_cli.flags import Flags
-from tagwake_cli.output import say, say_json, warn
-from tagwake_cli.survey import HEALTHY, Survey, row, say_rows
-from tagwake_cli.workloads import connect, listed_entries, named_entry, namespace_of
+from tagwake_cli.inputs.survey import HEALTHY, Survey, row, say_rows
+from tagwake_cli.inputs.workloads import connect, listed_entries, named_entry, namespace_of
+from tagwake_cli.output.terminal import say, say_json, warn
 
 _FOUND_BY_TRYING = {"PatchFailed": State.FAILING, "ImageContested": State.CONTESTED}
 _ADVICE = {

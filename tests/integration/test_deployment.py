@@ -148,8 +148,8 @@ async def test_promtool_passes_the_metrics_and_the_alerts(rolling):
         metrics = await (await service.session.get(f"{service.url}/metrics")).text()
         await execute(promtool, "check", "metrics", stdin=metrics)
     await execute(promtool, "check", "config", ROOT / "monitoring/prometheus.yaml")
-    assert "SUCCESS" in (await execute(promtool, "test", "rules", ROOT / "tests/alerts.yaml")).out
-    tested, defined = ((ROOT / folder / "alerts.yaml").read_text() for folder in ("tests", "monitoring"))
+    assert "SUCCESS" in (await execute(promtool, "test", "rules", ROOT / "tests/data/alerts.yaml")).out
+    tested, defined = ((ROOT / folder / "alerts.yaml").read_text() for folder in ("tests/data", "monitoring"))
     assert set(re.findall(r"Tagwake\w+", tested)) == set(re.findall(r"Tagwake\w+", defined))
 
 

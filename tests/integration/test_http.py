@@ -11,14 +11,14 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tagwake.runtime import http
-from tagwake_indexer import google
+from tagwake_indexer.hooks import google
 from tests.support import D1, D2, ROOT, R
 from tools.sandbox.objects import images_of, workload
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
 
 TAG = f"{R}:prod"
-CASES = json.loads((ROOT / "tests/cases/webhooks.json").read_text())
+CASES = json.loads((ROOT / "tests/data/cases/webhooks.json").read_text())
 
 
 async def post(app, path, **options):

@@ -10,17 +10,17 @@ from typing import Self
 
 from aiohttp import web
 
-from tagwake.log import Topic
-from tagwake.log.kafka.log import KafkaLog
-from tagwake.log.kafka.settings import KafkaSettings
-from tagwake.log.views import entry_record, image_record
-from tagwake.rules.entry import Delta
-from tagwake.rules.events import announced
-from tagwake.rules.index import entry_for
-from tagwake.rules.kinds import kind_of
-from tagwake.rules.site import Site
-from tagwake.rules.stamp import Applied, format_stamp
-from tagwake.rules.workload import read_workload
+from tagwake.model.entry import Delta
+from tagwake.model.kinds import kind_of
+from tagwake.model.release import announced
+from tagwake.model.site import Site
+from tagwake.model.stamp import Applied, format_stamp
+from tagwake.model.workload import read_workload
+from tagwake.rules.indexing.index import entry_for
+from tagwake.topics import Topic
+from tagwake.topics.kafka.log import KafkaLog
+from tagwake.topics.kafka.settings import KafkaSettings
+from tagwake.topics.views import entry_record, image_record
 from tools.bench.contenders import peak_megabytes, quiet
 from tools.bench.on_cluster import fresh_digest
 from tools.bench.report import Samples

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from aiohttp import web
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from tagwake.log import Topic
-from tagwake.log.kafka.topics import CONFIGS, PARTITIONS
+from tagwake.topics import Topic
+from tagwake.topics.kafka.topics import CONFIGS, PARTITIONS
 from tools.chaos.stage import IMAGES, NAMESPACE, TRIGGERS, Stage
 from tools.chaos.traffic import Traffic
 from tools.sandbox.cluster import Json

@@ -5,7 +5,10 @@ from unittest import mock
 
 from tagwake_cli.main import main
 
-MUTANTS = {"stamp": ("tagwake.rules.decide._backwards", None), "guards": ("tagwake.rules.patch.guards", ())}
+MUTANTS = {
+    "stamp": ("tagwake.rules.deciding.decide._backwards", None),
+    "guards": ("tagwake.rules.patching.patch.guards", ()),
+}
 
 if __name__ == "__main__":
     target, result = MUTANTS[sys.argv.pop(1)]

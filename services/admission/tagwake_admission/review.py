@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field, replace
 
 from tagwake.errors import BadInput, quoted
-from tagwake.rules.decide import State, decide, policy_of
-from tagwake.rules.entry import Entry, Trigger
-from tagwake.rules.index import entry_for
-from tagwake.rules.kinds import Kind
-from tagwake.rules.names import FOLLOW, IDENTITY, STAMP, TRIGGERS
-from tagwake.rules.patch import add, apply_patch, metadata_pointer
-from tagwake.rules.reference import is_pinned, same_image, try_reference
-from tagwake.rules.semantic import dig, equivalent
-from tagwake.rules.site import Site
-from tagwake.rules.tags import TagTable
-from tagwake.rules.workload import Container, Json, read_workload
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.kinds import Kind
+from tagwake.model.names import FOLLOW, IDENTITY, STAMP, TRIGGERS
+from tagwake.model.reference import is_pinned, same_image, try_reference
+from tagwake.model.site import Site
+from tagwake.model.workload import Container, Json, read_workload
+from tagwake.rules.deciding.decide import State, decide, policy_of
+from tagwake.rules.diffing.semantic import dig, equivalent
+from tagwake.rules.indexing.index import entry_for
+from tagwake.rules.patching.patch import add, apply_patch, metadata_pointer
+from tagwake.rules.tables.tags import TagTable
 
 
 @dataclass

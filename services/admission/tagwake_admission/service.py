@@ -12,11 +12,11 @@ from pydantic import BaseModel, ValidationError
 from tagwake.errors import BadInput, causes
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
+from tagwake.model.kinds import Kind, Resource, kind_of, parse_resource
+from tagwake.model.site import Site
+from tagwake.model.workload import Json, Slim
 from tagwake.registry.client import Registries
-from tagwake.rules.kinds import Kind, Resource, kind_of, parse_resource
-from tagwake.rules.site import Site
-from tagwake.rules.tags import TagTable
-from tagwake.rules.workload import Json, Slim
+from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.http import read_body
 from tagwake.runtime.metrics import ADMISSIONS
 from tagwake_admission.certificate import Certificate

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
-from tagwake.log import Log, Record, Topic
-from tagwake.log.views import image_record
-from tagwake.rules.events import read_image_event
+from tagwake.model.release import read_image_event
 from tagwake.runtime.http import Refusal, read_body
 from tagwake.runtime.metrics import IMAGE_EVENTS
-from tagwake_indexer.google import GoogleTokens
-from tagwake_indexer.hints import Hints
-from tagwake_indexer.mirror import Mirror
+from tagwake.topics import Log, Record, Topic
+from tagwake.topics.views import image_record
+from tagwake_indexer.hooks.google import GoogleTokens
+from tagwake_indexer.hooks.hints import Hints
+from tagwake_indexer.hooks.vendors import VENDORS, read_pushes
+from tagwake_indexer.hooks.vendors.auth import Delivery, bearer
+from tagwake_indexer.hooks.vendors.payload import load_json
 from tagwake_indexer.settings import IndexerSettings
-from tagwake_indexer.vendors import VENDORS, read_pushes
-from tagwake_indexer.vendors.auth import Delivery, bearer
-from tagwake_indexer.vendors.payload import load_json
+from tagwake_indexer.topic_state import Mirror
 
 MAX_BODY_BYTES = 2**20
 

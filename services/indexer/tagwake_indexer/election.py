@@ -15,8 +15,8 @@ import structlog
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.rules.kinds import Kind
-from tagwake.rules.workload import Json
+from tagwake.model.kinds import Kind
+from tagwake.model.workload import Json
 from tagwake.runtime.service import together
 
 LEASE_SECONDS = 12  # how long a standby waits for a silent leader

@@ -10,16 +10,16 @@ import structlog
 from tagwake.errors import TagwakeError
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
-from tagwake.log import Log
+from tagwake.model.kinds import Kind, Resource
+from tagwake.model.workload import workload_model
 from tagwake.registry.client import Registries
-from tagwake.rules.kinds import Kind, Resource
-from tagwake.rules.streams import STREAMS, ImageStream
-from tagwake.rules.workload import workload_model
+from tagwake.rules.indexing.streams import STREAMS, ImageStream
 from tagwake.runtime.service import together
-from tagwake_indexer.mirror import Mirror
-from tagwake_indexer.poller import Poller
+from tagwake.topics import Log
+from tagwake_indexer.polling.poller import Poller
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.settings import IndexerSettings
+from tagwake_indexer.topic_state import Mirror
 
 SWEEP_SECONDS = 15
 

@@ -9,17 +9,17 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from tagwake.errors import Unavailable
 from tagwake.kube.watch import Scope
-from tagwake.log import Log, Record, Topic
-from tagwake.log.views import entry_record, image_record
-from tagwake.rules.events import ImageEvent
-from tagwake.rules.index import Indexed, index, index_deletion
-from tagwake.rules.kinds import Kind
-from tagwake.rules.site import Site
-from tagwake.rules.streams import STREAMS, ImageStream, stream_events
-from tagwake.rules.workload import Workload
+from tagwake.model.kinds import Kind
+from tagwake.model.release import ImageEvent
+from tagwake.model.site import Site
+from tagwake.model.workload import Workload
+from tagwake.rules.indexing.index import Indexed, index, index_deletion
+from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.runtime.metrics import DELTAS
-from tagwake_indexer.mirror import Mirror
-from tagwake_indexer.sweep import sweep_entries, sweep_images
+from tagwake.topics import Log, Record, Topic
+from tagwake.topics.views import entry_record, image_record
+from tagwake_indexer.repair import sweep_entries, sweep_images
+from tagwake_indexer.topic_state import Mirror
 
 _BATCH = 500
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from tagwake.kube.client import Cluster
-from tagwake.log import Log
+from tagwake.model.entry import Delta
 from tagwake.registry.client import Registries
-from tagwake.rules.entry import Delta
 from tagwake.runtime.metrics import DELTAS, LEADER
 from tagwake.runtime.service import together
+from tagwake.topics import Log
 from tagwake_indexer.api import Api
 from tagwake_indexer.election import Election
-from tagwake_indexer.hints import Hints
+from tagwake_indexer.hooks.hints import Hints
 from tagwake_indexer.leader import Leader
-from tagwake_indexer.mirror import Mirror
 from tagwake_indexer.settings import IndexerSettings
+from tagwake_indexer.topic_state import Mirror
 
 
 class Indexer:

@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel, SecretStr
 
+from tagwake.model.kinds import Resource, watched
+from tagwake.model.site import Site
 from tagwake.registry.settings import RegistrySettings
-from tagwake.rules.kinds import Resource, watched
-from tagwake.rules.site import Site
 
 
 class HookSettings(BaseModel, frozen=True):

@@ -9,16 +9,16 @@ import structlog
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.log.views import EntryView, TagView
-from tagwake.rules.decide import Change, Decision, State, changes, decide
-from tagwake.rules.entry import Entry
-from tagwake.rules.index import index
-from tagwake.rules.patch import build_patch, guards
-from tagwake.rules.workload import workload_model
+from tagwake.model.entry import Entry
+from tagwake.model.workload import workload_model
+from tagwake.rules.deciding.decide import Change, Decision, State, changes, decide
+from tagwake.rules.indexing.index import index
+from tagwake.rules.patching.patch import build_patch, guards
 from tagwake.runtime.metrics import PATCHES, REACTION
-from tagwake_reactor.fights import Fights, rivals
-from tagwake_reactor.pace import Pace
-from tagwake_reactor.report import Reporter
+from tagwake.topics.views import EntryView, TagView
+from tagwake_reactor.contention import Fights, rivals
+from tagwake_reactor.rate_limit import Pace
+from tagwake_reactor.sinks.reporter import Reporter
 
 _MAX_ROUNDS = 4
 

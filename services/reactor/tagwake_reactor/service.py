@@ -10,18 +10,18 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from tagwake.kube.client import Cluster
-from tagwake.log import Log, Topic
-from tagwake.log.views import EntryView, TagView
-from tagwake.rules.events import ImageEvent
-from tagwake.rules.tags import Outcome
+from tagwake.model.release import ImageEvent
+from tagwake.rules.tables.tags import Outcome
 from tagwake.runtime.metrics import IMAGE_EVENTS, PATCHES, QUEUE_DEPTH
 from tagwake.runtime.service import together
-from tagwake_reactor.events import EventWriter
-from tagwake_reactor.fights import Fights
-from tagwake_reactor.pace import Pace
+from tagwake.topics import Log, Topic
+from tagwake.topics.views import EntryView, TagView
+from tagwake_reactor.contention import Fights
 from tagwake_reactor.queue import KeyedQueue
+from tagwake_reactor.rate_limit import Pace
 from tagwake_reactor.reconcile import Reconciler, Result
-from tagwake_reactor.report import Reporter
+from tagwake_reactor.sinks.event_writer import EventWriter
+from tagwake_reactor.sinks.reporter import Reporter
 
 DRAIN_SECONDS = 10
 _FLUSH_SECONDS = 2

@@ -18,7 +18,7 @@ from yarl import URL
 from tagwake import __version__
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
 from tagwake.kube.library import client, config
-from tagwake.rules.workload import Json
+from tagwake.model.workload import Json
 from tagwake.runtime.backoff import retry_after
 from tagwake.runtime.proxies import proxy_for
 

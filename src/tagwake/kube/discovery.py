@@ -3,7 +3,7 @@
 from pydantic import AliasPath, BaseModel, Field
 
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.rules.kinds import Kind, Resource
+from tagwake.model.kinds import Kind, Resource
 
 
 class _Version(BaseModel):

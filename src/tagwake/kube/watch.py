@@ -15,8 +15,8 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 from tagwake.errors import TagwakeError, Unavailable, causes
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
-from tagwake.rules.kinds import Kind, Resource
-from tagwake.rules.workload import Object
+from tagwake.model.kinds import Kind, Resource
+from tagwake.model.workload import Object
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.metrics import WATCH_RESTARTS
 

@@ -9,8 +9,8 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 from yarl import URL
 
 from tagwake.registry.errors import RegistryError
+from tagwake.registry.keyring import Login
 from tagwake.registry.transport import Transport
-from tagwake.rules.keyring import Login
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,16 +11,16 @@ from pydantic import BaseModel, ValidationError
 from yarl import URL
 
 from tagwake.kube.client import Cluster
+from tagwake.model.entry import Entry
+from tagwake.model.reference import DIGEST, DOCKER_HUB
+from tagwake.model.release import ImageEvent
+from tagwake.model.site import matches_host
 from tagwake.registry.auth import Authoriser, TokenRefused
 from tagwake.registry.credentials import Credentials
 from tagwake.registry.errors import RegistryError
+from tagwake.registry.keyring import Login
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.transport import Reply, Transport
-from tagwake.rules.entry import Entry
-from tagwake.rules.events import ImageEvent
-from tagwake.rules.keyring import Login
-from tagwake.rules.reference import DIGEST, DOCKER_HUB
-from tagwake.rules.site import matches_host
 from tagwake.runtime.backoff import retry_after
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 

@@ -15,10 +15,10 @@ from pydantic import BaseModel, Field
 
 from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.kube.client import Cluster
+from tagwake.model.entry import Entry
+from tagwake.model.workload import PodSpec
+from tagwake.registry.keyring import DockerConfig, Login, parse_docker_config
 from tagwake.registry.settings import RegistrySettings
-from tagwake.rules.entry import Entry
-from tagwake.rules.keyring import DockerConfig, Login, parse_docker_config
-from tagwake.rules.workload import PodSpec
 
 CACHE_SECONDS = 60
 _HELPER_SECONDS = 10

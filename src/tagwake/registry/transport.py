@@ -11,9 +11,9 @@ from yarl import URL
 
 from tagwake import __version__
 from tagwake.errors import TagwakeError, quoted
+from tagwake.registry.addresses import is_link_local
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings
-from tagwake.rules.addresses import is_link_local
 from tagwake.runtime.proxies import proxy_for
 
 TIMEOUT_SECONDS = 10

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from tagwake.model.entry import Entry
 from tagwake.registry.client import Registries
-from tagwake.rules.entry import Entry
-from tagwake.rules.policy import Policy, pick
+from tagwake.rules.deciding.policy import Policy, pick
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Hearing from registries that a tag was pushed."""

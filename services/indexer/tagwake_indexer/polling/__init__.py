@@ -1,0 +1,1 @@
+"""Asking registries what the followed tags point at."""

@@ -1,0 +1,1 @@
+"""Whether a live object still says what its manifest does."""

@@ -1,0 +1,34 @@
+"""Drift: the semantic differences that remain once what tagwake itself changes is left out."""
+
+from tagwake.model.entry import Entry
+from tagwake.model.kinds import Kind
+from tagwake.model.names import IDENTITY, STAMP
+from tagwake.model.site import Site
+from tagwake.model.workload import Json, read_workload
+from tagwake.rules.diffing.semantic import Difference, Path, differences
+from tagwake.rules.indexing.index import entry_for
+
+
+def drift(kind: Kind, desired: Json, current: Json) -> list[Difference]:
+    wanted, found = (read_workload(document, kind.pod_spec) for document in (desired, current))
+    # Both sides are read with the annotations that applying the manifest would leave.
+    annotations = (found.metadata.annotations or {}) | (wanted.metadata.annotations or {})
+    wanted.metadata.annotations = found.metadata.annotations = annotations
+    wanted.metadata.namespace = found.metadata.namespace
+    managed = _managed(entry_for(kind, wanted, Site()), entry_for(kind, found, Site()))
+    return [difference for difference in differences(desired, current) if difference.path not in managed]
+
+
+def _managed(wanted: Entry | None, found: Entry | None) -> set[Path]:
+    paths: set[Path] = {("metadata", "annotations", STAMP), ("metadata", "annotations", IDENTITY)}
+    if wanted is None or found is None:
+        return paths
+    paths |= {("metadata", override.target, key) for override in wanted.overrides for key in override.named()}
+    # Under `follow: "*"` another tag is another source, and so a real difference.
+    running = {(trigger.source, trigger.container.label) for trigger in found.triggers if trigger.container}
+    for trigger in wanted.triggers:
+        if (container := trigger.container) and not (trigger.paused or trigger.problem):
+            if (trigger.source, container.label) in running:
+                steps = container.image_pointer(wanted.kind.pod_spec).split("/")[1:]
+                paths.add(tuple(int(step) if step.isdigit() else step for step in steps))
+    return paths

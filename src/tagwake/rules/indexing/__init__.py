@@ -1,0 +1,1 @@
+"""From a workload, or an ImageStream, to what the topics say of it."""

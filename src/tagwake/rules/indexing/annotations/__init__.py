@@ -1,0 +1,33 @@
+"""Both trigger annotations parse into the same rules, which `tagwake.rules.indexing.targets` ties to a workload."""
+
+from dataclasses import dataclass
+
+from tagwake.model.workload import Group
+
+MAX_TRIGGERS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    group: Group
+    index: int | None = None
+    name: str | None = None  # with neither an index nor a name, every container
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    place: str  # for messages: "trigger 2"
+    selector: Selector | None = None
+    kind: str | None = "DockerImage"  # None if the rule is not for this kind of workload
+    name: str | None = None  # None follows what the container names
+    namespace: str = ""
+    policy: str | None = None
+    paused: bool = False
+    problem: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    rules: tuple[Rule, ...] = ()
+    problems: tuple[str, ...] = ()  # the annotation cannot be used at all
+    warnings: tuple[str, ...] = ()

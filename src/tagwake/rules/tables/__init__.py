@@ -1,0 +1,1 @@
+"""What is known: each topic's records, folded into a table."""

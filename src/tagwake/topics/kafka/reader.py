@@ -1,0 +1,181 @@
+"""Reads a topic from its beginning, alone or as a member of the reactors' group, and knows when it has caught up."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+import structlog
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
+from aiokafka.errors import KafkaError
+
+from tagwake.errors import Unavailable
+from tagwake.runtime.backoff import backoff
+from tagwake.runtime.metrics import TOPIC_LAG, TOPIC_REACHABLE
+from tagwake.runtime.service import together
+from tagwake.topics import Sink, Stored, Topic
+from tagwake.topics.kafka.settings import KafkaSettings
+from tagwake.topics.kafka.topics import ensure_topics
+
+CHECK_SECONDS = 2
+_CHECK_TIMEOUT = 5
+_SESSION_MS = 10_000
+
+log = structlog.get_logger()
+
+
+class _Replaced(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("the topic was deleted or truncated")
+
+
+class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, settings: KafkaSettings, topic: Topic, sink: Sink, shared: bool) -> None:
+        self._settings, self._topic, self._sink, self._shared = settings, topic, sink, shared
+        self.caught_up = asyncio.Event()
+        self._consumer: Any = None
+        self._in_touch = False
+        self._failures = 0
+        self._check_now = asyncio.Event()
+        self._waiting: list[asyncio.Event] = []
+        self._partitions: list[Any] | None = None  # a new list for each assignment; None between them
+        self._first: dict[Any, Stored] = {}
+        self._next: dict[Any, int] = {}
+        self._committed: dict[Any, int] = {}
+        TOPIC_REACHABLE.labels(topic).set_function(lambda: self._in_touch)
+
+    @property
+    def ready(self) -> bool:
+        return self.caught_up.is_set() and self._in_touch
+
+    async def catch_up(self) -> None:
+        self._waiting.append(done := asyncio.Event())
+        self._check_now.set()
+        await done.wait()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if self._failures:
+                    await ensure_topics(self._settings)
+                await self._session()
+            except (KafkaError, Unavailable, OSError) as error:
+                self._in_touch = False
+                log.warning("reading the topic again", topic=self._topic, cause=str(error) or type(error).__name__)
+            await asyncio.sleep(backoff(self._failures, 0.2, 3))
+            self._failures += 1
+
+    async def on_partitions_revoked(self, revoked: object = ()) -> None:
+        self.caught_up.clear()
+        self._partitions, self._first, self._next, self._committed = None, {}, {}, {}
+        self._sink.reset()
+
+    async def on_partitions_assigned(self, assigned: Any) -> None:
+        # No heartbeat is sent while this runs, so it only rewinds. Committed offsets are never used.
+        await self.on_partitions_revoked()
+        for partition in assigned:
+            self._consumer.seek(partition, 0)
+        self._partitions = list(assigned)
+        self._check_now.set()
+
+    async def _session(self) -> None:
+        name = self._settings.topic(self._topic)
+        self._consumer = consumer = AIOKafkaConsumer(
+            **self._settings.connection,
+            group_id=self._settings.group if self._shared else None,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            session_timeout_ms=_SESSION_MS,
+            heartbeat_interval_ms=500,  # also how soon a rebalance is noticed
+            fetch_max_bytes=2**22,
+            metadata_max_age_ms=5_000,  # a group that formed while its topic was missing must notice its return
+        )
+        consumer.subscribe([name], listener=self if self._shared else None)
+        try:
+            async with asyncio.timeout(3 * _SESSION_MS / 1000):
+                await consumer.start()
+            if not self._shared:
+                await self.on_partitions_assigned(consumer.assignment())
+            await together(self._fetch(), self._check())
+        finally:
+            await self.on_partitions_revoked()
+            # A task of its own, since aiokafka lets the cancellation of its inner tasks escape from stop().
+            await asyncio.wait([asyncio.create_task(_stop(consumer))], timeout=3)
+
+    async def _fetch(self) -> None:
+        while True:
+            for partition, records in (await self._consumer.getmany(timeout_ms=60_000, max_records=1000)).items():
+                stored = [
+                    Stored((r.key or b"").decode(errors="replace"), r.value, r.timestamp, r.partition, r.offset)
+                    for r in records
+                ]
+                if stored[0].offset < self._next.get(partition, 0):
+                    raise _Replaced
+                self._first.setdefault(partition, stored[0]._replace(value=None))
+                self._next[partition] = stored[-1].offset + 1
+                self._sink.apply(stored)
+            await asyncio.sleep(0)  # buffered records come without a pause, which would starve the heartbeat
+
+    async def _check(self) -> None:
+        """Finds out, again and again, whether this reader is at the end of the same topic that it began."""
+        while True:
+            self._check_now.clear()
+            if (partitions := self._partitions) is not None:
+                try:
+                    async with asyncio.timeout(_CHECK_TIMEOUT):
+                        await self._check_once(partitions)
+                except (KafkaError, TimeoutError):
+                    if partitions is self._partitions:
+                        await self._diagnose()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(CHECK_SECONDS):
+                    await self._check_now.wait()
+
+    async def _check_once(self, partitions: list[Any]) -> None:
+        consumer, waiting, seen = self._consumer, list(self._waiting), dict(self._next)
+        exists = consumer.partitions_for_topic(self._settings.topic(self._topic))
+        if not exists or consumer.assignment() != set(partitions):
+            raise _Replaced
+        ends = await consumer.end_offsets(partitions) if partitions else {}
+        self._in_touch = True
+        if any(ends[partition] < offset for partition, offset in seen.items()):
+            raise _Replaced
+        while lag := sum([max(0, end - await consumer.position(partition)) for partition, end in ends.items()]):
+            TOPIC_LAG.labels(self._topic).set(lag)
+            await asyncio.sleep(0.01)
+        TOPIC_LAG.labels(self._topic).set(0)
+        if partitions is not self._partitions:
+            return
+        self._failures = 0
+        self.caught_up.set()
+        await self._check_same_topic()
+        for done in waiting:
+            self._waiting.remove(done)
+            done.set()
+        if self._shared and ends and ends != self._committed:
+            await consumer.commit(ends)  # only so that ordinary lag tools work
+            self._committed = ends
+
+    async def _check_same_topic(self) -> None:
+        """A topic that was created again has younger records at the offsets where we began."""
+        if first := dict(self._first):
+            found = await self._consumer.offsets_for_times({key: max(0, r.milliseconds) for key, r in first.items()})
+            for partition, now in found.items():
+                if now and now.offset <= first[partition].offset and now.timestamp > first[partition].milliseconds:
+                    raise _Replaced
+
+    async def _diagnose(self) -> None:
+        """A check failed: the broker may be away, the topic gone, or this reader merely far behind."""
+        try:
+            await ensure_topics(self._settings)
+        except Unavailable as error:
+            if self._in_touch:
+                log.warning("lost touch with the broker", topic=self._topic, cause=str(error))
+            self._in_touch = False
+        else:
+            self._check_now.set()
+
+
+async def _stop(consumer: Any) -> None:
+    with contextlib.suppress(KafkaError, OSError):
+        await consumer.stop()

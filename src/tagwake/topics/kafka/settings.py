@@ -1,0 +1,57 @@
+"""How to reach the broker, and what its topics are called."""
+
+import ssl
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, SecretStr
+
+from tagwake.errors import TagwakeError
+from tagwake.topics import Topic
+
+
+class KafkaSettings(BaseModel, frozen=True):
+    brokers: tuple[str, ...]
+    cluster: str = "default"
+    tls: bool = False
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
+    mechanism: str = "SCRAM-SHA-512"
+    username: str | None = None
+    password: SecretStr | None = None
+
+    def topic(self, topic: Topic) -> str:
+        return f"tagwake.{self.cluster}.{topic}"
+
+    @property
+    def group(self) -> str:
+        return f"tagwake.{self.cluster}.reactors"
+
+    @cached_property
+    def connection(self) -> dict[str, Any]:
+        """The arguments that all of aiokafka's clients share."""
+        secure = self.tls or self.ca or self.cert
+        options: dict[str, Any] = {
+            "bootstrap_servers": list(self.brokers),
+            "client_id": "tagwake",
+            "request_timeout_ms": 15_000,  # above the rebalance timeout, which a JoinGroup may take
+            "security_protocol": ("SASL_" if self.username else "") + ("SSL" if secure else "PLAINTEXT"),
+        }
+        if self.username:
+            if self.password is None:
+                raise TagwakeError("--kafka-username needs --kafka-password-file or TAGWAKE_KAFKA_PASSWORD")
+            options |= {
+                "sasl_mechanism": self.mechanism,
+                "sasl_plain_username": self.username,
+                "sasl_plain_password": self.password.get_secret_value(),
+            }
+        if secure:
+            try:
+                options["ssl_context"] = context = ssl.create_default_context(cafile=self.ca)
+                if self.cert:
+                    context.load_cert_chain(self.cert, self.key)
+            except OSError as error:
+                raise TagwakeError(f"cannot load --kafka-ca, --kafka-cert or --kafka-key as PEM: {error}") from None
+        return options

@@ -1,0 +1,55 @@
+"""The log of `tagwake run` without a broker. It compacts at once, and lasts as long as the process."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Sequence
+
+from tagwake.topics import Reader, Record, Sink, Stored, Topic
+
+
+class _MemoryTopic:
+    def __init__(self) -> None:
+        self.last: dict[str, Stored] = {}
+        self.sinks: list[Sink] = []
+        self.offsets = itertools.count()
+
+
+class MemoryLog:
+    def __init__(self) -> None:
+        self._topics = {topic: _MemoryTopic() for topic in Topic}
+
+    async def append(self, topic: Topic, records: Sequence[Record]) -> None:
+        state, now = self._topics[topic], time.time_ns() // 1_000_000
+        stored = [Stored(record.key, record.value, now, 0, next(state.offsets)) for record in records]
+        for record in stored:
+            state.last.pop(record.key, None)
+            if record.value is not None:
+                state.last[record.key] = record
+        for sink in state.sinks:
+            sink.apply(stored)
+
+    def reader(self, topic: Topic, sink: Sink, *, shared: bool = False) -> Reader:
+        return _MemoryReader(self._topics[topic], sink)
+
+
+class _MemoryReader:
+    def __init__(self, topic: _MemoryTopic, sink: Sink) -> None:
+        self._topic, self._sink = topic, sink
+        self.caught_up = asyncio.Event()
+
+    @property
+    def ready(self) -> bool:
+        return self.caught_up.is_set()
+
+    async def run(self) -> None:
+        self._sink.apply(list(self._topic.last.values()))
+        self._topic.sinks.append(self._sink)
+        self.caught_up.set()
+        try:
+            await asyncio.Future()
+        finally:
+            self._topic.sinks.remove(self._sink)
+
+    async def catch_up(self) -> None:
+        await self.caught_up.wait()

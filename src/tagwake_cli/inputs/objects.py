@@ -1,0 +1,70 @@
+"""Checks an object from a file, which no API server has vouched for."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pydantic import ValidationError
+
+from tagwake.errors import BadInput, causes, quoted
+from tagwake.model.kinds import BUILT_IN, Kind, Resource, kind_of
+from tagwake.model.site import Site
+from tagwake.model.workload import Json, Workload, read_workload
+from tagwake.rules.indexing.index import entry_for
+from tagwake.rules.indexing.streams import STREAMS, ImageStream
+
+_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+_NAME = re.compile(r"[a-z0-9]([a-z0-9._-]{0,251}[a-z0-9])?")
+_FORMS = {
+    "apiVersion": re.compile(r"([a-z0-9.-]+/)?[a-z][a-z0-9]*"),
+    "kind": re.compile(r"[A-Z][A-Za-z0-9]*"),
+    "metadata.namespace": _LABEL,
+    "metadata.name": _NAME,
+    "container name": _LABEL,
+}
+
+
+def kind_in(document: object, resources: Sequence[Resource]) -> Kind:
+    """A name that the API server would refuse is an error here too, or it would pass for another object."""
+    if not isinstance(document, dict):
+        raise BadInput("it is not a Kubernetes object")
+    for field in ("apiVersion", "kind"):
+        _check(field, document.get(field))
+    metadata = document.get("metadata")
+    if not (isinstance(metadata, dict) and (metadata.get("name") or metadata.get("generateName"))):
+        raise BadInput("the object's metadata.name is missing")
+    # A template leaves `namespace:` empty, and Kubernetes reads null as absent.
+    document["metadata"] = {key: value for key, value in metadata.items() if value is not None}
+    kind = kind_of(document["apiVersion"], document["kind"], resources)
+    if kind.resource in (*BUILT_IN, "serviceaccounts", STREAMS.resource, *(each.name for each in resources)):
+        for field, value in _names(kind, document):
+            _check(field, value)
+    return kind
+
+
+def unwatched(kind: Kind, workload: Workload, resources: Sequence[Resource]) -> str | None:
+    """The problem of an object that asks to follow a tag, where its kind is not watched."""
+    if any(each.name == kind.resource for each in resources):
+        return None
+    entry = entry_for(kind, workload, Site())
+    return (entry.ignored or f"a {kind.name} is not watched; add --resource {kind.resource}") if entry else None
+
+
+def read_stream(document: Json) -> ImageStream:
+    try:
+        return ImageStream.model_validate(document)
+    except ValidationError as error:
+        raise BadInput(causes(error)) from None
+
+
+def _names(kind: Kind, document: Json) -> Iterator[tuple[str, str]]:
+    workload = read_workload(document, kind.pod_spec)
+    named = [("metadata.namespace", workload.metadata.namespace), ("metadata.name", workload.metadata.name)]
+    named += [("container name", each.name or "") for each in workload.containers()]
+    return ((field, value) for field, value in named if value)
+
+
+def _check(field: str, value: object) -> None:
+    if not (value and isinstance(value, str)):
+        raise BadInput(f"the object's {field} is missing, or is not a string")
+    if not _FORMS[field].fullmatch(value):
+        raise BadInput(f"{quoted(value)} is not a valid {field}")

@@ -1,0 +1,80 @@
+# Unit tests of monitoring/alerts.yaml, for promtool. Each asks which alerts are firing.
+rule_files: [../../monitoring/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: healthy
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x1500}
+      - {series: 'tagwake_leader{pod="standby"}', values: 0x60}
+      - {series: 'tagwake_triggers{state="current"}', values: 9x60}
+      - {series: 'tagwake_triggers{state="broken"}', values: 0x60}
+      - {series: 'tagwake_topic_lag{topic="images"}', values: 5x60}
+      - {series: 'tagwake_topic_reachable', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples: []
+  - name: no leader and no reactor
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 0x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 1m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="TagwakeNoLeader"}', value: 1}
+          - {labels: '{alertname="TagwakeNoReactor"}', value: 1}
+  - name: the broker
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x1500}
+      - {series: 'tagwake_triggers{state="current"}', values: 9x60}
+      - {series: 'tagwake_topic_lag{topic="triggers"}', values: 5000x60}
+      - {series: 'tagwake_topic_reachable', values: 0x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="TagwakeLagging"}', value: 1}
+          - {labels: '{alertname="TagwakeOutOfTouch"}', value: 1}
+  - name: triggers in trouble
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x1500}
+      - {series: 'tagwake_triggers{state="contested"}', values: 1x60}
+      - {series: 'tagwake_triggers{state="broken"}', values: 1x60}
+      - {series: 'tagwake_triggers{state="registry-error"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="TagwakePatchesFailing"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="TagwakePatchesFailing"}', value: 1}
+          - {labels: '{alertname="TagwakeTriggersBroken"}', value: 1}
+          - {labels: '{alertname="TagwakeRegistryErrors"}', value: 1}
+  - name: a pause that outlasts a rebalance
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x1500}
+      - {series: 'tagwake_triggers{state="paused"}', values: 1x600 0 1x900}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 23h
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 24h5m
+        exp_samples:
+          - {labels: '{alertname="TagwakeLongPause"}', value: 1}

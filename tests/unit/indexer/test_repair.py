@@ -1,0 +1,62 @@
+import json
+
+from tagwake.model.entry import Delta
+from tagwake.model.release import RegistryProblem
+from tagwake.model.site import Site
+from tagwake.topics import Stored
+from tagwake.topics.views import EntryView, TagView, entry_record, image_record
+from tagwake_indexer.repair import sweep_entries, sweep_images
+from tests.support import D1, D2, R, at, deployment, entry_of, image_event
+
+DAY = 86_400
+ENTRY = entry_of(deployment(f"web={R}:prod\nlog={R} semver:*", {"web": "a", "log": "b"}))
+
+
+def fed(view, *records):
+    view.apply([Stored(r.key, r.value, int(at(100).timestamp() * 1000), 0, n) for n, r in enumerate(records)])
+    return view
+
+
+def swept(*records, days=0, streams=None, listed=True):
+    cache = fed(EntryView(), entry_record(ENTRY.key, Delta.ADDED, ENTRY)).cache
+    view, now = fed(TagView(), *map(image_record, records)), at(100 + days * DAY)
+    found = sweep_images(streams or {}, view, cache, Site(polled=("*",)), lambda _: listed, now)
+    return {record.key.partition("/")[2]: record.value and json.loads(record.value) for record in found}
+
+
+def test_a_late_event_that_compaction_would_keep_is_covered_by_the_winner_with_its_own_time():
+    winner, late = image_event(f"{R}:prod", D2, at(20)), image_event(f"{R}:prod", D1, at(10))
+    assert swept(late, winner) == {}
+    assert swept(winner, late) == {f"{R}:prod": winner.model_dump(mode="json", exclude_none=True)}
+
+
+def test_tags_unused_for_thirty_days_go_and_the_used_are_refreshed():
+    events = [image_event(f"{R}:{tag}", D1, at(-400 * DAY)) for tag in ("prod", "1.0.0", "1.1.0", "dev")]
+    assert swept(*events) == {}
+    assert swept(*events, days=29).keys() == {f"{R}:prod", f"{R}:1.1.0"}
+    assert {name for name, value in swept(*events, days=31).items() if value is None} == {f"{R}:1.0.0", f"{R}:dev"}
+
+
+def test_a_deleted_stream_goes_only_if_its_namespace_was_listed():
+    event = image_event("shop/web:prod", f"{R}@{D1}").model_copy(update={"origin": "stream"})
+    assert swept(event) == {"shop/web:prod": None}
+    assert swept(event, listed=False) == swept(event, streams={event.key: event}) == {}
+
+
+def test_a_problem_that_nobody_follows_goes():
+    assert swept(*(RegistryProblem(name=name, message="x") for name in (f"{R}:prod", "r.example/x:1"))) == {
+        "r.example/x:1": None
+    }
+
+
+def test_entries_are_mended_only_within_what_was_listed():
+    stale = entry_of(deployment(f"web={R}:old"))
+    topic = fed(EntryView(), entry_record(stale.key, Delta.ADDED, stale))
+
+    def repairs(known, listed=True):
+        return [record.type for record in sweep_entries(known, topic, lambda _: listed)]
+
+    assert (repairs({stale.key: stale}), repairs({stale.key: ENTRY}), repairs({})) == ([], ["Sync"], ["Deleted"])
+    assert repairs({}, listed=False) == []
+    topic.apply([Stored(stale.key, b"junk", 0, 0, 9)])
+    assert repairs({stale.key: stale}) == ["Sync"]
