@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/.ready
+# The commit that `make test-upgrade` upgrades from.
+RELEASE := f00a2fadb345522db938db903e0a40bb29226987
+RELEASED := .venv/released/$(RELEASE)
 
-.PHONY: test lint test-debian demo demo-kafka chaos bench generate lock
+.PHONY: test lint test-debian test-upgrade demo demo-kafka chaos bench generate lock
 
 test: lint
 	$(BIN)/pytest $(ARGS)
@@ -17,6 +20,10 @@ lint: $(READY)
 # docker-registry and promtool come from apt, which the other targets do not need.
 test-debian: $(READY)
 	$(BIN)/pytest -m debian
+
+# The last release comes from git's history, which the other targets do not need.
+test-upgrade: $(READY) $(RELEASED)/.ready
+	RELEASED_TAGWAKE="$(CURDIR)/$(RELEASED)/venv/bin/tagwake" $(BIN)/pytest -m upgrade tests/upgrade $(ARGS)
 
 demo: $(READY)
 	$(BIN)/python -m tools.demo
@@ -49,4 +56,19 @@ $(READY): pyproject.toml requirements/dev.txt | $(UV)
 	@echo "Installing dependencies"
 	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r requirements/dev.txt
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
+	@touch $@
+
+# A commit never changes, so it is installed once.
+$(RELEASED)/.ready: | $(READY)
+	@git cat-file -e "$(RELEASE)^{commit}" 2>/dev/null || { \
+		echo "The released commit $(RELEASE) is not here. Use a git clone; if it is shallow, run: git fetch --unshallow" >&2; \
+		exit 1; }
+	@echo "Installing the released commit"
+	rm -rf $(@D) && mkdir -p $(@D)/source
+	git archive $(RELEASE) | tar -x -C $(@D)/source
+	cd $(@D)/source && "$(CURDIR)/$(BIN)/python" -m hatchling build --target wheel
+	$(UV) venv --quiet --python $(BIN)/python $(@D)/venv
+	$(UV) pip install --quiet --python $(@D)/venv --compile-bytecode --require-hashes -r $(@D)/source/requirements/runtime.txt
+	$(UV) pip install --quiet --python $(@D)/venv --compile-bytecode --no-deps $(@D)/source/dist/*.whl
+	rm -rf $(@D)/source
 	@touch $@

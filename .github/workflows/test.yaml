@@ -11,6 +11,7 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0} # make test-upgrade installs an earlier commit
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
       - run: sudo apt-get update
