@@ -16,14 +16,21 @@ def configure_logs(level: str) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
+    debugging = number == logging.DEBUG
+    foreign = (*annotate, structlog.stdlib.add_logger_name) if debugging else annotate
     handler = logging.StreamHandler()
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(JSONRenderer(), foreign_pre_chain=annotate))
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(JSONRenderer(), foreign_pre_chain=foreign))
     # Libraries stay at WARNING even when debugging: below that they print requests, with their secrets.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    # aiokafka logs every retry, and aiohttp quotes malformed requests. We report each failure once ourselves.
-    for noisy in ("aiokafka", "aiohttp.server"):
-        logging.getLogger(noisy).setLevel(logging.CRITICAL)
-    logging.getLogger("asyncio").addFilter(_not_from_aiokafka)
+    # aiohttp quotes malformed requests, and so their tokens.
+    logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
+    if debugging:
+        logging.getLogger("aiokafka").setLevel(logging.WARNING)
+        logging.getLogger("asyncio").removeFilter(_not_from_aiokafka)
+    else:
+        # aiokafka logs every retry. We report each failure once ourselves.
+        logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+        logging.getLogger("asyncio").addFilter(_not_from_aiokafka)
 
 
 def _not_from_aiokafka(record: logging.LogRecord) -> bool:
