@@ -1,14 +1,16 @@
 """One suite that both logs must pass, then what only Kafka does."""
 
 import asyncio
+import contextlib
+import signal
 import time
 
 import pytest
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import NewTopic
 
-from tagwake.errors import TagwakeError
-from tagwake.topics import Record, Topic
+from tagwake.errors import TagwakeError, Unavailable
+from tagwake.topics import Record, Refused, Topic
 from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.memory import MemoryLog
@@ -161,3 +163,128 @@ async def test_a_reader_that_is_left_without_partitions_is_ready_and_commits_not
     for _ in range(2):
         await asyncio.wait_for(idle.reader.catch_up(), 30)
     assert not idle.task.done()
+
+
+@pytest.fixture
+def configured(sandbox, admin, settings):
+    """A log whose triggers topic someone else created."""
+
+    async def configured(configs, partitions=1):
+        configs = {"cleanup.policy": "compact"} | configs
+        await admin.create_topics([NewTopic(settings.topic(Topic.TRIGGERS), partitions, 1, topic_configs=configs)])
+        return await sandbox.enter_async_context(KafkaLog.connect(settings))
+
+    return configured
+
+
+@pytest.fixture
+async def own_kafka(sandbox, broker, name):
+    """On the sandbox's broker even when another is named, for tests that change or stop it."""
+    return await sandbox.enter_async_context(KafkaLog.connect(KafkaSettings(brokers=(broker.address,), cluster=name)))
+
+
+def history(records):
+    """Each key's values in order, which is all the order that several partitions keep."""
+    values = {}
+    for record in records:
+        values.setdefault(record.key, []).append(record.value)
+    return values
+
+
+def versions(count, size):
+    return [Record(f"key-{n % 40}", b"%d" % n + b"." * size, "Updated") for n in range(count)]
+
+
+async def refusal(log, records, within):
+    started = time.monotonic()
+    with pytest.raises(Refused) as caught:
+        await log.append(Topic.TRIGGERS, records)
+    assert time.monotonic() - started < within
+    return caught.value
+
+
+@pytest.mark.parametrize("partitions", [1, 12])
+@pytest.mark.parametrize("position", [0, 250, 499])
+async def test_a_record_too_large_for_the_topic_is_refused_alone(configured, read, settings, partitions, position):
+    kafka, others = await configured({"max.message.bytes": "4096"}, partitions), versions(499, 100)
+    refused = await refusal(kafka, [*others[:position], Record("large", b"x" * 5000), *others[position:]], within=10)
+    assert refused.keys == ("large",)
+    assert all(part in str(refused) for part in (settings.topic(Topic.TRIGGERS), '"large"', "max.message.bytes"))
+    assert history((await read(kafka)).records) == history(others)
+
+
+async def test_a_record_too_large_for_the_client_is_refused_alone(configured, read):
+    kafka, large = await configured({"max.message.bytes": "4000000"}), b"x" * 2**20
+    others = [Record("a", b"1"), Record("fits", b"x" * 900_000), Record("a", b"2")]
+    refused = await refusal(kafka, [others[0], Record("one", large), *others[1:], Record("two", large)], within=10)
+    assert (refused.keys, "1048576 bytes at most" in str(refused)) == (("one", "two"), True)
+    assert history((await read(kafka)).records) == history(others)
+
+
+@pytest.mark.parametrize("partitions", [1, 12])
+async def test_a_batch_too_large_for_the_topic_is_written_in_pieces(configured, read, partitions):
+    kafka, records = await configured({"max.message.bytes": "4096"}, partitions), versions(500, 3000)
+    await kafka.append(Topic.TRIGGERS, records)
+    assert history((await read(kafka)).records) == history(records)
+
+
+async def test_a_refusal_does_not_touch_the_appends_beside_it(configured, read):
+    kafka, records = await configured({"max.message.bytes": "4096"}), numbered(100)
+    records[50] = Record("large", b"x" * 5000)
+    appends = (kafka.append(Topic.TRIGGERS, [record]) for record in records)
+    results = await asyncio.gather(*appends, return_exceptions=True)
+    assert (results.pop(50).keys, results) == (("large",), [None] * 99)
+    assert [record.key for record in (await read(kafka)).records] == [f"key-{n}" for n in range(100) if n != 50]
+
+
+async def test_an_invalid_record_is_refused_alone(own_kafka, read):
+    class Keyless(str):
+        """Sent without a key, the one thing that a plain broker finds invalid in a compacted topic."""
+
+        def encode(self):
+            return None
+
+    others = versions(499, 100)
+    refused = await refusal(own_kafka, [*others[:250], Record(Keyless("bad"), b"x"), *others[250:]], within=10)
+    assert (refused.keys, "InvalidRecordError" in str(refused)) == (("bad",), True)
+    assert history((await read(own_kafka)).records) == history(others)
+
+
+@pytest.mark.parametrize("connected", [False, True])
+@pytest.mark.parametrize("denial", ["deny_writes", "deny_access"])
+async def test_a_denied_topic_is_refused_at_once_until_it_is_allowed(own_kafka, broker, name, read, denial, connected):
+    topic, records = f"tagwake.{name}.triggers", versions(500, 2000)
+    if connected:
+        await own_kafka.append(Topic.TRIGGERS, [Record("earlier", None)])
+    async with getattr(broker, denial)(topic):
+        refused = await refusal(own_kafka, records, within=3)
+        await own_kafka.append(Topic.IMAGES, numbered(1))
+    assert refused.keys == tuple(record.key for record in records)
+    assert all(part in str(refused) for part in (topic, "TopicAuthorizationFailed", "Write"))
+    await own_kafka.append(Topic.TRIGGERS, numbered(3))
+    assert len((await read(own_kafka)).values) == 3
+
+
+async def test_a_cluster_that_denies_producers_refuses_everything_at_once(own_kafka, broker):
+    async with broker.deny_producers():
+        refused = await refusal(own_kafka, numbered(500), within=3)
+    assert (len(refused.keys), "ClusterAuthorizationFailed" in str(refused)) == (500, True)
+    await own_kafka.append(Topic.TRIGGERS, numbered(1))
+
+
+async def test_a_broker_that_is_away_is_only_unavailable(own_kafka, broker, read):
+    await own_kafka.append(Topic.TRIGGERS, [Record("before", b"x")])
+    broker.process.child.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(Unavailable, match="did not take the records"):
+            await own_kafka.append(Topic.TRIGGERS, numbered(5))
+    finally:
+        broker.process.child.send_signal(signal.SIGCONT)
+
+    async def appended():
+        with contextlib.suppress(Unavailable):
+            await own_kafka.append(Topic.TRIGGERS, [Record("after", b"x")])
+            return True
+
+    await until(appended, "the broker to be used again", 60)
+    assert {"before", "after"} <= (await read(own_kafka)).values.keys()

@@ -15,7 +15,7 @@ import aiohttp
 import pytest
 
 LIBRARY, CLIENT = "src/tagwake/kube/library.py", "src/tagwake/kube/client.py"
-PRODUCER, TOPICS = "src/tagwake/topics/kafka/log.py", "src/tagwake/topics/kafka/topics.py"
+PRODUCER, TOPICS = "src/tagwake/topics/kafka/writer.py", "src/tagwake/topics/kafka/topics.py"
 
 
 @contextlib.contextmanager
@@ -177,3 +177,39 @@ def test_aiokafkas_errors_and_loggers_go_by_its_name():
 
         names = (errors.KafkaConnectionError.__module__, client.log.name, conn.log.name)
         assert {name.partition(".")[0] for name in names} == {"aiokafka"}
+
+
+def test_an_error_code_can_be_given_a_class_of_ours():
+    with relied_on("aiokafka", PRODUCER, "for_code reading errors.kafka_errors"):
+        from aiokafka.errors import for_code
+
+        from tagwake.topics.kafka.writer import InvalidRecordError
+
+        assert (for_code(87), InvalidRecordError.retriable) == (InvalidRecordError, False)
+
+
+async def test_send_never_pauses_while_the_batch_has_room():
+    with relied_on("aiokafka", PRODUCER, "send() filling one batch before the sender can take it"):
+        from aiokafka import AIOKafkaProducer
+
+        producer = AIOKafkaProducer(bootstrap_servers=[], max_batch_size=2**18)
+        producer._closed = True  # spares the warning about a producer that was never stopped
+        metadata = producer.client.cluster
+        metadata.partitions_for_topic = metadata.available_partitions_for_topic = lambda _: {0}
+        asyncio.get_running_loop().call_soon((paused := asyncio.Event()).set)
+        for _ in range(1000):
+            await producer.send("topic", b"x" * 100, b"key")
+        assert not paused.is_set()
+
+
+async def test_a_producer_can_be_abandoned_while_it_waits_for_metadata():
+    with relied_on("aiokafka", PRODUCER, "producer._closed, and requests waiting on client._md_update_fut"):
+        from aiokafka import AIOKafkaProducer
+
+        producer = AIOKafkaProducer(bootstrap_servers=[])
+        assert (producer._closed, producer.client._md_update_fut) == (False, None)
+        producer._closed = True
+        producer.client.force_metadata_update()
+        waiting = asyncio.create_task(producer.client._maybe_wait_metadata())
+        producer.client._md_update_fut.set_result(False)
+        await asyncio.wait_for(waiting, 5)

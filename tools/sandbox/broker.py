@@ -6,12 +6,18 @@ from collections.abc import AsyncIterator
 from typing import Any, Self
 
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.protocol.admin import CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest
 
 from tools.sandbox.cluster import Certificates
-from tools.sandbox.process import Process, Sandbox, execute, free_port
+from tools.sandbox.process import Process, Sandbox, execute, free_port, until
 from tools.sandbox.programs import java, kafka_classpath
 
 USER = "tagwake"
+# Kafka's codes for the parts of an ACL.
+_TOPIC, _CLUSTER = 2, 4
+_ALL, _WRITE, _IDEMPOTENT_WRITE = 2, 4, 12
+_DENY, _ALLOW = 2, 3
+_LITERAL = 3
 
 
 @contextlib.asynccontextmanager
@@ -23,6 +29,8 @@ async def admin_client(address: str) -> AsyncIterator[Any]:
 
 
 class Broker:
+    """A real broker that a test may stop, restart or make refuse writes."""
+
     process: Process
 
     def __init__(self, sandbox: Sandbox) -> None:
@@ -55,6 +63,46 @@ class Broker:
         self.process.start()
         await self.process.wait_for(lambda: self._starts() > before)
 
+    def deny_writes(self, topic: str) -> contextlib.AbstractAsyncContextManager[None]:
+        """Inside the block nobody may write to the topic, which need not exist yet. All else stays allowed."""
+        return self._deny(_TOPIC, topic, _WRITE)
+
+    def deny_access(self, topic: str) -> contextlib.AbstractAsyncContextManager[None]:
+        """Inside the block nobody may even see the topic."""
+        return self._deny(_TOPIC, topic, _ALL)
+
+    @contextlib.asynccontextmanager
+    async def deny_producers(self) -> AsyncIterator[None]:
+        """Inside the block the cluster itself turns new producers away, as it does those that may write nowhere."""
+        async with self._deny(_CLUSTER, "kafka-cluster", _IDEMPOTENT_WRITE), self.deny_writes("*"):
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _deny(self, kind: int, name: str, operation: int) -> AsyncIterator[None]:
+        # A resource's first ACL closes it to everyone, so the rest has to be allowed again.
+        async with self._acl(kind, name, _ALL, _ALLOW), self._acl(kind, name, operation, _DENY):
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _acl(self, kind: int, name: str, operation: int, permission: int) -> AsyncIterator[None]:
+        acl = (kind, name, _LITERAL, "User:*", "*", operation, permission)
+
+        async def in_force(wanted: bool) -> bool:
+            return bool((await self._ask(DescribeAclsRequest(*acl))).resources) == wanted
+
+        await self._ask(CreateAclsRequest(*acl))
+        try:
+            await until(lambda: in_force(True), f"an ACL on {name}")
+            yield
+        finally:
+            await self._ask(DeleteAclsRequest(*acl))
+            await until(lambda: in_force(False), f"an ACL on {name} to go")
+
+    async def _ask(self, request: object) -> Any:
+        """aiokafka has the requests for ACLs, but no methods that send them."""
+        async with admin_client(self.address) as admin:
+            return await admin._send_request(request)
+
     def _starts(self) -> int:
         return self.process.output().count("Kafka Server started")
 
@@ -74,6 +122,8 @@ class Broker:
             "advertised.listeners": listeners,
             "log.dirs": self.folder / "data",
             "auto.create.topics.enable": "false",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,

@@ -1,28 +1,28 @@
-"""Appends through one idempotent producer, which is replaced after any failure."""
+"""The log's two topics on a broker.
+
+`connect` makes sure of the topics, and gives each a writer of its own, so that a slow or refused topic never holds up
+the other. A writer connects on its first append. Leaving `connect` drops whatever is unsent and waits for the writers'
+connections to close. Readers are not owned here: each lasts as long as the task that runs it.
+"""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Self
+from typing import Self
 
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
-
-from tagwake.errors import Unavailable
 from tagwake.topics import Reader, Record, Sink, Topic
 from tagwake.topics.kafka.reader import KafkaReader
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.kafka.topics import ensure_topics
-
-APPEND_SECONDS = 5
+from tagwake.topics.kafka.writer import KafkaWriter
 
 
 class KafkaLog:
+    """The Log that outlives a process, and that several processes can share."""
+
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        self._producer: Any = None
-        self._sending = asyncio.Lock()  # concurrent send() calls can reorder under backpressure
-        self._closing: set[asyncio.Task[None]] = set()
+        self._writers = {topic: KafkaWriter(settings, topic) for topic in Topic}
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -32,56 +32,10 @@ class KafkaLog:
         try:
             yield self
         finally:
-            self._discard(self._producer)
-            await asyncio.gather(*self._closing)
+            await asyncio.gather(*(writer.aclose() for writer in self._writers.values()))
 
     def reader(self, topic: Topic, sink: Sink, *, shared: bool = False) -> Reader:
         return KafkaReader(self._settings, topic, sink, shared)
 
     async def append(self, topic: Topic, records: Sequence[Record]) -> None:
-        name, producer, acks = self._settings.topic(topic), None, []
-        try:
-            async with asyncio.timeout(APPEND_SECONDS):
-                async with self._sending:
-                    producer = self._producer or await self._start()
-                    for key, value, kind in records:
-                        headers = [("type", kind.encode())] if kind else None
-                        acks.append(await producer.send(name, value, key.encode(), headers=headers))
-                for ack in acks:
-                    await ack
-        except (KafkaError, OSError) as error:
-            # A failed batch leaves a gap in the sequence numbers, and a stuck one would be retried for ever.
-            self._discard(producer)
-            raise Unavailable(f"the broker did not take the records for {name} ({type(error).__name__})") from None
-        finally:
-            for ack in acks:
-                if not ack.cancel() and not ack.cancelled():
-                    ack.exception()
-
-    async def _start(self) -> Any:
-        self._producer = producer = AIOKafkaProducer(
-            **self._settings.connection, enable_idempotence=True, max_batch_size=2**18
-        )
-        try:
-            await producer.start()
-        except BaseException:
-            self._discard(producer)
-            raise
-        return producer
-
-    def _discard(self, producer: Any) -> None:
-        if producer is not None and producer is self._producer:
-            self._producer = None
-            self._closing.add(task := asyncio.create_task(_abort(producer)))
-            task.add_done_callback(self._closing.discard)
-
-
-async def _abort(producer: Any) -> None:
-    """stop() alone flushes, which never ends during an outage; the library has no public way to drop batches."""
-    if sender := producer._sender.sender_task:
-        sender.cancel()
-        await producer.client.close()
-        await asyncio.wait([sender], timeout=APPEND_SECONDS)
-    with contextlib.suppress(KafkaError, TimeoutError):
-        await asyncio.wait_for(producer.stop(), 1)
-    await producer.client.close()
+        await self._writers[topic].append(records)

@@ -1,4 +1,11 @@
-"""Reads a topic from its beginning, alone or as a member of the reactors' group, and knows when it has caught up."""
+"""Reads a topic from its beginning, alone or as a member of the reactors' group, and knows when it has caught up.
+
+`run` is a loop of sessions, each with a new consumer. In a session one task fetches records for the sink, and another
+checks every few seconds that the reader is at the end of the topic that it began; that check sets `caught_up` and
+answers `catch_up`. A rebalance resets the sink, and reads the new partitions from their beginning. An error, or a topic
+that was replaced, ends the session: the sink is reset, missing topics are created, and the next one starts after a
+pause. A broker that is merely away only clears `ready`. Cancelling `run` resets the sink and leaves the group.
+"""
 
 import asyncio
 import contextlib
@@ -29,6 +36,8 @@ class _Replaced(Unavailable):
 
 
 class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Keeps a sink equal to a topic, or to this member's share of it, through rebalances and outages."""
+
     def __init__(self, settings: KafkaSettings, topic: Topic, sink: Sink, shared: bool) -> None:
         self._settings, self._topic, self._sink, self._shared = settings, topic, sink, shared
         self.caught_up = asyncio.Event()

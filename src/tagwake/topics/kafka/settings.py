@@ -12,6 +12,8 @@ from tagwake.topics import Topic
 
 
 class KafkaSettings(BaseModel, frozen=True):
+    """The broker's flags, as the topic names and connection options that every client needs."""
+
     brokers: tuple[str, ...]
     cluster: str = "default"
     tls: bool = False
