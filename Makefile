@@ -6,10 +6,14 @@ READY := .venv/.ready
 RELEASE := f00a2fadb345522db938db903e0a40bb29226987
 RELEASED := .venv/released/$(RELEASE)
 
-.PHONY: test lint test-debian test-upgrade demo demo-kafka chaos bench generate lock
+.PHONY: test test-quick lint test-debian test-upgrade demo demo-kafka chaos bench generate lock
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+# All that needs no server.
+test-quick: lint
+	$(BIN)/pytest tests/unit $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

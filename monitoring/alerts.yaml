@@ -29,6 +29,19 @@ groups:
         annotations:
           summary: A process cannot reach the broker, so it does not see new images.
           action: Check the broker, and the network and credentials of the pod that is not ready.
+      - alert: TagwakeRecordsRefused
+        expr: sum(increase(tagwake_refused_records_total[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The broker refuses records, so some workloads or tags are not followed.
+          action: Read the leading indexer's log, which names the records and the ACL or limit to change.
+      - alert: TagwakeRecordsUnreadable
+        expr: sum(increase(tagwake_unreadable_records_total[5m])) > 0 and sum(tagwake_triggers{state="held"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A reactor cannot read some records, and leaves those workloads alone.
+          action: If the indexers are newer than the reactors, finish the upgrade. The reactor's log names each record.
       - alert: TagwakePatchesFailing
         expr: sum(tagwake_triggers{state=~"failing|contested"}) > 0
         for: 10m

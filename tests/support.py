@@ -7,24 +7,29 @@ from pathlib import Path
 import pytest
 
 from tagwake.model.kinds import kind_of
-from tagwake.model.release import ImageEvent
+from tagwake.model.release import RegistryProblem
 from tagwake.model.site import Site
+from tagwake.model.source import SourceKey
 from tagwake.model.workload import read_workload
-from tagwake.rules.deciding.decide import changes, decide
+from tagwake.rules.deciding.memory import NO_MEMORY
+from tagwake.rules.deciding.step import Patch, step
 from tagwake.rules.indexing.index import index
-from tagwake.rules.patching.patch import apply_patch, build_patch
+from tagwake.rules.patching.patch import apply_patch
 from tagwake.rules.tables.tags import TagTable
+from tagwake.wire.images import read_image_event
 from tools.sandbox.objects import digest, workload
 
 ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests/data"
 TRIGGERS = "image.openshift.io/triggers"
 R = "reg.example/shop/api"
 D1, D2, D3 = map(digest, (1, 2, 3))
 NO_SITE = Site()
+POLLED = Site(polled=("*",))
 
 
 def cases(name, key="name"):
-    loaded = json.loads((ROOT / "tests/data/cases" / f"{name}.json").read_text())
+    loaded = json.loads((DATA / f"cases/{name}.json").read_text())
     return pytest.mark.parametrize("case", loaded, ids=[case[key][:60] for case in loaded])
 
 
@@ -53,8 +58,12 @@ def entry_of(document, **options):
 
 def image_event(name, image, time=None):
     if image.startswith("sha256:"):
-        return ImageEvent(name=name, image=f"{name.rpartition(':')[0]}@{image}", time=time)
-    return ImageEvent(kind="ImageStreamTag", name=name, image=image, time=time)
+        return read_image_event({"name": name, "image": f"{name.rpartition(':')[0]}@{image}", "time": time})
+    return read_image_event({"kind": "ImageStreamTag", "name": name, "image": image, "time": time})
+
+
+def registry_problem(name, message, missing=False):
+    return RegistryProblem(SourceKey.named(name), message, missing)
 
 
 def table(*events):
@@ -65,13 +74,21 @@ def table(*events):
     return tags
 
 
+def stepped(entry, tags, now=0, memory=NO_MEMORY):
+    return step(entry, tags, memory, at(now))
+
+
+def decide(entry, tags, now=0):
+    return stepped(entry, tags, now).decisions
+
+
 def react(document, tags, **options):
     """The document after tagwake has dealt with it."""
     entry = entry_of(document, **options)
-    wanted = changes(decide(entry, tags)) if entry else []
-    return apply_patch(document, build_patch(entry, wanted).operations) if wanted else document
+    action = stepped(entry, tags, options.get("now", 0)) if entry else None
+    return apply_patch(document, action.write.operations) if isinstance(action, Patch) else document
 
 
 def decision(document, tags, **options):
-    (only,) = decide(entry_of(document, **options), tags)
+    (only,) = decide(entry_of(document, **options), tags, options.get("now", 0))
     return only

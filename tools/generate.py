@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from tagwake.model.entry import TRIGGER_RECORD
-from tagwake.model.release import ImageEvent, RegistryProblem
-from tagwake.model.stamp import STAMP_ADAPTER
 from tagwake.rules.indexing.annotations.openshift import TRIGGER_LIST
-from tagwake.rules.patching.overrides import OverridesAnnotation
+from tagwake.rules.indexing.annotations.overrides import OverridesAnnotation
+from tagwake.wire.entries import TRIGGER_RECORD
+from tagwake.wire.stamp import STAMP_ADAPTER
+from tagwake.wire.v1 import ImageEvent, RegistryProblem
 
 ROOT = Path(__file__).parents[1]
 _MODELS: dict[str, TypeAdapter[Any]] = {

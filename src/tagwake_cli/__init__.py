@@ -1,1 +1,1 @@
-"""The `tagwake` command. Each command imports what it needs when it runs, so that start-up stays quick."""
+"""The `tagwake` command. A command's module is imported only when it is asked for, so that start-up stays quick."""

@@ -1,28 +1,44 @@
-"""Turns flags and the environment into settings, and names the flag when one is wrong."""
+"""The groups of flags that several commands share, and the settings that they stand for."""
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import SecretStr
+import click
+from pydantic import AfterValidator, PlainValidator, SecretStr
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.kinds import Resource, parse_resource, watched
 from tagwake.model.site import Site, check_mapping
 from tagwake.registry.settings import RegistrySettings
-from tagwake.topics.kafka.settings import KafkaSettings
+from tagwake.topics.kafka.settings import DEFAULT_CLUSTER, DEFAULT_MECHANISM, KafkaSettings
+from tagwake_cli.command import Flags, argument, option, setting, several
 
-Flags = Mapping[str, Any]
-T = TypeVar("T")
+FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def each(flags: Flags, name: str, parse: Callable[[str], T]) -> tuple[T, ...]:
-    try:
-        return tuple(map(parse, flags[name]))
-    except BadInput as error:
-        raise BadInput(f"--{name.replace('_', '-')}: {error}") from None
+@dataclass(frozen=True)
+class Address:
+    """Where a service listens."""
+
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+def address(text: str) -> Address:
+    found = re.fullmatch(r"(\[[0-9a-fA-F:]+\]|[\w.-]*):([0-9]{1,5})", text, re.ASCII)
+    if not found or int(found[2]) > 65535:
+        raise BadInput(f"{quoted(text)} is not HOST:PORT")
+    return Address(found[1].strip("[]") or "0.0.0.0", int(found[2]))
+
+
+def host(text: str) -> str:
+    return re.sub(r"^https?://|/+$", "", text.lower())
 
 
 def secret(variable: str, file: Path | None = None) -> SecretStr | None:
@@ -34,45 +50,188 @@ def secret(variable: str, file: Path | None = None) -> SecretStr | None:
     return SecretStr(text.strip()) if text.strip() else None
 
 
-def address(text: str) -> tuple[str, int]:
-    found = re.fullmatch(r"(\[[0-9a-fA-F:]+\]|[\w.-]*):([0-9]{1,5})", text, re.ASCII)
-    if not found or int(found[2]) > 65535:
-        raise BadInput(f"{quoted(text)} is not HOST:PORT")
-    return found[1].strip("[]") or "0.0.0.0", int(found[2])
+def _broker(text: str) -> str:
+    address(text if ":" in text else f"{text}:9092")
+    return text
 
 
-def host(text: str) -> str:
-    return re.sub(r"^https?://|/+$", "", text.lower())
+def _cluster_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text):
+        raise BadInput(f"{quoted(text)} is not up to 63 lower-case letters, digits and '-'")
+    return text
 
 
-def resources(flags: Flags) -> tuple[Resource, ...]:
-    return watched(each(flags, "resource", parse_resource))
+def _existing(file: Path | None) -> Path | None:
+    if file and not file.exists():
+        raise BadInput(f"there is no file {file}")
+    return file
 
 
-def site(flags: Flags) -> Site:
-    return Site(each(flags, "stream_map", check_mapping))
+Hosts = tuple[Annotated[str, AfterValidator(host)], ...]
 
 
-def registry_settings(flags: Flags) -> RegistrySettings:
-    config = flags["docker_config"]
-    if config and not config.exists():
-        raise BadInput(f"--docker-config: there is no file {config}")
-    return RegistrySettings(
-        allowed=each(flags, "allow_registry", host) or ("*",),
-        insecure=each(flags, "insecure_registry", host),
-        ca=flags["registry_ca"],
-        docker_config=config,
-        pull_secrets=flags["pull_secrets"],
-    )
+class KubeFlags(Flags):
+    """Which cluster to reach."""
+
+    kubeconfig: Annotated[
+        str | None, setting(metavar="FILE", help="By default KUBECONFIG, ~/.kube/config, then the pod's own account.")
+    ] = None
+    context: Annotated[str | None, setting(help="The kubeconfig context to use.")] = None
 
 
-def kafka_settings(flags: Flags) -> KafkaSettings:
-    each(flags, "brokers", lambda text: address(text if ":" in text else f"{text}:9092"))
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", flags["cluster"]):
-        raise BadInput(f"--cluster: {quoted(flags['cluster'])} is not up to 63 lower-case letters, digits and '-'")
-    return KafkaSettings(
-        brokers=flags["brokers"],
-        cluster=flags["cluster"],
-        password=secret("TAGWAKE_KAFKA_PASSWORD", flags["kafka_password_file"]),
-        **{name: flags[f"kafka_{name}"] for name in ("tls", "ca", "cert", "key", "mechanism", "username")},
-    )
+class NamespaceFlags(KubeFlags):
+    """One namespace of a cluster."""
+
+    namespace: Annotated[str | None, option("-n", help="By default the context's namespace.")] = None
+
+    def scope(self, default: str) -> str:
+        """The namespace to look in. Empty for all."""
+        return self.namespace or default
+
+
+class ScopeFlags(NamespaceFlags):
+    """One namespace of a cluster, or all."""
+
+    all_namespaces: Annotated[bool, option("-A", is_flag=True, help="Every namespace.")] = False
+
+    def scope(self, default: str) -> str:
+        return "" if self.all_namespaces else super().scope(default)
+
+
+class OutputFlags(Flags):
+    """Whether people or programs will read it."""
+
+    output: Annotated[
+        Literal["text", "json"], option("-o", type=click.Choice(["text", "json"]), help="The output format.")
+    ] = "text"
+
+
+class ResourceFlags(Flags):
+    """Which kinds are workloads."""
+
+    resource: Annotated[
+        tuple[Annotated[Resource, PlainValidator(parse_resource)], ...],
+        several(metavar="PLURAL.GROUP[=PATH]", help="Another kind, and where it keeps its pod spec."),
+    ] = ()
+
+    @property
+    def resources(self) -> tuple[Resource, ...]:
+        return watched(self.resource)
+
+
+class SiteFlags(ResourceFlags):
+    """All that shapes an entry."""
+
+    stream_map: Annotated[
+        tuple[Annotated[str, AfterValidator(check_mapping)], ...],
+        several(metavar="NS/STREAM=REPO", help="Read streams from a registry: shop/*=ghcr.io/acme/*"),
+    ] = ()
+
+    @property
+    def site(self) -> Site:
+        return Site(self.stream_map)
+
+
+class RegistryFlags(Flags):
+    """Which registries may be asked, and how."""
+
+    allow_registry: Annotated[
+        Hosts, several(metavar="HOST", help="Contact only these registries; * is a wildcard.")
+    ] = ()
+    insecure_registry: Annotated[Hosts, several(metavar="HOST", help="Use plain HTTP for this registry.")] = ()
+    registry_ca: Annotated[Path | None, setting(type=FILE, help="More CAs to trust for registries, as PEM.")] = None
+    docker_config: Annotated[
+        Path | None,
+        AfterValidator(_existing),
+        setting(type=FILE, help="Registry logins. By default Docker's own config.json."),
+    ] = None
+    pull_secrets: Annotated[
+        bool, setting(is_flag=True, help="Also use workloads' pull secrets, which needs the right to read them.")
+    ] = False
+
+    @property
+    def registries(self) -> RegistrySettings:
+        return RegistrySettings(
+            allowed=self.allow_registry or ("*",),
+            insecure=self.insecure_registry,
+            ca=self.registry_ca,
+            docker_config=self.docker_config,
+            pull_secrets=self.pull_secrets,
+        )
+
+
+class ServerFlags(Flags):
+    """An indexer to talk to."""
+
+    server: Annotated[
+        str | None, setting(metavar="URL", help="An indexer's address. Its token is read from TAGWAKE_TOKEN.")
+    ] = None
+
+
+class SurveyFlags(RegistryFlags, ServerFlags, SiteFlags, NamespaceFlags, OutputFlags):
+    """For the commands that show decisions: where to learn of tags."""
+
+    offline: Annotated[bool, option(is_flag=True, help="Contact no registry.")] = False
+
+
+class WorkloadFlags(Flags):
+    """A workload as kubectl names it, in one word or two."""
+
+    workload: Annotated[tuple[str, ...], argument(nargs=-1, metavar="[KIND/NAME]")] = ()
+
+
+class KafkaFlags(Flags):
+    """How to reach the broker."""
+
+    brokers: Annotated[
+        tuple[Annotated[str, AfterValidator(_broker)], ...],
+        several(metavar="HOST:PORT", help="Kafka's bootstrap servers."),
+    ] = ()
+    cluster: Annotated[
+        str, AfterValidator(_cluster_name), setting(metavar="NAME", help="Names the topics, the group and the Lease.")
+    ] = DEFAULT_CLUSTER
+    kafka_tls: Annotated[bool, setting(is_flag=True, help="Use TLS. Implied by --kafka-ca and --kafka-cert.")] = False
+    kafka_ca: Annotated[
+        Path | None, setting(type=FILE, help="The CA that signed the brokers' certificates, as PEM.")
+    ] = None
+    kafka_cert: Annotated[Path | None, setting(type=FILE, help="A client certificate, as PEM.")] = None
+    kafka_key: Annotated[Path | None, setting(type=FILE, help="Its key.")] = None
+    kafka_username: Annotated[
+        str | None, setting(help="Use SASL. The password is TAGWAKE_KAFKA_PASSWORD, or in a file.")
+    ] = None
+    kafka_password_file: Annotated[Path | None, setting(type=FILE, help="A file that holds the SASL password.")] = None
+    kafka_mechanism: Annotated[
+        str, setting(type=click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]), help="The SASL mechanism.")
+    ] = DEFAULT_MECHANISM
+
+    @property
+    def kafka(self) -> KafkaSettings:
+        return KafkaSettings(
+            brokers=self.brokers,
+            cluster=self.cluster,
+            tls=self.kafka_tls,
+            ca=self.kafka_ca,
+            cert=self.kafka_cert,
+            key=self.kafka_key,
+            mechanism=self.kafka_mechanism,
+            username=self.kafka_username,
+            password=secret("TAGWAKE_KAFKA_PASSWORD", self.kafka_password_file),
+        )
+
+
+Listen = Annotated[
+    Address, PlainValidator(address), setting(type=str, metavar="HOST:PORT", help="Where to serve HTTP.")
+]
+
+
+class ProcessFlags(KubeFlags):
+    """What every long-running command has."""
+
+    listen: Listen = Address("127.0.0.1", 8080)
+    log_level: Annotated[
+        str,
+        setting(
+            type=click.Choice(["debug", "info", "warning", "error"]),
+            help="What to log. debug adds each wait for a registry, and the Kafka client's own errors.",
+        ),
+    ] = "info"

@@ -1,15 +1,54 @@
 """The entry point. Exit 0 is success, 1 is differences or problems found, and 2 is an error."""
 
+import importlib
 import sys
 
 import click
 
 from tagwake import __version__
-from tagwake_cli.commands import events, people, services
 from tagwake_cli.output.terminal import warn
 
+# Each command's module, and its line in the help, which thus needs no module to be imported.
+COMMANDS = {
+    "run": ("services", "Run the indexer and the reactor in one process."),
+    "indexer": ("services", "Watch workloads and tags, and publish them to Kafka."),
+    "reactor": ("services", "Read both topics from Kafka, and patch workloads."),
+    "admission": ("admission", "Serve the optional mutating webhook."),
+    "status": ("status", "List each trigger with its images and its state."),
+    "explain": ("explain", "Say why a workload did or did not roll."),
+    "plan": ("plan", "Show what tagwake would change."),
+    "diff": ("diff", "Compare manifests with the cluster."),
+    "pause": ("control", "Stop changing a workload's images."),
+    "resume": ("control", "Follow tags again."),
+    "rollback": ("control", "Restore the previous digest and pause."),
+    "announce": ("announce", "Report that a tag has moved, from CI."),
+    "record": ("record", "Write a cluster's events for replay."),
+    "replay": ("replay", "Show what tagwake does with a recording."),
+    "completion": ("completion", "Print a shell's completion script."),
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True})
+
+def load_command(name: str) -> click.Command:
+    found: click.Command = getattr(importlib.import_module(f"tagwake_cli.commands.{COMMANDS[name][0]}"), name)
+    return found
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return load_command(cmd_name) if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
+)
 @click.version_option(__version__, message="tagwake %(version)s")
 def tagwake() -> None:
     """When an image tag moves, update every Kubernetes workload that follows it.
@@ -21,25 +60,6 @@ def tagwake() -> None:
       tagwake run              # follow tags, in one process
       tagwake explain deploy/web
     """
-
-
-@tagwake.command()
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(shell: str) -> None:
-    """Print a shell's completion script.
-
-    \b
-    Examples:
-      source <(tagwake completion bash)
-    """
-    from click.shell_completion import shell_complete
-
-    shell_complete(tagwake, {}, "tagwake", "_TAGWAKE_COMPLETE", f"{shell}_source")
-
-
-for module in (services, events, people):
-    for command in module.COMMANDS:
-        tagwake.add_command(command)
 
 
 def main() -> None:

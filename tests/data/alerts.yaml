@@ -78,3 +78,19 @@ tests:
         eval_time: 24h5m
         exp_samples:
           - {labels: '{alertname="TagwakeLongPause"}', value: 1}
+  - name: records that are refused or unreadable
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x60}
+      - {series: 'tagwake_triggers{state="held"}', values: 1x60}
+      - {series: 'tagwake_refused_records_total', values: 0+4x10 40x50}
+      - {series: 'tagwake_unreadable_records_total', values: 0+1x10 10x50}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="TagwakeRecordsRefused"}', value: 1}
+          - {labels: '{alertname="TagwakeRecordsUnreadable"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from tagwake.model.source import SourceKey
 from tagwake.runtime.http import listening
 from tagwake.runtime.service import together
-from tagwake_cli.commands.services import run
-from tagwake_cli.flags import address
-from tagwake_cli.launch import wired
+from tagwake_cli.commands.services import RunFlags, run, wired
+from tools.sandbox.clock import MovableClock
 from tools.sandbox.cluster import RequestFailed, collection
 from tools.sandbox.objects import digest, images_of, install_kind, workload
 from tools.sandbox.process import execute, until
@@ -17,19 +17,21 @@ from tools.sandbox.service import TAGWAKE, TOKEN, Endpoint, client_session
 
 
 class App(Endpoint):
-    """`tagwake run` inside the test's process, so that its timers can be shortened and its queue seen."""
+    """`tagwake run` inside the test's process, so that its clock can be moved and its queue seen."""
 
     _barriers = itertools.count()
 
-    async def start(self, sandbox, cluster, namespace, arguments):
+    async def start(self, sandbox, cluster, namespace, arguments, clock):
         self.cluster, self.namespace = cluster, namespace
-        flags = run.make_context("run", [*map(str, arguments)]).params
-        services = await sandbox.enter_async_context(wired(flags, index=True, react=True))
+        flags = RunFlags.checked(run.make_context("run", [*map(str, arguments), "--listen", self.address]).params)
+        services = await sandbox.enter_async_context(wired(flags, clock))
         self.indexer, self.reactor = services
         self.task = asyncio.create_task(together(*(service.run() for service in services)))
         sandbox.push_async_callback(self.stop)
         ready = lambda: self.task.result() if self.task.done() else all(each.ready() for each in services)  # noqa: E731
-        await sandbox.enter_async_context(listening(address(self.address), self.indexer.routes(), ready))
+        await sandbox.enter_async_context(
+            listening((flags.listen.host, flags.listen.port), self.indexer.routes(), ready)
+        )
         await until(ready, "tagwake to be ready")
         return self
 
@@ -43,16 +45,25 @@ class App(Endpoint):
         name = f"barrier-{next(self._barriers)}"
         image = await self.announce(f"127.0.0.1:1/{name}:1", digest(name))
         await self.cluster.create(workload(name, self.namespace, "*", {"web": image}))
-        queue, entries = self.reactor._queue, self.reactor._entries
+        reactor = self.reactor
 
         def arrived():
-            tag = self.reactor._tags.table.latest(f"DockerImage/{image.partition('@')[0]}")
-            return tag and f"deployments.apps/{self.namespace}/{name}" in entries.cache.entries and queue.idle.is_set()
+            tag = reactor._tags.table.latest(SourceKey.named(image.partition("@")[0]))
+            return tag and f"deployments.apps/{self.namespace}/{name}" in reactor._entries.cache.entries
 
-        await until(arrived, "tagwake to settle")
+        await until(arrived, "the barrier")
+        await reactor._entry_reader.catch_up()  # on Kafka, what came before it may be in another partition
+        await until(reactor.idle, "tagwake to settle")
 
     async def state(self, state):
         return await self.metric("tagwake_triggers", state=state)
+
+
+@pytest.fixture
+async def clock():
+    made = MovableClock()
+    yield made
+    made.stop()
 
 
 @pytest.fixture
@@ -63,7 +74,13 @@ async def api(sandbox, cluster):
 
 
 @pytest.fixture
-def start(sandbox, cluster, api, ns, monkeypatch):
+def log_flags():
+    """Gives the flags that choose the log for each start: none, so it is in memory."""
+    return tuple
+
+
+@pytest.fixture
+def start(sandbox, cluster, api, ns, clock, log_flags, monkeypatch):
     """Made-up registries are never looked up: polling is off unless a test allows its own registry."""
     monkeypatch.setenv("TAGWAKE_TOKEN", TOKEN)
 
@@ -74,7 +91,7 @@ def start(sandbox, cluster, api, ns, monkeypatch):
             else ("--poll-interval", 0)
         )
         arguments = ("--kubeconfig", cluster.write_kubeconfig(token, api.url, ns), "--namespace", ns, *polling, *flags)
-        return await App(await client_session(sandbox)).start(sandbox, cluster, ns, arguments)
+        return await App(await client_session(sandbox)).start(sandbox, cluster, ns, (*log_flags(), *arguments), clock)
 
     return start
 

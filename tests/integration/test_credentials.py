@@ -21,8 +21,7 @@ async def test_a_pods_own_account(cluster, tmp_path, monkeypatch):
         assert connected.namespace == "shop"
 
 
-async def test_an_exec_plugin_is_asked_again(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "_CREDENTIAL_SECONDS", 0)
+async def test_an_exec_plugin_is_asked_again(cluster, tmp_path, clock):
     version, answer = "client.authentication.k8s.io/v1", tmp_path / "answer"
     document = json.loads(cluster.kubeconfig.read_text())
     document["users"][0]["user"] = {"exec": {"apiVersion": version, "command": "cat", "args": [str(answer)]}}
@@ -32,7 +31,8 @@ async def test_an_exec_plugin_is_asked_again(cluster, tmp_path, monkeypatch):
         answer.write_text(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}}))
 
     issue(cluster.token)
-    async with Cluster.connect(str(tmp_path / "kubeconfig")) as connected:
+    async with Cluster.connect(str(tmp_path / "kubeconfig"), clock=clock) as connected:
         issue("revoked")
+        clock.skip(60)
         with pytest.raises(ApiError, match="401"):
             await connected.call("GET", "/api")

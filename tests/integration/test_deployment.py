@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from tagwake_cli.main import tagwake as cli
+from tagwake_cli.main import load_command
 from tests.support import D1, ROOT, R
 from tools.sandbox.objects import set_image, workload
 from tools.sandbox.process import answers, execute, free_port, until
@@ -51,7 +51,7 @@ async def test_each_overlay_passes_a_server_side_dry_run_and_its_arguments_parse
         if each["kind"] == "Deployment":
             pod = each["spec"]["template"]["spec"]
             command, *arguments = pod["containers"][0]["args"]
-            cli.commands[command].make_context(command, arguments)
+            load_command(command).make_context(command, arguments)
             assert {
                 ("ServiceAccount", pod["serviceAccountName"]),
                 ("ConfigMap", pod["containers"][0]["envFrom"][0]["configMapRef"]["name"]),

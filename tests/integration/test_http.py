@@ -102,13 +102,19 @@ async def test_an_endless_body_is_cut_off(start):
     assert (await post(await start(), "/hooks/harbor", data=endless()))[0] == 413
 
 
-@pytest.mark.parametrize(("sent", "answer"), [("Content-Le", b""), ("Content-Length: 9\r\n\r\n{", b"HTTP/1.1 408")])
-async def test_a_slow_client_is_dropped(start, monkeypatch, sent, answer):
-    monkeypatch.setattr(http, "CLIENT_SECONDS", 0.2)
-    reader, writer = await asyncio.open_connection(*(await start()).address.split(":"))
-    writer.write(f"POST /hooks/harbor HTTP/1.1\r\nHost: x\r\n{sent}".encode())
-    assert await asyncio.wait_for(reader.read(12), 30) == answer
-    writer.close()
+async def test_a_slow_client_is_dropped(start):
+    app = await start()
+
+    async def answer_to(sent):
+        reader, writer = await asyncio.open_connection(*app.address.split(":"))
+        writer.write(f"POST /hooks/harbor HTTP/1.1\r\nHost: x\r\n{sent}".encode())
+        answer = await asyncio.wait_for(reader.read(12), 30)
+        writer.close()
+        return answer
+
+    # Together, as aiohttp times these by the real clock.
+    answers = await asyncio.gather(answer_to("Content-Le"), answer_to("Content-Length: 9\r\n\r\n{"))
+    assert answers == [b"", b"HTTP/1.1 408"]
 
 
 async def test_too_many_requests_at_once_are_refused(start, monkeypatch):

@@ -5,7 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
-from tagwake.registry import transport
+from tagwake.registry.transport import TIMEOUT_SECONDS
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.objects import FOLLOW, images_of, set_image, workload
 from tools.sandbox.process import until
@@ -97,9 +97,8 @@ async def test_a_digest_that_ci_wrote_ahead_of_the_poll_stays_and_any_other_is_s
     ],
 )
 async def test_a_failing_registry_is_a_reason_and_a_metric_and_delays_no_other(
-    cluster, ns, registry, front, start, rolled, event, monkeypatch, status, outcome, reason
+    cluster, ns, registry, front, start, rolled, event, clock, status, outcome, reason
 ):
-    monkeypatch.setattr(transport, "TIMEOUT_SECONDS", 1)
     image = f"{front.host}/{ns}:prod@{await registry.push(ns, 'prod')}"
     app = await start(poll=f"{front.host},{registry.host}")
     sick, healthy = [
@@ -114,6 +113,9 @@ async def test_a_failing_registry_is_a_reason_and_a_metric_and_delays_no_other(
         return web.Response(status=status, headers={"Retry-After": "60"}) if status else await asyncio.Future()
 
     front.intercept = fail
+    await until(lambda: front.count("failed"), "the next poll")
+    if status is None:
+        clock.skip(TIMEOUT_SECONDS)
     await event("RegistryError", reason)
     newest = await registry.push(ns, "prod")
     await rolled(healthy, f"{registry.host}/{ns}:prod@{newest}")
@@ -123,6 +125,7 @@ async def test_a_failing_registry_is_a_reason_and_a_metric_and_delays_no_other(
         assert front.count("failed") == 1
     else:
         front.intercept = None
+        clock.skip(TIMEOUT_SECONDS)  # ends a request that still hangs
         await rolled(sick, f"{front.host}/{ns}:prod@{newest}")
 
 

@@ -1,12 +1,13 @@
-"""The six promises, on a real API server."""
+"""The six promises, on a real API server, with the log in memory and on Kafka."""
 
 import asyncio
+import itertools
 import json
 
 import pytest
 from aiohttp import web
 
-from tagwake_reactor import contention as fights
+from tagwake.rules.deciding.gates import contention as fights
 from tests.support import D1, D2, D3, TRIGGERS, R, trigger
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.objects import FOLLOW, PAUSED, STAMP, images_of, pod_spec, set_image, workload
@@ -14,6 +15,13 @@ from tools.sandbox.process import until
 
 TAG = f"{R}:prod"
 RULE = f"web={TAG}"
+
+
+@pytest.fixture(params=["memory", "kafka"])
+def log_flags(request, brokers, ns):
+    """Each start gets topics of its own, so that a restart forgets as much on Kafka as it does in memory."""
+    names = (f"{ns}-{number}" for number in itertools.count())
+    return lambda: ("--brokers", brokers, "--cluster", next(names)) if request.param == "kafka" else ()
 
 
 def before_the_next_patch(api, edit):
@@ -199,13 +207,15 @@ async def test_a_placeholder_is_set_back_once_and_reported(cluster, ns, api, sta
     assert api.count("PATCH") == 2
 
 
-async def test_a_fight_backs_off_and_names_the_other_manager(cluster, ns, api, start, rolled, event, monkeypatch):
-    monkeypatch.setattr(fights, "FIRST_WAIT_SECONDS", 200)
+async def test_a_fight_backs_off_and_names_the_other_manager(cluster, ns, api, start, rolled, event, clock):
     app, web = await start(), await cluster.create(workload("web", ns, RULE))
+    clock.stop()
     image = await app.announce(TAG, D2)
     for _ in range(1 + fights.FREE_ROUNDS):
         await rolled(web, image)
         await cluster.patch(web, set_image(f"{R}:1"), manager="argocd-controller")
+    await until(lambda: app.state("contested"), "tagwake to back off")
+    clock.skip(1.5)  # long enough for the Event, and not for another round
     await event("ImageContested", "field manager argocd-controller keeps")
     assert (images_of(await cluster.get(web)), api.count("PATCH")) == ([f"{R}:1"], 1 + fights.FREE_ROUNDS)
     await rolled(web, await app.announce(TAG, D3))
@@ -218,7 +228,7 @@ async def test_a_dry_run_writes_nothing(cluster, ns, api, start):
     await app.settled()
     assert await app.state("pending") == 1
     await app.stop()
-    assert {method for method, _ in api.requests} == {"GET"}
+    assert {method for method, path in api.requests if "/leases" not in path} == {"GET"}
 
 
 async def test_a_paced_rollout_still_honours_a_pause(cluster, ns, api, start, rolled):

@@ -33,9 +33,10 @@ async def other(sandbox, registry):
 
 
 @pytest.fixture
-def connect(sandbox):
+def connect(sandbox, clock):
     def connect(**settings):
-        made = Registries(RegistrySettings(**{"allowed": ("127.0.0.1:*",), "insecure": ("127.0.0.1:*",)} | settings))
+        loopback = {"allowed": ("127.0.0.1:*",), "insecure": ("127.0.0.1:*",)}
+        made = Registries(RegistrySettings(**loopback | settings), clock=clock)
         sandbox.push_async_callback(made.aclose)
         return made
 
@@ -99,8 +100,9 @@ async def test_the_docker_config_is_read_again_when_it_changes(front, connect, r
     assert await resolve(registries) == pushed
 
 
-async def test_a_credential_helper_renews_an_expiring_password(front, connect, resolve, pushed, tmp_path, monkeypatch):
-    monkeypatch.setattr(credentials, "CACHE_SECONDS", 0)
+async def test_a_credential_helper_renews_an_expiring_password(
+    front, connect, resolve, pushed, tmp_path, monkeypatch, clock
+):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     (tmp_path / "config.json").write_text(json.dumps({"credHelpers": {front.host: "cloud"}}))
     helper, registries = tmp_path / "docker-credential-cloud", connect()
@@ -110,6 +112,7 @@ async def test_a_credential_helper_renews_an_expiring_password(front, connect, r
         )
         helper.chmod(0o755)
         demand(front, header)
+        clock.skip(credentials.CACHE_SECONDS)
         assert await resolve(registries) == pushed
 
 

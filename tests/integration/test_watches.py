@@ -79,13 +79,13 @@ async def test_a_pause_that_comes_and_goes_unseen_loses_no_update(cluster, ns, a
     await rolled(web, image)
 
 
-async def test_a_connection_that_goes_silent_is_replaced(cluster, ns, api, start, rolled, monkeypatch):
-    monkeypatch.setattr(watch, "WATCH_SECONDS", 1)
-    monkeypatch.setattr(watch, "SILENCE_MARGIN", 1)
+async def test_a_connection_that_goes_silent_is_replaced(cluster, ns, api, start, rolled, clock):
     app = await start()
     await app.settled()
     api.go_silent()
-    await rolled(await cluster.create(workload("web", ns, RULE)), await app.announce(TAG, D1))
+    thing, image = await cluster.create(workload("web", ns, RULE)), await app.announce(TAG, D1)
+    clock.skip(watch.WATCH_SECONDS + watch.SILENCE_MARGIN)
+    await rolled(thing, image, timeout=10)
 
 
 async def test_a_list_comes_in_pages_and_starts_over_when_its_token_expires(

@@ -6,13 +6,13 @@ import pytest
 from prometheus_client import REGISTRY
 
 import tagwake
-from tagwake.rules.deciding.decide import State
+from tagwake.rules.deciding.reasons import State
 from tagwake.runtime import metrics  # noqa: F401 - registers them
-from tagwake_cli.main import tagwake as cli
+from tagwake_cli.main import COMMANDS, load_command
 from tagwake_indexer.hooks.vendors import VENDORS
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/reference.md").read_text()
 METRICS = {
     each.name + ("_total" if each.type == "counter" else "")
@@ -22,7 +22,7 @@ METRICS = {
 
 
 def flags_of(command):
-    return {name for parameter in cli.commands[command].params for name in parameter.opts if name.startswith("-")}
+    return {name for parameter in load_command(command).params for name in parameter.opts if name.startswith("-")}
 
 
 @pytest.mark.parametrize(
@@ -32,12 +32,12 @@ def flags_of(command):
 )
 def test_each_metric_that_is_named_exists(file):
     named = {name.removesuffix("_bucket") for name in re.findall(r"\btagwake_[a-z_]+", file.read_text())}
-    assert named - {"tagwake_cli"} <= METRICS
+    assert named - {"tagwake_cli", "tagwake_indexer", "tagwake_reactor"} <= METRICS
 
 
 def test_the_reference_is_complete():
     service_flags = set().union(*map(flags_of, ("run", "admission")))
-    assert [name for name in (*METRICS, *cli.commands, *service_flags - {"-n"}) if f"`{name}`" not in REFERENCE] == []
+    assert [name for name in (*METRICS, *COMMANDS, *service_flags - {"-n"}) if f"`{name}`" not in REFERENCE] == []
     assert all(f"`{state}`" in (ROOT / "docs/incidents.md").read_text() for state in State)
     assert all(f"`{vendor}`" in (ROOT / "docs/registries.md").read_text() for vendor in VENDORS)
     assert tagwake.__all__ == ["__version__"]

@@ -10,22 +10,22 @@ from hypothesis import strategies as st
 
 from tagwake.errors import BadInput
 from tagwake.model import names
-from tagwake.model.entry import Delta, decode_entry, encode_entry
+from tagwake.model.entry import Delta
 from tagwake.model.kinds import parse_resource
 from tagwake.model.reference import parse_reference
-from tagwake.model.release import decode_image_record
 from tagwake.model.site import check_mapping
 from tagwake.registry.auth import parse_challenge
 from tagwake.registry.keyring import parse_docker_config
-from tagwake.rules.deciding.decide import decide
 from tagwake.rules.deciding.policy import make_policy, pick
 from tagwake.rules.diffing.semantic import differences
 from tagwake.runtime.backoff import retry_after
+from tagwake.wire.entries import decode_entry, encode_entry
+from tagwake.wire.images import decode_image_record
 from tagwake_cli.inputs.manifests import manifest_documents
 from tagwake_cli.inputs.recording import read_recording
 from tagwake_indexer.hooks.vendors import read_pushes
 from tagwake_indexer.hooks.vendors.auth import Delivery
-from tests.support import D1, ROOT, R, deployment, entry_of, react, table, trigger
+from tests.support import D1, ROOT, R, decide, deployment, entry_of, react, table, trigger
 
 WORDS = [*"=:@/*\n #,[]{}()\"'\\-.|<>^~&!v01x", "web", R, D1, " semver:", " regex:", "patch", "1.2.3", "Bearer realm="]
 text = st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=12).map("".join)
@@ -82,7 +82,7 @@ def test_annotations_always_give_an_entry_that_travels_and_decides(name, annotat
     document = deployment(f"web={R}:prod", image, annotations={name: annotation})
     if entry := entry_of(document):
         assert decode_entry(entry.key, encode_entry(Delta.ADDED, entry)) == entry
-        assert all(each.reason.isprintable() for each in decide(entry, TAGS))
+        assert all(each.message.isprintable() for each in decide(entry, TAGS))
     assert react(document, TAGS) is not None
 
 

@@ -12,15 +12,17 @@ from aiohttp import web
 
 from tagwake.model.entry import Delta
 from tagwake.model.kinds import kind_of
-from tagwake.model.release import announced
 from tagwake.model.site import Site
-from tagwake.model.stamp import Applied, format_stamp
+from tagwake.model.source import SourceKey
+from tagwake.model.stamp import Applied
 from tagwake.model.workload import read_workload
-from tagwake.rules.indexing.index import entry_for
+from tagwake.rules.indexing.entries import entry_for
 from tagwake.topics import Topic
 from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.views import entry_record, image_record
+from tagwake.wire.images import announced
+from tagwake.wire.stamp import format_stamp
 from tools.bench.contenders import peak_megabytes, quiet
 from tools.bench.on_cluster import fresh_digest
 from tools.bench.report import Samples
@@ -70,7 +72,7 @@ async def _feed(topics: KafkaLog, tags: list[str]) -> None:
         records = []
         for number, tag in enumerate(tags[start : start + 500], start):
             name, namespace, image = f"service-{number}", f"team-{number % 200}", f"{tag}@{digest(tag)}"
-            stamp = format_stamp({"web": Applied(f"DockerImage/{tag}", image, now, 1, f"{tag}@{digest(0)}", 1)})
+            stamp = format_stamp({"web": Applied(SourceKey.named(tag), image, now, 1, f"{tag}@{digest(0)}", 1)})
             notes = {STAMP: stamp, "tagwake.dev/identity": f"v1;{namespace}/apps/Deployment/{name};apps/v1"}
             thing = workload(name, namespace, f"web={tag}", {"web": image}, annotations=notes)
             thing["metadata"] |= {"uid": str(uuid.uuid4()), "generation": 2}

@@ -6,7 +6,7 @@ from unittest import mock
 from tagwake_cli.main import main
 
 MUTANTS = {
-    "stamp": ("tagwake.rules.deciding.decide._backwards", None),
+    "stamp": ("tagwake.rules.deciding.decide.goes_backwards", None),
     "guards": ("tagwake.rules.patching.patch.guards", ()),
 }
 

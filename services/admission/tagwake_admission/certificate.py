@@ -14,6 +14,8 @@ log = structlog.get_logger()
 
 
 class Certificate:
+    """A TLS context that stays the same object while its certificate is replaced."""
+
     def __init__(self, cert: Path, key: Path) -> None:
         self._files = cert, key
         self._seen: list[bytes] = []

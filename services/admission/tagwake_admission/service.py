@@ -1,6 +1,9 @@
-"""The webhook's HTTP side: AdmissionReview in, AdmissionReview out, within a deadline."""
+"""The webhook's HTTP side: AdmissionReview in, AdmissionReview out, within a deadline.
 
-import asyncio
+It keeps nothing between requests. Each is reviewed on its own; if that leaves an image to fill in or a source to check,
+registries and streams get a second and a half, and the answer goes with whatever they have said by then.
+"""
+
 import base64
 import contextlib
 import json
@@ -17,6 +20,7 @@ from tagwake.model.site import Site
 from tagwake.model.workload import Json, Slim
 from tagwake.registry.client import Registries
 from tagwake.rules.tables.tags import TagTable
+from tagwake.runtime.clock import Clock
 from tagwake.runtime.http import read_body
 from tagwake.runtime.metrics import ADMISSIONS
 from tagwake_admission.certificate import Certificate
@@ -47,6 +51,8 @@ class _Review(BaseModel):
 
 
 class Admission:
+    """The service behind the MutatingWebhookConfiguration."""
+
     def __init__(
         self,
         certificate: Certificate,
@@ -54,9 +60,10 @@ class Admission:
         cluster: Cluster | None,
         resources: Sequence[Resource],
         site: Site,
+        clock: Clock,
     ) -> None:
         self._certificate, self._registries, self._cluster = certificate, registries, cluster
-        self._resources, self._site = resources, site
+        self._resources, self._site, self._clock = resources, site, clock
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.post("/mutate", self._mutate)]
@@ -80,15 +87,16 @@ class Admission:
     async def _verdict(self, request: _Request) -> Verdict:
         if request.object is None or request.sub_resource or request.operation not in ("CREATE", "UPDATE"):
             return Verdict()
-        verdict = review(
-            self._kind(request, request.object), request.namespace, request.object, request.old_object, self._site
-        )
+        kind = self._kind(request, request.object)
+        verdict = review(kind, request.namespace, request.object, request.old_object, self._site, self._clock.now())
         if verdict.to_check:
             tags = TagTable()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(LOOK_UP_SECONDS):
-                    verdict.warnings += await look_up([verdict.to_check], tags, self._registries, self._cluster)
-            complete(verdict, tags)
+                async with self._clock.timeout(LOOK_UP_SECONDS):
+                    verdict.warnings += await look_up(
+                        [verdict.to_check], tags, self._registries, self._cluster, self._clock
+                    )
+            complete(verdict, tags, self._clock.now())
         return verdict
 
     def _kind(self, request: _Request, document: Json) -> Kind:

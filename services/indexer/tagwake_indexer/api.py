@@ -1,30 +1,35 @@
-"""`/v1/images` and `/hooks/VENDOR`. Success is only answered once the log has the event."""
+"""`/v1/images`, `/v1/waiting` and `/hooks/VENDOR`. Success is only answered once the log has the event."""
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 
 from aiohttp import web
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
-from tagwake.model.release import read_image_event
 from tagwake.runtime.http import Refusal, read_body
 from tagwake.runtime.metrics import IMAGE_EVENTS
-from tagwake.topics import Log, Record, Topic
+from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record
+from tagwake.wire.images import image_document, parse_image_key, read_image_event
+from tagwake.wire.waiting import Waiting, WaitingTrigger
 from tagwake_indexer.hooks.google import GoogleTokens
 from tagwake_indexer.hooks.hints import Hints
 from tagwake_indexer.hooks.vendors import VENDORS, read_pushes
 from tagwake_indexer.hooks.vendors.auth import Delivery, bearer
 from tagwake_indexer.hooks.vendors.payload import load_json
+from tagwake_indexer.polling.answers import polled_triggers
 from tagwake_indexer.settings import IndexerSettings
-from tagwake_indexer.topic_state import Mirror
+from tagwake_indexer.topic_state import TopicState
 
 MAX_BODY_BYTES = 2**20
 
 
 class Api:
-    def __init__(self, topics: Log, mirror: Mirror, hints: Hints, settings: IndexerSettings) -> None:
-        self._topics, self._mirror, self._hints = topics, mirror, hints
+    """The indexer's routes."""
+
+    def __init__(self, topics: Log, state: TopicState, hints: Hints, settings: IndexerSettings) -> None:
+        self._topics, self._state, self._hints = topics, state, hints
         self._settings, self._stream_map = settings.hooks, settings.stream_map
         account, audience = settings.hooks.gar_account, settings.hooks.gar_audience
         self._google = GoogleTokens(account, audience) if account and audience else None
@@ -32,6 +37,7 @@ class Api:
     def routes(self) -> Sequence[web.RouteDef]:
         return [
             web.get("/v1/images", self._list),
+            web.get("/v1/waiting", self._waiting),
             web.post("/v1/images", self._post),
             web.post("/hooks/{vendor}", self._post),
         ]
@@ -39,10 +45,27 @@ class Api:
     async def _list(self, request: web.Request) -> web.Response:
         self._check_token(request)
         self._check_caught_up()
-        table = self._mirror.tags.table
-        images = [known.dated().model_dump(mode="json", exclude_none=True) for known in table]
-        problems = [problem.model_dump() for problem in table.problems()]
+        table = self._state.tags.table
+        images = [image_document(release.dated()) for release in table]
+        problems = [image_document(problem) for problem in table.problems()]
         return web.json_response({"images": images, "problems": problems, "streamMap": self._stream_map})
+
+    async def _waiting(self, request: web.Request) -> web.Response:
+        self._check_token(request)
+        self._check_caught_up()
+        waiting, entries = Waiting(), self._state.entries.cache.entries.values()
+        for each in polled_triggers(entry for entry in entries if entry.observed.since):
+            if each.trigger.label and each.is_unanswered(self._state.tags.table):
+                workload, since = each.entry.workload, each.entry.observed.since[each.trigger]
+                trigger = WaitingTrigger(
+                    key=workload.key,
+                    uid=workload.uid,
+                    container=each.trigger.label,
+                    source=str(each.source),
+                    since=since,
+                )
+                waiting.triggers.append(trigger)
+        return web.json_response(waiting.model_dump(mode="json"))
 
     async def _post(self, request: web.Request) -> web.Response:
         vendor = request.match_info.get("vendor")
@@ -54,18 +77,18 @@ class Api:
             if records:
                 await self._topics.append(Topic.IMAGES, records)
         except TagwakeError as error:
-            IMAGE_EVENTS.labels(source, "unavailable" if isinstance(error, Unavailable) else "rejected").inc()
+            IMAGE_EVENTS.labels(source, "unavailable" if isinstance(error, Unavailable | Refused) else "rejected").inc()
             raise
-        accepted = [record.key.partition("/")[2] for record in records if record.key.startswith("DockerImage/")]
+        accepted = [tag.name for tag, is_problem in (parse_image_key(each.key) for each in records) if not is_problem]
         IMAGE_EVENTS.labels(source, "accepted" if accepted else "ignored").inc(len(accepted) or 1)
         return web.json_response({"accepted": accepted})
 
     async def _announcement(self, request: web.Request) -> list[Record]:
         self._check_token(request)
         event = read_image_event(load_json(await read_body(request, MAX_BODY_BYTES)))
-        if event.kind != "DockerImage":
+        if event.source.is_stream:
             raise BadInput("kind: only a DockerImage can be posted; an ImageStreamTag comes from its stream")
-        return [image_record(event.model_copy(update={"origin": "api"}))]
+        return [image_record(replace(event, origin="api"))]
 
     async def _hook(self, request: web.Request, vendor: str) -> list[Record]:
         secret = self._settings.secrets.get(vendor) or self._settings.token
@@ -90,5 +113,5 @@ class Api:
             raise Refusal(401, "send Authorization: Bearer with the indexer's TAGWAKE_TOKEN")
 
     def _check_caught_up(self) -> None:
-        if not self._mirror.caught_up:
+        if not self._state.caught_up:
             raise Unavailable("this indexer is still reading the topics; send it again")

@@ -1,13 +1,15 @@
-"""Leader election on a Lease. Only this process's own monotonic clock is trusted, never the times in the Lease."""
+"""Leader election on a Lease. Only this process's own monotonic clock is trusted, never the times in the Lease.
 
-import asyncio
+A standby reads the Lease every second, and claims it once it is released or has not changed for twelve seconds. A
+leader renews it every second, and its term ends eight seconds after it last asked with success, so it has stopped
+before another starts. Its work is then cancelled, and it stands by again. On the way out it releases the Lease.
+"""
+
 import contextlib
 import json
 import secrets
 import socket
-import time
 from collections.abc import Callable, Coroutine
-from datetime import UTC, datetime
 from typing import Any
 
 import aiohttp
@@ -17,6 +19,7 @@ from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.model.kinds import Kind
 from tagwake.model.workload import Json
+from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 
 LEASE_SECONDS = 12  # how long a standby waits for a silent leader
@@ -33,7 +36,11 @@ class _TermOver(Exception):
 
 
 class Election:
-    def __init__(self, cluster: Cluster, namespace: str, name: str) -> None:
+    """One candidate for one Lease."""
+
+    def __init__(self, cluster: Cluster, namespace: str, name: str, clock: Clock) -> None:
+        self._clock = clock
+        self._pause: float = RETRY_SECONDS
         self._cluster, self._namespace, self._name = cluster, namespace, name
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._term_end = 0.0
@@ -43,13 +50,13 @@ class Election:
         self.standing_by = False
 
     def leading(self) -> bool:
-        return time.monotonic() < self._term_end
+        return self._clock.monotonic() < self._term_end
 
     async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
         try:
             while True:
                 while not await self._claim():
-                    await asyncio.sleep(RETRY_SECONDS)
+                    await self._clock.sleep(self._pause)
                 log.info("leading", identity=self.identity)
                 with contextlib.suppress(_TermOver):
                     await together(lead(), self._renew())
@@ -60,13 +67,13 @@ class Election:
     async def _renew(self) -> None:
         while self.leading():
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._term_end - time.monotonic()):
-                    await asyncio.sleep(RETRY_SECONDS)
+                async with self._clock.timeout(self._term_end - self._clock.monotonic()):
+                    await self._clock.sleep(self._pause)
                     await self._claim()
         raise _TermOver
 
     async def _claim(self) -> bool:
-        asked = time.monotonic()
+        asked, self._pause = self._clock.monotonic(), RETRY_SECONDS
         try:
             lease = await self._read()
             self.standing_by = not self._is_free(lease)
@@ -75,7 +82,8 @@ class Election:
                 return False
             await self._write(lease, self.identity)
         except (ApiError, Unavailable) as error:
-            status = error.status if isinstance(error, ApiError) else None
+            status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
+            self._pause = max(RETRY_SECONDS, wait or 0)
             if status in (403, 404) and not self._started:
                 raise Unavailable(f"cannot use the Lease {self._namespace}/{self._name}: {error}") from None
             if status != 409 and str(error) != self._last_error:
@@ -90,8 +98,8 @@ class Election:
             return True
         self._started = True
         if (version := lease["metadata"]["resourceVersion"]) != self._seen[0]:
-            self._seen = version, time.monotonic()
-        expired = time.monotonic() - self._seen[1] > lease["spec"].get("leaseDurationSeconds", LEASE_SECONDS)
+            self._seen = version, self._clock.monotonic()
+        expired = self._clock.monotonic() - self._seen[1] > lease["spec"].get("leaseDurationSeconds", LEASE_SECONDS)
         return expired or lease["spec"].get("holderIdentity") in (None, "", self.identity)
 
     async def _read(self) -> Json | None:
@@ -99,7 +107,7 @@ class Election:
         return json.loads(found) if found else None
 
     async def _write(self, lease: Json | None, holder: str) -> None:
-        now, spec = datetime.now(UTC).isoformat(timespec="microseconds"), lease["spec"] if lease else {}
+        now, spec = self._clock.now().isoformat(timespec="microseconds"), lease["spec"] if lease else {}
         if holder and spec.get("holderIdentity") != holder:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec |= {"holderIdentity": holder, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now}

@@ -1,19 +1,21 @@
-"""The sweep: the records that would make each topic say what the leader knows."""
+"""The sweep's rules: the records that would make each topic say what the leader knows."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from tagwake.errors import BadInput
 from tagwake.model.entry import Delta, Entry
-from tagwake.model.release import ImageEvent
+from tagwake.model.release import ImageEvent, Release
 from tagwake.model.site import Site
-from tagwake.rules.deciding.decide import policy_of
-from tagwake.rules.indexing.streams import STREAM_ORIGIN, STREAMS
-from tagwake.rules.tables.tags import Known, TagTable, split_tag
+from tagwake.model.source import SourceKey
+from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.indexing.streams import STREAM_ORIGIN, stream_key
+from tagwake.rules.tables.tags import TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.topics import Record
-from tagwake.topics.views import EntryView, TagView, entry_record, image_record
+from tagwake.topics.views import EntryView, TagView, entry_record, image_record, problem_tombstone, tag_tombstone
 
 UNUSED_FOR = timedelta(days=30)
 # A tag in use is written again this often, so that its record's age says how long it has been unused.
@@ -23,15 +25,15 @@ _REFRESH = timedelta(days=1)
 def sweep_entries(known: Mapping[str, Entry], topic: EntryView, listed: Callable[[str], bool]) -> Iterator[Record]:
     stored = topic.cache.entries
     for key, entry in known.items():
-        if (key in topic.damaged or stored.get(key) != entry) and listed(key):
-            yield entry_record(key, Delta.SYNC if key in stored else Delta.ADDED, entry)
-    for key in (stored.keys() | topic.damaged) - known.keys():
+        if stored.get(key) != entry and listed(key):
+            yield entry_record(key, Delta.SYNC if key in stored or key in topic.unreadable else Delta.ADDED, entry)
+    for key in (stored.keys() | topic.unreadable.keys()) - known.keys():
         if listed(key):
             yield entry_record(key, Delta.DELETED, None)
 
 
 def sweep_images(
-    streams: Mapping[str, ImageEvent],
+    streams: Mapping[SourceKey, ImageEvent],
     topic: TagView,
     cache: TriggerCache,
     site: Site,
@@ -39,36 +41,35 @@ def sweep_images(
     now: datetime,
 ) -> Iterator[Record]:
     table, wrong = topic.table, set()
-    for key, event in streams.items():
-        if (latest := table.latest(key)) is None or latest.event.image != event.image:
-            wrong.add(key)
-            yield image_record(event.model_copy(update={"time": now}))
-    for known in table:
-        key, age = known.event.key, now - known.appended
-        if key in wrong:
+    for source, event in streams.items():
+        if (latest := table.latest(source)) is None or latest.event.image != event.image:
+            wrong.add(source)
+            yield image_record(replace(event, time=now))
+    for release in table:
+        source, age = release.source, now - release.appended
+        if source in wrong:
             continue
-        stream = f"{STREAMS.resource}/{split_tag(known.event.name)[0]}"
-        if known.event.origin == STREAM_ORIGIN and key not in streams and listed(stream):
-            yield Record(key, None)
-        elif age > _REFRESH and (key in streams or _is_used(known, cache, table)):
-            yield image_record(known.dated())
+        if release.event.origin == STREAM_ORIGIN and source not in streams and listed(stream_key(source)):
+            yield tag_tombstone(source)
+        elif age > _REFRESH and (source in streams or _is_used(release, cache, table)):
+            yield image_record(release.dated())
         elif age > UNUSED_FOR:
-            yield Record(key, None)
-        elif key in topic.buried:
-            yield image_record(known.dated())
+            yield tag_tombstone(source)
+        elif source in topic.buried:
+            yield image_record(release.dated())
     for problem in table.problems():
-        if not (site.polls(problem.name) and cache.affected_by(f"DockerImage/{problem.name}")):
-            yield Record(problem.key, None)
+        if not (site.polls(problem.source.repository) and cache.affected_by(problem.source)):
+            yield problem_tombstone(problem.source)
 
 
-def _is_used(known: Known, cache: TriggerCache, table: TagTable) -> bool:
-    if cache.followers(known.event.key):
+def _is_used(release: Release, cache: TriggerCache, table: TagTable) -> bool:
+    if cache.followers(release.source):
         return True
-    source = split_tag(known.event.key)[0]
-    for entry in map(cache.entries.__getitem__, cache.followers(source)):
+    repository = release.source.without_tag()
+    for entry in map(cache.entries.__getitem__, cache.followers(repository)):
         for trigger in entry.triggers:
             with suppress(BadInput):
-                if trigger.source and trigger.source.key == source and (policy := policy_of(entry, trigger)):
-                    if table.best(trigger.source.name, policy) is known:
+                if trigger.source and trigger.source.key == repository and (policy := policy_of(entry, trigger)):
+                    if table.best(repository, policy) is release:
                         return True
     return False

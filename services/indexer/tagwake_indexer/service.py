@@ -1,4 +1,8 @@
-"""The indexer: every replica takes events over HTTP, and one leads."""
+"""The indexer: every replica takes events over HTTP, and one leads.
+
+`run` reads both topics for as long as the process lasts, and beside that stands for election. Each time it wins, it
+catches up and runs a new `Leader` until that term ends. Hooks and announcements are taken throughout, leader or not.
+"""
 
 import contextlib
 from collections.abc import Sequence
@@ -8,6 +12,7 @@ from aiohttp import web
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Delta
 from tagwake.registry.client import Registries
+from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import DELTAS, LEADER
 from tagwake.runtime.service import together
 from tagwake.topics import Log
@@ -16,16 +21,21 @@ from tagwake_indexer.election import Election
 from tagwake_indexer.hooks.hints import Hints
 from tagwake_indexer.leader import Leader
 from tagwake_indexer.settings import IndexerSettings
-from tagwake_indexer.topic_state import Mirror
+from tagwake_indexer.topic_state import TopicState
 
 
 class Indexer:
-    def __init__(self, cluster: Cluster, topics: Log, settings: IndexerSettings, election: Election | None) -> None:
+    """The service that reads the world and publishes it."""
+
+    def __init__(
+        self, cluster: Cluster, topics: Log, settings: IndexerSettings, election: Election | None, clock: Clock
+    ) -> None:
         """With no election, as on the in-memory log, this one leads."""
         self._cluster, self._topics, self._settings, self._election = cluster, topics, settings, election
-        self._mirror = Mirror(topics)
-        self._registries = Registries(settings.registries, cluster)
-        self._api = Api(topics, self._mirror, Hints(self._registries, self._mirror, settings.site), settings)
+        self._clock = clock
+        self._state = TopicState(topics)
+        self._registries = Registries(settings.registries, cluster.find, clock)
+        self._api = Api(topics, self._state, Hints(self._registries, self._state, settings.site, clock), settings)
         self._leader: Leader | None = None
         self._was_ready = False
         for delta in Delta:
@@ -37,18 +47,18 @@ class Indexer:
     def ready(self) -> bool:
         # A standby that takes over stays ready while it lists, or hooks would have nowhere to go.
         listed = self._leader.ready if self._leader else self._election is not None and self._election.standing_by
-        self._was_ready = self._mirror.ready and (listed or self._was_ready)
+        self._was_ready = self._state.ready and (listed or self._was_ready)
         return self._was_ready
 
     async def run(self) -> None:
         async with contextlib.aclosing(self._registries):
-            await together(self._mirror.run(), self._election.run(self._lead) if self._election else self._lead())
+            await together(self._state.run(), self._election.run(self._lead) if self._election else self._lead())
 
     async def _lead(self) -> None:
         leading = self._election.leading if self._election else lambda: True
         try:
-            await self._mirror.catch_up()
-            self._leader = Leader(self._cluster, self._topics, self._mirror, self._settings, leading)
+            await self._state.catch_up()
+            self._leader = Leader(self._cluster, self._topics, self._state, self._settings, self._clock, leading)
             LEADER.set(1)
             await self._leader.run(self._registries)
         finally:

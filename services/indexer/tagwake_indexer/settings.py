@@ -1,27 +1,36 @@
-"""What the indexer watches, polls and accepts."""
+"""What the indexer watches, polls and accepts. The command's flags hold the defaults."""
 
-from pydantic import BaseModel, SecretStr
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from tagwake.model.kinds import Resource, watched
+from pydantic import SecretStr
+
+from tagwake.model.kinds import Resource
 from tagwake.model.site import Site
 from tagwake.registry.settings import RegistrySettings
 
 
-class HookSettings(BaseModel, frozen=True):
-    token: SecretStr | None = None
-    secrets: dict[str, SecretStr] = {}
-    hosts: dict[str, str] = {}
-    gar_account: str | None = None
-    gar_audience: str | None = None
+@dataclass(frozen=True)
+class HookSettings:
+    """Who may report a push."""
+
+    token: SecretStr | None
+    secrets: Mapping[str, SecretStr]  # by vendor
+    hosts: Mapping[str, str]  # by vendor
+    gar_account: str | None
+    gar_audience: str | None
 
 
-class IndexerSettings(BaseModel, frozen=True):
-    namespaces: tuple[str, ...] = ()
-    resources: tuple[Resource, ...] = watched()
-    stream_map: tuple[str, ...] = ()
-    poll_interval: float = 60
-    registries: RegistrySettings = RegistrySettings()
-    hooks: HookSettings = HookSettings()
+@dataclass(frozen=True)
+class IndexerSettings:
+    """All that an indexer is told."""
+
+    namespaces: tuple[str, ...]  # none means all
+    resources: tuple[Resource, ...]
+    stream_map: tuple[str, ...]
+    poll_interval: float
+    registries: RegistrySettings
+    hooks: HookSettings
 
     @property
     def site(self) -> Site:

@@ -1,15 +1,23 @@
-"""Each indexer's own copy of both topics: what the reactors see."""
+"""Each indexer's own copy of both topics: what the reactors see.
+
+It is filled for as long as the process runs, leader or not, so a standby can take hooks and take over at once. When a
+topic is replaced its reader starts again. The entries then start from nothing, but the tags are remembered, since this
+may be the only copy of those that were announced.
+"""
 
 import asyncio
 from collections.abc import Callable
 
 from tagwake.model.entry import Entry
+from tagwake.model.source import SourceKey
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
 from tagwake.topics.views import EntryView, TagView
 
 
-class Mirror:
+class TopicState:
+    """Both views, and the readers that fill them."""
+
     def __init__(self, log: Log) -> None:
         self.on_entry: Callable[[str], None] = lambda _: None
         self.entries = EntryView(lambda key: self.on_entry(key))
@@ -30,15 +38,15 @@ class Mirror:
     async def catch_up(self) -> None:
         await asyncio.gather(*(reader.catch_up() for reader in self._readers))
 
-    def followers(self, name: str) -> list[Entry]:
-        """Of a registry tag, or of a repository by policy."""
+    def followers(self, source: SourceKey) -> list[Entry]:
+        """Of a tag, or of its repository by policy."""
         cache = self.entries.cache
-        return [cache.entries[key] for key in cache.affected_by(f"DockerImage/{name}")]
+        return [cache.entries[key] for key in cache.affected_by(source)]
 
 
 class _RememberingTagView(TagView):
     def reset(self) -> None:
-        """If the topic was lost, this table is the only copy of announced tags. The sweep writes them back."""
-        self.buried.update(known.event.key for known in self.table)
+        """The sweep writes back what is buried."""
+        self.buried.update(release.source for release in self.table)
         for problem in self.table.problems():
-            self.table.remove(problem.key)
+            self.table.clear_problem(problem.source)

@@ -1,49 +1,39 @@
-"""Notices that someone keeps undoing a patch, so that two controllers do not roll a workload for ever."""
+"""What the `contention` gate needs from a reactor: a memory of recent patches, and who undid them."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import NamedTuple
+from datetime import datetime
 
 from pydantic import AliasPath, BaseModel, Field
 
+from tagwake.model.entry import WorkloadId
+from tagwake.model.release import Change
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.decide import Change
+from tagwake.rules.deciding.gates.contention import LONGEST_WAIT
+from tagwake.rules.deciding.memory import NO_MEMORY, Memory
 
-FREE_ROUNDS = 3
-FIRST_WAIT_SECONDS = 5.0
-MAX_WAIT_SECONDS = 300.0
-_FORGET_SECONDS = 2 * MAX_WAIT_SECONDS
+_FORGET_AFTER = 2 * LONGEST_WAIT
 
 
-class _Written(NamedTuple):
-    images: tuple[str, ...]
-    set_backs: int
-    at: float
+class Memories:
+    """The memory of each workload that was patched lately. It goes by uid, so one that is created again has none."""
 
-
-class Fights:
     def __init__(self) -> None:
-        self._written: OrderedDict[str, _Written] = OrderedDict()  # oldest first
+        self._memories: OrderedDict[WorkloadId, Memory] = OrderedDict()  # oldest first
 
-    def is_set_back(self, key: str, changes: Sequence[Change]) -> bool:
-        """`kubectl rollout undo` and `replace` rewind the stamp too, so what this reactor wrote also counts."""
-        last = self._written.get(key)
-        return all(change.set_back or (last and change.image in last.images) for change in changes)
+    def recall(self, workload: WorkloadId, now: datetime) -> Memory:
+        memory = self._memories.get(workload, NO_MEMORY)
+        return NO_MEMORY if _is_old(memory, now) else memory
 
-    def wait(self, key: str, changes: Sequence[Change], now: float) -> float:
-        """How much longer to hold back. A new image never waits."""
-        last = self._written.get(key)
-        if last is None or last.set_backs < FREE_ROUNDS or not self.is_set_back(key, changes):
-            return 0
-        rounds = min(last.set_backs - FREE_ROUNDS, 20)
-        return max(0, last.at + min(FIRST_WAIT_SECONDS * 2.0**rounds, MAX_WAIT_SECONDS) - now)
+    def keep(self, workload: WorkloadId, memory: Memory, now: datetime) -> None:
+        self._memories[workload] = memory
+        self._memories.move_to_end(workload)
+        while self._memories and _is_old(next(iter(self._memories.values())), now):
+            self._memories.popitem(last=False)
 
-    def wrote(self, key: str, changes: Sequence[Change], now: float) -> None:
-        while self._written and next(iter(self._written.values())).at < now - _FORGET_SECONDS:
-            self._written.popitem(last=False)
-        set_back, last = self.is_set_back(key, changes), self._written.pop(key, None)
-        count = (last.set_backs if last else 0) + 1 if set_back else 0
-        self._written[key] = _Written(tuple(change.image for change in changes), count, now)
+
+def _is_old(memory: Memory, now: datetime) -> bool:
+    return memory.written_at is None or now - memory.written_at > _FORGET_AFTER
 
 
 class _Manager(BaseModel):
@@ -55,7 +45,7 @@ class _Managed(BaseModel):
     managers: list[_Manager] = Field(default=[], validation_alias=AliasPath("metadata", "managedFields"))
 
 
-def rivals(live: bytes, pod_spec: str, changes: Sequence[Change]) -> list[str]:
+def rivals(live: bytes, pod_spec: str, changes: Sequence[Change]) -> tuple[str, ...]:
     """The field managers that own the contested images."""
 
     def owns(fields: Json, change: Change) -> bool:
@@ -67,4 +57,4 @@ def rivals(live: bytes, pod_spec: str, changes: Sequence[Change]) -> list[str]:
         return not fields or "f:image" in fields.get(f'k:{{"name":"{change.container.name}"}}', {})
 
     managers = _Managed.model_validate_json(live).managers
-    return sorted({each.manager for each in managers if any(owns(each.fields, change) for change in changes)})
+    return tuple(sorted({each.manager for each in managers if any(owns(each.fields, change) for change in changes)}))

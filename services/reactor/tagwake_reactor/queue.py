@@ -1,72 +1,112 @@
-"""The keyed work queue: a key is never in two workers, waiting changes merge, and failures come back later."""
+"""The keyed work queue.
+
+A key is in one of three places. It is *waiting* from `add` until a worker's `get`, and further adds merge with that
+one. It is *active* from `get` until `done`, so it is never in two workers; an add meanwhile makes it wait again
+afterwards. Or it has a *timer*, because it failed or asked for a time, and then waits again when that fires or when
+something changes, whichever is first. The queue holds no state of a workload: the worker looks that up.
+"""
 
 import asyncio
-import time
 from collections import OrderedDict, deque
+from collections.abc import Hashable
+from typing import NamedTuple
 
 from tagwake.runtime.backoff import backoff
+from tagwake.runtime.clock import Clock, Timer
 
 FIRST_RETRY_SECONDS = 0.1
 MAX_RETRY_SECONDS = 30.0
+_ENTRIES, _TIMERS = "entries", "timers"
+
+
+class Work(NamedTuple):
+    """A key that a worker has taken."""
+
+    key: str
+    since: float  # when the first change that is still unhandled came, by the monotonic clock
+
+
+class _Queued(NamedTuple):
+    lane: Hashable
+    since: float
 
 
 class KeyedQueue:
-    def __init__(self) -> None:
-        # Lanes take turns, so one change does not wait behind another tag's thousands of followers.
-        self._lanes: OrderedDict[str, OrderedDict[str, None]] = OrderedDict()
+    """Hands out keys from lanes that take turns, so one change does not wait behind another tag's many followers."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._lanes: OrderedDict[Hashable, OrderedDict[str, None]] = OrderedDict()
         self._waiting: dict[str, float] = {}  # since when
-        self._active: dict[str, tuple[str, float] | None] = {}  # with the lane and time of a change that came meanwhile
+        self._active: dict[str, Work] = {}
+        self._changed_meanwhile: dict[str, _Queued] = {}
+        self._unfinished: dict[str, float] = {}  # since when
         self._getters: deque[asyncio.Future[None]] = deque()
         self._failures: dict[str, int] = {}
-        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._timers: dict[str, Timer] = {}
         self.idle = asyncio.Event()
         self.idle.set()
 
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def add(self, key: str, lane: str = "", since: float | None = None) -> None:
-        since = since or time.monotonic()
+    def add(self, key: str, lane: Hashable = _ENTRIES) -> None:
+        self._enqueue(key, _Queued(lane, self._clock.monotonic()))
+
+    def add_later(self, key: str, seconds: float) -> None:
+        self._cancel_timer(key)
+        self._timers[key] = self._clock.call_later(seconds, lambda: self.add(key, _TIMERS))
+
+    async def get(self) -> Work:
+        """The caller must call `done`."""
+        while not self._waiting:
+            self._lanes.clear()
+            self._getters.append(getter := asyncio.get_running_loop().create_future())
+            await getter
+        key = self._next_key()
+        self._cancel_timer(key)
+        since = self._waiting.pop(key)
+        self._active[key] = Work(key, self._unfinished.pop(key, since))
+        return self._active[key]
+
+    def done(self, key: str, *, failed: bool = False, unfinished: bool = False, again_in: float | None = None) -> None:
+        """A key that failed comes back with backoff. One that failed or is unfinished keeps its `since`."""
+        work, failures = self._active.pop(key), self._failures.pop(key, 0)
+        if failed:
+            self._failures[key] = failures + 1
+            again_in = max(again_in or 0, backoff(failures, FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS))
+        if failed or unfinished:
+            self._unfinished[key] = work.since
+        if again_in is not None:
+            self.add_later(key, again_in)
+        if meanwhile := self._changed_meanwhile.pop(key, None):
+            self._enqueue(key, meanwhile)
+        elif not (self._waiting or self._active):
+            self.idle.set()
+
+    def _enqueue(self, key: str, queued: _Queued) -> None:
         if key in self._active:
-            self._active[key] = self._active[key] or (lane, since)
+            self._changed_meanwhile.setdefault(key, queued)
             return
-        self._waiting.setdefault(key, since)
-        if lane not in self._lanes:
-            self._lanes[lane] = OrderedDict()
-        self._lanes[lane][key] = None
+        self._waiting.setdefault(key, queued.since)
+        if queued.lane not in self._lanes:
+            self._lanes[queued.lane] = OrderedDict()
+        self._lanes[queued.lane][key] = None
         self.idle.clear()
         while self._getters:
             if not (getter := self._getters.popleft()).done():
                 getter.set_result(None)
                 break
 
-    async def get(self) -> tuple[str, float]:
-        """A key, and since when it has waited. The caller must call `done`."""
-        while not self._waiting:
-            self._lanes.clear()
-            self._getters.append(getter := asyncio.get_running_loop().create_future())
-            await getter
+    def _next_key(self) -> str:
         while True:
             lane, keys = self._lanes.popitem(last=False)
             key, _ = keys.popitem(last=False)
             if keys:
                 self._lanes[lane] = keys
             if key in self._waiting:  # else another lane has already served it
-                self._active[key] = None
-                return key, self._waiting.pop(key)
+                return key
 
-    def done(
-        self, key: str, *, failed: bool = False, again_in: float | None = None, since: float | None = None
-    ) -> None:
+    def _cancel_timer(self, key: str) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()
-        failures = self._failures.pop(key, 0)
-        if failed:
-            self._failures[key] = failures + 1
-            again_in = max(again_in or 0, backoff(failures, FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS))
-        if again_in is not None:
-            self._timers[key] = asyncio.get_running_loop().call_later(again_in, self.add, key, "retries", since)
-        if meanwhile := self._active.pop(key):
-            self.add(key, *meanwhile)
-        elif not (self._waiting or self._active):
-            self.idle.set()

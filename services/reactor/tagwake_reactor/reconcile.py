@@ -1,146 +1,219 @@
-"""Brings one workload up to date: decide, send one guarded patch, and if a guard fails, read and decide again."""
+"""Brings one workload up to date: step, send, classify the answer, and give one result.
 
-import time
+The first step is taken on the cached entry, so the usual change costs one PATCH and no read. A refusal does not say
+whether a guard failed or the patch is unwelcome, so it is followed by a read. If the object differs from the entry,
+the next round steps again on what was read; if not, the workload is `failing`. After a success the cache holds the
+entry that the watch will bring, so that a repeated event finds nothing to do, and that echo needs no step at all.
+
+A worker never waits here for time to pass: the result says when to come back. Two reactors may handle one key around
+a rebalance, which the guards make harmless.
+"""
+
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-
-import structlog
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.model.entry import Entry
+from tagwake.model.entry import Entry, Trigger
 from tagwake.model.workload import workload_model
-from tagwake.rules.deciding.decide import Change, Decision, State, changes, decide
-from tagwake.rules.indexing.index import index
-from tagwake.rules.patching.patch import build_patch, guards
-from tagwake.runtime.metrics import PATCHES, REACTION
+from tagwake.rules.deciding.decision import Decision, instead, once_applied
+from tagwake.rules.deciding.reasons import Reason
+from tagwake.rules.deciding.step import Action, Nothing, Patch, Wait, step
+from tagwake.rules.indexing.index import next_entry
+from tagwake.rules.patching.patch import build_write, guards
+from tagwake.runtime.clock import Clock
 from tagwake.topics.views import EntryView, TagView
-from tagwake_reactor.contention import Fights, rivals
-from tagwake_reactor.rate_limit import Pace
-from tagwake_reactor.sinks.reporter import Reporter
+from tagwake_reactor.contention import Memories, rivals
+from tagwake_reactor.rate_limit import RateLimit
+from tagwake_reactor.result import Attempt, Result
 
 _MAX_ROUNDS = 4
+_REFUSALS = (400, 403, 409, 422)
+_TRY_BARE_AGAIN_AFTER = timedelta(minutes=5)
 
-log = structlog.get_logger()
+
+@dataclass(slots=True)
+class _Pass:
+    """One reconciliation under way."""
+
+    cached: Entry
+    entry: Entry  # the cached one, until a read has found a newer
+    decisions: Sequence[Decision] = ()
+    attempts: list[Attempt] = field(default_factory=list)
+    has_turn: bool = False
+
+    def result(self, decisions: Sequence[Decision], *attempts: Attempt) -> Result:
+        return Result(self.cached.key, self.entry, decisions, (*self.attempts, *attempts))
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
-    failed: bool = False  # try again, with backoff
-    again_in: float | None = None
+class _BareRefusal:
+    """A patch was refused with these words, and leaving out its overrides did not help."""
 
-
-DONE = Result()
+    message: str
+    time: datetime
 
 
 @dataclass
 class Reconciler:
+    """The only place in which a service writes to a workload."""
+
     cluster: Cluster
     entries: EntryView
     tags: TagView
     caught_up: Callable[[], Awaitable[None]]
-    reporter: Reporter
-    pace: Pace
-    fights: Fights
+    limit: RateLimit
+    clock: Clock
     dry_run: bool = False
+    _memories: Memories = field(default_factory=Memories)
+    _echoes: dict[str, Entry] = field(default_factory=dict)
+    _bare_refusals: dict[str, _BareRefusal] = field(default_factory=dict)
 
-    async def reconcile(self, key: str, since: float) -> Result:
-        await self.caught_up()
-        if (cached := self.entries.cache.entries.get(key)) is None:
-            self.reporter.forget(key)
-            return DONE
-        entry, paced, skipped = cached, False, list[str]()
-        for _ in range(_MAX_ROUNDS):
-            await self.caught_up()
-            if self.entries.cache.entries.get(key) is not cached:
-                return DONE  # a newer entry, or the loss of its partition, has queued the key again
-            decisions = decide(entry, self.tags.table)
-            if not (wanted := changes(decisions)) or self.dry_run:
-                return self._leave(entry, decisions, is_cached=entry is cached)
-            try:
-                if wait := self.fights.wait(key, wanted, time.monotonic()):
-                    return await self._hold_back(entry, decisions, wait)
-                if not (paced or self.pace.take()):
-                    self.reporter.decided(entry, decisions)
-                    await self.pace.wait()
-                    paced = True
-                    continue  # the wait may have been long
-                paced = True
-                if (rejection := await self._patch(cached, entry, wanted, skipped, since)) is None:
-                    return DONE
-                # A failed `test` and an invalid value both come back as a 422, so only a read can tell them apart.
-                if (live := await self._read(entry)) is None:
-                    return Result(failed=True)
-                if guards(live) != guards(entry):
-                    PATCHES.labels("conflict").inc()
-                    entry = live
-                elif entry.overrides:
-                    entry, skipped = replace(live, overrides=()), [f"the overrides are skipped, as {rejection}"]
-                else:
-                    raise rejection
-            except (ApiError, Unavailable) as error:
-                return self._fail(entry, decisions, error)
-        return Result(failed=True)
+    def is_echo(self, key: str) -> bool:
+        """Whether the record that has just come for this key only says what our own patch made of it."""
+        expected, entry = self._echoes.pop(key, None), self.entries.cache.entries.get(key)
+        return expected is not None and entry is not None and entry.decides_like(expected)
 
-    def _leave(self, entry: Entry, decisions: list[Decision], *, is_cached: bool) -> Result:
-        self.reporter.decided(entry, decisions)
-        if wanted := changes(decisions):
-            PATCHES.labels("dry-run").inc()
-            log.info("would patch", workload=entry.key, images={each.container.label: each.image for each in wanted})
-        # The topic is behind the cluster. If that edit is undone before an indexer sees it, no record will ever come.
-        return Result(failed=not is_cached)
-
-    async def _patch(
-        self, cached: Entry, entry: Entry, wanted: Sequence[Change], skipped: list[str], since: float
-    ) -> ApiError | None:
-        key, patch = entry.key, build_patch(entry, wanted)
+    async def reconcile(self, key: str) -> Result:
+        result = None
         try:
-            await self.cluster.patch(entry.path, patch.operations)
-        except ApiError as error:
-            if error.status in (400, 403, 409, 422):
-                return error
-            raise
-        now = time.monotonic()
-        PATCHES.labels("applied").inc()
-        REACTION.observe(now - since)
-        self.reporter.patched(
-            patch.after, wanted, skipped + patch.skipped, set_back=self.fights.is_set_back(key, wanted)
-        )
-        self.fights.wrote(key, wanted, now)
-        # Until the watch brings the patch back, a repeated event must find nothing to do.
-        if self.entries.cache.entries.get(key) is cached:
-            self.entries.cache.put(key, patch.after)
-            self.reporter.decided(patch.after, decide(patch.after, self.tags.table))
-        return None
+            await self.caught_up()
+            cached = self.entries.cache.entries.get(key)
+            result = await self._rounds(_Pass(cached, cached)) if cached else self._without_entry(key)
+            if not (result.failed or result.in_line):
+                self._bare_refusals.pop(key, None)
+            return result
+        finally:
+            if not (result and result.in_line):
+                self.limit.leave(key)
 
-    async def _read(self, entry: Entry) -> Entry | None:
-        live = workload_model(entry.kind.pod_spec).model_validate_json(await self.cluster.call("GET", entry.path))
-        return index(entry.kind, live, entry, entry.site, datetime.now(UTC)).entry
+    async def _rounds(self, work: _Pass) -> Result:
+        try:
+            for _ in range(_MAX_ROUNDS):
+                if result := await self._round(work):
+                    return result
+                await self.caught_up()
+                if work.cached.key not in self.entries.cache.entries:  # deleted, or its partition has moved on
+                    return replace(self._without_entry(work.cached.key), attempts=work.attempts)
+            raise ApiError(409, f"the workload changed under each of {_MAX_ROUNDS} patches in a row")
+        except (ApiError, Unavailable) as error:
+            return self._failed(work, error)
 
-    async def _hold_back(self, entry: Entry, decisions: list[Decision], wait: float) -> Result:
-        names = rivals(await self.cluster.call("GET", entry.path), entry.kind.pod_spec, changes(decisions))
-        reason = (
-            f"field manager {', '.join(names) or 'unknown'} keeps changing this image, so tagwake backs off; "
-            f"make it ignore the image, or run: {entry.command('pause')}"
-        )
-        PATCHES.labels("contested").inc()
-        self.reporter.decided(entry, _instead(decisions, State.CONTESTED, reason))
-        return Result(again_in=wait)
+    async def _round(self, work: _Pass) -> Result | None:
+        """None after a conflict, which leaves the live object's entry in the pass."""
+        action = self._step(work)
+        if not isinstance(action, Patch):
+            return await self._leave_alone(work, action)
+        if self.dry_run:
+            return replace(work.result(action.decisions, Attempt.DRY_RUN), patch=action)
+        if not (work.has_turn or self.limit.take(work.entry.key)):
+            reason = Reason.THROTTLED if self.limit.quiet_for() else Reason.PACED
+            return replace(work.result(instead(action.decisions, reason.told())), in_line=True)
+        work.has_turn = True
 
-    def _fail(self, entry: Entry, decisions: list[Decision], error: ApiError | Unavailable) -> Result:
+        refusal = await self._send(work, action)
+        if refusal is None:
+            return self._landed(work, action)
+        # A failed `test` and an invalid value both come back as a 422, so only a read can tell them apart.
+        live = await self._read_entry(work.entry)
+        if live is None:  # it follows nothing now, which the topic may never come to say
+            return Result(work.cached.key, attempts=(*work.attempts, Attempt.CONFLICT), failed=True)
+        if refusal.status == 409 or guards(live) != guards(work.entry):
+            work.attempts.append(Attempt.CONFLICT)
+            work.entry = live
+            return None
+        return await self._without_overrides(work, action, refusal)
+
+    def _step(self, work: _Pass) -> Action:
+        time = self.clock.now()
+        action = step(work.entry, self.tags.table, self._memories.recall(work.entry.workload, time), time)
+        work.decisions = action.decisions
+        return action
+
+    async def _leave_alone(self, work: _Pass, action: Wait | Nothing) -> Result | None:
+        contested = [each.change for each in action.decisions if each.change and each.reason is Reason.CONTESTED]
+        workload = work.entry.workload
+        memory = self._memories.recall(workload, self.clock.now())
+        if contested and memory.rivals is None:
+            names = rivals(await self._read(work.entry), workload.kind.pod_spec, contested)
+            self._memories.keep(workload, replace(memory, rivals=names), self.clock.now())
+            work.attempts.append(Attempt.CONTESTED)
+            return await self._round(work)  # to name them in the reason
+        again_in = (action.until - self.clock.now()).total_seconds() if isinstance(action, Wait) else None
+        # A read has shown that the topic is behind. If that edit is undone unseen, no record will ever come.
+        is_behind = work.entry is not work.cached
+        return replace(work.result(action.decisions), failed=is_behind, again_in=None if is_behind else again_in)
+
+    async def _without_overrides(self, work: _Pass, action: Patch, refusal: ApiError) -> Result | None:
+        """An override must never block the image. Raises the refusal if that is not the overrides' doing."""
+        key, time = work.entry.key, self.clock.now()
+        bare = build_write(work.entry, action.changes, with_overrides=False)
+        last = self._bare_refusals.get(key)
+        tried_lately = last and last.message == str(refusal) and time - last.time < _TRY_BARE_AGAIN_AFTER
+        if bare.operations == action.write.operations or tried_lately:
+            raise refusal
+        action = replace(action, write=replace(bare, skipped=[f"the overrides are skipped, as {refusal}"]))
+        second = await self._send(work, action)
+        if second is None:
+            return self._landed(work, action)
+        if second.status != 409:
+            self._bare_refusals[key] = _BareRefusal(str(refusal), time)
+        raise refusal
+
+    def _landed(self, work: _Pass, action: Patch) -> Result:
+        key, workload, time = work.entry.key, work.entry.workload, self.clock.now()
+        memory = self._memories.recall(workload, time).after_writing(action.changes, time)
+        self._memories.keep(workload, memory, time)
+        work.entry = action.write.after
+        if self.entries.cache.entries.get(key) is work.cached:
+            self.entries.cache.put(key, work.entry)
+        times = [(each.until - time).total_seconds() for each in action.decisions if each.until]
+        result = work.result(once_applied(action.decisions), Attempt.APPLIED)
+        return replace(result, patch=action, again_in=min(times, default=None))
+
+    def _failed(self, work: _Pass, error: ApiError | Unavailable) -> Result:
         status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
         if status == 404:
-            PATCHES.labels("gone").inc()
-            return DONE
+            return Result(work.cached.key, attempts=(*work.attempts, Attempt.GONE))
         if status == 429:
-            PATCHES.labels("throttled").inc()
-            self.pace.hold(wait or 1)
-            return Result(again_in=0)
-        PATCHES.labels("failed").inc()
-        self.reporter.decided(entry, _instead(decisions, State.FAILING, str(error)))
-        return Result(failed=True, again_in=wait)
+            self.limit.keep_quiet(wait or 1)
+            result = work.result(instead(work.decisions, Reason.THROTTLED.told()), Attempt.THROTTLED)
+            return replace(result, failed=True, again_in=self.limit.quiet_for())
+        result = work.result(instead(work.decisions, Reason.PATCH_FAILS.told(error=error)), Attempt.FAILED)
+        return replace(result, failed=True, again_in=wait)
 
+    def _without_entry(self, key: str) -> Result:
+        unreadable = self.entries.unreadable.get(key)
+        if unreadable is None or unreadable.workload is None:
+            return Result(key)
+        why = Reason.ENTRY_UNREADABLE.told(cause=unreadable.cause)
+        return Result(key, Entry(unreadable.workload), [Decision(Trigger(), why)])
 
-def _instead(decisions: list[Decision], state: State, reason: str) -> list[Decision]:
-    return [replace(each, state=state, reason=reason) if each.change else each for each in decisions]
+    async def _send(self, work: _Pass, action: Patch) -> ApiError | None:
+        """Returns a refusal, and raises any other failure."""
+        self._respect_retry_after()
+        key = work.entry.key
+        if self.entries.cache.entries.get(key) is work.cached:
+            self._echoes[key] = action.write.after  # before sending, as the watch may be quicker than the answer
+        try:
+            await self.cluster.patch(work.entry.workload.path, action.write.operations)
+        except (ApiError, Unavailable) as error:
+            self._echoes.pop(key, None)
+            if isinstance(error, ApiError) and error.status in _REFUSALS:
+                return error
+            raise
+        return None
+
+    async def _read_entry(self, old: Entry) -> Entry | None:
+        kind = old.workload.kind
+        live = workload_model(kind.pod_spec).model_validate_json(await self._read(old))
+        return next_entry(kind, live, old, old.observed.site, self.clock.now())
+
+    async def _read(self, entry: Entry) -> bytes:
+        self._respect_retry_after()
+        return await self.cluster.call("GET", entry.workload.path)
+
+    def _respect_retry_after(self) -> None:
+        if wait := self.limit.quiet_for():
+            raise ApiError(429, "it has asked for a pause", wait)

@@ -1,27 +1,40 @@
-"""The reactor: both topics feed one queue, and a pool of workers empties it."""
+"""The reactor: both topics feed one queue, and a pool of workers empties it.
+
+`run` starts a reader for each topic, the workers and the Event writer. The readers fill the two views, and each change
+queues the keys that it affects. A worker takes a key, has the reconciler deal with it once both readers have caught up,
+hands the result to the sinks, and tells the queue when the key is to come back. A rebalance empties the entries' view,
+which queues every key; those that have moved to another reactor then have no entry, and are forgotten.
+
+Cancelling `run` stops the readers first, which on Kafka gives the partitions away. The workers get ten seconds for what
+is left, and the Events two.
+"""
 
 import asyncio
 import contextlib
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import structlog
 from aiohttp import web
-from pydantic import BaseModel
 
 from tagwake.kube.client import Cluster
 from tagwake.model.release import ImageEvent
-from tagwake.rules.tables.tags import Outcome
-from tagwake.runtime.metrics import IMAGE_EVENTS, PATCHES, QUEUE_DEPTH
+from tagwake.model.source import SourceKey
+from tagwake.rules.tables.tags import Arrival
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.metrics import IMAGE_EVENTS, QUEUE_DEPTH
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
 from tagwake.topics.views import EntryView, TagView
-from tagwake_reactor.contention import Fights
 from tagwake_reactor.queue import KeyedQueue
-from tagwake_reactor.rate_limit import Pace
-from tagwake_reactor.reconcile import Reconciler, Result
+from tagwake_reactor.rate_limit import RateLimit
+from tagwake_reactor.reconcile import Reconciler
 from tagwake_reactor.sinks.event_writer import EventWriter
-from tagwake_reactor.sinks.reporter import Reporter
+from tagwake_reactor.sinks.events import EventSink
+from tagwake_reactor.sinks.logs import write_log
+from tagwake_reactor.sinks.metrics import MetricsSink
+from tagwake_reactor.sinks.news import Reporter, Sink
 
 DRAIN_SECONDS = 10
 _FLUSH_SECONDS = 2
@@ -30,48 +43,49 @@ _MAX_ORIGINS = 32  # any producer may name an origin, and each becomes a metric'
 log = structlog.get_logger()
 
 
-class ReactorSettings(BaseModel, frozen=True):
-    concurrency: int = 16
-    max_patches_per_minute: float = 0
-    dry_run: bool = False
+@dataclass(frozen=True)
+class ReactorSettings:
+    """How fast the reactor may patch, and whether it does."""
+
+    concurrency: int
+    max_patches_per_minute: float
+    dry_run: bool
 
 
 class Reactor:
-    def __init__(self, cluster: Cluster, topics: Log, settings: ReactorSettings) -> None:
-        self._settings = settings
-        self._queue = KeyedQueue()
-        self._entries, self._tags = EntryView(self._queue.add), TagView(self._tag_changed)
-        self._readers = (
-            # A dry run in the real group would take partitions away from the reactors that act.
-            topics.reader(Topic.TRIGGERS, self._entries, shared=not settings.dry_run),
-            topics.reader(Topic.IMAGES, self._tags),
-        )
-        self._events = EventWriter(cluster, self._queue.idle)
+    """The service that patches workloads."""
+
+    def __init__(self, cluster: Cluster, topics: Log, settings: ReactorSettings, clock: Clock) -> None:
+        self._settings, self._clock = settings, clock
+        self._queue = KeyedQueue(clock)
+        self._limit = RateLimit(clock, settings.max_patches_per_minute, self._queue.add_later)
+        self._entries, self._tags = EntryView(self._entry_changed), TagView(self._tag_changed)
+        # A dry run in the real group would take partitions away from the reactors that act.
+        self._entry_reader = topics.reader(Topic.TRIGGERS, self._entries, shared=not settings.dry_run)
+        self._tag_reader = topics.reader(Topic.IMAGES, self._tags)
         self._reconciler = Reconciler(
-            cluster,
-            self._entries,
-            self._tags,
-            self._caught_up,
-            Reporter(None if settings.dry_run else self._events),
-            Pace(settings.max_patches_per_minute),
-            Fights(),
-            settings.dry_run,
+            cluster, self._entries, self._tags, self._caught_up, self._limit, clock, settings.dry_run
         )
+        self._events = EventWriter(cluster, self._queue.idle, self._limit.quiet_for, clock)
+        sinks: list[Sink] = [write_log, MetricsSink()]
+        self._reporter = Reporter(sinks if settings.dry_run else [*sinks, EventSink(self._events, clock)])
         self._origins: set[str] = set()
-        QUEUE_DEPTH.set_function(self._queue.__len__)
-        for outcome in ("applied", "failed"):
-            PATCHES.labels(outcome)
+        QUEUE_DEPTH.set_function(lambda: len(self._queue) + len(self._limit))
 
     def routes(self) -> Sequence[web.RouteDef]:
         return ()
 
     def ready(self) -> bool:
-        return all(reader.ready for reader in self._readers)
+        return self._entry_reader.ready and self._tag_reader.ready
+
+    def idle(self) -> bool:
+        """No key is being handled, or waits for a worker or for its turn."""
+        return self._queue.idle.is_set() and len(self._limit) == 0
 
     async def run(self) -> None:
         workers = asyncio.create_task(self._run_workers())
         try:
-            await together(*(reader.run() for reader in self._readers), _watch_over(workers))
+            await together(self._entry_reader.run(), self._tag_reader.run(), _watch_over(workers))
         finally:
             await self._drain(workers)
 
@@ -80,42 +94,50 @@ class Reactor:
 
     async def _drain(self, workers: asyncio.Task[None]) -> None:
         """Leaving Kafka's group has handed the waiting keys to others. On the in-memory log they are ours to finish."""
-        for reader in self._readers:
+        for reader in (self._entry_reader, self._tag_reader):
             reader.caught_up.set()  # lets the workers find that their entries are gone
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._queue.idle.wait(), DRAIN_SECONDS)
+            async with asyncio.timeout(DRAIN_SECONDS):
+                while not self.idle():
+                    await asyncio.sleep(0.01)
         workers.cancel()
         await asyncio.wait([workers])
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._events.flush(), _FLUSH_SECONDS)
 
-    def _tag_changed(self, key: str, event: ImageEvent | None, outcome: Outcome | None) -> None:
-        if event and outcome and self._readers[1].caught_up.is_set():
+    def _entry_changed(self, key: str) -> None:
+        if not self._reconciler.is_echo(key):
+            self._queue.add(key)
+
+    def _tag_changed(self, source: SourceKey, event: ImageEvent | None, arrival: Arrival | None) -> None:
+        is_live = self._tag_reader.caught_up.is_set()  # else this is history, which was counted and told in its time
+        if event and arrival and is_live:
             if len(self._origins) < _MAX_ORIGINS:
                 self._origins.add(event.origin or "other")
-            IMAGE_EVENTS.labels(event.origin if event.origin in self._origins else "other", outcome).inc()
-        if outcome is Outcome.LATE:
-            log.info("refused a late event", source=key, time=str(event and event.time))
-            return
-        source = key.replace("RegistryProblem/", "DockerImage/", 1)
-        for follower in self._entries.cache.affected_by(source):
-            self._queue.add(follower, source)
+            IMAGE_EVENTS.labels(event.origin if event.origin in self._origins else "other", arrival).inc()
+            if arrival is Arrival.LATE:
+                log.info("refused a late event", source=str(source), time=str(event.time))
+        if arrival is not Arrival.LATE:
+            for follower in self._entries.cache.affected_by(source):
+                self._queue.add(follower, source)
 
     async def _caught_up(self) -> None:
-        triggers, images = (reader.caught_up for reader in self._readers)
-        while not (triggers.is_set() and images.is_set()):
-            await triggers.wait()
-            await images.wait()
+        entries, tags = self._entry_reader.caught_up, self._tag_reader.caught_up
+        while not (entries.is_set() and tags.is_set()):
+            await entries.wait()
+            await tags.wait()
 
     async def _work(self) -> None:
         for count in itertools.count(1):
             key, since = await self._queue.get()
             try:
-                result = await self._reconciler.reconcile(key, since)
+                result = await self._reconciler.reconcile(key)
+                self._reporter.emit(result, self._clock.monotonic() - since)
             except Exception:
                 log.exception("a workload could not be handled; trying again later", workload=key)
-                result = Result(failed=True)
-            self._queue.done(key, failed=result.failed, again_in=result.again_in, since=since)
+                self._queue.done(key, failed=True)
+            else:
+                self._queue.done(key, failed=result.failed, unfinished=result.in_line, again_in=result.again_in)
             if count % 64 == 0:
                 await asyncio.sleep(0)  # keys that need no patch never pause by themselves
 

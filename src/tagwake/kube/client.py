@@ -1,9 +1,7 @@
 """Calls to the API server, with a timeout on each and an error that says what to fix."""
 
-import asyncio
 import contextlib
 import os
-import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +18,7 @@ from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
 from tagwake.kube.library import client, config
 from tagwake.model.workload import Json
 from tagwake.runtime.backoff import retry_after
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.proxies import proxy_for
 
 FIELD_MANAGER = "tagwake"
@@ -40,6 +39,8 @@ class _Status(BaseModel):
 
 
 class ApiError(TagwakeError):
+    """The API server answered with an error. `wait` is its Retry-After, in seconds."""
+
     def __init__(self, status: int, message: str, wait: float | None = None) -> None:
         super().__init__(f"the API server answered {status}: {message}{_ADVICE.get(status, '')}")
         self.status = status
@@ -47,6 +48,8 @@ class ApiError(TagwakeError):
 
 
 class Cluster:
+    """A connection to one API server, as one user. `namespace` is that of its context or its pod."""
+
     def __init__(self, configuration: Any, namespace: str) -> None:
         self.namespace = namespace
         self._configuration = configuration
@@ -57,13 +60,15 @@ class Cluster:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def connect(cls, kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Self]:
-        async with contextlib.aclosing(await cls._load(kubeconfig, context)) as cluster:
+    async def connect(
+        cls, kubeconfig: str | None = None, context: str | None = None, clock: Clock = SYSTEM_CLOCK
+    ) -> AsyncIterator[Self]:
+        async with contextlib.aclosing(await cls._load(kubeconfig, context, clock)) as cluster:
             await cluster.call("GET", "/api")
             yield cluster
 
     @classmethod
-    async def _load(cls, kubeconfig: str | None, context: str | None) -> Self:
+    async def _load(cls, kubeconfig: str | None, context: str | None, clock: Clock) -> Self:
         configuration = client.Configuration()
         configuration.connection_pool_maxsize = 0  # no limit: each watch holds a connection, and none may starve
         files = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
@@ -75,7 +80,7 @@ class Cluster:
                 config.load_incluster_config(configuration)
                 return cls(configuration, _POD_NAMESPACE.read_text().strip())
             loader = await config.load_kube_config(files, context, configuration, persist_config=False)
-            configuration.refresh_api_key_hook = _Renewal(loader)
+            configuration.refresh_api_key_hook = _Renewal(loader, clock)
             return cls(configuration, loader.current_context["context"].get("namespace") or "default")
         except (config.ConfigException, OSError) as error:
             raise TagwakeError(f"cannot use the kubeconfig {quoted(files)}: {error}") from None
@@ -165,16 +170,16 @@ def _failure(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
 class _Renewal:
     """Reruns an exec plugin, or rereads a token file, on use. The library's own task dies on its first error."""
 
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
-        self._due = time.monotonic() + _CREDENTIAL_SECONDS
+    def __init__(self, loader: Any, clock: Clock) -> None:
+        self._loader, self._clock = loader, clock
+        self._due = self._clock.monotonic() + _CREDENTIAL_SECONDS
 
     async def __call__(self, configuration: Any) -> None:
-        if time.monotonic() < self._due:
+        if self._clock.monotonic() < self._due:
             return
-        self._due = time.monotonic() + _CREDENTIAL_SECONDS
+        self._due = self._clock.monotonic() + _CREDENTIAL_SECONDS
         try:
-            async with asyncio.timeout(30):
+            async with self._clock.timeout(30):
                 await self._loader.load_and_set(configuration)
         except config.ConfigException as error:
             raise Unavailable(f"cannot renew the cluster credentials: {error}") from None

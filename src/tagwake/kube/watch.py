@@ -1,4 +1,10 @@
-"""List, then watch, for ever. The library's Watch never relists, so it would miss what happens in a gap."""
+"""List, then watch, for ever. The library's Watch never relists, so it would miss what happens in a gap.
+
+A watch first finds its kind, and lists it page by page. It then follows changes from that list's version, over one
+connection after another, each of which the server ends within twenty seconds. A connection that stays silent for longer
+is dead, and is replaced. When the version has expired, the kind has gone or an event cannot be read, it starts again
+with a list. Other failures are retried with backoff. Only cancellation ends it.
+"""
 
 import asyncio
 import itertools
@@ -18,6 +24,7 @@ from tagwake.kube.discovery import discover
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.workload import Object
 from tagwake.runtime.backoff import backoff
+from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import WATCH_RESTARTS
 
 PAGE_SIZE = 500
@@ -38,6 +45,8 @@ class _Page(BaseModel, Generic[T]):
 
 
 class WatchEvent(BaseModel, Generic[T]):
+    """One line of a watch."""
+
     type: str
     object: T
     code: int = Field(default=0, validation_alias=AliasPath("object", "code"))
@@ -45,6 +54,8 @@ class WatchEvent(BaseModel, Generic[T]):
 
 @dataclass(frozen=True)
 class Scope:
+    """What one watch covers."""
+
     resource: Resource
     namespace: str = ""  # all
 
@@ -79,7 +90,10 @@ async def pages(
 
 
 class Watch:
-    def __init__(self, cluster: Cluster, scope: Scope, model: type[Object], handler: Handler) -> None:
+    """Keeps a handler told of every object in a scope."""
+
+    def __init__(self, cluster: Cluster, scope: Scope, model: type[Object], handler: Handler, clock: Clock) -> None:
+        self._clock = clock
         self._cluster, self._scope, self._model, self._handler = cluster, scope, model, handler
         self._version = ""
 
@@ -116,22 +130,27 @@ class Watch:
         self._version = version
 
     async def _watch(self) -> None:
-        seconds = random.randint(WATCH_SECONDS * 3 // 4 or 1, WATCH_SECONDS)
+        seconds = random.randint(WATCH_SECONDS * 3 // 4, WATCH_SECONDS)
         query = {
             "watch": "true",
             "resourceVersion": self._version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
-        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=seconds + SILENCE_MARGIN)
+        silence = seconds + SILENCE_MARGIN
+        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
         path, rest = self._kind.path(self._scope.namespace), b""
         async with self._cluster.stream("GET", path, query, timeout=timeout) as response:
-            # Not readline(), which has a length limit. Whatever arrived together is also published together.
-            async for chunk in response.content.iter_any():
+            while chunk := await self._next_chunk(response, silence):
                 arrived, (*lines, rest) = time.monotonic(), (rest + chunk).split(b"\n")
                 await self._deliver(lines, path)
                 if lines:
                     await asyncio.sleep(arrived + _BATCH_SECONDS - time.monotonic())
+
+    async def _next_chunk(self, response: aiohttp.ClientResponse, silence: float) -> bytes:
+        """Not readline(), which has a length limit. Whatever arrived together is also published together."""
+        async with self._clock.timeout(silence):
+            return await response.content.readany()
 
     async def _deliver(self, lines: list[bytes], path: str) -> None:
         model = WatchEvent[self._model]  # type: ignore[name-defined]

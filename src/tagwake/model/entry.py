@@ -1,26 +1,28 @@
-"""The trigger cache entry: all that a decision and its patch need, so that the usual change costs no read."""
+"""The trigger cache entry: all that a decision and its patch need, so that the usual change costs no read.
 
-from dataclasses import dataclass, field
+A new field belongs in one of its four parts, and that choice also says whether a change of it is published.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from enum import StrEnum
-from functools import lru_cache
-from typing import Literal
 
-from pydantic import AwareDatetime, TypeAdapter, ValidationError
-
-from tagwake.errors import BadInput, causes
+from tagwake.model.access import PullAccess
 from tagwake.model.identity import identity
 from tagwake.model.kinds import Kind
-from tagwake.model.names import STAMP
-from tagwake.model.release import SourceKind
+from tagwake.model.overrides import Override, Target
 from tagwake.model.site import Site
-from tagwake.model.stamp import Stamp, parse_stamp
+from tagwake.model.source import Source
+from tagwake.model.stamp import Applied, Stamp
 from tagwake.model.workload import Container
-from tagwake.rules.patching.overrides import Override
 
-_NOT_PAUSED = (None, "", "false", "no", "0", "off")
+_CLEAR_NO = ("", "false", "no", "0", "off")
 
 
 class Delta(StrEnum):
+    """How an entry differs from the one that was published before it."""
+
     ADDED = "Added"
     UPDATED = "Updated"
     DELETED = "Deleted"
@@ -28,61 +30,13 @@ class Delta(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
-    kind: SourceKind
-    name: str  # normalised; with a policy, a repository alone
-    spelling: str | None = None  # the repository as the trigger wrote it
-    policy: str | None = None
+class WorkloadId:
+    """Which object is meant. One that is deleted and created again has the same key and another uid."""
 
-    @property
-    def key(self) -> str:
-        return f"{self.kind}/{self.name}"
-
-    @property
-    def repository(self) -> str:
-        return self.name if self.policy else self.name.rpartition(":")[0]
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.policy}" if self.policy else self.name
-
-
-@dataclass(frozen=True, slots=True)
-class Trigger:
-    source: Source | None = None
-    container: Container | None = None
-    paused: bool = False
-    problem: str | None = None
-    # When the trigger, or a digest that someone else wrote, was first seen. Only a later event may change the image.
-    since: AwareDatetime | None = None
-
-    @property
-    def image(self) -> str | None:
-        return self.container.image if self.container else None
-
-    @property
-    def label(self) -> str | None:
-        return self.container.label if self.container else None
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
     kind: Kind
     namespace: str
     name: str
-    uid: str
-    generation: int = 0
-    triggers: tuple[Trigger, ...] = ()
-    problems: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    annotations: dict[str, str] = field(default_factory=dict)  # those that the decision reads, verbatim
-    has_labels: bool = False
-    pause_label: str | None = None
-    ignored: str | None = None  # why this object is never patched
-    copied: bool = False  # its annotations, and so its stamp, came from another object
-    overrides: tuple[Override, ...] = ()
-    service_account: str | None = None
-    pull_secrets: tuple[str, ...] = ()
-    site: Site = field(default_factory=Site)
+    uid: str = ""
 
     @property
     def key(self) -> str:
@@ -93,48 +47,114 @@ class Entry:
         return self.kind.path(self.namespace, self.name)
 
     @property
+    def short(self) -> str:
+        return self.kind.short(self.name)
+
+    @property
     def identity(self) -> str:
         return identity(self.kind.api_version, self.kind.name, self.namespace, self.name)
 
-    @property
-    def paused(self) -> bool:
-        """Anything but a clear no: whoever typed `True` or `yes` wanted the rollouts to stop."""
-        return (self.pause_label and self.pause_label.lower()) not in _NOT_PAUSED
-
-    @property
-    def stamp(self) -> Stamp:
-        text = self.annotations.get(STAMP)
-        return (parse_stamp(text) or {}) if text and not self.copied else {}
-
-    def polls(self, source: Source) -> bool:
-        return source.kind == "DockerImage" and not self.ignored and self.site.polls(source.repository)
-
     def command(self, verb: str) -> str:
-        return f"tagwake {verb} {self.kind.short(self.name)}" + (f" -n {self.namespace}" if self.namespace else "")
+        return f"tagwake {verb} {self.short}" + (f" -n {self.namespace}" if self.namespace else "")
 
 
 @dataclass(frozen=True, slots=True)
-class TriggerRecord:
-    """A value of the triggers topic. `Deleted` is a tombstone, and has none."""
+class Trigger:
+    """One container follows one source. Whichever of the two could not be found is None, and `problem` says why."""
 
-    version: Literal[1]
-    type: Delta
-    entry: Entry
+    source: Source | None = None
+    container: Container | None = None
+    paused: bool = False
+    problem: str | None = None
 
-
-TRIGGER_RECORD = TypeAdapter(TriggerRecord)
-
-
-def encode_entry(delta: Delta, entry: Entry) -> bytes:
-    return TRIGGER_RECORD.dump_json(TriggerRecord(1, delta, entry), exclude_defaults=True)
+    @property
+    def label(self) -> str | None:
+        return self.container.label if self.container else None
 
 
-@lru_cache(maxsize=512)  # in one process, the indexer and the reactor then share each entry
-def decode_entry(key: str, value: bytes) -> Entry:
-    try:
-        entry = TRIGGER_RECORD.validate_json(value).entry
-    except ValidationError as error:
-        raise BadInput(causes(error)) from None
-    if entry.key != key:
-        raise BadInput("its key names another workload than its value")
-    return entry
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """What the user asked for, in annotations and labels."""
+
+    triggers: tuple[Trigger, ...] = ()
+    overrides: tuple[Override, ...] = ()
+    paused: bool = False
+    problems: tuple[str, ...] = ()  # of the annotations as a whole
+    warnings: tuple[str, ...] = ()  # slips that were read as meant
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    """What the indexer found."""
+
+    images: Mapping[Container, str | None] = field(default_factory=dict)  # of the triggers that are not paused
+    # When a polled trigger, or a digest that someone else wrote, was first seen. Only a later event may change it.
+    since: Mapping[Trigger, datetime] = field(default_factory=dict)
+    stamp: Stamp = field(default_factory=dict)
+    overridden: Mapping[Target, Mapping[str, str]] = field(default_factory=dict)  # the keys that overrides name
+    ignored: str | None = None  # why this object is never patched
+    copied: bool = False  # its annotations came from another object, so that stamp is left out
+    access: PullAccess = field(default_factory=PullAccess)
+    site: Site = field(default_factory=Site)
+
+
+@dataclass(frozen=True, slots=True)
+class Verbatim:
+    """What only feeds guards and displays. It may be out of date, since a failed guard is mended by a read."""
+
+    generation: int = 0
+    annotations: Mapping[str, str] = field(default_factory=dict)  # those that the decision reads
+    has_labels: bool = False
+    pause_label: str | None = None
+    paused_images: Mapping[Container, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One workload that asks to follow tags."""
+
+    workload: WorkloadId
+    asked: Asked = field(default_factory=Asked)
+    observed: Observed = field(default_factory=Observed)
+    verbatim: Verbatim = field(default_factory=Verbatim)
+
+    @property
+    def key(self) -> str:
+        return self.workload.key
+
+    @property
+    def triggers(self) -> tuple[Trigger, ...]:
+        return self.asked.triggers
+
+    def image(self, container: Container | None) -> str | None:
+        if container is None:
+            return None
+        return self.observed.images.get(container, self.verbatim.paused_images.get(container))
+
+    def applied(self, container: Container | None) -> Applied | None:
+        return self.observed.stamp.get(container.label) if container else None
+
+    def polls(self, source: Source) -> bool:
+        return not (source.key.is_stream or self.observed.ignored) and self.observed.site.polls(source.key.repository)
+
+    def decides_like(self, other: "Entry") -> bool:
+        return (self.workload, self.asked, self.observed) == (other.workload, other.asked, other.observed)
+
+    def with_since(self, since: Mapping[Trigger, datetime]) -> "Entry":
+        return replace(self, observed=replace(self.observed, since=since))
+
+
+def means_paused(label: str | None) -> bool:
+    """Anything but a clear no: whoever typed `True` or `yes` wanted the rollouts to stop."""
+    if label is None:
+        return False
+    return label.lower() not in _CLEAR_NO
+
+
+def images_by_use(
+    triggers: tuple[Trigger, ...], images: Mapping[Container, str | None]
+) -> tuple[dict[Container, str | None], dict[Container, str | None]]:
+    """The images that triggers may change, and those that only paused triggers name."""
+    followed = {each.container: images[each.container] for each in triggers if each.container and not each.paused}
+    named = (each.container for each in triggers if each.container)
+    return followed, {container: images[container] for container in named if container not in followed}

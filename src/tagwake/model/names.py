@@ -15,3 +15,6 @@ PAUSE_LABEL = f"{PREFIX}paused"
 DECISIVE = (TRIGGERS, FOLLOW, OVERRIDES, STAMP, IDENTITY, KAPP_IDENTITY)
 
 EVENT_CONTROLLER = f"{PREFIX}reactor"
+# On an Event: the decision behind it, for commands to read.
+EVENT_REASON = f"{PREFIX}reason"
+EVENT_MESSAGE = f"{PREFIX}message"

@@ -21,6 +21,8 @@ _MAX_LENGTH = 800
 
 @dataclass(frozen=True, slots=True)
 class Reference:
+    """An image's name in its parts."""
+
     spelling: str  # the repository as its author wrote it
     registry: str
     path: str
@@ -95,3 +97,9 @@ def same_image(one: str | None, other: str | None) -> bool:
 def is_image_tag(tag: str) -> bool:
     """False for a digest in a tag's place, and for the tags that hold signatures and attestations."""
     return bool(TAG.fullmatch(tag)) and not _ATTACHMENT.fullmatch(tag)
+
+
+def split_tag(name: str) -> tuple[str, str]:
+    """A name without its tag, and the tag or "". A colon before the last slash belongs to a port."""
+    repository, colon, tag = name.rpartition(":")
+    return (repository, tag) if colon and "/" not in tag else (name, "")

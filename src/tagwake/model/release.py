@@ -1,87 +1,70 @@
-"""The records of the images topic."""
+"""What is heard about tags. An event, once the log has it, is a release that workloads can be given."""
 
-import re
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass, replace
+from datetime import datetime
 
-from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError, model_validator
-
-from tagwake.errors import BadInput, causes, quoted
-from tagwake.model.reference import TAG, parse_reference
-
-SourceKind = Literal["DockerImage", "ImageStreamTag"]
-STREAM_TAG = re.compile(rf"([a-z0-9-]{{1,63}})/([a-z0-9._-]{{1,253}}):({TAG.pattern})", re.ASCII)
+from tagwake.model.source import SourceKey
+from tagwake.model.workload import Container
 
 
-class ImageEvent(BaseModel):
-    """A tag points at this image."""
+@dataclass(frozen=True, slots=True)
+class ImageEvent:
+    """Someone says that a tag points at an image."""
 
-    version: Literal[1] = 1
-    kind: SourceKind = "DockerImage"
-    name: str = Field(description="REPOSITORY:TAG, or NAMESPACE/STREAM:TAG for an ImageStreamTag.")
-    image: str = Field(description="An image reference. Of a DockerImage's, only the digest is used.")
-    time: AwareDatetime | None = Field(
-        default=None, description="If missing or in the future, the broker's append time."
-    )
-    origin: str | None = Field(default=None, max_length=64, description="What saw the move, such as poll or harbor.")
-
-    @model_validator(mode="after")
-    def _normalise(self) -> Self:
-        digest = parse_reference(self.image).digest
-        if self.kind == "ImageStreamTag":
-            if not STREAM_TAG.fullmatch(self.name):
-                raise BadInput(f"name {quoted(self.name)} is not NAMESPACE/STREAM:TAG")
-            return self
-        name = parse_reference(self.name)
-        if name.tag is None or name.digest:
-            raise BadInput(f"name {quoted(self.name)} is not REPOSITORY:TAG")
-        if digest is None:
-            raise BadInput(f"image {quoted(self.image)} is not REPOSITORY@DIGEST")
-        self.name = f"{name.repository}:{name.tag}"
-        return self
+    source: SourceKey
+    image: str  # of a registry's, only the digest is used
+    time: datetime | None = None
+    origin: str | None = None  # what saw the move, such as poll or harbor
 
     @property
-    def key(self) -> str:
-        return f"{self.kind}/{self.name}"
+    def digest(self) -> str:
+        return self.image.rpartition("@")[2]
 
 
-class RegistryProblem(BaseModel):
-    """Why a registry gave no answer for a tag or a repository. A tombstone clears it."""
+@dataclass(frozen=True, slots=True)
+class RegistryProblem:
+    """Why a registry gave no answer for a tag or a repository."""
 
-    version: Literal[1] = 1
-    kind: Literal["RegistryProblem"] = "RegistryProblem"
-    name: str = Field(max_length=1000)
-    message: str = Field(max_length=1000)
-    missing: bool = Field(default=False, description="The registry says that the tag does not exist.")
+    source: SourceKey
+    message: str
+    missing: bool = False  # the registry says that the tag does not exist
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """An event with its place among all the events of its tag."""
+
+    event: ImageEvent
+    time: datetime  # the event's own, or else the log's
+    appended: datetime
+    offset: int
 
     @property
-    def key(self) -> str:
-        return f"{self.kind}/{self.name}"
+    def order(self) -> tuple[datetime, int]:
+        return self.time, self.offset
+
+    @property
+    def source(self) -> SourceKey:
+        return self.event.source
+
+    @property
+    def tag(self) -> str:
+        return self.event.source.tag
+
+    @property
+    def digest(self) -> str:
+        return self.event.digest
+
+    def dated(self) -> ImageEvent:
+        """The event with the time that counted, so that it can be written again."""
+        return replace(self.event, time=self.time)
 
 
-ImageRecord = ImageEvent | RegistryProblem
-IMAGE_RECORD: TypeAdapter[ImageRecord] = TypeAdapter(Annotated[ImageRecord, Field(discriminator="kind")])
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One container is to get a release."""
 
-
-def encode_image_record(record: ImageRecord) -> bytes:
-    return record.model_dump_json(exclude_none=True).encode()
-
-
-def decode_image_record(value: bytes) -> ImageRecord:
-    try:
-        return IMAGE_RECORD.validate_json(value)
-    except ValidationError as error:
-        raise BadInput(quoted(causes(error), 500)[1:-1]) from None
-
-
-def read_image_event(document: object) -> ImageEvent:
-    try:
-        return ImageEvent.model_validate(document)
-    except ValidationError as error:
-        raise BadInput(causes(error)) from None
-
-
-def announced(text: str) -> ImageEvent:
-    reference = parse_reference(text.strip())
-    if not (reference.tag and reference.digest):
-        raise BadInput(f"{quoted(text)} needs both a tag and a digest: REPOSITORY:TAG@sha256:...")
-    return ImageEvent(name=f"{reference.spelling}:{reference.tag}", image=f"{reference.spelling}@{reference.digest}")
+    container: Container
+    image: str
+    release: Release
+    set_back: bool  # the stamp says that tagwake wrote this image before

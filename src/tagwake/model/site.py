@@ -11,6 +11,8 @@ from tagwake.model.reference import parse_reference
 
 @dataclass(frozen=True, slots=True)
 class Site:
+    """How streams map to repositories, and which registries are polled."""
+
     stream_map: tuple[str, ...] = ()
     polled: tuple[str, ...] = ()  # patterns of the registries that are polled
 

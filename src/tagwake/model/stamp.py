@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 
-from pydantic import AwareDatetime, TypeAdapter, ValidationError
+from tagwake.model.source import SourceKey
 
 
 @dataclass(frozen=True, slots=True)
 class Applied:
-    source: str  # the image event's key
+    """The release that one container was last given."""
+
+    source: SourceKey
     image: str
-    time: AwareDatetime
+    time: datetime
     offset: int = 0  # orders events that share a time
     previous: str | None = None
     revision: int = 0  # shared by the containers that one patch changed
@@ -22,17 +23,4 @@ class Applied:
         return self.time, self.offset
 
 
-Stamp = Mapping[str, Applied]
-STAMP_ADAPTER = TypeAdapter(dict[str, Applied])
-
-
-@lru_cache(maxsize=1024)
-def parse_stamp(text: str) -> Stamp | None:
-    try:
-        return STAMP_ADAPTER.validate_json(text)
-    except ValidationError:
-        return None
-
-
-def format_stamp(stamp: dict[str, Applied]) -> str:
-    return STAMP_ADAPTER.dump_json(stamp, exclude_none=True).decode()
+Stamp = Mapping[str, Applied]  # by the container's label

@@ -1,8 +1,7 @@
 """The few fields of a workload that tagwake reads. Parsing raw bytes into these is far cheaper than full models."""
 
-from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.alias_generators import to_camel
@@ -14,16 +13,22 @@ Group = Literal["initContainers", "containers", "volumes"]
 
 
 class Slim(BaseModel):
+    """A part of an API object, with camelCase keys. Fields that it does not name are skipped."""
+
     model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
 
 
 class Owner(Slim):
+    """One of an object's ownerReferences."""
+
     kind: str = ""
     name: str = ""
     controller: bool | None = None
 
 
 class Metadata(Slim):
+    """An object's metadata."""
+
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -35,6 +40,8 @@ class Metadata(Slim):
 
 
 class Object(Slim):
+    """Any API object."""
+
     metadata: Metadata
 
 
@@ -51,6 +58,8 @@ class _Volume(_Named):
 
 
 class PodSpec(Slim):
+    """Where a pod's images are named, and how they are pulled."""
+
     init_containers: list[_Container] | None = None
     containers: list[_Container] | None = None
     volumes: list[_Volume] | None = None
@@ -58,41 +67,42 @@ class PodSpec(Slim):
     service_account_name: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Container:
+class Container(NamedTuple):
     """A place in a pod spec that holds an image: a container, an init container or an image volume."""
 
     group: Group
-    index: int
+    position: int
     name: str | None
-    image: str | None
 
     @property
     def label(self) -> str:
         """Its name in the stamp and in messages. Knative's containers need not have one of their own."""
         if self.group == "volumes":
             return f"volume/{self.name}"
-        return self.name or f"{self.group}[{self.index}]"
+        return self.name or f"{self.group}[{self.position}]"
 
     def pointer(self, pod_spec: str) -> str:
-        return f"/{pod_spec.replace('.', '/')}/{self.group}/{self.index}"
+        return f"/{pod_spec.replace('.', '/')}/{self.group}/{self.position}"
 
     def image_pointer(self, pod_spec: str) -> str:
         return self.pointer(pod_spec) + ("/image/reference" if self.group == "volumes" else "/image")
 
 
 class Workload(Object):
+    """An object with a pod spec. `workload_model` makes the subclass that knows where a kind keeps it."""
+
     pod: PodSpec | object = None
     template_annotations: object = None
 
-    def containers(self) -> list[Container]:
+    def images(self) -> dict[Container, str | None]:
         if not isinstance(pod := self.pod, PodSpec):
-            return []
-        return [
-            *(Container("initContainers", i, c.name, c.image) for i, c in enumerate(pod.init_containers or ())),
-            *(Container("containers", i, c.name, c.image) for i, c in enumerate(pod.containers or ())),
-            *(Container("volumes", i, v.name, v.reference) for i, v in enumerate(pod.volumes or ()) if v.reference),
-        ]
+            return {}
+        images = {Container("initContainers", i, c.name): c.image for i, c in enumerate(pod.init_containers or ())}
+        images |= {Container("containers", i, c.name): c.image for i, c in enumerate(pod.containers or ())}
+        for position, volume in enumerate(pod.volumes or ()):
+            if volume.reference:
+                images[Container("volumes", position, volume.name)] = volume.reference
+        return images
 
 
 @cache

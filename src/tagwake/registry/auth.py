@@ -1,7 +1,6 @@
 """Answers a registry's challenge: Basic, or a bearer token from the token service that it names."""
 
 import base64
-import time
 from dataclasses import dataclass
 from urllib.request import parse_http_list, parse_keqv_list
 
@@ -11,10 +10,13 @@ from yarl import URL
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import Login
 from tagwake.registry.transport import Transport
+from tagwake.runtime.clock import Clock
 
 
 @dataclass(frozen=True, slots=True)
 class Challenge:
+    """How a registry wants to be logged in to."""
+
     realm: URL | None  # None for Basic
     service: str = ""
 
@@ -39,7 +41,8 @@ def parse_challenge(header: str) -> Challenge | None:
 class Authoriser:
     """One registry's challenge and tokens, kept so that a poll is usually one request."""
 
-    def __init__(self, host: str, transport: Transport, insecure: bool) -> None:
+    def __init__(self, host: str, transport: Transport, insecure: bool, clock: Clock) -> None:
+        self._clock = clock
         self._host, self._transport, self._insecure = host, transport, insecure
         self._challenge: Challenge | None = None
         self._tokens: dict[tuple[str, Login | None], tuple[str, float]] = {}
@@ -54,7 +57,7 @@ class Authoriser:
         if self._challenge.realm is None:
             return _basic(login)
         token, expiry = self._tokens.get((path, login), ("", 0))
-        if expiry <= (now := time.monotonic()):
+        if expiry <= (now := self._clock.monotonic()):
             issued = await self._fetch(self._challenge.realm, self._challenge.service, path, login)
             self._tokens = {key: kept for key, kept in self._tokens.items() if kept[1] > now}
             token, _ = self._tokens[path, login] = issued.token, now + issued.expires_in * 0.9
@@ -78,6 +81,8 @@ class Authoriser:
 
 
 class TokenRefused(Exception):
+    """The token service answered with this status instead of a token."""
+
     def __init__(self, status: int, retry_after: str | None) -> None:
         self.status, self.retry_after = status, retry_after
 

@@ -2,26 +2,26 @@
 
 import asyncio
 import hashlib
-import time
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from pydantic import BaseModel, ValidationError
 from yarl import URL
 
-from tagwake.kube.client import Cluster
-from tagwake.model.entry import Entry
+from tagwake.model.access import PullAccess
 from tagwake.model.reference import DIGEST, DOCKER_HUB
 from tagwake.model.release import ImageEvent
 from tagwake.model.site import matches_host
+from tagwake.model.source import REGISTRY, SourceKey
 from tagwake.registry.auth import Authoriser, TokenRefused
-from tagwake.registry.credentials import Credentials
+from tagwake.registry.credentials import Credentials, ReadObject
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import Login
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.transport import Reply, Transport
 from tagwake.runtime.backoff import retry_after
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 
 CONCURRENCY = 4
@@ -55,35 +55,37 @@ class _Host:
 
 
 class Registries:
-    def __init__(self, settings: RegistrySettings, cluster: Cluster | None = None) -> None:
-        self._settings = settings
-        self._transport = Transport(settings)
-        self._credentials = Credentials(settings, cluster)
+    """The client for all registries. Questions name the pull secrets that they may use, which `read` fetches."""
+
+    def __init__(self, settings: RegistrySettings, read: ReadObject | None = None, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._settings, self._clock = settings, clock
+        self._transport = Transport(settings, clock)
+        self._credentials = Credentials(settings, read, clock)
         self._hosts: dict[str, _Host] = {}
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
-    async def resolve(self, repository: str, tag: str, followers: Iterable[Entry], origin: str) -> ImageEvent:
+    async def resolve(self, repository: str, tag: str, access: Iterable[PullAccess], origin: str) -> ImageEvent:
         """Dated from when the question was sent, so that a slow answer cannot undo a later push."""
         name = f"{repository}:{tag}"
         url = self._host(repository).root / repository.partition("/")[2] / "manifests" / tag
-        reply, asked = await self._ask("HEAD", url, repository, name, followers, _MANIFESTS)
+        reply, asked = await self._ask("HEAD", url, repository, name, access, _MANIFESTS)
         digest = reply.headers.get("Docker-Content-Digest", "")
         if not DIGEST.fullmatch(digest):
-            reply, asked = await self._ask("GET", url, repository, name, followers, _MANIFESTS)
+            reply, asked = await self._ask("GET", url, repository, name, access, _MANIFESTS)
             # A login page or a proxy's notice must never be hashed into a digest.
             if b'"schemaVersion"' not in reply.body:
                 raise RegistryError("error", f"the answer for {name} is not a manifest")
             digest = f"sha256:{hashlib.sha256(reply.body).hexdigest()}"
-        return ImageEvent(name=name, image=f"{repository}@{digest}", time=asked, origin=origin)
+        return ImageEvent(SourceKey(REGISTRY, repository, tag), f"{repository}@{digest}", asked, origin)
 
-    async def tag_pages(self, repository: str, followers: Iterable[Entry]) -> AsyncIterator[list[str]]:
+    async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncIterator[list[str]]:
         """A page at a time, so that memory does not grow with the list. Raises if the list is not whole."""
         root = self._host(repository).root
         url, count = (root / repository.partition("/")[2] / "tags/list").with_query(n=1000), 0
         for _ in range(MAX_PAGES):
-            reply, _ = await self._ask("GET", url, repository, repository, followers, "application/json")
+            reply, _ = await self._ask("GET", url, repository, repository, access, "application/json")
             try:
                 tags = _TagPage.model_validate_json(reply.body).tags or []
             except ValidationError:
@@ -108,24 +110,24 @@ class Registries:
                 root = URL(f"{'http' if insecure else 'https'}://{address}/v2")
             except ValueError:
                 raise RegistryError("refused", f"{name} is not a valid host and port") from None
-            authoriser = Authoriser(name, self._transport, insecure)
+            authoriser = Authoriser(name, self._transport, insecure, self._clock)
             self._hosts[name] = _Host(name, root, authoriser, asyncio.Semaphore(CONCURRENCY))
         return self._hosts[name]
 
     async def _ask(
-        self, method: str, url: URL, repository: str, what: str, followers: Iterable[Entry], accept: str
+        self, method: str, url: URL, repository: str, what: str, access: Iterable[PullAccess], accept: str
     ) -> tuple[Reply, datetime]:
         host, faults = self._host(repository), list[str]()
         try:
-            async for login in self._logins(repository, followers, faults):
+            async for login in self._logins(repository, access, faults):
                 async with host.slots:
-                    if time.monotonic() < host.quiet_until:
+                    if self._clock.monotonic() < host.quiet_until:
                         raise _throttled(host)
-                    asked = datetime.now(UTC)
+                    asked = self._clock.now()
                     reply = await self._send(host, method, url, repository.partition("/")[2], login, accept)
                 if reply.status not in (401, 403):
                     break
-            _check(reply, host, what, faults)
+            _check(reply, host, what, faults, self._clock.monotonic())
         except RegistryError as error:
             REGISTRY_REQUESTS.labels(error.cause).inc()
             raise
@@ -133,10 +135,10 @@ class Registries:
         return reply, asked
 
     async def _logins(
-        self, repository: str, followers: Iterable[Entry], faults: list[str]
+        self, repository: str, access: Iterable[PullAccess], faults: list[str]
     ) -> AsyncIterator[Login | None]:
         tried: set[Login] = set()
-        async for login in self._credentials.logins(repository, followers, faults):
+        async for login in self._credentials.logins(repository, access, faults):
             if login not in tried and len(tried) < MAX_LOGINS:
                 tried.add(login)
                 yield login
@@ -157,10 +159,10 @@ class Registries:
         return reply
 
 
-def _check(reply: Reply, host: _Host, what: str, faults: list[str]) -> None:
+def _check(reply: Reply, host: _Host, what: str, faults: list[str], now: float) -> None:
     wait = retry_after(reply.headers.get("Retry-After"))
     if reply.status == 429 or (reply.status == 503 and wait):
-        host.quiet_until = time.monotonic() + (_THROTTLE_SECONDS if wait is None else wait)
+        host.quiet_until = now + (_THROTTLE_SECONDS if wait is None else wait)
         raise _throttled(host)
     if reply.status in (401, 403):
         advice = faults[0] if faults else "give tagwake a login with --docker-config or --pull-secrets"

@@ -5,7 +5,6 @@ import base64
 import contextlib
 import os
 import subprocess
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,16 +13,17 @@ from urllib.parse import quote
 from pydantic import BaseModel, Field
 
 from tagwake.errors import BadInput, TagwakeError, quoted
-from tagwake.kube.client import Cluster
-from tagwake.model.entry import Entry
+from tagwake.model.access import PullAccess
 from tagwake.model.workload import PodSpec
 from tagwake.registry.keyring import DockerConfig, Login, parse_docker_config
 from tagwake.registry.settings import RegistrySettings
+from tagwake.runtime.clock import Clock
 
 CACHE_SECONDS = 60
 _HELPER_SECONDS = 10
 
 T = TypeVar("T")
+ReadObject = Callable[[str], Awaitable[bytes | None]]  # by its path on the API server; None if there is none
 
 
 class _HelperAnswer(BaseModel):
@@ -36,23 +36,26 @@ class _Secret(BaseModel):
 
 
 class Credentials:
-    def __init__(self, settings: RegistrySettings, cluster: Cluster | None) -> None:
+    """Finds the logins to try for a repository. What costs a call or a process is kept for a minute."""
+
+    def __init__(self, settings: RegistrySettings, read: ReadObject | None, clock: Clock) -> None:
         folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
         self._file = settings.docker_config or folder / "config.json"
-        self._cluster = cluster if settings.pull_secrets else None
+        self._read_object = read if settings.pull_secrets else None
+        self._clock = clock
         self._cache: dict[Hashable, tuple[float, asyncio.Future[Any]]] = {}
 
-    async def logins(self, repository: str, followers: Iterable[Entry], faults: list[str]) -> AsyncIterator[Login]:
+    async def logins(self, repository: str, access: Iterable[PullAccess], faults: list[str]) -> AsyncIterator[Login]:
         """Lazily, so that nothing more is read once a login has worked. Sources that fail are named in `faults`."""
         for login in await _attempt(self._from_file(repository), f"the Docker config {self._file}", faults):
             yield login
-        if self._cluster is None:
+        if self._read_object is None:
             return
-        pods = dict.fromkeys((each.namespace, each.service_account, each.pull_secrets) for each in followers)
-        for namespace, account, own in pods:
-            root, account = f"/api/v1/namespaces/{quote(namespace, safe='')}", account or "default"
+        for pod in dict.fromkeys(access):
+            namespace, account = pod.namespace, pod.service_account or "default"
+            root = f"/api/v1/namespaces/{quote(namespace, safe='')}"
             shared = self._account_secrets(f"{root}/serviceaccounts/{quote(account, safe='')}")
-            for name in (*own, *await _attempt(shared, f"ServiceAccount {namespace}/{account}", faults)):
+            for name in (*pod.pull_secrets, *await _attempt(shared, f"ServiceAccount {namespace}/{account}", faults)):
                 found = self._from_secret(f"{root}/secrets/{quote(name, safe='')}", repository)
                 for login in await _attempt(found, f"Secret {namespace}/{name}", faults):
                     yield login
@@ -82,11 +85,11 @@ class Credentials:
         return config.logins(repository)  # never its helpers: a tenant's Secret must not run programs
 
     async def _read(self, path: str) -> bytes | None:
-        cluster = self._cluster
-        return await self._cached(path, lambda: cluster.find(path)) if cluster else None
+        read = self._read_object
+        return await self._cached(path, lambda: read(path)) if read else None
 
     async def _cached(self, key: Hashable, fetch: Callable[[], Awaitable[T]]) -> T:
-        now = time.monotonic()
+        now = self._clock.monotonic()
         if self._cache.get(key, (0,))[0] <= now:
             self._cache = {name: kept for name, kept in self._cache.items() if kept[0] > now}
             self._cache[key] = now + CACHE_SECONDS, asyncio.ensure_future(fetch())

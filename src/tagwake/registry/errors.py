@@ -8,6 +8,8 @@ Cause = Literal["missing", "unauthorized", "throttled", "timeout", "refused", "e
 
 
 class RegistryError(Unavailable):
+    """A question to a registry failed. The cause labels the metric."""
+
     def __init__(self, cause: Cause, message: str) -> None:
         super().__init__(message[:900])
         self.cause = cause

@@ -16,6 +16,8 @@ _HUB_HOSTS = ("index.docker.io", "registry-1.docker.io")
 
 @dataclass(frozen=True, slots=True)
 class Login:
+    """A name and password for a registry."""
+
     username: str
     password: str = field(repr=False)
 
@@ -32,6 +34,8 @@ class _Auth(BaseModel):
 
 
 class DockerConfig(BaseModel):
+    """A config.json, or the same in a pull secret."""
+
     auths: dict[str, _Auth] = {}
     helpers: dict[str, str] = Field(default={}, alias="credHelpers")
     store: str | None = Field(default=None, alias="credsStore")

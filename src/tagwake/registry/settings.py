@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 
 class RegistrySettings(BaseModel, frozen=True):
+    """Hosts are patterns, in which `*` is a wildcard."""
+
     allowed: tuple[str, ...] = ("*",)
     insecure: tuple[str, ...] = ()
     ca: Path | None = None

@@ -14,6 +14,7 @@ from tagwake.errors import TagwakeError, quoted
 from tagwake.registry.addresses import is_link_local
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings
+from tagwake.runtime.clock import Clock
 from tagwake.runtime.proxies import proxy_for
 
 TIMEOUT_SECONDS = 10
@@ -24,6 +25,8 @@ _LINK_LOCAL = "is a link-local address, which tagwake never contacts"
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A registry's whole answer, after any redirects."""
+
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -32,7 +35,10 @@ class Reply:
 
 
 class Transport:
-    def __init__(self, settings: RegistrySettings) -> None:
+    """Sends one request. Every failure is a RegistryError that holds no secret."""
+
+    def __init__(self, settings: RegistrySettings, clock: Clock) -> None:
+        self._clock = clock
         context = ssl.create_default_context()
         if settings.ca:
             try:
@@ -70,15 +76,17 @@ class Transport:
         for hop in range(_MAX_REDIRECTS + 1):
             if is_link_local(url.host or ""):
                 raise RegistryError("refused", f"{url.host} {_LINK_LOCAL}")
-            async with self._session.request(
-                method,
-                url,
-                headers=headers,
-                data=form,
-                allow_redirects=False,
-                proxy=proxy_for(url),
-                timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS),
-            ) as response:
+            async with (
+                self._clock.timeout(TIMEOUT_SECONDS),
+                self._session.request(
+                    method,
+                    url,
+                    headers=headers,
+                    data=form,
+                    allow_redirects=False,
+                    proxy=proxy_for(url),
+                ) as response,
+            ):
                 if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
                     next_page = URL(response.links["next"]["url"]) if "next" in response.links else None
                     return Reply(response.status, response.headers, await _read(response), next_page, hop > 0)

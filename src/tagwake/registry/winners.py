@@ -3,13 +3,15 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from tagwake.model.entry import Entry
+from tagwake.model.access import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.rules.deciding.policy import Policy, pick
 
 
 @dataclass(frozen=True)
 class Winners:
+    """What one pass found."""
+
     tags: set[str]
     unlisted: set[str]  # of the tags that the caller asked about
 
@@ -18,12 +20,12 @@ async def find_winners(
     registries: Registries,
     repository: str,
     policies: Iterable[Policy],
-    followers: Iterable[Entry],
+    access: Iterable[PullAccess],
     expected: Collection[str] = (),
 ) -> Winners:
     best: dict[Policy, list[str]] = {policy: [] for policy in policies}
     unlisted = set(expected)
-    async for page in registries.tag_pages(repository, followers):
+    async for page in registries.tag_pages(repository, access):
         unlisted.difference_update(page)
         for policy, so_far in best.items():
             if winner := pick(policy, so_far + page):

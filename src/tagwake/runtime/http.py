@@ -19,6 +19,8 @@ log = structlog.get_logger()
 
 
 class Refusal(TagwakeError):
+    """A request is to be answered with this status."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status

@@ -1,4 +1,8 @@
-"""Runs services until a signal, or until any of their tasks dies: nothing stays up doing nothing."""
+"""Runs services until a signal, or until any of their tasks dies: nothing stays up doing nothing.
+
+`serve` starts the services, and then the listener. On SIGTERM or SIGINT the listener closes first, and then each
+service is cancelled and drains. A process that has not ended twenty seconds later exits anyway.
+"""
 
 import asyncio
 import contextlib
@@ -19,6 +23,8 @@ log = structlog.get_logger()
 
 
 class Service(Protocol):
+    """Something that `serve` can run: the indexer, the reactor or the webhook."""
+
     def routes(self) -> Sequence[web.RouteDef]: ...
 
     def ready(self) -> bool: ...

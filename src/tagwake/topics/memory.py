@@ -1,10 +1,14 @@
-"""The log of `tagwake run` without a broker. It compacts at once, and lasts as long as the process."""
+"""The log of `tagwake run` without a broker. It compacts at once, and lasts as long as the process.
+
+A reader that starts gets each key's last record. From then on `append` calls its sink directly, so a reader is never
+behind.
+"""
 
 import asyncio
 import itertools
-import time
 from collections.abc import Sequence
 
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.topics import Reader, Record, Sink, Stored, Topic
 
 
@@ -16,11 +20,14 @@ class _MemoryTopic:
 
 
 class MemoryLog:
-    def __init__(self) -> None:
+    """Both topics, in this process."""
+
+    def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._clock = clock
         self._topics = {topic: _MemoryTopic() for topic in Topic}
 
     async def append(self, topic: Topic, records: Sequence[Record]) -> None:
-        state, now = self._topics[topic], time.time_ns() // 1_000_000
+        state, now = self._topics[topic], int(self._clock.now().timestamp() * 1000)
         stored = [Stored(record.key, record.value, now, 0, next(state.offsets)) for record in records]
         for record in stored:
             state.last.pop(record.key, None)

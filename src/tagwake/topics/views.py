@@ -1,17 +1,28 @@
-"""The two topics, folded into tables. A record that cannot be read is skipped, counted and logged."""
+"""The two topics, folded into tables. A record that cannot be read is counted and logged, and never acted on."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import structlog
 
 from tagwake.errors import BadInput
-from tagwake.model.entry import Delta, Entry, decode_entry, encode_entry
-from tagwake.model.release import ImageEvent, ImageRecord, decode_image_record, encode_image_record
-from tagwake.rules.tables.tags import Outcome, TagTable
+from tagwake.model.entry import Delta, Entry, WorkloadId
+from tagwake.model.release import ImageEvent, RegistryProblem
+from tagwake.model.source import SourceKey
+from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.metrics import UNREADABLE
 from tagwake.topics import Record, Stored, Topic
+from tagwake.wire.entries import decode_entry, encode_entry, workload_of
+from tagwake.wire.images import (
+    ImageRecord,
+    decode_image_record,
+    encode_image_record,
+    event_key,
+    parse_image_key,
+    problem_key,
+)
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -23,72 +34,105 @@ def entry_record(key: str, delta: Delta, entry: Entry | None) -> Record:
 
 
 def image_record(record: ImageRecord) -> Record:
-    return Record(record.key, encode_image_record(record))
+    key = problem_key(record.source) if isinstance(record, RegistryProblem) else event_key(record.source)
+    return Record(key, encode_image_record(record))
+
+
+def tag_tombstone(source: SourceKey) -> Record:
+    return Record(event_key(source), None)
+
+
+def problem_tombstone(source: SourceKey) -> Record:
+    return Record(problem_key(source), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """What is left of a workload's last record, where that cannot be understood."""
+
+    cause: str
+    workload: WorkloadId | None
 
 
 class EntryView:
+    """The triggers topic as a cache. An unreadable record withdraws the entry before it, which it may contradict."""
+
     def __init__(self, changed: Callable[[str], None] = lambda _: None) -> None:
         self.cache = TriggerCache()
-        self.damaged: set[str] = set()  # keys whose last record is unreadable
+        self.unreadable: dict[str, Unreadable] = {}
         self._changed = changed
 
     def apply(self, records: Sequence[Stored]) -> None:
         for record in records:
-            try:
-                entry = None if record.value is None else decode_entry(record.key, record.value)
-            except BadInput as error:
-                _skip(Topic.TRIGGERS, record, error)
-                self.damaged.add(record.key)
-                continue
-            self.damaged.discard(record.key)
-            self.cache.put(record.key, entry)
-            self._changed(record.key)
+            key, entry = record.key, None
+            earlier = self.cache.entries.get(key) or self.unreadable.pop(key, None)
+            if record.value is not None:
+                try:
+                    entry = decode_entry(key, record.value)
+                except BadInput as error:
+                    _skip(Topic.TRIGGERS, record, error)
+                    workload = workload_of(key, record.value) or (earlier.workload if earlier else None)
+                    self.unreadable[key] = Unreadable(str(error), workload)
+            self.cache.put(key, entry)
+            self._changed(key)
 
     def reset(self) -> None:
-        keys, self.cache = self.cache.entries, TriggerCache()
-        self.damaged.clear()
+        keys = [*self.cache.entries, *self.unreadable]
+        self.cache, self.unreadable = TriggerCache(), {}
         for key in keys:
             self._changed(key)
 
 
+TagListener = Callable[[SourceKey, ImageEvent | None, Arrival | None], None]
+
+
 class TagView:
-    def __init__(self, changed: Callable[[str, ImageEvent | None, Outcome | None], None] = lambda *_: None) -> None:
+    """The images topic as a table. Its listener hears of each source that a record touches."""
+
+    def __init__(self, changed: TagListener = lambda *_: None) -> None:
         self.table = TagTable()
-        self.buried: set[str] = set()  # keys whose last record is not the winner, which compaction would lose
+        self.buried: set[SourceKey] = set()  # tags whose last record is not the winner, which compaction would lose
         self._changed = changed
 
     def apply(self, records: Sequence[Stored]) -> None:
         for record in records:
+            keyed, is_problem = parse_image_key(record.key)
             if record.value is None:
-                self.table.remove(record.key)
-                self.buried.discard(record.key)
-                self._changed(record.key, None, None)
+                self._remove(keyed, is_problem)
                 continue
+            if not is_problem and self.table.latest(keyed):
+                self.buried.add(keyed)  # until this record turns out to be the new winner
             try:
                 value = decode_image_record(record.value)
             except BadInput as error:
                 _skip(Topic.IMAGES, record, error)
-                self._note(record.key, on_top=False)
                 continue
-            if isinstance(value, ImageEvent):
-                appended = _EPOCH + timedelta(milliseconds=min(record.milliseconds, 2**47))
-                outcome = self.table.observe(value, appended, record.offset)
-                self._note(record.key, on_top=False)
-                self._note(value.key, on_top=outcome is not Outcome.LATE and record.key == value.key)
-                self._changed(value.key, value, outcome)
-            else:
+            if isinstance(value, RegistryProblem):
                 self.table.report(value)
-                self._changed(value.key, None, None)
+                self._changed(value.source, None, None)
+            else:
+                self._observe(value, record)
 
     def reset(self) -> None:
         self.table = TagTable()
         self.buried.clear()
 
-    def _note(self, key: str, *, on_top: bool) -> None:
-        if on_top:
-            self.buried.discard(key)
-        elif self.table.latest(key):
-            self.buried.add(key)
+    def _observe(self, event: ImageEvent, record: Stored) -> None:
+        appended = _EPOCH + timedelta(milliseconds=min(record.milliseconds, 2**47))
+        arrival = self.table.observe(event, appended, record.offset)
+        if arrival is Arrival.LATE or record.key != event_key(event.source):
+            self.buried.add(event.source)
+        else:
+            self.buried.discard(event.source)
+        self._changed(event.source, event, arrival)
+
+    def _remove(self, source: SourceKey, is_problem: bool) -> None:
+        if is_problem:
+            self.table.clear_problem(source)
+        else:
+            self.table.forget(source)
+            self.buried.discard(source)
+        self._changed(source, None, None)
 
 
 def _skip(topic: Topic, record: Stored, error: BadInput) -> None:

@@ -1,1 +1,1 @@
-"""Flags and help texts. These modules import only click."""
+"""Each file holds a command, or a few that differ only slightly, and its flags."""

@@ -1,103 +1,123 @@
-"""The long-running commands."""
+"""`tagwake indexer`, `reactor` and `run`, which is both in one process."""
 
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Annotated, Self
 
 import click
+from pydantic import PlainValidator, model_validator
 
-from tagwake_cli.commands.options import (
-    FILE,
-    Decorator,
-    combine,
-    kafka,
-    kube,
-    registry,
-    resource,
-    setting,
-    several,
-    stream_map,
-)
-
-
-def _process(address: str) -> Decorator[Any]:
-    return combine(
-        kube,
-        setting("--listen", default=address, metavar="HOST:PORT", help="Where to serve HTTP."),
-        setting("--log-level", type=click.Choice(["info", "warning", "error"]), default="info", help="What to log."),
-    )
+from tagwake.errors import BadInput, quoted
+from tagwake.kube.client import Cluster
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
+from tagwake.runtime.service import Service, serve
+from tagwake.topics import Log
+from tagwake.topics.memory import MemoryLog
+from tagwake_cli.command import command, setting, several
+from tagwake_cli.flags import KafkaFlags, ProcessFlags, RegistryFlags, SiteFlags, host, secret
+from tagwake_cli.process import prepare_process
+from tagwake_indexer.election import Election
+from tagwake_indexer.hooks.vendors import VENDORS
+from tagwake_indexer.service import Indexer
+from tagwake_indexer.settings import HookSettings, IndexerSettings
+from tagwake_reactor.service import Reactor, ReactorSettings
 
 
-_service = combine(_process("127.0.0.1:8080"), kafka)
-_indexing = combine(
-    several("--namespace", "-n", help="Watch only these namespaces."),
-    resource,
-    stream_map,
-    setting(
-        "--poll-interval",
-        type=click.FloatRange(0, 86_400),
-        default=60,
-        metavar="SECONDS",
-        help="0: never contact a registry.",
-    ),
-    registry,
-    several("--hook-host", metavar="VENDOR=HOST", help="The registry host that a vendor's hooks are about."),
-    setting("--gar-service-account", metavar="EMAIL", help="Accept only this account's OIDC tokens at /hooks/gar."),
-    setting("--gar-audience", metavar="URL", help="The audience of those tokens."),
-    setting("--lease-namespace", help="Where the leader's Lease lives. By default the pod's or context's namespace."),
-)
-_reacting = combine(
-    setting("--concurrency", type=click.IntRange(1, 1000), default=16, help="Patches under way at once."),
-    setting(
-        "--max-patches-per-minute",
-        type=click.FloatRange(0),
-        default=0,
-        metavar="N",
-        help="For each reactor; 0: no limit.",
-    ),
-    setting(
-        "--dry-run", is_flag=True, help="Log each patch instead of sending it, and never join the reactors' group."
-    ),
-)
+def _hook_host(text: str) -> tuple[str, str]:
+    vendor, _, name = text.partition("=")
+    if vendor not in VENDORS or not name:
+        raise BadInput(f"{quoted(text)} is not VENDOR=HOST; the vendors are {', '.join(VENDORS)}")
+    return vendor, host(name)
 
 
-def _launch(flags: dict[str, Any], *, index: bool, react: bool) -> None:
-    if not (flags["brokers"] or (index and react)):
-        raise click.UsageError("--brokers is required; without a broker, use: tagwake run")
-    from tagwake_cli.launch import launch, run_services
-
-    launch(run_services(flags, index=index, react=react), flags["log_level"])
+class ServiceFlags(KafkaFlags, ProcessFlags):
+    """What the indexer and the reactor both have."""
 
 
-@click.command()
-@_service
-@_indexing
-def indexer(**flags: Any) -> None:
+class IndexerFlags(RegistryFlags, SiteFlags, ServiceFlags):
+    """The flags of `tagwake indexer`."""
+
+    namespace: Annotated[tuple[str, ...], several("-n", help="Watch only these namespaces.")] = ()
+    poll_interval: Annotated[
+        float, setting(type=click.FloatRange(0, 86_400), metavar="SECONDS", help="0: never contact a registry.")
+    ] = 60
+    hook_host: Annotated[
+        tuple[Annotated[tuple[str, str], PlainValidator(_hook_host)], ...],
+        several(metavar="VENDOR=HOST", help="The registry host that a vendor's hooks are about."),
+    ] = ()
+    gar_service_account: Annotated[
+        str | None, setting(metavar="EMAIL", help="Accept only this account's OIDC tokens at /hooks/gar.")
+    ] = None
+    gar_audience: Annotated[str | None, setting(metavar="URL", help="The audience of those tokens.")] = None
+    lease_namespace: Annotated[
+        str | None, setting(help="Where the leader's Lease lives. By default the pod's or context's namespace.")
+    ] = None
+
+    @model_validator(mode="after")
+    def _gar_flags_go_together(self) -> Self:
+        if bool(self.gar_service_account) != bool(self.gar_audience):
+            raise BadInput("--gar-service-account and --gar-audience go together")
+        return self
+
+    def indexer(self, cluster: Cluster, topics: Log, clock: Clock) -> Indexer:
+        hooks = HookSettings(
+            token=secret("TAGWAKE_TOKEN"),
+            secrets={vendor: own for vendor in VENDORS if (own := secret(f"TAGWAKE_HOOK_SECRET_{vendor.upper()}"))},
+            hosts=dict(self.hook_host),
+            gar_account=self.gar_service_account,
+            gar_audience=self.gar_audience,
+        )
+        settings = IndexerSettings(
+            self.namespace, self.resources, self.stream_map, self.poll_interval, self.registries, hooks
+        )
+        election = Election(cluster, self.lease_namespace or cluster.namespace, f"tagwake-{self.cluster}", clock)
+        return Indexer(cluster, topics, settings, election if self.brokers else None, clock)
+
+
+class ReactorFlags(ServiceFlags):
+    """The flags of `tagwake reactor`."""
+
+    concurrency: Annotated[int, setting(type=click.IntRange(1, 1000), help="Patches under way at once.")] = 16
+    max_patches_per_minute: Annotated[
+        float, setting(type=click.FloatRange(0), metavar="N", help="For each reactor; 0: no limit.")
+    ] = 0
+    dry_run: Annotated[
+        bool, setting(is_flag=True, help="Log each patch instead of sending it, and never join the reactors' group.")
+    ] = False
+
+    def reactor(self, cluster: Cluster, topics: Log, clock: Clock) -> Reactor:
+        settings = ReactorSettings(self.concurrency, self.max_patches_per_minute, self.dry_run)
+        return Reactor(cluster, topics, settings, clock)
+
+
+class RunFlags(ReactorFlags, IndexerFlags):
+    """The flags of `tagwake run`."""
+
+
+@command(IndexerFlags)
+async def indexer(flags: IndexerFlags) -> int:
     """Watch workloads and tags, and publish them to Kafka.
 
     \b
     Examples:
       TAGWAKE_TOKEN=... tagwake indexer --brokers kafka:9092 --listen 0.0.0.0:8080
     """
-    _launch(flags, index=True, react=False)
+    return await _serve(flags)
 
 
-@click.command()
-@_service
-@_reacting
-def reactor(**flags: Any) -> None:
+@command(ReactorFlags)
+async def reactor(flags: ReactorFlags) -> int:
     """Read both topics from Kafka, and patch workloads.
 
     \b
     Examples:
       tagwake reactor --brokers kafka:9092 --max-patches-per-minute 600
     """
-    _launch(flags, index=False, react=True)
+    return await _serve(flags)
 
 
-@click.command()
-@_service
-@_indexing
-@_reacting
-def run(**flags: Any) -> None:
+@command(RunFlags)
+async def run(flags: RunFlags) -> int:
     """Run the indexer and the reactor in one process. It needs no broker.
 
     \b
@@ -105,26 +125,31 @@ def run(**flags: Any) -> None:
       tagwake run
       tagwake run -n shop --dry-run
     """
-    _launch(flags, index=True, react=True)
+    return await _serve(flags)
 
 
-@click.command()
-@_process("127.0.0.1:8443")
-@setting("--tls-cert", type=FILE, required=True, help="The serving certificate, as PEM. Reloaded when it changes.")
-@setting("--tls-key", type=FILE, required=True, help="Its key.")
-@resource
-@stream_map
-@registry
-def admission(**flags: Any) -> None:
-    """Serve the optional mutating webhook, at /mutate.
+@asynccontextmanager
+async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service]]:
+    """The services that these flags are for, connected to their cluster and their log."""
+    async with AsyncExitStack() as stack:
+        cluster = await stack.enter_async_context(Cluster.connect(flags.kubeconfig, flags.context, clock))
+        topics: Log = MemoryLog(clock)
+        if flags.brokers:
+            from tagwake.topics.kafka.log import KafkaLog
 
-    \b
-    Examples:
-      tagwake admission --tls-cert tls.crt --tls-key tls.key --listen 0.0.0.0:8443
-    """
-    from tagwake_cli.launch import launch, run_admission
+            topics = await stack.enter_async_context(KafkaLog.connect(flags.kafka))
+        services: list[Service] = []
+        if isinstance(flags, IndexerFlags):
+            services.append(flags.indexer(cluster, topics, clock))
+        if isinstance(flags, ReactorFlags):
+            services.append(flags.reactor(cluster, topics, clock))
+        yield services
 
-    launch(run_admission(flags), flags["log_level"])
 
-
-COMMANDS = (indexer, reactor, run, admission)
+async def _serve(flags: ServiceFlags) -> int:
+    if not (flags.brokers or isinstance(flags, RunFlags)):
+        raise BadInput("--brokers is required; without a broker, use: tagwake run")
+    prepare_process(flags)
+    async with wired(flags, SYSTEM_CLOCK) as services:
+        await serve(services, (flags.listen.host, flags.listen.port))
+    return 0

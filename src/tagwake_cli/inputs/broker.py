@@ -4,10 +4,11 @@ from contextlib import AbstractAsyncContextManager
 
 from tagwake.runtime.logs import configure_logs
 from tagwake.topics import Log
-from tagwake.topics.kafka.log import KafkaLog
-from tagwake_cli.flags import Flags, kafka_settings
+from tagwake_cli.flags import KafkaFlags
 
 
-def connect_broker(flags: Flags) -> AbstractAsyncContextManager[Log]:
+def connect_broker(flags: KafkaFlags) -> AbstractAsyncContextManager[Log]:
+    from tagwake.topics.kafka.log import KafkaLog  # most runs of these commands need no broker
+
     configure_logs("warning")  # to standard error, so that the command's own output stays clean
-    return KafkaLog.connect(kafka_settings(flags))
+    return KafkaLog.connect(flags.kafka)

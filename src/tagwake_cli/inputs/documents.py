@@ -1,17 +1,19 @@
-"""Reads JSON documents from a stream: one a line, or spread over lines as kubectl prints them."""
+"""Reads JSON documents from a stream: one a line, back to back, or spread over lines as kubectl prints them."""
 
 import io
 import json
 import re
-from collections.abc import Iterator
-from typing import IO, cast
-
-from pydantic_core import from_json
+from collections.abc import Iterable, Iterator
+from typing import IO, NoReturn, cast
 
 from tagwake.errors import BadInput
 
 MAX_DOCUMENT_CHARACTERS = 16 * 2**20
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_NOT_BLANK = re.compile(r"\S")
+_NEXT_RECORD = re.compile(r"\n(?=\{.*[^,\s]\s*$)", re.MULTILINE)
+
+Document = tuple[int, object]  # with the line that it starts on; a BadInput stands for one that cannot be read
 
 
 def as_text(stream: IO[bytes]) -> IO[str]:
@@ -19,36 +21,81 @@ def as_text(stream: IO[bytes]) -> IO[str]:
     return io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]), errors="replace")
 
 
-def json_documents(text: IO[str]) -> Iterator[tuple[int, object]]:
-    """Each document with the line it starts on. One that cannot be read comes as a BadInput, and the rest go on."""
-    pending: list[str] = []
-    start = depth = size = 0
-    for number, line in enumerate(iter(lambda: text.readline(MAX_DOCUMENT_CHARACTERS + 1), ""), 1):
-        line = line.lstrip("\ufeff")  # files that were joined keep their byte order marks
-        if pending and line.startswith("{") and not pending[-1].rstrip().endswith((",", "[", ":")):
-            yield start, _parse(pending, start)  # it never closed, and here is the next
-            pending = []
-        if not pending:
-            if not line.strip():
-                continue
-            start, depth, size = number, 0, 0
-        pending.append(line)
-        if (size := size + len(line)) > MAX_DOCUMENT_CHARACTERS:
+def json_documents(text: IO[str], max_depth: int) -> Iterator[Document]:
+    """Each is yielded as soon as its last line has come. After one that cannot be read, the rest go on."""
+    lines = iter(lambda: text.readline(MAX_DOCUMENT_CHARACTERS + 1), "")
+    for start, chunk in _chunks(lines, max_depth):
+        if len(chunk) > MAX_DOCUMENT_CHARACTERS:
             yield start, BadInput(f"a document is longer than {MAX_DOCUMENT_CHARACTERS} characters; reading stops here")
             return
+        yield from _parse(chunk, start, max_depth)
+
+
+def _chunks(lines: Iterable[str], max_depth: int) -> Iterator[tuple[int, str]]:
+    """Runs of lines whose brackets have closed, or never will."""
+    pending: list[str] = []
+    start = depth = size = 0
+    for number, line in enumerate(lines, 1):
+        line = line.lstrip("\ufeff")  # files that were joined keep their byte order marks
+        if pending and line.startswith("{") and not _expects_value(pending):
+            yield start, "".join(pending)
+            pending = []
+        if not pending:
+            start, depth, size = number, 0, 0
+        pending.append(line)
         bare = _STRING.sub("", line)
         depth += bare.count("{") + bare.count("[") - bare.count("}") - bare.count("]")
-        # Only a line that is nothing but an opening bracket starts a document of several lines.
-        if depth <= 0 or pending[0].strip() not in ("{", "["):
-            yield start, _parse(pending, start)
+        size += len(line)
+        if not 0 < depth <= max_depth or size > MAX_DOCUMENT_CHARACTERS:
+            yield start, "".join(pending)
             pending = []
     if pending:
-        yield start, _parse(pending, start)
+        yield start, "".join(pending)
 
 
-def _parse(lines: list[str], start: int) -> object:
-    try:
-        return from_json("".join(lines).rstrip(), allow_inf_nan=False)
-    except ValueError as error:
-        cause = re.sub(r"(?<=at line )\d+", lambda found: str(int(found[0]) + start - 1), str(error))
-        return BadInput(f"invalid JSON: {cause}")
+def _expects_value(lines: list[str]) -> bool:
+    last = next(line for line in reversed(lines) if line.strip())
+    return last.rstrip().endswith((",", "[", ":"))
+
+
+def _parse(chunk: str, line: int, max_depth: int) -> Iterator[Document]:
+    chunk, counted, position = chunk.rstrip(), 0, 0
+    while start := _NOT_BLANK.search(chunk, position):
+        line, counted = line + chunk.count("\n", counted, start.start()), start.start()
+        try:
+            document, position = _DECODER.raw_decode(chunk, counted)
+            yield line, _too_deep(max_depth) if _is_deeper(document, max_depth) else document
+            continue
+        except json.JSONDecodeError as error:
+            place = line + chunk.count("\n", counted, error.pos)
+            fault = BadInput(f"invalid JSON: {error.msg.removesuffix(' at')} at line {place}, column {error.colno}")
+        except RecursionError:
+            fault = _too_deep(max_depth)
+        except ValueError:
+            fault = BadInput("invalid JSON: it holds NaN, Infinity or an enormous number")
+        yield line, fault
+        # A line that was cut short may have taken the next ones for its own rest.
+        following = _NEXT_RECORD.search(chunk, counted)
+        position = following.end() if following else len(chunk)
+
+
+def _is_deeper(document: object, limit: int) -> bool:
+    level = [document]
+    for _ in range(limit + 1):
+        containers = (
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
+        )
+        if not (level := [item for each in containers for item in each]):
+            return False
+    return True
+
+
+def _too_deep(limit: int) -> BadInput:
+    return BadInput(f"invalid JSON: it is nested more than {limit} deep")
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(constant)
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse)

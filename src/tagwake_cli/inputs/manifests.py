@@ -1,7 +1,6 @@
 """Reads Kubernetes objects from files, folders or standard input: YAML with many documents, JSON, and lists."""
 
-import json
-import re
+import io
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,19 +12,20 @@ import yaml
 from tagwake.errors import BadInput, quoted
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.workload import Json
-from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, as_text
+from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, as_text, json_documents
 from tagwake_cli.inputs.objects import kind_in
 from tagwake_cli.output.terminal import warn
 
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
 _TOO_BIG = f"it is nested more than {MAX_DEPTH} deep, or holds more than {MAX_VALUES} values"
-_NOT_BLANK = re.compile(r"[^\s\ufeff]")
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """One object, and the file and line that it came from."""
+
     place: str
     kind: Kind
     document: Json
@@ -95,24 +95,9 @@ def manifest_documents(stream: IO[bytes]) -> Iterator[tuple[int, object]]:
     if len(text) > MAX_DOCUMENT_CHARACTERS:
         yield 1, BadInput(f"the file is longer than {MAX_DOCUMENT_CHARACTERS} characters")
     elif text.lstrip().startswith(("{", "[")):  # as kubectl decides it
-        yield from _json_documents(text)
+        yield from json_documents(io.StringIO(text), MAX_DEPTH)
     else:
         yield from _yaml_documents(text)
-
-
-def _json_documents(text: str) -> Iterator[tuple[int, object]]:
-    decoder, position = json.JSONDecoder(), 0
-    while start := _NOT_BLANK.search(text, position):
-        line = text.count("\n", 0, start.start()) + 1
-        try:
-            document, position = decoder.raw_decode(text, start.start())
-            yield line, _plain(document, iter(range(MAX_VALUES)), 0)
-        except json.JSONDecodeError as error:
-            yield error.lineno, BadInput(f"invalid JSON: {error.msg}")
-            return
-        except (ValueError, RecursionError):
-            yield line, BadInput(_TOO_BIG)
-            return
 
 
 class _Loader(yaml.SafeLoader):

@@ -9,7 +9,7 @@ from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.kinds import BUILT_IN, Kind, Resource, kind_of
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, Workload, read_workload
-from tagwake.rules.indexing.index import entry_for
+from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.streams import STREAMS, ImageStream
 
 _LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
@@ -46,7 +46,9 @@ def unwatched(kind: Kind, workload: Workload, resources: Sequence[Resource]) -> 
     if any(each.name == kind.resource for each in resources):
         return None
     entry = entry_for(kind, workload, Site())
-    return (entry.ignored or f"a {kind.name} is not watched; add --resource {kind.resource}") if entry else None
+    return (
+        (entry.observed.ignored or f"a {kind.name} is not watched; add --resource {kind.resource}") if entry else None
+    )
 
 
 def read_stream(document: Json) -> ImageStream:
@@ -59,7 +61,7 @@ def read_stream(document: Json) -> ImageStream:
 def _names(kind: Kind, document: Json) -> Iterator[tuple[str, str]]:
     workload = read_workload(document, kind.pod_spec)
     named = [("metadata.namespace", workload.metadata.namespace), ("metadata.name", workload.metadata.name)]
-    named += [("container name", each.name or "") for each in workload.containers()]
+    named += [("container name", each.name or "") for each in workload.images()]
     return ((field, value) for field, value in named if value)
 
 

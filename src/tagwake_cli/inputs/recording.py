@@ -6,15 +6,20 @@ from typing import IO
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.kinds import Kind, Resource
-from tagwake.model.release import ImageEvent, read_image_event
+from tagwake.model.release import ImageEvent
 from tagwake.model.workload import Json, Workload, read_workload
 from tagwake.rules.indexing.streams import STREAMS, ImageStream
+from tagwake.wire.images import read_image_event
 from tagwake_cli.inputs.documents import as_text, json_documents
 from tagwake_cli.inputs.objects import kind_in, read_stream
+
+MAX_DEPTH = 200
 
 
 @dataclass(frozen=True)
 class WorkloadEvent:
+    """A workload was added, changed or deleted."""
+
     present: bool
     kind: Kind
     workload: Workload
@@ -23,6 +28,8 @@ class WorkloadEvent:
 
 @dataclass(frozen=True)
 class StreamEvent:
+    """An ImageStream was added, changed or deleted."""
+
     present: bool
     stream: ImageStream
 
@@ -31,7 +38,7 @@ Event = WorkloadEvent | StreamEvent | ImageEvent
 
 
 def read_recording(file: IO[bytes], resources: Sequence[Resource]) -> Iterator[tuple[int, Event | BadInput]]:
-    for line, document in json_documents(as_text(file)):
+    for line, document in json_documents(as_text(file), MAX_DEPTH):
         # `jq -s` and editors make one array of the lines.
         for item in document if isinstance(document, list) else [document]:
             try:

@@ -1,4 +1,7 @@
-"""A client for an indexer's `/v1/images`."""
+"""A client for an indexer's routes."""
+
+from dataclasses import dataclass
+from typing import TypeVar
 
 import aiohttp
 from pydantic import BaseModel, Field, ValidationError
@@ -6,12 +9,26 @@ from yarl import URL
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
 from tagwake.model.release import ImageEvent, RegistryProblem
+from tagwake.wire import v1
+from tagwake.wire.images import image_document, load_event, load_problem
+from tagwake.wire.waiting import Waiting, WaitingTrigger
 from tagwake_cli.flags import secret
 
+M = TypeVar("M", bound=BaseModel)
 
-class KnownTags(BaseModel):
+
+@dataclass(frozen=True)
+class KnownTags:
+    """What an indexer's copy of the images topic says, and how that indexer maps streams."""
+
     images: list[ImageEvent]
-    problems: list[RegistryProblem] = []
+    problems: list[RegistryProblem]
+    stream_map: tuple[str, ...]
+
+
+class _Listed(BaseModel):
+    images: list[v1.ImageEvent]
+    problems: list[v1.RegistryProblem] = []
     stream_map: tuple[str, ...] = Field(default=(), alias="streamMap")
 
 
@@ -19,23 +36,39 @@ class _Error(BaseModel):
     error: str
 
 
+class _NoSuchRoute(TagwakeError):
+    pass
+
+
 async def known_tags(server: str) -> KnownTags:
+    listed = await _get(server, "v1/images", _Listed)
+    return KnownTags(list(map(load_event, listed.images)), list(map(load_problem, listed.problems)), listed.stream_map)
+
+
+async def waiting_triggers(server: str) -> list[WaitingTrigger]:
     try:
-        return KnownTags.model_validate_json(await _call("GET", server))
+        return (await _get(server, "v1/waiting", Waiting)).triggers
+    except _NoSuchRoute:
+        return []  # an older indexer
+
+
+async def post_event(server: str, event: ImageEvent) -> None:
+    await _call("POST", server, "v1/images", image_document(event))
+
+
+async def _get(server: str, route: str, model: type[M]) -> M:
+    try:
+        return model.model_validate_json(await _call("GET", server, route))
     except ValidationError:
         raise TagwakeError("--server does not answer as a tagwake indexer does") from None
 
 
-async def post_event(server: str, event: ImageEvent) -> None:
-    await _call("POST", server, event.model_dump(mode="json", exclude_none=True))
-
-
-async def _call(method: str, server: str, body: object = None) -> bytes:
+async def _call(method: str, server: str, route: str, body: object = None) -> bytes:
     if (token := secret("TAGWAKE_TOKEN")) is None:
         raise BadInput("--server needs the indexer's token in TAGWAKE_TOKEN")
     headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
     try:
-        url = URL(server if "://" in server else f"http://{server}") / "v1/images"
+        url = URL(server if "://" in server else f"http://{server}") / route
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(15)) as session,
             session.request(method, url, json=body, headers=headers, allow_redirects=False) as response,
@@ -51,4 +84,5 @@ async def _call(method: str, server: str, body: object = None) -> bytes:
         cause = _Error.model_validate_json(answer).error
     except ValidationError:
         cause = quoted(response.reason)
-    raise (Unavailable if response.status >= 500 else TagwakeError)(f"the indexer answered {response.status}: {cause}")
+    kind = Unavailable if response.status >= 500 else _NoSuchRoute if response.status == 404 else TagwakeError
+    raise kind(f"the indexer answered {response.status}: {cause}")

@@ -1,80 +1,69 @@
-"""What `status`, `explain` and `plan` share: the known tags, and the reactor's own decisions as rows."""
+"""What `status`, `explain` and `plan` share: they gather the facts that a reactor has, and take its step."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Self
 
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
 from tagwake.model.entry import Entry
 from tagwake.model.site import Site
-from tagwake.model.workload import Json
 from tagwake.registry.client import Registries
-from tagwake.rules.deciding.decide import Decision, State
+from tagwake.rules.deciding.memory import NO_MEMORY
+from tagwake.rules.deciding.step import Action, step
 from tagwake.rules.tables.tags import TagTable
-from tagwake_cli.flags import Flags, registry_settings, site
-from tagwake_cli.inputs.server import known_tags
-from tagwake_cli.output.terminal import say_table, short_image, warn
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
+from tagwake.wire.waiting import WaitingTrigger
+from tagwake_cli.flags import SurveyFlags
+from tagwake_cli.inputs.server import known_tags, waiting_triggers
+from tagwake_cli.output.terminal import warn
 
-HEALTHY = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED)
 
-
-@dataclass
 class Survey:
-    flags: Flags
-    site: Site
-    tags: TagTable
+    """The known tags: an indexer's with `--server`, and otherwise fresh answers to this command's own questions."""
+
+    def __init__(self, flags: SurveyFlags, clock: Clock) -> None:
+        self._flags, self.clock = flags, clock
+        self.site, self.tags = flags.site, TagTable()
+        self._waiting: dict[str, list[WaitingTrigger]] = defaultdict(list)
 
     @classmethod
-    async def begin(cls, flags: Flags) -> Self:
-        self = cls(flags, site(flags), TagTable())
-        if flags["server"]:
-            known = await known_tags(flags["server"])
+    async def begin(cls, flags: SurveyFlags, clock: Clock = SYSTEM_CLOCK) -> Self:
+        self = cls(flags, clock)
+        if flags.server:
+            # In this order, a trigger that is answered in between meets its answer.
+            for trigger in await waiting_triggers(flags.server):
+                self._waiting[trigger.key].append(trigger)
+            known = await known_tags(flags.server)
             self.site = Site(self.site.stream_map or known.stream_map)
             for event in known.images:
-                self.tags.observe(event, event.time or datetime.now(UTC))
+                self.tags.observe(event, event.time or clock.now())
             for problem in known.problems:
                 self.tags.report(problem)
         return self
 
     async def look_up(self, entries: Sequence[Entry], cluster: Cluster | None) -> None:
-        if self.flags["server"]:
+        if self._flags.server:
             return
-        async with aclosing(Registries(registry_settings(self.flags), cluster)) as registries:
-            for fault in await look_up(entries, self.tags, None if self.flags["offline"] else registries, cluster):
+        registries = Registries(self._flags.registries, cluster.find if cluster else None, self.clock)
+        async with aclosing(registries):
+            for fault in await look_up(
+                entries, self.tags, None if self._flags.offline else registries, cluster, self.clock
+            ):
                 warn(f"warning: {fault}")
 
+    def step(self, entry: Entry) -> Action:
+        return step(self._as_indexed(entry), self.tags, NO_MEMORY, self.clock.now())
 
-def row(entry: Entry, decision: Decision) -> Json:
-    source, container = decision.trigger.source, decision.trigger.container
-    return {
-        "key": entry.key,
-        "namespace": entry.namespace,
-        "workload": entry.kind.short(entry.name),
-        "container": container and container.label,
-        "source": source and str(source),
-        "running": container and container.image,
-        "newest": decision.newest,
-        "state": decision.state.value,
-        "reason": decision.reason,
-    }
-
-
-def say_rows(rows: Sequence[Json]) -> None:
-    say_table(
-        ("NAMESPACE", "WORKLOAD", "CONTAINER", "SOURCE", "RUNNING", "NEWEST", "STATE"),
-        (
-            (
-                r["namespace"],
-                r["workload"],
-                r["container"],
-                r["source"],
-                short_image(r["running"]),
-                short_image(r["newest"]),
-                r["state"],
-            )
-            for r in rows
-        ),
-    )
+    def _as_indexed(self, entry: Entry) -> Entry:
+        """The live object cannot show since when the indexer has waited for a fresh answer."""
+        since = {
+            trigger: waiting.since
+            for waiting in self._waiting.get(entry.key, ())
+            for trigger in entry.triggers
+            if trigger.source
+            and (waiting.uid, waiting.container) == (entry.workload.uid, trigger.label)
+            and waiting.source == str(trigger.source.key)
+        }
+        return entry.with_since(since)

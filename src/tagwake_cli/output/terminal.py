@@ -33,3 +33,12 @@ def short_image(image: str | None) -> str:
     """The last part of the name, and 12 digits of the digest."""
     name, _, digest = (image or "").strip().partition("@")
     return name.rpartition("/")[2] + (f"@{digest.partition(':')[2][:12]}" if digest else "")
+
+
+def say_section(title: str, lines: Sequence[str]) -> None:
+    """Nothing, if there are no lines."""
+    if lines:
+        say()
+        say(f"{title}:")
+        for line in lines:
+            say(f"  {line}")

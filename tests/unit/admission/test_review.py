@@ -4,7 +4,7 @@ from tagwake.model.kinds import kind_of
 from tagwake.model.names import PAUSE_LABEL, STAMP
 from tagwake.rules.patching.patch import apply_patch
 from tagwake_admission.review import complete, review
-from tests.support import D1, D2, NO_SITE, R, deployment, react, table
+from tests.support import D1, D2, NO_SITE, R, at, deployment, react, table
 from tools.sandbox.objects import images_of
 
 FOLLOW, PINNED = f"web={R}:prod", f"{R}:prod@{D1}"
@@ -13,8 +13,8 @@ PAUSED = {PAUSE_LABEL: "true"}
 
 
 def admit(submitted, stored=None, tags=TAGS):
-    verdict = review(kind_of(submitted["apiVersion"], submitted["kind"]), "shop", submitted, stored, NO_SITE)
-    complete(verdict, tags)
+    verdict = review(kind_of(submitted["apiVersion"], submitted["kind"]), "shop", submitted, stored, NO_SITE, at(0))
+    complete(verdict, tags, at(0))
     return apply_patch(submitted, verdict.operations), verdict
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from tagwake_cli.main import main, tagwake
+from tagwake_cli.main import COMMANDS, main
 from tests.support import D1, ROOT, R, deployment
 from tools.sandbox.process import execute
 
@@ -21,7 +21,7 @@ OBJECTS = list(yaml.safe_load_all(MANIFESTS))
 def run(monkeypatch, capsys, tmp_path):
     """Arguments that are bytes are written to a file first."""
 
-    monkeypatch.setattr("tagwake_cli.launch.configure_logs", lambda _: None)  # it would outlive this test's streams
+    monkeypatch.setattr("tagwake_cli.process.configure_logs", lambda _: None)  # it would outlive this test's streams
 
     def run(*arguments):
         words = []
@@ -176,7 +176,7 @@ def test_a_wrong_flag_is_named(run, arguments, cause):
     assert (code, cause in err, "hunter2" in err) == (2, True, False)
 
 
-@pytest.mark.parametrize("command", tagwake.commands)
+@pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_examples_in_its_help(run, command):
     assert "Examples:" in run(command, "--help")[1]
 
@@ -189,7 +189,7 @@ def test_shell_completion(run):
     ("module", "absent"),
     [
         ("tagwake_cli.main", {"pydantic", "aiohttp"}),
-        ("tagwake_cli.status", {"aiokafka", "kubernetes_asyncio.client.models"}),
+        ("tagwake_cli.commands.status", {"aiokafka", "kubernetes_asyncio.client.models"}),
     ],
 )
 async def test_start_up_imports_nothing_heavy(module, absent):

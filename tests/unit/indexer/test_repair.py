@@ -1,12 +1,13 @@
 import json
+from dataclasses import replace
 
 from tagwake.model.entry import Delta
-from tagwake.model.release import RegistryProblem
 from tagwake.model.site import Site
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record
+from tagwake.wire.images import image_document
 from tagwake_indexer.repair import sweep_entries, sweep_images
-from tests.support import D1, D2, R, at, deployment, entry_of, image_event
+from tests.support import D1, D2, R, at, deployment, entry_of, image_event, registry_problem
 
 DAY = 86_400
 ENTRY = entry_of(deployment(f"web={R}:prod\nlog={R} semver:*", {"web": "a", "log": "b"}))
@@ -27,7 +28,7 @@ def swept(*records, days=0, streams=None, listed=True):
 def test_a_late_event_that_compaction_would_keep_is_covered_by_the_winner_with_its_own_time():
     winner, late = image_event(f"{R}:prod", D2, at(20)), image_event(f"{R}:prod", D1, at(10))
     assert swept(late, winner) == {}
-    assert swept(winner, late) == {f"{R}:prod": winner.model_dump(mode="json", exclude_none=True)}
+    assert swept(winner, late) == {f"{R}:prod": image_document(winner)}
 
 
 def test_tags_unused_for_thirty_days_go_and_the_used_are_refreshed():
@@ -38,15 +39,13 @@ def test_tags_unused_for_thirty_days_go_and_the_used_are_refreshed():
 
 
 def test_a_deleted_stream_goes_only_if_its_namespace_was_listed():
-    event = image_event("shop/web:prod", f"{R}@{D1}").model_copy(update={"origin": "stream"})
+    event = replace(image_event("shop/web:prod", f"{R}@{D1}"), origin="stream")
     assert swept(event) == {"shop/web:prod": None}
-    assert swept(event, listed=False) == swept(event, streams={event.key: event}) == {}
+    assert swept(event, listed=False) == swept(event, streams={event.source: event}) == {}
 
 
 def test_a_problem_that_nobody_follows_goes():
-    assert swept(*(RegistryProblem(name=name, message="x") for name in (f"{R}:prod", "r.example/x:1"))) == {
-        "r.example/x:1": None
-    }
+    assert swept(*(registry_problem(name, "x") for name in (f"{R}:prod", "r.example/x:1"))) == {"r.example/x:1": None}
 
 
 def test_entries_are_mended_only_within_what_was_listed():

@@ -2,7 +2,7 @@ import pytest
 
 from tagwake.model.identity import identity, names_same_object
 from tagwake.model.names import IDENTITY, KAPP_IDENTITY
-from tagwake.rules.deciding.decide import State
+from tagwake.rules.deciding.reasons import State
 from tests.support import D1, D2, R, cases, decision, deployment, react, table
 from tools.sandbox.objects import images_of
 
@@ -28,7 +28,7 @@ def test_a_controllers_copy_is_never_patched(name):
     document["metadata"]["ownerReferences"] = OWNER
     found = decision(document, TAGS)
     assert found.state is State.IGNORED
-    assert "it is a copy" in found.reason
+    assert "it is a copy" in found.message
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 import asyncio
 
+from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_reactor.queue import KeyedQueue
+from tests.support import at
+from tools.sandbox.clock import MovableClock
 
 
 async def take(queue):
@@ -9,7 +12,7 @@ async def take(queue):
 
 
 async def test_waiting_changes_merge_and_a_key_is_never_in_two_workers():
-    queue = KeyedQueue()
+    queue = KeyedQueue(SYSTEM_CLOCK)
     queue.add("a")
     queue.add("a", "another lane")
     assert (len(queue), await take(queue)) == (1, "a")
@@ -22,7 +25,7 @@ async def test_waiting_changes_merge_and_a_key_is_never_in_two_workers():
 
 
 async def test_one_change_does_not_wait_behind_another_tags_followers():
-    queue = KeyedQueue()
+    queue = KeyedQueue(SYSTEM_CLOCK)
     for number in range(1000):
         queue.add(f"big-{number}", "big")
     queue.add("big-999", "small")
@@ -30,8 +33,20 @@ async def test_one_change_does_not_wait_behind_another_tags_followers():
 
 
 async def test_a_failure_comes_back():
-    queue = KeyedQueue()
+    queue = KeyedQueue(SYSTEM_CLOCK)
     queue.add("a")
     queue.done(await take(queue), failed=True)
     assert queue.idle.is_set()
     assert await take(queue) == "a"
+
+
+async def test_a_key_comes_back_at_its_time_and_only_unfinished_work_keeps_its_age():
+    clock = MovableClock(at(0))
+    queue = KeyedQueue(clock)
+    for key in "ab":
+        queue.add(key)
+        queue.done(await take(queue), unfinished=key == "a", again_in=10)
+    clock.skip(9)
+    assert len(queue) == 0
+    clock.skip(1)
+    assert [await queue.get(), await queue.get()] == [("a", 0), ("b", 10)]

@@ -5,10 +5,11 @@ import json
 import jsonschema
 import pytest
 
-from tagwake.model.entry import Delta, decode_entry, encode_entry
-from tagwake.model.release import decode_image_record, encode_image_record
-from tagwake.model.stamp import format_stamp, parse_stamp
+from tagwake.model.entry import Delta
 from tagwake.rules.indexing.annotations.openshift import read_triggers
+from tagwake.wire.entries import decode_entry, encode_entry
+from tagwake.wire.images import decode_image_record, encode_image_record
+from tagwake.wire.stamp import format_stamp, parse_stamp
 from tagwake_cli.inputs.recording import read_recording
 from tests.support import ROOT, trigger
 from tools.generate import generated

@@ -10,6 +10,8 @@ _ISSUERS = ("https://accounts.google.com", "accounts.google.com")
 
 
 class GoogleTokens:
+    """Accepts only the tokens that Google signed for one account and one audience."""
+
     def __init__(self, account: str, audience: str) -> None:
         import jwt  # with cryptography, too heavy for the many who never need it
 

@@ -1,26 +1,27 @@
-"""Polls each distinct source, however many workloads follow it, and publishes only what is news."""
+"""Polls each distinct source, however many workloads follow it, and publishes only what is news.
+
+Each source has one task, which starts when an entry first names it and ends when none does. The task asks, publishes,
+and sleeps for the interval. An entry that waits for a fresh answer wakes it early. All of them end with the term.
+"""
 
 import asyncio
-import contextlib
 import random
 from dataclasses import dataclass, field
-from datetime import datetime
 
 import structlog
 
-from tagwake.model.entry import Entry, Trigger
-from tagwake.model.release import ImageEvent
+from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.winners import find_winners
-from tagwake.rules.deciding.policy import Policy
-from tagwake.rules.tables.tags import split_tag
+from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
+from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Record, Topic
 from tagwake.topics.views import image_record
-from tagwake_indexer.polling.answers import polled_triggers, problem_records
+from tagwake_indexer.polling.answers import Follower, is_news, polled_triggers, problem_records
 from tagwake_indexer.publisher import Publisher
-from tagwake_indexer.topic_state import Mirror
+from tagwake_indexer.topic_state import TopicState
 
 MIN_GAP_SECONDS = 0.5  # a burst of new triggers shares one question
 
@@ -28,101 +29,110 @@ log = structlog.get_logger()
 
 
 @dataclass
-class _Source:
-    name: str  # a tag, or a repository that policies follow
+class _Polled:
+    source: SourceKey  # a tag, or a repository that policies follow
     wake: asyncio.Event = field(default_factory=asyncio.Event)
+    answered: asyncio.Event = field(default_factory=asyncio.Event)  # clear while a new trigger's question is open
 
 
 class Poller:
-    def __init__(self, registries: Registries, mirror: Mirror, publisher: Publisher, interval: float) -> None:
-        self._registries, self._mirror, self._publisher, self._interval = registries, mirror, publisher, interval
-        self._sources: dict[str, _Source] = {}
-        self._new: asyncio.Queue[_Source] = asyncio.Queue()
+    """Keeps the images topic in step with the registries, for the sources that entries name."""
+
+    def __init__(
+        self, registries: Registries, state: TopicState, publisher: Publisher, interval: float, clock: Clock
+    ) -> None:
+        self._registries, self._state, self._publisher = registries, state, publisher
+        self._interval, self._clock = interval, clock
+        self._polled: dict[SourceKey, _Polled] = {}
+        self._new: asyncio.Queue[_Polled] = asyncio.Queue()
 
     async def run(self) -> None:
-        self._mirror.on_entry = self._notice
+        self._state.on_entry = self._notice
         try:
-            for key in self._mirror.entries.cache.entries:
+            for key in self._state.entries.cache.entries:
                 self._notice(key)
             async with asyncio.TaskGroup() as group:
                 while True:
-                    group.create_task(self._poll(await self._new.get()))
+                    group.create_task(self._keep_polling(await self._new.get()))
         finally:
-            self._mirror.on_entry = lambda _: None
+            self._state.on_entry = lambda _: None
 
     def _notice(self, key: str) -> None:
-        entry = self._mirror.entries.cache.entries.get(key)
-        for name in {t.source.name for t in entry.triggers if t.source and entry.polls(t.source)} if entry else ():
-            if name not in self._sources:
-                self._sources[name] = _Source(name)
-                self._new.put_nowait(self._sources[name])
-            elif entry and self._unanswered([entry], name):
-                self._sources[name].wake.set()
+        entry = self._state.entries.cache.entries.get(key)
+        for follower in polled_triggers([entry] if entry else []):
+            if (polled := self._polled.get(follower.source)) is None:
+                self._polled[follower.source] = polled = _Polled(follower.source)
+                self._new.put_nowait(polled)
+            elif follower.is_unanswered(self._state.tags.table):
+                polled.answered.clear()
+                polled.wake.set()
 
-    async def _poll(self, source: _Source) -> None:
-        name, gap = source.name, min(MIN_GAP_SECONDS, self._interval)
-        while any(polled_triggers(followers := self._mirror.followers(name), name)):
-            source.wake.clear()
-            try:
-                records, error = await self._ask(name, followers), None
-            except RegistryError as failure:
-                records, error = [], failure
-            except Exception:  # whatever one registry sends, the others must still be polled
-                log.exception("a poll failed", source=name)
-                records, error = [], RegistryError("error", f"polling {name} failed; see the indexer's log")
-            if (problems := problem_records(self._mirror.tags.table, name, error)) and error:
-                log.warning("the registry gave no answer", source=name, cause=str(error))
-            await self._publisher.write(Topic.IMAGES, records + problems)
-            await asyncio.sleep(gap)
+    async def _keep_polling(self, polled: _Polled) -> None:
+        source, gap = polled.source, min(MIN_GAP_SECONDS, self._interval)
+        while followers := self._followers(source):
+            polled.wake.clear()
+            published = await self._poll(source, followers)
+            if not polled.wake.is_set():
+                polled.answered.set()
+            await self._clock.sleep(gap)
             # An answer that the broker's clock dated before a trigger's own time does not count, so ask again.
-            if not (records and self._unanswered(self._mirror.followers(name), name)):
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(self._interval * random.uniform(0.9, 1.1) - gap):
-                        await source.wake.wait()
-        del self._sources[name]
+            if not (published and any(each.is_unanswered(self._state.tags.table) for each in self._followers(source))):
+                await self._clock.wait(polled.wake, self._interval * random.uniform(0.9, 1.1) - gap)
+        polled.answered.set()
+        del self._polled[source]
 
-    async def _ask(self, name: str, followers: list[Entry]) -> list[Record]:
-        repository, tag = split_tag(name)
-        if tag:
-            return self._news(await self._registries.resolve(repository, tag, followers, "poll"), name)
+    async def _poll(self, source: SourceKey, followers: list[Follower]) -> bool:
+        """Whether that put an answer on the topic."""
+        records, error = list[Record](), None
+        try:
+            records = await (
+                self._ask_tag(source, followers) if source.tag else self._ask_repository(source, followers)
+            )
+        except RegistryError as failure:
+            error = failure
+        except Exception:  # whatever one registry sends, the others must still be polled
+            log.exception("a poll failed", source=source.name)
+            error = RegistryError("error", f"polling {source.name} failed; see the indexer's log")
+        if (problems := problem_records(self._state.tags.table, source, error)) and error:
+            log.warning("the registry gave no answer", source=source.name, cause=str(error))
+        refused = await self._publisher.write(Topic.IMAGES, records + problems)
+        return bool(records) and not refused
 
-        table, records = self._mirror.tags.table, []
-        policies = {policy for _, _, policy in polled_triggers(followers, name) if policy}
+    async def _ask_tag(self, source: SourceKey, followers: list[Follower]) -> list[Record]:
+        records = await self._resolve(source, source, followers)
+        # A new policy on this repository would take this one tag for the whole list, so its own answer goes first.
+        if records and (repository := self._polled.get(source.without_tag())):
+            await self._clock.wait(repository.answered, ANSWER_DUE_WITHIN.total_seconds())
+        return records
+
+    async def _ask_repository(self, repository: SourceKey, followers: list[Follower]) -> list[Record]:
+        table, records = self._state.tags.table, []
+        policies = {follower.policy for follower in followers if follower.policy}
         # An announced pick may be missing from the list because it is too new, or because it was deleted.
-        picks = {known.tag for policy in policies if (known := table.best(repository, policy))}
-        winners = await find_winners(self._registries, repository, policies, followers, picks)
-        for tag in sorted(winners.tags | winners.unlisted):
+        picks = {release.tag for policy in policies if (release := table.best(repository, policy))}
+        access = [follower.entry.observed.access for follower in followers]
+        winners = await find_winners(self._registries, repository.repository, policies, access, picks)
+        for tag in map(repository.with_tag, sorted(winners.tags | winners.unlisted)):
             error = None
             try:
-                records += self._news(await self._registries.resolve(repository, tag, followers, "poll"), name)
+                records += await self._resolve(tag, repository, followers)
             except RegistryError as failure:
                 if (error := failure).cause != "missing":
                     raise
-            records += problem_records(table, f"{repository}:{tag}", error)
+            records += problem_records(table, tag, error)
+        # A policy that came meanwhile was not asked about, and would take another's winner for its own.
+        came_meanwhile = any(each.policy not in policies for each in self._followers(repository))
+        if came_meanwhile and self._polled[repository].wake.is_set():
+            return []
         return records
 
-    def _news(self, event: ImageEvent, name: str) -> list[Record]:
-        """A repeat is only worth a record if a follower is waiting for a later time than the topic has."""
-        known = self._mirror.tags.table.latest(event.key)
-        if known and event.image.endswith(known.digest):
-            triggers = polled_triggers(self._mirror.followers(name), name)
-            if not any(_needs_later(entry, trigger, event.key, known.time) for entry, trigger, _ in triggers):
-                return []
+    async def _resolve(self, tag: SourceKey, polled: SourceKey, followers: list[Follower]) -> list[Record]:
+        access = [follower.entry.observed.access for follower in followers]
+        event = await self._registries.resolve(tag.repository, tag.tag, access, "poll")
+        if not is_news(event, self._followers(polled), self._state.tags.table):
+            return []
         IMAGE_EVENTS.labels("poll", "accepted").inc()
         return [image_record(event)]
 
-    def _unanswered(self, followers: list[Entry], name: str) -> bool:
-        return any(self._waits(trigger, policy, name) for _, trigger, policy in polled_triggers(followers, name))
-
-    def _waits(self, trigger: Trigger, policy: Policy | None, name: str) -> bool:
-        table = self._mirror.tags.table
-        known = table.best(name, policy) if policy else table.latest(f"DockerImage/{name}")
-        if trigger.since is None or known is None:
-            return trigger.since is not None
-        return known.time < trigger.since and not (trigger.image or "").endswith(known.digest)
-
-
-def _needs_later(entry: Entry, trigger: Trigger, source: str, time: datetime) -> bool:
-    applied = entry.stamp.get(trigger.container.label) if trigger.container else None
-    stamped_later = applied is not None and applied.source == source and applied.time > time
-    return stamped_later or (trigger.since is not None and trigger.since > time)
+    def _followers(self, source: SourceKey) -> list[Follower]:
+        return list(polled_triggers(self._state.followers(source), source))

@@ -1,27 +1,35 @@
-"""Kubernetes Events. They are written one at a time when no patch is waiting, so they never delay one."""
+"""Writes Kubernetes Events without ever delaying a patch.
+
+`put` only notes what is to be said, in a slot that a later `put` replaces. One task, `run`, takes the oldest slot once
+it is a second old, waits until no patch does, and posts its Events one at a time. While the API server is away or
+throttles, they keep their place; past a limit the oldest are dropped. `flush` sends what is left at shutdown.
+"""
 
 import asyncio
-import contextlib
 import hashlib
 import socket
-import time
 from collections import OrderedDict
-from collections.abc import Hashable
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from datetime import datetime
 
 import structlog
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.model.entry import Entry
+from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
-from tagwake.model.names import EVENT_CONTROLLER
+from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE, EVENT_REASON
 from tagwake.model.workload import Json
+from tagwake.rules.deciding.event_reasons import EventReason
+from tagwake.rules.deciding.reasons import Why
+from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import KUBERNETES_EVENTS
 
 MAX_PENDING = 20_000
+_SETTLE_SECONDS = 1  # a problem that passes sooner is not worth an Event
 _LONGEST_DELAY_SECONDS = 60  # on a reactor that is never idle
+_RETRY_SECONDS = 2
 _EVENTS = Kind("events.events.k8s.io", "events.k8s.io/v1", "Event")
 
 log = structlog.get_logger()
@@ -29,41 +37,50 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    entry: Entry
-    reason: str
+    """An Event that is still to be written."""
+
+    workload: WorkloadId
+    reason: EventReason
     note: str
-    warning: bool = True
+    time: datetime
     occasion: str = ""  # tells apart two happenings with the same words
-    time: float = field(default_factory=time.time)
+    why: Why | None = None
 
     def as_event(self) -> Json:
-        entry = self.entry
+        workload = self.workload
         # The name comes from the content, so the API server refuses a repeat, whichever reactor sends it.
-        digest = hashlib.sha256(f"{entry.uid} {self.reason} {self.note} {self.occasion}".encode()).hexdigest()
+        digest = hashlib.sha256(f"{workload.uid} {self.reason} {self.note} {self.occasion}".encode()).hexdigest()
+        metadata: Json = {"name": f"{workload.name[:200].rstrip('.-')}.{digest[:16]}"}
+        if self.why:
+            metadata["annotations"] = {EVENT_REASON: self.why.reason.name, EVENT_MESSAGE: self.why.message[:2000]}
         return {
-            "metadata": {"name": f"{entry.name[:200].rstrip('.-')}.{digest[:16]}"},
+            "metadata": metadata,
             "regarding": {
-                "apiVersion": entry.kind.api_version,
-                "kind": entry.kind.name,
-                "namespace": entry.namespace,
-                "name": entry.name,
-                "uid": entry.uid,
+                "apiVersion": workload.kind.api_version,
+                "kind": workload.kind.name,
+                "namespace": workload.namespace,
+                "name": workload.name,
+                "uid": workload.uid,
             },
-            "type": "Warning" if self.warning else "Normal",
-            "reason": self.reason,
+            "type": "Normal" if self.reason is EventReason.IMAGE_UPDATED else "Warning",
+            "reason": self.reason.value,
             "note": self.note.encode()[:1024].decode(errors="ignore"),
             "action": "FollowTag",
-            "eventTime": datetime.fromtimestamp(self.time, UTC).isoformat(timespec="microseconds"),
+            "eventTime": self.time.isoformat(timespec="microseconds"),
             "reportingController": EVENT_CONTROLLER,
             "reportingInstance": socket.gethostname()[:128],
         }
 
 
 class EventWriter:
-    def __init__(self, cluster: Cluster, idle: asyncio.Event) -> None:
-        self._cluster, self._idle = cluster, idle
+    """The queue of unwritten Events, and the task that empties it."""
+
+    def __init__(self, cluster: Cluster, idle: asyncio.Event, quiet_for: Callable[[], float], clock: Clock) -> None:
+        """`idle` is set while no patch waits, and `quiet_for` is what is left of a Retry-After that a patch got."""
+        self._cluster, self._idle, self._quiet_for, self._clock = cluster, idle, quiet_for, clock
         self._pending: OrderedDict[Hashable, list[Notice]] = OrderedDict()
         self._more = asyncio.Event()
+        self._not_before = clock.monotonic()
         self._last_status = 0
 
     def put(self, slot: Hashable, notices: list[Notice]) -> None:
@@ -77,40 +94,49 @@ class EventWriter:
 
     async def run(self) -> None:
         while True:
-            await self._more.wait()
-            await asyncio.sleep(1)  # the first answer for a new trigger is usually on its way
-            while self._pending and (age := time.time() - next(iter(self._pending.values()))[0].time) >= 1:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_LONGEST_DELAY_SECONDS - age):
-                        await self._idle.wait()
-                if not await self._send_next():
-                    await asyncio.sleep(2)
             if not self._pending:
                 self._more.clear()
+                await self._more.wait()
+                continue
+            age = abs(self._clock.now() - next(iter(self._pending.values()))[0].time).total_seconds()
+            if (wait := max(_SETTLE_SECONDS - age, self._held_for())) > 0:
+                await self._clock.sleep(wait)
+            elif self._idle.is_set() or age >= _LONGEST_DELAY_SECONDS:
+                await self._send_oldest()
+            else:
+                await self._clock.wait(self._idle, _LONGEST_DELAY_SECONDS - age)
 
     async def flush(self) -> None:
-        while self._pending and await self._send_next():
-            pass
+        while self._pending and not self._held_for():
+            await self._send_oldest()
 
-    async def _send_next(self) -> bool:
-        """False if the API server cannot take Events now. The notices then keep their place."""
-        slot, notices = next(iter(self._pending.items()), (None, []))
+    def _held_for(self) -> float:
+        return max(self._quiet_for(), self._not_before - self._clock.monotonic())
+
+    async def _send_oldest(self) -> None:
+        slot, notices = next(iter(self._pending.items()))
         for notice in notices:
-            try:
-                await self._cluster.call(
-                    "POST", _EVENTS.path(notice.entry.namespace or "default"), body=notice.as_event()
-                )
-            except Unavailable:
-                return False
-            except ApiError as error:
-                if error.status == 429:
-                    return False
-                KUBERNETES_EVENTS.labels("repeated" if error.status == 409 else "dropped").inc()
-                if error.status not in (409, self._last_status):
-                    self._last_status = error.status
-                    log.warning("cannot write Events", workload=notice.entry.key, cause=str(error))
-            else:
-                KUBERNETES_EVENTS.labels("written").inc()
+            if (wait := await self._send(notice)) is not None:
+                self._not_before = self._clock.monotonic() + wait
+                return
         if self._pending.get(slot) is notices:
             del self._pending[slot]
-        return True
+
+    async def _send(self, notice: Notice) -> float | None:
+        """How long to wait before sending it again, or None if it has been dealt with."""
+        try:
+            await self._cluster.call(
+                "POST", _EVENTS.path(notice.workload.namespace or "default"), body=notice.as_event()
+            )
+        except Unavailable:
+            return _RETRY_SECONDS
+        except ApiError as error:
+            if error.status == 429:
+                return error.wait or _RETRY_SECONDS
+            KUBERNETES_EVENTS.labels("repeated" if error.status == 409 else "dropped").inc()
+            if error.status not in (409, self._last_status):
+                self._last_status = error.status
+                log.warning("cannot write Events", workload=notice.workload.key, cause=str(error))
+        else:
+            KUBERNETES_EVENTS.labels("written").inc()
+        return None

@@ -6,7 +6,7 @@ from tagwake.model.names import IDENTITY, STAMP
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, read_workload
 from tagwake.rules.diffing.semantic import Difference, Path, differences
-from tagwake.rules.indexing.index import entry_for
+from tagwake.rules.indexing.entries import entry_for
 
 
 def drift(kind: Kind, desired: Json, current: Json) -> list[Difference]:
@@ -23,12 +23,12 @@ def _managed(wanted: Entry | None, found: Entry | None) -> set[Path]:
     paths: set[Path] = {("metadata", "annotations", STAMP), ("metadata", "annotations", IDENTITY)}
     if wanted is None or found is None:
         return paths
-    paths |= {("metadata", override.target, key) for override in wanted.overrides for key in override.named()}
+    paths |= {("metadata", override.target, key) for override in wanted.asked.overrides for key in override.named()}
     # Under `follow: "*"` another tag is another source, and so a real difference.
     running = {(trigger.source, trigger.container.label) for trigger in found.triggers if trigger.container}
     for trigger in wanted.triggers:
         if (container := trigger.container) and not (trigger.paused or trigger.problem):
             if (trigger.source, container.label) in running:
-                steps = container.image_pointer(wanted.kind.pod_spec).split("/")[1:]
+                steps = container.image_pointer(wanted.workload.kind.pod_spec).split("/")[1:]
                 paths.add(tuple(int(step) if step.isdigit() else step for step in steps))
     return paths

@@ -42,6 +42,8 @@ _FACTORS = {
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """One field that the current object does not satisfy."""
+
     path: Path
     desired: object
     current: object

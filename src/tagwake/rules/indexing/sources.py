@@ -1,24 +1,43 @@
-"""Recovers the indexer's stream map from a stamp, so that in an incident nobody has to remember the flag."""
+"""Which source a rule means. A stream that the site maps to a repository is a source in that registry."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
+from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry
-from tagwake.model.kinds import Kind
-from tagwake.model.reference import try_reference
+from tagwake.model.reference import parse_reference, try_reference
 from tagwake.model.site import Site
-from tagwake.model.workload import Workload
-from tagwake.rules.indexing.index import entry_for
+from tagwake.model.source import REGISTRY, STREAM, STREAM_TAG, Source, SourceKey
 
 
-def entry_as_stamped(kind: Kind, workload: Workload, site: Site) -> Entry | None:
-    entry = entry_for(kind, workload, site)
-    mappings = tuple(_mappings(entry)) if entry else ()
-    return entry_for(kind, workload, Site(site.stream_map + mappings)) if mappings else entry
+@lru_cache(maxsize=4096)
+def stream_source(namespace: str, name: str, site: Site) -> Source:
+    if "/" in name:
+        raise BadInput(f"stream {quoted(name)} has a slash: put its namespace in from.namespace")
+    if not STREAM_TAG.fullmatch(f"{namespace}/{name}"):
+        raise BadInput(f"{quoted(name)} in namespace {quoted(namespace)} is not STREAM:TAG")
+    key = SourceKey.named(f"{namespace}/{name}", STREAM)
+    if repository := site.repository_for(key.repository):
+        return registry_source(f"{repository}:{key.tag}", None, own=False)
+    return Source(key)
 
 
-def _mappings(entry: Entry) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def registry_source(image: str, policy: str | None, *, own: bool) -> Source:
+    """`own` says that the image is the container's, which may already be pinned."""
+    reference = parse_reference(image)
+    if policy:
+        return Source(SourceKey(REGISTRY, reference.repository), reference.spelling, policy)
+    if reference.digest and not (own and reference.tag):
+        raise BadInput(f"{quoted(image)} is a digest, which never moves: name a tag")
+    return Source(SourceKey(REGISTRY, reference.repository, reference.tag or "latest"), reference.spelling)
+
+
+def stamped_mappings(entry: Entry) -> Iterator[str]:
+    """The stream mappings that the indexer must have had, to have written this entry's stamp."""
     for trigger in entry.triggers:
-        source, applied = trigger.source, entry.stamp.get(trigger.label or "")
-        if source and source.kind == "ImageStreamTag" and applied and applied.source.startswith("DockerImage/"):
-            if (image := try_reference(applied.image)) and source.name.endswith(f":{image.tag}"):
-                yield f"{source.repository}={image.spelling}"
+        source, applied = trigger.source, entry.applied(trigger.container)
+        if source and source.key.is_stream and applied and applied.source.kind == REGISTRY:
+            image = try_reference(applied.image)
+            if image and image.tag == source.key.tag:
+                yield f"{source.key.repository}={image.spelling}"

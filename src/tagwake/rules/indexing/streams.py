@@ -1,10 +1,13 @@
 """What each tag of an OpenShift ImageStream points at."""
 
+from collections.abc import Iterable, Iterator
+
 from pydantic import AliasPath, Field, OnErrorOmit
 
 from tagwake.model.kinds import Kind
 from tagwake.model.reference import try_reference
-from tagwake.model.release import STREAM_TAG, ImageEvent
+from tagwake.model.release import ImageEvent
+from tagwake.model.source import STREAM, STREAM_TAG, SourceKey
 from tagwake.model.workload import Object, Slim
 
 STREAMS = Kind("imagestreams.image.openshift.io", "image.openshift.io/v1", "ImageStream")
@@ -23,6 +26,8 @@ class _StatusTag(Slim):
 
 
 class ImageStream(Object):
+    """The parts of an ImageStream that say where its tags point."""
+
     spec_tags: list[OnErrorOmit[_SpecTag]] | None = Field(default=None, validation_alias=AliasPath("spec", "tags"))
     status_tags: list[OnErrorOmit[_StatusTag]] | None = Field(
         default=None, validation_alias=AliasPath("status", "tags")
@@ -39,5 +44,34 @@ def stream_events(stream: ImageStream) -> list[ImageEvent]:
         mirrored = f"{stream.repository or ''}@{tag.digest}"
         image = mirrored if tag.tag in local and try_reference(mirrored) else tag.reference
         if STREAM_TAG.fullmatch(name) and try_reference(image):
-            events.append(ImageEvent(kind="ImageStreamTag", name=name, image=image, origin=STREAM_ORIGIN))
+            events.append(ImageEvent(SourceKey.named(name, STREAM), image, origin=STREAM_ORIGIN))
     return events
+
+
+def stream_key(source: SourceKey) -> str:
+    """The key of the ImageStream that a tag belongs to."""
+    return f"{STREAMS.resource}/{source.repository}"
+
+
+class StreamTags:
+    """What each ImageStream said last, so that a tag which it no longer has is noticed."""
+
+    def __init__(self) -> None:
+        self._streams: dict[str, dict[SourceKey, ImageEvent]] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._streams
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._streams)
+
+    def events(self) -> dict[SourceKey, ImageEvent]:
+        return {source: event for tags in self._streams.values() for source, event in tags.items()}
+
+    def update(self, key: str, events: Iterable[ImageEvent]) -> tuple[list[ImageEvent], list[SourceKey]]:
+        """Takes all that a stream says now. Returns the events that are new, and the tags that have gone."""
+        before, after = self._streams.pop(key, {}), {event.source: event for event in events}
+        if after:
+            self._streams[key] = after
+        new = [event for source, event in after.items() if event != before.get(source)]
+        return new, [source for source in before if source not in after]

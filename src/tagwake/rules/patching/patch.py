@@ -8,15 +8,19 @@ import jsonpointer
 
 from tagwake.model.entry import Entry
 from tagwake.model.names import DECISIVE, IDENTITY, PAUSE_LABEL, STAMP
+from tagwake.model.overrides import Override
 from tagwake.model.reference import is_pinned, parse_reference
-from tagwake.model.stamp import Applied, format_stamp
+from tagwake.model.release import Change
+from tagwake.model.stamp import Applied, Stamp
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.decide import Change
-from tagwake.rules.patching.overrides import Override, render
+from tagwake.rules.patching.overrides import render
+from tagwake.wire.stamp import format_stamp
 
 
 @dataclass(frozen=True, slots=True)
-class Patch:
+class Write:
+    """One JSON patch, and what it leads to."""
+
     operations: list[Json]
     after: Entry  # the entry once the patch has landed
     skipped: list[str]  # overrides that would have been invalid
@@ -28,50 +32,52 @@ def metadata_pointer(target: str, key: str) -> str:
 
 def guards(entry: Entry) -> list[Json]:
     """A test for null passes where the last key is absent. resourceVersion would also fail on every status change."""
-    expected: dict[str, object] = {"/metadata/uid": entry.uid or None}
-    expected[metadata_pointer("labels", PAUSE_LABEL) if entry.has_labels else "/metadata/labels"] = entry.pause_label
+    verbatim, pod_spec = entry.verbatim, entry.workload.kind.pod_spec
+    pause = metadata_pointer("labels", PAUSE_LABEL) if verbatim.has_labels else "/metadata/labels"
+    expected = {"/metadata/uid": entry.workload.uid or None, pause: verbatim.pause_label}
     for name in DECISIVE:
-        expected[metadata_pointer("annotations", name)] = entry.annotations.get(name)
-    for trigger in entry.triggers:
-        if (container := trigger.container) and not trigger.paused:
-            expected[f"{container.pointer(entry.kind.pod_spec)}/name"] = container.name
-            expected[container.image_pointer(entry.kind.pod_spec)] = container.image
-    for override in entry.overrides:
-        if override.target == "annotations" or entry.has_labels:
-            expected |= {metadata_pointer(override.target, key): override.present.get(key) for key in override.named()}
+        expected[metadata_pointer("annotations", name)] = verbatim.annotations.get(name)
+    for container, image in entry.observed.images.items():
+        expected[f"{container.pointer(pod_spec)}/name"] = container.name
+        expected[container.image_pointer(pod_spec)] = image
+    for override in entry.asked.overrides:
+        if override.target == "annotations" or verbatim.has_labels:
+            present = entry.observed.overridden[override.target]
+            expected |= {metadata_pointer(override.target, key): present.get(key) for key in override.named()}
     return [{"op": "test", "path": path, "value": value} for path, value in expected.items()]
 
 
-def build_patch(entry: Entry, changes: Sequence[Change]) -> Patch:
-    written = {STAMP: _next_stamp(entry, changes), IDENTITY: entry.identity}
+def build_write(entry: Entry, changes: Sequence[Change], *, with_overrides: bool = True) -> Write:
+    stamp = _next_stamp(entry, changes)
+    written = {STAMP: format_stamp(stamp), IDENTITY: entry.workload.identity}
+    images = {change.container: change.image for change in changes}
     operations = [
         *guards(entry),
-        *(add(change.container.image_pointer(entry.kind.pod_spec), change.image) for change in changes),
+        *(add(container.image_pointer(entry.workload.kind.pod_spec), image) for container, image in images.items()),
         *(add(metadata_pointer("annotations", name), text) for name, text in written.items()),
     ]
-    overrides, skipped, has_labels = [], [], entry.has_labels
-    for before in entry.overrides:
-        after, problems = render(before, _placeholders(changes[0]))
-        if after.target == "labels" and after.present and not has_labels:
+
+    overridden, has_labels, skipped = dict(entry.observed.overridden), entry.verbatim.has_labels, list[str]()
+    for override in entry.asked.overrides if with_overrides else ():
+        before = overridden[override.target]
+        after, problems = render(override, before, _placeholders(changes[0]))
+        if override.target == "labels" and after and not has_labels:
             operations.append(add("/metadata/labels", {}))
             has_labels = True
-        operations += _edits(before, after)
-        overrides.append(after)
+        operations += _edits(override, before, after)
+        overridden[override.target] = after
         skipped += problems
 
-    moved = {change.container: replace(change.container, image=change.image) for change in changes}
-    triggers = tuple(
-        replace(t, container=moved[t.container], since=None) if t.container in moved else t for t in entry.triggers
-    )
-    landed = replace(
-        entry,
-        triggers=triggers,
-        annotations=entry.annotations | written,
+    observed = replace(
+        entry.observed,
+        images={**entry.observed.images, **images},
+        since={trigger: time for trigger, time in entry.observed.since.items() if trigger.container not in images},
+        stamp=stamp,
+        overridden=overridden,
         copied=False,
-        has_labels=has_labels,
-        overrides=tuple(overrides),
     )
-    return Patch(operations, landed, skipped)
+    verbatim = replace(entry.verbatim, annotations={**entry.verbatim.annotations, **written}, has_labels=has_labels)
+    return Write(operations, Entry(entry.workload, entry.asked, observed, verbatim), skipped)
 
 
 def add(path: str, value: object) -> Json:
@@ -87,13 +93,13 @@ def apply_patch(document: Json, operations: Sequence[Json]) -> Json | None:
     return patched
 
 
-def _next_stamp(entry: Entry, changes: Sequence[Change]) -> str:
-    followed = {trigger.container.label for trigger in entry.triggers if trigger.container}
-    stamp = {label: applied for label, applied in entry.stamp.items() if label in followed}
+def _next_stamp(entry: Entry, changes: Sequence[Change]) -> Stamp:
+    followed = {trigger.label for trigger in entry.triggers}
+    stamp = {label: applied for label, applied in entry.observed.stamp.items() if label in followed}
     revision = max((applied.revision for applied in stamp.values()), default=0) + 1
     for change in changes:
-        known, old, previous = change.known, stamp.get(change.container.label), change.container.image
-        new = Applied(known.event.key, change.image, known.time, known.offset, previous, revision)
+        release, old, previous = change.release, entry.applied(change.container), entry.image(change.container)
+        new = Applied(release.source, change.image, release.time, release.offset, previous, revision)
         if old and change.set_back:
             # Undoing someone's edit is no new release: a rollback must still find the image before this one.
             newer = old if old.source == new.source and old.order > new.order else new
@@ -101,17 +107,17 @@ def _next_stamp(entry: Entry, changes: Sequence[Change]) -> str:
         elif old and not is_pinned(previous):
             new = replace(new, previous=old.image)
         stamp[change.container.label] = new
-    return format_stamp(stamp)
+    return stamp
 
 
 def _placeholders(change: Change) -> Mapping[str, str]:
-    return {"tag": change.known.tag, "digest": parse_reference(change.image).digest or "", "image": change.image}
+    return {"tag": change.release.tag, "digest": parse_reference(change.image).digest or "", "image": change.image}
 
 
-def _edits(before: Override, after: Override) -> Iterator[Json]:
-    for key in before.named():
-        path = metadata_pointer(before.target, key)
-        if key in after.present and after.present[key] != before.present.get(key):
-            yield add(path, after.present[key])
-        elif key in before.present and key not in after.present:
+def _edits(override: Override, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[Json]:
+    for key in override.named():
+        path = metadata_pointer(override.target, key)
+        if key in after and after[key] != before.get(key):
+            yield add(path, after[key])
+        elif key in before and key not in after:
             yield {"op": "remove", "path": path}

@@ -17,24 +17,24 @@ def following(entry: Entry, image: str) -> list[Trigger]:
     def follows(trigger: Trigger) -> bool:
         if not (source := trigger.source):
             return False
-        running = try_reference(trigger.image)
-        repository = wanted.spelling if source.kind == "ImageStreamTag" else wanted.repository
-        tag = (running and running.tag) if source.policy else source.name.rpartition(":")[2]
+        running = try_reference(entry.image(trigger.container))
+        repository = wanted.spelling if source.key.is_stream else wanted.repository
+        tag = (running and running.tag) if source.policy else source.key.tag
         digest = running and running.digest
-        return source.repository == repository and wanted.tag in (None, tag) and wanted.digest in (None, digest)
+        return source.key.repository == repository and wanted.tag in (None, tag) and wanted.digest in (None, digest)
 
     return list(filter(follows, entry.triggers))
 
 
 def previous_images(entry: Entry, triggers: Sequence[Trigger]) -> dict[Container, str]:
     """For the containers that the last patch changed. The stamp stays, so a second rollback finds the same images."""
-    stamp = entry.stamp
-    stamped = {t.container: stamp[t.container.label] for t in triggers if t.container and t.container.label in stamp}
+    stamped = {t.container: applied for t in triggers if t.container and (applied := entry.applied(t.container))}
     last = max((applied.revision for applied in stamped.values()), default=0)
     images = {}
     for container, applied in stamped.items():
         # A digest that CI wrote before tagwake could was a release too, and the stamp's image came before it.
-        ahead = is_pinned(container.image) and container.image not in (applied.image, applied.previous)
+        image = entry.image(container)
+        ahead = is_pinned(image) and image not in (applied.image, applied.previous)
         previous = applied.image if ahead else applied.previous
         if applied.revision == last:
             if not (previous and is_pinned(previous)):
@@ -46,13 +46,13 @@ def previous_images(entry: Entry, triggers: Sequence[Trigger]) -> dict[Container
     return images
 
 
-def chosen_images(triggers: Sequence[Trigger], image: str) -> dict[Container, str]:
+def chosen_images(entry: Entry, triggers: Sequence[Trigger], image: str) -> dict[Container, str]:
     containers = list(dict.fromkeys(trigger.container for trigger in triggers if trigger.container))
-    running = {each: reference for each in containers if (reference := try_reference(each.image))}
+    running = {each: reference for each in containers if (reference := try_reference(entry.image(each)))}
     if DIGEST.fullmatch(image):
         if len({reference.repository for reference in running.values()}) != 1:
             raise BadInput("a digest alone does not say which repository is meant: use --to REPOSITORY@DIGEST")
-        return {each: f"{str(each.image).partition('@')[0]}@{image}" for each in running}
+        return {each: f"{str(entry.image(each)).partition('@')[0]}@{image}" for each in running}
     repository = parse_reference(image).repository
     matching = [each for each, reference in running.items() if reference.repository == repository]
     if not matching and len(containers) != 1:
@@ -62,6 +62,7 @@ def chosen_images(triggers: Sequence[Trigger], image: str) -> dict[Container, st
 
 def rollback_patch(entry: Entry, images: dict[Container, str]) -> list[Json]:
     pointer = metadata_pointer("labels", PAUSE_LABEL)
-    pause = add(pointer, "true") if entry.has_labels else add("/metadata/labels", {PAUSE_LABEL: "true"})
-    moves = {each: image for each, image in images.items() if not same_image(each.image, image)}
-    return [*guards(entry), *(add(each.image_pointer(entry.kind.pod_spec), to) for each, to in moves.items()), pause]
+    pause = add(pointer, "true") if entry.verbatim.has_labels else add("/metadata/labels", {PAUSE_LABEL: "true"})
+    moves = {each: image for each, image in images.items() if not same_image(entry.image(each), image)}
+    pod_spec = entry.workload.kind.pod_spec
+    return [*guards(entry), *(add(each.image_pointer(pod_spec), to) for each, to in moves.items()), pause]

@@ -1,106 +1,88 @@
 """The known tags: the images topic, folded so that the newest event of each tag wins."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import TypeVar
 
-from tagwake.model.release import ImageEvent, RegistryProblem
+from tagwake.model.release import ImageEvent, RegistryProblem, Release
+from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.policy import Policy, pick
 
 _BROKER_RESOLUTION = timedelta(milliseconds=1)
 
+T = TypeVar("T")
+_ByRepository = dict[SourceKey, dict[str, T]]  # and then by tag
 
-class Outcome(StrEnum):
+
+class Arrival(StrEnum):
+    """What an event turned out to be, beside those before it."""
+
     MOVED = "moved"
     REPEATED = "repeated"
     LATE = "late"
 
 
-@dataclass(frozen=True, slots=True)
-class Known:
-    event: ImageEvent
-    time: datetime
-    appended: datetime
-    offset: int
-
-    @property
-    def order(self) -> tuple[datetime, int]:
-        return self.time, self.offset
-
-    @property
-    def tag(self) -> str:
-        return self.event.name.rpartition(":")[2]
-
-    @property
-    def digest(self) -> str:
-        return self.event.image.rpartition("@")[2]
-
-    def dated(self) -> ImageEvent:
-        """The event with the time that counted, so that it can be written again."""
-        return self.event.model_copy(update={"time": self.time})
-
-
 class TagTable:
+    """Each tag's newest release, and what registries have failed to answer. These are the facts of a decision."""
+
     def __init__(self) -> None:
-        self._known: dict[str, dict[str, Known]] = {}  # by kind and repository, then by tag
-        self._problems: dict[str, dict[str, RegistryProblem]] = {}  # by repository, then by tag or ""
-        self._picks: dict[str, dict[Policy, str | None]] = {}
+        self._releases: _ByRepository[Release] = {}
+        self._problems: _ByRepository[RegistryProblem] = {}  # a repository's own has the tag ""
+        self._picks: dict[SourceKey, dict[Policy, str | None]] = {}
 
-    def __iter__(self) -> Iterator[Known]:
-        return (known for tags in self._known.values() for known in tags.values())
+    def __iter__(self) -> Iterator[Release]:
+        return (release for tags in self._releases.values() for release in tags.values())
 
-    def observe(self, event: ImageEvent, appended: datetime, offset: int = 0) -> Outcome:
+    def observe(self, event: ImageEvent, appended: datetime, offset: int = 0) -> Arrival:
         """`appended` is the log's time, not the reader's, so that every rebuild gives the same table."""
         time = event.time if event.time and event.time < appended + _BROKER_RESOLUTION else appended
-        new, old = Known(event, time, appended, offset), self.latest(event.key)
+        source, old = event.source, self.latest(event.source)
         if old and time < old.time:
-            return Outcome.LATE
-        repository, tag = split_tag(event.key)
-        self._known.setdefault(repository, {})[tag] = new
+            return Arrival.LATE
+        self._releases.setdefault(source.without_tag(), {})[source.tag] = Release(event, time, appended, offset)
         if old is None:
-            self._picks.pop(repository.partition("/")[2], None)
-            return Outcome.MOVED
-        same = old.digest == new.digest if event.kind == "DockerImage" else old.event.image == event.image
-        return Outcome.REPEATED if same else Outcome.MOVED
+            self._picks.pop(source.without_tag(), None)
+            return Arrival.MOVED
+        same = old.event.image == event.image if source.is_stream else old.digest == event.digest
+        return Arrival.REPEATED if same else Arrival.MOVED
+
+    def forget(self, source: SourceKey) -> None:
+        self._remove(self._releases, source)
 
     def report(self, problem: RegistryProblem) -> None:
-        repository, tag = split_tag(problem.name)
-        self._problems.setdefault(repository, {})[tag] = problem
+        repository = problem.source.without_tag()
+        self._problems.setdefault(repository, {})[problem.source.tag] = problem
         self._picks.pop(repository, None)
 
-    def remove(self, key: str) -> None:
-        kind, _, name = key.partition("/")
-        table = self._problems if kind == "RegistryProblem" else self._known
-        group, tag = split_tag(name if kind == "RegistryProblem" else key)
-        if table.get(group, {}).pop(tag, None) and not table[group]:
-            del table[group]
-        self._picks.pop(split_tag(name)[0], None)
+    def clear_problem(self, source: SourceKey) -> None:
+        self._remove(self._problems, source)
 
-    def latest(self, key: str) -> Known | None:
-        repository, tag = split_tag(key)
-        return self._known.get(repository, {}).get(tag)
+    def latest(self, source: SourceKey) -> Release | None:
+        return self._releases.get(source.without_tag(), {}).get(source.tag)
 
-    def best(self, repository: str, policy: Policy) -> Known | None:
+    def best(self, repository: SourceKey, policy: Policy) -> Release | None:
         """The policy's pick among the known tags that the registry has not disowned."""
-        known, picks = self._known.get(f"DockerImage/{repository}", {}), self._picks.setdefault(repository, {})
+        releases, picks = self._releases.get(repository, {}), self._picks.setdefault(repository, {})
         if policy not in picks:
             missing = self.missing(repository)
-            picks[policy] = pick(policy, (tag for tag in known if tag not in missing))
-        return known.get(picks[policy] or "")
+            picks[policy] = pick(policy, (tag for tag in releases if tag not in missing))
+        return releases.get(picks[policy] or "")
 
-    def problem(self, name: str) -> RegistryProblem | None:
-        repository, tag = split_tag(name)
-        return self._problems.get(repository, {}).get(tag)
+    def followed(self, source: SourceKey, policy: Policy | None) -> Release | None:
+        return self.best(source, policy) if policy else self.latest(source)
+
+    def problem(self, source: SourceKey) -> RegistryProblem | None:
+        return self._problems.get(source.without_tag(), {}).get(source.tag)
 
     def problems(self) -> list[RegistryProblem]:
         return [problem for tags in self._problems.values() for problem in tags.values()]
 
-    def missing(self, repository: str) -> set[str]:
+    def missing(self, repository: SourceKey) -> set[str]:
         return {tag for tag, problem in self._problems.get(repository, {}).items() if tag and problem.missing}
 
-
-def split_tag(name: str) -> tuple[str, str]:
-    """A name without its tag, and the tag or "". A colon before the last slash belongs to a port."""
-    repository, colon, tag = name.rpartition(":")
-    return (repository, tag) if colon and "/" not in tag else (name, "")
+    def _remove(self, table: _ByRepository[T], source: SourceKey) -> None:
+        repository = source.without_tag()
+        if table.get(repository, {}).pop(source.tag, None) and not table[repository]:
+            del table[repository]
+        self._picks.pop(repository, None)

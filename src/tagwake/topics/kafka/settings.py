@@ -10,17 +10,20 @@ from pydantic import BaseModel, SecretStr
 from tagwake.errors import TagwakeError
 from tagwake.topics import Topic
 
+DEFAULT_CLUSTER = "default"
+DEFAULT_MECHANISM = "SCRAM-SHA-512"
+
 
 class KafkaSettings(BaseModel, frozen=True):
     """The broker's flags, as the topic names and connection options that every client needs."""
 
     brokers: tuple[str, ...]
-    cluster: str = "default"
+    cluster: str = DEFAULT_CLUSTER
     tls: bool = False
     ca: Path | None = None
     cert: Path | None = None
     key: Path | None = None
-    mechanism: str = "SCRAM-SHA-512"
+    mechanism: str = DEFAULT_MECHANISM
     username: str | None = None
     password: SecretStr | None = None
 

@@ -3,24 +3,29 @@ import json
 import pytest
 
 from tagwake.model.names import PAUSE_LABEL, STAMP
-from tagwake.model.release import ImageEvent, RegistryProblem
+from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
-from tagwake.rules.deciding.decide import State, changes, decide
-from tagwake.rules.patching.patch import apply_patch, build_patch
-from tagwake.rules.tables.tags import Outcome, TagTable
+from tagwake.model.source import SourceKey
+from tagwake.rules.deciding.reasons import State
+from tagwake.rules.patching.patch import apply_patch
+from tagwake.rules.tables.tags import Arrival, TagTable
 from tests.support import (
     D1,
     D2,
     D3,
+    POLLED,
     TRIGGERS,
     R,
     at,
     cases,
+    decide,
     decision,
     deployment,
     entry_of,
     image_event,
     react,
+    registry_problem,
+    stepped,
     table,
     trigger,
 )
@@ -35,7 +40,6 @@ DIFFERENCES = {
     "from-kind-not-checked": {"images": {}, "error": False},
 }
 FOLLOW = f"web={R}:prod"
-POLLED = Site(polled=("*",))
 
 
 def all_images(document):
@@ -68,8 +72,8 @@ def test_an_error_names_the_thing_the_cause_and_the_choices():
     typo = json.dumps([trigger(path='containers[?(@.name=="wbe")].image')])
     document = deployment(image={"web": "a", "proxy": "b"}, annotations={TRIGGERS: typo})
     expected = 'trigger 1 names container "wbe", but the containers are "web" and "proxy"'
-    assert decision(document, table(("shop/web:stable", R))).reason == expected
-    assert expected in decision(document, table()).reason
+    assert decision(document, table(("shop/web:stable", R))).message == expected
+    assert expected in decision(document, table()).message
 
 
 @pytest.mark.parametrize(
@@ -90,7 +94,7 @@ def test_a_moved_tag_keeps_its_name():
 
 def test_a_forged_event_cannot_change_the_repository():
     tags = TagTable()
-    tags.observe(ImageEvent(name=f"{R}:prod", image=f"evil.example/miner@{D2}"), at(0))
+    tags.observe(ImageEvent(SourceKey.named(f"{R}:prod"), f"evil.example/miner@{D2}"), at(0))
     assert images_of(react(deployment(FOLLOW), tags)) == [f"{R}:prod@{D2}"]
 
 
@@ -100,13 +104,13 @@ def test_the_newest_time_wins_then_the_later_record():
         tags.observe(image_event(f"{R}:prod", digest, at(time)), at(100))
         for digest, time in ((D1, 10), (D1, 30), (D2, 20), (D3, 30))
     ]
-    assert outcomes == [Outcome.MOVED, Outcome.REPEATED, Outcome.LATE, Outcome.MOVED]
+    assert outcomes == [Arrival.MOVED, Arrival.REPEATED, Arrival.LATE, Arrival.MOVED]
 
 
 def test_a_future_time_becomes_the_logs():
     tags = TagTable()
     tags.observe(image_event(f"{R}:prod", D1, at(10**9)), at(5))
-    assert tags.observe(image_event(f"{R}:prod", D2), at(6)) is Outcome.MOVED
+    assert tags.observe(image_event(f"{R}:prod", D2), at(6)) is Arrival.MOVED
 
 
 @pytest.mark.parametrize("second", [1, 2])
@@ -153,7 +157,7 @@ def test_a_digest_that_ci_wrote_waits_for_a_fresh_answer():
 def test_a_new_trigger_does_not_get_an_answer_from_before_its_time_unless_the_registry_fails():
     stale = table((f"{R}:prod", D1, 1))
     assert decision(deployment(FOLLOW), stale, site=POLLED, now=5).state is State.WAITING
-    stale.report(RegistryProblem(name=f"{R}:prod", message="down"))
+    stale.report(registry_problem(f"{R}:prod", "down"))
     assert decision(deployment(FOLLOW), stale, site=POLLED, now=5).state is State.PENDING
     assert decision(deployment(FOLLOW, f"{R}@{D2}"), stale, site=POLLED, now=5).state is State.REGISTRY_ERROR
 
@@ -176,7 +180,7 @@ def test_a_stream_map_reads_a_stream_from_a_registry():
 
 def test_an_unreadable_stamp_is_replaced():
     document = deployment(FOLLOW, annotations={STAMP: "{"})
-    assert "unreadable" in entry_of(document).warnings[0]
+    assert "unreadable" in entry_of(document).asked.warnings[0]
     assert stamp_of(react(document, table((f"{R}:prod", D1))))["image"] == f"{R}:prod@{D1}"
 
 
@@ -184,5 +188,5 @@ def test_the_entry_after_a_patch_is_what_the_watch_will_bring():
     overrides = '{"labelsOverrider": [{"operator": "add", "value": {"v": "{tag}"}}]}'
     document = deployment(FOLLOW, annotations={"tagwake.dev/overrides": overrides})
     entry = entry_of(document)
-    patch = build_patch(entry, changes(decide(entry, table((f"{R}:prod", D1)))))
+    patch = stepped(entry, table((f"{R}:prod", D1))).write
     assert patch.after == entry_of(apply_patch(document, patch.operations))

@@ -2,10 +2,9 @@ import itertools
 
 import pytest
 
-from tagwake.model.release import RegistryProblem
-from tagwake.rules.deciding.decide import State
 from tagwake.rules.deciding.policy import make_policy, pick
-from tests.support import D1, D2, R, decision, deployment, react, table
+from tagwake.rules.deciding.reasons import State
+from tests.support import D1, D2, R, decision, deployment, react, registry_problem, table
 from tools.sandbox.objects import images_of, pod_spec
 
 
@@ -45,7 +44,7 @@ def test_a_port_is_not_a_tag():
 @pytest.mark.parametrize("running", ["2.17.2", "2.18.0-rc.1"])
 def test_a_view_that_ends_early_does_not_go_below_the_running_version(running):
     found = decision(deployment("web semver:2.x", f"{R}:{running}"), table((f"{R}:2.17.1", D1)))
-    assert (found.state, found.reason) == (
+    assert (found.state, found.message) == (
         State.REFUSED,
         f"the newest known version, 2.17.1, is below the running {running}",
     )
@@ -70,12 +69,12 @@ def test_a_narrowed_range_does_go_down():
 def test_a_pattern_with_no_order_is_a_problem_and_never_a_guess():
     found = decision(deployment("web regex:^main_", f"{R}:main_1a2b"), table((f"{R}:main_ffe0", D1)))
     assert found.state is State.BROKEN
-    assert "gives no order" in found.reason
+    assert "gives no order" in found.message
 
 
 def test_a_tag_that_the_registry_lost_is_not_picked():
     tags = table((f"{R}:1.0.0", D1), (f"{R}:1.1.0", D2))
     document = deployment(f"web={R} semver:1.x")
     assert images_of(react(document, tags)) == [f"{R}:1.1.0@{D2}"]
-    tags.report(RegistryProblem(name=f"{R}:1.1.0", message="gone", missing=True))
+    tags.report(registry_problem(f"{R}:1.1.0", "gone", missing=True))
     assert images_of(react(document, tags)) == [f"{R}:1.0.0@{D1}"]

@@ -43,13 +43,15 @@ def test_deltas_are_openshifts(case):
     result = indexed(case["object"], old) if case["object"] else index_deletion(before.key, old)
 
     assert (result.delta or "") == expected["delta"]
-    assert bool(result.entry and result.entry.problems) == expected["error"]
+    assert bool(result.entry and result.entry.asked.problems) == expected["error"]
     assert result.key == (expected["key"] or "deployments.apps/orchard/shop")
     if expected["error"]:
         assert result.entry.triggers == ()
     if expected["triggers"]:
         entry = result.entry or old
-        assert read_triggers(entry.annotations[TRIGGERS])[0] == TRIGGER_LIST.validate_python(expected["triggers"])
+        assert read_triggers(entry.verbatim.annotations[TRIGGERS])[0] == TRIGGER_LIST.validate_python(
+            expected["triggers"]
+        )
         assert [each.paused for each in entry.triggers] == [each.get("paused", False) for each in expected["triggers"]]
 
 
@@ -94,5 +96,5 @@ def test_a_workload_that_was_created_again_is_an_update():
 def test_past_a_limit_there_is_a_problem_and_no_trigger(document, cause):
     entry = entry_of(document)
     assert entry.triggers == ()
-    assert cause in entry.problems[0]
+    assert cause in entry.asked.problems[0]
     assert indexed(document, entry).delta is None

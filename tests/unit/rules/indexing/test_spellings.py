@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tagwake.model.names import FOLLOW
-from tagwake.rules.deciding.decide import State, decide
-from tests.support import D1, D2, TRIGGERS, R, decision, deployment, entry_of, react, table, trigger
+from tagwake.rules.deciding.reasons import State
+from tests.support import D1, D2, TRIGGERS, R, decide, decision, deployment, entry_of, react, table, trigger
 from tools.sandbox.objects import images_of, pod_spec
 
 TAGS = table(("shop/web:stable", f"{R}@{D1}"), ("shop/web:latest", f"{R}@{D1}"), (f"{R}:prod", D1), (f"{R}:1.5.0", D2))
@@ -36,7 +36,7 @@ def annotated(text, **options):
 )
 def test_it_follows(text, warning):
     assert images_of(react(annotated(text), TAGS)) == [f"{R}@{D1}"]
-    assert [warning in each for each in entry_of(annotated(text)).warnings] == ([True] if warning else [])
+    assert [warning in each for each in entry_of(annotated(text)).asked.warnings] == ([True] if warning else [])
 
 
 @pytest.mark.parametrize("pause", [{"paused": True}, {"paused": "true"}, {"pause": "true"}, {"Pause": True}])
@@ -73,14 +73,14 @@ def test_it_pauses(pause):
 def test_it_names_the_cause(document, cause):
     found = decision(document, TAGS)
     assert found.state is State.BROKEN
-    assert cause in found.reason
+    assert cause in found.message
 
 
 @pytest.mark.parametrize("name", [TRIGGERS, FOLLOW])
 def test_an_annotation_on_the_pod_template_is_pointed_out(name):
     document = deployment()
     document["spec"]["template"]["metadata"]["annotations"] = {name: CLEAN}
-    assert "is on the pod template" in decision(document, TAGS).reason
+    assert "is on the pod template" in decision(document, TAGS).message
 
 
 @pytest.mark.parametrize("document", [annotated("[]"), deployment(""), deployment("# later\n")])

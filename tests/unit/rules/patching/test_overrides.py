@@ -4,7 +4,8 @@ import pytest
 
 from tagwake.errors import BadInput
 from tagwake.model.names import OVERRIDES
-from tagwake.rules.patching.overrides import Overrider, apply_overrider
+from tagwake.model.overrides import Overrider
+from tagwake.rules.patching.overrides import apply_overrider
 from tests.support import D1, TRIGGERS, R, cases, deployment, entry_of, react, table
 from tools.sandbox.objects import images_of
 
@@ -57,12 +58,12 @@ def test_overrides_go_with_an_image_change_and_only_then():
 )
 def test_an_invalid_override_is_reported_and_skipped_and_the_image_rolls(rule, cause):
     document = overridden([rule, ("add", {"fine": "yes"})])
-    assert cause in entry_of(document).problems[0]
+    assert cause in entry_of(document).asked.problems[0]
     rolled = react(document, TAGS)
     assert (images_of(rolled), rolled["metadata"]["labels"]) == ([f"{R}:prod@{D1}"], {"fine": "yes"})
 
 
 def test_a_misspelt_list_is_reported():
     document = deployment(f"web={R}:prod", annotations={OVERRIDES: '{"labelOverrider": []}'})
-    assert "labelOverrider" in entry_of(document).problems[0]
+    assert "labelOverrider" in entry_of(document).asked.problems[0]
     assert images_of(react(document, TAGS)) == [f"{R}:prod@{D1}"]

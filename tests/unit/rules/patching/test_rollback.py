@@ -17,7 +17,7 @@ def test_only_the_containers_of_the_last_patch_go_back_and_a_second_rollback_sta
     document = react(react(document, table((f"{R}:a", D2, 9))), table((f"{R}:b", D2, 1)))
     once = rolled_back(document)
     assert images_of(once) == images_of(rolled_back(once)) == [f"{R}:a@{D2}", f"{R}:b@{D1}"]
-    assert entry_of(once).paused
+    assert entry_of(once).asked.paused
 
 
 def test_a_release_that_ci_wrote_itself_goes_back_one_step():
@@ -33,12 +33,13 @@ def test_a_tag_is_no_previous_digest(tags):
 
 
 def test_a_chosen_image_goes_to_the_container_of_its_repository():
-    triggers = entry_of(deployment("*", {"a": f"{R}:a", "b": "other:1"})).triggers
-    assert [each.label for each in chosen_images(triggers, f"{R}@{D1}")] == ["a"]
-    assert list(chosen_images(triggers[:1], D1).values()) == [f"{R}:a@{D1}"]
+    entry = entry_of(deployment("*", {"a": f"{R}:a", "b": "other:1"}))
+    triggers = entry.triggers
+    assert [each.label for each in chosen_images(entry, triggers, f"{R}@{D1}")] == ["a"]
+    assert list(chosen_images(entry, triggers[:1], D1).values()) == [f"{R}:a@{D1}"]
     for ambiguous in (D1, "third:1"):
         with pytest.raises(BadInput, match="which"):
-            chosen_images(triggers, ambiguous)
+            chosen_images(entry, triggers, ambiguous)
 
 
 @pytest.mark.parametrize(("image", "count"), [(R, 2), (f"{R}:a", 1), (f"{R}:1.2.0", 1), (f"{R}@{D1}", 1), ("other", 0)])

@@ -15,6 +15,8 @@ MAX_PUSHES = 500
 
 @dataclass(frozen=True, slots=True)
 class Vendor:
+    """How one registry writes its hooks, and how it proves them."""
+
     parse: Callable[[Payload], Iterator[Push]]
     authentic: Check
 

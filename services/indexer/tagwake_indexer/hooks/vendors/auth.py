@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
+    """One request, as it arrived."""
+
     headers: Mapping[str, str]  # case-insensitive
     query: Mapping[str, str]
     body: bytes

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from tagwake.errors import BadInput
-from tagwake.rules.tables.tags import split_tag
+from tagwake.model.reference import split_tag
 from tagwake_indexer.hooks.vendors.payload import Payload, Push, load_json
 
 

@@ -13,6 +13,8 @@ _TIME = TypeAdapter(AwareDatetime)
 
 @dataclass(frozen=True, slots=True)
 class Push:
+    """A tag that a hook says was pushed."""
+
     repository: str  # with its host; or starting with a slash, where the vendor sends none
     tag: str
     digest: str | None = None
@@ -27,6 +29,8 @@ def load_json(body: bytes) -> object:
 
 
 class Payload:
+    """A JSON object within a hook."""
+
     def __init__(self, document: object, place: str = "") -> None:
         if not isinstance(document, dict):
             raise BadInput(f"{place.rstrip('.') or 'the body'} must be a JSON object")

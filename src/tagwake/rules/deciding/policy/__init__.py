@@ -13,6 +13,8 @@ Rank = tuple[Any, ...]
 
 
 class Policy(Hashable, Protocol):
+    """Orders a repository's tags. Equal policies share their picks, so they compare by value."""
+
     def rank(self, tag: str, *, running: bool = False) -> Rank | None:
         """Higher is newer, and None is out of range. A running tag may rank though it would never be picked."""
 

@@ -16,6 +16,8 @@ _OPTIONS.max_mem = 2**20
 
 @dataclass(frozen=True)
 class Regex:
+    """Ranks the tags that match a pattern by what it captures."""
+
     pattern: str
     compiled: Any = field(compare=False)
 

@@ -20,6 +20,8 @@ _MAX_RANGE = 200
 
 @dataclass(frozen=True)
 class Semver:
+    """Ranks the tags that are versions in a range, of one variant."""
+
     range: str
     variant: str | None
     prefix: str

@@ -1,4 +1,4 @@
-"""Both trigger annotations parse into the same rules, which `tagwake.rules.indexing.targets` ties to a workload."""
+"""Both trigger annotations parse into the same rules, which `targets.bind` ties to a workload."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ MAX_TRIGGERS = 64
 
 @dataclass(frozen=True, slots=True)
 class Selector:
+    """Which container a rule is for."""
+
     group: Group
     index: int | None = None
     name: str | None = None  # with neither an index nor a name, every container
@@ -16,6 +18,8 @@ class Selector:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """One line or item of an annotation, before it has met the workload."""
+
     place: str  # for messages: "trigger 2"
     selector: Selector | None = None
     kind: str | None = "DockerImage"  # None if the rule is not for this kind of workload
@@ -28,6 +32,8 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class Parsed:
+    """All that an annotation says."""
+
     rules: tuple[Rule, ...] = ()
     problems: tuple[str, ...] = ()  # the annotation cannot be used at all
     warnings: tuple[str, ...] = ()

@@ -23,6 +23,8 @@ class _Model(BaseModel):
 
 
 class From(_Model):
+    """What a trigger follows."""
+
     kind: str = Field(default="", description="ImageStreamTag or DockerImage.")
     name: str = Field(default="", description="STREAM:TAG, or REPOSITORY:TAG for a DockerImage.")
     namespace: str = Field(default="", description="The stream's namespace; by default the workload's.")
@@ -30,6 +32,8 @@ class From(_Model):
 
 
 class ObjectFieldTrigger(_Model):
+    """One item of the annotation: a source, and the field that follows it."""
+
     source: From = Field(default=From(), alias="from")
     field_path: str = Field(default="", description='Such as spec.template.spec.containers[?(@.name=="web")].image')
     paused: bool = False

@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
-from typing import IO
+from typing import IO, Annotated
+
+import click
+from pydantic import SkipValidation
 
 from tagwake.errors import BadInput
 from tagwake.model.kinds import Resource
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.decide import State, decide
-from tagwake_cli.flags import Flags, resources, site
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
+from tagwake_cli.command import argument, command
+from tagwake_cli.flags import KafkaFlags, OutputFlags, SiteFlags
 from tagwake_cli.inputs.objects import unwatched
 from tagwake_cli.inputs.recording import Event, StreamEvent, WorkloadEvent, read_recording
 from tagwake_cli.output.terminal import say, say_json, warn
@@ -18,7 +21,21 @@ from tagwake_cli.simulation import Simulation
 Show = Callable[[Json], None]
 
 
-async def replay(file: IO[bytes], flags: Flags) -> int:
+class ReplayFlags(KafkaFlags, SiteFlags, OutputFlags):
+    """The flags of `tagwake replay`."""
+
+    file: Annotated[SkipValidation[IO[bytes]], argument(type=click.File("rb"))]
+
+
+@command(ReplayFlags)
+async def replay(flags: ReplayFlags) -> int:
+    """Show what tagwake does with a recording; with --brokers, publish it instead.
+
+    \b
+    Examples:
+      tagwake replay examples/shop.jsonl
+      kubectl get deploy -w --output-watch-events -o json | tagwake replay - -o json
+    """
     problems = 0
 
     def show(outcome: Json) -> None:
@@ -26,15 +43,15 @@ async def replay(file: IO[bytes], flags: Flags) -> int:
         problems += "problem" in outcome
         if "warning" in outcome:
             warn(_as_text(outcome))
-        elif flags["output"] == "text":
+        elif flags.output == "text":
             say(_as_text(outcome))
         else:
             say_json(outcome, one_line=True)
             if "problem" in outcome:  # the JSON usually goes to a pipe, and the exit code needs its cause
                 warn(_as_text(outcome))
 
-    events = _usable(file, resources(flags), show)
-    await (_publish if flags["brokers"] else _simulate)(events, flags, show)
+    events = _usable(flags.file, flags.resources, show)
+    await (_publish if flags.brokers else _simulate)(events, flags, SYSTEM_CLOCK, show)
     return 1 if problems else 0
 
 
@@ -52,30 +69,28 @@ def _usable(file: IO[bytes], watched: Sequence[Resource], show: Show) -> Iterato
         show({"key": None, "line": 1, "problem": "the recording holds no events"})
 
 
-async def _simulate(events: Iterator[Event], flags: Flags, show: Show) -> None:
-    simulation = Simulation(site(flags))
+async def _simulate(events: Iterator[Event], flags: ReplayFlags, clock: Clock, show: Show) -> None:
+    simulation = Simulation(flags.site, clock)
     for offset, event in enumerate(events):
-        for outcome in simulation.feed(event, datetime.now(UTC), offset):
+        for outcome in simulation.feed(event, offset):
             show(outcome)
-    for key, entry in simulation.cache.entries.items():
-        for decision in decide(entry, simulation.tags):
-            if decision.state in (State.UNKNOWN, State.PAUSED):
-                show({"key": key, "warning": f"left as it is: {decision.reason}"})
+    for outcome in simulation.left_alone():
+        show(outcome)
 
 
-async def _publish(events: Iterator[Event], flags: Flags, show: Show) -> None:
+async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, show: Show) -> None:
     from tagwake.topics import Topic
     from tagwake.topics.views import image_record
     from tagwake_cli.inputs.broker import connect_broker
     from tagwake_indexer.publisher import Publisher
-    from tagwake_indexer.topic_state import Mirror
+    from tagwake_indexer.topic_state import TopicState
 
     async with connect_broker(flags) as topics:
-        mirror = Mirror(topics)
-        reading = asyncio.create_task(mirror.run())
+        state = TopicState(topics)
+        reading = asyncio.create_task(state.run())
         try:
-            await mirror.catch_up()
-            publisher = Publisher(topics, mirror, site(flags))
+            await state.catch_up()
+            publisher = Publisher(topics, state, flags.site, clock)
             for event in events:
                 if isinstance(event, WorkloadEvent):
                     for change in await publisher.workloads_changed(event.kind, [(event.present, event.workload)]):
@@ -84,6 +99,8 @@ async def _publish(events: Iterator[Event], flags: Flags, show: Show) -> None:
                     await publisher.streams_changed([(event.present, event.stream)])
                 else:
                     await publisher.write(Topic.IMAGES, [image_record(event)])
+                if publisher.last_refusal:
+                    raise publisher.last_refusal
         finally:
             reading.cancel()
             await asyncio.wait([reading])

@@ -3,25 +3,48 @@
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from typing import Annotated
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.model.kinds import BUILT_IN, Kind
 from tagwake.model.workload import Json
 from tagwake.rules.diffing.drift import drift
-from tagwake_cli.flags import Flags, resources
+from tagwake_cli.command import command, option
+from tagwake_cli.flags import NamespaceFlags, OutputFlags, ResourceFlags
 from tagwake_cli.inputs.manifests import Manifests, read_manifests
 from tagwake_cli.output.terminal import say, say_json, warn
 
 Fetch = Callable[[Kind, str, str], Awaitable[Json | None]]
 
 
-async def diff(flags: Flags) -> int:
-    watched = resources(flags)
+class DiffFlags(ResourceFlags, OutputFlags, NamespaceFlags):
+    """The flags of `tagwake diff`."""
+
+    filename: Annotated[
+        tuple[str, ...], option("-f", multiple=True, metavar="FILE|DIR|-", help="The desired manifests.")
+    ]
+    against: Annotated[
+        str | None, option(metavar="FILE|DIR", help="Compare with these manifests instead of the cluster.")
+    ] = None
+
+
+@command(DiffFlags)
+async def diff(flags: DiffFlags) -> int:
+    """Compare manifests with the cluster, ignoring defaults, status and followed images.
+
+    It is one-way: what only the cluster has is not drift.
+
+    \b
+    Examples:
+      tagwake diff -f manifests/
+      helm template shop ./chart | tagwake diff -f -
+    """
+    watched = flags.resources
     covered = {*BUILT_IN, "serviceaccounts", *(each.name for each in watched)}
-    desired, against, found = read_manifests(flags["filename"], watched), Manifests(), list[Json]()
+    desired, against, found = read_manifests(flags.filename, watched), Manifests(), list[Json]()
     async with AsyncExitStack() as stack:
-        if flags["against"]:
-            against, default = read_manifests([flags["against"]], watched), flags["namespace"] or ""
+        if flags.against:
+            against, default = read_manifests([flags.against], watched), flags.namespace or ""
             fetch = _from_files(against, default)
         else:
             fetch, default = await _from_cluster(stack, flags)
@@ -36,7 +59,7 @@ async def diff(flags: Flags) -> int:
                 found += _differences(kind, kind.key(namespace, name), manifest.document, current)
             except TagwakeError as error:
                 desired.fault(manifest.place, error)
-    (say_json if flags["output"] == "json" else _say)(found)
+    (say_json if flags.output == "json" else _say)(found)
     return 2 if desired.faults or against.faults else 1 if found else 0
 
 
@@ -68,8 +91,8 @@ def _from_files(against: Manifests, default: str) -> Fetch:
     return fetch
 
 
-async def _from_cluster(stack: AsyncExitStack, flags: Flags) -> tuple[Fetch, str]:
-    from tagwake_cli.inputs.workloads import connect, namespace_of
+async def _from_cluster(stack: AsyncExitStack, flags: DiffFlags) -> tuple[Fetch, str]:
+    from tagwake_cli.inputs.workloads import connect
 
     cluster = await stack.enter_async_context(connect(flags))
 
@@ -77,7 +100,7 @@ async def _from_cluster(stack: AsyncExitStack, flags: Flags) -> tuple[Fetch, str
         body = await cluster.find(kind.path(namespace, name))
         return json.loads(body) if body else None
 
-    return fetch, namespace_of(cluster, flags)
+    return fetch, flags.scope(cluster.namespace)
 
 
 def _say(found: list[Json]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
-from datetime import UTC, datetime
+from typing import Annotated
 
 from pydantic import AliasPath, Field
 
@@ -13,16 +13,20 @@ from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
 from tagwake.model.names import TRIGGERS
 from tagwake.model.workload import Object, read_workload
-from tagwake.rules.deciding.decide import State, decide
+from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.reasons import Reason
+from tagwake.rules.deciding.step import Patch
 from tagwake.rules.indexing.annotations.openshift import parse_triggers
-from tagwake.rules.indexing.index import entry_for
+from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.streams import STREAMS, stream_events
-from tagwake_cli.flags import Flags, resources
+from tagwake_cli.command import command, option
+from tagwake_cli.flags import ScopeFlags, SurveyFlags
 from tagwake_cli.inputs.manifests import Manifests, read_manifests
 from tagwake_cli.inputs.objects import read_stream, unwatched
-from tagwake_cli.inputs.survey import HEALTHY, Survey, row, say_rows
-from tagwake_cli.inputs.workloads import connect, listed_entries, namespace_of
-from tagwake_cli.output.terminal import say, say_json, warn
+from tagwake_cli.inputs.survey import Survey
+from tagwake_cli.inputs.workloads import connect, listed_entries
+from tagwake_cli.output.terminal import say, say_json, say_section, warn
+from tagwake_cli.output.triggers import IN_ORDER, row, say_rows
 
 _CONFIGS = Kind("deploymentconfigs.apps.openshift.io", "apps.openshift.io/v1", "DeploymentConfig")
 _SECTIONS = {
@@ -42,65 +46,88 @@ class _Config(Object):
         return [_CONFIGS.key(self.metadata.namespace, self.metadata.name)] if found else []
 
 
-async def plan(flags: Flags) -> int:
+class PlanFlags(SurveyFlags, ScopeFlags):
+    """The flags of `tagwake plan`."""
+
+    filename: Annotated[
+        tuple[str, ...],
+        option("-f", multiple=True, metavar="FILE|DIR|-", help="Read manifests instead of the cluster."),
+    ] = ()
+
+
+@command(PlanFlags)
+async def plan(flags: PlanFlags) -> int:
+    """Show what tagwake would change. It need not be installed.
+
+    \b
+    Examples:
+      tagwake plan -A
+      tagwake plan -f manifests/ --stream-map 'shop/*=ghcr.io/acme/*'
+    """
     survey, manifests, problems = await Survey.begin(flags), Manifests(), list[str]()
     async with AsyncExitStack() as stack:
         # Files need no cluster, but one that is named supplies the ImageStreams.
-        needs_cluster = not flags["filename"] or flags["kubeconfig"] or flags["context"]
+        needs_cluster = not flags.filename or flags.kubeconfig or flags.context
         cluster = await stack.enter_async_context(connect(flags)) if needs_cluster else None
-        if cluster and not flags["filename"]:
-            namespace = namespace_of(cluster, flags)
-            entries, complete = await listed_entries(cluster, namespace, flags, survey.site)
+        if cluster and not flags.filename:
+            namespace = flags.scope(cluster.namespace)
+            entries, complete = await listed_entries(cluster, namespace, flags.resources, survey.site)
             configs = await _native_configs(cluster, namespace)
             problems += [] if complete else ["not every kind could be listed"]
         else:
-            manifests = read_manifests(flags["filename"], resources(flags))
-            entries, configs = _from_files(manifests, survey, problems)
+            manifests = read_manifests(flags.filename, flags.resources)
+            entries, configs = _from_files(manifests, flags, survey, problems)
         await survey.look_up(entries, cluster)
 
-    decided = [(entry, decision) for entry in entries for decision in decide(entry, survey.tags)]
-    unmapped = {
-        id(decision): source.repository
-        for _, decision in decided
-        if decision.state is State.UNKNOWN and (source := decision.trigger.source) and source.kind == "ImageStreamTag"
-    }
-    problems += (
-        f"{entry.key}: {each.trigger.problem or each.reason}"
-        for entry, each in decided
-        if each.state not in HEALTHY and (each.trigger.problem or id(each) not in unmapped)
-    )
+    rows, rollouts, unmapped = [], 0, set()
+    for entry in entries:
+        action = survey.step(entry)
+        rollouts += isinstance(action, Patch)
+        for decision in action.decisions:
+            rows.append(row(entry, decision))
+            if decision.reason is Reason.NO_STREAM and decision.trigger.source:
+                unmapped.add(decision.trigger.source.key.repository)
+            if problem := _problem(decision):
+                problems.append(f"{entry.key}: {problem}")
     sections = {
         "problems": problems,
-        "unmappedStreams": sorted(set(unmapped.values())),
+        "unmappedStreams": sorted(unmapped),
         "deploymentConfigs": configs,
         "openshiftDifferences": list(_openshift_differences(entries)),
     }
-    rows = [row(*each) for each in decided]
-    rollouts = len({entry.key for entry, decision in decided if decision.change})
-    if flags["output"] == "json":
+    if flags.output == "json":
         say_json({"rollouts": rollouts, "triggers": rows, **sections})
     else:
         if rows:
             say_rows(rows)
         for name, lines in sections.items():
-            for line in ("", f"{_SECTIONS[name]}:", *(f"  {line}" for line in lines)) if lines else ():
-                say(line)
+            say_section(_SECTIONS[name], lines)
         say()
         say(f"{rollouts} of {len(entries)} workloads with triggers would roll.")
     return 2 if manifests.faults else 1 if rollouts or any(sections.values()) else 0
 
 
-def _from_files(manifests: Manifests, survey: Survey, problems: list[str]) -> tuple[list[Entry], list[str]]:
+def _problem(decision: Decision) -> str | None:
+    if decision.state in IN_ORDER:
+        return None
+    if decision.trigger.problem:
+        return decision.trigger.problem
+    return None if decision.reason is Reason.NO_STREAM else decision.message  # those have a section of their own
+
+
+def _from_files(
+    manifests: Manifests, flags: PlanFlags, survey: Survey, problems: list[str]
+) -> tuple[list[Entry], list[str]]:
     entries: dict[str, Entry] = {}
-    configs, watched = [], resources(survey.flags)
+    configs, watched = [], flags.resources
     for manifest in manifests.items:
         kind, metadata = manifest.kind, manifest.document["metadata"]
-        metadata["namespace"] = metadata.get("namespace") or survey.flags["namespace"] or "default"
+        metadata["namespace"] = metadata.get("namespace") or flags.namespace or "default"
         try:
             workload = read_workload(manifest.document, kind.pod_spec)
             if kind.resource == STREAMS.resource:
                 for event in stream_events(read_stream(manifest.document)):
-                    survey.tags.observe(event, datetime.now(UTC))
+                    survey.tags.observe(event, survey.clock.now())
         except BadInput as error:
             manifests.fault(manifest.place, error)
             continue
@@ -127,8 +154,8 @@ async def _native_configs(cluster: Cluster, namespace: str) -> list[str]:
 
 def _openshift_differences(entries: Sequence[Entry]) -> Iterator[str]:
     for entry in entries:
-        if TRIGGERS in entry.annotations:
-            parsed = parse_triggers(entry.annotations[TRIGGERS], entry.kind.pod_spec)
+        if TRIGGERS in entry.verbatim.annotations:
+            parsed = parse_triggers(entry.verbatim.annotations[TRIGGERS], entry.workload.kind.pod_spec)
             ignored = (
                 f"{r.place}: OpenShift does not follow a DockerImage" for r in parsed.rules if r.kind == "DockerImage"
             )

@@ -1,38 +1,64 @@
-"""`tagwake record`. Objects are rebuilt from the fields that tagwake reads, so no secret can slip through."""
+"""`tagwake record`. Objects are rebuilt from the fields that tagwake reads, so no secret can slip through.
+
+One watch for each kind and one follower of image events run side by side until a signal cancels them. Each line is
+flushed as it is written, so the file is whole whenever that comes.
+"""
 
 import asyncio
 import contextlib
 import json
 import signal
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import IO, Any
+from typing import IO, Annotated, Any
 
-from tagwake.errors import TagwakeError, Unavailable
+import click
+from pydantic import SkipValidation
+
+from tagwake.errors import BadInput, TagwakeError, Unavailable
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.names import DECISIVE, PAUSE_LABEL
 from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
+from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied
 from tagwake.model.workload import Json, PodSpec, Workload, workload_model
-from tagwake.rules.indexing.index import entry_for
+from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
-from tagwake.rules.tables.tags import Outcome, TagTable
+from tagwake.rules.tables.tags import Arrival, TagTable
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.service import together
 from tagwake.topics import Topic
 from tagwake.topics.views import TagView
-from tagwake_cli.flags import Flags, resources
+from tagwake.wire.images import image_document, read_image_event
+from tagwake_cli.command import argument, command
+from tagwake_cli.flags import KafkaFlags, ResourceFlags, ScopeFlags, ServerFlags
+from tagwake_cli.inputs.broker import connect_broker
 from tagwake_cli.inputs.server import known_tags
-from tagwake_cli.inputs.workloads import connect, namespace_of
+from tagwake_cli.inputs.workloads import connect
 from tagwake_cli.output.terminal import warn
 
 _SERVER_SECONDS = 1
 
 
-async def record(file: IO[str], flags: Flags) -> int:
-    recorder, task = _Recorder(file), asyncio.current_task()
+class RecordFlags(KafkaFlags, ServerFlags, ResourceFlags, ScopeFlags):
+    """The flags of `tagwake record`."""
+
+    file: Annotated[SkipValidation[IO[str]], argument(type=click.File("w", encoding="utf-8"), default="-")]
+
+
+@command(RecordFlags)
+async def record(flags: RecordFlags) -> int:
+    """Write a cluster's watch and image events for replay, until interrupted.
+
+    It keeps only what tagwake reads: no env values, commands or other annotations.
+
+    \b
+    Examples:
+      tagwake record -A --server http://127.0.0.1:8080 incident.jsonl
+    """
+    recorder, task = _Recorder(flags.file, SYSTEM_CLOCK), asyncio.current_task()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, lambda: task and task.cancel())
     with contextlib.suppress(asyncio.CancelledError):
@@ -42,32 +68,32 @@ async def record(file: IO[str], flags: Flags) -> int:
 
 
 class _Recorder:
-    def __init__(self, file: IO[str]) -> None:
-        self._file = file
+    def __init__(self, file: IO[str], clock: Clock) -> None:
+        self._file, self._clock = file, clock
         self._objects: dict[str, Json] = {}
         self._tags = TagTable()
 
-    async def watch(self, cluster: Cluster, flags: Flags) -> None:
-        models: dict[Resource, Any] = {each: workload_model(each.pod_spec) for each in resources(flags)}
+    async def watch(self, cluster: Cluster, flags: RecordFlags) -> None:
+        models: dict[Resource, Any] = {each: workload_model(each.pod_spec) for each in flags.resources}
         models[Resource(STREAMS.resource)] = ImageStream
-        namespace = namespace_of(cluster, flags)
-        await together(*(Watch(cluster, Scope(each, namespace), model, self).run() for each, model in models.items()))
+        namespace = flags.scope(cluster.namespace)
+        watches = (Watch(cluster, Scope(each, namespace), model, self, self._clock) for each, model in models.items())
+        await together(*(watch.run() for watch in watches))
 
-    async def follow_images(self, flags: Flags) -> None:
-        if flags["server"]:
+    async def follow_images(self, flags: RecordFlags) -> None:
+        if flags.server:
             while True:
                 try:
-                    for event in (await known_tags(flags["server"])).images:
+                    for event in (await known_tags(flags.server)).images:
                         self._image(event)
                 except Unavailable as error:
                     warn(f"warning: {error}")
-                await asyncio.sleep(_SERVER_SECONDS)
-        elif flags["brokers"]:
-            from tagwake_cli.inputs.broker import connect_broker
+                await self._clock.sleep(_SERVER_SECONDS)
+        elif flags.brokers:
 
-            def seen(key: str, *_: object) -> None:
-                if known := view.table.latest(key):
-                    self._image(known.dated())
+            def seen(source: SourceKey, *_: object) -> None:
+                if release := view.table.latest(source):
+                    self._image(release.dated())
 
             view = TagView(seen)
             async with connect_broker(flags) as topics:
@@ -99,21 +125,20 @@ class _Recorder:
         if entry and exists:
             self._objects[key] = document
             # The stamp names the event behind a patch. Written first, the cause never trails its effect.
-            for applied in entry.stamp.values():
+            for applied in entry.observed.stamp.values():
                 self._stamped(applied)
         if not exists or document != before:
             self._write({"type": "DELETED" if not exists else "MODIFIED" if before else "ADDED", "object": document})
 
     def _stamped(self, applied: Applied) -> None:
-        kind, _, name = applied.source.partition("/")
-        with contextlib.suppress(ValueError):
-            self._image(
-                ImageEvent.model_validate({"kind": kind, "name": name, "image": applied.image, "time": applied.time})
-            )
+        event = {"kind": applied.source.kind, "name": applied.source.name, "image": applied.image, "time": applied.time}
+        with contextlib.suppress(BadInput):  # anyone may have edited the stamp
+            self._image(read_image_event(event))
 
     def _image(self, event: ImageEvent) -> None:
-        if self._tags.observe(event, datetime.now(UTC)) is Outcome.MOVED and (known := self._tags.latest(event.key)):
-            self._write(known.dated().model_dump(mode="json", exclude_none=True))
+        arrival = self._tags.observe(event, self._clock.now())
+        if arrival is Arrival.MOVED and (release := self._tags.latest(event.source)):
+            self._write(image_document(release.dated()))
 
     def _write(self, line: Json) -> None:
         print(json.dumps(line, separators=(",", ":")), file=self._file, flush=True)

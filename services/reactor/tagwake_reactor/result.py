@@ -1,0 +1,39 @@
+"""What one reconciliation came to. The queue, the log, metrics and Events all take it from here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from tagwake.model.entry import Entry
+from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.step import Patch
+
+
+class Attempt(StrEnum):
+    """What became of a patch that was due. These label `tagwake_patches_total`."""
+
+    APPLIED = "applied"
+    CONFLICT = "conflict"
+    FAILED = "failed"
+    THROTTLED = "throttled"
+    CONTESTED = "contested"
+    GONE = "gone"
+    DRY_RUN = "dry-run"
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A workload's state after one pass, what was tried on the way, and whether to come back."""
+
+    key: str
+    entry: Entry | None = None  # None if this reactor has nothing to say of the key any more
+    decisions: Sequence[Decision] = ()
+    attempts: Sequence[Attempt] = ()
+    patch: Patch | None = None  # the one that landed, or that a dry run would have sent
+    failed: bool = False  # come back with backoff
+    in_line: bool = False  # the rate limit will bring it back
+    again_in: float | None = None  # seconds
+
+    @property
+    def applied(self) -> Patch | None:
+        return self.patch if Attempt.APPLIED in self.attempts else None

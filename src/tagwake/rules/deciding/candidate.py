@@ -1,0 +1,57 @@
+"""The release that a trigger's source offers now, and what is known against it."""
+
+from dataclasses import dataclass
+
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.reference import try_reference
+from tagwake.model.release import Release
+from tagwake.model.source import Source, SourceKey
+from tagwake.rules.deciding.policy import Policy, make_policy, pick
+from tagwake.rules.tables.tags import TagTable
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A release, and the image that a container would get from it."""
+
+    release: Release
+    image: str
+    is_gone: bool  # the registry says that its tag no longer exists
+
+
+def find_candidate(source: Source, policy: Policy | None, tags: TagTable) -> Candidate | None:
+    release = tags.followed(source.key, policy)
+    if release is None:
+        return None
+    if source.key.is_stream:
+        return Candidate(release, release.event.image, is_gone=False)
+    problem = tags.problem(release.source)
+    # A registry event gives only its digest, so a forged one cannot point a workload at another repository.
+    image = f"{source.spelling}:{release.tag}@{release.digest}"
+    return Candidate(release, image, is_gone=problem is not None and problem.missing)
+
+
+def registry_failure(source: SourceKey, policy: Policy | None, tags: TagTable) -> str | None:
+    """Why the registry gave no answer for the source, or for the tag that its policy would rather have."""
+    problem = tags.problem(source)
+    if policy and not problem and (missing := tags.missing(source)):
+        best = tags.best(source, policy)
+        if wanted := pick(policy, (*missing, best.tag) if best else missing):
+            problem = tags.problem(source.with_tag(wanted))
+    return problem.message if problem else None
+
+
+def policy_of(entry: Entry, trigger: Trigger) -> Policy | None:
+    """Raises BadInput for a policy that is relative to a running version, where there is none."""
+    if trigger.source is None or not trigger.source.policy:
+        return None
+    return make_policy(trigger.source.policy, running_tags(entry, trigger))
+
+
+def running_tags(entry: Entry, trigger: Trigger) -> tuple[str, ...]:
+    """The tag that the container has, then the one that it was last given, if they are of the source's repository."""
+    if trigger.source is None:
+        return ()
+    applied, repository = entry.applied(trigger.container), trigger.source.key.repository
+    images = map(try_reference, (entry.image(trigger.container), applied.image if applied else None))
+    return tuple(image.tag for image in images if image and image.tag and image.repository == repository)

@@ -1,0 +1,40 @@
+"""The `reason` of each Kubernetes Event. The reactor writes them, and `status` reads some of them back."""
+
+from enum import StrEnum
+
+from tagwake.rules.deciding.reasons import Reason, State
+
+
+class EventReason(StrEnum):
+    """What an Event is about. People filter on these words, so they never change."""
+
+    IMAGE_UPDATED = "ImageUpdated"
+    IMAGE_SET_BACK = "ImageSetBack"
+    OVERRIDE_SKIPPED = "OverrideSkipped"
+    TRIGGER_SPELLING = "TriggerSpelling"
+    TAG_UNKNOWN = "TagUnknown"
+    OLDER_IMAGE_REFUSED = "OlderImageRefused"
+    REGISTRY_ERROR = "RegistryError"
+    TRIGGER_BROKEN = "TriggerBroken"
+    PATCH_FAILED = "PatchFailed"
+    IMAGE_CONTESTED = "ImageContested"
+    ENTRY_UNREADABLE = "EntryUnreadable"
+
+
+# A command that takes the same step cannot arrive at these, so the latest such Event is how it learns of them.
+ONLY_A_REACTOR_KNOWS = {
+    Reason.PATCH_FAILS: EventReason.PATCH_FAILED,
+    Reason.CONTESTED: EventReason.IMAGE_CONTESTED,
+    Reason.ENTRY_UNREADABLE: EventReason.ENTRY_UNREADABLE,
+}
+_BY_STATE = {
+    State.UNKNOWN: EventReason.TAG_UNKNOWN,
+    State.REFUSED: EventReason.OLDER_IMAGE_REFUSED,
+    State.REGISTRY_ERROR: EventReason.REGISTRY_ERROR,
+    State.BROKEN: EventReason.TRIGGER_BROKEN,
+}
+
+
+def event_reason(reason: Reason) -> EventReason | None:
+    """None for what is not worth an Event."""
+    return ONLY_A_REACTOR_KNOWS.get(reason) or _BY_STATE.get(reason.state)

@@ -1,0 +1,36 @@
+"""Workload gates: reasons to hold back changes that each trigger, taken alone, would make.
+
+A gate is one file with one function, from a `Context` to a `Hold` or None. `step.GATES` lists them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from tagwake.model.entry import Entry
+from tagwake.model.release import Change
+from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.memory import Memory
+from tagwake.rules.deciding.reasons import Why
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """All that a gate may look at."""
+
+    entry: Entry
+    decisions: Sequence[Decision]
+    changes: Sequence[Change]  # never empty
+    memory: Memory
+    now: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """A closed gate. Without `until`, only a new entry or a new fact opens it."""
+
+    why: Why
+    until: datetime | None = None
+
+
+Gate = Callable[[Context], Hold | None]

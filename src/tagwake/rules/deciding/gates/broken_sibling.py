@@ -1,0 +1,12 @@
+"""As on OpenShift: containers that were meant to move together do not move without each other."""
+
+from tagwake.rules.deciding.gates import Context, Hold
+from tagwake.rules.deciding.reasons import Reason, State
+
+
+def broken_sibling(context: Context) -> Hold | None:
+    for decision in context.decisions:
+        trigger = decision.trigger
+        if decision.state is State.BROKEN and trigger.problem and trigger.source:
+            return Hold(Reason.SIBLING_BROKEN.told(problem=decision.message))
+    return None

@@ -1,0 +1,47 @@
+"""Never backwards: is the candidate newer than what the container has, and fresh enough to believe?"""
+
+from datetime import datetime, timedelta
+
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.reference import same_image
+from tagwake.rules.deciding.candidate import Candidate, running_tags
+from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.deciding.reasons import Reason, Why
+
+# A registry has 10 s for each request, and its first answer for a policy takes a list and a digest.
+ANSWER_DUE_WITHIN = timedelta(seconds=30)
+
+
+def already_has(entry: Entry, trigger: Trigger, candidate: Candidate, policy: Policy | None) -> bool:
+    if not same_image(entry.image(trigger.container), candidate.image):
+        return False
+    # A new version may have the old one's digest. Its tag must still be written, as the next pick starts from it.
+    return policy is None or running_tags(entry, trigger)[:1] == (candidate.release.tag,)
+
+
+def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy: Policy | None) -> Why | None:
+    release = candidate.release
+    if policy and (offered := policy.rank(release.tag)):
+        for tag in running_tags(entry, trigger):
+            rank = policy.rank(tag, running=True)
+            if rank and rank > offered:
+                return Reason.LOWER_VERSION.told(offered=release.tag, running=tag)
+    applied = entry.applied(trigger.container)
+    if applied is None or applied.source != release.source or same_image(applied.image, candidate.image):
+        return None
+    return Reason.OLDER_EVENT.told(time=release.time) if release.order < applied.order else None
+
+
+def is_stale(entry: Entry, trigger: Trigger, candidate: Candidate) -> bool:
+    """The registry was last heard before the trigger, or its image, appeared. The poller is asking it again."""
+    since = entry.observed.since.get(trigger)
+    return since is not None and candidate.release.time < since
+
+
+def answer_due(entry: Entry, trigger: Trigger, now: datetime) -> datetime | None:
+    """Until when the registry's answer is worth waiting for. None once that has passed, or if none was asked for."""
+    since = entry.observed.since.get(trigger)
+    # Either way round, since that time is by the indexer's clock.
+    if since is None or abs(now - since) >= ANSWER_DUE_WITHIN:
+        return None
+    return since + ANSWER_DUE_WITHIN

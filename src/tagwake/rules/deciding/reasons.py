@@ -1,0 +1,87 @@
+"""Why a trigger acts or does not. The log, Events, metrics and commands all show these, so they cannot disagree."""
+
+from enum import Enum, StrEnum, unique
+from typing import NamedTuple
+
+
+class State(StrEnum):
+    """A trigger's condition in one word. Users' scripts and alerts match these."""
+
+    CURRENT = "current"
+    PENDING = "pending"
+    PAUSED = "paused"
+    UNKNOWN = "unknown"
+    WAITING = "waiting"
+    REFUSED = "refused"
+    REGISTRY_ERROR = "registry-error"
+    BROKEN = "broken"
+    HELD = "held"
+    IGNORED = "ignored"
+    FAILING = "failing"
+    CONTESTED = "contested"
+
+
+@unique
+class Reason(Enum):
+    """Each cause of a state, with the sentence that tells it."""
+
+    UP_TO_DATE = State.CURRENT, "it has the newest known image"
+
+    TAG_MOVED = State.PENDING, "{tag} points at another image"
+    PACED = State.PENDING, "the patch waits its turn under --max-patches-per-minute"
+    THROTTLED = State.PENDING, "the API server answered 429, so the patch waits for as long as it asked"
+
+    PAUSED_BY_LABEL = State.PAUSED, "the workload has the label {label}; lift it with: {resume}"
+    PAUSED_BY_TRIGGER = State.PAUSED, 'the trigger has "paused": true'
+
+    NO_STREAM = State.UNKNOWN, "no watched ImageStream has {name}; create it, or map it to a registry with --stream-map"
+    NO_MATCH = State.UNKNOWN, "no known tag of {name} matches {policy}"
+    NOT_REPORTED = State.UNKNOWN, "no poll, hook or announcement has reported {name} yet"
+
+    FIRST_ANSWER = State.WAITING, "it waits for the registry's first answer for {name}"
+    FRESH_ANSWER = (
+        State.WAITING,
+        "the trigger or its image is newer than the last event, so it waits for the registry's answer",
+    )
+    SIBLING_WAITS = State.WAITING, "it waits for the registry's answer for {name}, so that both change in one rollout"
+
+    LOWER_VERSION = State.REFUSED, "the newest known version, {offered}, is below the running {running}"
+    OLDER_EVENT = State.REFUSED, "the newest known event, of {time:%FT%T%z}, is older than the applied one"
+
+    REGISTRY_FAILS = State.REGISTRY_ERROR, "{failure}"
+    NO_FRESH_ANSWER = (
+        State.REGISTRY_ERROR,
+        "the trigger or its image is newer than the last event, so it waits for the registry's answer: {failure}",
+    )
+
+    BROKEN = State.BROKEN, "{problem}"
+    SIBLING_BROKEN = State.HELD, "another trigger must be mended first: {problem}"
+
+    NEVER_PATCHED = State.IGNORED, "{cause}"
+    OVERRIDDEN = State.IGNORED, "a later trigger sets the same container"
+
+    # Only a reactor finds these three. Commands learn of them from its Events.
+    PATCH_FAILS = State.FAILING, "{error}"
+    CONTESTED = (
+        State.CONTESTED,
+        "field manager {managers} keeps changing this image, so tagwake backs off; "
+        "make it ignore the image, or run: {pause}",
+    )
+    ENTRY_UNREADABLE = (
+        State.HELD,
+        "the reactor cannot read this workload's record on the triggers topic, so it leaves the workload alone; "
+        "if the indexer is newer, upgrade the reactor ({cause})",
+    )
+
+    def __init__(self, state: State, sentence: str) -> None:
+        self.state, self.sentence = state, sentence
+
+    def told(self, **details: object) -> "Why":
+        return Why(self, self.sentence.format(**details))
+
+
+class Why(NamedTuple):
+    """A reason, with its sentence filled in."""
+
+    reason: Reason
+    message: str

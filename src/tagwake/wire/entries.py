@@ -1,0 +1,160 @@
+"""The records of the triggers topic. Reading fails closed: an entry is understood whole, or not at all."""
+
+import sys
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pydantic import TypeAdapter, ValidationError
+
+from tagwake.errors import BadInput, causes, quoted
+from tagwake.model.access import PullAccess
+from tagwake.model.entry import (
+    Asked,
+    Delta,
+    Entry,
+    Observed,
+    Trigger,
+    Verbatim,
+    WorkloadId,
+    images_by_use,
+    means_paused,
+)
+from tagwake.model.kinds import Kind
+from tagwake.model.names import STAMP
+from tagwake.model.overrides import Override, Overrider
+from tagwake.model.site import Site
+from tagwake.model.source import REGISTRY, STREAM, Source, SourceKey
+from tagwake.model.workload import Container
+from tagwake.wire import v1
+from tagwake.wire.stamp import own_stamp
+
+# What an entry may name in `requires`. A feature that must hold a workload where it is not understood adds its name.
+UNDERSTOOD: frozenset[str] = frozenset()
+
+
+@dataclass(slots=True)
+class _Envelope:
+    entry: v1.Named
+
+
+TRIGGER_RECORD = TypeAdapter(v1.TriggerRecord)
+_ENVELOPE = TypeAdapter(_Envelope)
+
+
+def encode_entry(delta: Delta, entry: Entry) -> bytes:
+    return TRIGGER_RECORD.dump_json(v1.TriggerRecord(1, delta.value, _stored(entry)), exclude_defaults=True)
+
+
+@lru_cache(maxsize=512)  # in one process, the indexer and the reactor then share each entry
+def decode_entry(key: str, value: bytes) -> Entry:
+    try:
+        stored = TRIGGER_RECORD.validate_json(value).entry
+    except ValidationError as error:
+        raise BadInput(causes(error)) from None
+    if unknown := [name for name in stored.requires if name not in UNDERSTOOD]:
+        raise BadInput(f"it requires {quoted(', '.join(unknown))}, which this version does not know")
+    entry = _load(stored)
+    if entry.key != key:
+        raise BadInput("its key names another workload than its value")
+    return entry
+
+
+def workload_of(key: str, value: bytes) -> WorkloadId | None:
+    """Whom a record is about, where that much can be read of one that `decode_entry` refuses."""
+    try:
+        workload = _load_workload(_ENVELOPE.validate_json(value).entry)
+    except ValidationError:
+        return None
+    return workload if workload.key == key else None
+
+
+def _stored(entry: Entry) -> v1.Entry:
+    workload, asked, observed, verbatim = entry.workload, entry.asked, entry.observed, entry.verbatim
+    kind = workload.kind
+    return v1.Entry(
+        kind=v1.Kind(kind.resource, kind.api_version, kind.name, kind.pod_spec),
+        namespace=workload.namespace,
+        name=workload.name,
+        uid=workload.uid,
+        generation=verbatim.generation,
+        triggers=tuple(_stored_trigger(entry, trigger) for trigger in asked.triggers),
+        problems=asked.problems,
+        warnings=asked.warnings,
+        annotations=dict(verbatim.annotations),
+        has_labels=verbatim.has_labels,
+        pause_label=verbatim.pause_label,
+        ignored=observed.ignored,
+        copied=observed.copied,
+        overrides=tuple(_stored_override(entry, override) for override in asked.overrides),
+        service_account=observed.access.service_account,
+        pull_secrets=observed.access.pull_secrets,
+        site=v1.Site(observed.site.stream_map, observed.site.polled),
+    )
+
+
+def _stored_trigger(entry: Entry, trigger: Trigger) -> v1.Trigger:
+    stored = v1.Trigger(paused=trigger.paused, problem=trigger.problem, since=entry.observed.since.get(trigger))
+    if source := trigger.source:
+        kind: v1.SourceKind = STREAM if source.key.is_stream else REGISTRY
+        stored.source = v1.Source(kind, source.key.name, source.spelling, source.policy)
+    if container := trigger.container:
+        stored.container = v1.Container(container.group, container.position, container.name, entry.image(container))
+    return stored
+
+
+def _stored_override(entry: Entry, override: Override) -> v1.Override:
+    overriders = tuple(v1.Overrider(each.operator, each.value) for each in override.overriders)
+    return v1.Override(override.target, overriders, dict(entry.observed.overridden[override.target]))
+
+
+def _load(stored: v1.Entry) -> Entry:
+    triggers, images, since = [], {}, {}
+    for each in stored.triggers:
+        container = None
+        if each.container:
+            container = Container(each.container.group, each.container.index, each.container.name)
+            images[container] = each.container.image and sys.intern(each.container.image)
+        triggers.append(_load_trigger(each.source, container, each.paused, each.problem))
+        if each.since:
+            since[triggers[-1]] = each.since
+    overrides = tuple(
+        Override(override.target, tuple(Overrider(each.operator, each.value) for each in override.overriders))
+        for override in stored.overrides
+    )
+    asked = Asked(tuple(triggers), overrides, means_paused(stored.pause_label), stored.problems, stored.warnings)
+    followed, paused = images_by_use(asked.triggers, images)
+    observed = Observed(
+        images=followed,
+        since=since,
+        stamp=own_stamp(stored.annotations.get(STAMP), copied=stored.copied),
+        overridden={override.target: override.present for override in stored.overrides},
+        ignored=stored.ignored,
+        copied=stored.copied,
+        access=PullAccess(stored.namespace, stored.service_account, stored.pull_secrets),
+        site=_load_site(stored.site),
+    )
+    verbatim = Verbatim(stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused)
+    return Entry(_load_workload(stored), asked, observed, verbatim)
+
+
+def _load_workload(stored: v1.Named) -> WorkloadId:
+    return WorkloadId(_load_kind(stored.kind), stored.namespace, stored.name, stored.uid)
+
+
+# These repeat from entry to entry. The caches keep one of each in memory.
+
+
+@lru_cache(maxsize=4096)
+def _load_trigger(stored: v1.Source | None, container: Container | None, paused: bool, problem: str | None) -> Trigger:
+    source = Source(SourceKey.named(stored.name, stored.kind), stored.spelling, stored.policy) if stored else None
+    return Trigger(source, container, paused, problem)
+
+
+@lru_cache(maxsize=64)
+def _load_kind(stored: v1.Kind) -> Kind:
+    return Kind(stored.resource, stored.api_version, stored.name, stored.pod_spec)
+
+
+@lru_cache(maxsize=64)
+def _load_site(stored: v1.Site) -> Site:
+    return Site(stored.stream_map, stored.polled)

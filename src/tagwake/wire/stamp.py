@@ -1,0 +1,39 @@
+"""The stamp as an annotation's text."""
+
+import sys
+from functools import lru_cache
+
+from pydantic import TypeAdapter, ValidationError
+
+from tagwake.model.source import SourceKey
+from tagwake.model.stamp import Applied, Stamp
+from tagwake.wire import v1
+
+STAMP_ADAPTER = TypeAdapter(dict[str, v1.Applied])
+
+
+@lru_cache(maxsize=1024)  # the followers of a tag mostly have the same text, and so share one stamp
+def parse_stamp(text: str) -> Stamp | None:
+    try:
+        stored = STAMP_ADAPTER.validate_json(text)
+    except ValidationError:
+        return None
+    return {
+        label: Applied(SourceKey.parse(a.source), sys.intern(a.image), a.time, a.offset, a.previous, a.revision)
+        for label, a in stored.items()
+    }
+
+
+def own_stamp(text: str | None, *, copied: bool) -> Stamp:
+    """Empty if there is none, if it cannot be read, or if it was copied from another object."""
+    if text is None or copied:
+        return {}
+    return parse_stamp(text) or {}
+
+
+def format_stamp(stamp: Stamp) -> str:
+    stored = {
+        label: v1.Applied(str(a.source), a.image, a.time, a.offset, a.previous, a.revision)
+        for label, a in stamp.items()
+    }
+    return STAMP_ADAPTER.dump_json(stored, exclude_none=True).decode()

@@ -1,0 +1,172 @@
+"""Format version 1, field for field. `schemas/` is generated from these.
+
+Released services read them, so a field is never renamed or removed, and a new one has a default. Readers skip fields
+that they do not know: one that they must not skip is also named in the entry's `requires`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
+
+from tagwake.errors import BadInput, quoted
+from tagwake.model.reference import parse_reference
+from tagwake.model.source import STREAM_TAG
+
+SourceKind = Literal["DockerImage", "ImageStreamTag"]
+DeltaType = Literal["Added", "Updated", "Deleted", "Sync"]
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """A kind as the API server serves it."""
+
+    resource: str
+    api_version: str
+    name: str
+    pod_spec: str = "spec.template.spec"
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """What a trigger follows. With a policy, the name is a repository alone."""
+
+    kind: SourceKind
+    name: str
+    spelling: str | None = None
+    policy: str | None = None
+
+
+@dataclass(slots=True)
+class Container:
+    """A place in a pod spec that holds an image: a container, an init container or an image volume."""
+
+    group: Literal["initContainers", "containers", "volumes"]
+    index: int
+    name: str | None
+    image: str | None
+
+
+@dataclass(slots=True)
+class Trigger:
+    """One container follows one source. Only an event after `since` may change its image."""
+
+    source: Source | None = None
+    container: Container | None = None
+    paused: bool = False
+    problem: str | None = None
+    since: AwareDatetime | None = None
+
+
+@dataclass(slots=True)
+class Overrider:
+    """One operation on some labels or annotations."""
+
+    operator: str
+    value: dict[str, str]
+
+
+@dataclass(slots=True)
+class Override:
+    """The overriders of one map, and the present values of the keys that they name."""
+
+    target: Literal["labels", "annotations"]
+    overriders: tuple[Overrider, ...]
+    present: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """The indexer's stream map, and patterns of the registries that it polls."""
+
+    stream_map: tuple[str, ...] = ()
+    polled: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class Named:
+    """The fields that say which workload an entry is about."""
+
+    kind: Kind
+    namespace: str
+    name: str
+    uid: str
+
+
+@dataclass(slots=True)
+class Entry(Named):
+    """A workload that follows tags. A reader that does not know all that it `requires` must leave it alone."""
+
+    generation: int = 0
+    triggers: tuple[Trigger, ...] = ()
+    problems: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    annotations: dict[str, str] = field(default_factory=dict)
+    has_labels: bool = False
+    pause_label: str | None = None
+    ignored: str | None = None
+    copied: bool = False
+    overrides: tuple[Override, ...] = ()
+    service_account: str | None = None
+    pull_secrets: tuple[str, ...] = ()
+    site: Site = field(default_factory=Site)
+    requires: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class TriggerRecord:
+    """A value of the triggers topic. `Deleted` is a tombstone, and has none."""
+
+    version: Literal[1]
+    type: DeltaType
+    entry: Entry
+
+
+@dataclass(slots=True)
+class Applied:
+    """What tagwake last wrote to one container. The source is the image event's key."""
+
+    source: str
+    image: str
+    time: AwareDatetime
+    offset: int = 0
+    previous: str | None = None
+    revision: int = 0
+
+
+class ImageEvent(BaseModel):
+    """A tag points at this image."""
+
+    version: Literal[1] = 1
+    kind: SourceKind = "DockerImage"
+    name: str = Field(description="REPOSITORY:TAG, or NAMESPACE/STREAM:TAG for an ImageStreamTag.")
+    image: str = Field(description="An image reference. Of a DockerImage's, only the digest is used.")
+    time: AwareDatetime | None = Field(
+        default=None, description="If missing or in the future, the broker's append time."
+    )
+    origin: str | None = Field(default=None, max_length=64, description="What saw the move, such as poll or harbor.")
+
+    @model_validator(mode="after")
+    def _normalise(self) -> Self:
+        digest = parse_reference(self.image).digest
+        if self.kind == "ImageStreamTag":
+            if not STREAM_TAG.fullmatch(self.name):
+                raise BadInput(f"name {quoted(self.name)} is not NAMESPACE/STREAM:TAG")
+            return self
+        name = parse_reference(self.name)
+        if name.tag is None or name.digest:
+            raise BadInput(f"name {quoted(self.name)} is not REPOSITORY:TAG")
+        if digest is None:
+            raise BadInput(f"image {quoted(self.image)} is not REPOSITORY@DIGEST")
+        self.name = f"{name.repository}:{name.tag}"
+        return self
+
+
+class RegistryProblem(BaseModel):
+    """Why a registry gave no answer for a tag or a repository. A tombstone clears it."""
+
+    version: Literal[1] = 1
+    kind: Literal["RegistryProblem"] = "RegistryProblem"
+    name: str = Field(max_length=1000)
+    message: str = Field(max_length=1000)
+    missing: bool = Field(default=False, description="The registry says that the tag does not exist.")

@@ -1,0 +1,99 @@
+"""Makes a click command of an async function and a model of its flags.
+
+Each field of the model is one flag: its name, type and default are the field's, and the rest is in its annotation.
+
+    class PlanFlags(Flags):
+        offline: Annotated[bool, option(is_flag=True, help="Contact no registry.")] = False
+"""
+
+import asyncio
+import sys
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import click
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tagwake.errors import BadInput
+
+
+class Flags(BaseModel):
+    """The base of each command's flags, and of the groups that several commands share."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, arbitrary_types_allowed=True)
+
+    @classmethod
+    def checked(cls, given: Mapping[str, object]) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+            flag = f"{_flag(str(fault['loc'][0]))}: " if fault["loc"] else ""
+            raise BadInput(flag + fault["msg"].removeprefix("Value error, ")) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """How a field appears on the command line. `options` go to click."""
+
+    options: dict[str, Any]
+    short: tuple[str, ...] = ()
+    is_argument: bool = False
+    from_environment: bool = False
+
+    def for_click(self, name: str, default: Mapping[str, Any]) -> click.Parameter:
+        if self.is_argument:
+            return click.Argument([name], **self.options)
+        variable: dict[str, Any] = {"envvar": f"TAGWAKE_{name.upper()}", "show_envvar": True}
+        return click.Option(
+            [_flag(name), *self.short], **default, **(variable if self.from_environment else {}), **self.options
+        )
+
+
+def argument(**options: Any) -> Parameter:
+    return Parameter(options, is_argument=True)
+
+
+def option(*short: str, **options: Any) -> Parameter:
+    return Parameter(options, short)
+
+
+def setting(*short: str, **options: Any) -> Parameter:
+    """An option that is also a TAGWAKE_* variable."""
+    return Parameter(options, short, from_environment=True)
+
+
+def several(*short: str, **options: Any) -> Parameter:
+    """A setting that may be repeated, or hold a list with commas."""
+
+    def split(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(item.strip() for value in values for item in value.split(",") if item.strip()))
+
+    return setting(*short, multiple=True, callback=split, **options)
+
+
+F = TypeVar("F", bound=Flags)
+
+
+def command(model: type[F]) -> Callable[[Callable[[F], Coroutine[Any, Any, int]]], click.Command]:
+    """The function's name and docstring are the command's, and it returns the exit code."""
+
+    def make(function: Callable[[F], Coroutine[Any, Any, int]]) -> click.Command:
+        def call(**given: object) -> None:
+            flags = model.checked(given)
+            sys.exit(asyncio.run(function(flags)))
+
+        parameters = []
+        for name, field in model.model_fields.items():
+            (parameter,) = (each for each in field.metadata if isinstance(each, Parameter))
+            parameters.append(
+                parameter.for_click(name, {"required": True} if field.is_required() else {"default": field.default})
+            )
+        return click.Command(function.__name__, callback=call, params=parameters, help=function.__doc__)
+
+    return make
+
+
+def _flag(field: str) -> str:
+    return "--" + field.replace("_", "-")

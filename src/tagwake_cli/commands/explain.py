@@ -1,0 +1,76 @@
+"""`tagwake explain`."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from tagwake.model.entry import Entry
+from tagwake.model.workload import Json
+from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.reasons import State
+from tagwake_cli.command import argument, command
+from tagwake_cli.flags import SurveyFlags
+from tagwake_cli.inputs.events import Event, events_by_uid, with_events
+from tagwake_cli.inputs.survey import Survey
+from tagwake_cli.inputs.workloads import connect, named_entry
+from tagwake_cli.output.terminal import say, say_json, say_section
+from tagwake_cli.output.triggers import IN_ORDER, row
+
+_ADVICE = {
+    State.PENDING: "If it stays so, check that tagwake runs, and that it watches this kind and namespace.",
+    State.UNKNOWN: "Check the name. For a tag that is only announced, pass --server to see what the indexer knows.",
+    State.WAITING: "The indexer is asking the registry. If it stays so, read the leading indexer's log.",
+    State.REFUSED: "Push or announce the tag again. To go back on purpose, use: tagwake rollback --to IMAGE",
+    State.REGISTRY_ERROR: "The workload keeps its image. Check the name, the registry and the login.",
+    State.BROKEN: "Mend the annotation.",
+    State.FAILING: "tagwake keeps trying. Remove the cause that the API server gave.",
+}
+_SHOWN = ("container", "source", "running", "newest", "previous", "event", "state", "reason", "advice")
+
+
+class ExplainFlags(SurveyFlags):
+    """The flags of `tagwake explain`."""
+
+    workload: Annotated[tuple[str, ...], argument(nargs=-1, required=True, metavar="KIND/NAME")]
+
+
+@command(ExplainFlags)
+async def explain(flags: ExplainFlags) -> int:
+    """Say why a workload did or did not roll, and what to do.
+
+    \b
+    Examples:
+      tagwake explain deploy/web -n shop
+    """
+    survey = await Survey.begin(flags)
+    async with connect(flags) as cluster:
+        namespace = flags.scope(cluster.namespace)
+        entry = await named_entry(cluster, flags.workload, namespace, flags.resources, survey.site)
+        await survey.look_up([entry], cluster)
+        events = (await events_by_uid(cluster, namespace))[entry.workload.uid]
+
+    decisions = with_events(survey.step(entry).decisions, events)
+    triggers = [_described(entry, decision) for decision in decisions]
+    if flags.output == "json":
+        shown = [{"time": each.event_time, "reason": each.reason, "message": each.message} for each in events]
+        say_json({"key": entry.key, "triggers": triggers, "warnings": entry.asked.warnings, "events": shown})
+    else:
+        _say(entry, triggers, events)
+    return 0 if all(decision.state in IN_ORDER for decision in decisions) else 1
+
+
+def _described(entry: Entry, decision: Decision) -> Json:
+    applied = entry.applied(decision.trigger.container)
+    history = {"previous": applied.previous, "event": applied.time.isoformat()} if applied else {}
+    advice = _ADVICE.get(decision.state) if entry.workload.uid else "Add one, for example: tagwake.dev/follow: '*'"
+    return row(entry, decision) | history | {"advice": advice}
+
+
+def _say(entry: Entry, triggers: Sequence[Json], events: Sequence[Event]) -> None:
+    say(f"{entry.workload.short} in {entry.workload.namespace}")
+    for trigger in triggers:
+        say()
+        for name in _SHOWN:
+            if trigger.get(name):
+                say(f"  {name.capitalize() + ':':<11}{trigger[name]}")
+    say_section("Warnings", entry.asked.warnings)
+    say_section("Events", [f"{(each.event_time or '')[:19]}Z  {each.reason}  {each.message}" for each in events[-10:]])

@@ -1,0 +1,53 @@
+"""The reactor's Kubernetes Events, which hold what only a reactor can know."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import AliasPath, Field
+
+from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.watch import pages
+from tagwake.model.kinds import Kind
+from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE
+from tagwake.model.workload import Object
+from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, EventReason
+from tagwake.rules.deciding.reasons import State, Why
+from tagwake_cli.output.terminal import warn
+
+_OBSTACLES = {str(event): reason for reason, event in ONLY_A_REACTOR_KNOWS.items()}
+_SUCCESSES = (EventReason.IMAGE_UPDATED, EventReason.IMAGE_SET_BACK)
+
+
+class Event(Object):
+    """An Event as the core API shows it, which is the view that the `view` role may read."""
+
+    uid: str = Field(default="", validation_alias=AliasPath("involvedObject", "uid"))
+    event_time: str | None = None
+    reason: str = ""
+    message: str = ""
+
+
+async def events_by_uid(cluster: Cluster, namespace: str) -> dict[str, list[Event]]:
+    """Oldest first."""
+    found: list[Event] = []
+    query = {"fieldSelector": f"reportingComponent={EVENT_CONTROLLER}"}
+    try:
+        async for page, _ in pages(cluster, Kind("events", "v1", "Event").path(namespace), Event, query):
+            found += page
+    except ApiError as error:
+        warn(f"warning: Events are left out: {error}")
+    events = defaultdict(list)
+    for event in sorted(found, key=lambda each: each.event_time or ""):
+        events[event.uid].append(event)
+    return events
+
+
+def with_events(decisions: Sequence[Decision], events: Sequence[Event]) -> list[Decision]:
+    """A pending change may be one that a reactor has reported an obstacle to, since its last success."""
+    last = next((each for each in reversed(events) if each.reason in (*_OBSTACLES, *_SUCCESSES)), None)
+    if last is None or last.reason in _SUCCESSES:
+        return list(decisions)
+    why = Why(_OBSTACLES[last.reason], (last.metadata.annotations or {}).get(EVENT_MESSAGE, last.message))
+    return [replace(each, why=why) if each.state is State.PENDING else each for each in decisions]

@@ -1,0 +1,29 @@
+import io
+
+import pytest
+
+from tagwake.errors import BadInput
+from tagwake_cli.inputs.documents import json_documents
+
+
+def read(text):
+    found = json_documents(io.StringIO(text), max_depth=5)
+    return [(line, "bad" if isinstance(each, BadInput) else each) for line, each in found]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('{"a": 1}{"a": 2} {"a": 3}', [(1, {"a": 1}), (1, {"a": 2}), (1, {"a": 3})]),
+        ('{"a": 1,\n "b": "}"}{\n"a": 2}\n\n[]', [(1, {"a": 1, "b": "}"}), (2, {"a": 2}), (5, [])]),
+        ('{"items": [\n{"a": 1},\n\n{"a": 2}\n]}', [(1, {"items": [{"a": 1}, {"a": 2}]})]),
+        ('{"a": NaN}\n{"a": 2}', [(1, "bad"), (2, {"a": 2})]),
+        ('[[[[[[1]]]]]]\n{"a": 2}', [(1, "bad"), (2, {"a": 2})]),
+        *(
+            (f'{cut}\n{{"a": 2}}\n{{"a": 3}}', [(1, "bad"), (2, {"a": 2}), (3, {"a": 3})])
+            for cut in ('{"a":', '{"a": [')
+        ),
+    ],
+)
+def test_each_document_comes_with_its_line_and_a_bad_one_takes_no_other_with_it(text, expected):
+    assert read(text) == expected

@@ -1,0 +1,87 @@
+"""The real reconciler around one object, with a set clock, and calls that a test lets through one by one."""
+
+import json
+import types
+
+from tagwake.kube.client import ApiError
+from tagwake.rules.patching.patch import apply_patch
+from tagwake.topics import Stored
+from tagwake.topics.views import EntryView, TagView
+from tagwake_reactor.rate_limit import RateLimit
+from tagwake_reactor.reconcile import Reconciler
+
+KEY = "deployments.apps/shop/web"
+
+
+@types.coroutine
+def _on_the_wire():
+    yield
+
+
+class OneObject:
+    """All that the reconciler asks of an API server. Each call pauses before it arrives, and before it is answered."""
+
+    def __init__(self, live):
+        self.live, self.calls = live, []
+        self.refuse = lambda method, operations: None
+        self.store = lambda patched: setattr(self, "live", patched)
+
+    async def patch(self, path, operations):
+        await self._arrive("PATCH", operations)
+        if patched := apply_patch(self.live, operations):
+            self.store(patched)
+        await _on_the_wire()
+        if not patched:
+            raise ApiError(422, "a test failed")
+
+    async def call(self, method, path):
+        await self._arrive(method, None)
+        body = json.dumps(self.live).encode()
+        await _on_the_wire()
+        return body
+
+    async def _arrive(self, method, operations):
+        await _on_the_wire()
+        self.calls.append(method)
+        if error := self.refuse(method, operations):
+            raise error
+        if self.live is None:
+            raise ApiError(404, "not found")
+
+
+class Rig:
+    def __init__(self, api, clock, per_minute=0):
+        self.clock, self.queued, self.woken, self.under_way = clock, False, [], None
+        self.entries, self.tags = EntryView(self._entry_changed), TagView(self._queue)
+        self.limit = RateLimit(clock, per_minute, lambda *woken: self.woken.append(woken))
+        self.reconciler = Reconciler(api, self.entries, self.tags, self._caught_up, self.limit, clock)
+
+    def stored(self, record, offset=0):
+        return Stored(record.key, record.value, int(self.clock.now().timestamp() * 1000), 0, offset)
+
+    def advance(self):
+        """Runs to the next pause. Returns the result, once there is one."""
+        if self.under_way is None:
+            self.queued, self.under_way = False, self.reconciler.reconcile(KEY)
+        running, self.under_way = self.under_way, None
+        try:
+            running.send(None)
+        except StopIteration as end:
+            return end.value
+        self.under_way = running
+        return None
+
+    def reconcile(self):
+        while (result := self.advance()) is None:
+            pass
+        return result
+
+    def _entry_changed(self, key):
+        if not self.reconciler.is_echo(key):
+            self._queue()
+
+    def _queue(self, *_):
+        self.queued = True
+
+    async def _caught_up(self):
+        pass
