@@ -84,8 +84,14 @@ async def test_a_connection_that_goes_silent_is_replaced(cluster, ns, api, start
     await app.settled()
     api.go_silent()
     thing, image = await cluster.create(workload("web", ns, RULE)), await app.announce(TAG, D1)
-    clock.skip(watch.WATCH_SECONDS + watch.SILENCE_MARGIN)
-    await rolled(thing, image, timeout=10)
+    watches = api.count("GET", "/deployments?watch")
+
+    def replaced():
+        clock.skip(watch.WATCH_SECONDS + watch.SILENCE_MARGIN)
+        return api.count("GET", "/deployments?watch") > watches
+
+    await until(replaced, "a new connection", every=0.2)
+    await rolled(thing, image)
 
 
 async def test_a_list_comes_in_pages_and_starts_over_when_its_token_expires(

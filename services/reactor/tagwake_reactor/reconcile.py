@@ -151,7 +151,7 @@ class Reconciler:
         bare = build_write(work.entry, action.changes, with_overrides=False)
         last = self._bare_refusals.get(key)
         tried_lately = last and last.message == str(refusal) and time - last.time < _TRY_BARE_AGAIN_AFTER
-        if bare.operations == action.write.operations or tried_lately:
+        if bare.edits == action.write.edits or tried_lately:
             raise refusal
         action = replace(action, write=replace(bare, skipped=[f"the overrides are skipped, as {refusal}"]))
         second = await self._send(work, action)

@@ -25,12 +25,16 @@ class Write:
     after: Entry  # the entry once the patch has landed
     skipped: list[str]  # overrides that would have been invalid
 
+    @property
+    def edits(self) -> list[Json]:
+        return [each for each in self.operations if each["op"] != "test"]
+
 
 def metadata_pointer(target: str, key: str) -> str:
     return f"/metadata/{target}/{key.replace('~', '~0').replace('/', '~1')}"
 
 
-def guards(entry: Entry) -> list[Json]:
+def guards(entry: Entry, *, with_overrides: bool = True) -> list[Json]:
     """A test for null passes where the last key is absent. resourceVersion would also fail on every status change."""
     verbatim, pod_spec = entry.verbatim, entry.workload.kind.pod_spec
     pause = metadata_pointer("labels", PAUSE_LABEL) if verbatim.has_labels else "/metadata/labels"
@@ -40,7 +44,7 @@ def guards(entry: Entry) -> list[Json]:
     for container, image in entry.observed.images.items():
         expected[f"{container.pointer(pod_spec)}/name"] = container.name
         expected[container.image_pointer(pod_spec)] = image
-    for override in entry.asked.overrides:
+    for override in entry.asked.overrides if with_overrides else ():
         if override.target == "annotations" or verbatim.has_labels:
             present = entry.observed.overridden[override.target]
             expected |= {metadata_pointer(override.target, key): present.get(key) for key in override.named()}
@@ -52,7 +56,7 @@ def build_write(entry: Entry, changes: Sequence[Change], *, with_overrides: bool
     written = {STAMP: format_stamp(stamp), IDENTITY: entry.workload.identity}
     images = {change.container: change.image for change in changes}
     operations = [
-        *guards(entry),
+        *guards(entry, with_overrides=with_overrides),
         *(add(container.image_pointer(entry.workload.kind.pod_spec), image) for container, image in images.items()),
         *(add(metadata_pointer("annotations", name), text) for name, text in written.items()),
     ]
