@@ -7,6 +7,7 @@ Each field of the model is one flag: its name, type and default are the field's,
 """
 
 import asyncio
+import inspect
 import sys
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
@@ -85,7 +86,10 @@ def command(model: type[F]) -> Callable[[Callable[[F], Coroutine[Any, Any, int]]
             sys.exit(asyncio.run(function(flags)))
 
         parameters = []
-        for name, field in model.model_fields.items():
+        # The command's own flags come first, and then each group in the order of its bases.
+        for name in dict.fromkeys(name for base in model.__mro__ for name in inspect.get_annotations(base)):
+            if (field := model.model_fields.get(name)) is None:
+                continue
             (parameter,) = (each for each in field.metadata if isinstance(each, Parameter))
             parameters.append(
                 parameter.for_click(name, {"required": True} if field.is_required() else {"default": field.default})

@@ -55,18 +55,6 @@ def _broker(text: str) -> str:
     return text
 
 
-def _cluster_name(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text):
-        raise BadInput(f"{quoted(text)} is not up to 63 lower-case letters, digits and '-'")
-    return text
-
-
-def _existing(file: Path | None) -> Path | None:
-    if file and not file.exists():
-        raise BadInput(f"there is no file {file}")
-    return file
-
-
 Hosts = tuple[Annotated[str, AfterValidator(host)], ...]
 
 
@@ -142,7 +130,6 @@ class RegistryFlags(Flags):
     registry_ca: Annotated[Path | None, setting(type=FILE, help="More CAs to trust for registries, as PEM.")] = None
     docker_config: Annotated[
         Path | None,
-        AfterValidator(_existing),
         setting(type=FILE, help="Registry logins. By default Docker's own config.json."),
     ] = None
     pull_secrets: Annotated[
@@ -151,6 +138,8 @@ class RegistryFlags(Flags):
 
     @property
     def registries(self) -> RegistrySettings:
+        if self.docker_config and not self.docker_config.exists():
+            raise BadInput(f"--docker-config: there is no file {self.docker_config}")
         return RegistrySettings(
             allowed=self.allow_registry or ("*",),
             insecure=self.insecure_registry,
@@ -168,7 +157,7 @@ class ServerFlags(Flags):
     ] = None
 
 
-class SurveyFlags(RegistryFlags, ServerFlags, SiteFlags, NamespaceFlags, OutputFlags):
+class SurveyFlags(OutputFlags, ServerFlags, SiteFlags, RegistryFlags, NamespaceFlags):
     """For the commands that show decisions: where to learn of tags."""
 
     offline: Annotated[bool, option(is_flag=True, help="Contact no registry.")] = False
@@ -187,9 +176,9 @@ class KafkaFlags(Flags):
         tuple[Annotated[str, AfterValidator(_broker)], ...],
         several(metavar="HOST:PORT", help="Kafka's bootstrap servers."),
     ] = ()
-    cluster: Annotated[
-        str, AfterValidator(_cluster_name), setting(metavar="NAME", help="Names the topics, the group and the Lease.")
-    ] = DEFAULT_CLUSTER
+    cluster: Annotated[str, setting(metavar="NAME", help="Names the topics, the group and the Lease.")] = (
+        DEFAULT_CLUSTER
+    )
     kafka_tls: Annotated[bool, setting(is_flag=True, help="Use TLS. Implied by --kafka-ca and --kafka-cert.")] = False
     kafka_ca: Annotated[
         Path | None, setting(type=FILE, help="The CA that signed the brokers' certificates, as PEM.")
@@ -206,6 +195,9 @@ class KafkaFlags(Flags):
 
     @property
     def kafka(self) -> KafkaSettings:
+        # Only here, since a TAGWAKE_CLUSTER that is not used must not stop a command.
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", self.cluster):
+            raise BadInput(f"--cluster: {quoted(self.cluster)} is not up to 63 lower-case letters, digits and '-'")
         return KafkaSettings(
             brokers=self.brokers,
             cluster=self.cluster,

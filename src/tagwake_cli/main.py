@@ -23,7 +23,7 @@ COMMANDS = {
     "rollback": ("control", "Restore the previous digest and pause."),
     "announce": ("announce", "Report that a tag has moved, from CI."),
     "record": ("record", "Write a cluster's events for replay."),
-    "replay": ("replay", "Show what tagwake does with a recording."),
+    "replay": ("replay", "Show what tagwake does with a recording, or publish it."),
     "completion": ("completion", "Print a shell's completion script."),
 }
 
@@ -47,6 +47,7 @@ class _LazyGroup(click.Group):
 
 @click.group(
     cls=_LazyGroup,
+    commands=[click.Command(name) for name in COMMANDS],  # only their names count, to suggest one after a typo
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
 @click.version_option(__version__, message="tagwake %(version)s")

@@ -39,7 +39,8 @@ def test_the_reference_is_complete():
     service_flags = set().union(*map(flags_of, ("run", "admission")))
     assert [name for name in (*METRICS, *COMMANDS, *service_flags - {"-n"}) if f"`{name}`" not in REFERENCE] == []
     assert all(f"`{state}`" in (ROOT / "docs/incidents.md").read_text() for state in State)
-    assert all(f"`{vendor}`" in (ROOT / "docs/registries.md").read_text() for vendor in VENDORS)
+    first_cells = re.findall(r"^\| ([^|]*)", (ROOT / "docs/registries.md").read_text(), re.MULTILINE)
+    assert all(f"`{vendor}`" in "".join(first_cells) for vendor in VENDORS)
     assert tagwake.__all__ == ["__version__"]
 
 

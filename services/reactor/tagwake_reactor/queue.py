@@ -69,13 +69,15 @@ class KeyedQueue:
         self._active[key] = Work(key, self._unfinished.pop(key, since))
         return self._active[key]
 
-    def done(self, key: str, *, failed: bool = False, unfinished: bool = False, again_in: float | None = None) -> None:
-        """A key that failed comes back with backoff. One that failed or is unfinished keeps its `since`."""
+    def done(self, key: str, *, failed: bool = False, in_line: bool = False, again_in: float | None = None) -> None:
+        """A key that failed comes back with backoff. That, and one in line for a turn, keep their past."""
         work, failures = self._active.pop(key), self._failures.pop(key, 0)
         if failed:
             self._failures[key] = failures + 1
             again_in = max(again_in or 0, backoff(failures, FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS))
-        if failed or unfinished:
+        elif in_line and failures:
+            self._failures[key] = failures
+        if failed or in_line:
             self._unfinished[key] = work.since
         if again_in is not None:
             self.add_later(key, again_in)

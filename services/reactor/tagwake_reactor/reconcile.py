@@ -18,7 +18,7 @@ from tagwake.kube.client import ApiError, Cluster
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.workload import workload_model
 from tagwake.rules.deciding.decision import Decision, instead, once_applied
-from tagwake.rules.deciding.reasons import Reason
+from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.rules.deciding.step import Action, Nothing, Patch, Wait, step
 from tagwake.rules.indexing.index import next_entry
 from tagwake.rules.patching.patch import build_write, guards
@@ -42,6 +42,7 @@ class _Pass:
     decisions: Sequence[Decision] = ()
     attempts: list[Attempt] = field(default_factory=list)
     has_turn: bool = False
+    is_overtaken: bool = False  # a record for its key has come since it began
 
     def result(self, decisions: Sequence[Decision], *attempts: Attempt) -> Result:
         return Result(self.cached.key, self.entry, decisions, (*self.attempts, *attempts))
@@ -49,7 +50,7 @@ class _Pass:
 
 @dataclass(frozen=True, slots=True)
 class _BareRefusal:
-    """A patch was refused with these words, and leaving out its overrides did not help."""
+    """A patch was refused with these words, and so was the same patch bare of its overrides."""
 
     message: str
     time: datetime
@@ -68,25 +69,34 @@ class Reconciler:
     dry_run: bool = False
     _memories: Memories = field(default_factory=Memories)
     _echoes: dict[str, Entry] = field(default_factory=dict)
+    _under_way: dict[str, _Pass] = field(default_factory=dict)
+    _failing: dict[str, Why] = field(default_factory=dict)
     _bare_refusals: dict[str, _BareRefusal] = field(default_factory=dict)
 
-    def is_echo(self, key: str) -> bool:
-        """Whether the record that has just come for this key only says what our own patch made of it."""
+    def record_came(self, key: str) -> bool:
+        """Must hear of each change to the entries. Says whether it needs a step, which the echo of a patch does not."""
+        if work := self._under_way.get(key):
+            work.is_overtaken = True
         expected, entry = self._echoes.pop(key, None), self.entries.cache.entries.get(key)
-        return expected is not None and entry is not None and entry.decides_like(expected)
+        return expected is None or entry is None or not entry.decides_like(expected)
 
     async def reconcile(self, key: str) -> Result:
-        result = None
+        result = Result(key)
         try:
             await self.caught_up()
-            cached = self.entries.cache.entries.get(key)
-            result = await self._rounds(_Pass(cached, cached)) if cached else self._without_entry(key)
-            if not (result.failed or result.in_line):
-                self._bare_refusals.pop(key, None)
+            if cached := self.entries.cache.entries.get(key):
+                self._under_way[key] = _Pass(cached, cached)
+                result = await self._rounds(self._under_way[key])
+            else:
+                result = self._without_entry(key)
             return result
         finally:
-            if not (result and result.in_line):
+            self._under_way.pop(key, None)
+            if not result.in_line:
                 self.limit.leave(key)
+            if not (result.in_line or result.retry):
+                self._failing.pop(key, None)
+                self._bare_refusals.pop(key, None)
 
     async def _rounds(self, work: _Pass) -> Result:
         try:
@@ -109,7 +119,7 @@ class Reconciler:
             return replace(work.result(action.decisions, Attempt.DRY_RUN), patch=action)
         if not (work.has_turn or self.limit.take(work.entry.key)):
             reason = Reason.THROTTLED if self.limit.quiet_for() else Reason.PACED
-            return replace(work.result(instead(action.decisions, reason.told())), in_line=True)
+            return replace(work.result(self._delayed(work, reason)), in_line=True)
         work.has_turn = True
 
         refusal = await self._send(work, action)
@@ -118,7 +128,7 @@ class Reconciler:
         # A failed `test` and an invalid value both come back as a 422, so only a read can tell them apart.
         live = await self._read_entry(work.entry)
         if live is None:  # it follows nothing now, which the topic may never come to say
-            return Result(work.cached.key, attempts=(*work.attempts, Attempt.CONFLICT), failed=True)
+            return Result(work.cached.key, attempts=(*work.attempts, Attempt.CONFLICT), retry=True)
         if refusal.status == 409 or guards(live) != guards(work.entry):
             work.attempts.append(Attempt.CONFLICT)
             work.entry = live
@@ -143,7 +153,7 @@ class Reconciler:
         again_in = (action.until - self.clock.now()).total_seconds() if isinstance(action, Wait) else None
         # A read has shown that the topic is behind. If that edit is undone unseen, no record will ever come.
         is_behind = work.entry is not work.cached
-        return replace(work.result(action.decisions), failed=is_behind, again_in=None if is_behind else again_in)
+        return replace(work.result(action.decisions), retry=is_behind, again_in=None if is_behind else again_in)
 
     async def _without_overrides(self, work: _Pass, action: Patch, refusal: ApiError) -> Result | None:
         """An override must never block the image. Raises the refusal if that is not the overrides' doing."""
@@ -166,7 +176,7 @@ class Reconciler:
         memory = self._memories.recall(workload, time).after_writing(action.changes, time)
         self._memories.keep(workload, memory, time)
         work.entry = action.write.after
-        if self.entries.cache.entries.get(key) is work.cached:
+        if not work.is_overtaken:
             self.entries.cache.put(key, work.entry)
         times = [(each.until - time).total_seconds() for each in action.decisions if each.until]
         result = work.result(once_applied(action.decisions), Attempt.APPLIED)
@@ -178,10 +188,15 @@ class Reconciler:
             return Result(work.cached.key, attempts=(*work.attempts, Attempt.GONE))
         if status == 429:
             self.limit.keep_quiet(wait or 1)
-            result = work.result(instead(work.decisions, Reason.THROTTLED.told()), Attempt.THROTTLED)
-            return replace(result, failed=True, again_in=self.limit.quiet_for())
-        result = work.result(instead(work.decisions, Reason.PATCH_FAILS.told(error=error)), Attempt.FAILED)
-        return replace(result, failed=True, again_in=wait)
+            result = work.result(self._delayed(work, Reason.THROTTLED), Attempt.THROTTLED)
+            return replace(result, retry=True, again_in=self.limit.quiet_for())
+        self._failing[work.cached.key] = why = Reason.PATCH_FAILS.told(error=error)
+        result = work.result(instead(work.decisions, why), Attempt.FAILED)
+        return replace(result, retry=True, again_in=wait)
+
+    def _delayed(self, work: _Pass, reason: Reason) -> list[Decision]:
+        """A workload that is failing stays so while its next try waits."""
+        return instead(work.decisions, self._failing.get(work.cached.key) or reason.told())
 
     def _without_entry(self, key: str) -> Result:
         unreadable = self.entries.unreadable.get(key)
@@ -194,7 +209,7 @@ class Reconciler:
         """Returns a refusal, and raises any other failure."""
         self._respect_retry_after()
         key = work.entry.key
-        if self.entries.cache.entries.get(key) is work.cached:
+        if not work.is_overtaken:
             self._echoes[key] = action.write.after  # before sending, as the watch may be quicker than the answer
         try:
             await self.cluster.patch(work.entry.workload.path, action.write.operations)

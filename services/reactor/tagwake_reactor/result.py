@@ -30,7 +30,7 @@ class Result:
     decisions: Sequence[Decision] = ()
     attempts: Sequence[Attempt] = ()
     patch: Patch | None = None  # the one that landed, or that a dry run would have sent
-    failed: bool = False  # come back with backoff
+    retry: bool = False  # come back with backoff
     in_line: bool = False  # the rate limit will bring it back
     again_in: float | None = None  # seconds
 

@@ -106,7 +106,7 @@ class Reactor:
             await asyncio.wait_for(self._events.flush(), _FLUSH_SECONDS)
 
     def _entry_changed(self, key: str) -> None:
-        if not self._reconciler.is_echo(key):
+        if self._reconciler.record_came(key):
             self._queue.add(key)
 
     def _tag_changed(self, source: SourceKey, event: ImageEvent | None, arrival: Arrival | None) -> None:
@@ -137,7 +137,7 @@ class Reactor:
                 log.exception("a workload could not be handled; trying again later", workload=key)
                 self._queue.done(key, failed=True)
             else:
-                self._queue.done(key, failed=result.failed, unfinished=result.in_line, again_in=result.again_in)
+                self._queue.done(key, failed=result.retry, in_line=result.in_line, again_in=result.again_in)
             if count % 64 == 0:
                 await asyncio.sleep(0)  # keys that need no patch never pause by themselves
 

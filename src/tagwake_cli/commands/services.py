@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated, Self
 
 import click
-from pydantic import PlainValidator, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
@@ -34,12 +34,14 @@ class ServiceFlags(KafkaFlags, ProcessFlags):
     """What the indexer and the reactor both have."""
 
 
-class IndexerFlags(RegistryFlags, SiteFlags, ServiceFlags):
+class IndexerFlags(SiteFlags, RegistryFlags, ServiceFlags):
     """The flags of `tagwake indexer`."""
 
     namespace: Annotated[tuple[str, ...], several("-n", help="Watch only these namespaces.")] = ()
     poll_interval: Annotated[
-        float, setting(type=click.FloatRange(0, 86_400), metavar="SECONDS", help="0: never contact a registry.")
+        float,
+        Field(ge=0),
+        setting(type=click.FloatRange(0, 86_400), metavar="SECONDS", help="0: never contact a registry."),
     ] = 60
     hook_host: Annotated[
         tuple[Annotated[tuple[str, str], PlainValidator(_hook_host)], ...],
@@ -79,7 +81,7 @@ class ReactorFlags(ServiceFlags):
 
     concurrency: Annotated[int, setting(type=click.IntRange(1, 1000), help="Patches under way at once.")] = 16
     max_patches_per_minute: Annotated[
-        float, setting(type=click.FloatRange(0), metavar="N", help="For each reactor; 0: no limit.")
+        float, Field(ge=0), setting(type=click.FloatRange(0), metavar="N", help="For each reactor; 0: no limit.")
     ] = 0
     dry_run: Annotated[
         bool, setting(is_flag=True, help="Log each patch instead of sending it, and never join the reactors' group.")
@@ -90,7 +92,7 @@ class ReactorFlags(ServiceFlags):
         return Reactor(cluster, topics, settings, clock)
 
 
-class RunFlags(ReactorFlags, IndexerFlags):
+class RunFlags(IndexerFlags, ReactorFlags):
     """The flags of `tagwake run`."""
 
 
@@ -131,13 +133,14 @@ async def run(flags: RunFlags) -> int:
 @asynccontextmanager
 async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service]]:
     """The services that these flags are for, connected to their cluster and their log."""
+    kafka = flags.kafka
     async with AsyncExitStack() as stack:
         cluster = await stack.enter_async_context(Cluster.connect(flags.kubeconfig, flags.context, clock))
         topics: Log = MemoryLog(clock)
         if flags.brokers:
             from tagwake.topics.kafka.log import KafkaLog
 
-            topics = await stack.enter_async_context(KafkaLog.connect(flags.kafka))
+            topics = await stack.enter_async_context(KafkaLog.connect(kafka))
         services: list[Service] = []
         if isinstance(flags, IndexerFlags):
             services.append(flags.indexer(cluster, topics, clock))

@@ -168,6 +168,8 @@ def test_a_folder_goes_on_past_what_is_broken_or_no_manifest(run, tmp_path):
         (("run", "--cluster", "a.b"), "--cluster"),
         (("replay", b"", "--stream-map", "shop/*=r.example/a:1"), "--stream-map"),
         (("status", "--kubeconfig", b"users: [hunter2"), "not a valid kubeconfig"),
+        (("plna",), "plan"),
+        (("run", "--max-patches-per-minute", "nan"), "--max-patches-per-minute"),
         (("pause",), "name either a workload or an image"),
     ],
 )

@@ -77,7 +77,7 @@ class Rig:
         return result
 
     def _entry_changed(self, key):
-        if not self.reconciler.is_echo(key):
+        if self.reconciler.record_came(key):
             self._queue()
 
     def _queue(self, *_):

@@ -143,7 +143,7 @@ class Model(RuleBasedStateMachine):
         reactor = self.reactors[number]
         for _ in range(steps):
             if (reactor.queued or reactor.under_way) and (result := reactor.advance()):
-                reactor.queued |= result.failed or result.again_in is not None
+                reactor.queued |= result.retry or result.again_in is not None
 
     @rule(number=reactors, polls=st.booleans(), tags=st.sampled_from([0, 1, ALL]))
     def things_happen_promptly(self, number, polls, tags):

@@ -45,8 +45,19 @@ async def test_a_key_comes_back_at_its_time_and_only_unfinished_work_keeps_its_a
     queue = KeyedQueue(clock)
     for key in "ab":
         queue.add(key)
-        queue.done(await take(queue), unfinished=key == "a", again_in=10)
+        queue.done(await take(queue), in_line=key == "a", again_in=10)
     clock.skip(9)
     assert len(queue) == 0
     clock.skip(1)
     assert [await queue.get(), await queue.get()] == [("a", 0), ("b", 10)]
+
+
+async def test_waiting_for_a_turn_does_not_reset_the_backoff():
+    clock = MovableClock(at(0))
+    queue = KeyedQueue(clock)
+    for _ in range(10):
+        for outcome in ({"in_line": True}, {"failed": True}):
+            queue.add("a")
+            queue.done(await take(queue), **outcome)
+    clock.skip(10)
+    assert len(queue) == 0

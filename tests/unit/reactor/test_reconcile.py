@@ -96,7 +96,7 @@ def test_a_refused_patch_is_failing_and_each_retry_costs_the_same_with_overrides
     first = scene.reconcile()
     assert scene.calls() == ["PATCH", "GET", *(["PATCH"] if annotations else [])]
     for result in (first, scene.reconcile()):
-        assert (result.attempts, states(result), result.failed) == ((Attempt.FAILED,), [State.FAILING], True)
+        assert (result.attempts, states(result), result.retry) == ((Attempt.FAILED,), [State.FAILING], True)
         assert "a policy says no" in result.decisions[0].message
     assert scene.calls() == ["PATCH", "GET"]
 
@@ -108,7 +108,7 @@ def test_a_refused_patch_is_failing_and_each_retry_costs_the_same_with_overrides
 def test_overrides_that_alone_are_refused_are_left_out_even_after_the_whole_was_refused_in_the_same_words():
     scene, refusal = Scene(annotations=LABEL_OVERRIDE), ApiError(403, "denied")
     scene.refuse(refusal, refusal)
-    assert scene.reconcile().failed
+    assert scene.reconcile().retry
     scene.api.refuse = lambda _, operations: refusal if '"prod"' in json.dumps(operations) else None
     scene.clock.skip(301)
     assert "the overrides are skipped" in scene.reconcile().applied.write.skipped[0]
@@ -133,14 +133,14 @@ def test_a_server_that_fails_is_tried_again_without_a_read(error, again_in):
     scene = Scene()
     scene.refuse(error)
     result = scene.reconcile()
-    assert (result.failed, result.again_in, scene.calls()) == (True, again_in, ["PATCH"])
+    assert (result.retry, result.again_in, scene.calls()) == (True, again_in, ["PATCH"])
 
 
 def test_a_workload_that_has_gone_is_forgotten():
     scene = Scene()
     scene.api.live = None
     result = scene.reconcile()
-    assert (result.entry, result.attempts, result.failed) == (None, (Attempt.GONE,), False)
+    assert (result.entry, result.attempts, result.retry) == (None, (Attempt.GONE,), False)
 
 
 def test_a_workload_that_is_created_again_has_no_past():
@@ -229,4 +229,24 @@ def test_a_field_that_nobody_must_know_is_skipped():
     record = json.loads(indexed(scene.api.live).value)
     record["entry"]["colour"] = "blue"
     scene.entries.apply([scene.stored(Record(KEY, json.dumps(record).encode()))])
+    assert scene.reconcile().applied
+
+
+def test_a_failing_workload_stays_failing_while_its_retry_waits_for_a_turn():
+    scene = Scene(per_minute=6)
+    scene.refuse(ApiError(403, "a policy says no"))
+    failure, waiting = scene.reconcile(), scene.reconcile()
+    assert (waiting.in_line, waiting.decisions) == (True, failure.decisions)
+
+
+def test_a_patch_that_is_undone_before_its_answer_comes_is_made_again():
+    scene = Scene()
+    scene.reconcile()
+    scene.undo()
+    scene.calls()
+    while not scene.api.calls:
+        scene.advance()
+    scene.watch()
+    scene.undo()  # the very same record as before, as nothing here has a generation
+    assert (scene.reconcile().applied is not None, scene.queued) == (True, True)
     assert scene.reconcile().applied

@@ -32,5 +32,5 @@ def make_policy(text: str, running: tuple[str, ...] = ()) -> Policy:
 
 def pick(policy: Policy, tags: Iterable[str]) -> str | None:
     """Equal ranks fall back on the text, so the order of the list never matters."""
-    ranked = ((rank, tag) for tag in tags if (rank := policy.rank(tag)) is not None and is_image_tag(tag))
+    ranked = ((rank, tag) for tag in tags if is_image_tag(tag) and (rank := policy.rank(tag)) is not None)
     return max(ranked, default=((), None))[1]
