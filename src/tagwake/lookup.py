@@ -26,9 +26,17 @@ _STREAMS_AT_ONCE = 16
 
 
 async def look_up(
-    entries: Iterable[Entry], table: TagTable, registries: Registries | None, cluster: Cluster | None, clock: Clock
+    entries: Iterable[Entry],
+    table: TagTable,
+    registries: Registries | None,
+    cluster: Cluster | None,
+    clock: Clock,
+    near_misses: dict[SourceKey, set[str]] | None = None,
 ) -> list[str]:
-    """Adds each answer as it comes, so a caller may stop waiting. Returns why any stream could not be read."""
+    """Adds each answer as it comes, so a caller may stop waiting. Returns why any stream could not be read.
+
+    If `near_misses` is given, it gets the tags that each repository's policies nearly picked.
+    """
     access: dict[SourceKey, list[PullAccess]] = defaultdict(list)
     policies: dict[SourceKey, set[Policy]] = defaultdict(set)
     streams: set[str] = set()
@@ -44,12 +52,17 @@ async def look_up(
     faults: list[str] = []
     slots = asyncio.Semaphore(_STREAMS_AT_ONCE)
 
+    async def winning_tags(registries: Registries, source: SourceKey) -> set[str]:
+        own = policies[source]
+        looser = {miss.policy for policy in own for miss in policy.near_misses()} if near_misses is not None else set()
+        winners = await find_winners(registries, source.repository, own | looser, access[source])
+        if near_misses is not None:
+            near_misses[source] = winners.tags
+        return {tag for policy, tag in winners.by_policy.items() if policy in own}
+
     async def from_registry(registries: Registries, source: SourceKey) -> None:
         try:
-            tags = {source.tag}
-            if not source.tag:
-                tags = (await find_winners(registries, source.repository, policies[source], access[source])).tags
-            for tag in tags:
+            for tag in {source.tag} if source.tag else await winning_tags(registries, source):
                 table.observe(await registries.resolve(source.repository, tag, access[source], "lookup"), clock.now())
         except RegistryError as error:
             table.report(RegistryProblem(source, str(error), missing=error.cause == "missing"))

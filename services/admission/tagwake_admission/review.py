@@ -152,5 +152,8 @@ def _chooses_version(entry: Entry, trigger: Trigger, running: str) -> bool:
         return False
     if not (policy and written and written.tag and current and current.tag):
         return False
-    offered = policy.rank(written.tag, running=True) if written.repository == current.repository else None
-    return offered is not None and offered > (policy.rank(current.tag, running=True) or ())
+    if written.repository != current.repository or policy.excludes(written.tag):
+        return False
+    offered = policy.rank_running(written.tag)
+    before = None if policy.excludes(current.tag) else policy.rank_running(current.tag)
+    return offered is not None and offered > (before or ())

@@ -12,22 +12,26 @@ from tagwake.rules.deciding.policy import Policy, pick
 class Winners:
     """What one pass found."""
 
-    tags: set[str]
+    by_policy: dict[Policy, str]
     unlisted: set[str]  # of the tags that the caller asked about
+
+    @property
+    def tags(self) -> set[str]:
+        return set(self.by_policy.values())
 
 
 async def find_winners(
     registries: Registries,
     repository: str,
-    policies: Iterable[Policy],
+    policies: Collection[Policy],
     access: Iterable[PullAccess],
     expected: Collection[str] = (),
 ) -> Winners:
-    best: dict[Policy, list[str]] = {policy: [] for policy in policies}
+    best: dict[Policy, str] = {}
     unlisted = set(expected)
     async for page in registries.tag_pages(repository, access):
         unlisted.difference_update(page)
-        for policy, so_far in best.items():
-            if winner := pick(policy, so_far + page):
-                best[policy] = [winner]
-    return Winners({tag for tags in best.values() for tag in tags}, unlisted)
+        for policy in policies:
+            if winner := pick(policy, [best[policy], *page] if policy in best else page):
+                best[policy] = winner
+    return Winners(best, unlisted)

@@ -6,7 +6,7 @@ from typing import Annotated
 from tagwake.model.entry import Entry
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.deciding.reasons import Reason, State
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.events import Event, events_by_uid, with_events
@@ -19,12 +19,12 @@ _ADVICE = {
     State.PENDING: "If it stays so, check that tagwake runs, and that it watches this kind and namespace.",
     State.UNKNOWN: "Check the name. For a tag that is only announced, pass --server to see what the indexer knows.",
     State.WAITING: "The indexer is asking the registry. If it stays so, read the leading indexer's log.",
-    State.REFUSED: "Push or announce the tag again. To go back on purpose, use: tagwake rollback --to IMAGE",
+    State.REFUSED: "Push the tag again, or widen the range. To go back on purpose: tagwake rollback --to IMAGE",
     State.REGISTRY_ERROR: "The workload keeps its image. Check the name, the registry and the login.",
     State.BROKEN: "Mend the annotation.",
     State.FAILING: "tagwake keeps trying. Remove the cause that the API server gave.",
 }
-_SHOWN = ("container", "source", "running", "newest", "previous", "event", "state", "reason", "advice")
+_SHOWN = ("container", "source", "running", "newest", "previous", "event", "state", "reason", "note", "advice")
 
 
 class ExplainFlags(SurveyFlags):
@@ -45,11 +45,11 @@ async def explain(flags: ExplainFlags) -> int:
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
         entry = await named_entry(cluster, flags.workload, namespace, flags.resources, survey.site)
-        await survey.look_up([entry], cluster)
+        await survey.look_up([entry], cluster, near_misses=True)
         events = (await events_by_uid(cluster, namespace))[entry.workload.uid]
 
     decisions = with_events(survey.step(entry).decisions, events)
-    triggers = [_described(entry, decision) for decision in decisions]
+    triggers = [_described(entry, decision, survey) for decision in decisions]
     if flags.output == "json":
         shown = [{"time": each.event_time, "reason": each.reason, "message": each.message} for each in events]
         say_json({"key": entry.key, "triggers": triggers, "warnings": entry.asked.warnings, "events": shown})
@@ -58,11 +58,16 @@ async def explain(flags: ExplainFlags) -> int:
     return 0 if all(decision.state in IN_ORDER for decision in decisions) else 1
 
 
-def _described(entry: Entry, decision: Decision) -> Json:
+def _described(entry: Entry, decision: Decision, survey: Survey) -> Json:
     applied = entry.applied(decision.trigger.container)
     history = {"previous": applied.previous, "event": applied.time.isoformat()} if applied else {}
     advice = _ADVICE.get(decision.state) if entry.workload.uid else "Add one, for example: tagwake.dev/follow: '*'"
-    return row(entry, decision) | history | {"advice": advice}
+    if decision.reason is Reason.CANNOT_COMPARE:
+        advice = None  # the reason has it
+    described = row(entry, decision) | history | {"advice": advice}
+    if miss := survey.passed_over(entry, decision.trigger):
+        described |= {"passedOver": miss[0], "note": f"{miss[0]} is newer, but {miss[1]}"}
+    return described
 
 
 def _say(entry: Entry, triggers: Sequence[Json], events: Sequence[Event]) -> None:

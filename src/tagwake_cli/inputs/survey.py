@@ -7,10 +7,12 @@ from typing import Self
 
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
-from tagwake.model.entry import Entry
+from tagwake.model.entry import Entry, Trigger
 from tagwake.model.site import Site
+from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
 from tagwake.rules.deciding.memory import NO_MEMORY
+from tagwake.rules.deciding.passed_over import passed_over
 from tagwake.rules.deciding.step import Action, step
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
@@ -26,6 +28,7 @@ class Survey:
     def __init__(self, flags: SurveyFlags, clock: Clock) -> None:
         self._flags, self.clock = flags, clock
         self.site, self.tags = flags.site, TagTable()
+        self._listed: dict[SourceKey, set[str]] = {}
         self._waiting: dict[str, list[WaitingTrigger]] = defaultdict(list)
 
     @classmethod
@@ -43,18 +46,23 @@ class Survey:
                 self.tags.report(problem)
         return self
 
-    async def look_up(self, entries: Sequence[Entry], cluster: Cluster | None) -> None:
+    async def look_up(self, entries: Sequence[Entry], cluster: Cluster | None, *, near_misses: bool = False) -> None:
         if self._flags.server:
             return
         registries = Registries(self._flags.registries, cluster.find if cluster else None, self.clock)
         async with aclosing(registries):
-            for fault in await look_up(
-                entries, self.tags, None if self._flags.offline else registries, cluster, self.clock
-            ):
+            asked, listed = None if self._flags.offline else registries, self._listed if near_misses else None
+            for fault in await look_up(entries, self.tags, asked, cluster, self.clock, listed):
                 warn(f"warning: {fault}")
 
     def step(self, entry: Entry) -> Action:
         return step(self._as_indexed(entry), self.tags, NO_MEMORY, self.clock.now())
+
+    def passed_over(self, entry: Entry, trigger: Trigger) -> tuple[str, str] | None:
+        if trigger.source is None:
+            return None
+        repository = trigger.source.key
+        return passed_over(entry, trigger, self.tags.tags_of(repository) | self._listed.get(repository, set()))
 
     def _as_indexed(self, entry: Entry) -> Entry:
         """The live object cannot show since when the indexer has waited for a fresh answer."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.reference import try_reference
+from tagwake.model.reference import Reference, try_reference
 from tagwake.model.release import Release
 from tagwake.model.source import Source, SourceKey
 from tagwake.rules.deciding.policy import Policy, make_policy, pick
@@ -49,9 +49,18 @@ def policy_of(entry: Entry, trigger: Trigger) -> Policy | None:
 
 
 def running_tags(entry: Entry, trigger: Trigger) -> tuple[str, ...]:
-    """The tag that the container has, then the one that it was last given, if they are of the source's repository."""
-    if trigger.source is None:
-        return ()
-    applied, repository = entry.applied(trigger.container), trigger.source.key.repository
-    images = map(try_reference, (entry.image(trigger.container), applied.image if applied else None))
-    return tuple(image.tag for image in images if image and image.tag and image.repository == repository)
+    """The tag that the container has, then the one that it was last given. With no tag at all, its digest."""
+    applied = entry.applied(trigger.container)
+    images = _of_source(trigger, entry.image(trigger.container), applied.image if applied else None)
+    return tuple(image.tag for image in images if image.tag) or tuple(image.digest for image in images if image.digest)
+
+
+def stamped_tag(entry: Entry, trigger: Trigger) -> str | None:
+    applied = entry.applied(trigger.container)
+    return next((image.tag for image in _of_source(trigger, applied.image if applied else None)), None)
+
+
+def _of_source(trigger: Trigger, *images: str | None) -> list[Reference]:
+    """Those that are not placeholders. The last part of the name decides, so that a mirror keeps the variant."""
+    name = trigger.source.key.repository.rpartition("/")[2] if trigger.source else None
+    return [each for each in map(try_reference, images) if each and each.path.rpartition("/")[2] == name]

@@ -85,7 +85,9 @@ def _without_candidate(
     entry: Entry, trigger: Trigger, source: SourceKey, policy: Policy | None, failure: str | None, now: datetime
 ) -> Decision:
     due, until = answer_due(entry, trigger, now), None
-    if failure:
+    if policy and (obstacle := policy.obstacle()):
+        why = Reason.CANNOT_COMPARE.told(obstacle=obstacle)
+    elif failure:
         why = Reason.REGISTRY_FAILS.told(failure=failure)
     elif source.is_stream:
         why = Reason.NO_STREAM.told(name=source.name)

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import same_image
-from tagwake.rules.deciding.candidate import Candidate, running_tags
+from tagwake.rules.deciding.candidate import Candidate, running_tags, stamped_tag
 from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.deciding.reasons import Reason, Why
 
@@ -23,8 +23,10 @@ def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy:
     release = candidate.release
     if policy and (offered := policy.rank(release.tag)):
         for tag in running_tags(entry, trigger):
-            rank = policy.rank(tag, running=True)
-            if rank and rank > offered:
+            # If the rule leaves out a version that tagwake itself chose, someone has changed the rule to get off it.
+            is_withdrawn = policy.excludes(tag) and tag == stamped_tag(entry, trigger)
+            rank = policy.rank_running(tag)
+            if rank and rank > offered and not is_withdrawn:
                 return Reason.LOWER_VERSION.told(offered=release.tag, running=tag)
     applied = entry.applied(trigger.container)
     if applied is None or applied.source != release.source or same_image(applied.image, candidate.image):

@@ -46,6 +46,7 @@ class Reason(Enum):
     SIBLING_WAITS = State.WAITING, "it waits for the registry's answer for {name}, so that both change in one rollout"
 
     LOWER_VERSION = State.REFUSED, "the newest known version, {offered}, is below the running {running}"
+    CANNOT_COMPARE = State.REFUSED, "{obstacle}"
     OLDER_EVENT = State.REFUSED, "the newest known event, of {time:%FT%T%z}, is older than the applied one"
 
     REGISTRY_FAILS = State.REGISTRY_ERROR, "{failure}"

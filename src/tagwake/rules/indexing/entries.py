@@ -94,7 +94,7 @@ def _parse(annotations: Mapping[str, str], kind: Kind) -> Parsed:
     short = parse_follow(annotations[FOLLOW]) if FOLLOW in annotations else Parsed()
     problems = long.problems + short.problems
     # Half of what was asked for could send a container to a source that the other half overrides.
-    return Parsed(() if problems else long.rules + short.rules, problems, long.warnings)
+    return Parsed(() if problems else long.rules + short.rules, problems, long.warnings + short.warnings)
 
 
 def _present(override: Override, meta: Metadata) -> dict[str, str]:

@@ -69,6 +69,9 @@ class TagTable:
             picks[policy] = pick(policy, (tag for tag in releases if tag not in missing))
         return releases.get(picks[policy] or "")
 
+    def tags_of(self, repository: SourceKey) -> set[str]:
+        return self._releases.get(repository, {}).keys() - self.missing(repository)
+
     def followed(self, source: SourceKey, policy: Policy | None) -> Release | None:
         return self.best(source, policy) if policy else self.latest(source)
 

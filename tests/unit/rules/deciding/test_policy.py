@@ -5,7 +5,7 @@ import pytest
 from tagwake.rules.deciding.policy import make_policy, pick
 from tagwake.rules.deciding.reasons import State
 from tests.support import D1, D2, R, decision, deployment, react, registry_problem, table
-from tools.sandbox.objects import images_of, pod_spec
+from tools.sandbox.objects import FOLLOW, images_of, pod_spec
 
 
 @pytest.mark.parametrize(
@@ -62,8 +62,16 @@ def test_the_stamp_remembers_the_version_behind_a_placeholder():
 
 
 def test_a_narrowed_range_does_go_down():
-    document = deployment("web semver:1.x", f"{R}:2.0.0@{D2}")
-    assert images_of(react(document, table((f"{R}:1.9.0", D1), (f"{R}:2.0.0", D2)))) == [f"{R}:1.9.0@{D1}"]
+    tags = table((f"{R}:1.9.0", D1), (f"{R}:2.0.0", D2))
+    document = react(deployment("web semver:*", f"{R}:1.0.0"), tags)
+    document["metadata"]["annotations"][FOLLOW] = "web semver:1.x"
+    assert images_of(document) == [f"{R}:2.0.0@{D2}"]
+    assert images_of(react(document, tags)) == [f"{R}:1.9.0@{D1}"]
+
+
+@pytest.mark.parametrize("running", ["2.0.0", f"2.0.0@{D2}"])
+def test_but_never_from_a_version_that_someone_else_chose(running):
+    assert decision(deployment("web semver:1.x", f"{R}:{running}"), table((f"{R}:1.9.0", D1))).state is State.REFUSED
 
 
 def test_a_pattern_with_no_order_is_a_problem_and_never_a_guess():

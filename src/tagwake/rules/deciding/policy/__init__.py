@@ -1,32 +1,27 @@
 """Version policies: which of a repository's tags a trigger follows."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, Protocol
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.reference import is_image_tag
+from tagwake.rules.deciding.policy.base import Policy
 from tagwake.rules.deciding.policy.regex import Regex
 from tagwake.rules.deciding.policy.semver import Semver
 
-Rank = tuple[Any, ...]
+__all__ = ["Policy", "make_policy", "pick"]
+
+_QUOTES = "'\"\u2018\u2019\u201c\u201d"  # carried over from YAML or a shell; no tag holds one
 
 
-class Policy(Hashable, Protocol):
-    """Orders a repository's tags. Equal policies share their picks, so they compare by value."""
-
-    def rank(self, tag: str, *, running: bool = False) -> Rank | None:
-        """Higher is newer, and None is out of range. A running tag may rank though it would never be picked."""
-
-
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def make_policy(text: str, running: tuple[str, ...] = ()) -> Policy:
     """`running` holds the tags that the container has or was last given, the most telling first."""
-    name, _, argument = text.partition(":")
-    if name == "semver":
-        return Semver.parse(argument.strip(), running)
-    if name == "regex":
-        return Regex.parse(argument.strip())
+    name, _, argument = text.strip(_QUOTES).partition(":")
+    if name.lower() == "semver":
+        return Semver.parse(argument.translate(dict.fromkeys(map(ord, _QUOTES))).strip(), running)
+    if name.lower() in ("regex", "regexp"):
+        return Regex.parse(argument.strip().strip(_QUOTES))
     raise BadInput(f"{quoted(text)} is not a policy: use semver:RANGE, semver:patch, semver:minor or regex:PATTERN")
 
 

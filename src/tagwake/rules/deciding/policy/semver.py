@@ -1,61 +1,125 @@
-"""`semver:` orders tags as versions, within an npm-style range, and stays on the running tag's variant."""
+"""`semver:` takes the highest version in a range that is of the same kind as the running tag."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any, Self
-
-from semantic_version import NpmSpec, Version
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Self
 
 from tagwake.errors import BadInput, quoted
+from tagwake.rules.deciding.policy.base import NearMiss, Policy, Rank
+from tagwake.rules.deciding.policy.ranges import Range, parse_range
+from tagwake.rules.deciding.policy.versions import FINAL, Version, read_version, variant_of_name
 
-# A tag cannot hold "+", so Helm and others write build metadata after "_". One number alone may be a hash.
-_TAG = re.compile(
-    r"(?P<v>v?)(?P<major>\d+)\.(?P<minor>\d+)(?:\.(?P<patch>\d+))?"
-    r"(?P<pre>-(?i:alpha|beta|rc|pre|preview|dev|snapshot|nightly|canary|next)(?![a-zA-Z])(?:-\d+)?[^-_]*)?"
-    r"(?:-(?P<variant>[^_]+))?(?:_(?P<build>.+))?",
-    re.ASCII,
-)
-_MAX_RANGE = 200
+_PRE_RELEASES = re.compile(r"(?:^|[ ,]+)pre-?releases?$", re.IGNORECASE)
+_FIXED_PARTS = {"patch": 2, "minor": 1}
+_YEARS = 1000  # a first number from here up is a year or a date
 
 
 @dataclass(frozen=True)
-class Semver:
-    """Ranks the tags that are versions in a range, of one variant."""
+class Semver(Policy):
+    """Ranks the tags that are versions in a range. All but its first three fields come from the running tag."""
 
-    range: str
-    variant: str | None
-    prefix: str
-    full: bool  # a full version never moves to a floating tag such as 1.5
-    spec: Any = field(compare=False)
+    text: str
+    range: Range
+    pre_releases: bool
+    variant: str = ""
+    prefix: str = ""
+    fewest_parts: int = 2  # one number alone may be a hash, and a full version never moves to a floating 1.5
+    dates: bool = True
+    own_tag: str | None = None  # the running tag, where it would not be picked otherwise
+    unreadable: str | None = None  # the running tag, where nothing can be known to be newer
+    any_variant: bool = False
 
     @classmethod
     def parse(cls, text: str, running: tuple[str, ...]) -> Self:
-        base = next(filter(None, map(_TAG.fullmatch, running)), None)
-        if text in ("patch", "minor"):
+        wanted = _PRE_RELEASES.sub("", text)
+        pre_releases, word = wanted != text, wanted.lower()
+        tag = _telling(running)
+        base = read_version(tag) if tag else None
+        if word in _FIXED_PARTS:
             if base is None:
-                raise BadInput(f"semver:{text} needs a running version, but the container's tag is not one")
-            text = f"{int(base['major'])}.{int(base['minor'])}.x" if text == "patch" else f"{int(base['major'])}.x"
-        tidy = re.sub(r"(?<=[<>=^~]) |\bv(?=\d)", "", " ".join(text.replace(",", " ").split()))
-        try:
-            spec = NpmSpec(tidy) if 0 < len(tidy) <= _MAX_RANGE else None
-        except (ValueError, TypeError, AttributeError, AssertionError):  # all are how the library refuses
-            spec = None
-        if spec is None:
-            raise BadInput(f"{quoted(text)} is not patch, minor or a version range such as >=1.4 <2")
+                raise BadInput(f"semver:{word} needs a running version, but the container's tag is not one")
+            wanted = ".".join(map(str, (*base.numbers[: _FIXED_PARTS[word]], "x")))
+            if word == "patch" and len(base.numbers) == 1:
+                raise BadInput(f"semver:patch needs a minor number, which {quoted(tag)} lacks: use semver:minor")
+        elif word == "major" or (pre_releases and not word):
+            wanted = "*"
+        policy = cls(wanted, parse_range(wanted), pre_releases)
+        if tag is None:
+            return policy
         if base is None:
-            return cls(tidy, None, "", False, spec)
-        return cls(tidy, base["variant"], base["v"], base["patch"] is not None, spec)
+            variant = variant_of_name(tag)
+            return replace(policy, unreadable=tag) if variant is None else replace(policy, variant=variant)
+        policy = replace(
+            policy,
+            variant=base.variant,
+            prefix=base.prefix,
+            fewest_parts=3 if len(base.numbers) >= 3 else 2,
+            # Many repositories have one stray tag that is a date, which would outrank every release for ever.
+            dates=max(base.numbers[0], policy.range.highest_major()) >= _YEARS,
+        )
+        return policy if policy._is_eligible(base) else replace(policy, own_tag=tag)
 
-    def rank(self, tag: str, *, running: bool = False) -> tuple[Any, ...] | None:
-        found = _TAG.fullmatch(tag)
-        if not found or found["variant"] != self.variant or (found["pre"] and not running):
+    def rank(self, tag: str) -> Rank | None:
+        version = read_version(tag)
+        if version is None or self.unreadable or not (version.variant == self.variant or self.any_variant):
             return None
-        full = found["patch"] is not None
-        major, minor, patch = int(found["major"]), int(found["minor"]), int(found["patch"] or 0)
-        if (self.full and not full) or not self.spec.match(Version(major=major, minor=minor, patch=patch)):
+        if not (self._is_eligible(version) or tag == self.own_tag) or not self.range.admits(version):
             return None
-        build = tuple(map(int, re.findall(r"[0-9]+", found["build"] or "")))
-        return major, minor, patch, not found["pre"], full, build, found["v"] == self.prefix
+        return self._place(version)
+
+    def rank_running(self, tag: str) -> Rank | None:
+        version = read_version(tag)
+        return self._place(version) if version and version.variant == self.variant else None
+
+    def excludes(self, tag: str) -> bool:
+        version = read_version(tag)
+        return version is not None and not self.range.admits(version)
+
+    def obstacle(self) -> str | None:
+        if self.unreadable is None:
+            return None
+        return (
+            f"the running {quoted(self.unreadable)} cannot be read as a version, so none is known to be newer or of "
+            "the same variant; name a version in the image, or use regex:"
+        )
+
+    def warnings(self) -> tuple[str, ...]:
+        if self.pre_releases or not self.range.names_pre_release:
+            return ()
+        return (f"{quoted(self.text)} follows releases only; for pre-releases too, add the word prerelease after it",)
+
+    def near_misses(self) -> tuple[NearMiss, ...]:
+        own = f"-{self.variant}" if self.variant else "none"
+        misses = [
+            NearMiss(replace(self, any_variant=True), f"its suffix differs from the running tag's, which is {own}")
+        ]
+        if not self.dates:
+            misses.append(NearMiss(replace(self, dates=True), "it looks like a date; to take it, name it in the range"))
+        return tuple(misses)
 
     def __str__(self) -> str:
-        return f"semver {quoted(self.range)}" + (f" with the suffix -{self.variant}" if self.variant else "")
+        return f"semver {quoted(self.text)}" + (f" with the suffix -{self.variant}" if self.variant else "")
+
+    def _is_eligible(self, version: Version) -> bool:
+        if version.stage != FINAL and not self.pre_releases:
+            return False
+        return len(version.numbers) >= self.fewest_parts and (self.dates or version.numbers[0] < _YEARS)
+
+    def _place(self, version: Version) -> Rank:
+        """Of tags for one version, the fuller wins, and then the one that is written as the running tag is."""
+        numbers, stage, counters = version.order
+        likeness = _likeness(version.variant, self.variant)
+        return numbers, stage, likeness, counters, len(version.numbers), version.prefix == self.prefix
+
+
+def _telling(running: tuple[str, ...]) -> str | None:
+    """The first tag that says something of the image, which `latest` does not."""
+    return next((tag for tag in running if tag and (read_version(tag) or variant_of_name(tag) != "")), None)
+
+
+def _likeness(variant: str, wanted: str) -> tuple[int, int]:
+    if variant == wanted:
+        return len(wanted), 0
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(variant, wanted, strict=False))
+    return len(list(shared)), -1 - abs(len(variant) - len(wanted))

@@ -11,6 +11,7 @@ from tagwake.rules.indexing.annotations import MAX_TRIGGERS, Parsed, Rule, Selec
 
 _LINE = re.compile(r"(?P<target>[^ =]+)(?: ?= ?(?P<image>[^ ]*))?(?: (?P<policy>.+))?")
 _TARGET = re.compile(r"\*|containers\[(?P<index>[0-9]{1,6})\]|(?P<volume>volume/)?(?P<name>[a-z0-9][a-z0-9-]{0,62})")
+_ANY_VERSION = ("0.0.0",)
 _ONE_A_LINE = "write one rule a line, in a YAML block that starts with |"
 
 
@@ -29,7 +30,11 @@ def parse_follow(text: str) -> Parsed:
                 raise BadInput(f"{first.place} already has a rule for that container")
         except BadInput as error:
             problems.append(f"{FOLLOW}: line {number}: {error}")
-    return Parsed(problems=tuple(problems)) if problems else Parsed(tuple(rules.values()))
+    if problems:
+        return Parsed(problems=tuple(problems))
+    policies = ((rule.place, make_policy(rule.policy, _ANY_VERSION)) for rule in rules.values() if rule.policy)
+    warnings = tuple(f"{place}: {warning}" for place, policy in policies for warning in policy.warnings())
+    return Parsed(tuple(rules.values()), warnings=warnings)
 
 
 def _rule(place: str, line: str) -> Rule:
@@ -47,7 +52,7 @@ def _rule(place: str, line: str) -> Rule:
         if reference.tag and policy:
             raise BadInput(f"{quoted(image)} has a tag, but the policy picks the tag: leave one out")
     if policy:
-        make_policy(policy, ("0.0.0",))
+        make_policy(policy, _ANY_VERSION)
     if target["index"]:
         selector = Selector("containers", index=int(target["index"]))
     else:

@@ -1,0 +1,20 @@
+"""Finds the newer tag that a policy did not take, for a person who wonders why nothing moved."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from tagwake.errors import BadInput
+from tagwake.model.entry import Entry, Trigger
+from tagwake.rules.deciding.candidate import policy_of, running_tags
+from tagwake.rules.deciding.policy import pick
+
+
+def passed_over(entry: Entry, trigger: Trigger, tags: Collection[str]) -> tuple[str, str] | None:
+    """One of the repository's tags, and why it was passed over."""
+    with suppress(BadInput):
+        policy = policy_of(entry, trigger)
+        own = [*running_tags(entry, trigger), *filter(None, [pick(policy, tags)])] if policy else []
+        for looser, cause in policy.near_misses() if policy else ():
+            if (tag := pick(looser, [*tags, *own])) and tag not in own:
+                return tag, cause
+    return None
