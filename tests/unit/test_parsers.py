@@ -14,7 +14,7 @@ from tagwake.model.entry import Delta
 from tagwake.model.kinds import parse_resource
 from tagwake.model.reference import parse_reference
 from tagwake.model.site import check_mapping
-from tagwake.registry.auth import parse_challenge
+from tagwake.registry.challenges import parse_challenge
 from tagwake.registry.keyring import parse_docker_config
 from tagwake.rules.deciding.policy import make_policy, pick
 from tagwake.rules.diffing.semantic import differences
