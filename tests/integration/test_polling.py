@@ -123,10 +123,9 @@ async def test_a_failing_registry_is_a_reason_and_a_metric_and_delays_no_other(
     assert (await app.state("registry-error"), images_of(await cluster.get(sick))) == (1, [image])
     if status == 429:
         assert front.count("failed") == 1
-    else:
-        front.intercept = None
-        clock.skip(TIMEOUT_SECONDS)  # ends a request that still hangs
-        await rolled(sick, f"{front.host}/{ns}:prod@{newest}")
+    front.intercept = None
+    clock.skip(60 if status == 429 else TIMEOUT_SECONDS)  # ends the wait, or a request that still hangs
+    await rolled(sick, f"{front.host}/{ns}:prod@{newest}")
 
 
 async def test_a_version_that_is_deleted_is_not_given_to_a_new_workload(cluster, ns, registry, start, rolled, event):

@@ -9,7 +9,7 @@ import tracemalloc
 import pytest
 from aiohttp import web
 
-from tagwake.registry import client, credentials
+from tagwake.registry import client, credentials, scheduler
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings
@@ -183,9 +183,9 @@ async def test_a_registry_that_hangs_gets_few_requests_and_holds_up_no_other(fro
 
     front.intercept = hang
     stuck = asyncio.gather(*(resolve(registries) for _ in range(20)))
-    await until(lambda: len(front.requests) == client.CONCURRENCY, "the first requests")
+    await until(lambda: len(front.requests) == scheduler.CONCURRENCY, "the first requests")
     assert await resolve(registries, other.host) == pushed
-    assert len(front.requests) == client.CONCURRENCY
+    assert len(front.requests) == scheduler.CONCURRENCY
     release.set()
     assert set(await stuck) == {pushed}
 

@@ -1,90 +1,171 @@
 """Answers a registry's challenge: Basic, or a bearer token from the token service that it names."""
 
 import base64
-from dataclasses import dataclass
-from urllib.request import parse_http_list, parse_keqv_list
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
+from tagwake.registry.challenges import Challenge, parse_challenge, reading_scopes
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import Login
-from tagwake.registry.transport import Transport
+from tagwake.registry.logins import REST_SECONDS, Logins, Resting
+from tagwake.registry.recent import Recent
+from tagwake.registry.transport import Reply, Transport
 from tagwake.runtime.clock import Clock
+
+_KEEP_SECONDS = 86_400
 
 
 @dataclass(frozen=True, slots=True)
-class Challenge:
-    """How a registry wants to be logged in to."""
+class Request:
+    """What to ask a registry for."""
 
-    realm: URL | None  # None for Basic
-    service: str = ""
+    method: str
+    url: URL
+    accept: str
+    path: str  # the repository, without its host
+    resource: str  # its tag list or its manifests, which may need different rights
 
 
 class _Token(BaseModel):
-    token: str = Field(validation_alias=AliasChoices("token", "access_token"), pattern=r"^[!-~]+$")
-    expires_in: int = Field(default=60, lt=2**32)
-
-
-def parse_challenge(header: str) -> Challenge | None:
-    scheme, _, rest = header.partition(" ")
-    if scheme.lower() != "bearer":
-        return Challenge(None) if scheme.lower() == "basic" else None
-    try:
-        fields = {name.lower(): text for name, text in parse_keqv_list(parse_http_list(rest)).items()}
-        realm = URL(fields["realm"])
-    except (ValueError, KeyError, IndexError):
-        return None
-    return Challenge(realm, fields.get("service", "")) if realm.host and realm.scheme in ("http", "https") else None
+    token: str | None = Field(default=None, pattern=r"^[!-~]*$")
+    access_token: str | None = Field(default=None, pattern=r"^[!-~]*$")
+    expires_in: float | None = Field(default=None, lt=2**32)
 
 
 class Authoriser:
-    """One registry's challenge and tokens, kept so that a poll is usually one request."""
+    """One origin's challenge and tokens, kept so that a poll is usually one request."""
 
-    def __init__(self, host: str, transport: Transport, insecure: bool, clock: Clock) -> None:
-        self._clock = clock
-        self._host, self._transport, self._insecure = host, transport, insecure
-        self._challenge: Challenge | None = None
-        self._tokens: dict[tuple[str, Login | None], tuple[str, float]] = {}
+    def __init__(self, root: URL, transport: Transport, logins: Logins, clock: Clock) -> None:
+        self._root, self._transport, self._logins, self._clock = root, transport, logins, clock
+        self.challenge: Challenge | None = None
+        self._ping_at = clock.monotonic()
+        self._scopes = Recent[tuple[str, ...]](_KEEP_SECONDS, clock)
+        self._tokens: dict[tuple[tuple[str, ...], Login | None], tuple[str, float]] = {}
 
-    def rejected(self, path: str, login: Login | None, header: str) -> None:
-        self._challenge = parse_challenge(header)
-        self._tokens.pop((path, login), None)
+    async def send(self, request: Request, login: Login | None, *, redirected: bool = False) -> Reply:
+        """Asks again only if the challenge or the token will be another. Raises Resting for a login that fails."""
+        for _ in range(3):
+            challenge, scopes = self.challenge, self._scopes.get(request.resource, reading_scopes("", request.path))
+            was_kept = self._token(scopes, login) is not None
+            reply = await self._send_once(request, scopes, login)
+            if reply.crossed or reply.status not in (401, 403, 404):
+                break
+            if offered := parse_challenge(reply.challenges) if reply.status != 404 else None:
+                moved = redirected or reply.url.path != request.url.path
+                wanted = reading_scopes(offered.scope, request.path, redirected=moved)
+                self.challenge = replace(offered, scope="")
+                self._scopes.put(request.resource, wanted)
+                if self.challenge != challenge or (offered.realm and wanted != scopes):
+                    continue
+            if reply.status == 401:
+                self._tokens.pop((scopes, login), None)
+                if was_kept:
+                    continue
+            if not (login and challenge is None and await self._ping()):
+                break
+        return reply
 
-    async def headers(self, path: str, login: Login | None) -> dict[str, str]:
-        if self._challenge is None:
-            return {}
-        if self._challenge.realm is None:
-            return _basic(login)
-        token, expiry = self._tokens.get((path, login), ("", 0))
-        if expiry <= (now := self._clock.monotonic()):
-            issued = await self._fetch(self._challenge.realm, self._challenge.service, path, login)
+    async def _ping(self) -> bool:
+        """Whether it takes logins. One that hides what needs a login behind a 404 challenges only at its root."""
+        if self.challenge is None and self._ping_at <= self._clock.monotonic():
+            reply = await self._transport.send("GET", self._root / "", {})
+            self._ping_at = self._clock.monotonic() + REST_SECONDS
+            if reply.status == 401 and not reply.crossed and (offered := parse_challenge(reply.challenges)):
+                self.challenge = replace(offered, scope="")
+        return self.challenge is not None
+
+    async def _send_once(self, request: Request, scopes: tuple[str, ...], login: Login | None) -> Reply:
+        send, headers = partial(self._transport.send, request.method, request.url), {"Accept": request.accept}
+        if (challenge := self.challenge) is None:
+            return await send(headers)
+        if challenge.realm is None:
+            ask, check = partial(send, headers | _basic(login)), partial(self._transport.send, "GET", self._root / "")
+            return await self._log_in(login, request, ask, partial(check, _basic(login)), for_token=False)
+        if (token := self._token(scopes, login)) is None:
+            fetch, now = partial(self._fetch, challenge.realm, challenge.service, login), self._clock.monotonic()
+            reply = await self._log_in(login, request, partial(fetch, scopes), partial(fetch, ()), for_token=True)
+            if reply.status != 200:
+                # The token service's 404 is not the tag's, and its challenge is not the registry's.
+                status = reply.status if reply.status == 429 or reply.status >= 500 else 401
+                return replace(reply, status=status, challenges="", crossed=False)
+            token, lifetime = self._read_token(reply)
             self._tokens = {key: kept for key, kept in self._tokens.items() if kept[1] > now}
-            token, _ = self._tokens[path, login] = issued.token, now + issued.expires_in * 0.9
-        return {"Authorization": f"Bearer {token}"}
+            self._tokens[scopes, login] = token, now + lifetime * 0.9
+        return await send(headers | {"Authorization": f"Bearer {token}"})
 
-    async def _fetch(self, realm: URL, service: str, path: str, login: Login | None) -> _Token:
-        if realm.scheme != "https" and not self._insecure:
-            raise RegistryError("refused", f"the token service of {self._host} does not use HTTPS")
-        wanted = {"service": service, "scope": f"repository:{path}:pull"}
-        if login and login.is_refresh_token:
-            form = wanted | {"grant_type": "refresh_token", "refresh_token": login.password, "client_id": "tagwake"}
-            reply = await self._transport.send("POST", realm, {}, form)
-        else:
-            reply = await self._transport.send("GET", realm.update_query(wanted), _basic(login))
-        if reply.status != 200:
-            raise TokenRefused(reply.status, reply.headers.get("Retry-After"))
+    async def _log_in(
+        self,
+        login: Login | None,
+        request: Request,
+        ask: Callable[[], Awaitable[Reply]],
+        check: Callable[[], Awaitable[Reply]],
+        *,
+        for_token: bool,
+    ) -> Reply:
+        """Sends the password with `ask`. `check` sends it for no repository, as `docker login` does."""
+        if login is None:
+            return await ask()
+        logins = self._logins
+        async with logins.trying(login, request.resource):
+            reply = await ask()
+            offered = parse_challenge(reply.challenges)
+            if reply.status >= 500 or (not for_token and offered and offered.realm and not reply.crossed):
+                return reply
+            if reply.status == 429 and (for_token or not logins.is_accepted(login)):
+                # A locked account gets this too, and must not silence the other logins.
+                logins.throttled(login, reply.retry_after)
+            elif reply.status != 200 if for_token else reply.status in (401, 403) and not reply.crossed:
+                # A wrong password and a missing right can look the same.
+                if await self._is_wrong(login, reply, check, (401, 403) if for_token else (401,)):
+                    logins.wrong(login)
+                else:
+                    logins.set_aside(login, request.resource, "refused")
+            else:
+                logins.accepted(login)
+                return reply
+            logins.check(login, request.resource)
+            raise Resting
+
+    async def _is_wrong(
+        self, login: Login, refusal: Reply, check: Callable[[], Awaitable[Reply]], statuses: tuple[int, ...]
+    ) -> bool:
+        if self._logins.is_wrong(login) and refusal.status == 401:
+            return True
         try:
-            return _Token.model_validate_json(reply.body)
+            return (await check()).status in statuses
+        except RegistryError:
+            return False  # it still rests for this repository
+
+    def _token(self, scopes: tuple[str, ...], login: Login | None) -> str | None:
+        token, expiry = self._tokens.get((scopes, login), (None, 0))
+        return token if expiry > self._clock.monotonic() else None
+
+    async def _fetch(self, realm: URL, service: str, login: Login | None, scopes: tuple[str, ...]) -> Reply:
+        if realm.scheme != "https" and self._root.scheme == "https":
+            raise RegistryError("refused", f"the token service of {self._root.host} does not use HTTPS")
+        named = {"service": service} if service else {}
+        if login and login.is_refresh_token:
+            form = named | {"grant_type": "refresh_token", "refresh_token": login.password, "client_id": "tagwake"}
+            reply = await self._transport.send(
+                "POST", realm, {}, form | ({"scope": " ".join(scopes)} if scopes else {})
+            )
+            if reply.status not in (404, 405):  # not every token service speaks OAuth
+                return reply
+        url = realm.update_query(named).extend_query([("scope", scope) for scope in scopes])
+        return await self._transport.send("GET", url, _basic(login))
+
+    def _read_token(self, reply: Reply) -> tuple[str, float]:
+        try:
+            issued = _Token.model_validate_json(reply.body)
         except ValidationError:
-            raise RegistryError("error", f"the token service of {self._host} sent no token") from None
-
-
-class TokenRefused(Exception):
-    """The token service answered with this status instead of a token."""
-
-    def __init__(self, status: int, retry_after: str | None) -> None:
-        self.status, self.retry_after = status, retry_after
+            issued = _Token()
+        if not (token := issued.token or issued.access_token):
+            raise RegistryError("error", f"the token service of {self._root.host_port_subcomponent} sent no token")
+        return token, issued.expires_in or 60
 
 
 def _basic(login: Login | None) -> dict[str, str]:

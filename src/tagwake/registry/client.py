@@ -1,12 +1,13 @@
-"""Digests and tag lists. Each registry has its own limit and its own back-off, so a slow one delays no other."""
+"""Digests and tag lists. Each registry has its own queue and its own pace, so a slow one delays no other."""
 
-import asyncio
+import contextlib
+import copy
 import hashlib
-from collections.abc import AsyncIterator, Iterable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from datetime import datetime
+from functools import partial
+from typing import Self
 
-from pydantic import BaseModel, ValidationError
 from yarl import URL
 
 from tagwake.model.access import PullAccess
@@ -14,21 +15,26 @@ from tagwake.model.reference import DIGEST, DOCKER_HUB
 from tagwake.model.release import ImageEvent
 from tagwake.model.site import matches_host
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.registry.auth import Authoriser, TokenRefused
+from tagwake.registry.auth import Request
 from tagwake.registry.credentials import Credentials, ReadObject
 from tagwake.registry.errors import RegistryError
+from tagwake.registry.host import Host
 from tagwake.registry.keyring import Login
+from tagwake.registry.paging import pages
+from tagwake.registry.question import Patience, StillWaiting
+from tagwake.registry.recent import Recent
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.transport import Reply, Transport
-from tagwake.runtime.backoff import retry_after
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 
-CONCURRENCY = 4
 MAX_TAGS = 200_000
 MAX_PAGES = 4_000
 MAX_LOGINS = 8
-_THROTTLE_SECONDS = 60
+PATIENCE_SECONDS = 15
+MISSING_SECONDS = 300
+_NO_HEAD_SECONDS = 3600
+_HUB_HOSTS = ("registry-1.docker.io", "registry.hub.docker.com")
 # Without the index types a registry answers 404, or with the digest of one platform's image.
 _MANIFESTS = ", ".join(
     f"application/vnd.{name}+json"
@@ -40,18 +46,7 @@ _MANIFESTS = ", ".join(
     )
 )
 
-
-class _TagPage(BaseModel, cache_strings=False):
-    tags: list[str] | None
-
-
-@dataclass
-class _Host:
-    name: str
-    root: URL
-    authoriser: Authoriser
-    slots: asyncio.Semaphore
-    quiet_until: float = 0
+_Ask = Callable[[str], Awaitable[tuple[Reply, datetime]]]  # by the method
 
 
 class Registries:
@@ -61,45 +56,83 @@ class Registries:
         self._settings, self._clock = settings, clock
         self._transport = Transport(settings, clock)
         self._credentials = Credentials(settings, read, clock)
-        self._hosts: dict[str, _Host] = {}
+        self._patience = Patience(PATIENCE_SECONDS)
+        self._hosts: dict[str, Host] = {}
+        self._no_head = Recent[bool](_NO_HEAD_SECONDS, clock)  # repositories where only GET finds a tag
+        self._missing = Recent[bool](MISSING_SECONDS, clock)  # tags that GET did not find either
+
+    def with_patience(self, seconds: float, still_waiting: StillWaiting | None = None) -> Self:
+        """The same client and queues. A question that is throttled for longer raises, or tells `still_waiting`."""
+        view = copy.copy(self)
+        view._patience = Patience(seconds, still_waiting)
+        return view
 
     async def aclose(self) -> None:
+        for host in self._hosts.values():
+            host.scheduler.close()
         await self._transport.aclose()
 
     async def resolve(self, repository: str, tag: str, access: Iterable[PullAccess], origin: str) -> ImageEvent:
         """Dated from when the question was sent, so that a slow answer cannot undo a later push."""
-        name = f"{repository}:{tag}"
-        url = self._host(repository).root / repository.partition("/")[2] / "manifests" / tag
-        reply, asked = await self._ask("HEAD", url, repository, name, access, _MANIFESTS)
-        digest = reply.headers.get("Docker-Content-Digest", "")
-        if not DIGEST.fullmatch(digest):
-            reply, asked = await self._ask("GET", url, repository, name, access, _MANIFESTS)
-            # A login page or a proxy's notice must never be hashed into a digest.
-            if b'"schemaVersion"' not in reply.body:
-                raise RegistryError("error", f"the answer for {name} is not a manifest")
-            digest = f"sha256:{hashlib.sha256(reply.body).hexdigest()}"
+        name, host, path = f"{repository}:{tag}", self._host(repository), repository.partition("/")[2]
+        logins, place = partial(self._logins, repository, list(access)), host.place(name)
+
+        async def ask(method: str) -> tuple[Reply, datetime]:
+            request = Request(method, host.root / path / "manifests" / tag, _MANIFESTS, path, f"{path}/manifests")
+            return await host.ask(request, name, logins, place, self._patience)
+
+        with _counted(host, name):
+            digest, asked = await self._head(host, repository, name, ask) or await self._get(name, ask)
         return ImageEvent(SourceKey(REGISTRY, repository, tag), f"{repository}@{digest}", asked, origin)
 
     async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncIterator[list[str]]:
         """A page at a time, so that memory does not grow with the list. Raises if the list is not whole."""
-        root = self._host(repository).root
-        url, count = (root / repository.partition("/")[2] / "tags/list").with_query(n=1000), 0
-        for _ in range(MAX_PAGES):
-            reply, _ = await self._ask("GET", url, repository, repository, access, "application/json")
-            try:
-                tags = _TagPage.model_validate_json(reply.body).tags or []
-            except ValidationError:
-                raise RegistryError("error", f"the tag list of {repository} is unreadable") from None
-            if (count := count + len(tags)) > MAX_TAGS:
-                break
-            yield tags
-            if reply.next_page is None:
-                return
-            # Only the path and query: a link must not send the credentials elsewhere, and proxies often get it wrong.
-            url = root.with_path(reply.next_page.raw_path, encoded=True).with_query(reply.next_page.query)
-        raise RegistryError("refused", f"{repository} has more than {MAX_TAGS} tags or {MAX_PAGES} pages of them")
+        host, path = self._host(repository), repository.partition("/")[2]
+        logins, place = partial(self._logins, repository, list(access)), host.place(repository)
 
-    def _host(self, repository: str) -> _Host:
+        async def get(url: URL) -> Reply:
+            request = Request("GET", url, "application/json", path, f"{path}/tags")
+            return (await host.ask(request, repository, logins, place, self._patience))[0]
+
+        page_count = tag_count = 0
+        with _counted(host, repository):
+            async for tags in pages(repository, host.root / path / "tags/list", get):
+                page_count, tag_count = page_count + 1, tag_count + len(tags)
+                if tag_count > MAX_TAGS or page_count > MAX_PAGES:
+                    too_many = f"more than {MAX_TAGS} tags or {MAX_PAGES} pages of them"
+                    raise RegistryError("refused", f"{repository} has {too_many}")
+                yield tags
+
+    async def _head(self, host: Host, repository: str, name: str, ask: _Ask) -> tuple[str, datetime] | None:
+        """None if it takes a GET."""
+        if self._no_head.get(repository, False):
+            return None
+        try:
+            reply, asked = await ask("HEAD")
+        except RegistryError as error:
+            # Nexus can answer 404 to HEAD alone. Docker Hub does not, and counts each GET as a pull.
+            believed = host.root.host in _HUB_HOSTS or self._missing.get(name, False)
+            if error.status not in (404, 405, 501) or (error.status == 404 and believed):
+                raise
+            found = await self._get(name, ask)
+            self._no_head.put(repository, True)
+            return found
+        digest = reply.headers.get("Docker-Content-Digest", "")
+        return (digest, asked) if DIGEST.fullmatch(digest) else None
+
+    async def _get(self, name: str, ask: _Ask) -> tuple[str, datetime]:
+        try:
+            reply, asked = await ask("GET")
+        except RegistryError as error:
+            if error.cause == "missing":
+                self._missing.put(name, True)
+            raise
+        # A login page or a proxy's notice must never be hashed into a digest.
+        if b'"schemaVersion"' not in reply.body:
+            raise RegistryError("error", f"the answer for {name} is not a manifest")
+        return f"sha256:{hashlib.sha256(reply.body).hexdigest()}", asked
+
+    def _host(self, repository: str) -> Host:
         name = repository.partition("/")[0]
         if name not in self._hosts:
             if not matches_host(name, self._settings.allowed):
@@ -110,29 +143,8 @@ class Registries:
                 root = URL(f"{'http' if insecure else 'https'}://{address}/v2")
             except ValueError:
                 raise RegistryError("refused", f"{name} is not a valid host and port") from None
-            authoriser = Authoriser(name, self._transport, insecure, self._clock)
-            self._hosts[name] = _Host(name, root, authoriser, asyncio.Semaphore(CONCURRENCY))
+            self._hosts[name] = Host(name, root, self._transport, self._clock)
         return self._hosts[name]
-
-    async def _ask(
-        self, method: str, url: URL, repository: str, what: str, access: Iterable[PullAccess], accept: str
-    ) -> tuple[Reply, datetime]:
-        host, faults = self._host(repository), list[str]()
-        try:
-            async for login in self._logins(repository, access, faults):
-                async with host.slots:
-                    if self._clock.monotonic() < host.quiet_until:
-                        raise _throttled(host)
-                    asked = self._clock.now()
-                    reply = await self._send(host, method, url, repository.partition("/")[2], login, accept)
-                if reply.status not in (401, 403):
-                    break
-            _check(reply, host, what, faults, self._clock.monotonic())
-        except RegistryError as error:
-            REGISTRY_REQUESTS.labels(error.cause).inc()
-            raise
-        REGISTRY_REQUESTS.labels("ok").inc()
-        return reply, asked
 
     async def _logins(
         self, repository: str, access: Iterable[PullAccess], faults: list[str]
@@ -144,34 +156,16 @@ class Registries:
                 yield login
         yield None
 
-    async def _send(self, host: _Host, method: str, url: URL, path: str, login: Login | None, accept: str) -> Reply:
-        try:
-            for _ in range(2):
-                headers = await host.authoriser.headers(path, login)
-                reply = await self._transport.send(method, url, headers | {"Accept": accept})
-                # A challenge from wherever a redirect led is not the registry's, and gets no credentials.
-                if reply.status != 401 or reply.redirected:
-                    break
-                host.authoriser.rejected(path, login, reply.headers.get("WWW-Authenticate", ""))
-        except TokenRefused as refusal:
-            status = refusal.status if refusal.status == 429 or refusal.status >= 500 else 401
-            return Reply(status, {"Retry-After": refusal.retry_after or ""}, b"", None, redirected=False)
-        return reply
 
-
-def _check(reply: Reply, host: _Host, what: str, faults: list[str], now: float) -> None:
-    wait = retry_after(reply.headers.get("Retry-After"))
-    if reply.status == 429 or (reply.status == 503 and wait):
-        host.quiet_until = now + (_THROTTLE_SECONDS if wait is None else wait)
-        raise _throttled(host)
-    if reply.status in (401, 403):
-        advice = faults[0] if faults else "give tagwake a login with --docker-config or --pull-secrets"
-        raise RegistryError("unauthorized", f"{host.name} answered {reply.status} for {what}; {advice}")
-    if reply.status == 404:
-        raise RegistryError("missing", f"{host.name} answered 404: it has no {what}")
-    if reply.status != 200:
-        raise RegistryError("error", f"{host.name} answered {reply.status} for {what}")
-
-
-def _throttled(host: _Host) -> RegistryError:
-    return RegistryError("throttled", f"{host.name} is throttling (429 or Retry-After); tagwake waits as it asks")
+@contextlib.contextmanager
+def _counted(host: Host, what: str) -> Iterator[None]:
+    try:
+        yield
+    except RegistryError as error:
+        REGISTRY_REQUESTS.labels(error.cause).inc()
+        # A failure has had its turn too, or tags that hang would always go first.
+        if error.cause != "throttled":
+            host.answered(what)
+        raise
+    REGISTRY_REQUESTS.labels("ok").inc()
+    host.answered(what)

@@ -6,6 +6,7 @@ import contextlib
 import os
 import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -47,8 +48,9 @@ class Credentials:
 
     async def logins(self, repository: str, access: Iterable[PullAccess], faults: list[str]) -> AsyncIterator[Login]:
         """Lazily, so that nothing more is read once a login has worked. Sources that fail are named in `faults`."""
-        for login in await _attempt(self._from_file(repository), f"the Docker config {self._file}", faults):
-            yield login
+        source = f"the Docker config {self._file}"
+        for login in await _attempt(self._from_file(repository), source, faults):
+            yield replace(login, source=source)
         if self._read_object is None:
             return
         for pod in dict.fromkeys(access):
@@ -57,8 +59,9 @@ class Credentials:
             shared = self._account_secrets(f"{root}/serviceaccounts/{quote(account, safe='')}")
             for name in (*pod.pull_secrets, *await _attempt(shared, f"ServiceAccount {namespace}/{account}", faults)):
                 found = self._from_secret(f"{root}/secrets/{quote(name, safe='')}", repository)
-                for login in await _attempt(found, f"Secret {namespace}/{name}", faults):
-                    yield login
+                source = f"Secret {namespace}/{name}"
+                for login in await _attempt(found, source, faults):
+                    yield replace(login, source=source)
 
     async def _from_file(self, repository: str) -> list[Login]:
         # Read on every use: it is small, and a mounted Secret changes without notice.

@@ -10,6 +10,6 @@ Cause = Literal["missing", "unauthorized", "throttled", "timeout", "refused", "e
 class RegistryError(Unavailable):
     """A question to a registry failed. The cause labels the metric."""
 
-    def __init__(self, cause: Cause, message: str) -> None:
+    def __init__(self, cause: Cause, message: str, status: int | None = None) -> None:
         super().__init__(message[:900])
-        self.cause = cause
+        self.cause, self.status = cause, status

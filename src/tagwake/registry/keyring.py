@@ -20,6 +20,7 @@ class Login:
 
     username: str
     password: str = field(repr=False)
+    source: str = field(default="", compare=False)  # for messages, since even a username can be a token
 
     @property
     def is_refresh_token(self) -> bool:

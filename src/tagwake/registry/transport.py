@@ -14,6 +14,7 @@ from tagwake.errors import TagwakeError, quoted
 from tagwake.registry.addresses import is_link_local
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings
+from tagwake.runtime.backoff import retry_after
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.proxies import proxy_for
 
@@ -31,7 +32,17 @@ class Reply:
     headers: Mapping[str, str]
     body: bytes
     next_page: URL | None
-    redirected: bool
+    url: URL  # where it came from
+    crossed: bool  # a redirect led to another origin, so it was asked without credentials
+    challenges: str
+
+    @property
+    def retry_after(self) -> float | None:
+        return retry_after(self.headers.get("Retry-After"))
+
+    @property
+    def is_throttled(self) -> bool:
+        return self.status == 429 or (self.status == 503 and bool(self.retry_after))
 
 
 class Transport:
@@ -73,7 +84,8 @@ class Transport:
             raise RegistryError("error", f"the request to {host} failed ({type(error).__name__})") from None
 
     async def _follow(self, method: str, url: URL, headers: dict[str, str], form: Mapping[str, str] | None) -> Reply:
-        for hop in range(_MAX_REDIRECTS + 1):
+        crossed = False
+        for _ in range(_MAX_REDIRECTS + 1):
             if is_link_local(url.host or ""):
                 raise RegistryError("refused", f"{url.host} {_LINK_LOCAL}")
             async with (
@@ -89,11 +101,13 @@ class Transport:
             ):
                 if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
                     next_page = URL(response.links["next"]["url"]) if "next" in response.links else None
-                    return Reply(response.status, response.headers, await _read(response), next_page, hop > 0)
+                    challenges, body = ", ".join(response.headers.getall("WWW-Authenticate", ())), await _read(response)
+                    return Reply(response.status, response.headers, body, next_page, url, crossed, challenges)
                 target = url.join(URL(response.headers["Location"]))
             if url.scheme == "https" and target.scheme != "https":
                 raise RegistryError("refused", f"{url.host} redirects from HTTPS to {quoted(target.scheme)}")
-            if target.origin() != url.origin():
+            if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
+                crossed = True
                 headers, form = {name: text for name, text in headers.items() if name != "Authorization"}, None
             url = target
         raise RegistryError("error", f"{url.host} redirects more than {_MAX_REDIRECTS} times")

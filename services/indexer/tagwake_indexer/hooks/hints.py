@@ -17,6 +17,7 @@ from tagwake_indexer.polling.answers import polled_triggers, problem_records
 from tagwake_indexer.topic_state import TopicState
 
 ASK_SECONDS = 3  # some vendors give up on a hook after five
+_PATIENCE_SECONDS = 2  # with a registry that throttles, which leaves time for its answer
 
 log = structlog.get_logger()
 
@@ -25,7 +26,8 @@ class Hints:
     """Turns a reported push into the records to publish."""
 
     def __init__(self, registries: Registries, state: TopicState, site: Site, clock: Clock) -> None:
-        self._registries, self._state, self._site, self._clock = registries, state, site, clock
+        self._registries = registries.with_patience(_PATIENCE_SECONDS)
+        self._state, self._site, self._clock = state, site, clock
 
     async def records(self, push: Push, vendor: str) -> list[Record]:
         source, table = SourceKey(REGISTRY, push.repository, push.tag), self._state.tags.table

@@ -2,11 +2,13 @@
 
 Each source has one task, which starts when an entry first names it and ends when none does. The task asks, publishes,
 and sleeps for the interval. An entry that waits for a fresh answer wakes it early. All of them end with the term.
+While a registry throttles, the task waits in its queue. If that takes long, it publishes why and waits on.
 """
 
 import asyncio
 import random
 from dataclasses import dataclass, field
+from functools import partial
 
 import structlog
 
@@ -24,6 +26,7 @@ from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
 
 MIN_GAP_SECONDS = 0.5  # a burst of new triggers shares one question
+LONG_THROTTLE_SECONDS = 45
 
 log = structlog.get_logger()
 
@@ -84,38 +87,47 @@ class Poller:
     async def _poll(self, source: SourceKey, followers: list[Follower]) -> bool:
         """Whether that put an answer on the topic."""
         records, error = list[Record](), None
+        registries = self._registries.with_patience(LONG_THROTTLE_SECONDS, partial(self._still_waiting, source))
         try:
-            records = await (
-                self._ask_tag(source, followers) if source.tag else self._ask_repository(source, followers)
-            )
+            records = await (self._ask_tag if source.tag else self._ask_repository)(registries, source, followers)
         except RegistryError as failure:
             error = failure
         except Exception:  # whatever one registry sends, the others must still be polled
             log.exception("a poll failed", source=source.name)
             error = RegistryError("error", f"polling {source.name} failed; see the indexer's log")
+        return await self._publish(source, records, error)
+
+    async def _still_waiting(self, source: SourceKey, error: RegistryError) -> None:
+        if not self._followers(source):
+            raise error
+        await self._publish(source, [], error)
+
+    async def _publish(self, source: SourceKey, records: list[Record], error: RegistryError | None) -> bool:
         if (problems := problem_records(self._state.tags.table, source, error)) and error:
             log.warning("the registry gave no answer", source=source.name, cause=str(error))
         refused = await self._publisher.write(Topic.IMAGES, records + problems)
         return bool(records) and not refused
 
-    async def _ask_tag(self, source: SourceKey, followers: list[Follower]) -> list[Record]:
-        records = await self._resolve(source, source, followers)
+    async def _ask_tag(self, registries: Registries, source: SourceKey, followers: list[Follower]) -> list[Record]:
+        records = await self._resolve(registries, source, source, followers)
         # A new policy on this repository would take this one tag for the whole list, so its own answer goes first.
         if records and (repository := self._polled.get(source.without_tag())):
             await self._clock.wait(repository.answered, ANSWER_DUE_WITHIN.total_seconds())
         return records
 
-    async def _ask_repository(self, repository: SourceKey, followers: list[Follower]) -> list[Record]:
+    async def _ask_repository(
+        self, registries: Registries, repository: SourceKey, followers: list[Follower]
+    ) -> list[Record]:
         table, records = self._state.tags.table, []
         policies = {follower.policy for follower in followers if follower.policy}
         # An announced pick may be missing from the list because it is too new, or because it was deleted.
         picks = {release.tag for policy in policies if (release := table.best(repository, policy))}
         access = [follower.entry.observed.access for follower in followers]
-        winners = await find_winners(self._registries, repository.repository, policies, access, picks)
+        winners = await find_winners(registries, repository.repository, policies, access, picks)
         for tag in map(repository.with_tag, sorted(winners.tags | winners.unlisted)):
             error = None
             try:
-                records += await self._resolve(tag, repository, followers)
+                records += await self._resolve(registries, tag, repository, followers)
             except RegistryError as failure:
                 if (error := failure).cause != "missing":
                     raise
@@ -126,9 +138,11 @@ class Poller:
             return []
         return records
 
-    async def _resolve(self, tag: SourceKey, polled: SourceKey, followers: list[Follower]) -> list[Record]:
+    async def _resolve(
+        self, registries: Registries, tag: SourceKey, polled: SourceKey, followers: list[Follower]
+    ) -> list[Record]:
         access = [follower.entry.observed.access for follower in followers]
-        event = await self._registries.resolve(tag.repository, tag.tag, access, "poll")
+        event = await registries.resolve(tag.repository, tag.tag, access, "poll")
         if not is_news(event, self._followers(polled), self._state.tags.table):
             return []
         IMAGE_EVENTS.labels("poll", "accepted").inc()

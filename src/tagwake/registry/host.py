@@ -1,0 +1,100 @@
+"""All that is known of one registry, and one request to it: with each login in turn, until one is answered."""
+
+import itertools
+import math
+from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from yarl import URL
+
+from tagwake.registry.auth import Authoriser, Request
+from tagwake.registry.errors import RegistryError
+from tagwake.registry.keyring import Login
+from tagwake.registry.logins import Logins, Resting
+from tagwake.registry.question import Patience, Question
+from tagwake.registry.recent import Recent
+from tagwake.registry.scheduler import Place, Scheduler
+from tagwake.registry.transport import Reply, Transport
+from tagwake.runtime.clock import Clock
+
+FindLogins = Callable[[list[str]], AsyncIterator[Login | None]]  # ends with None, and names its faults in the list
+_REMEMBER_SECONDS = 86_400
+
+
+class Host:
+    """A registry, with its own queue, challenge and refused logins."""
+
+    def __init__(self, name: str, root: URL, transport: Transport, clock: Clock) -> None:
+        self.name, self.root, self._transport, self._clock = name, root, transport, clock
+        self.scheduler, self._logins = Scheduler(clock), Logins(name, clock)
+        self._authoriser = Authoriser(root, transport, self._logins, clock)
+        self._elsewhere = Recent[Authoriser](_REMEMBER_SECONDS, clock)
+        self._answered = Recent[float](_REMEMBER_SECONDS, clock)
+        self._arrivals = itertools.count()
+
+    def place(self, what: str) -> Place:
+        return Place(self._answered.get(what, -math.inf), next(self._arrivals))
+
+    def answered(self, what: str) -> None:
+        self._answered.put(what, self._clock.monotonic())
+
+    async def ask(
+        self, request: Request, what: str, logins: FindLogins, place: Place, patience: Patience
+    ) -> tuple[Reply, datetime]:
+        """A 200, and when it was asked for."""
+        question = Question(self.name, self.scheduler, place, patience, self._clock)
+        while True:
+            faults, refusals, throttled = list[str](), list[Reply](), dict[Login, float]()
+            async for login in logins(faults):
+                try:
+                    if login:
+                        self._logins.check(login, request.resource)
+                    reply, asked = await question.ask(partial(self._send, request, login))
+                except Resting as rest:
+                    if login and rest.throttled_for:
+                        throttled[login] = rest.throttled_for
+                    elif login:
+                        faults.insert(0, f"it refused the login from {login.source}; check its password and rights")
+                    continue
+                if reply.status == 200:
+                    for each in throttled:  # it is not needed here, and may be locked
+                        self._logins.set_aside(each, request.resource, "throttled")
+                    return reply, asked
+                # Artifactory answers 404 to a login that lacks the right, so another may still work.
+                if reply.status not in (401, 403, 404):
+                    raise self._error(reply, what, faults)
+                refusals.append(reply)
+                if self._authoriser.challenge is None:
+                    break  # no login was sent, so the next would ask the same
+            if not throttled:
+                raise self._error(next((each for each in refusals if each.status == 404), refusals[-1]), what, faults)
+            await question.throttled_for(wait := min(throttled.values()))
+            await self._clock.sleep(wait)
+
+    async def _send(self, request: Request, login: Login | None) -> Reply:
+        reply = await self._authoriser.send(request, login)
+        if reply.status != 401 or not reply.crossed:
+            return reply
+        # Another origin's challenge is answered apart, and never with a login.
+        origin = reply.url.origin()
+        guest = self._elsewhere.get(origin, Authoriser(origin, self._transport, self._logins, self._clock))
+        self._elsewhere.put(origin, guest)
+        return replace(await guest.send(replace(request, url=reply.url), None, redirected=True), crossed=True)
+
+    def _error(self, reply: Reply, what: str, faults: list[str]) -> RegistryError:
+        if reply.status == 404:
+            return RegistryError(
+                "missing", "; ".join([f"{self.name} answered 404: it has no {what}", *faults[:1]]), 404
+            )
+        answered = f"{self.name} answered {reply.status} for {what}"
+        if reply.status not in (401, 403):
+            return RegistryError("error", answered, reply.status)
+        if reply.crossed:
+            advice = "it redirects to another host that wants a login, so name that host in the trigger"
+        elif reply.challenges and self._authoriser.challenge is None:
+            advice = "it offers no way to log in that tagwake knows, which are Basic and Bearer"
+        else:
+            advice = faults[0] if faults else "give tagwake a login with --docker-config or --pull-secrets"
+        return RegistryError("unauthorized", f"{answered}; {advice}", reply.status)
