@@ -62,7 +62,8 @@ class Admission:
         site: Site,
         clock: Clock,
     ) -> None:
-        self._certificate, self._registries, self._cluster = certificate, registries, cluster
+        self._certificate, self._cluster = certificate, cluster
+        self._registries = registries.with_patience(LOOK_UP_SECONDS / 2)
         self._resources, self._site, self._clock = resources, site, clock
 
     def routes(self) -> Sequence[web.RouteDef]:
