@@ -22,6 +22,7 @@ _PACKAGES = {
     "actionlint": ("actionlint=1.7",),
     "crane": ("crane=0.21",),
     "docker-compose": ("docker-compose=5",),
+    "python3.13": ("python=3.13",),
     "helm": ("kubernetes-helm=4",),
 }
 # conda-forge has neither of these.
