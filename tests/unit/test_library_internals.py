@@ -1,26 +1,21 @@
-"""What tagwake uses of two libraries beyond their documented interfaces, and why pyproject.toml caps them.
+"""What tagwake uses of aiokafka beyond its documented interface, and why pyproject.toml caps it.
 
-Before raising a cap, make these pass. None needs a server.
+Before raising the cap, make these pass. None needs a server.
 """
 
 import asyncio
 import contextlib
 import inspect
-import json
-import subprocess
-import sys
 from importlib.metadata import version
 
-import aiohttp
 import pytest
 
-LIBRARY, CLIENT = "src/tagwake/kube/library.py", "src/tagwake/kube/client.py"
 PRODUCER, TOPICS = "src/tagwake/topics/kafka/writer.py", "src/tagwake/topics/kafka/topics.py"
 
 
 @contextlib.contextmanager
 def relied_on(package, file, what):
-    """The libraries are imported inside this, so that a moved module is explained too."""
+    """The library is imported inside this, so that a moved module is explained too."""
     try:
         yield
     except Exception as error:
@@ -41,80 +36,6 @@ def responses(request):
     found = [each.RESPONSE_TYPE.SCHEMA for each in request._CLASSES]
     assert found
     return found
-
-
-@pytest.fixture
-def kubeconfig(tmp_path):
-    def kubeconfig(user):
-        document = {
-            "current-context": "one",
-            "contexts": [{"name": "one", "context": {"cluster": "one", "user": "one", "namespace": "shop"}}],
-            "clusters": [{"name": "one", "cluster": {"server": "https://api.example", "tls-server-name": "inner"}}],
-            "users": [{"name": "one", "user": user}],
-        }
-        (tmp_path / "kubeconfig").write_text(json.dumps(document))
-        return str(tmp_path / "kubeconfig")
-
-    return kubeconfig
-
-
-def test_the_kubernetes_client_loads_without_its_generated_code():
-    script = """
-import sys
-imported = []
-sys.addaudithook(lambda event, arguments: event == "import" and imported.append(arguments[0]))
-from tagwake.kube.library import client, config
-client.Configuration, client.rest.RESTClientObject, config.load_kube_config, config.ConfigException
-assert not [name for name in imported if ".client.api." in name or ".client.models." in name], "it loaded them"
-from kubernetes_asyncio.client import AppsV1Api
-"""
-    with relied_on("kubernetes-asyncio", LIBRARY, "client.configuration, client.api_client and config loading alone"):
-        result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-
-
-async def test_the_rest_client_holds_an_aiohttp_session_built_from_the_configuration(kubeconfig):
-    with relied_on("kubernetes-asyncio", CLIENT, "RESTClientObject's pool_manager, server_hostname and close"):
-        from tagwake.kube.library import client, config
-
-        configuration = client.Configuration()
-        await config.load_kube_config(kubeconfig({"token": "t"}), None, configuration, persist_config=False)
-        assert (configuration.host, configuration.proxy) == ("https://api.example", None)
-        configuration.connection_pool_maxsize, configuration.trust_env = 0, False
-        rest = client.rest.RESTClientObject(configuration)
-        session, limit = rest.pool_manager, rest.pool_manager.connector.limit
-        await rest.close()
-        assert isinstance(session, aiohttp.ClientSession)
-        assert (rest.server_hostname, limit, session.trust_env, session.closed) == ("inner", 0, False, True)
-
-
-async def test_the_kubeconfig_loader_can_be_run_again_from_the_refresh_hook(kubeconfig, tmp_path):
-    with relied_on("kubernetes-asyncio", CLIENT, "current_context, load_and_set and an async refresh_api_key_hook"):
-        from tagwake.kube.library import client, config
-
-        configuration, token = client.Configuration(), tmp_path / "token"
-        token.write_text("first")
-        file = kubeconfig({"tokenFile": str(token)})
-        loader = await config.load_kube_config(file, None, configuration, persist_config=False)
-        assert loader.current_context["context"].get("namespace") == "shop"
-        assert await configuration.get_api_key_with_prefix("BearerToken") == "Bearer first"
-        token.write_text("second")
-        configuration.refresh_api_key_hook = loader.load_and_set
-        assert await configuration.get_api_key_with_prefix("BearerToken") == "Bearer second"
-
-
-async def test_a_pods_token_is_the_bearer_token_and_renews_itself(tmp_path, monkeypatch):
-    with relied_on("kubernetes-asyncio", CLIENT, "load_incluster_config setting BearerToken and a refresh hook"):
-        from tagwake.kube.library import client, config
-
-        for constant in ("SERVICE_TOKEN_FILENAME", "SERVICE_CERT_FILENAME"):
-            (tmp_path / constant).write_text("mounted")
-            monkeypatch.setattr(config.incluster_config, constant, str(tmp_path / constant))
-        monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "api.example")
-        monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "443")
-        config.load_incluster_config(configuration := client.Configuration())
-        assert (await configuration.get_api_key_with_prefix("BearerToken")).lower() == "bearer mounted"
-        assert configuration.refresh_api_key_hook
 
 
 async def test_a_producers_sender_task_can_be_reached_and_cancelled():

@@ -35,6 +35,11 @@ class Certificates:
         leaf.private_key_pem.write_to_path(self.key)
         leaf.cert_chain_pems[0].write_to_path(self.cert)
 
+    def for_user(self, name: str) -> tuple[bytes, bytes]:
+        """A client certificate and its key."""
+        leaf = self._authority.issue_cert(f"{name}@localhost", common_name=name)
+        return leaf.cert_chain_pems[0].bytes(), leaf.private_key_pem.bytes()
+
     def pkcs8_key(self) -> bytes:
         """The key in the only PEM form that Java reads."""
         key = serialization.load_pem_private_key(self.key.read_bytes(), None)
@@ -87,6 +92,7 @@ class Cluster:
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.token = secrets.token_hex(16)
+        self.guest_token = secrets.token_hex(16)  # of a user with no roles
         self.kubeconfig = self.write_kubeconfig()
 
     @classmethod
@@ -101,7 +107,7 @@ class Cluster:
             f"--initial-cluster=default={peer}",
         )
         tokens, tls = self.folder / "tokens.csv", self.certificates
-        tokens.write_text(f"{self.token},admin,admin,system:masters\n")
+        tokens.write_text(f"{self.token},admin,admin,system:masters\n{self.guest_token},guest,guest\n")
         self.apiserver = sandbox.spawn(
             "kube-apiserver",
             await program("kube-apiserver"),
@@ -110,6 +116,7 @@ class Cluster:
             *("--endpoint-reconciler-type=none", f"--token-auth-file={tokens}", "--authorization-mode=RBAC"),
             *(f"--service-account-key-file={tls.key}", f"--service-account-signing-key-file={tls.key}"),
             *(f"--service-account-issuer={self.url}", "--service-cluster-ip-range=10.0.0.0/24"),
+            f"--client-ca-file={tls.ca}",
             # Without a controller manager no namespace gets the default ServiceAccount that this plugin wants.
             "--disable-admission-plugins=ServiceAccount",
         )

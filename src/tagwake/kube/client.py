@@ -1,30 +1,28 @@
 """Calls to the API server, with a timeout on each and an error that says what to fix."""
 
 import contextlib
-import os
 from collections.abc import AsyncIterator, Mapping
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlencode
 
 import aiohttp
-import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from yarl import URL
 
 from tagwake import __version__
-from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
-from tagwake.kube.library import client, config
+from tagwake.errors import BadInput, TagwakeError, Unavailable
+from tagwake.kube.credentials import Credential, Credentials, impersonation
+from tagwake.kube.kubeconfig import Target, find_target
+from tagwake.kube.route import Route
 from tagwake.model.workload import Json
+from tagwake.runtime import tls
 from tagwake.runtime.backoff import retry_after
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake.runtime.proxies import proxy_for
 
 FIELD_MANAGER = "tagwake"
 CALL_TIMEOUT = aiohttp.ClientTimeout(total=15)
-_CREDENTIAL_SECONDS = 60
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_READ_BUFFER_BYTES = 2**21  # a watch reads a burst of events in one piece
 _HEADERS = {"User-Agent": f"tagwake/{__version__}", "Content-Type": "application/json"}
 _PATCH_HEADERS = {
     "Content-Type": "application/json-patch+json",
@@ -48,50 +46,34 @@ class ApiError(TagwakeError):
 
 
 class Cluster:
-    """A connection to one API server, as one user. `namespace` is that of its context or its pod."""
+    """A connection to one API server, as one user. In a pod with no kubeconfig, `context` is None."""
 
-    def __init__(self, configuration: Any, namespace: str) -> None:
-        self.namespace = namespace
-        self._configuration = configuration
-        configuration.trust_env = False
-        self._proxy = configuration.proxy or proxy_for(URL(configuration.host))
-        # The library's session, without its call_api, which cannot send a body that is already encoded.
-        self._rest = client.rest.RESTClientObject(configuration)
+    def __init__(self, target: Target, session: aiohttp.ClientSession, clock: Clock) -> None:
+        self.context, self.namespace = target.context, target.namespace
+        self._session = session
+        self._route = Route.to(target.server)
+        self._server_name = (self._route.secure and target.server.tls_server_name) or None
+        self._impersonation = impersonation(target.user)
+        self._credentials = Credentials(target.user, self._route, clock)
 
     @classmethod
     @contextlib.asynccontextmanager
     async def connect(
         cls, kubeconfig: str | None = None, context: str | None = None, clock: Clock = SYSTEM_CLOCK
     ) -> AsyncIterator[Self]:
-        async with contextlib.aclosing(await cls._load(kubeconfig, context, clock)) as cluster:
+        target = find_target(kubeconfig, context)
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection, and none may starve
+            cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=_READ_BUFFER_BYTES,
+        ) as session:
+            try:
+                cluster = cls(target, session, clock)
+                await cluster._credentials.start()
+            except (BadInput, Unavailable) as error:
+                raise TagwakeError(f"cannot use {target}: {error}") from None
             await cluster.call("GET", "/api")
             yield cluster
-
-    @classmethod
-    async def _load(cls, kubeconfig: str | None, context: str | None, clock: Clock) -> Self:
-        configuration = client.Configuration()
-        configuration.connection_pool_maxsize = 0  # no limit: each watch holds a connection, and none may starve
-        files = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        in_file = any(Path(file).expanduser().is_file() for file in files.split(os.pathsep))
-        if not in_file and (kubeconfig or "KUBERNETES_SERVICE_HOST" not in os.environ):
-            raise BadInput(f"there is no kubeconfig at {quoted(files)}; set --kubeconfig or KUBECONFIG")
-        try:
-            if not in_file:
-                config.load_incluster_config(configuration)
-                return cls(configuration, _POD_NAMESPACE.read_text().strip())
-            loader = await config.load_kube_config(files, context, configuration, persist_config=False)
-            configuration.refresh_api_key_hook = _Renewal(loader, clock)
-            return cls(configuration, loader.current_context["context"].get("namespace") or "default")
-        except (config.ConfigException, OSError) as error:
-            raise TagwakeError(f"cannot use the kubeconfig {quoted(files)}: {error}") from None
-        except (yaml.YAMLError, TypeError, KeyError, AttributeError, ValueError):
-            # The parser's own message would quote the file, and so its secrets.
-            raise TagwakeError(
-                f"{quoted(files)} is not a valid kubeconfig; check it with kubectl config view"
-            ) from None
-
-    async def aclose(self) -> None:
-        await self._rest.close()
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -103,26 +85,40 @@ class Cluster:
         headers: Mapping[str, str] | None = None,
         timeout: aiohttp.ClientTimeout = CALL_TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        try:
-            sent = {**_HEADERS, **(headers or {})}
-            if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
-                sent["Authorization"] = token.strip()
-            async with self._rest.pool_manager.request(
+        url = URL(f"{self._route.base}{path}?{urlencode(query or {})}", encoded=True)
+        data = None if body is None else as_go_writes_it(body)
+        sent = [*{**_HEADERS, **(headers or {})}.items(), *self._impersonation]
+
+        async def send(credential: Credential) -> aiohttp.ClientResponse:
+            return await self._session.request(
                 method,
-                URL(f"{self._configuration.host}{path}?{urlencode(query or {})}", encoded=True),
-                data=None if body is None else as_go_writes_it(body),
-                headers=sent,
+                url,
+                data=data,
+                headers=[*sent, ("Authorization", credential.authorization)] if credential.authorization else sent,
                 timeout=timeout,
-                proxy=self._proxy,
-                server_hostname=self._rest.server_hostname,
+                proxy=self._route.proxy,
+                ssl=credential.tls,
+                server_hostname=self._server_name,
                 allow_redirects=False,
-            ) as response:
+            )
+
+        try:
+            credential = await self._credentials.current()
+            response = await send(credential)
+            if response.status == 401:  # nothing was done, so even a write can be sent again
+                async with response:
+                    refusal = _failure(response, await response.read())
+                if (renewed := await self._credentials.replace(credential)) == credential:
+                    raise refusal
+                response = await send(renewed)
+            async with response:
                 if response.status >= 300:
                     raise _failure(response, await response.read())
                 yield response
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
-            cause = str(error) or "it did not answer in time"
-            raise Unavailable(f"cannot reach the API server at {self._configuration.host}: {cause}") from None
+            proxy = self._route.proxy
+            through = f" through the proxy {proxy.host_port_subcomponent}" if proxy else ""
+            raise Unavailable(f"cannot reach the API server at {self._route.base}{through}: {_cause(error)}") from None
 
     async def call(
         self,
@@ -167,19 +163,10 @@ def _failure(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     return ApiError(response.status, " ".join(message.split())[:500], retry_after(response.headers.get("Retry-After")))
 
 
-class _Renewal:
-    """Reruns an exec plugin, or rereads a token file, on use. The library's own task dies on its first error."""
-
-    def __init__(self, loader: Any, clock: Clock) -> None:
-        self._loader, self._clock = loader, clock
-        self._due = self._clock.monotonic() + _CREDENTIAL_SECONDS
-
-    async def __call__(self, configuration: Any) -> None:
-        if self._clock.monotonic() < self._due:
-            return
-        self._due = self._clock.monotonic() + _CREDENTIAL_SECONDS
-        try:
-            async with self._clock.timeout(30):
-                await self._loader.load_and_set(configuration)
-        except config.ConfigException as error:
-            raise Unavailable(f"cannot renew the cluster credentials: {error}") from None
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        reason = tls.reason(error.certificate_error)
+        return f"its certificate is not trusted ({reason}); check certificate-authority and tls-server-name"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"  # its own text has the proxy's address, password and all
+    return " ".join(str(error).split()) or "it did not answer in time"

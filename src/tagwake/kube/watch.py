@@ -1,4 +1,4 @@
-"""List, then watch, for ever. The library's Watch never relists, so it would miss what happens in a gap.
+"""List, then watch, for ever.
 
 A watch first finds its kind, and lists it page by page. It then follows changes from that list's version, over one
 connection after another, each of which the server ends within twenty seconds. A connection that stays silent for longer

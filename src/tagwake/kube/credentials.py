@@ -1,0 +1,196 @@
+"""Who a request is from, kept fresh.
+
+Nothing runs in the background. The first request that finds the credential expired, or that the server refused,
+renews it under a lock, and the others wait for that. A plugin's credential lasts until its expiry; files are read
+again each minute. A new certificate gets a new TLS context, and so new connections.
+"""
+
+import asyncio
+import base64
+import contextlib
+import math
+import ssl
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from tagwake.errors import BadInput, Unavailable, quoted
+from tagwake.kube.kubeconfig import read_file
+from tagwake.kube.plugin import is_interactive, run_plugin
+from tagwake.kube.route import Route
+from tagwake.kube.schema import Exec, User
+from tagwake.runtime.clock import Clock
+
+_FILE_SECONDS = 60
+_PLUGIN_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Credential:
+    """What a request presents. `expires` is in Unix time, which goes on while a laptop sleeps."""
+
+    authorization: str = field(repr=False)
+    tls: ssl.SSLContext
+    expires: float = field(compare=False)
+
+
+class _Claims(BaseModel, defer_build=True):
+    exp: float
+
+
+class Credentials:
+    """Gives each request its credential. Call `start` first."""
+
+    _current: Credential
+
+    def __init__(self, user: User, route: Route, clock: Clock) -> None:
+        _check(user)
+        # kubectl sends no credentials over plain HTTP.
+        self._user = user if route.secure else User.model_validate({})
+        self._route, self._clock = route, clock
+        self._lock = asyncio.Lock()
+        self._last_tls: tuple[tuple[bytes, bytes], ssl.SSLContext] | None = None
+        has_own = user.token or user.token_file or user.username or _has_certificate(user)
+        self._plugin = None if has_own else self._user.exec
+
+    async def start(self) -> None:
+        """With no time limit, since someone may be logging in with a browser."""
+        self._current = await self._ask(self._plugin) if self._plugin else self._read(self._user)
+
+    async def current(self) -> Credential:
+        held = self._current
+        return held if self._now() < held.expires else await self.replace(held)
+
+    async def replace(self, stale: Credential) -> Credential:
+        """The result equals `stale` if there is nothing newer."""
+        try:
+            # The limit covers the wait for the lock, so that calls do not queue up behind a plugin that hangs.
+            prompts = self._plugin and is_interactive(self._plugin)
+            async with contextlib.nullcontext() if prompts else self._clock.timeout(_PLUGIN_SECONDS), self._lock:
+                if self._current is stale:
+                    self._current = await self._ask(self._plugin) if self._plugin else self._reread()
+                return self._current
+        except TimeoutError:
+            cause = f"the exec plugin did not finish within {_PLUGIN_SECONDS} s"
+        except (BadInput, Unavailable) as error:
+            cause = str(error)
+        raise Unavailable(f"cannot renew the cluster credentials: {cause}")
+
+    async def _ask(self, plugin: Exec) -> Credential:
+        issued = await run_plugin(plugin, self._route, self._clock)
+        context = self._tls((issued.certificate or "").encode(), (issued.key or "").encode())
+        return Credential(
+            _bearer(issued.token or ""), context, issued.expires.timestamp() if issued.expires else math.inf
+        )
+
+    def _reread(self) -> Credential:
+        # `token` stands in for an unreadable tokenFile only at the start. Later, that would change the user.
+        user = self._user.model_copy(update={"token": ""}) if self._user.token_file else self._user
+        try:
+            return self._read(user)
+        except BadInput:
+            if self._user.auth_provider:
+                raise
+            # A file may be missing or half written while it is replaced. The server judges what we still hold.
+            return Credential(self._current.authorization, self._current.tls, self._now() + _FILE_SECONDS)
+
+    def _read(self, user: User) -> Credential:
+        certificate, key = user.client_certificate_data, user.client_key_data
+        if user.client_certificate:
+            certificate = read_file(user.client_certificate, "client-certificate")
+            if not certificate:
+                raise BadInput(f"the client-certificate {quoted(user.client_certificate)} is empty")
+        if certificate and user.client_key:
+            key = read_file(user.client_key, "client-key")
+        return Credential(_authorization(user, self._now()), self._tls(certificate, key), self._now() + _FILE_SECONDS)
+
+    def _tls(self, certificate: bytes, key: bytes) -> ssl.SSLContext:
+        """Connections are pooled by context, so it is kept for as long as the certificate is."""
+        if not self._last_tls or self._last_tls[0] != (certificate, key):
+            self._last_tls = (certificate, key), self._route.tls_context(certificate, key)
+        return self._last_tls[1]
+
+    def _now(self) -> float:
+        return self._clock.now().timestamp()
+
+
+def impersonation(user: User) -> list[tuple[str, str]]:
+    """The headers for `as` and its companions. A name may repeat."""
+    headers = [("Impersonate-Uid", user.as_uid)] if user.as_uid else []
+    headers += [("Impersonate-Group", group) for group in user.as_groups]
+    for key, values in user.as_user_extra.items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    if not user.as_user:
+        if headers:
+            raise BadInput("its user has as-uid, as-groups or as-user-extra without as; add the user to act as")
+        return []
+    headers.append(("Impersonate-User", user.as_user))
+    # A server trims a blank name to nothing, and would then act with the user's own rights.
+    if not user.as_user.strip() or not all(value.isprintable() for _, value in headers):
+        raise BadInput("its user's as is blank, or an as field holds a control character; correct it")
+    return headers
+
+
+def _has_certificate(user: User) -> bool:
+    return bool(user.client_certificate or user.client_certificate_data)
+
+
+def _check(user: User) -> None:
+    rivals = {
+        "client-certificate and client-certificate-data": (user.client_certificate, user.client_certificate_data),
+        "client-key and client-key-data": (user.client_key, user.client_key_data),
+        "a token and a username": (user.token or user.token_file, user.username),
+        "exec and auth-provider": (user.exec, user.auth_provider),
+    }
+    for names, values in rivals.items():
+        if all(values):
+            raise BadInput(f"its user has both {names}; remove one")
+    if _has_certificate(user) and not (user.client_key or user.client_key_data):
+        raise BadInput("its user has a client certificate without a key; add client-key")
+    if user.auth_provider and user.auth_provider.name != "oidc":
+        name = quoted(user.auth_provider.name)
+        raise BadInput(f"its user has the auth-provider {name}, which tagwake cannot use; change to an exec plugin")
+
+
+def _authorization(user: User, now: float) -> str:
+    if user.token_file:
+        try:
+            return _bearer(_file_token(user.token_file))
+        except BadInput:
+            if not user.token:
+                raise
+    if user.token:
+        return _bearer(user.token)
+    if user.username:
+        return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+    if user.auth_provider:
+        return _bearer(_unexpired(str(user.auth_provider.config.get("id-token")), now))
+    return ""
+
+
+def _file_token(path: str) -> str:
+    if token := read_file(path, "tokenFile").decode(errors="replace").strip():
+        return token
+    raise BadInput(f"the tokenFile {quoted(path)} is empty")
+
+
+def _unexpired(id_token: str, now: float) -> str:
+    """Renewing it would use up the refresh token, which kubectl needs too, and tagwake never writes a kubeconfig."""
+    try:
+        expires = _Claims.model_validate_json(base64.urlsafe_b64decode(id_token.split(".")[1] + "==")).exp
+    except (IndexError, ValueError):
+        expires = 0
+    if expires <= now:
+        raise BadInput(
+            "the oidc auth-provider has no current id-token, and tagwake cannot renew one; "
+            "run any kubectl command and start again, or change to an exec plugin"
+        )
+    return id_token
+
+
+def _bearer(token: str) -> str:
+    token = token.strip()
+    if not token.isprintable():
+        raise BadInput("the token holds a line break or another control character; correct it")
+    return token and f"Bearer {token}"

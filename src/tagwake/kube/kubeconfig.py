@@ -1,0 +1,116 @@
+"""Chooses the server and the user as kubectl does. The rules are those of client-go's tools/clientcmd."""
+
+import contextlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+
+from tagwake.errors import BadInput, TagwakeError, causes, quoted
+from tagwake.kube.schema import Kubeconfig, Server, User
+
+POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where to connect, and as whom. A pod's own account has no `context`."""
+
+    context: str | None
+    namespace: str
+    server: Server
+    user: User
+
+    def __str__(self) -> str:
+        return "the pod's account" if self.context is None else f"the context {quoted(self.context)}"
+
+
+def find_target(kubeconfig: str | None, context: str | None) -> Target:
+    """Raises BadInput only if there is no kubeconfig at all, which some commands can do without."""
+    if kubeconfig:
+        names = [os.path.expanduser(kubeconfig)]  # noqa: PTH111 - Path's raises if there is no home
+    else:
+        names = (os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")).split(os.pathsep)  # noqa: PTH111
+    files = [file for name in dict.fromkeys(names) if name and (file := _read(Path(name)))]
+    says_nothing = not any(file.current_context or file.contexts or file.clusters for file in files)
+    if says_nothing and not kubeconfig and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return _pod()
+    where = quoted(os.pathsep.join(names))
+    if not files:
+        raise BadInput(f"there is no kubeconfig at {where}; set --kubeconfig or KUBECONFIG")
+    try:
+        return choose(files, context)
+    except BadInput as error:
+        raise TagwakeError(f"cannot use the kubeconfig {where}: {error}") from None
+
+
+def choose(files: Sequence[Kubeconfig], context: str | None) -> Target:
+    """The first file to define a name gives the whole entry, and the first to set current-context gives that."""
+    contexts = {each.name: each.context for file in reversed(files) for each in file.contexts}
+    servers = {each.name: each.cluster for file in reversed(files) for each in file.clusters}
+    users = {each.name: each.user for file in reversed(files) for each in file.users}
+    name = context or next((file.current_context for file in files if file.current_context), None)
+    if not name:
+        raise BadInput("it has no current-context; set --context, or run kubectl config use-context")
+    if name not in contexts:
+        raise BadInput(f"it has no context {quoted(name)}; see kubectl config get-contexts")
+    chosen = contexts[name]
+    if chosen.cluster not in servers:
+        raise BadInput(f"it has no cluster {quoted(chosen.cluster)}; correct the context {quoted(name)}")
+    if chosen.user and chosen.user not in users:
+        raise BadInput(f"it has no user {quoted(chosen.user)}; correct the context {quoted(name)}")
+    user = users.get(chosen.user) or User.model_validate({})
+    return Target(name, chosen.namespace or "default", servers[chosen.cluster], user)
+
+
+def read_file(path: str, what: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except (OSError, ValueError) as error:
+        raise BadInput(f"cannot read the {what} {quoted(path)}: {getattr(error, 'strerror', error)}") from None
+
+
+def _read(path: Path) -> Kubeconfig | None:
+    """None for a missing file. One that cannot be read is an error: without it, another file's cluster could win."""
+    try:
+        text = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise TagwakeError(f"cannot read the kubeconfig {quoted(path)}: {error.strerror}") from None
+    try:
+        document = parse_document(text)
+        return Kubeconfig.model_validate({} if document is None else document, context=path.absolute().parent)
+    except ValidationError as error:
+        cause = causes(error)
+    except ValueError as error:
+        cause = str(error)
+    raise TagwakeError(f"{quoted(path)} is not a valid kubeconfig ({cause}); check it with kubectl config view")
+
+
+def parse_document(text: bytes) -> object:
+    """JSON or YAML. A parser's own message would quote the text, and so its secrets."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)  # PyYAML refuses JSON that is indented with tabs
+    with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError):
+        return yaml.safe_load(text)
+    raise ValueError("it is neither YAML nor JSON")
+
+
+def _pod() -> Target:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT")
+    if not port:
+        raise TagwakeError("KUBERNETES_SERVICE_HOST is set without KUBERNETES_SERVICE_PORT; set both, or KUBECONFIG")
+    try:
+        namespace = (POD_ACCOUNT / "namespace").read_text().strip()
+    except OSError as error:
+        way_out = "set automountServiceAccountToken, or KUBECONFIG"
+        raise TagwakeError(f"cannot read the pod's account in {POD_ACCOUNT}: {error.strerror}; {way_out}") from None
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    server = {"server": f"https://{address}", "certificate-authority": str(POD_ACCOUNT / "ca.crt")}
+    user = {"tokenFile": str(POD_ACCOUNT / "token")}
+    return Target(None, namespace or "default", Server.model_validate(server), User.model_validate(user))
