@@ -1,6 +1,7 @@
 """`tagwake pause`, `resume` and `rollback`. They need only the Kubernetes API, so they work while tagwake is down."""
 
 import asyncio
+import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -92,10 +93,10 @@ async def _for_each(verb: str, flags: ControlFlags, change: Callable[[Cluster, E
                     done = await change(cluster, entry)
             except TagwakeError as error:
                 warn(f"error: {name}: {error}")
-                return {"key": entry.key, "error": str(error)}
+                return {"key": entry.key, "context": cluster.context, "error": str(error)}
             if flags.output == "text":
                 say(f"{name} {done.text}")
-            return {"key": entry.key, **done.json}
+            return {"key": entry.key, "context": cluster.context, **done.json}
 
         results = await asyncio.gather(*map(act, entries))
     if flags.output == "json":
@@ -119,7 +120,8 @@ async def _label(cluster: Cluster, entry: Entry, *, paused: bool) -> _Done:
     body = {"metadata": {"labels": {PAUSE_LABEL: "true" if paused else None}}}
     headers = {"Content-Type": "application/merge-patch+json"}
     await cluster.call("PATCH", entry.workload.path, {"fieldManager": _MANAGER}, body, headers)
-    return _Done("paused" if paused else "resumed", {"paused": paused})
+    where = f"context {cluster.context}" if cluster.context else "this pod's cluster"
+    return _Done(f"{'paused' if paused else 'resumed'} ({where})", {"paused": paused})
 
 
 async def _roll_back(cluster: Cluster, entry: Entry, *, flags: RollbackFlags) -> _Done:
@@ -138,5 +140,7 @@ async def _roll_back(cluster: Cluster, entry: Entry, *, flags: RollbackFlags) ->
         raise
     by_label = {container.label: image for container, image in images.items()}
     listed = ", ".join(f"{label}={image}" for label, image in by_label.items())
-    text = f"rolled back to {listed} and paused; to follow again: {entry.workload.command('resume')}"
+    # The line ends in a command to copy, so the context goes in that. It then works after a change of context too.
+    context = f" --context {shlex.quote(cluster.context)}" if cluster.context else ""
+    text = f"rolled back to {listed} and paused; to follow again: {entry.workload.command('resume')}{context}"
     return _Done(text, {"paused": True, "images": by_label})
