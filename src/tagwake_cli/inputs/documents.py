@@ -9,9 +9,10 @@ from typing import IO, NoReturn, cast
 from tagwake.errors import BadInput
 
 MAX_DOCUMENT_CHARACTERS = 16 * 2**20
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')  # one that is left open ends with its line
 _NOT_BLANK = re.compile(r"\S")
 _NEXT_RECORD = re.compile(r"\n(?=\{.*[^,\s]\s*$)", re.MULTILINE)
+_LANDMARK = re.compile(rf"{_STRING.pattern}|[][{{}}]|{_NEXT_RECORD.pattern}", re.MULTILINE)
 
 Document = tuple[int, object]  # with the line that it starts on; a BadInput stands for one that cannot be read
 
@@ -37,7 +38,7 @@ def _chunks(lines: Iterable[str], max_depth: int) -> Iterator[tuple[int, str]]:
     start = depth = size = 0
     for number, line in enumerate(lines, 1):
         line = line.lstrip("\ufeff")  # files that were joined keep their byte order marks
-        if pending and line.startswith("{") and not _expects_value(pending):
+        if pending and line.startswith("{") and (depth > max_depth or not _expects_value(pending)):
             yield start, "".join(pending)
             pending = []
         if not pending:
@@ -46,7 +47,7 @@ def _chunks(lines: Iterable[str], max_depth: int) -> Iterator[tuple[int, str]]:
         bare = _STRING.sub("", line)
         depth += bare.count("{") + bare.count("[") - bare.count("}") - bare.count("]")
         size += len(line)
-        if not 0 < depth <= max_depth or size > MAX_DOCUMENT_CHARACTERS:
+        if depth <= 0 or size > MAX_DOCUMENT_CHARACTERS:
             yield start, "".join(pending)
             pending = []
     if pending:
@@ -74,9 +75,20 @@ def _parse(chunk: str, line: int, max_depth: int) -> Iterator[Document]:
         except ValueError:
             fault = BadInput("invalid JSON: it holds NaN, Infinity or an enormous number")
         yield line, fault
-        # A line that was cut short may have taken the next ones for its own rest.
-        following = _NEXT_RECORD.search(chunk, counted)
-        position = following.end() if following else len(chunk)
+        position = _after_bad_document(chunk, counted)
+
+
+def _after_bad_document(chunk: str, start: int) -> int:
+    """Where its brackets close before another object, or the next line that looks like a whole one."""
+    depth = 0
+    for found in _LANDMARK.finditer(chunk, start):
+        if found[0] == "\n":  # a line that was cut short may have taken the next ones for its own rest
+            return found.end()
+        depth += (found[0] in ("{", "[")) - (found[0] in ("}", "]"))
+        if depth == 0 and found[0] in ("}", "]"):
+            if (following := _NOT_BLANK.search(chunk, found.end())) and following[0] == "{":
+                return found.end()
+    return len(chunk)
 
 
 def _is_deeper(document: object, limit: int) -> bool:

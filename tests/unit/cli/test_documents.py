@@ -27,3 +27,20 @@ def read(text):
 )
 def test_each_document_comes_with_its_line_and_a_bad_one_takes_no_other_with_it(text, expected):
     assert read(text) == expected
+
+
+@pytest.mark.parametrize("depth", [6, 100_000])
+@pytest.mark.parametrize("between", ["", "\n"])
+@pytest.mark.parametrize("inside", ["", "\n "])
+def test_a_document_that_is_too_deep_is_one_fault(depth, between, inside):
+    deep = f'{{"a":{inside}' * depth + "1" + f"{inside}}}" * depth
+    found = read(between.join(['{"a": 1}', deep, '{"a": 2}']))
+    assert [each for _, each in found] == [{"a": 1}, "bad", {"a": 2}]
+
+
+def test_a_bad_document_takes_no_other_from_its_line():
+    assert read('{"a": 1}{"a": "}", oops}{"a": 2}') == [(1, {"a": 1}), (1, "bad"), (1, {"a": 2})]
+
+
+def test_many_documents_back_to_back_keep_their_lines():
+    assert read('{\n"a": 1}' * 10_000) == [(line, {"a": 1}) for line in range(1, 10_001)]
