@@ -6,12 +6,13 @@ from contextlib import AsyncExitStack
 from typing import Annotated
 
 from tagwake.errors import BadInput, TagwakeError
-from tagwake.model.kinds import BUILT_IN, Kind
+from tagwake.model.kinds import Kind
 from tagwake.model.workload import Json
 from tagwake.rules.diffing.drift import drift
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import NamespaceFlags, OutputFlags, ResourceFlags
-from tagwake_cli.inputs.manifests import Manifests, read_manifests
+from tagwake_cli.inputs.manifests import Manifest, Manifests, read_manifests
+from tagwake_cli.inputs.objects import is_compared
 from tagwake_cli.output.terminal import say, say_json, warn
 
 Fetch = Callable[[Kind, str, str], Awaitable[Json | None]]
@@ -40,17 +41,16 @@ async def diff(flags: DiffFlags) -> int:
       helm template shop ./chart | tagwake diff -f -
     """
     watched = flags.resources
-    covered = {*BUILT_IN, "serviceaccounts", *(each.name for each in watched)}
-    desired, against, found = read_manifests(flags.filename, watched), Manifests(), list[Json]()
+    desired, against, found = read_manifests(flags.filename, watched, whole=True), Manifests(), list[Json]()
     async with AsyncExitStack() as stack:
         if flags.against:
-            against, default = read_manifests([flags.against], watched), flags.namespace or ""
+            against, default = read_manifests([flags.against], watched, whole=True), flags.namespace or ""
             fetch = _from_files(against, default)
         else:
             fetch, default = await _from_cluster(stack, flags)
         for manifest in desired.items:
             kind, metadata = manifest.kind, manifest.document["metadata"]
-            if kind.resource not in covered or not metadata.get("name"):
+            if not is_compared(kind, watched) or not metadata.get("name"):
                 warn(f"skipped {manifest.place}: only named workloads and ServiceAccounts are compared")
                 continue
             namespace, name = str(metadata.get("namespace") or default), metadata["name"]
@@ -72,21 +72,22 @@ def _differences(kind: Kind, key: str, desired: Json, current: Json | None) -> l
 
 
 def _from_files(against: Manifests, default: str) -> Fetch:
-    by_name: dict[tuple[str, object], list[Json]] = {}
+    by_name: dict[tuple[str, object], list[Manifest]] = {}
     for each in against.items:
-        by_name.setdefault((each.kind.resource, each.document["metadata"].get("name")), []).append(each.document)
+        by_name.setdefault((each.kind.resource, each.document["metadata"].get("name")), []).append(each)
+
+    def namespace_of(manifest: Manifest) -> str:
+        return str(manifest.document["metadata"].get("namespace") or default)
 
     async def fetch(kind: Kind, namespace: str, name: str) -> Json | None:
         # A manifest without a namespace goes wherever it is applied, so it matches any.
         named = by_name.get((kind.resource, name), [])
-        matches = [
-            each for each in named if not namespace or (each["metadata"].get("namespace") or default) in ("", namespace)
-        ]
-        if any(each != matches[0] for each in matches):
-            raise BadInput(
-                f"--against holds {len(matches)} objects called {kind.short(name)}; choose a namespace with -n"
-            )
-        return matches[0] if matches else None
+        matches = [each for each in named if not namespace or namespace_of(each) in ("", namespace)]
+        if other := next((each for each in matches if each.document != matches[0].document), None):
+            apart = not namespace and namespace_of(other) != namespace_of(matches[0])
+            advice = "choose a namespace with -n" if apart else "keep one, or build them first if one is a patch"
+            raise BadInput(f"--against defines {kind.short(name)} in {matches[0].place} and in {other.place}; {advice}")
+        return matches[0].document if matches else None
 
     return fetch
 

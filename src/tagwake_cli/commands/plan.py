@@ -24,6 +24,7 @@ from tagwake_cli.flags import ScopeFlags, SurveyFlags
 from tagwake_cli.inputs.manifests import Manifests, read_manifests
 from tagwake_cli.inputs.objects import read_stream, unwatched
 from tagwake_cli.inputs.survey import Survey
+from tagwake_cli.inputs.unseen import nothing_found, wrappers
 from tagwake_cli.inputs.workloads import connect, listed_entries
 from tagwake_cli.output.terminal import say, say_json, say_section, warn
 from tagwake_cli.output.triggers import IN_ORDER, row, say_rows
@@ -119,7 +120,8 @@ def _from_files(
     manifests: Manifests, flags: PlanFlags, survey: Survey, problems: list[str]
 ) -> tuple[list[Entry], list[str]]:
     entries: dict[str, Entry] = {}
-    configs, watched = [], flags.resources
+    places: dict[str, str] = {}
+    configs, passed_over, watched = [], [], flags.resources
     for manifest in manifests.items:
         kind, metadata = manifest.kind, manifest.document["metadata"]
         metadata["namespace"] = metadata.get("namespace") or flags.namespace or "default"
@@ -136,8 +138,15 @@ def _from_files(
         if problem := unwatched(kind, workload, watched):
             problems.append(f"{kind.key(workload.metadata.namespace, workload.metadata.name)}: {problem}")
         elif entry := entry_for(kind, workload, survey.site):
+            first = places.setdefault(entry.key, manifest.place)
             if entries.setdefault(entry.key, entry) != entry:
-                problems.append(f"{entry.key}: {manifest.place} defines it again, differently; the first one is shown")
+                problems.append(f"{entry.key}: {first} and {manifest.place} define it differently; the first is shown")
+        else:
+            passed_over.append(manifest)
+    for line in wrappers(passed_over, watched):
+        warn(f"warning: {line}")
+    if manifests.items and not (entries or configs or problems or manifests.faults):
+        warn(f"warning: {nothing_found(manifests.items)}")
     return list(entries.values()), configs
 
 

@@ -1,25 +1,26 @@
-"""Reads Kubernetes objects from files, folders or standard input: YAML with many documents, JSON, and lists."""
+"""Reads Kubernetes objects from files, folders or standard input, and says which must be built or rendered first."""
 
 import io
+import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-import yaml
-
-from tagwake.errors import BadInput, quoted
+from tagwake.errors import BadInput
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.workload import Json
-from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, as_text, json_documents
-from tagwake_cli.inputs.objects import kind_in
+from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, Document, as_text, json_documents
+from tagwake_cli.inputs.objects import is_compared, kind_in
+from tagwake_cli.inputs.templates import is_template, process
+from tagwake_cli.inputs.trees import Kustomization, Tree, is_kustomization, normal, walk
+from tagwake_cli.inputs.yaml_documents import MAX_DEPTH, SEPARATOR, Remark, Unrendered, yaml_documents
 from tagwake_cli.output.terminal import warn
 
-MAX_DEPTH = 100
-MAX_VALUES = 1_000_000
-_TOO_BIG = f"it is nested more than {MAX_DEPTH} deep, or holds more than {MAX_VALUES} values"
-_SUFFIXES = (".yaml", ".yml", ".json")
+# YAML may start with a bracket too, but not JSON with a bare key, a comment or a template's `{{`.
+_STARTS_AS_JSON = re.compile(r'\s*+(\[|\{\s*+(["}]|\Z))')
 
 
 @dataclass(frozen=True)
@@ -43,102 +44,154 @@ class Manifests:
         warn(f"error: {place}: {cause}")
 
 
-def read_manifests(names: Sequence[str], resources: Sequence[Resource]) -> Manifests:
+def read_manifests(names: Sequence[str], resources: Sequence[Resource], *, whole: bool = False) -> Manifests:
+    """`whole` says that every field of a workload will be used, so that a Template must settle them all."""
     found = Manifests()
     for name in names:
-        before, path = (len(found.items), found.faults), Path(name)
-        for file in _files_in(path) if path.is_dir() else [path]:
-            try:
-                with sys.stdin.buffer if name == "-" else file.open("rb") as stream:
-                    for line, document in manifest_documents(stream):
-                        _collect(found, f"{file}:{line}", document, resources, in_folder=file != path)
-            except OSError as error:
-                found.fault(str(file), error.strerror)
+        before = len(found.items), found.faults
+        _Input(name, found, resources, whole).read()
         if before == (len(found.items), found.faults):
             found.fault(name, "it holds no Kubernetes objects")
     return found
 
 
-def _files_in(folder: Path) -> list[Path]:
-    files = (each for each in folder.rglob("*") if each.suffix.lower() in _SUFFIXES and each.is_file())
-    return sorted(each for each in files if not any(part.startswith(".") for part in each.relative_to(folder).parts))
-
-
-def _collect(found: Manifests, place: str, document: object, resources: Sequence[Resource], *, in_folder: bool) -> None:
-    if isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document:
-        # The API server leaves the kind off the items of a typed list.
-        typed = {"apiVersion": document.get("apiVersion"), "kind": document["kind"].removesuffix("List")}
-        items = document["items"] if isinstance(document["items"], list) else []
-        document = [typed | item if isinstance(item, dict) else item for item in items]
-    if isinstance(document, list) and (not in_folder or all(isinstance(item, dict) for item in document)):
-        for item in document:
-            _collect(found, place, item, resources, in_folder=in_folder)
-        return
-    if isinstance(document, BadInput):
-        found.fault(place, document)
-        return
-    is_object = isinstance(document, dict) and ("metadata" in document or "spec" in document)
-    if in_folder and document is not None and not is_object:
-        warn(f"skipped {place}: it is not a Kubernetes object")  # such as values.yaml or kustomization.yaml
-    elif document is not None:
-        try:
-            kind = kind_in(document, resources)
-        except BadInput as error:
-            found.fault(place, error)
-        else:
-            assert isinstance(document, dict)
-            found.items.append(Manifest(place, kind, document))
-
-
-def manifest_documents(stream: IO[bytes]) -> Iterator[tuple[int, object]]:
+def manifest_documents(stream: IO[bytes]) -> Iterator[Document]:
     text = as_text(stream).read(MAX_DOCUMENT_CHARACTERS + 1)
     if len(text) > MAX_DOCUMENT_CHARACTERS:
-        yield 1, BadInput(f"the file is longer than {MAX_DOCUMENT_CHARACTERS} characters")
-    elif text.lstrip().startswith(("{", "[")):  # as kubectl decides it
+        yield 1, BadInput(f"the file is longer than {MAX_DOCUMENT_CHARACTERS} characters; split it")
+    elif _STARTS_AS_JSON.match(text) and not SEPARATOR.search(text):
         yield from json_documents(io.StringIO(text), MAX_DEPTH)
     else:
-        yield from _yaml_documents(text)
+        yield from yaml_documents(text)
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # Two objects with no `---` between them would otherwise lose the first without a word.
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen and key.value != "<<":
-                raise yaml.MarkedYAMLError(
-                    problem=f"the key {quoted(key.value)} is repeated", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+class _Input:
+    """Reads what one `-f` names into `found`."""
+
+    def __init__(self, name: str, found: Manifests, resources: Sequence[Resource], whole: bool) -> None:
+        self._name, self._found, self._resources, self._whole = name, found, resources, whole
+        self._in_folder = name != "-" and Path(name).is_dir()
+        self._unrendered: list[str] = []
+
+    def read(self) -> None:
+        path, first = Path(self._name), len(self._found.items)
+        tree = walk(path, self._unreadable) if self._in_folder else Tree([path])
+        for chart in tree.charts:
+            advice = f"render it first, and give the output of `helm template {shlex.quote(str(chart))}` instead"
+            self._found.fault(str(chart), f"it is a Helm chart; {advice}")
+        files = {file: self._documents(file) for file in tree.files}
+        kustomizations = [
+            Kustomization(file, document)
+            for file, documents in files.items()
+            for _, document in documents
+            if isinstance(document, dict) and is_kustomization(file, document)
+        ]
+        patches = {patch for each in kustomizations for patch in each.patches()}
+        for file, documents in files.items():
+            if not (patches and normal(file) in patches):
+                for line, document in documents:
+                    if not (isinstance(document, dict) and is_kustomization(file, document)):
+                        self._collect(f"{file}:{line}", document)
+        if kustomizations:
+            self._report_unbuilt(kustomizations, files, self._found.items[first:])
+        if self._unrendered:
+            more = f" and {len(self._unrendered) - 1} more" if self._unrendered[1:] else ""
+            advice = "render it first, as with `helm template`, or put the text in quotes"
+            self._found.fault(self._unrendered[0] + more, f"it holds a template's {{{{ }}}}; {advice}")
+
+    def _unreadable(self, error: OSError) -> None:
+        self._found.fault(str(error.filename or self._name), error.strerror)
+
+    def _documents(self, file: Path) -> list[Document]:
+        try:
+            with sys.stdin.buffer if self._name == "-" else file.open("rb") as stream:
+                return list(manifest_documents(stream))
+        except OSError as error:
+            self._unreadable(error)
+            return []
+
+    def _collect(self, place: str, document: object) -> None:
+        try:
+            if isinstance(document, BadInput):
+                raise document
+            if isinstance(document, Remark):
+                warn(f"warning: {place}: {document.text}")
+            elif (items := self._items(document)) is not None:
+                for number, item in enumerate(items, 1):
+                    self._collect(f"{place} (item {number})", item)
+            elif isinstance(document, dict) and is_template(document):
+                self._template(place, document)
+            elif document is not None:
+                self._object(place, document)
+        except Unrendered:
+            self._unrendered.append(place)
+        except BadInput as error:
+            self._found.fault(place, error)
+
+    def _items(self, document: object) -> list[object] | None:
+        if isinstance(document, list):
+            return document if not self._in_folder or all(map(_is_object, document)) else None
+        if not (isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document):
+            return None
+        if not isinstance(items := document["items"] or [], list):
+            raise BadInput("its items are not a list")
+        # The API server leaves the kind off the items of a typed list.
+        typed = {"apiVersion": document.get("apiVersion"), "kind": document["kind"].removesuffix("List")}
+        return [typed | item if isinstance(item, dict) else item for item in items]
+
+    def _template(self, place: str, document: Json) -> None:
+        processed = process(document, self._resources, whole=self._whole)
+        if processed.lacking:
+            lacking, first = ", ".join(processed.lacking), processed.lacking[0]
+            advice = f"process it first, and give the output of `oc process --local -f FILE -p {first}=...` instead"
+            self._found.fault(place, f"the Template has no value for {lacking}; {advice}")
+        elif document.get("parameters"):
+            warn(f"note: {place}: the Template is read with its parameters' defaults; for others, use `oc process`")
+        for each in processed.objects:
+            if is_template(each):  # processing leaves it as an object
+                self._found.fault(place, "the Template holds another; process it first, with `oc process`")
+            else:
+                self._collect(place, each)
+
+    def _object(self, place: str, document: object) -> None:
+        if self._in_folder and not _is_object(document):
+            warn(f"skipped {place}: it is not a Kubernetes object")  # such as values.yaml
+            return
+        kind = kind_in(document, self._resources)
+        assert isinstance(document, dict)
+        self._found.items.append(Manifest(place, kind, document))
+
+    def _report_unbuilt(
+        self, kustomizations: list[Kustomization], files: dict[Path, list[Document]], objects: list[Manifest]
+    ) -> None:
+        """One line for each. It is an error where a workload is known to differ from its file, or none was read."""
+        by_path = {normal(file): file for file in files}
+        known = {*by_path, *(path.parent for path in by_path)}
+        bases = {_identity(each.document): each for each in objects if is_compared(each.kind, self._resources)}
+        for each in kustomizations:
+            patched = (
+                f"{file}:{line} patches {base.kind.short(base.document['metadata']['name'])} of {base.place}"
+                for file in filter(None, map(by_path.get, each.patches()))
+                for line, patch in files[file]
+                if (identity := _identity(patch)) and (base := bases.get(identity))
+            )
+            if cause := next(patched, None) or (not objects and "it is a kustomization"):
+                self._found.fault(str(each.file), f"{cause}; {each.advice}")
+            elif changes := each.changes(known):
+                warn(f"warning: {each.file}: the files are read without its {', '.join(changes)}; {each.advice}")
 
 
-for _tag in ("timestamp", "value", "binary"):  # Kubernetes reads these as text
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+def _is_object(document: object) -> bool:
+    if not isinstance(document, dict):
+        return False
+    return (
+        "metadata" in document
+        or "spec" in document
+        or ("kind" in document and bool({"items", "objects"} & set(document)))
+    )
 
 
-def _yaml_documents(text: str) -> Iterator[tuple[int, object]]:
-    line = 1
-    try:
-        loader: Any = _Loader(text.replace("\n\ufeff", "\n"))
-        while loader.check_node():
-            node = loader.get_node()
-            line = node.start_mark.line + 1
-            yield line, _plain(loader.construct_document(node), iter(range(MAX_VALUES)), 0)
-    except yaml.MarkedYAMLError as error:
-        yield error.problem_mark.line + 1 if error.problem_mark else line, BadInput(f"invalid YAML: {error.problem}")
-    except (yaml.YAMLError, ValueError) as error:
-        yield line, error if isinstance(error, BadInput) else BadInput(f"invalid YAML: {str(error).splitlines()[0]}")
-    except RecursionError:
-        yield line, BadInput(_TOO_BIG)
-
-
-def _plain(value: object, budget: Iterator[int], depth: int) -> object:
-    """As JSON would hold it. Aliases are expanded here, within limits, so that nothing later can blow up."""
-    if depth > MAX_DEPTH or next(budget, None) is None:
-        raise BadInput(_TOO_BIG)
-    if isinstance(value, dict):
-        return {str(key): _plain(item, budget, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple | set):
-        return [_plain(item, budget, depth + 1) for item in value]
-    return value
+def _identity(document: object) -> tuple[str, str] | None:
+    if isinstance(document, dict) and isinstance(metadata := document.get("metadata"), dict) and metadata.get("name"):
+        return str(document.get("kind")), str(metadata["name"])
+    return None

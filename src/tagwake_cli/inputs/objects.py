@@ -11,6 +11,7 @@ from tagwake.model.site import Site
 from tagwake.model.workload import Json, Workload, read_workload
 from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.streams import STREAMS, ImageStream
+from tagwake_cli.inputs.yaml_documents import Unrendered
 
 _LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _NAME = re.compile(r"[a-z0-9]([a-z0-9._-]{0,251}[a-z0-9])?")
@@ -35,10 +36,15 @@ def kind_in(document: object, resources: Sequence[Resource]) -> Kind:
     # A template leaves `namespace:` empty, and Kubernetes reads null as absent.
     document["metadata"] = {key: value for key, value in metadata.items() if value is not None}
     kind = kind_of(document["apiVersion"], document["kind"], resources)
-    if kind.resource in (*BUILT_IN, "serviceaccounts", STREAMS.resource, *(each.name for each in resources)):
+    if is_compared(kind, resources) or kind.resource == STREAMS.resource:
         for field, value in _names(kind, document):
             _check(field, value)
     return kind
+
+
+def is_compared(kind: Kind, resources: Sequence[Resource]) -> bool:
+    """Whether it is a workload or a ServiceAccount."""
+    return kind.resource in (*BUILT_IN, "serviceaccounts", *(each.name for each in resources))
 
 
 def unwatched(kind: Kind, workload: Workload, resources: Sequence[Resource]) -> str | None:
@@ -69,4 +75,4 @@ def _check(field: str, value: object) -> None:
     if not (value and isinstance(value, str)):
         raise BadInput(f"the object's {field} is missing, or is not a string")
     if not _FORMS[field].fullmatch(value):
-        raise BadInput(f"{quoted(value)} is not a valid {field}")
+        raise (Unrendered if "{{" in value else BadInput)(f"{quoted(value)} is not a valid {field}")
