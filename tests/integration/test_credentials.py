@@ -17,6 +17,7 @@ from tagwake.kube.client import ApiError, Cluster
 from tests.integration.connecting import V1, document, review, whoami, write
 from tools.sandbox.process import execute, until
 from tools.sandbox.programs import program
+from tools.sandbox.proxy import Proxy
 from tools.sandbox.service import TAGWAKE
 
 
@@ -106,6 +107,27 @@ async def test_an_oidc_token_is_used_until_it_expires(cluster, tmp_path, clock, 
         clock.skip(7200)
         with pytest.raises(Unavailable, match="no current id-token"):
             await review(connected)
+
+
+async def test_an_oidc_token_is_renewed_with_its_refresh_token(sandbox, cluster, tmp_path, clock, account):
+    issuer, used = await Proxy.start(sandbox, cluster.url, tls=cluster.certificates.server_context()), []
+    token = await account()
+
+    async def issue(request):
+        if request.method == "GET":
+            return web.json_response({"token_endpoint": f"{issuer.url}/token"})
+        used.append((await request.post())["refresh_token"])
+        return web.json_response({"id_token": token, "refresh_token": "second"}, status=200 if len(used) < 2 else 400)
+
+    issuer.intercept = issue
+    config = {"idp-issuer-url": issuer.url, "idp-certificate-authority": str(cluster.certificates.ca)}
+    user = {"auth-provider": {"name": "oidc", "config": config | {"client-id": "kubectl", "refresh-token": "first"}}}
+    async with Cluster.connect(write(tmp_path / "config", document(cluster, user)), clock=clock) as connected:
+        assert (await username(connected)).endswith(":limited")
+        clock.skip(7200)
+        with pytest.raises(Unavailable, match="the oidc issuer answered 400"):
+            await review(connected)
+    assert used == ["first", "second"]
 
 
 async def test_an_exec_plugin_is_asked_again(cluster, plugin, clock):

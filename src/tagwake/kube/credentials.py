@@ -13,10 +13,9 @@ import ssl
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from pydantic import BaseModel
-
 from tagwake.errors import BadInput, Unavailable, quoted
 from tagwake.kube.kubeconfig import read_file
+from tagwake.kube.oidc import OidcTokens
 from tagwake.kube.plugin import is_interactive, run_plugin
 from tagwake.kube.route import Route
 from tagwake.kube.schema import Exec, User
@@ -35,10 +34,6 @@ class Credential:
     expires: float = field(compare=False)
 
 
-class _Claims(BaseModel, defer_build=True):
-    exp: float
-
-
 class Credentials:
     """Gives each request its credential. Call `start` first."""
 
@@ -53,10 +48,12 @@ class Credentials:
         self._last_tls: tuple[tuple[bytes, bytes], ssl.SSLContext] | None = None
         has_own = user.token or user.token_file or user.username or _has_certificate(user)
         self._plugin = None if has_own else self._user.exec
+        provider = None if user.token or user.token_file or user.username else self._user.auth_provider
+        self._oidc = OidcTokens(provider.config) if provider else None
 
     async def start(self) -> None:
         """With no time limit, since someone may be logging in with a browser."""
-        self._current = await self._ask(self._plugin) if self._plugin else self._read(self._user)
+        self._current = await self._issued() or self._read(self._user)
 
     async def current(self) -> Credential:
         held = self._current
@@ -69,13 +66,20 @@ class Credentials:
             prompts = self._plugin and is_interactive(self._plugin)
             async with contextlib.nullcontext() if prompts else self._clock.timeout(_PLUGIN_SECONDS), self._lock:
                 if self._current is stale:
-                    self._current = await self._ask(self._plugin) if self._plugin else self._reread()
+                    self._current = await self._issued() or self._reread()
                 return self._current
         except TimeoutError:
             cause = f"the exec plugin did not finish within {_PLUGIN_SECONDS} s"
         except (BadInput, Unavailable) as error:
             cause = str(error)
         raise Unavailable(f"cannot renew the cluster credentials: {cause}")
+
+    async def _issued(self) -> Credential | None:
+        """None for a user whose credentials are only read."""
+        if self._oidc:
+            token, expires = await self._oidc.current(self._now())
+            return Credential(_bearer(token), self._read(self._user).tls, max(expires, self._now() + 1))
+        return await self._ask(self._plugin) if self._plugin else None
 
     async def _ask(self, plugin: Exec) -> Credential:
         issued = await run_plugin(plugin, self._route, self._clock)
@@ -90,8 +94,6 @@ class Credentials:
         try:
             return self._read(user)
         except BadInput:
-            if self._user.auth_provider:
-                raise
             # A file may be missing or half written while it is replaced. The server judges what we still hold.
             return Credential(self._current.authorization, self._current.tls, self._now() + _FILE_SECONDS)
 
@@ -103,7 +105,7 @@ class Credentials:
                 raise BadInput(f"the client-certificate {quoted(user.client_certificate)} is empty")
         if certificate and user.client_key:
             key = read_file(user.client_key, "client-key")
-        return Credential(_authorization(user, self._now()), self._tls(certificate, key), self._now() + _FILE_SECONDS)
+        return Credential(_authorization(user), self._tls(certificate, key), self._now() + _FILE_SECONDS)
 
     def _tls(self, certificate: bytes, key: bytes) -> ssl.SSLContext:
         """Connections are pooled by context, so it is kept for as long as the certificate is."""
@@ -153,7 +155,7 @@ def _check(user: User) -> None:
         raise BadInput(f"its user has the auth-provider {name}, which tagwake cannot use; change to an exec plugin")
 
 
-def _authorization(user: User, now: float) -> str:
+def _authorization(user: User) -> str:
     if user.token_file:
         try:
             return _bearer(_file_token(user.token_file))
@@ -164,8 +166,6 @@ def _authorization(user: User, now: float) -> str:
         return _bearer(user.token)
     if user.username:
         return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-    if user.auth_provider:
-        return _bearer(_unexpired(str(user.auth_provider.config.get("id-token")), now))
     return ""
 
 
@@ -173,20 +173,6 @@ def _file_token(path: str) -> str:
     if token := read_file(path, "tokenFile").decode(errors="replace").strip():
         return token
     raise BadInput(f"the tokenFile {quoted(path)} is empty")
-
-
-def _unexpired(id_token: str, now: float) -> str:
-    """Renewing it would use up the refresh token, which kubectl needs too, and tagwake never writes a kubeconfig."""
-    try:
-        expires = _Claims.model_validate_json(base64.urlsafe_b64decode(id_token.split(".")[1] + "==")).exp
-    except (IndexError, ValueError):
-        expires = 0
-    if expires <= now:
-        raise BadInput(
-            "the oidc auth-provider has no current id-token, and tagwake cannot renew one; "
-            "run any kubectl command and start again, or change to an exec plugin"
-        )
-    return id_token
 
 
 def _bearer(token: str) -> str:

@@ -1,7 +1,6 @@
 """HTTP for registries: proxies, private CAs, size limits, and redirects that never carry credentials."""
 
 import socket
-import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +9,11 @@ import aiohttp
 from yarl import URL
 
 from tagwake import __version__
-from tagwake.errors import TagwakeError, quoted
+from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.registry.addresses import is_link_local
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings
+from tagwake.runtime import tls
 from tagwake.runtime.backoff import retry_after
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.proxies import proxy_for
@@ -50,12 +50,10 @@ class Transport:
 
     def __init__(self, settings: RegistrySettings, clock: Clock) -> None:
         self._clock = clock
-        context = ssl.create_default_context()
-        if settings.ca:
-            try:
-                context.load_verify_locations(settings.ca)
-            except OSError as error:
-                raise TagwakeError(f"cannot load --registry-ca as PEM: {error}") from None
+        try:
+            context = tls.client_context(settings.ca.read_bytes() if settings.ca else None, also_system=True)
+        except OSError as error:
+            raise TagwakeError(f"cannot load --registry-ca as PEM: {error}") from None
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=context, limit=0, socket_factory=_checked_socket),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -73,12 +71,17 @@ class Transport:
             return await self._follow(method, url, dict(headers), form)
         except TimeoutError:
             raise RegistryError("timeout", f"{host} did not answer within {TIMEOUT_SECONDS} s") from None
-        except aiohttp.ClientConnectorCertificateError:
-            raise RegistryError("error", f"the certificate of {host} is not trusted; see --registry-ca") from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            cause = tls.reason(error.certificate_error)
+            raise RegistryError(
+                "error", f"the certificate of {host} is not trusted ({cause}); see --registry-ca"
+            ) from None
         except aiohttp.ClientSSLError:
             raise RegistryError("error", f"{host} does not speak TLS; for plain HTTP see --insecure-registry") from None
         except aiohttp.ClientConnectorError as error:
             raise RegistryError("error", f"cannot connect to {host}: {error.strerror}") from None
+        except BadInput as error:  # the proxy settings
+            raise RegistryError("error", str(error)) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             # These messages can quote a URL or a header, and so a secret.
             raise RegistryError("error", f"the request to {host} failed ({type(error).__name__})") from None

@@ -11,11 +11,12 @@ from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
-from tagwake.model.names import TRIGGERS
+from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.workload import Object, read_workload
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.deciding.step import Patch
+from tagwake.rules.indexing.annotations.follow import parse_follow
 from tagwake.rules.indexing.annotations.openshift import parse_triggers
 from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.streams import STREAMS, stream_events
@@ -84,6 +85,8 @@ async def plan(flags: PlanFlags) -> int:
     for entry in entries:
         action = survey.step(entry)
         rollouts += isinstance(action, Patch)
+        for warning in parse_follow(entry.verbatim.annotations.get(FOLLOW, "")).warnings:
+            warn(f"warning: {entry.key}: {warning}")
         for decision in action.decisions:
             rows.append(row(entry, decision))
             if decision.reason is Reason.NO_STREAM and decision.trigger.source:

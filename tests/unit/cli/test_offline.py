@@ -96,6 +96,12 @@ def test_a_bad_line_is_reported_with_its_place_and_the_rest_goes_on(run, line, c
     assert said == run("replay", RECORDING.encode())[1].splitlines()
 
 
+def test_a_pattern_that_sorts_by_a_hash_gets_a_warning(run):
+    manifest = deployment(f"web={R} regex:^main-([0-9a-f]{{7}})$")
+    assert "hashes have no order" in run("plan", "--offline", "-f", json.dumps(manifest).encode())[2]
+    assert "hashes have no order" in run("replay", json.dumps({"type": "ADDED", "object": manifest}).encode())[2]
+
+
 def test_a_kind_that_is_not_watched_is_pointed_out(run):
     lines = [
         {"type": "ADDED", "object": deployment(f"web={R}:a", kind="ReplicaSet")},
@@ -191,7 +197,7 @@ def test_shell_completion(run):
     ("module", "absent"),
     [
         ("tagwake_cli.main", {"pydantic", "aiohttp"}),
-        ("tagwake_cli.commands.status", {"aiokafka", "kubernetes_asyncio.client.models"}),
+        ("tagwake_cli.commands.status", {"aiokafka"}),
     ],
 )
 async def test_start_up_imports_nothing_heavy(module, absent):

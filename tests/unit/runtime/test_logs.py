@@ -24,7 +24,7 @@ logging.getLogger("aiokafka").error("no connection")
 asyncio.run(abandon(KafkaConnectionError("a late answer")))
 asyncio.run(abandon(ValueError("a bug")))
 
-for library in ("aiokafka", "aiokafka.conn", "aiohttp.client", "aiohttp.access", "kubernetes_asyncio", "asyncio"):
+for library in ("aiokafka", "aiokafka.conn", "aiohttp.client", "aiohttp.access", "asyncio"):
     logging.getLogger(library).debug("hunter2")
     logging.getLogger(library).info("hunter2")
 logging.getLogger("aiohttp.server").error("a malformed request with hunter2")

@@ -1,6 +1,5 @@
 """How to reach the broker, and what its topics are called."""
 
-import ssl
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, SecretStr
 
 from tagwake.errors import TagwakeError
+from tagwake.runtime.tls import client_context
 from tagwake.topics import Topic
 
 DEFAULT_CLUSTER = "default"
@@ -54,7 +54,7 @@ class KafkaSettings(BaseModel, frozen=True):
             }
         if secure:
             try:
-                options["ssl_context"] = context = ssl.create_default_context(cafile=self.ca)
+                options["ssl_context"] = context = client_context(self.ca.read_bytes() if self.ca else None)
                 if self.cert:
                     context.load_cert_chain(self.cert, self.key)
             except OSError as error:
