@@ -9,7 +9,7 @@ RUN /opt/tagwake/bin/pip install --no-cache-dir --no-deps /source
 
 FROM python:3.11-slim
 COPY --from=build /opt/tagwake /opt/tagwake
-ENV PATH=/opt/tagwake/bin:$PATH HOME=/nonexistent TAGWAKE_LISTEN=0.0.0.0:8080
+ENV PATH=/opt/tagwake/bin:$PATH HOME=/nonexistent TAGWAKE_LISTEN=:8080
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["tagwake"]

@@ -29,7 +29,7 @@ spec:
       containers:
         - name: tagwake
           image: registry.example/tagwake
-          args: [reactor, "--listen=0.0.0.0:8080"]
+          args: [reactor, "--listen=:8080"]
           envFrom:
             - configMapRef: {name: tagwake}
             - secretRef: {name: tagwake-kafka, optional: true}

@@ -1,5 +1,6 @@
 """The groups of flags that several commands share, and the settings that they stand for."""
 
+import ipaddress
 import os
 import re
 from dataclasses import dataclass
@@ -21,20 +22,29 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 @dataclass(frozen=True)
 class Address:
-    """Where a service listens."""
+    """Where a service listens. An empty host is every address, of IPv4 and IPv6."""
 
     host: str
     port: int
 
     def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 def address(text: str) -> Address:
-    found = re.fullmatch(r"(\[[0-9a-fA-F:]+\]|[\w.-]*):([0-9]{1,5})", text, re.ASCII)
-    if not found or int(found[2]) > 65535:
-        raise BadInput(f"{quoted(text)} is not HOST:PORT")
-    return Address(found[1].strip("[]") or "0.0.0.0", int(found[2]))
+    found = re.fullmatch(r"(?:\[(.+)\]|([\w.-]*)):([0-9]{1,5})", text, re.ASCII)
+    if not found or int(found[3]) > 65535 or (found[1] and not _is_ipv6(found[1])):
+        advice = "; write an IPv6 address as [ADDRESS]:PORT" if text.count(":") > 1 and "/" not in text else ""
+        raise BadInput(f"{quoted(text)} is not HOST:PORT{advice}")
+    return Address(found[1] or found[2], int(found[3]))
+
+
+def _is_ipv6(text: str) -> bool:
+    try:
+        ipaddress.IPv6Address(text)
+    except ValueError:
+        return False
+    return True
 
 
 def host(text: str) -> str:
@@ -51,7 +61,9 @@ def secret(variable: str, file: Path | None = None) -> SecretStr | None:
 
 
 def _broker(text: str) -> str:
-    address(text if ":" in text else f"{text}:9092")
+    has_port = ":" in text and not text.endswith("]")
+    if not address(text if has_port else f"{text}:9092").host:
+        raise BadInput(f"{quoted(text)} is not HOST:PORT; name the broker's host")
     return text
 
 
@@ -212,7 +224,9 @@ class KafkaFlags(Flags):
 
 
 Listen = Annotated[
-    Address, PlainValidator(address), setting(type=str, metavar="HOST:PORT", help="Where to serve HTTP.")
+    Address,
+    PlainValidator(address),
+    setting(type=str, metavar="HOST:PORT", help="Where to serve HTTP. :PORT is every address, of IPv4 and IPv6."),
 ]
 
 

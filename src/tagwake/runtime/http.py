@@ -26,6 +26,10 @@ class Refusal(TagwakeError):
         self.status = status
 
 
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 async def read_body(request: web.Request, limit: int) -> bytes:
     too_large = Refusal(413, f"the body is larger than {limit} bytes")
     if (request.content_length or 0) > limit:
@@ -85,9 +89,10 @@ async def listening(
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, *address, ssl_context=tls).start()
+            # Without a host, asyncio listens on each of IPv4 and IPv6 that the machine has.
+            await web.TCPSite(runner, address[0] or None, address[1], ssl_context=tls).start()
         except OSError as error:
-            raise TagwakeError(f"cannot listen on {address[0]}:{address[1]}: {error.strerror}; set --listen") from None
+            raise TagwakeError(f"cannot listen on {host_and_port(*address)}: {error.strerror}; set --listen") from None
         yield
     finally:
         await runner.cleanup()

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import structlog
 from aiohttp import web
 
-from tagwake.runtime.http import listening
+from tagwake.runtime.http import host_and_port, listening
 
 STOP_SECONDS = 20
 
@@ -62,7 +62,7 @@ async def serve(services: Sequence[Service], address: tuple[str, int], tls: ssl.
     try:
         # The listener closes first, so that every event it accepted is there for the services to drain.
         async with listening(address, routes, lambda: all(service.ready() for service in services), tls):
-            log.info("listening", address=f"{address[0]}:{address[1]}")
+            log.info("listening", address=host_and_port(*address))
             await stop.wait()
             log.info("stopping")
             asyncio.get_running_loop().call_later(STOP_SECONDS, _give_up)

@@ -34,7 +34,7 @@ async def admission(flags: AdmissionFlags) -> int:
 
     \b
     Examples:
-      tagwake admission --tls-cert tls.crt --tls-key tls.key --listen 0.0.0.0:8443
+      tagwake admission --tls-cert tls.crt --tls-key tls.key --listen :8443
     """
     prepare_process(flags)
     certificate = Certificate(flags.tls_cert, flags.tls_key)

@@ -102,7 +102,7 @@ async def indexer(flags: IndexerFlags) -> int:
 
     \b
     Examples:
-      TAGWAKE_TOKEN=... tagwake indexer --brokers kafka:9092 --listen 0.0.0.0:8080
+      TAGWAKE_TOKEN=... tagwake indexer --brokers kafka:9092 --listen :8080
     """
     return await _serve(flags)
 

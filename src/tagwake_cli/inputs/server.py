@@ -1,5 +1,6 @@
 """A client for an indexer's routes."""
 
+import re
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -66,6 +67,8 @@ async def _get(server: str, route: str, model: type[M]) -> M:
 async def _call(method: str, server: str, route: str, body: object = None) -> bytes:
     if (token := secret("TAGWAKE_TOKEN")) is None:
         raise BadInput("--server needs the indexer's token in TAGWAKE_TOKEN")
+    if re.match(r"(\w+://)?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*(/|$)", server):
+        raise BadInput("--server needs brackets around an IPv6 address, as in http://[::1]:8080")
     headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
     try:
         url = URL(server if "://" in server else f"http://{server}") / route
