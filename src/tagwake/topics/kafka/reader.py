@@ -9,6 +9,7 @@ pause. A broker that is merely away only clears `ready`. Cancelling `run` resets
 
 import asyncio
 import contextlib
+import time
 from typing import Any
 
 import structlog
@@ -20,12 +21,14 @@ from tagwake.runtime.backoff import backoff
 from tagwake.runtime.metrics import TOPIC_LAG, TOPIC_REACHABLE
 from tagwake.runtime.service import together
 from tagwake.topics import Sink, Stored, Topic
+from tagwake.topics.kafka.probes import Beginnings, EmptyTails, Span
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.kafka.topics import ensure_topics
 
 CHECK_SECONDS = 2
 _CHECK_TIMEOUT = 5
 _SESSION_MS = 10_000
+_STALL_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -47,7 +50,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._check_now = asyncio.Event()
         self._waiting: list[asyncio.Event] = []
         self._partitions: list[Any] | None = None  # a new list for each assignment; None between them
-        self._first: dict[Any, Stored] = {}
+        self._beginnings, self._tails = Beginnings(), EmptyTails()
         self._next: dict[Any, int] = {}
         self._committed: dict[Any, int] = {}
         TOPIC_REACHABLE.labels(topic).set_function(lambda: self._in_touch)
@@ -75,7 +78,8 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_revoked(self, revoked: object = ()) -> None:
         self.caught_up.clear()
-        self._partitions, self._first, self._next, self._committed = None, {}, {}, {}
+        self._partitions, self._next, self._committed = None, {}, {}
+        self._beginnings, self._tails = Beginnings(), EmptyTails()
         self._sink.reset()
 
     async def on_partitions_assigned(self, assigned: Any) -> None:
@@ -120,7 +124,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
                 ]
                 if stored[0].offset < self._next.get(partition, 0):
                     raise _Replaced
-                self._first.setdefault(partition, stored[0]._replace(value=None))
+                self._beginnings.note(partition, stored[0])
                 self._next[partition] = stored[-1].offset + 1
                 self._sink.apply(stored)
             await asyncio.sleep(0)  # buffered records come without a pause, which would starve the heartbeat
@@ -149,15 +153,13 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._in_touch = True
         if any(ends[partition] < offset for partition, offset in seen.items()):
             raise _Replaced
-        while lag := sum([max(0, end - await consumer.position(partition)) for partition, end in ends.items()]):
-            TOPIC_LAG.labels(self._topic).set(lag)
-            await asyncio.sleep(0.01)
-        TOPIC_LAG.labels(self._topic).set(0)
+        await self._reach(ends)
         if partitions is not self._partitions:
             return
         self._failures = 0
         self.caught_up.set()
-        await self._check_same_topic()
+        if await self._beginnings.replaced(consumer):
+            raise _Replaced
         for done in waiting:
             self._waiting.remove(done)
             done.set()
@@ -165,18 +167,26 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             await consumer.commit(ends)  # only so that ordinary lag tools work
             self._committed = ends
 
-    async def _check_same_topic(self) -> None:
-        """A topic that was created again has younger records at the offsets where we began."""
-        if first := dict(self._first):
-            found = await self._consumer.offsets_for_times({key: max(0, r.milliseconds) for key, r in first.items()})
-            for partition, now in found.items():
-                if now and now.offset <= first[partition].offset and now.timestamp > first[partition].milliseconds:
-                    raise _Replaced
+    async def _reach(self, ends: dict[Any, int]) -> None:
+        """Returns once no record before these offsets is still to come."""
+        consumer, tails = self._consumer, self._tails
+        before, since = None, time.monotonic()
+        while True:
+            unread = tails.unread({key: Span(await consumer.position(key), end) for key, end in ends.items()})
+            TOPIC_LAG.labels(self._topic).set(sum(span.end - span.position for span in unread.values()))
+            if not unread:
+                return
+            if unread != before:
+                before, since = unread, time.monotonic()
+            elif time.monotonic() - since > _STALL_SECONDS:
+                await tails.probe(consumer, unread)
+                since = time.monotonic()
+            await asyncio.sleep(0.01)
 
     async def _diagnose(self) -> None:
         """A check failed: the broker may be away, the topic gone, or this reader merely far behind."""
         try:
-            await ensure_topics(self._settings)
+            await ensure_topics(self._settings, warn=False)
         except Unavailable as error:
             if self._in_touch:
                 log.warning("lost touch with the broker", topic=self._topic, cause=str(error))

@@ -1,6 +1,7 @@
-"""Creates the two topics, and refuses ones that would lose state."""
+"""Creates the two topics, refuses ones that would lose state, and warns of settings that put it at risk."""
 
 import asyncio
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import structlog
@@ -26,7 +27,7 @@ CONFIGS = {
 log = structlog.get_logger()
 
 
-async def ensure_topics(settings: KafkaSettings) -> None:
+async def ensure_topics(settings: KafkaSettings, *, warn: bool = True) -> None:
     admin = AIOKafkaAdminClient(**settings.connection)
     try:
         async with asyncio.timeout(15):
@@ -34,9 +35,13 @@ async def ensure_topics(settings: KafkaSettings) -> None:
             # Only a list of all topics is safe: asking for one by name may auto-create it, uncompacted.
             existing = await admin.list_topics()
             for topic in Topic:
-                if settings.topic(topic) not in existing:
-                    await _create(admin, settings.topic(topic), topic)
-                await _verify(admin, settings.topic(topic))
+                if (name := settings.topic(topic)) not in existing:
+                    await _create(admin, name, topic)
+                config = await _describe(admin, name)
+                _require_compaction(name, config)
+                if warn:
+                    for risk in risks(topic, config):
+                        log.warning(risk, topic=name)
     except (KafkaError, OSError) as error:
         raise Unavailable(
             f"cannot use the broker at {','.join(settings.brokers)} ({type(error).__name__}); "
@@ -60,18 +65,39 @@ async def _create(admin: Any, name: str, topic: Topic) -> None:
     stop=stop_after_delay(5),
     reraise=True,
 )
-async def _verify(admin: Any, name: str) -> None:
+async def _describe(admin: Any, name: str) -> dict[str, str | None]:
     (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
     code, _, _, _, entries = response.resources[0]
     if code == UnknownTopicOrPartitionError.errno:
         raise UnknownTopicOrPartitionError
     if code:
         raise _refusal(code, f"cannot read the settings of the topic {name}", "allow DescribeConfigs on it")
-    config = {entry[0]: entry[1] for entry in entries}
+    return {entry[0]: entry[1] for entry in entries}
+
+
+def _require_compaction(name: str, config: Mapping[str, str | None]) -> None:
     if (policy := config.get("cleanup.policy")) != "compact":
         raise TagwakeError(f"the topic {name} has cleanup.policy={policy}, so it would lose state; set it to compact")
+
+
+def risks(topic: Topic, config: Mapping[str, str | None]) -> Iterator[str]:
+    """What is wrong with a topic that still works, and what to set."""
     if config.get("message.timestamp.type") != "LogAppendTime":
-        log.warning("the topic trusts its producers' clocks; set message.timestamp.type=LogAppendTime", topic=name)
+        yield "the topic trusts its producers' clocks; set message.timestamp.type=LogAppendTime"
+    if wanted := CONFIGS[topic].get("min.compaction.lag.ms"):
+        risk, advice = "compaction may keep a late event in place of the newest", f"set min.compaction.lag.ms={wanted}"
+        # Redpanda ignores settings that it does not know, and has this one from 25.2 (redpanda-data/redpanda#26172).
+        if (lag := _milliseconds(config.get("min.compaction.lag.ms"))) is None:
+            yield f"{risk}; use a broker that has the setting (Redpanda from 25.2), and {advice}"
+        elif lag < int(wanted):
+            yield f"{risk}; {advice}"
+    if (kept := _milliseconds(config.get("delete.retention.ms"))) is not None and kept < _HOUR:
+        yield f"a reader that is catching up may miss a deletion; set delete.retention.ms={24 * _HOUR}"
+
+
+def _milliseconds(value: str | None) -> int | None:
+    """None for a setting that is missing, or turned off with -1."""
+    return int(value) if value and value.isdecimal() else None
 
 
 def _refusal(code: int, what: str, advice: str) -> Exception:
