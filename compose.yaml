@@ -23,11 +23,20 @@ x-tagwake: &tagwake
 services:
   redpanda:
     image: redpandadata/redpanda:v26.2.7
+    restart: unless-stopped
     command:
       - redpanda
       - start
-      - --mode=dev-container
       - --smp=1
+      - --overprovisioned
+      - --reserve-memory=0M
+      - --check=false
+      # With developer_mode in its configuration, rpk picks the dev-container mode unasked, which skips fsync and caches
+      # writes. Explicit settings win over that mode (rpk's cli/redpanda/start.go).
+      - --unsafe-bypass-fsync=false
+      - --set
+      - redpanda.write_caching_default=disabled
+      # Redpanda's own listeners, on Compose's default network, which is IPv4.
       - --kafka-addr=internal://0.0.0.0:9092,external://0.0.0.0:19092
       - --advertise-kafka-addr=internal://redpanda:9092,external://127.0.0.1:19092
       - --set
@@ -50,8 +59,9 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
+    restart: unless-stopped
     command: [--config.file=/monitoring/prometheus.yaml, --storage.tsdb.path=/prometheus]
-    volumes: ["./monitoring:/monitoring:ro"]
+    volumes: ["./monitoring:/monitoring:ro", "prometheus:/prometheus"]
     ports: ["127.0.0.1:9090:9090"]
     healthcheck:
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
@@ -59,3 +69,4 @@ services:
 
 volumes:
   redpanda:
+  prometheus:

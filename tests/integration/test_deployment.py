@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 import yaml
@@ -56,6 +57,48 @@ async def test_each_overlay_passes_a_server_side_dry_run_and_its_arguments_parse
                 ("ServiceAccount", pod["serviceAccountName"]),
                 ("ConfigMap", pod["containers"][0]["envFrom"][0]["configMapRef"]["name"]),
             } <= names
+
+
+async def build_as_documented(cluster, folder, heading):
+    """The base, with the lines that the manual gives under this heading."""
+    lines = re.search(rf"### {heading}\n.*?```yaml\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.DOTALL)[1]
+    shutil.copytree(ROOT / "k8s", folder / "k8s")
+    (folder / "mine").mkdir()
+    (folder / "mine/kustomization.yaml").write_text(f"resources: [../k8s/base]\n{lines}")
+    return {(each["kind"], each["metadata"]["name"]): each for each in await build(cluster, folder / "mine")}
+
+
+async def test_the_release_label_reaches_the_monitor_and_the_rules_and_no_selector(cluster, tmp_path):
+    objects = await build_as_documented(cluster, tmp_path, "kube-prometheus-stack")
+    for kind in ("PodMonitor", "PrometheusRule"):
+        assert objects[kind, "tagwake"]["metadata"]["labels"] == {"release": "kube-prometheus-stack"}
+    assert "release" not in json.dumps(objects["Deployment", "tagwake-reactor"]["spec"])
+
+
+async def test_on_private_gke_everything_reaches_the_webhook_on_port_10250(cluster, tmp_path):
+    objects = await build_as_documented(cluster, tmp_path, "Private GKE")
+    deployment, service, policy = (
+        objects[kind, "tagwake-admission"]["spec"] for kind in ("Deployment", "Service", "NetworkPolicy")
+    )
+    (container,) = deployment["template"]["spec"]["containers"]
+    assert [each for each in container["args"] if "listen" in each] == ["--listen=:10250"]
+    assert container["ports"] == [{"name": "https", "containerPort": 10250}]
+    assert (service["ports"][0]["targetPort"], policy["ingress"]) == ("https", [{"ports": [{"port": "https"}]}])
+    assert {probe["httpGet"]["port"] for name, probe in container.items() if name.endswith("Probe")} == {"https"}
+
+
+async def test_every_pod_listens_on_both_families_and_is_scraped(cluster):
+    objects = await build(cluster, ROOT / "k8s/overlays/full")
+    (monitor,) = (each["spec"] for each in objects if each["kind"] == "PodMonitor")
+    schemes = {each["port"]: each.get("scheme", "http") for each in monitor["podMetricsEndpoints"]}
+    pods = [each["spec"]["template"] for each in objects if each["kind"] == "Deployment"]
+    assert len(pods) == 3
+    for pod in pods:
+        (container,) = pod["spec"]["containers"]
+        (port,) = container["ports"]
+        assert f"--listen=:{port['containerPort']}" in container["args"]
+        assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+        assert schemes[port["name"]] == container["readinessProbe"]["httpGet"].get("scheme", "HTTP").lower()
 
 
 @pytest.mark.parametrize("overlay", ["base", "overlays/namespace", "overlays/single"])
@@ -164,4 +207,9 @@ async def test_the_compose_file_and_the_workflow_are_valid():
         "reactor",
         "prometheus",
     }
+    assert {service["restart"] for service in services.values()} == {"unless-stopped"}
+    command, (volume,) = services["redpanda"]["command"], services["redpanda"]["volumes"]
+    assert {"--unsafe-bypass-fsync=false", "redpanda.write_caching_default=disabled"} <= set(command)
+    assert not any("dev-container" in each for each in command)
+    assert (volume["type"], volume["target"]) == ("volume", "/var/lib/redpanda/data")
     await execute(await program("actionlint"), ROOT / ".github/workflows/test.yaml")

@@ -9,4 +9,4 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports:
-        - port: 8443
+        - port: https
