@@ -88,6 +88,8 @@ class _Reader:
             marks, cause = [error.problem_mark, error.context_mark], str(error.problem)
             if "nesting depth" in cause:  # some builds of libyaml have a limit, and reach it as they look ahead
                 cause = _TOO_DEEP
+            elif error.context == "while scanning an alias":
+                cause = 'text that starts with * needs quotes, as in "*"'
         else:
             marks, cause = [self._last and self._last.start_mark], str(error).partition("\n")[0]
         numbers = [mark.line for mark in marks if mark] or [0]

@@ -139,9 +139,10 @@ def test_manifests_however_they_were_saved(run, saved):
             "more than 1000000 values",
         ),
         (MANIFESTS.replace('"*"', "true"), "annotations.tagwake.dev/follow: Input should be a valid string"),
+        (MANIFESTS.replace('"*"', "*"), "starts with * needs quotes"),
         (" " * (16 * 2**20 + 1), "longer than"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_manifest_names_the_cause(run, content, cause):
     for command in (("plan", "--offline"), ("diff", "--against", MANIFESTS.encode())):

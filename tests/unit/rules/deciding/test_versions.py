@@ -44,6 +44,13 @@ def moved_to(running, rule, tags):
         ("v5.8.1", "semver:>=2021", "2021.12.16", "2021.12.16"),
         ("stable-alpine", "semver:*", "1.27.3 1.26.2-alpine", "1.26.2-alpine"),
         ("alpine3.20", "semver:*", "1.27.3-alpine3.21 1.27.2-alpine3.20", "1.27.2-alpine3.20"),
+        ("lts-jdk17", "semver:^2", "2.452.1-lts-jdk17 2.460-jdk17", "2.452.1-lts-jdk17"),
+        ("latest", "semver:1.x-alpine", "1.12.0 1.11.0-alpine", "1.11.0-alpine"),
+        ("1.2.3", "semver:1.x-alpine", "1.12.0 1.11.0-alpine", "1.2.3"),
+        ("1.2.3-p100", "semver:minor", "1.2.4-p40", "1.2.3-p100"),
+        ("11.2.0", "semver:minor", "11.2.0-security-01", "11.2.0-security-01"),
+        ("11.2.0-security-01-ubuntu", "semver:minor", "11.2.0-ubuntu 11.3.0-ubuntu 11.4.0", "11.3.0-ubuntu"),
+        ("20-alpine", "semver:major", "22-alpine 2024-alpine 804213-alpine", "22-alpine"),
         ("bookworm", "semver:*", "13.1", "bookworm"),
         ("REPLACE_ME", "semver:*", "1.0.0", "1.0.0"),
         ("1.2.0", '"semver:^1"', "1.3.0", "1.3.0"),
@@ -73,7 +80,7 @@ def test_a_bound_covers_all_that_it_leaves_unsaid(text, admitted):
     assert [tag for tag in tags if pick(make_policy(f"semver:{text}"), [tag])] == admitted.split()
 
 
-@pytest.mark.parametrize("text", ["", "1.2 ||", ">=", "1..2", "1.2 -", ">=1.2 soon", "1" * 201])
+@pytest.mark.parametrize("text", ["", "1.2 ||", ">=", "1..2", "1.2 -", "1.2-1.9", ">=1.2 soon", "1" * 201])
 def test_what_is_no_range(text):
     with pytest.raises(BadInput, match="version range"):
         make_policy(f"semver:{text}")

@@ -41,6 +41,7 @@ class Range:
 
     alternatives: tuple[tuple[_Bound, ...], ...]
     names_pre_release: bool
+    variant: str | None  # as in 1.x-alpine
 
     def admits(self, version: Version) -> bool:
         return any(all(bound.admits(version) for bound in bounds) for bounds in self.alternatives)
@@ -53,7 +54,7 @@ def parse_range(text: str) -> Range:
     refusal = BadInput(f"{quoted(text)} is not patch, minor, major or a version range such as >=1.4 <2")
     if len(text) > _MAX_CHARACTERS:
         raise refusal
-    alternatives, names_pre_release = [], False
+    alternatives, names_pre_release, variant = [], False, None
     for alternative in text.split("||"):
         words = re.sub(r"(?<=[<>=^~])\s+", "", alternative.replace(",", " ").replace("&&", " ")).split()
         if len(words) == 3 and words[1] == "-":
@@ -62,8 +63,15 @@ def parse_range(text: str) -> Range:
         if not terms or len(terms) < len(words):
             raise refusal
         alternatives.append(tuple(bound for term in terms for bound in _bounds(term)))
-        names_pre_release |= any(term["suffix"] and term["operator"] not in ("<", "!=") for term in terms)
-    return Range(tuple(alternatives), names_pre_release)
+        for term in filter(lambda term: term["suffix"], terms):
+            if re.fullmatch(r"-v?[0-9]+(\.[0-9x]+)+", term["suffix"]) and not term["operator"]:
+                raise BadInput(f"{quoted(term[0])} needs spaces to be a version range, as in 1.2 - 1.9")
+            named = read_version(f"0{term['suffix']}")
+            if named and named.variant[:1].isalpha():
+                variant = named.variant
+            elif term["operator"] not in ("<", "!="):
+                names_pre_release = True
+    return Range(tuple(alternatives), names_pre_release, variant)
 
 
 def _bounds(term: re.Match[str]) -> Iterator[_Bound]:

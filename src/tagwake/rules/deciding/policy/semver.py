@@ -12,6 +12,7 @@ from tagwake.rules.deciding.policy.versions import FINAL, Version, read_version,
 
 _PRE_RELEASES = re.compile(r"(?:^|[ ,]+)pre-?releases?$", re.IGNORECASE)
 _FIXED_PARTS = {"patch": 2, "minor": 1}
+_HASHES = 10_000  # a number alone from here up may be a commit's hash
 _YEARS = 1000  # a first number from here up is a year or a date
 
 
@@ -24,10 +25,10 @@ class Semver(Policy):
     pre_releases: bool
     variant: str = ""
     prefix: str = ""
-    fewest_parts: int = 2  # one number alone may be a hash, and a full version never moves to a floating 1.5
+    fewest_parts: int = 2  # a full version never moves to a floating 1.5
     dates: bool = True
     own_tag: str | None = None  # the running tag, where it would not be picked otherwise
-    unreadable: str | None = None  # the running tag, where nothing can be known to be newer
+    doubt: str | None = None  # why no tag is safe to move to
     any_variant: bool = False
 
     @classmethod
@@ -45,24 +46,33 @@ class Semver(Policy):
         elif word == "major" or (pre_releases and not word):
             wanted = "*"
         policy = cls(wanted, parse_range(wanted), pre_releases)
-        if tag is None:
-            return policy
+        return policy._from(tag, base) if tag else replace(policy, variant=policy.range.variant or "")
+
+    def _from(self, tag: str, base: Version | None) -> Self:
+        variant = base.variant if base else variant_of_name(tag)
+        if variant is None:
+            cause = "cannot be read as a version, so none is known to be newer or of the same variant"
+            return replace(self, doubt=f"the running {quoted(tag)} {cause}; name a version in the image, or use regex:")
+        if self.range.variant not in (None, variant):
+            cause = (
+                f"the range names -{self.range.variant}, but the variant is always that of the running {quoted(tag)}"
+            )
+            return replace(self, doubt=f"{cause}; change one of the two")
         if base is None:
-            variant = variant_of_name(tag)
-            return replace(policy, unreadable=tag) if variant is None else replace(policy, variant=variant)
+            return replace(self, variant=variant)
         policy = replace(
-            policy,
-            variant=base.variant,
+            self,
+            variant=variant,
             prefix=base.prefix,
-            fewest_parts=3 if len(base.numbers) >= 3 else 2,
+            fewest_parts=min(len(base.numbers), 3),
             # Many repositories have one stray tag that is a date, which would outrank every release for ever.
-            dates=max(base.numbers[0], policy.range.highest_major()) >= _YEARS,
+            dates=max(base.numbers[0], self.range.highest_major()) >= _YEARS,
         )
         return policy if policy._is_eligible(base) else replace(policy, own_tag=tag)
 
     def rank(self, tag: str) -> Rank | None:
         version = read_version(tag)
-        if version is None or self.unreadable or not (version.variant == self.variant or self.any_variant):
+        if version is None or self.doubt or not (version.variant == self.variant or self.any_variant):
             return None
         if not (self._is_eligible(version) or tag == self.own_tag) or not self.range.admits(version):
             return None
@@ -77,12 +87,7 @@ class Semver(Policy):
         return version is not None and not self.range.admits(version)
 
     def obstacle(self) -> str | None:
-        if self.unreadable is None:
-            return None
-        return (
-            f"the running {quoted(self.unreadable)} cannot be read as a version, so none is known to be newer or of "
-            "the same variant; name a version in the image, or use regex:"
-        )
+        return self.doubt
 
     def warnings(self) -> tuple[str, ...]:
         if self.pre_releases or not self.range.names_pre_release:
@@ -92,7 +97,10 @@ class Semver(Policy):
     def near_misses(self) -> tuple[NearMiss, ...]:
         own = f"-{self.variant}" if self.variant else "none"
         misses = [
-            NearMiss(replace(self, any_variant=True), f"its suffix differs from the running tag's, which is {own}")
+            NearMiss(
+                replace(self, any_variant=True),
+                f"its suffix differs from the running tag's, which is {own}; regex: can follow it",
+            )
         ]
         if not self.dates:
             misses.append(NearMiss(replace(self, dates=True), "it looks like a date; to take it, name it in the range"))
@@ -103,6 +111,8 @@ class Semver(Policy):
 
     def _is_eligible(self, version: Version) -> bool:
         if version.stage != FINAL and not self.pre_releases:
+            return False
+        if len(version.numbers) == 1 and version.numbers[0] >= _HASHES:
             return False
         return len(version.numbers) >= self.fewest_parts and (self.dates or version.numbers[0] < _YEARS)
 

@@ -31,7 +31,7 @@ _LEVELS = {
 }
 # Tags that say how new an image is, or that stand in for one, and nothing of what is in it.
 _CHANNELS = {
-    *("latest", "stable", "lts", "mainline", "current", "release", "edge", "nightly", "main", "master"),
+    *("latest", "stable", "mainline", "current", "release", "edge", "nightly", "main", "master"),
     *("dev", "develop", "development", "test", "staging", "prod", "production", "placeholder"),
 }
 
@@ -45,9 +45,10 @@ _PRE_RELEASE = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _COUNTER = re.compile(
-    rf"[-_.](r|ls|k3s|rke2r|rev|build|eksbuild|gke|ce|ee|p|post|patch|hotfix|security)({_DIGITS}){_ENDS}",
+    rf"[-_.](r|ls|k3s|rke2r|rev|build|eksbuild|gke|ce|ee|(?<=_)p|post|patch|hotfix|security)({_DIGITS}){_ENDS}",
     re.ASCII | re.IGNORECASE,
 )
+_MENDS = ("post", "patch", "hotfix", "security")  # only some releases get one, so it is no part of the variant
 _WORD = re.compile(r"[-_.]([^-]+?)(?=-|$)")
 # A tag cannot hold "+", so Temurin and Helm write build metadata after "_".
 _BUILD = re.compile(rf"_b?([0-9]+(?:\.[0-9]+)*){_ENDS}", re.ASCII)
@@ -81,7 +82,7 @@ def read_version(tag: str) -> Version | None:
             stage = Stage(_LEVELS[(found[1] or found[2] or found[3]).lower()], _numbers(found[4] or ""))
         elif found := _COUNTER.match(tag, position):
             counters += _numbers(found[2])
-            words.append(f"{found[1]}N")
+            words += [] if found[1].lower() in _MENDS else [f"{found[1]}N"]
         elif found := _WORD.match(tag, position):
             words.append(found[1])
         else:
