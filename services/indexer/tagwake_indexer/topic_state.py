@@ -6,22 +6,32 @@ may be the only copy of those that were announced.
 """
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
+from typing import Protocol
 
 from tagwake.model.entry import Entry
 from tagwake.model.source import SourceKey
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
-from tagwake.topics.views import EntryView, TagView
+from tagwake.topics.views import EntryView, TagChange, TagView
+
+
+class Listener(Protocol):
+    """Hears of each record once the views have it. It must be quick, and must not write."""
+
+    def entry_changed(self, key: str) -> None: ...
+
+    def tag_changed(self, change: TagChange) -> None: ...
 
 
 class TopicState:
     """Both views, and the readers that fill them."""
 
     def __init__(self, log: Log) -> None:
-        self.on_entry: Callable[[str], None] = lambda _: None
-        self.entries = EntryView(lambda key: self.on_entry(key))
-        self.tags = _RememberingTagView()
+        self._listeners: list[Listener] = []
+        self.entries = EntryView(self._entry_changed)
+        self.tags = _RememberingTagView(self._tag_changed)
         self._readers = (log.reader(Topic.TRIGGERS, self.entries), log.reader(Topic.IMAGES, self.tags))
 
     @property
@@ -38,10 +48,26 @@ class TopicState:
     async def catch_up(self) -> None:
         await asyncio.gather(*(reader.catch_up() for reader in self._readers))
 
+    @contextlib.contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
     def followers(self, source: SourceKey) -> list[Entry]:
         """Of a tag, or of its repository by policy."""
         cache = self.entries.cache
         return [cache.entries[key] for key in cache.affected_by(source)]
+
+    def _entry_changed(self, key: str) -> None:
+        for listener in self._listeners:
+            listener.entry_changed(key)
+
+    def _tag_changed(self, change: TagChange) -> None:
+        for listener in self._listeners:
+            listener.tag_changed(change)
 
 
 class _RememberingTagView(TagView):

@@ -19,14 +19,12 @@ import structlog
 from aiohttp import web
 
 from tagwake.kube.client import Cluster
-from tagwake.model.release import ImageEvent
-from tagwake.model.source import SourceKey
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS, QUEUE_DEPTH
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
-from tagwake.topics.views import EntryView, TagView
+from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.queue import KeyedQueue
 from tagwake_reactor.rate_limit import RateLimit
 from tagwake_reactor.reconcile import Reconciler
@@ -109,7 +107,8 @@ class Reactor:
         if self._reconciler.record_came(key):
             self._queue.add(key)
 
-    def _tag_changed(self, source: SourceKey, event: ImageEvent | None, arrival: Arrival | None) -> None:
+    def _tag_changed(self, change: TagChange) -> None:
+        source, event, arrival = change.source, change.event, change.arrival
         is_live = self._tag_reader.caught_up.is_set()  # else this is history, which was counted and told in its time
         if event and arrival and is_live:
             if len(self._origins) < _MAX_ORIGINS:
@@ -118,7 +117,7 @@ class Reactor:
             if arrival is Arrival.LATE:
                 log.info("refused a late event", source=str(source), time=str(event.time))
         if arrival is not Arrival.LATE:
-            for follower in self._entries.cache.affected_by(source):
+            for follower in self._entries.cache.affected_by(source, change.rules):
                 self._queue.add(follower, source)
 
     async def _caught_up(self) -> None:

@@ -1,11 +1,14 @@
 """Finds each policy's winning tag in one pass over a repository's tag list."""
 
+import asyncio
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tagwake.model.access import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.rules.deciding.policy import Policy, pick
+
+_RANKS_AT_ONCE = 5_000  # about 20 ms, after which other work gets a turn
 
 
 @dataclass(frozen=True)
@@ -20,18 +23,48 @@ class Winners:
         return set(self.by_policy.values())
 
 
+@dataclass
+class LastList:
+    """What the last whole pass saw. With it, the next compares only the new tags with each policy's winner."""
+
+    tags: set[str] = field(default_factory=set)
+    winners: dict[Policy, str | None] = field(default_factory=dict)
+
+
 async def find_winners(
     registries: Registries,
     repository: str,
     policies: Collection[Policy],
     access: Iterable[PullAccess],
     expected: Collection[str] = (),
+    last: LastList | None = None,
 ) -> Winners:
-    best: dict[Policy, str] = {}
-    unlisted = set(expected)
+    """Without `last`, no tag is kept, so memory does not grow with the list."""
+    best = dict.fromkeys(policies, "")
+    unlisted, listed = set(expected), set[str]()
     async for page in registries.tag_pages(repository, access):
         unlisted.difference_update(page)
-        for policy in policies:
-            if winner := pick(policy, [best[policy], *page] if policy in best else page):
-                best[policy] = winner
-    return Winners(best, unlisted)
+        if last is None:
+            await _offer(best, policies, page)
+        else:
+            listed.update(page)
+    if last is not None:
+        # A winner that has been deleted leaves no hint of the runner-up.
+        standing = {p: tag or "" for p, tag in last.winners.items() if p in best and (tag is None or tag in listed)}
+        best |= standing
+        await _offer(best, standing, list(listed - last.tags))
+        await _offer(best, best.keys() - standing.keys(), list(listed))
+        last.tags, last.winners = listed, {policy: tag or None for policy, tag in best.items()}
+    return Winners({policy: tag for policy, tag in best.items() if tag}, unlisted)
+
+
+async def _offer(best: dict[Policy, str], policies: Collection[Policy], tags: list[str]) -> None:
+    ranked = 0
+    for policy in policies:
+        for start in range(0, len(tags), _RANKS_AT_ONCE):
+            some = tags[start : start + _RANKS_AT_ONCE]
+            if challenger := pick(policy, some):
+                best[policy] = pick(policy, (best[policy], challenger)) or challenger
+            if (ranked := ranked + len(some)) >= _RANKS_AT_ONCE:
+                ranked = 0
+                await asyncio.sleep(0)

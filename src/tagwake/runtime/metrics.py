@@ -17,6 +17,16 @@ TOPIC_REACHABLE = Gauge("tagwake_topic_reachable", "1 while this process is in t
 UNREADABLE = Counter("tagwake_unreadable_records_total", "Records that were skipped.", ["topic"])
 REFUSED_RECORDS = Counter("tagwake_refused_records_total", "Records that the broker refused for good.", ["topic"])
 WATCH_RESTARTS = Counter("tagwake_watch_restarts_total", "Watches started again, by cause.", ["resource", "cause"])
+POLL_DELAY = Gauge("tagwake_poll_delay_seconds", "How long the most overdue poll has been due, past its interval.")
+CLOCK_SKEW = Gauge("tagwake_clock_skew_seconds", "How far the leading indexer's clock is ahead of the broker's.")
+UNFOLLOWED_DROPPED = Counter(
+    "tagwake_unfollowed_tags_dropped_total", "Tags that nothing follows, dropped at the limit."
+)
+LOOP_LAG = Histogram(
+    "tagwake_event_loop_lag_seconds",
+    "How late the event loop ran a timer, which is how long everything else waited too.",
+    buckets=(0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15),
+)
 LEADER = Gauge("tagwake_leader", "1 while this process is the indexer that watches and polls.")
 REGISTRY_REQUESTS = Counter("tagwake_registry_requests_total", "Questions put to registries, by outcome.", ["outcome"])
 KUBERNETES_EVENTS = Counter("tagwake_kubernetes_events_total", "Kubernetes Events, by outcome.", ["outcome"])

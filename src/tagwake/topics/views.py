@@ -1,6 +1,6 @@
 """The two topics, folded into tables. A record that cannot be read is counted and logged, and never acted on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -83,13 +83,20 @@ class EntryView:
             self._changed(key)
 
 
-TagListener = Callable[[SourceKey, ImageEvent | None, Arrival | None], None]
+@dataclass(frozen=True, slots=True)
+class TagChange:
+    """What one record of the images topic did. A problem or a tombstone has no event."""
+
+    source: SourceKey
+    event: ImageEvent | None = None
+    arrival: Arrival | None = None
+    rules: Collection[str] | None = None  # the policies on its repository that it can matter to; None for any
 
 
 class TagView:
     """The images topic as a table. Its listener hears of each source that a record touches."""
 
-    def __init__(self, changed: TagListener = lambda *_: None) -> None:
+    def __init__(self, changed: Callable[[TagChange], None] = lambda _: None) -> None:
         self.table = TagTable()
         self.buried: set[SourceKey] = set()  # tags whose last record is not the winner, which compaction would lose
         self._changed = changed
@@ -106,10 +113,11 @@ class TagView:
                 value = decode_image_record(record.value)
             except BadInput as error:
                 _skip(Topic.IMAGES, record, error)
+                self._changed(TagChange(keyed, rules=()))
                 continue
             if isinstance(value, RegistryProblem):
                 self.table.report(value)
-                self._changed(value.source, None, None)
+                self._changed(TagChange(value.source))
             else:
                 self._observe(value, record)
 
@@ -124,7 +132,7 @@ class TagView:
             self.buried.add(event.source)
         else:
             self.buried.discard(event.source)
-        self._changed(event.source, event, arrival)
+        self._changed(TagChange(event.source, event, arrival, self.table.rules_picking(event.source)))
 
     def _remove(self, source: SourceKey, is_problem: bool) -> None:
         if is_problem:
@@ -132,7 +140,7 @@ class TagView:
         else:
             self.table.forget(source)
             self.buried.discard(source)
-        self._changed(source, None, None)
+        self._changed(TagChange(source, rules=None if is_problem else self.table.rules_picking(source)))
 
 
 def _skip(topic: Topic, record: Stored, error: BadInput) -> None:

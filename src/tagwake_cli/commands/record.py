@@ -21,7 +21,6 @@ from tagwake.model.kinds import Kind, Resource
 from tagwake.model.names import DECISIVE, PAUSE_LABEL
 from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
-from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied
 from tagwake.model.workload import Json, PodSpec, Workload, workload_model
 from tagwake.rules.indexing.entries import entry_for
@@ -30,7 +29,7 @@ from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.service import together
 from tagwake.topics import Topic
-from tagwake.topics.views import TagView
+from tagwake.topics.views import TagChange, TagView
 from tagwake.wire.images import image_document, read_image_event
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import KafkaFlags, ResourceFlags, ScopeFlags, ServerFlags
@@ -91,8 +90,8 @@ class _Recorder:
                 await self._clock.sleep(_SERVER_SECONDS)
         elif flags.brokers:
 
-            def seen(source: SourceKey, *_: object) -> None:
-                if release := view.table.latest(source):
+            def seen(change: TagChange) -> None:
+                if release := view.table.latest(change.source):
                     self._image(release.dated())
 
             view = TagView(seen)

@@ -20,7 +20,7 @@ from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Record, Topic
-from tagwake.topics.views import image_record
+from tagwake.topics.views import TagChange, image_record
 from tagwake_indexer.polling.answers import Follower, is_news, polled_triggers, problem_records
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
@@ -50,17 +50,17 @@ class Poller:
         self._new: asyncio.Queue[_Polled] = asyncio.Queue()
 
     async def run(self) -> None:
-        self._state.on_entry = self._notice
-        try:
+        with self._state.listening(self):
             for key in self._state.entries.cache.entries:
-                self._notice(key)
+                self.entry_changed(key)
             async with asyncio.TaskGroup() as group:
                 while True:
                     group.create_task(self._keep_polling(await self._new.get()))
-        finally:
-            self._state.on_entry = lambda _: None
 
-    def _notice(self, key: str) -> None:
+    def tag_changed(self, change: TagChange) -> None:
+        pass
+
+    def entry_changed(self, key: str) -> None:
         entry = self._state.entries.cache.entries.get(key)
         for follower in polled_triggers([entry] if entry else []):
             if (polled := self._polled.get(follower.source)) is None:

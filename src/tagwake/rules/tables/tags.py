@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import TypeVar
 
+from tagwake.model.reference import is_image_tag
 from tagwake.model.release import ImageEvent, RegistryProblem, Release
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.policy import Policy, pick
 
 _BROKER_RESOLUTION = timedelta(milliseconds=1)
+_MAX_POLICIES = 10_000  # on one repository; those that nobody uses any more would otherwise stay for ever
 
 T = TypeVar("T")
 _ByRepository = dict[SourceKey, dict[str, T]]  # and then by tag
@@ -29,6 +31,7 @@ class TagTable:
     def __init__(self) -> None:
         self._releases: _ByRepository[Release] = {}
         self._problems: _ByRepository[RegistryProblem] = {}  # a repository's own has the tag ""
+        # Kept up to date as tags come. One whose tag has gone is only replaced when it is next asked for.
         self._picks: dict[SourceKey, dict[Policy, str | None]] = {}
 
     def __iter__(self) -> Iterator[Release]:
@@ -42,21 +45,23 @@ class TagTable:
             return Arrival.LATE
         self._releases.setdefault(source.without_tag(), {})[source.tag] = Release(event, time, appended, offset)
         if old is None:
-            self._picks.pop(source.without_tag(), None)
+            self._offer(source)
             return Arrival.MOVED
         same = old.event.image == event.image if source.is_stream else old.digest == event.digest
         return Arrival.REPEATED if same else Arrival.MOVED
 
     def forget(self, source: SourceKey) -> None:
-        self._remove(self._releases, source)
+        _remove(self._releases, source)
+        if source.without_tag() not in self._releases:
+            self._picks.pop(source.without_tag(), None)
 
     def report(self, problem: RegistryProblem) -> None:
-        repository = problem.source.without_tag()
-        self._problems.setdefault(repository, {})[problem.source.tag] = problem
-        self._picks.pop(repository, None)
+        self._problems.setdefault(problem.source.without_tag(), {})[problem.source.tag] = problem
+        self._offer(problem.source)
 
     def clear_problem(self, source: SourceKey) -> None:
-        self._remove(self._problems, source)
+        _remove(self._problems, source)
+        self._offer(source)
 
     def latest(self, source: SourceKey) -> Release | None:
         return self._releases.get(source.without_tag(), {}).get(source.tag)
@@ -64,10 +69,16 @@ class TagTable:
     def best(self, repository: SourceKey, policy: Policy) -> Release | None:
         """The policy's pick among the known tags that the registry has not disowned."""
         releases, picks = self._releases.get(repository, {}), self._picks.setdefault(repository, {})
-        if policy not in picks:
+        tag = picks.get(policy)
+        if policy not in picks or (tag and not self._can_be_picked(repository.with_tag(tag))):
             missing = self.missing(repository)
             picks[policy] = pick(policy, (tag for tag in releases if tag not in missing))
         return releases.get(picks[policy] or "")
+
+    def rules_picking(self, source: SourceKey) -> set[str] | None:
+        """The policies whose pick this tag is, or was until it went. None if that is not known, so it may be any."""
+        picks = self._picks.get(source.without_tag())
+        return None if picks is None else {policy.rule for policy, tag in picks.items() if tag == source.tag}
 
     def tags_of(self, repository: SourceKey) -> set[str]:
         return self._releases.get(repository, {}).keys() - self.missing(repository)
@@ -84,8 +95,22 @@ class TagTable:
     def missing(self, repository: SourceKey) -> set[str]:
         return {tag for tag, problem in self._problems.get(repository, {}).items() if tag and problem.missing}
 
-    def _remove(self, table: _ByRepository[T], source: SourceKey) -> None:
-        repository = source.without_tag()
-        if table.get(repository, {}).pop(source.tag, None) and not table[repository]:
-            del table[repository]
-        self._picks.pop(repository, None)
+    def _can_be_picked(self, source: SourceKey) -> bool:
+        problem = self.problem(source)
+        return self.latest(source) is not None and not (problem and problem.missing)
+
+    def _offer(self, source: SourceKey) -> None:
+        """Compares one tag with each policy's pick, instead of ranking them all again."""
+        picks = self._picks.get(source.without_tag(), {})
+        if len(picks) > _MAX_POLICIES:
+            del self._picks[source.without_tag()]
+        elif picks and self._can_be_picked(source) and is_image_tag(source.tag):
+            for policy, tag in picks.items():
+                if policy.rank(source.tag) is not None:
+                    picks[policy] = pick(policy, (source.tag, tag or ""))
+
+
+def _remove(table: _ByRepository[T], source: SourceKey) -> None:
+    repository = source.without_tag()
+    if table.get(repository, {}).pop(source.tag, None) and not table[repository]:
+        del table[repository]

@@ -7,32 +7,42 @@ from tagwake.model.source import SourceKey
 
 
 class TriggerCache:
-    """Entries by key, with an index by source so that finding a tag's followers is never a scan."""
+    """Entries by key, with an index by source and policy, so that finding a tag's followers is never a scan."""
 
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
-        self._followers: dict[SourceKey, dict[str, None]] = {}  # ordered sets of keys
+        self._followers: dict[SourceKey, dict[str | None, dict[str, None]]] = {}  # then by policy: ordered sets of keys
 
     def put(self, key: str, entry: Entry | None) -> None:
-        before, after = _sources(self.entries.get(key)), _sources(entry)
-        for source in before - after:
-            del self._followers[source][key]
-            if not self._followers[source]:
+        before, after = _followed(self.entries.get(key)), _followed(entry)
+        for source, rule in before - after:
+            by_rule = self._followers[source]
+            del by_rule[rule][key]
+            if not by_rule[rule]:
+                del by_rule[rule]
+            if not by_rule:
                 del self._followers[source]
-        for source in after - before:
-            self._followers.setdefault(source, {})[key] = None
+        for source, rule in after - before:
+            self._followers.setdefault(source, {}).setdefault(rule, {})[key] = None
         if entry is None:
             self.entries.pop(key, None)
         else:
             self.entries[key] = entry
 
-    def followers(self, source: SourceKey) -> Collection[str]:
-        return self._followers.get(source, {}).keys()
+    def is_followed(self, source: SourceKey) -> bool:
+        return source in self._followers
 
-    def affected_by(self, source: SourceKey) -> list[str]:
+    def followers(self, source: SourceKey, rules: Collection[str] | None = None) -> list[str]:
+        """Of a repository, `rules` keeps only those with one of these policies."""
+        by_rule = self._followers.get(source, {})
+        groups = by_rule.values() if rules is None else (by_rule.get(rule, {}) for rule in rules)
+        return list(dict.fromkeys(key for keys in groups for key in keys))
+
+    def affected_by(self, source: SourceKey, rules: Collection[str] | None = None) -> list[str]:
         """Those that follow this tag, and those that have a policy on its repository."""
-        return [key for each in dict.fromkeys((source, source.without_tag())) for key in self.followers(each)]
+        by_policy = self.followers(source.without_tag(), rules)
+        return self.followers(source) + by_policy if source.tag else by_policy
 
 
-def _sources(entry: Entry | None) -> set[SourceKey]:
-    return {trigger.source.key for trigger in entry.triggers if trigger.source} if entry else set()
+def _followed(entry: Entry | None) -> set[tuple[SourceKey, str | None]]:
+    return {(t.source.key, t.source.policy) for t in entry.triggers if t.source} if entry else set()

@@ -19,9 +19,9 @@ def make_policy(text: str, running: tuple[str, ...] = ()) -> Policy:
     """`running` holds the tags that the container has or was last given, the most telling first."""
     name, _, argument = text.strip(_QUOTES).partition(":")
     if name.lower() == "semver":
-        return Semver.parse(argument.translate(dict.fromkeys(map(ord, _QUOTES))).strip(), running)
+        return Semver.parse(text, argument.translate(dict.fromkeys(map(ord, _QUOTES))).strip(), running)
     if name.lower() in ("regex", "regexp"):
-        return Regex.parse(argument.strip().strip(_QUOTES))
+        return Regex.parse(text, argument.strip().strip(_QUOTES))
     raise BadInput(f"{quoted(text)} is not a policy: use semver:RANGE, semver:patch, semver:minor or regex:PATTERN")
 
 

@@ -9,6 +9,8 @@ Rank = tuple[Any, ...]
 class Policy(ABC):
     """Orders a repository's tags. Equal policies share their picks, so a subclass is a frozen dataclass."""
 
+    rule: str  # as the annotation has it, which is how its followers are found
+
     @abstractmethod
     def rank(self, tag: str) -> Rank | None:
         """Higher is newer. None for a tag that must not be picked."""

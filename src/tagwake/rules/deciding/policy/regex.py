@@ -22,11 +22,12 @@ _OPTIONS.max_mem = 2**20
 class Regex(Policy):
     """Ranks the tags that match a pattern by what it captures."""
 
+    rule: str
     pattern: str
     compiled: Any = field(compare=False)
 
     @classmethod
-    def parse(cls, pattern: str) -> Self:
+    def parse(cls, rule: str, pattern: str) -> Self:
         try:
             compiled = re2.compile(pattern, _OPTIONS)
         except re2.error as error:
@@ -34,7 +35,7 @@ class Regex(Policy):
             raise BadInput(f"regex {quoted(pattern)} is not valid RE2: {quoted(cause)}") from None
         if not compiled.groups:
             raise BadInput(rf"regex {quoted(pattern)} gives no order: capture the part to sort by, as in ^main-(\d+)$")
-        return cls(pattern, compiled)
+        return cls(rule, pattern, compiled)
 
     def rank(self, tag: str) -> Rank | None:
         found = self.compiled.search(tag)

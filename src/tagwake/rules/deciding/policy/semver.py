@@ -1,7 +1,7 @@
 """`semver:` takes the highest version in a range that is of the same kind as the running tag."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Self
 
@@ -18,10 +18,11 @@ _YEARS = 1000  # a first number from here up is a year or a date
 
 @dataclass(frozen=True)
 class Semver(Policy):
-    """Ranks the tags that are versions in a range. All but its first three fields come from the running tag."""
+    """Ranks the tags that are versions in a range. All but its first four fields come from the running tag."""
 
+    rule: str
     text: str
-    range: Range
+    range: Range = field(hash=False)
     pre_releases: bool
     variant: str = ""
     prefix: str = ""
@@ -32,7 +33,7 @@ class Semver(Policy):
     any_variant: bool = False
 
     @classmethod
-    def parse(cls, text: str, running: tuple[str, ...]) -> Self:
+    def parse(cls, rule: str, text: str, running: tuple[str, ...]) -> Self:
         wanted = _PRE_RELEASES.sub("", text)
         pre_releases, word = wanted != text, wanted.lower()
         tag = _telling(running)
@@ -45,7 +46,7 @@ class Semver(Policy):
                 raise BadInput(f"semver:patch needs a minor number, which {quoted(tag)} lacks: use semver:minor")
         elif word == "major" or (pre_releases and not word):
             wanted = "*"
-        policy = cls(wanted, parse_range(wanted), pre_releases)
+        policy = cls(rule, wanted, parse_range(wanted), pre_releases)
         return policy._from(tag, base) if tag else replace(policy, variant=policy.range.variant or "")
 
     def _from(self, tag: str, base: Version | None) -> Self:
