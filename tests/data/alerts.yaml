@@ -94,3 +94,22 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples: []
+  - name: stalls, late polls and a clock that is off
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x60}
+      - {series: 'tagwake_triggers{state="current"}', values: 1x60}
+      - {series: 'tagwake_event_loop_lag_seconds_count', values: 0+240x60}
+      - {series: 'tagwake_event_loop_lag_seconds_bucket{le="1.0"}', values: 0+239x20 5020+240x40}
+      - {series: 'tagwake_poll_delay_seconds', values: 70x20 0x40}
+      - {series: 'tagwake_clock_skew_seconds', values: 30x20 0x40}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 18m
+        exp_samples:
+          - {labels: '{alertname="TagwakeStalling"}', value: 1}
+          - {labels: '{alertname="TagwakePollsBehind"}', value: 1}
+          - {labels: '{alertname="TagwakeClockSkew"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples: []

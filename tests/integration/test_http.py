@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tagwake.runtime import http
 from tagwake_indexer.hooks import google
+from tagwake_indexer.unfollowed import MAX_UNFOLLOWED
 from tests.support import D1, D2, ROOT, R
 from tools.sandbox.objects import images_of, workload
 from tools.sandbox.process import until
@@ -117,17 +118,50 @@ async def test_a_slow_client_is_dropped(start):
     assert answers == [b"", b"HTTP/1.1 408"]
 
 
+async def test_slow_clients_without_a_secret_make_room_for_a_valid_hook(start):
+    app, slow = await start(), []
+    for _ in range(http.MAX_ARRIVING_BODIES + 1):
+        slow.append(await asyncio.open_connection(*app.address.split(":")))
+        slow[-1][1].write(b"POST /hooks/harbor HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{")
+    answers = [asyncio.create_task(reader.read(12)) for reader, _ in slow]
+    await asyncio.wait(answers, return_when=asyncio.FIRST_COMPLETED)  # so the limit has been reached
+    assert await post(app, "/hooks/distribution", json=push("reg.example", "a", "b", D1)) == (
+        200,
+        {"accepted": ["reg.example/a:b"]},
+    )
+    await until(lambda: sum(each.done() for each in answers) >= 2, "the second to make room")
+    assert [each.result() for each in answers if each.done()] == [b"HTTP/1.1 408"] * 2
+    for _, writer in slow:
+        writer.close()
+
+
 async def test_too_many_requests_at_once_are_refused(start, monkeypatch):
-    monkeypatch.setattr(http, "MAX_CONCURRENT_BODIES", 1)
+    monkeypatch.setattr(http, "MAX_HANDLED_BODIES", 1)
+    app, taken, broker_answers = await start(), asyncio.Event(), asyncio.Event()
+
+    async def slow_append(*_):
+        taken.set()
+        await broker_answers.wait()
+
+    monkeypatch.setattr(app.indexer._topics, "append", slow_append)
+    first = asyncio.create_task(app.announce(TAG, D1))
+    await taken.wait()
+    assert (await post(app, "/hooks/harbor", json={}))[0] == 503
+    broker_answers.set()
+    await first
+    assert (await post(app, "/hooks/harbor", json={}))[0] == 400
+
+
+async def test_a_flood_of_hooks_is_bounded_and_an_announcement_before_its_workload_still_counts(
+    cluster, ns, start, rolled
+):
     app = await start()
-    _, writer = await asyncio.open_connection(*app.address.split(":"))
-    writer.write(b"POST /hooks/harbor HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{")
-
-    async def refused():
-        return (await post(app, "/hooks/harbor", json={}))[0] == 503
-
-    await until(refused, "a refusal")
-    writer.close()
+    image = await app.announce(TAG, D1)
+    for batch in range(0, MAX_UNFOLLOWED + 1000, 500):
+        events = [push("reg.example", "other", f"b{n}", D2)["events"][0] for n in range(batch, batch + 500)]
+        assert (await post(app, "/hooks/distribution", json={"events": events}))[0] == 200
+    await until(lambda: len(list(app.reactor._tags.table)) == MAX_UNFOLLOWED + 1, "the oldest to be dropped")
+    await rolled(await cluster.create(workload("web", ns, f"web={TAG}")), image)
 
 
 async def test_with_no_token_everything_is_closed(start, monkeypatch):

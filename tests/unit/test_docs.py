@@ -31,7 +31,7 @@ def flags_of(command):
     ids=lambda file: file.name,
 )
 def test_each_metric_that_is_named_exists(file):
-    named = {name.removesuffix("_bucket") for name in re.findall(r"\btagwake_[a-z_]+", file.read_text())}
+    named = {re.sub("_(bucket|count)$", "", name) for name in re.findall(r"\btagwake_[a-z_]+", file.read_text())}
     assert named - {"tagwake_cli", "tagwake_indexer", "tagwake_reactor"} <= METRICS
 
 

@@ -20,16 +20,18 @@ from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload
 from tagwake.rules.indexing.index import Indexed, index, index_deletion
-from tagwake.rules.indexing.streams import STREAMS, ImageStream, StreamTags, stream_events
+from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS
+from tagwake.runtime.turns import in_turns
 from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record, tag_tombstone
-from tagwake_indexer.repair import sweep_entries, sweep_images
+from tagwake_indexer.knowledge import Knowledge
 from tagwake_indexer.topic_state import TopicState
 
 _BATCH = 500
+_SCAN = 5_000
 _REPEAT_REFUSAL_SECONDS = 300
 
 log = structlog.get_logger()
@@ -41,17 +43,20 @@ class Publisher:
     def __init__(
         self, topics: Log, state: TopicState, site: Site, clock: Clock, leading: Callable[[], bool] = lambda: True
     ) -> None:
-        """The state must have caught up."""
         self._topics, self._state, self._site, self._clock, self._leading = topics, state, site, clock, leading
-        self._entries = dict(state.entries.cache.entries)
-        self._streams = StreamTags()
-        self._listed: set[str] = set()  # prefixes of the keys that a complete list has covered
-        self._written: set[str] = set()  # keys, since the last sweep began
+        self.known = Knowledge()
+        self._written: dict[Topic, set[str]] = {topic: set() for topic in Topic}
         self._order = asyncio.Lock()
         self._refusal_logged: dict[Topic, float] = {}
         self.last_refusal: Refused | None = None
         for topic in Topic:
             REFUSED_RECORDS.labels(topic)
+
+    async def start(self) -> None:
+        """The state must have caught up."""
+        async for entries in in_turns(list(self._state.entries.cache.entries.values())):
+            for entry in entries:
+                self.known.cache.put(entry.key, entry)
 
     async def workloads_changed(
         self, kind: Kind, changes: Sequence[tuple[bool, Workload]], *, relist: bool = False
@@ -60,7 +65,7 @@ class Publisher:
             now, published = self._clock.now(), []
             for present, workload in changes:
                 key = kind.key(workload.metadata.namespace, workload.metadata.name)
-                old = self._entries.get(key)
+                old = self.known.cache.entries.get(key)
                 new = (
                     index(kind, workload, old, self._site, now, relist=relist) if present else index_deletion(key, old)
                 )
@@ -78,38 +83,34 @@ class Publisher:
             await self._publish(Topic.IMAGES, records)
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
-        prefix = f"{scope.resource.name}/{scope.namespace}".removesuffix("/") + "/"
+        prefix, known = f"{scope.resource.name}/{scope.namespace}".removesuffix("/") + "/", self.known
         async with self._order:
-            known = (*self._entries, *self._streams)
-            gone = [key for key in known if key.startswith(prefix) and key not in keys]
-            if scope.resource.name == STREAMS.resource:
-                await self._publish(Topic.IMAGES, [record for key in gone for record in self._stream_records(key, [])])
-            else:
-                deleted = [self._remember(index_deletion(key, self._entries[key])) for key in gone]
-                await self._publish(Topic.TRIGGERS, _entry_records(deleted))
-            self._listed.add(prefix)
+            are_streams = scope.resource.name == STREAMS.resource
+            async for some in in_turns(list(known.streams if are_streams else known.cache.entries), _SCAN):
+                gone = [key for key in some if key.startswith(prefix) and key not in keys]
+                if are_streams:
+                    await self._publish(Topic.IMAGES, [each for key in gone for each in self._stream_records(key, [])])
+                else:
+                    deleted = [self._remember(index_deletion(key, known.cache.entries[key])) for key in gone]
+                    await self._publish(Topic.TRIGGERS, _entry_records(deleted))
+            if prefix not in known.listed:
+                known.listed += (prefix,)
 
-    async def sweep(self) -> None:
+    async def take_written(self) -> dict[Topic, set[str]]:
+        """The keys that were published since the last call. The log has answered for all of them."""
         async with self._order:
-            self._written.clear()
-        # Watches go on meanwhile. The state may not have what they write, so those keys wait for the next sweep.
-        await self._state.catch_up()
+            written, self._written = self._written, {topic: set() for topic in Topic}
+            return written
+
+    async def repair(self, topic: Topic, find: Callable[[], Iterable[Record | None]]) -> int | None:
+        """Writes what `find` gives, while nothing else changes. None if the topic state is not fit to be judged."""
         async with self._order:
-            state, prefixes = self._state, tuple(self._listed)
-            if not state.caught_up:
-                return
-
-            def listed(key: str) -> bool:
-                return key.startswith(prefixes)
-
-            streams, now = self._streams.events(), self._clock.now()
-            for topic, records in (
-                (Topic.IMAGES, list(sweep_images(streams, state.tags, state.entries.cache, self._site, listed, now))),
-                (Topic.TRIGGERS, list(sweep_entries(self._entries, state.entries, listed))),
-            ):
-                if repairs := [record for record in records if record.key not in self._written]:
-                    log.info("the sweep rewrites records", topic=topic, count=len(repairs))
-                    await self._publish(topic, repairs)
+            if not self._state.caught_up:
+                return None
+            # The state may not have what was written since `take_written`, so those keys wait for the next round.
+            records = [record for record in find() if record and record.key not in self._written[topic]]
+            await self._publish(topic, records)
+            return len(records)
 
     async def write(self, topic: Topic, records: Sequence[Record]) -> set[str]:
         """Returns the keys of the records that the broker refuses for good. The log then has all the others."""
@@ -145,22 +146,19 @@ class Publisher:
             log.error("the broker refuses records", topic=topic, count=len(keys), keys=keys[:10], cause=str(refusal))
 
     async def _publish(self, topic: Topic, records: Sequence[Record]) -> None:
-        self._written.update(record.key for record in records)
+        self._written[topic].update(record.key for record in records)
         refused = await self.write(topic, records)
         for record in records:
             if record.type and record.key not in refused:
                 DELTAS.labels(record.type).inc()
 
     def _remember(self, indexed: Indexed) -> Indexed:
-        if indexed.entry:
-            self._entries[indexed.key] = indexed.entry
-        else:
-            del self._entries[indexed.key]
+        self.known.cache.put(indexed.key, indexed.entry)
         return indexed
 
     def _stream_records(self, key: str, events: list[ImageEvent]) -> list[Record]:
-        is_first_sight = key not in self._streams
-        new, gone = self._streams.update(key, events)
+        is_first_sight = key not in self.known.streams
+        new, gone = self.known.streams.update(key, events)
         if is_first_sight:
             new = [event for event in new if not self._is_published(event)]
         return [*map(tag_tombstone, gone), *(image_record(replace(event, time=self._clock.now())) for event in new)]

@@ -44,11 +44,7 @@ class Watches:
         self._listed: set[Scope] = set()
         self._unavailable: set[Scope] = set()
         self._streams_tried = asyncio.Event()
-
-    @property
-    def ready(self) -> bool:
-        """With no kind of workload at all, there is nothing to be ready for."""
-        return self._have_answered(self._streams + self._workloads) and not self._listed.isdisjoint(self._workloads)
+        self.ready = False  # every scope has answered, and some kind of workload is there to be ready for
 
     async def run(self) -> None:
         streams = (Watch(self._cluster, scope, ImageStream, self, self._clock).run() for scope in self._streams)
@@ -81,6 +77,9 @@ class Watches:
 
     def _note(self, scopes: set[Scope], scope: Scope) -> None:
         scopes.add(scope)
+        self.ready = self._have_answered(self._streams + self._workloads) and not self._listed.isdisjoint(
+            self._workloads
+        )
         if self._have_answered(self._streams):
             self._streams_tried.set()
 

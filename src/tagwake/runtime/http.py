@@ -13,7 +13,8 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from tagwake.errors import BadInput, TagwakeError, Unavailable
 
 CLIENT_SECONDS = 10
-MAX_CONCURRENT_BODIES = 128
+MAX_ARRIVING_BODIES = 128
+MAX_HANDLED_BODIES = 128
 
 log = structlog.get_logger()
 
@@ -30,17 +31,45 @@ def host_and_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+class _Posts:
+    """The POSTs under way. Nobody can be trusted before their body has come, so arriving ones have a limit apart."""
+
+    def __init__(self) -> None:
+        self.arriving: dict[asyncio.Timeout, None] = {}  # oldest first
+        self.handled: set[asyncio.Task[object] | None] = set()
+
+    @contextlib.asynccontextmanager
+    async def arrival(self) -> AsyncIterator[None]:
+        """At the limit the slowest client makes room, so slow ones cannot keep out one that sends its body at once."""
+        if len(self.arriving) >= MAX_ARRIVING_BODIES:
+            del self.arriving[oldest := next(iter(self.arriving))]
+            if not oldest.expired():
+                oldest.reschedule(0)
+        async with asyncio.timeout(CLIENT_SECONDS) as deadline:
+            self.arriving[deadline] = None
+            try:
+                yield
+            finally:
+                self.arriving.pop(deadline, None)
+        if len(self.handled) >= MAX_HANDLED_BODIES:
+            raise Unavailable("too many requests are under way; send it again")
+        self.handled.add(asyncio.current_task())
+
+
+_POSTS = web.AppKey("posts", _Posts)
+
+
 async def read_body(request: web.Request, limit: int) -> bytes:
     too_large = Refusal(413, f"the body is larger than {limit} bytes")
     if (request.content_length or 0) > limit:
         raise too_large
     try:
-        async with asyncio.timeout(CLIENT_SECONDS):
+        async with request.app[_POSTS].arrival():
             return await request.clone(client_max_size=limit + 1).read()
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except TimeoutError:
-        raise Refusal(408, f"the body did not arrive within {CLIENT_SECONDS} s") from None
+        raise Refusal(408, f"the body did not arrive within {CLIENT_SECONDS} s, or before many later ones") from None
     except (web.RequestPayloadError, ConnectionError):
         raise BadInput("the body was cut short, or its encoding is broken") from None
 
@@ -52,17 +81,12 @@ async def listening(
     ready: Callable[[], bool],
     tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[None]:
-    bodies = asyncio.Semaphore(MAX_CONCURRENT_BODIES)
+    posts = _Posts()
 
     @web.middleware
     async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            if request.method != "POST":
-                return await handler(request)
-            if bodies.locked():
-                raise Unavailable("too many requests are under way; send it again")
-            async with bodies:
-                return await handler(request)
+            return await handler(request)
         except TagwakeError as error:
             status = error.status if isinstance(error, Refusal) else 400 if isinstance(error, BadInput) else 503
             log.warning("request refused", path=request.path[:100], status=status, cause=str(error))
@@ -72,6 +96,8 @@ async def listening(
         except Exception:
             log.exception("request failed", path=request.path[:100])
             return web.json_response({"error": "internal error; see the log"}, status=500)
+        finally:
+            posts.handled.discard(asyncio.current_task())
 
     # A task that dies ends the process, so an answer from the event loop is all that health needs.
     async def healthz(_: web.Request) -> web.Response:
@@ -81,6 +107,7 @@ async def listening(
         return web.Response(text="ok\n") if ready() else web.Response(text="not ready\n", status=503)
 
     app = web.Application(middlewares=[errors_as_json])
+    app[_POSTS] = posts
     app.add_routes(
         [web.get("/metrics", make_aiohttp_handler()), web.get("/healthz", healthz), web.get("/readyz", readyz), *routes]
     )

@@ -15,7 +15,9 @@ from typing import Any, Protocol
 import structlog
 from aiohttp import web
 
+from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.http import host_and_port, listening
+from tagwake.runtime.turns import measure_lag
 
 STOP_SECONDS = 20
 
@@ -57,7 +59,7 @@ async def serve(services: Sequence[Service], address: tuple[str, int], tls: ssl.
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     routes = [route for service in services for route in service.routes()]
-    work = asyncio.create_task(together(*(service.run() for service in services)))
+    work = asyncio.create_task(together(measure_lag(SYSTEM_CLOCK), *(service.run() for service in services)))
     work.add_done_callback(lambda _: stop.set())
     try:
         # The listener closes first, so that every event it accepted is there for the services to drain.

@@ -91,6 +91,7 @@ async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, sh
         try:
             await state.catch_up()
             publisher = Publisher(topics, state, flags.site, clock)
+            await publisher.start()
             for event in events:
                 if isinstance(event, WorkloadEvent):
                     for change in await publisher.workloads_changed(event.kind, [(event.present, event.workload)]):

@@ -3,10 +3,12 @@ from dataclasses import replace
 
 from tagwake.model.entry import Delta
 from tagwake.model.site import Site
+from tagwake.rules.indexing.streams import stream_key
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record
 from tagwake.wire.images import image_document
-from tagwake_indexer.repair import sweep_entries, sweep_images
+from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.repair import repair_entry, repair_problem, repair_tag
 from tests.support import D1, D2, R, at, deployment, entry_of, image_event, registry_problem
 
 DAY = 86_400
@@ -18,11 +20,21 @@ def fed(view, *records):
     return view
 
 
+def knowing(*entries, listed=True):
+    known = Knowledge(listed=("",) if listed else ())
+    for entry in entries:
+        known.cache.put(entry.key, entry)
+    return known
+
+
 def swept(*records, days=0, streams=None, listed=True):
-    cache = fed(EntryView(), entry_record(ENTRY.key, Delta.ADDED, ENTRY)).cache
-    view, now = fed(TagView(), *map(image_record, records)), at(100 + days * DAY)
-    found = sweep_images(streams or {}, view, cache, Site(polled=("*",)), lambda _: listed, now)
-    return {record.key.partition("/")[2]: record.value and json.loads(record.value) for record in found}
+    known, view = knowing(ENTRY, listed=listed), fed(TagView(), *map(image_record, records))
+    for source, event in (streams or {}).items():
+        known.streams.update(stream_key(source), [event])
+    used = ("prod", "1.1.0")
+    found = [repair_tag(each.source, known, view, each.tag in used, at(100 + days * DAY)) for each in view.table]
+    found += [repair_problem(each, known, Site(polled=("*",))) for each in view.table.problems()]
+    return {record.key.partition("/")[2]: record.value and json.loads(record.value) for record in found if record}
 
 
 def test_a_late_event_that_compaction_would_keep_is_covered_by_the_winner_with_its_own_time():
@@ -53,7 +65,8 @@ def test_entries_are_mended_only_within_what_was_listed():
     topic = fed(EntryView(), entry_record(stale.key, Delta.ADDED, stale))
 
     def repairs(known, listed=True):
-        return [record.type for record in sweep_entries(known, topic, lambda _: listed)]
+        record = repair_entry(stale.key, knowing(*known.values(), listed=listed), topic)
+        return [record.type] if record else []
 
     assert (repairs({stale.key: stale}), repairs({stale.key: ENTRY}), repairs({})) == ([], ["Sync"], ["Deleted"])
     assert repairs({}, listed=False) == []

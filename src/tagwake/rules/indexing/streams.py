@@ -65,8 +65,8 @@ class StreamTags:
     def __iter__(self) -> Iterator[str]:
         return iter(self._streams)
 
-    def events(self) -> dict[SourceKey, ImageEvent]:
-        return {source: event for tags in self._streams.values() for source, event in tags.items()}
+    def event(self, source: SourceKey) -> ImageEvent | None:
+        return self._streams.get(stream_key(source), {}).get(source) if source.is_stream else None
 
     def update(self, key: str, events: Iterable[ImageEvent]) -> tuple[list[ImageEvent], list[SourceKey]]:
         """Takes all that a stream says now. Returns the events that are new, and the tags that have gone."""
