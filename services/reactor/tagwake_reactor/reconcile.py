@@ -5,11 +5,11 @@ whether a guard failed or the patch is unwelcome, so it is followed by a read. I
 the next round steps again on what was read; if not, the workload is `failing`. After a success the cache holds the
 entry that the watch will bring, so that a repeated event finds nothing to do, and that echo needs no step at all.
 
-A worker never waits here for time to pass: the result says when to come back. Two reactors may handle one key around
-a rebalance, which the guards make harmless.
+A worker never waits here for time to pass or for a turn: the result says when to come back. Two reactors may handle one
+key around a rebalance, which the guards make harmless.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -25,27 +25,15 @@ from tagwake.rules.patching.patch import build_write, guards
 from tagwake.runtime.clock import Clock
 from tagwake.topics.views import EntryView, TagView
 from tagwake_reactor.contention import Memories, rivals
-from tagwake_reactor.rate_limit import RateLimit
+from tagwake_reactor.line import place_of
+from tagwake_reactor.passes import Pass
+from tagwake_reactor.plans import Plans
 from tagwake_reactor.result import Attempt, Result
+from tagwake_reactor.turns import Turns
 
 _MAX_ROUNDS = 4
 _REFUSALS = (400, 403, 409, 422)
 _TRY_BARE_AGAIN_AFTER = timedelta(minutes=5)
-
-
-@dataclass(slots=True)
-class _Pass:
-    """One reconciliation under way."""
-
-    cached: Entry
-    entry: Entry  # the cached one, until a read has found a newer
-    decisions: Sequence[Decision] = ()
-    attempts: list[Attempt] = field(default_factory=list)
-    has_turn: bool = False
-    is_overtaken: bool = False  # a record for its key has come since it began
-
-    def result(self, decisions: Sequence[Decision], *attempts: Attempt) -> Result:
-        return Result(self.cached.key, self.entry, decisions, (*self.attempts, *attempts))
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +44,10 @@ class _BareRefusal:
     time: datetime
 
 
+class _KeepQuiet(Exception):
+    """A Retry-After that another call got forbids this one."""
+
+
 @dataclass
 class Reconciler:
     """The only place in which a service writes to a workload."""
@@ -64,13 +56,15 @@ class Reconciler:
     entries: EntryView
     tags: TagView
     caught_up: Callable[[], Awaitable[None]]
-    limit: RateLimit
+    turns: Turns
     clock: Clock
     dry_run: bool = False
+    plans: Plans = field(default_factory=Plans)
     _memories: Memories = field(default_factory=Memories)
     _echoes: dict[str, Entry] = field(default_factory=dict)
-    _under_way: dict[str, _Pass] = field(default_factory=dict)
+    _under_way: dict[str, Pass] = field(default_factory=dict)
     _failing: dict[str, Why] = field(default_factory=dict)
+    _tried: dict[str, list[str]] = field(default_factory=dict)  # the images of a patch that did not land
     _bare_refusals: dict[str, _BareRefusal] = field(default_factory=dict)
 
     def record_came(self, key: str) -> bool:
@@ -84,8 +78,10 @@ class Reconciler:
         result = Result(key)
         try:
             await self.caught_up()
-            if cached := self.entries.cache.entries.get(key):
-                self._under_way[key] = _Pass(cached, cached)
+            cached = self.entries.cache.entries.get(key)
+            planned = self.plans.take(key, cached, self.tags.table, self.clock.now())
+            if cached:
+                self._under_way[key] = Pass(cached, cached, planned)
                 result = await self._rounds(self._under_way[key])
             else:
                 result = self._without_entry(key)
@@ -93,12 +89,13 @@ class Reconciler:
         finally:
             self._under_way.pop(key, None)
             if not result.in_line:
-                self.limit.leave(key)
+                self.turns.leave(key)
             if not (result.in_line or result.retry):
                 self._failing.pop(key, None)
+                self._tried.pop(key, None)
                 self._bare_refusals.pop(key, None)
 
-    async def _rounds(self, work: _Pass) -> Result:
+    async def _rounds(self, work: Pass) -> Result:
         try:
             for _ in range(_MAX_ROUNDS):
                 if result := await self._round(work):
@@ -109,18 +106,19 @@ class Reconciler:
             raise ApiError(409, f"the workload changed under each of {_MAX_ROUNDS} patches in a row")
         except (ApiError, Unavailable) as error:
             return self._failed(work, error)
+        except _KeepQuiet:
+            return self._throttled(work)
 
-    async def _round(self, work: _Pass) -> Result | None:
+    async def _round(self, work: Pass) -> Result | None:
         """None after a conflict, which leaves the live object's entry in the pass."""
         action = self._step(work)
         if not isinstance(action, Patch):
             return await self._leave_alone(work, action)
         if self.dry_run:
             return replace(work.result(action.decisions, Attempt.DRY_RUN), patch=action)
-        if not (work.has_turn or self.limit.take(work.entry.key)):
-            reason = Reason.THROTTLED if self.limit.quiet_for() else Reason.PACED
-            return replace(work.result(self._delayed(work, reason)), in_line=True)
-        work.has_turn = True
+        if not work.has_turn and (waiting := self._take_turn(work, action)):
+            return waiting
+        work.has_turn, work.planned = True, None
 
         refusal = await self._send(work, action)
         if refusal is None:
@@ -135,13 +133,26 @@ class Reconciler:
             return None
         return await self._without_overrides(work, action, refusal)
 
-    def _step(self, work: _Pass) -> Action:
+    def _step(self, work: Pass) -> Action:
         time = self.clock.now()
-        action = step(work.entry, self.tags.table, self._memories.recall(work.entry.workload, time), time)
+        action = work.planned or step(
+            work.entry, self.tags.table, self._memories.recall(work.entry.workload, time), time
+        )
         work.decisions = action.decisions
         return action
 
-    async def _leave_alone(self, work: _Pass, action: Wait | Nothing) -> Result | None:
+    def _take_turn(self, work: Pass, action: Patch) -> Result | None:
+        """A result if the patch must wait."""
+        key = work.cached.key
+        is_retry = key in self._tried and self._tried[key] == work.images
+        why = self.turns.take(key, place_of(work.entry, action.changes, is_retry=is_retry))
+        if why is None:
+            return None
+        if action is not work.planned:  # or it would never grow old
+            self.plans.keep(key, action, work.entry, self.tags.table, self.clock.now())
+        return Result(key, work.entry, self._delayed(work, why), work.attempts, in_line=True)
+
+    async def _leave_alone(self, work: Pass, action: Wait | Nothing) -> Result | None:
         contested = [each.change for each in action.decisions if each.change and each.reason is Reason.CONTESTED]
         workload = work.entry.workload
         memory = self._memories.recall(workload, self.clock.now())
@@ -155,7 +166,7 @@ class Reconciler:
         is_behind = work.entry is not work.cached
         return replace(work.result(action.decisions), retry=is_behind, again_in=None if is_behind else again_in)
 
-    async def _without_overrides(self, work: _Pass, action: Patch, refusal: ApiError) -> Result | None:
+    async def _without_overrides(self, work: Pass, action: Patch, refusal: ApiError) -> Result | None:
         """An override must never block the image. Raises the refusal if that is not the overrides' doing."""
         key, time = work.entry.key, self.clock.now()
         bare = build_write(work.entry, action.changes, with_overrides=False)
@@ -171,8 +182,9 @@ class Reconciler:
             self._bare_refusals[key] = _BareRefusal(str(refusal), time)
         raise refusal
 
-    def _landed(self, work: _Pass, action: Patch) -> Result:
+    def _landed(self, work: Pass, action: Patch) -> Result:
         key, workload, time = work.entry.key, work.entry.workload, self.clock.now()
+        self.turns.answered(key, succeeded=True)
         memory = self._memories.recall(workload, time).after_writing(action.changes, time)
         self._memories.keep(workload, memory, time)
         work.entry = action.write.after
@@ -182,21 +194,30 @@ class Reconciler:
         result = work.result(once_applied(action.decisions), Attempt.APPLIED)
         return replace(result, patch=action, again_in=min(times, default=None))
 
-    def _failed(self, work: _Pass, error: ApiError | Unavailable) -> Result:
+    def _failed(self, work: Pass, error: ApiError | Unavailable) -> Result:
         status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
         if status == 404:
             return Result(work.cached.key, attempts=(*work.attempts, Attempt.GONE))
+        if isinstance(error, ApiError) and status == 429:
+            self.turns.throttle.refused(work.entry.workload.namespace, error)
+        if not self.turns.throttle.quiet_for():  # else it is no fault of this workload or its namespace
+            self.turns.answered(work.cached.key, succeeded=False)
+            self._tried[work.cached.key] = work.images
         if status == 429:
-            self.limit.keep_quiet(wait or 1)
-            result = work.result(self._delayed(work, Reason.THROTTLED), Attempt.THROTTLED)
-            return replace(result, retry=True, again_in=self.limit.quiet_for())
+            return self._throttled(work)
         self._failing[work.cached.key] = why = Reason.PATCH_FAILS.told(error=error)
         result = work.result(instead(work.decisions, why), Attempt.FAILED)
         return replace(result, retry=True, again_in=wait)
 
-    def _delayed(self, work: _Pass, reason: Reason) -> list[Decision]:
+    def _throttled(self, work: Pass) -> Result:
+        throttle, namespace = self.turns.throttle, work.entry.workload.namespace
+        why = throttle.why(namespace) or Reason.THROTTLED.told()
+        result = work.result(self._delayed(work, why), Attempt.THROTTLED)
+        return replace(result, retry=True, again_in=throttle.quiet_for(namespace))
+
+    def _delayed(self, work: Pass, why: Why) -> list[Decision]:
         """A workload that is failing stays so while its next try waits."""
-        return instead(work.decisions, self._failing.get(work.cached.key) or reason.told())
+        return instead(work.decisions, self._failing.get(work.cached.key) or why)
 
     def _without_entry(self, key: str) -> Result:
         unreadable = self.entries.unreadable.get(key)
@@ -205,9 +226,9 @@ class Reconciler:
         why = Reason.ENTRY_UNREADABLE.told(cause=unreadable.cause)
         return Result(key, Entry(unreadable.workload), [Decision(Trigger(), why)])
 
-    async def _send(self, work: _Pass, action: Patch) -> ApiError | None:
+    async def _send(self, work: Pass, action: Patch) -> ApiError | None:
         """Returns a refusal, and raises any other failure."""
-        self._respect_retry_after()
+        self._respect_retry_after(work.entry)
         key = work.entry.key
         if not work.is_overtaken:
             self._echoes[key] = action.write.after  # before sending, as the watch may be quicker than the answer
@@ -226,9 +247,9 @@ class Reconciler:
         return next_entry(kind, live, old, old.observed.site, self.clock.now())
 
     async def _read(self, entry: Entry) -> bytes:
-        self._respect_retry_after()
+        self._respect_retry_after(entry)
         return await self.cluster.call("GET", entry.workload.path)
 
-    def _respect_retry_after(self) -> None:
-        if wait := self.limit.quiet_for():
-            raise ApiError(429, "it has asked for a pause", wait)
+    def _respect_retry_after(self, entry: Entry) -> None:
+        if self.turns.throttle.quiet_for(entry.workload.namespace):
+            raise _KeepQuiet

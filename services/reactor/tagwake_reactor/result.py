@@ -31,7 +31,7 @@ class Result:
     attempts: Sequence[Attempt] = ()
     patch: Patch | None = None  # the one that landed, or that a dry run would have sent
     retry: bool = False  # come back with backoff
-    in_line: bool = False  # the rate limit will bring it back
+    in_line: bool = False  # it is woken when its turn comes
     again_in: float | None = None  # seconds
 
     @property

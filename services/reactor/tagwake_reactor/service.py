@@ -2,8 +2,10 @@
 
 `run` starts a reader for each topic, the workers and the Event writer. The readers fill the two views, and each change
 queues the keys that it affects. A worker takes a key, has the reconciler deal with it once both readers have caught up,
-hands the result to the sinks, and tells the queue when the key is to come back. A rebalance empties the entries' view,
-which queues every key; those that have moved to another reactor then have no entry, and are forgotten.
+hands the result to the sinks, and tells the queue when the key is to come back. A patch needs a turn (`turns.py`), and
+there is one worker more than there can be turns, so keys are decided and given their reason while every call hangs. A
+rebalance empties the entries' view, which queues every key; those that have moved to another reactor then have no
+entry, and are forgotten.
 
 Cancelling `run` stops the readers first, which on Kafka gives the partitions away. The workers get ten seconds for what
 is left, and the Events two.
@@ -11,7 +13,6 @@ is left, and the Events two.
 
 import asyncio
 import contextlib
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,16 +27,19 @@ from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.queue import KeyedQueue
-from tagwake_reactor.rate_limit import RateLimit
 from tagwake_reactor.reconcile import Reconciler
+from tagwake_reactor.shares import MOST_CALLS
 from tagwake_reactor.sinks.event_writer import EventWriter
 from tagwake_reactor.sinks.events import EventSink
 from tagwake_reactor.sinks.logs import write_log
 from tagwake_reactor.sinks.metrics import MetricsSink
 from tagwake_reactor.sinks.news import Reporter, Sink
+from tagwake_reactor.sinks.waits import WaitLog
+from tagwake_reactor.turns import Turns
 
 DRAIN_SECONDS = 10
 _FLUSH_SECONDS = 2
+_WOKEN = "woken"  # the queue's lane for keys that have waited for a turn
 _MAX_ORIGINS = 32  # any producer may name an origin, and each becomes a metric's label
 
 log = structlog.get_logger()
@@ -54,21 +58,21 @@ class Reactor:
     """The service that patches workloads."""
 
     def __init__(self, cluster: Cluster, topics: Log, settings: ReactorSettings, clock: Clock) -> None:
-        self._settings, self._clock = settings, clock
+        self._settings = settings
         self._queue = KeyedQueue(clock)
-        self._limit = RateLimit(clock, settings.max_patches_per_minute, self._queue.add_later)
+        self._turns = Turns(clock, settings.concurrency, settings.max_patches_per_minute, self._wake)
         self._entries, self._tags = EntryView(self._entry_changed), TagView(self._tag_changed)
         # A dry run in the real group would take partitions away from the reactors that act.
         self._entry_reader = topics.reader(Topic.TRIGGERS, self._entries, shared=not settings.dry_run)
         self._tag_reader = topics.reader(Topic.IMAGES, self._tags)
         self._reconciler = Reconciler(
-            cluster, self._entries, self._tags, self._caught_up, self._limit, clock, settings.dry_run
+            cluster, self._entries, self._tags, self._caught_up, self._turns, clock, settings.dry_run
         )
-        self._events = EventWriter(cluster, self._queue.idle, self._limit.quiet_for, clock)
-        sinks: list[Sink] = [write_log, MetricsSink()]
-        self._reporter = Reporter(sinks if settings.dry_run else [*sinks, EventSink(self._events, clock)])
+        self._events = EventWriter(cluster, self._turns.calm, self._turns.throttle.quiet_for, clock)
+        sinks: list[Sink] = [write_log, WaitLog(clock), MetricsSink()]
+        self._reporter = Reporter(sinks if settings.dry_run else [*sinks, EventSink(self._events, clock)], clock)
         self._origins: set[str] = set()
-        QUEUE_DEPTH.set_function(lambda: len(self._queue) + len(self._limit))
+        QUEUE_DEPTH.set_function(lambda: len(self._queue) + len(self._turns))
 
     def routes(self) -> Sequence[web.RouteDef]:
         return ()
@@ -78,7 +82,7 @@ class Reactor:
 
     def idle(self) -> bool:
         """No key is being handled, or waits for a worker or for its turn."""
-        return self._queue.idle.is_set() and len(self._limit) == 0
+        return self._queue.idle.is_set() and len(self._turns) == 0
 
     async def run(self) -> None:
         workers = asyncio.create_task(self._run_workers())
@@ -88,7 +92,8 @@ class Reactor:
             await self._drain(workers)
 
     async def _run_workers(self) -> None:
-        await together(self._events.run(), *(self._work() for _ in range(self._settings.concurrency)))
+        count = self._settings.concurrency * MOST_CALLS + 1
+        await together(self._events.run(), *(self._work() for _ in range(count)))
 
     async def _drain(self, workers: asyncio.Task[None]) -> None:
         """Leaving Kafka's group has handed the waiting keys to others. On the in-memory log they are ours to finish."""
@@ -103,11 +108,15 @@ class Reactor:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._events.flush(), _FLUSH_SECONDS)
 
+    def _wake(self, key: str) -> None:
+        self._queue.add(key, _WOKEN)
+
     def _entry_changed(self, key: str) -> None:
         if self._reconciler.record_came(key):
             self._queue.add(key)
 
     def _tag_changed(self, change: TagChange) -> None:
+        self._reconciler.plans.tags_changed()
         source, event, arrival = change.source, change.event, change.arrival
         is_live = self._tag_reader.caught_up.is_set()  # else this is history, which was counted and told in its time
         if event and arrival and is_live:
@@ -127,18 +136,19 @@ class Reactor:
             await tags.wait()
 
     async def _work(self) -> None:
-        for count in itertools.count(1):
+        while True:
             key, since = await self._queue.get()
             try:
                 result = await self._reconciler.reconcile(key)
-                self._reporter.emit(result, self._clock.monotonic() - since)
+                self._reporter.emit(result, since)
             except Exception:
                 log.exception("a workload could not be handled; trying again later", workload=key)
                 self._queue.done(key, failed=True)
             else:
                 self._queue.done(key, failed=result.retry, in_line=result.in_line, again_in=result.again_in)
-            if count % 64 == 0:
-                await asyncio.sleep(0)  # keys that need no patch never pause by themselves
+                if result.applied:  # it has paused for the call
+                    continue
+            await asyncio.sleep(0)  # keys that need no patch never pause by themselves
 
 
 async def _watch_over(task: asyncio.Task[None]) -> None:

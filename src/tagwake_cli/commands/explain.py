@@ -24,6 +24,11 @@ _ADVICE = {
     State.BROKEN: "Mend the annotation.",
     State.FAILING: "tagwake keeps trying. Remove the cause that the API server gave.",
 }
+_CHECK_WEBHOOKS = "Check this namespace's admission webhooks, and its PatchFailed Events. tagwake keeps trying."
+_ADVICE_BY_REASON = {
+    Reason.NAMESPACE_THROTTLED: _CHECK_WEBHOOKS,
+    Reason.NAMESPACE_TROUBLED: _CHECK_WEBHOOKS,
+}
 _SHOWN = ("container", "source", "running", "newest", "previous", "event", "state", "reason", "note", "advice")
 
 
@@ -62,6 +67,7 @@ def _described(entry: Entry, decision: Decision, survey: Survey) -> Json:
     applied = entry.applied(decision.trigger.container)
     history = {"previous": applied.previous, "event": applied.time.isoformat()} if applied else {}
     advice = _ADVICE.get(decision.state) if entry.workload.uid else "Add one, for example: tagwake.dev/follow: '*'"
+    advice = _ADVICE_BY_REASON.get(decision.reason, advice)
     if decision.reason is Reason.CANNOT_COMPARE:
         advice = None  # the reason has it
     described = row(entry, decision) | history | {"advice": advice}

@@ -9,14 +9,16 @@ from pydantic import AliasPath, Field
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
 from tagwake.model.kinds import Kind
-from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE
+from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE, EVENT_REASON
 from tagwake.model.workload import Object
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, EventReason
-from tagwake.rules.deciding.reasons import State, Why
+from tagwake.rules.deciding.reasons import Reason, State, Why
 from tagwake_cli.output.terminal import warn
 
-_OBSTACLES = {str(event): reason for reason, event in ONLY_A_REACTOR_KNOWS.items()}
+# Several reasons can share a kind of Event. Its annotation says which, and otherwise the first stands in.
+_OBSTACLES = {str(event): reason for reason, event in reversed(ONLY_A_REACTOR_KNOWS.items())}
+_BY_NAME: dict[str, Reason] = {reason.name: reason for reason in ONLY_A_REACTOR_KNOWS}
 _SUCCESSES = (EventReason.IMAGE_UPDATED, EventReason.IMAGE_SET_BACK)
 
 
@@ -49,5 +51,7 @@ def with_events(decisions: Sequence[Decision], events: Sequence[Event]) -> list[
     last = next((each for each in reversed(events) if each.reason in (*_OBSTACLES, *_SUCCESSES)), None)
     if last is None or last.reason in _SUCCESSES:
         return list(decisions)
-    why = Why(_OBSTACLES[last.reason], (last.metadata.annotations or {}).get(EVENT_MESSAGE, last.message))
+    notes = last.metadata.annotations or {}
+    reason = _BY_NAME.get(notes.get(EVENT_REASON, ""), _OBSTACLES[last.reason])
+    why = Why(reason, notes.get(EVENT_MESSAGE, last.message))
     return [replace(each, why=why) if each.state is State.PENDING else each for each in decisions]

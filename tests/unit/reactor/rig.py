@@ -7,8 +7,8 @@ from tagwake.kube.client import ApiError
 from tagwake.rules.patching.patch import apply_patch
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView
-from tagwake_reactor.rate_limit import RateLimit
 from tagwake_reactor.reconcile import Reconciler
+from tagwake_reactor.turns import Turns
 
 KEY = "deployments.apps/shop/web"
 
@@ -52,9 +52,9 @@ class OneObject:
 class Rig:
     def __init__(self, api, clock, per_minute=0):
         self.clock, self.queued, self.woken, self.under_way = clock, False, [], None
-        self.entries, self.tags = EntryView(self._entry_changed), TagView(self._queue)
-        self.limit = RateLimit(clock, per_minute, lambda *woken: self.woken.append(woken))
-        self.reconciler = Reconciler(api, self.entries, self.tags, self._caught_up, self.limit, clock)
+        self.entries, self.tags = EntryView(self._entry_changed), TagView(self._tag_changed)
+        self.turns = Turns(clock, 16, per_minute, self.woken.append)
+        self.reconciler = Reconciler(api, self.entries, self.tags, self._caught_up, self.turns, clock)
 
     def stored(self, record, offset=0):
         return Stored(record.key, record.value, int(self.clock.now().timestamp() * 1000), 0, offset)
@@ -80,7 +80,11 @@ class Rig:
         if self.reconciler.record_came(key):
             self._queue()
 
-    def _queue(self, *_):
+    def _tag_changed(self, _):
+        self.reconciler.plans.tags_changed()
+        self._queue()
+
+    def _queue(self):
         self.queued = True
 
     async def _caught_up(self):

@@ -12,7 +12,7 @@ from tagwake.rules.deciding.reasons import Reason, State
 from tagwake.topics import Record
 from tagwake.topics.views import image_record
 from tagwake_reactor.result import Attempt
-from tests.support import D1, D2, R, at, deployment, image_event, indexed
+from tests.support import D1, D2, D3, R, at, deployment, image_event, indexed
 from tests.unit.reactor.rig import KEY, OneObject, Rig
 from tools.sandbox.clock import MovableClock
 from tools.sandbox.objects import PAUSED, images_of, pod_spec
@@ -178,12 +178,15 @@ def test_a_fight_that_is_long_over_is_forgotten(fight):
     assert fight.reconcile().applied
 
 
-def test_a_429_during_a_fight_stops_every_call_for_as_long_as_it_asks(fight):
-    fight.refuse(ApiError(429, "slow down", 30), method="GET")
+@pytest.mark.parametrize(
+    ("message", "reason"), [("Too Many Requests", Reason.THROTTLED), ("slow down", Reason.NAMESPACE_THROTTLED)]
+)
+def test_a_429_during_a_fight_stops_every_call_for_as_long_as_it_asks(fight, message, reason):
+    fight.refuse(ApiError(429, message, 30), method="GET")
     assert fight.reconcile().again_in == 30
     for seconds in (0, 10, 19):
         fight.clock.skip(seconds)
-        assert fight.reconcile().decisions[0].reason is Reason.THROTTLED
+        assert fight.reconcile().decisions[0].reason is reason
     assert fight.calls() == ["GET"]
     fight.clock.skip(2)
     assert fight.reconcile().applied
@@ -195,9 +198,11 @@ def test_a_paced_key_gives_its_worker_back_and_says_why():
     scene.push(D2)
     result = scene.reconcile()
     assert (result.in_line, result.decisions[0].reason) == (True, Reason.PACED)
-    assert scene.woken == [(KEY, pytest.approx(10, abs=0.01))]
-    scene.clock.skip(10)
-    assert (scene.reconcile().applied is not None, len(scene.limit)) == (True, 0)
+    scene.clock.skip(9.99)
+    assert scene.woken == []
+    scene.clock.skip(0.01)
+    assert scene.woken == [KEY]
+    assert (scene.reconcile().applied is not None, len(scene.turns)) == (True, 0)
 
 
 @pytest.mark.parametrize(
@@ -250,3 +255,41 @@ def test_a_patch_that_is_undone_before_its_answer_comes_is_made_again():
     scene.undo()  # the very same record as before, as nothing here has a generation
     assert (scene.reconcile().applied is not None, scene.queued) == (True, True)
     assert scene.reconcile().applied
+
+
+def test_a_first_pin_a_set_back_and_a_retry_are_no_releases_but_a_new_push_is():
+    scene, places = Scene(), []
+    take = scene.turns.take
+    scene.turns.take = lambda key, place: places.append(place) or take(key, place)
+    scene.reconcile()
+    scene.undo()
+    scene.reconcile()
+    scene.push(D2)
+    scene.refuse(*[ApiError(403, "a policy says no")] * 2)
+    scene.reconcile()
+    scene.reconcile()
+    scene.push(D3)
+    scene.reconcile()
+    assert [place.is_release for place in places] == [False, False, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "steps_taken", "digest"),
+    [("nothing", 1, D2), ("a push", 2, D3), ("a pause", 2, D1), ("a lost topic", 2, D1), ("a minute", 2, D2)],
+)
+def test_a_patch_that_waited_is_decided_again_unless_nothing_has_changed(monkeypatch, meanwhile, steps_taken, digest):
+    scene, steps, decide = Scene(per_minute=60), [], step.decide
+    scene.reconcile()
+    monkeypatch.setattr(step, "decide", lambda *arguments: steps.append(arguments) or decide(*arguments))
+    scene.push(D2)
+    assert scene.reconcile().in_line
+    if meanwhile == "a push":
+        scene.push(D3)
+    elif meanwhile == "a pause":
+        scene.api.live["metadata"]["labels"] = {PAUSED: "true"}
+        scene.watch()
+    elif meanwhile == "a lost topic":
+        scene.tags.reset()
+    scene.clock.skip(60 if meanwhile == "a minute" else 1)
+    scene.reconcile()
+    assert (len(steps), images_of(scene.api.live)) == (steps_taken, [f"{TAG}@{digest}"])

@@ -1,8 +1,9 @@
 """Writes Kubernetes Events without ever delaying a patch.
 
 `put` only notes what is to be said, in a slot that a later `put` replaces. One task, `run`, takes the oldest slot once
-it is a second old, waits until no patch does, and posts its Events one at a time. While the API server is away or
-throttles, they keep their place; past a limit the oldest are dropped. `flush` sends what is left at shutdown.
+it is a second old, waits until no prompt namespace is being patched, and posts its Events one at a time. While the API
+server is away or throttles, they are kept; past a limit the oldest are dropped. So are those of a namespace in which a
+webhook has just held one up. `flush` sends what is left at shutdown.
 """
 
 import asyncio
@@ -25,11 +26,14 @@ from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.deciding.reasons import Why
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import KUBERNETES_EVENTS
+from tagwake_reactor.throttle import is_from_webhook
 
 MAX_PENDING = 20_000
 _SETTLE_SECONDS = 1  # a problem that passes sooner is not worth an Event
-_LONGEST_DELAY_SECONDS = 60  # on a reactor that is never idle
+_LONGEST_DELAY_SECONDS = 60  # on a reactor that is never calm
 _RETRY_SECONDS = 2
+_SHUN_SECONDS = 60
+_NORMAL = (EventReason.IMAGE_UPDATED, EventReason.PATCH_WAITING)
 _EVENTS = Kind("events.events.k8s.io", "events.k8s.io/v1", "Event")
 
 log = structlog.get_logger()
@@ -62,7 +66,7 @@ class Notice:
                 "name": workload.name,
                 "uid": workload.uid,
             },
-            "type": "Normal" if self.reason is EventReason.IMAGE_UPDATED else "Warning",
+            "type": "Normal" if self.reason in _NORMAL else "Warning",
             "reason": self.reason.value,
             "note": self.note.encode()[:1024].decode(errors="ignore"),
             "action": "FollowTag",
@@ -75,13 +79,14 @@ class Notice:
 class EventWriter:
     """The queue of unwritten Events, and the task that empties it."""
 
-    def __init__(self, cluster: Cluster, idle: asyncio.Event, quiet_for: Callable[[], float], clock: Clock) -> None:
-        """`idle` is set while no patch waits, and `quiet_for` is what is left of a Retry-After that a patch got."""
-        self._cluster, self._idle, self._quiet_for, self._clock = cluster, idle, quiet_for, clock
+    def __init__(self, cluster: Cluster, calm: asyncio.Event, quiet_for: Callable[[], float], clock: Clock) -> None:
+        """`calm` is set while an Event would delay no patch. `quiet_for` is the rest of the server's Retry-After."""
+        self._cluster, self._calm, self._quiet_for, self._clock = cluster, calm, quiet_for, clock
         self._pending: OrderedDict[Hashable, list[Notice]] = OrderedDict()
         self._more = asyncio.Event()
         self._not_before = clock.monotonic()
         self._last_status = 0
+        self._shunned: set[str] = set()  # namespaces
 
     def put(self, slot: Hashable, notices: list[Notice]) -> None:
         """Replaces what is still unsent in that slot, so a problem that has passed is never reported."""
@@ -101,10 +106,10 @@ class EventWriter:
             age = abs(self._clock.now() - next(iter(self._pending.values()))[0].time).total_seconds()
             if (wait := max(_SETTLE_SECONDS - age, self._held_for())) > 0:
                 await self._clock.sleep(wait)
-            elif self._idle.is_set() or age >= _LONGEST_DELAY_SECONDS:
+            elif self._calm.is_set() or age >= _LONGEST_DELAY_SECONDS:
                 await self._send_oldest()
             else:
-                await self._clock.wait(self._idle, _LONGEST_DELAY_SECONDS - age)
+                await self._clock.wait(self._calm, _LONGEST_DELAY_SECONDS - age)
 
     async def flush(self) -> None:
         while self._pending and not self._held_for():
@@ -118,20 +123,27 @@ class EventWriter:
         for notice in notices:
             if (wait := await self._send(notice)) is not None:
                 self._not_before = self._clock.monotonic() + wait
+                if slot in self._pending:
+                    self._pending.move_to_end(slot)  # in case the fault is its namespace's alone
                 return
         if self._pending.get(slot) is notices:
             del self._pending[slot]
 
     async def _send(self, notice: Notice) -> float | None:
         """How long to wait before sending it again, or None if it has been dealt with."""
+        namespace = notice.workload.namespace or "default"
+        if namespace in self._shunned:
+            KUBERNETES_EVENTS.labels("dropped").inc()
+            return None
         try:
-            await self._cluster.call(
-                "POST", _EVENTS.path(notice.workload.namespace or "default"), body=notice.as_event()
-            )
+            await self._cluster.call("POST", _EVENTS.path(namespace), body=notice.as_event())
         except Unavailable:
             return _RETRY_SECONDS
         except ApiError as error:
-            if error.status == 429:
+            if error.status in (429, 500) and is_from_webhook(error):
+                self._shunned.add(namespace)
+                self._clock.call_later(_SHUN_SECONDS, lambda: self._shunned.discard(namespace))
+            elif error.status == 429:
                 return error.wait or _RETRY_SECONDS
             KUBERNETES_EVENTS.labels("repeated" if error.status == 409 else "dropped").inc()
             if error.status not in (409, self._last_status):

@@ -5,26 +5,41 @@ from datetime import datetime
 
 from tagwake.model.entry import Entry
 from tagwake.model.names import STAMP
-from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, EventReason, event_reason
+from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
 from tagwake.rules.deciding.step import Patch
-from tagwake.runtime.clock import Clock
+from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.event_writer import EventWriter, Notice
 from tagwake_reactor.sinks.news import Report
+from tagwake_reactor.sinks.waits import LONG_WAIT_SECONDS
 
 
 class EventSink:
-    """Queues an Event for each patch, and for each new reason why a trigger does not act."""
+    """Queues an Event for each patch, and for each new reason why a trigger does not act. A wait must last first."""
 
     def __init__(self, writer: EventWriter, clock: Clock) -> None:
         self._writer, self._clock = writer, clock
+        self._waits: dict[str, Timer] = {}
 
     def __call__(self, report: Report) -> None:
         result, now = report.result, self._clock.now()
         if result.entry and result.applied:
             self._writer.put((result.key, now), list(_of_patch(result.entry, result.applied, now)))
-        if report.is_news:
-            self._writer.put(result.key, list(_of_decisions(result, now)))
+        if not report.is_news:
+            return
+        if timer := self._waits.pop(result.key, None):
+            timer.cancel()
+        if report.waited < LONG_WAIT_SECONDS and any(each.reason in WAITS for each in result.decisions):
+            self._writer.put(result.key, [])
+            self._waits[result.key] = self._clock.call_later(
+                LONG_WAIT_SECONDS - report.waited, lambda: self._tell(result, now)
+            )
+        else:
+            self._tell(result, now)
+
+    def _tell(self, result: Result, time: datetime) -> None:
+        self._waits.pop(result.key, None)
+        self._writer.put(result.key, list(_of_decisions(result, time)))
 
 
 def _of_patch(entry: Entry, patch: Patch, now: datetime) -> Iterator[Notice]:

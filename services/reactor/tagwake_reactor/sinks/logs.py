@@ -2,6 +2,7 @@
 
 import structlog
 
+from tagwake.rules.deciding.event_reasons import WAITS
 from tagwake.rules.deciding.reasons import State
 from tagwake_reactor.sinks.news import Report
 
@@ -20,13 +21,13 @@ def write_log(report: Report) -> None:
     if not (report.is_news and result.entry):
         return
     for each in result.decisions:
-        if each.state is not State.CURRENT:
+        if each.state is not State.CURRENT and each.reason not in WAITS:  # those share a line, in waits.py
             # Waiting for an answer is how every start begins.
             write = log.warning if each.state in _NEEDS_A_PERSON else log.info
             write = log.debug if each.state is State.WAITING else write
             write(
                 "not changed", workload=result.key, container=each.trigger.label, state=each.state, reason=each.message
             )
-    if not result.entry.observed.ignored:
+    if not (result.entry.observed.ignored or result.in_line):
         for warning in result.entry.asked.warnings:
             log.warning("read as meant", workload=result.key, reason=warning)

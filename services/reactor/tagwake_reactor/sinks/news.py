@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.deciding.reasons import Reason, State
+from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
+
+_HOLD_SECONDS = 4  # less than it takes a wait to earn an Event
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,17 +30,33 @@ class _Said(NamedTuple):
 
 
 class Reporter:
-    """Hands each result to every sink."""
+    """Hands each result to every sink. Most keys of a rollout are queued for a moment, so that is told only later."""
 
-    def __init__(self, sinks: list[Sink]) -> None:
-        self._sinks = sinks
+    def __init__(self, sinks: list[Sink], clock: Clock) -> None:
+        self._sinks, self._clock = sinks, clock
+        self._held: dict[str, tuple[Result, float]] = {}
+        self._timer: Timer | None = None
         self._said: dict[str, _Said] = {}
 
-    def emit(self, result: Result, waited: float) -> None:
+    def emit(self, result: Result, since: float) -> None:
+        """`since` is when the change behind it came, by the monotonic clock."""
+        if result.in_line and not result.attempts and any(each.reason is Reason.QUEUED for each in result.decisions):
+            self._held[result.key] = result, since
+            self._timer = self._timer or self._clock.call_later(_HOLD_SECONDS, self._tell_held)
+        else:
+            self._held.pop(result.key, None)
+            self._tell(result, since)
+
+    def _tell_held(self) -> None:
+        held, self._held, self._timer = self._held, {}, None
+        for result, since in held.values():
+            self._tell(result, since)
+
+    def _tell(self, result: Result, since: float) -> None:
         before, said = self._said.pop(result.key, _Said()), _Said()
         if entry := result.entry:
             words = (entry.workload.uid, entry.asked.warnings, *(each.message for each in result.decisions))
             self._said[result.key] = said = _Said(tuple(each.state for each in result.decisions), hash(words))
-        report = Report(result, said != before, before.states, waited)
+        report = Report(result, said != before, before.states, self._clock.monotonic() - since)
         for sink in self._sinks:
             sink(report)

@@ -19,13 +19,17 @@ class EventReason(StrEnum):
     PATCH_FAILED = "PatchFailed"
     IMAGE_CONTESTED = "ImageContested"
     ENTRY_UNREADABLE = "EntryUnreadable"
+    PATCH_WAITING = "PatchWaiting"
 
 
+# Why a patch that is due has not been sent yet.
+WAITS = (Reason.QUEUED, Reason.PACED, Reason.THROTTLED, Reason.NAMESPACE_THROTTLED, Reason.NAMESPACE_TROUBLED)
 # A command that takes the same step cannot arrive at these, so the latest such Event is how it learns of them.
 ONLY_A_REACTOR_KNOWS = {
     Reason.PATCH_FAILS: EventReason.PATCH_FAILED,
     Reason.CONTESTED: EventReason.IMAGE_CONTESTED,
     Reason.ENTRY_UNREADABLE: EventReason.ENTRY_UNREADABLE,
+    **dict.fromkeys(WAITS, EventReason.PATCH_WAITING),
 }
 _BY_STATE = {
     State.UNKNOWN: EventReason.TAG_UNKNOWN,

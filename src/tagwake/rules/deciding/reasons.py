@@ -30,6 +30,12 @@ class Reason(Enum):
     TAG_MOVED = State.PENDING, "{tag} points at another image"
     PACED = State.PENDING, "the patch waits its turn under --max-patches-per-minute"
     THROTTLED = State.PENDING, "the API server answered 429, so the patch waits for as long as it asked"
+    QUEUED = State.PENDING, "the patch waits its turn behind others, under --concurrency"
+    NAMESPACE_THROTTLED = State.PENDING, "patches in this namespace are throttled, so this one waits: {error}"
+    NAMESPACE_TROUBLED = (
+        State.PENDING,
+        "patches in this namespace are slow or failing, so only a few go at once, and this one waits its turn",
+    )
 
     PAUSED_BY_LABEL = State.PAUSED, "the workload has the label {label}; lift it with: {resume}"
     PAUSED_BY_TRIGGER = State.PAUSED, 'the trigger has "paused": true'

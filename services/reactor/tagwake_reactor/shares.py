@@ -1,0 +1,147 @@
+"""How many patches each namespace may have under way. An admission webhook can hang for one and not for the next.
+
+`--concurrency` slots are for *prompt* namespaces, and one alone may use them all. A namespace goes *silent* when it
+has had no answer for twice as long as another's patch has since taken, or for far longer than is usual. Its calls
+then go on aside, without a slot, and it starts no more. While every slot is taken and nothing comes back, a namespace
+with nothing under way may start one call all the same: if that returns, it shows the others to be silent.
+
+An answer settles a namespace's standing. After a slow answer it has a small share of the side pool, which all slow and
+silent namespaces have in common. After a quick failure it has the same share of a small pool for failing namespaces,
+so that one refused workload does not put its neighbours behind calls that hang. One quick success ends both.
+"""
+
+import math
+from collections import OrderedDict
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+from tagwake.runtime.clock import Clock
+
+MOST_CALLS = 4  # times --concurrency, whatever happens
+_SMALL_SHARE = 1 / 8
+_FAILING_POOL = 1 / 4
+_OVERTAKEN = 2  # times as long as another namespace's patch took
+_SLOW = 4  # times as long as is usual
+_NEVER_SLOW_SECONDS = 1.0
+_WEIGHT = 1 / 8  # of each success, in what is usual
+_FORGET_SECONDS = 600
+
+
+class _Pool(IntEnum):
+    SLOTS = auto()
+    FAILING = auto()
+    ASIDE = auto()
+
+
+@dataclass(slots=True)
+class _Calls:
+    pool: _Pool
+    count: int
+    heard: float  # when the last answer came, or else the first call began
+
+
+@dataclass(frozen=True, slots=True)
+class _Trouble:
+    pool: _Pool
+    time: float
+
+
+class Shares:
+    """The calls under way, and what has lately come of each namespace's."""
+
+    def __init__(self, clock: Clock, concurrency: int) -> None:
+        self._clock, self._slots = clock, concurrency
+        self._small_share = math.ceil(concurrency * _SMALL_SHARE)
+        self._listened_for: OrderedDict[str, _Calls] = OrderedDict()  # the longest unheard first
+        self._aside: dict[str, _Calls] = {}
+        self._busy = dict.fromkeys(_Pool, 0)
+        self._sizes = dict.fromkeys(_Pool, concurrency) | {_Pool.FAILING: math.ceil(concurrency * _FAILING_POOL)}
+        self._troubles: OrderedDict[str, _Trouble] = OrderedDict()  # oldest first
+        self._usual: float | None = None
+        self._last_success, self._last_took = -math.inf, 0.0
+
+    @property
+    def in_slots(self) -> int:
+        return self._busy[_Pool.SLOTS]
+
+    def has_room(self) -> bool:
+        return sum(self._busy.values()) < self._slots * MOST_CALLS
+
+    def may_start(self, namespace: str) -> bool:
+        calls, trouble = self._calls(namespace), self._troubles.get(namespace)
+        if calls and calls.count >= (self._small_share if trouble else self._slots):
+            return False
+        pool = self._pool_of(namespace)
+        if calls and calls.pool is not pool:  # it is silent
+            return False
+        if trouble:
+            return self._busy[pool] < self._sizes[pool]
+        return self.in_slots < self._slots or (calls is None and self._longest_unheard() >= self._last_success)
+
+    def is_troubled(self, namespace: str) -> bool:
+        """Being overtaken for a moment is no trouble."""
+        calls = self._aside.get(namespace)
+        is_overdue = calls is not None and self._clock.monotonic() - calls.heard >= self._slow_after()
+        return is_overdue or namespace in self._troubles
+
+    def begin(self, namespace: str) -> None:
+        if calls := self._calls(namespace):
+            calls.count += 1
+            self._busy[calls.pool] += 1
+        else:
+            self._put(namespace, _Calls(self._pool_of(namespace), 1, self._clock.monotonic()))
+
+    def end(self, namespace: str) -> None:
+        calls = self._listened_for.get(namespace) or self._aside[namespace]
+        calls.count -= 1
+        self._busy[calls.pool] -= 1
+        if calls.count == 0:
+            self._take_out(namespace)
+
+    def answered(self, namespace: str, took: float, *, succeeded: bool) -> None:
+        """Comes before that call's `end`."""
+        now = self._clock.monotonic()
+        if succeeded:
+            self._usual = took if self._usual is None else self._usual + (took - self._usual) * _WEIGHT
+            self._last_success, self._last_took = now, took
+        self._troubles.pop(namespace, None)
+        if (is_slow := took > self._slow_after()) or not succeeded:
+            self._troubles[namespace] = _Trouble(_Pool.ASIDE if is_slow else _Pool.FAILING, now)
+        while self._troubles and now - next(iter(self._troubles.values())).time > _FORGET_SECONDS:
+            self._troubles.popitem(last=False)
+        self._put(namespace, _Calls(self._pool_of(namespace), self._take_out(namespace).count, now))
+
+    def set_the_silent_aside(self) -> None:
+        while self.next_silence() < self._clock.monotonic():
+            namespace = next(iter(self._listened_for))
+            calls = self._take_out(namespace)
+            self._put(namespace, _Calls(_Pool.ASIDE, calls.count, calls.heard))
+
+    def next_silence(self) -> float:
+        """When the next namespace will be silent, if no answer comes."""
+        heard, patience = self._longest_unheard(), self._slow_after()
+        if heard < self._last_success:
+            patience = min(patience, self._last_took * _OVERTAKEN)
+        return heard + patience
+
+    def _calls(self, namespace: str) -> _Calls | None:
+        return self._listened_for.get(namespace) or self._aside.get(namespace)
+
+    def _pool_of(self, namespace: str) -> _Pool:
+        trouble = self._troubles.get(namespace)
+        return trouble.pool if trouble else _Pool.SLOTS
+
+    def _longest_unheard(self) -> float:
+        return next(iter(self._listened_for.values())).heard if self._listened_for else math.inf
+
+    def _slow_after(self) -> float:
+        return max(_NEVER_SLOW_SECONDS, (self._usual or 0) * _SLOW)
+
+    def _put(self, namespace: str, calls: _Calls) -> None:
+        (self._aside if calls.pool is _Pool.ASIDE else self._listened_for)[namespace] = calls
+        self._busy[calls.pool] += calls.count
+
+    def _take_out(self, namespace: str) -> _Calls:
+        calls = self._listened_for.pop(namespace, None) or self._aside.pop(namespace)
+        self._busy[calls.pool] -= calls.count
+        return calls

@@ -1,0 +1,73 @@
+"""Who must keep quiet after a 429, and for how long: the whole reactor, or only the namespace that got it."""
+
+import math
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from tagwake.kube.client import ApiError
+from tagwake.rules.deciding.reasons import Reason, Why
+from tagwake.runtime.clock import Clock
+
+_DEFAULT_SECONDS = 1
+_SEVERAL = 3  # namespaces
+_FORGET_SECONDS = 600
+
+
+def is_from_webhook(error: ApiError) -> bool:
+    """The API server passes on a webhook's status and Retry-After, and puts its own words before the message."""
+    return any(words in str(error) for words in ('admission webhook "', 'failed calling webhook "'))
+
+
+def _is_servers_own(error: ApiError) -> bool:
+    """Priority and fairness, and max-in-flight, answer in plain text, for which the status's name stands in."""
+    return "answered 429: too many requests" in str(error).lower()
+
+
+@dataclass(frozen=True, slots=True)
+class _Spell:
+    until: float
+    why: Why
+
+
+class Throttle:
+    """The Retry-After of the API server as a whole, and of each namespace."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._quiet_until = -math.inf
+        self._spells: OrderedDict[str, _Spell] = OrderedDict()  # oldest first
+        self._since_success: set[str] = set()
+
+    def refused(self, namespace: str, error: ApiError) -> None:
+        now, spell = self._clock.monotonic(), self._spells.get(namespace)
+        until = now + (error.wait or _DEFAULT_SECONDS)
+        # Neither a webhook nor a namespace that is known to be throttled says anything of the others.
+        if not (spell or is_from_webhook(error)):
+            self._since_success.add(namespace)
+        if _is_servers_own(error) or len(self._since_success) >= _SEVERAL:
+            self._quiet_until = max(self._quiet_until, until)
+            self._since_success.clear()
+        if _is_servers_own(error):
+            return
+        # The first words stay, or a message that names each workload would be news to all the others every time.
+        spell = spell or _Spell(until, Reason.NAMESPACE_THROTTLED.told(error=error))
+        self._spells[namespace] = _Spell(max(until, spell.until), spell.why)
+        self._spells.move_to_end(namespace)
+        while now - next(iter(self._spells.values())).until > _FORGET_SECONDS:
+            self._spells.popitem(last=False)
+
+    def succeeded(self, namespace: str) -> None:
+        self._since_success.clear()
+        if namespace in self._spells and not self.quiet_for(namespace):
+            del self._spells[namespace]
+
+    def quiet_for(self, namespace: str | None = None) -> float:
+        """How much longer no call of any kind is wanted: for that namespace's workloads, or at all."""
+        spell = None if namespace is None else self._spells.get(namespace)
+        return max(0, max(self._quiet_until, spell.until if spell else -math.inf) - self._clock.monotonic())
+
+    def why(self, namespace: str) -> Why | None:
+        """A namespace's reason lasts until a patch there succeeds, so that it does not flap between two tries."""
+        if spell := self._spells.get(namespace):
+            return spell.why
+        return Reason.THROTTLED.told() if self.quiet_for() else None
