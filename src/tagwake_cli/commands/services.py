@@ -79,7 +79,9 @@ class IndexerFlags(SiteFlags, RegistryFlags, ServiceFlags):
 class ReactorFlags(ServiceFlags):
     """The flags of `tagwake reactor`."""
 
-    concurrency: Annotated[int, setting(type=click.IntRange(1, 1000), help="Patches under way at once.")] = 16
+    concurrency: Annotated[
+        int, setting(type=click.IntRange(1, 1000), help="Patches under way at once; more while some hang.")
+    ] = 16
     max_patches_per_minute: Annotated[
         float, Field(ge=0), setting(type=click.FloatRange(0), metavar="N", help="For each reactor; 0: no limit.")
     ] = 0
