@@ -38,9 +38,9 @@ demo-kafka: $(READY)
 chaos: $(READY)
 	$(BIN)/python -m tools.chaos $(ARGS)
 
-bench: $(READY)
+bench: $(READY) $(RELEASED)/.ready
 	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r requirements/bench.txt
-	$(BIN)/python -m tools.bench $(ARGS)
+	$(BIN)/python -m tools.bench --released "$(CURDIR)/$(RELEASED)/venv/bin/tagwake" $(ARGS)
 
 generate: $(READY)
 	$(BIN)/python -m tools.generate

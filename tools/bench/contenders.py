@@ -21,6 +21,16 @@ def cpu_seconds(process: Process) -> float:
     return sum(psutil.Process(process.child.pid).cpu_times()[:2])
 
 
+def exact_cpu_seconds(process: Process) -> float:
+    """Of the threads that it has now. `cpu_seconds` moves in steps of 10 ms."""
+    threads = Path(f"/proc/{process.child.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def resident_megabytes(process: Process) -> float:
+    return psutil.Process(process.child.pid).memory_info().rss / 1e6
+
+
 def peak_megabytes(process: Process) -> float:
     status = Path(f"/proc/{process.child.pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
@@ -93,13 +103,18 @@ class Stopwatch:
                     if digest in line:
                         self._expected[digest] = left - 1, done
                         if left == 1:
-                            done.set_result(time.perf_counter())
+                            if not done.cancelled():
+                                done.set_result(time.perf_counter())
                             del self._expected[digest]
         raise RuntimeError("the API server ended the benchmark's watch")
 
-    async def time(self, contender: Contender, tag: str, digest: str, followers: Sequence[str]) -> float:
+    def expect(self, digest: str, changes: int = 1) -> asyncio.Future[float]:
+        """The `perf_counter` at which that many changes have shown the digest."""
         done: asyncio.Future[float] = asyncio.get_running_loop().create_future()
-        self._expected[digest.encode()] = len(followers), done
-        started = time.perf_counter()
+        self._expected[digest.encode()] = changes, done
+        return done
+
+    async def time(self, contender: Contender, tag: str, digest: str, followers: Sequence[str]) -> float:
+        done, started = self.expect(digest, len(followers)), time.perf_counter()
         await contender.move(tag, digest, followers)
         return await asyncio.wait_for(done, 300) - started

@@ -16,7 +16,7 @@ from tools.bench.contenders import (
     peak_megabytes,
     quiet,
 )
-from tools.bench.report import Samples
+from tools.bench.rig import Rig, Samples
 from tools.sandbox.cluster import Cluster, in_parallel
 from tools.sandbox.objects import digest, workload
 from tools.sandbox.process import Sandbox
@@ -38,15 +38,19 @@ def rotated(contenders: Sequence[Contender], turn: int) -> list[Contender]:
 @contextlib.asynccontextmanager
 async def stopwatch(cluster: Cluster) -> AsyncIterator[Stopwatch]:
     listed = await cluster.request("GET", "/apis/apps/v1/deployments?limit=1")
-    async with asyncio.TaskGroup() as group:
-        watch = Stopwatch(cluster)
-        task = group.create_task(watch.run(listed["metadata"]["resourceVersion"]))
-        yield watch
-        task.cancel()
+    watch = Stopwatch(cluster)
+    try:
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(watch.run(listed["metadata"]["resourceVersion"]))
+            yield watch
+            task.cancel()
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None  # so that callers can tell a timeout from a failure
 
 
-async def speed(cluster: Cluster, brokers: str, rounds: int, samples: Samples) -> None:
+async def speed(rig: Rig, rounds: int) -> None:
     """Each contender has its own namespace, and they take turns."""
+    cluster, brokers, samples = rig.cluster, rig.brokers, rig.samples
     contenders = [Contender(name, cluster, name.lower()) for name in (FLOOR, KOPF, EMBEDDED, KAFKA)]
     names = [f"web-{number}" for number in range(FOLLOWERS)]
     async with Sandbox() as sandbox:
@@ -87,8 +91,9 @@ async def _rollout(watch: Stopwatch, contender: Contender, names: Sequence[str])
     return found
 
 
-async def fleet(cluster: Cluster, brokers: str, rounds: int, samples: Samples) -> None:
+async def fleet(rig: Rig, rounds: int) -> None:
     """A cold start on a large cluster whose images are current, then one change behind a big rollout."""
+    cluster, brokers, samples = rig.cluster, rig.brokers, rig.samples
     async with Sandbox() as sandbox:
         registry, namespace = await Registry.start(sandbox), await cluster.create_namespace("fleet")
         tags = {f"web-{n}": "base" if n < BIG_ROLLOUT else f"app-{n % 100}" for n in range(FLEET - 1)} | {

@@ -4,7 +4,6 @@ go to an endpoint of fixed latency."""
 import asyncio
 import json
 import time
-import uuid
 from datetime import UTC, datetime
 from typing import Self
 
@@ -13,8 +12,6 @@ from aiohttp import web
 from tagwake.model.entry import Delta
 from tagwake.model.kinds import kind_of
 from tagwake.model.site import Site
-from tagwake.model.source import SourceKey
-from tagwake.model.stamp import Applied
 from tagwake.model.workload import read_workload
 from tagwake.rules.indexing.entries import entry_for
 from tagwake.topics import Topic
@@ -22,12 +19,12 @@ from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.views import entry_record, image_record
 from tagwake.wire.images import announced
-from tagwake.wire.stamp import format_stamp
 from tools.bench.contenders import peak_megabytes, quiet
+from tools.bench.crowd import Follower, current
 from tools.bench.on_cluster import fresh_digest
-from tools.bench.report import Samples
+from tools.bench.rig import Rig
 from tools.sandbox.cluster import Cluster
-from tools.sandbox.objects import FOLLOW, STAMP, digest, workload
+from tools.sandbox.objects import FOLLOW, digest, workload
 from tools.sandbox.process import Sandbox, until
 from tools.sandbox.proxy import Proxy
 from tools.sandbox.service import Service
@@ -71,17 +68,15 @@ async def _feed(topics: KafkaLog, tags: list[str]) -> None:
     for start in range(0, len(tags), 500):
         records = []
         for number, tag in enumerate(tags[start : start + 500], start):
-            name, namespace, image = f"service-{number}", f"team-{number % 200}", f"{tag}@{digest(tag)}"
-            stamp = format_stamp({"web": Applied(SourceKey.named(tag), image, now, 1, f"{tag}@{digest(0)}", 1)})
-            notes = {STAMP: stamp, "tagwake.dev/identity": f"v1;{namespace}/apps/Deployment/{name};apps/v1"}
-            thing = workload(name, namespace, f"web={tag}", {"web": image}, annotations=notes)
-            thing["metadata"] |= {"uid": str(uuid.uuid4()), "generation": 2}
+            name, namespace = f"service-{number}", f"team-{number % 200}"
+            thing = current(name, namespace, Follower(tag), now)
             entry = entry_for(_KIND, read_workload(thing, _KIND.pod_spec), Site())
             records.append(entry_record(_KIND.key(namespace, name), Delta.ADDED, entry))
         await topics.append(Topic.TRIGGERS, records)
 
 
-async def growth(cluster: Cluster, brokers: str, rounds: int, samples: Samples) -> None:
+async def growth(rig: Rig, rounds: int) -> None:
+    cluster, brokers, samples = rig.cluster, rig.brokers, rig.samples
     lonely = "registry.example/shop/lonely:prod"
     for size in SIZES:
         async with KafkaLog.connect(KafkaSettings(brokers=(brokers,), cluster=f"growth-{size}")) as topics:
@@ -99,7 +94,8 @@ async def growth(cluster: Cluster, brokers: str, rounds: int, samples: Samples) 
                     await reactor.process.terminate()
 
 
-async def reactors(cluster: Cluster, brokers: str, rounds: int, samples: Samples) -> None:
+async def reactors(rig: Rig, rounds: int) -> None:
+    cluster, brokers, samples = rig.cluster, rig.brokers, rig.samples
     tag, running = "registry.example/shop/base:stable", list[Service]()
     async with Sandbox() as sandbox, KafkaLog.connect(KafkaSettings(brokers=(brokers,), cluster="reactors")) as topics:
         stub = await Stub(LATENCY_SECONDS).start(sandbox, cluster)
@@ -126,8 +122,9 @@ async def reactors(cluster: Cluster, brokers: str, rounds: int, samples: Samples
                 samples["throughput", count].append(SHARED_FOLLOWERS / await stub.time(topics, tag, SHARED_FOLLOWERS))
 
 
-async def churn(cluster: Cluster, brokers: str, rounds: int, samples: Samples) -> None:
+async def churn(rig: Rig, rounds: int) -> None:
     """A real Deployment's status event, repeated faster than any API server here could send it."""
+    cluster, brokers, samples = rig.cluster, rig.brokers, rig.samples
     namespace = await cluster.create_namespace("churn")
     thing = await cluster.create(workload("web", namespace, "web=registry.example/shop/web:prod"))
     status = {

@@ -3,7 +3,6 @@
 import os
 import platform
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +10,14 @@ from pathlib import Path
 import psutil
 
 from tools.bench.contenders import EMBEDDED, FLOOR, KAFKA, KOPF
+from tools.bench.rig import Samples
 
-Samples = defaultdict[tuple[str, object], list[float]]
 _ROLES = {KAFKA: ("indexer", "reactor")}
 
 
-def tables(samples: Samples) -> str:
+def tables(samples: Samples) -> dict[str, str]:
+    """By the name of their markers. One that was not measured is empty."""
+
     def median(work: str, who: object) -> float:
         return statistics.median(samples[work, who])
 
@@ -27,9 +28,8 @@ def tables(samples: Samples) -> str:
                 if (work, "indexer") in samples and who == KAFKA
                 else ""
             )
-        low, *_, high = statistics.quantiles(values, n=4) if len(values) > 20 else (min(values), max(values))
-        ratio = f" **{_figure(median(work, who) / base)}×**" if base else ""
-        return f"{_figure(median(work, who))}{unit} ({_figure(low)} to {_figure(high)}){ratio}"
+        ratio = f" **{figure(median(work, who) / base)}×**" if base else ""
+        return summary(values, unit) + ratio
 
     def versus(title: str, work: str, unit: str, base: str | None, target: str) -> Iterator[list[str]]:
         if (work, EMBEDDED) in samples:
@@ -53,16 +53,16 @@ def tables(samples: Samples) -> str:
             everyone = (
                 statistics.quantiles(samples["single", who], n=100)[98] for who in (FLOOR, KOPF, EMBEDDED, KAFKA)
             )
-            yield ["One change, p99", *(f"{_figure(value)} ms" for value in everyone), ""]
+            yield ["One change, p99", *(f"{figure(value)} ms" for value in everyone), ""]
 
     def behind() -> Iterator[list[str]]:
         if ("behind", EMBEDDED) in samples:
             whole = {who: median("big rollout", who) for who in (EMBEDDED, KAFKA)}
-            cells = (f"{cell('behind', who, ' ms', 1000 * took)} of {_figure(took)} s" for who, took in whole.items())
+            cells = (f"{cell('behind', who, ' ms', 1000 * took)} of {figure(took)} s" for who, took in whole.items())
             yield ["One change behind 5,000 followers", "", "", *cells, "0.05× that rollout"]
 
-    parts = [
-        _table(
+    return {
+        "contenders": table(
             ["Work", "Floor", "kopf", "Embedded", "On Kafka", "Target, at most"],
             *versus("One tag, 1,000 followers", "rollout", " s", FLOOR, "1.15× the floor; on Kafka 1.25×"),
             *versus("One change", "single", " ms", FLOOR, "2.5× the floor; on Kafka 4×"),
@@ -74,22 +74,20 @@ def tables(samples: Samples) -> str:
             *versus("10,000 Deployments: CPU until ready and idle", "start", " s", KOPF, "0.1× kopf"),
             *behind(),
         ),
-        _table(
+        "growth": table(
             ["One reactor", "10,000 entries", "100,000 entries"],
             *series("From start to ready", "catch-up", " s", (10_000, 100_000)),
             *series("Peak memory", "growth memory", " MB", (10_000, 100_000)),
             *series("One image event, to its patch", "event", " ms", (10_000, 100_000)),
         ),
-        _table(
+        "reactors": table(
             ["Patches that take 100 ms", "1 reactor", "2", "4"],
             *series("Patches a second", "throughput", "", (1, 2, 4)),
         ),
-        f"Under status-only churn the indexer reads {cell('churn', '', '')} events a second."
+        "churn": f"Under status-only churn the indexer reads {cell('churn', '', '')} events a second."
         if ("churn", "") in samples
         else "",
-        _hardware(),
-    ]
-    return "\n\n".join(filter(None, parts))
+    }
 
 
 def chart(samples: Samples, file: Path) -> None:
@@ -101,31 +99,37 @@ def chart(samples: Samples, file: Path) -> None:
         "cpu": "CPU per patch (ms)",
         "memory": "Peak memory (MB)",
     }
-    figure = Figure(figsize=(11, 2.3), layout="constrained")
+    drawing = Figure(figsize=(11, 2.3), layout="constrained")
     for position, (work, title) in enumerate(panels.items(), 1):
         medians = {str(who): statistics.median(values) for (name, who), values in samples.items() if name == work}
         order = [who for who in (FLOOR, KOPF, EMBEDDED, KAFKA, *_ROLES[KAFKA]) if who in medians]
-        axes = figure.add_subplot(1, len(panels), position, title=title, xticks=[], frame_on=False)
+        axes = drawing.add_subplot(1, len(panels), position, title=title, xticks=[], frame_on=False)
         bars = axes.barh(
             order,
             [medians[who] for who in order],
             color=["#999" if who in (FLOOR, KOPF) else "#2a6fb0" for who in order],
         )
-        axes.bar_label(bars, [_figure(medians[who]) for who in order], padding=3)
+        axes.bar_label(bars, [figure(medians[who]) for who in order], padding=3)
         axes.margins(x=0.2)
         axes.invert_yaxis()
-    figure.savefig(file, dpi=110)
+    drawing.savefig(file, dpi=110)
 
 
-def _figure(value: float) -> str:
+def summary(values: Sequence[float], unit: str) -> str:
+    low, *_, high = statistics.quantiles(values, n=4) if len(values) > 20 else (min(values), max(values))
+    spread = f" ({figure(low)} to {figure(high)})" if len(values) > 1 else ""
+    return f"{figure(statistics.median(values))}{unit}{spread}"
+
+
+def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}" if value >= 0.1 else f"{value:#.2g}"
 
 
-def _table(header: list[str], *rows: list[str]) -> str:
+def table(header: list[str], *rows: list[str]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)) if rows else ""
 
 
-def _hardware() -> str:
+def hardware() -> str:
     model = (
         Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t :")
         or platform.machine()

@@ -1,0 +1,81 @@
+"""More Deployments than two cores can hold: a stub lists them, in front of the real API server.
+
+They are all current, so none needs a patch. Their watches stay open and silent for as long as the client asks. Every
+other request, Leases included, reaches the real server. The stub lives on the caller's loop until the sandbox closes.
+"""
+
+import asyncio
+import functools
+import json
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from aiohttp import web
+
+from tagwake.model.source import SourceKey
+from tagwake.model.stamp import Applied
+from tagwake.wire.stamp import format_stamp
+from tools.sandbox.cluster import Cluster, Json
+from tools.sandbox.objects import STAMP, digest, workload
+from tools.sandbox.process import Sandbox
+from tools.sandbox.proxy import Proxy
+
+CROWD = "crowd"  # their namespace
+_PAGE_SIZE = 500
+_LONG_AGO = datetime.now(UTC) - timedelta(days=40)
+
+
+class Follower(NamedTuple):
+    """Runs `tag`, at `digest(tag)`. It follows that tag, or its repository by the policy."""
+
+    tag: str
+    policy: str = ""
+
+    @property
+    def rule(self) -> str:
+        return f"web={self.tag.rpartition(':')[0]} {self.policy}" if self.policy else f"web={self.tag}"
+
+
+def current(name: str, namespace: str, follower: Follower, applied: datetime) -> Json:
+    """A Deployment as tagwake leaves it after a patch."""
+    image, stamp = _patched(follower.tag, applied)
+    notes = {STAMP: stamp, "tagwake.dev/identity": f"v1;{namespace}/apps/Deployment/{name};apps/v1"}
+    thing = workload(name, namespace, follower.rule, {"web": image}, annotations=notes)
+    thing["metadata"] |= {"uid": str(uuid.uuid4()), "generation": 2, "resourceVersion": "1"}
+    return thing
+
+
+@functools.lru_cache(maxsize=1)  # the followers of a tag come together
+def _patched(tag: str, applied: datetime) -> tuple[str, str]:
+    image = f"{tag}@{digest(tag)}"
+    return image, format_stamp({"web": Applied(SourceKey.named(tag), image, applied, 1, f"{tag}@{digest(0)}", 1)})
+
+
+async def serve_crowd(sandbox: Sandbox, cluster: Cluster, followers: Sequence[Follower]) -> Path:
+    """Returns a kubeconfig. The pages are encoded first, so that serving them takes little from what is measured."""
+    pages = [_page(followers, start) for start in range(0, max(1, len(followers)), _PAGE_SIZE)]
+
+    async def answer(request: web.BaseRequest) -> web.StreamResponse | None:
+        if request.path != f"/apis/apps/v1/namespaces/{CROWD}/deployments":
+            return None
+        if "watch" not in request.query:
+            page = pages[int(request.query.get("continue") or 0) // _PAGE_SIZE]
+            return web.Response(body=page, content_type="application/json")
+        await (response := web.StreamResponse()).prepare(request)
+        await asyncio.sleep(int(request.query["timeoutSeconds"]))
+        return response
+
+    tls = cluster.certificates
+    proxy = await Proxy.start(sandbox, cluster.url, tls.client_context(), tls.server_context())
+    proxy.intercept = answer
+    return cluster.write_kubeconfig(url=proxy.url)
+
+
+def _page(followers: Sequence[Follower], start: int) -> bytes:
+    end = start + _PAGE_SIZE
+    items = [current(f"service-{n}", CROWD, each, _LONG_AGO) for n, each in enumerate(followers[start:end], start)]
+    metadata = {"resourceVersion": "1", "continue": str(end) if end < len(followers) else ""}
+    return json.dumps({"metadata": metadata, "items": items}).encode()
