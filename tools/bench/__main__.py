@@ -29,7 +29,7 @@ from tools.sandbox.process import Sandbox, run_tool
 from tools.sandbox.service import TAGWAKE
 
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
-MANIFEST_BYTES = 2_000_000
+MANIFEST_BYTES = 5_000_000
 
 
 class Part(NamedTuple):
