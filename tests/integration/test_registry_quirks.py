@@ -72,7 +72,8 @@ def drive(registries, front, clock):
         task = asyncio.ensure_future(work)
 
         def done():
-            if (host := registries._hosts.get(front.host)) and not host.scheduler._running and not task.done():
+            host = registries._hosts.get(front.host)
+            if host and not any(lane.running for lane in host.scheduler._lanes.values()) and not task.done():
                 clock.skip(0.5)
             return task.done()
 

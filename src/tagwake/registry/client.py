@@ -25,6 +25,7 @@ from tagwake.registry.question import Patience, StillWaiting
 from tagwake.registry.recent import Recent
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.transport import Reply, Transport
+from tagwake.registry.urgency import Priority
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 
@@ -61,10 +62,12 @@ class Registries:
         self._no_head = Recent[bool](_NO_HEAD_SECONDS, clock)  # repositories where only GET finds a tag
         self._missing = Recent[bool](MISSING_SECONDS, clock)  # tags that GET did not find either
 
-    def with_patience(self, seconds: float, still_waiting: StillWaiting | None = None) -> Self:
+    def with_patience(
+        self, seconds: float, still_waiting: StillWaiting | None = None, priority: Priority | None = None
+    ) -> Self:
         """The same client and queues. A question that is throttled for longer raises, or tells `still_waiting`."""
         view = copy.copy(self)
-        view._patience = Patience(seconds, still_waiting)
+        view._patience = Patience(seconds, still_waiting, priority)
         return view
 
     async def aclose(self) -> None:
@@ -75,7 +78,7 @@ class Registries:
     async def resolve(self, repository: str, tag: str, access: Iterable[PullAccess], origin: str) -> ImageEvent:
         """Dated from when the question was sent, so that a slow answer cannot undo a later push."""
         name, host, path = f"{repository}:{tag}", self._host(repository), repository.partition("/")[2]
-        logins, place = partial(self._logins, repository, list(access)), host.place(name)
+        logins, place = partial(self._logins, repository, list(access)), host.place(repository, name)
 
         async def ask(method: str) -> tuple[Reply, datetime]:
             request = Request(method, host.root / path / "manifests" / tag, _MANIFESTS, path, f"{path}/manifests")
@@ -88,7 +91,7 @@ class Registries:
     async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncIterator[list[str]]:
         """A page at a time, so that memory does not grow with the list. Raises if the list is not whole."""
         host, path = self._host(repository), repository.partition("/")[2]
-        logins, place = partial(self._logins, repository, list(access)), host.place(repository)
+        logins, place = partial(self._logins, repository, list(access)), host.place(repository, repository)
 
         async def get(url: URL) -> Reply:
             request = Request("GET", url, "application/json", path, f"{path}/tags")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from tagwake.errors import Unavailable
 
-Cause = Literal["missing", "unauthorized", "throttled", "timeout", "refused", "error"]
+Cause = Literal["missing", "unauthorized", "throttled", "timeout", "refused", "error", "flapping"]
 
 
 class RegistryError(Unavailable):
@@ -13,3 +13,8 @@ class RegistryError(Unavailable):
     def __init__(self, cause: Cause, message: str, status: int | None = None) -> None:
         super().__init__(message[:900])
         self.cause, self.status = cause, status
+
+    @property
+    def is_busy(self) -> bool:
+        """The registry is there, and will probably answer soon."""
+        return self.cause in ("timeout", "throttled") or self.status in (502, 503, 504)

@@ -34,8 +34,8 @@ class Host:
         self._answered = Recent[float](_REMEMBER_SECONDS, clock)
         self._arrivals = itertools.count()
 
-    def place(self, what: str) -> Place:
-        return Place(self._answered.get(what, -math.inf), next(self._arrivals))
+    def place(self, repository: str, what: str) -> Place:
+        return Place(self._answered.get(what, -math.inf), next(self._arrivals), repository)
 
     def answered(self, what: str) -> None:
         self._answered.put(what, self._clock.monotonic())

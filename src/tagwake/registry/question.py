@@ -12,6 +12,7 @@ from datetime import datetime
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.scheduler import Place, Scheduler, TooLate
 from tagwake.registry.transport import Reply
+from tagwake.registry.urgency import Priority
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 
@@ -21,10 +22,11 @@ _LONGEST_STEP_ASIDE = 30
 
 @dataclass(frozen=True, slots=True)
 class Patience:
-    """How long a caller lets one question be throttled, and whom to tell instead of giving up."""
+    """How long a caller lets one question be throttled, whom to tell instead of giving up, and how urgent it is."""
 
     seconds: float
     still_waiting: StillWaiting | None = None
+    priority: Priority | None = None
 
 
 class Question:
@@ -39,7 +41,7 @@ class Question:
         """The answer, and when it was asked for."""
         while True:
             try:
-                async with self._scheduler.turn(self._place, self._deadline) as era:
+                async with self._scheduler.turn(self._place, self._deadline, self._patience.priority) as era:
                     asked, reply = self._clock.now(), await send()
                     if not reply.is_throttled:
                         self._scheduler.passed(era)

@@ -1,8 +1,11 @@
 """One registry's slots, queue and rate limit.
 
-A question waits in `turn` until a slot is free, the registry's limit allows a request, and no waiting question has a
-lower place. It holds the slot for its block, in which it reports a 429 with `throttled` or an answer with `passed`.
-There is no task: turns are granted when a question comes or goes, and by one timer while the limit holds them back.
+A question waits in `turn` until its lane has a free slot, the registry's limit allows a request, and no question that
+could go is more urgent or has a lower place. It holds the slot for its block, in which it reports a 429 with
+`throttled` or an answer with `passed`. Each urgency has its own lane, so that a hook never waits for a poll's answer,
+and beside it a slow lane. A request that hangs moves there, and its repository's questions follow until one of them is
+answered promptly. There is no task: turns are granted when a question comes, goes, hangs or is promoted, and by one
+timer while the limit holds them back.
 """
 
 import asyncio
@@ -11,23 +14,30 @@ import heapq
 import math
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
+from tagwake.registry.recent import Recent
+from tagwake.registry.urgency import Priority, Urgency
 from tagwake.runtime.clock import Clock, Timer
 
-CONCURRENCY = 4
+CONCURRENCY = 4  # in each lane
+HANGS_AFTER_SECONDS = 1
+MAX_HANGING = 32  # in a slow lane; past that, a request that hangs keeps the slot that it has
 STALLED_SECONDS = 120
 _LONGEST_BACKOFF = 30
 _LONGEST_GAP = 2  # between requests; a lower limit is met by backing off
 _GAP_HALVES_IN = 60
 _FORGET_AFTER = 600
+_SLOW_FOR = 86_400
 
 
 class Place(NamedTuple):
-    """The lowest goes first."""
+    """Within one urgency, the lowest goes first."""
 
     answered: float  # when this was last answered; minus infinity if never
     arrival: int
+    repository: str = ""
 
 
 class TooLate(Exception):
@@ -38,16 +48,26 @@ class TooLate(Exception):
 class _Waiter:
     place: Place
     deadline: float = field(compare=False)
+    priority: Priority = field(compare=False)
     granted: asyncio.Future[bool] = field(compare=False)
+    slot: "_Lane | None" = field(default=None, compare=False)
+
+
+@dataclass(eq=False)
+class _Lane:
+    urgency: Urgency
+    is_slow: bool
+    waiting: list[_Waiter] = field(default_factory=list)  # a heap, which may still hold some that have gone
+    running: int = 0
 
 
 class Scheduler:
-    """Grants turns in the order of their places, at the pace that the registry was seen to allow."""
+    """Grants turns by urgency and then by place, at the pace that the registry was seen to allow."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._waiting: list[_Waiter] = []
-        self._running = 0
+        self._lanes = {(urgency, slow): _Lane(urgency, slow) for urgency in Urgency for slow in (False, True)}
+        self._slow = Recent[bool](_SLOW_FOR, clock)  # by repository
         self._timer: Timer | None = None
         self._opens = -math.inf  # no turn is granted before
         self._era = 0  # ends at a 429; what was already sent says nothing new about the limit
@@ -62,20 +82,26 @@ class Scheduler:
         return self._strikes > 0 and self._opens - self._struck > STALLED_SECONDS
 
     @contextlib.asynccontextmanager
-    async def turn(self, place: Place, deadline: float) -> AsyncIterator[int]:
+    async def turn(self, place: Place, deadline: float, priority: Priority | None = None) -> AsyncIterator[int]:
         """Yields the era, for the report. The deadline bounds waiting for the limit, but not for a slot."""
         if self._opens > max(deadline, self._clock.monotonic()):
             raise TooLate
-        granted: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._waiting, _Waiter(place, deadline, granted))
-        self._grant()
+        waiter = _Waiter(place, deadline, priority or Priority(), asyncio.get_running_loop().create_future())
+        waiter.priority.queued.append(queue := partial(self._queue, waiter))
+        queue()
         try:
-            if not await granted:
+            if not await waiter.granted:
                 raise TooLate
-            yield self._era
+            began = self._clock.monotonic()
+            with contextlib.ExitStack() as stack:
+                stack.callback(self._clock.call_later(HANGS_AFTER_SECONDS, partial(self._hangs, waiter)).cancel)
+                yield self._era
+            if self._clock.monotonic() - began < HANGS_AFTER_SECONDS and self._slow.get(place.repository, False):
+                self._slow.put(place.repository, False)
         finally:
-            if granted.done() and not granted.cancelled() and granted.result():
-                self._running -= 1
+            waiter.priority.queued.remove(queue)
+            if waiter.slot:
+                waiter.slot.running -= 1
                 self._grant()
 
     def passed(self, era: int) -> None:
@@ -106,24 +132,50 @@ class Scheduler:
         # What got through from one row of 429s to the next is the limit. Stay a little under it.
         self._gap = min(1.1 * span / max(self._passed, 1), _LONGEST_GAP) if span < _FORGET_AFTER else 0
 
+    def _queue(self, waiter: _Waiter) -> None:
+        """One that is promoted stays in its old lane too, and takes whichever turn comes first."""
+        if not waiter.granted.done():
+            is_slow = self._slow.get(waiter.place.repository, False)
+            heapq.heappush(self._lanes[waiter.priority.urgency, is_slow].waiting, waiter)
+            self._grant()
+
+    def _hangs(self, waiter: _Waiter) -> None:
+        self._slow.put(waiter.place.repository, True)
+        if (lane := waiter.slot) and (slow := self._lanes[lane.urgency, True]).running < MAX_HANGING:
+            lane.running -= 1
+            slow.running += 1
+            waiter.slot = slow
+            self._grant()
+
     def _grant(self) -> None:
         now = self._clock.monotonic()
-        while self._waiting and self._running < CONCURRENCY and self._opens <= now:
-            if not (granted := heapq.heappop(self._waiting).granted).done():
-                granted.set_result(True)
-                self._running += 1
-                if (calm := now - self._struck) < _FORGET_AFTER:
-                    self._opens = now + self._gap * 0.5 ** (calm / _GAP_HALVES_IN)
-        if self._waiting and self._opens > now and self._timer is None:
+        while self._opens <= now and (lane := self._next_lane()):
+            waiter = heapq.heappop(lane.waiting)
+            if waiter.granted.done():
+                continue
+            if not lane.is_slow and self._slow.get(waiter.place.repository, False):
+                heapq.heappush(self._lanes[lane.urgency, True].waiting, waiter)
+                continue
+            waiter.granted.set_result(True)
+            waiter.slot = lane
+            lane.running += 1
+            if (calm := now - self._struck) < _FORGET_AFTER:
+                self._opens = now + self._gap * 0.5 ** (calm / _GAP_HALVES_IN)
+        if self._opens > now and self._timer is None and any(lane.waiting for lane in self._lanes.values()):
             self._timer = self._clock.call_later(self._opens - now, self._reopen)
             self._turn_away_the_late()
 
+    def _next_lane(self) -> _Lane | None:
+        free = (lane for lane in self._lanes.values() if lane.waiting and lane.running < CONCURRENCY)
+        return min(free, key=lambda lane: (lane.urgency, lane.waiting[0].place), default=None)
+
     def _turn_away_the_late(self) -> None:
-        for waiter in self._waiting:
-            if waiter.deadline < self._opens and not waiter.granted.done():
-                waiter.granted.set_result(False)
-        self._waiting = [waiter for waiter in self._waiting if not waiter.granted.done()]
-        heapq.heapify(self._waiting)
+        for lane in self._lanes.values():
+            for waiter in lane.waiting:
+                if waiter.deadline < self._opens and not waiter.granted.done():
+                    waiter.granted.set_result(False)
+            lane.waiting = [waiter for waiter in lane.waiting if not waiter.granted.done()]
+            heapq.heapify(lane.waiting)
 
     def _reopen(self) -> None:
         self._timer = None

@@ -10,8 +10,9 @@ from yarl import URL
 
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.question import Patience, Question
-from tagwake.registry.scheduler import CONCURRENCY, Place, Scheduler
+from tagwake.registry.scheduler import CONCURRENCY, MAX_HANGING, Place, Scheduler
 from tagwake.registry.transport import Reply
+from tagwake.registry.urgency import Priority, Urgency
 from tests.support import at
 from tools.sandbox.clock import MovableClock
 
@@ -21,7 +22,7 @@ class Rig:
         self.clock, self.tasks = MovableClock(at(0)), []
         self.scheduler = Scheduler(self.clock)
         self.allows, self.headers = lambda name: True, {}
-        self.answers, self.refusals, self.reported = [], [], []
+        self.answers, self.refusals, self.reported, self.hanging = [], [], [], []
 
     async def ask(self, name, answered=-math.inf, patience=None):
         async def send():
@@ -34,6 +35,12 @@ class Rig:
 
         place = Place(answered, name)
         await Question("r", self.scheduler, place, patience or Patience(45, report), self.clock).ask(send)
+
+    async def hang(self, repository):
+        async with self.scheduler.turn(Place(-math.inf, -1, repository), math.inf):
+            self.hanging.append(repository)
+            await self.clock.sleep(10)
+            raise TimeoutError
 
     def start(self, work):
         self.tasks.append(asyncio.ensure_future(work))
@@ -135,3 +142,37 @@ async def test_those_that_cannot_wait_give_up_within_their_patience(rig, headers
     for task in asking:
         with pytest.raises(RegistryError, match="throttling"):
             task.result()
+
+
+async def test_under_a_limit_hooks_go_first_then_new_triggers_and_a_promoted_poll_with_them(rig):
+    rig.scheduler.throttled(0, 5)
+    priorities = [Priority(), Priority(), Priority(Urgency.NEW_TRIGGER), Priority(Urgency.HOOK)]
+    for name, priority in enumerate(priorities):
+        rig.start(rig.ask(name, patience=Patience(45, priority=priority)))
+    await rig.run(1)
+    priorities[1].promote(Urgency.NEW_TRIGGER)
+    await rig.run(5)
+    assert [name for name, _ in rig.answers] == [3, 1, 2, 0]
+    assert not any(priority.queued for priority in priorities)
+
+
+async def test_twenty_repositories_that_hung_share_slots_of_their_own(rig):
+    for number in range(20):
+        rig.start(rig.hang(f"r{number}"))
+    rig.start(rig.ask(0))
+    await rig.run(7)
+    assert len(rig.answers) == 1
+    await rig.run(10)
+    rig.hanging.clear()
+    for number in range(20):
+        rig.start(rig.hang(f"r{number}"))
+    await rig.clock.sleep(0)
+    await rig.ask(1)  # while the clock stands still
+    assert len(rig.hanging) == CONCURRENCY
+
+
+async def test_the_requests_that_hang_are_capped(rig):
+    for number in range(100):
+        rig.start(rig.hang(f"r{number}"))
+    await rig.run(10)
+    assert len(rig.hanging) == MAX_HANGING + CONCURRENCY
