@@ -1,10 +1,14 @@
 """What is heard about tags. An event, once the log has it, is a release that workloads can be given."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import Container
+
+POLL_ORIGIN = "poll"
+# A clock that was further ahead, and is then put right, would leave old answers looking fresh for that long.
+_MAX_SKEW = timedelta(minutes=5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,7 @@ class RegistryProblem:
     source: SourceKey
     message: str
     missing: bool = False  # the registry says that the tag does not exist
+    hinted: datetime | None = None  # when a hook came that the leader has yet to check
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +47,12 @@ class Release:
     @property
     def order(self) -> tuple[datetime, int]:
         return self.time, self.offset
+
+    @property
+    def heard(self) -> datetime:
+        """For freshness, which is by the indexer's clock: a poll's own time, even where that is ahead of the log's."""
+        own = self.event.time
+        return own if own and self.event.origin == POLL_ORIGIN and own - self.time < _MAX_SKEW else self.time
 
     @property
     def source(self) -> SourceKey:

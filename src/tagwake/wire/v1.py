@@ -170,3 +170,6 @@ class RegistryProblem(BaseModel):
     name: str = Field(max_length=1000)
     message: str = Field(max_length=1000)
     missing: bool = Field(default=False, description="The registry says that the tag does not exist.")
+    hinted: AwareDatetime | None = Field(
+        default=None, description="When a hook came for this tag that the registry has yet to be asked about."
+    )

@@ -34,9 +34,12 @@ def find_candidate(source: Source, policy: Policy | None, tags: TagTable) -> Can
 def registry_failure(source: SourceKey, policy: Policy | None, tags: TagTable) -> str | None:
     """Why the registry gave no answer for the source, or for the tag that its policy would rather have."""
     problem = tags.problem(source)
-    if policy and not problem and (missing := tags.missing(source)):
+    if policy and not problem:
         best = tags.best(source, policy)
-        if wanted := pick(policy, (*missing, best.tag) if best else missing):
+        wanted = best.tag if best else None
+        if missing := tags.missing(source):
+            wanted = pick(policy, (*missing, wanted or ""))
+        if wanted:
             problem = tags.problem(source.with_tag(wanted))
     return problem.message if problem else None
 

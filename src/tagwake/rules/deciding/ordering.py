@@ -37,7 +37,7 @@ def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy:
 def is_stale(entry: Entry, trigger: Trigger, candidate: Candidate) -> bool:
     """The registry was last heard before the trigger, or its image, appeared. The poller is asking it again."""
     since = entry.observed.since.get(trigger)
-    return since is not None and candidate.release.time < since
+    return since is not None and candidate.release.heard < since
 
 
 def answer_due(entry: Entry, trigger: Trigger, now: datetime) -> datetime | None:

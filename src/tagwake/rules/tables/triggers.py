@@ -32,6 +32,10 @@ class TriggerCache:
     def is_followed(self, source: SourceKey) -> bool:
         return source in self._followers
 
+    def rules(self, repository: SourceKey) -> list[str]:
+        """The distinct policies on it, as they are written."""
+        return [rule for rule in self._followers.get(repository, {}) if rule]
+
     def followers(self, source: SourceKey, rules: Collection[str] | None = None) -> list[str]:
         """Of a repository, `rules` keeps only those with one of these policies."""
         by_rule = self._followers.get(source, {})
