@@ -49,5 +49,6 @@ class Leader:
     async def _work(self, registries: Registries) -> None:
         jobs = [self._sweep.run(), self._watches.run()]
         if interval := self._settings.poll_interval:
-            jobs.append(Poller(registries, self._state, self._publisher, interval, self._clock).run())
+            poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
+            jobs.append(poller.run())
         await together(*jobs)

@@ -11,7 +11,8 @@ from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.topics import Record, Stored
 from tagwake.topics.views import EntryView, TagView, image_record
-from tagwake_indexer.polling.answers import is_news, polled_triggers
+from tagwake_indexer.polling.answers import polled_triggers
+from tagwake_indexer.polling.following import Following
 from tests.support import R, at, deployment, image_event, indexed
 from tests.unit.reactor.rig import OneObject, Rig
 from tools.chaos.checker import followed, images
@@ -115,7 +116,7 @@ class Model(RuleBasedStateMachine):
     @rule()
     def the_registry_answers(self):
         answer, self.question = self.question, None
-        if answer and is_news(answer, self.followers(), self.mirror["tags"].table):
+        if answer and Following(self.followers()).is_news(answer, self.mirror["tags"].table):
             self.publish(answer)
 
     def followers(self):

@@ -1,23 +1,34 @@
-"""A hook is a hint. Hooks arrive late, twice and out of order, so for a followed tag the registry has the last word."""
+"""A hook is a hint. Hooks arrive late, twice and out of order, so for a followed tag the registry has the last word.
+
+The registry is asked while the hook's request is open, ahead of all polls. If it gives no answer in time, the hint goes
+into the log before the hook is acknowledged. The leader takes it from there, whichever indexer got it.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
 
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_fixed
 
 from tagwake.model.access import PullAccess
+from tagwake.model.entry import Entry
 from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
-from tagwake.model.source import REGISTRY, SourceKey
+from tagwake.model.source import REGISTRY, Source, SourceKey
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
+from tagwake.registry.urgency import Priority, Urgency
+from tagwake.rules.deciding.policy import Policy
 from tagwake.runtime.clock import Clock
 from tagwake.topics import Record
 from tagwake.topics.views import image_record
 from tagwake_indexer.hooks.vendors.payload import Push
-from tagwake_indexer.polling.answers import polled_triggers, problem_records
+from tagwake_indexer.polling.answers import hint_record, hinted, polled_triggers, problem_records
 from tagwake_indexer.topic_state import TopicState
 
 ASK_SECONDS = 3  # some vendors give up on a hook after five
 _PATIENCE_SECONDS = 2  # with a registry that throttles, which leaves time for its answer
+_ENTRIES_AT_ONCE = 1_000
 
 log = structlog.get_logger()
 
@@ -26,32 +37,58 @@ class Hints:
     """Turns a reported push into the records to publish."""
 
     def __init__(self, registries: Registries, state: TopicState, site: Site, clock: Clock) -> None:
-        self._registries = registries.with_patience(_PATIENCE_SECONDS)
+        self._registries = registries.with_patience(_PATIENCE_SECONDS, priority=Priority(Urgency.HOOK))
         self._state, self._site, self._clock = state, site, clock
 
     async def records(self, push: Push, vendor: str) -> list[Record]:
-        source, table = SourceKey(REGISTRY, push.repository, push.tag), self._state.tags.table
-        if access := self._access(source):
-            try:
-                event = await self._ask(source, access, vendor)
-            except RegistryError as error:
-                log.warning("the registry did not confirm a hook", source=source.name, cause=str(error))
-                if error.cause == "missing":
-                    return problem_records(table, source, error)
-            else:
-                return [image_record(event), *problem_records(table, source, None)]
-        if push.digest is not None:
-            return [image_record(ImageEvent(source, f"{push.repository}@{push.digest}", push.time, vendor))]
-        if not self._site.polls(source.repository) and self._state.followers(source):
+        source, cache = SourceKey(REGISTRY, push.repository, push.tag), self._state.entries.cache
+        if self._site.polls(source.repository):
+            if access := await self._access(source):
+                return await self._check(source, access, push, vendor)
+        elif push.digest is None and (cache.is_followed(source) or cache.is_followed(source.without_tag())):
             log.warning("a hook has no digest, and its registry is not polled; see --poll-interval", source=source.name)
-        return []
+        return _as_reported(source, push, vendor)
 
-    def _access(self, source: SourceKey) -> list[PullAccess]:
-        """The logins of those that want this tag. With none the registry is not asked, as no trigger names it."""
-        entries = self._state.followers(source) if self._site.polls(source.repository) else []
-        by_policy = polled_triggers(entries, source.without_tag())
-        wanting = [*polled_triggers(entries, source), *(f for f in by_policy if f.policy and f.policy.rank(source.tag))]
-        return [follower.entry.observed.access for follower in wanting]
+    async def _check(self, source: SourceKey, access: list[PullAccess], push: Push, vendor: str) -> list[Record]:
+        table = self._state.tags.table
+        earlier = hinted(table, source)
+        try:
+            event = await self._ask(source, access, vendor)
+        except RegistryError as error:
+            log.warning("the registry did not confirm a hook", source=source.name, cause=str(error))
+            if error.cause == "missing":
+                return problem_records(table, source, error, earlier)
+            # Without a time it would count as the newest, however late it is.
+            reported = [] if error.is_busy and push.time is None else _as_reported(source, push, vendor)
+            return [*reported, hint_record(table, source, error, self._clock.now())]
+        return [image_record(event), *problem_records(table, source, None, earlier)]
+
+    async def _access(self, source: SourceKey) -> list[PullAccess]:
+        """The logins that a poll of this tag would use. With none the registry is not asked, as no trigger wants it."""
+        cache, polled = self._state.entries.cache, Source(source)
+        keys = cache.followers(source)
+        if await self._a_policy_wants(source):
+            keys += cache.followers(source.without_tag())
+        return list({entry.observed.access: None async for entry in self._entries(keys) if entry.polls(polled)})
+
+    async def _a_policy_wants(self, source: SourceKey) -> bool:
+        cache, repository, tried = self._state.entries.cache, source.without_tag(), set[Policy]()
+        for rule in cache.rules(repository):
+            # One rule can be several policies, since it may depend on the running tag.
+            async for entry in self._entries(cache.followers(repository, [rule])):
+                for follower in polled_triggers([entry], repository):
+                    if follower.policy and follower.policy not in tried:
+                        if follower.policy.rank(source.tag) is not None:
+                            return True
+                        tried.add(follower.policy)
+        return False
+
+    async def _entries(self, keys: list[str]) -> AsyncIterator[Entry]:
+        for count, key in enumerate(keys, 1):
+            if entry := self._state.entries.cache.entries.get(key):
+                yield entry
+            if count % _ENTRIES_AT_ONCE == 0:
+                await asyncio.sleep(0)
 
     async def _ask(self, source: SourceKey, access: list[PullAccess], vendor: str) -> ImageEvent:
         # A replicated registry may send the hook a moment before every replica has the tag.
@@ -64,3 +101,9 @@ class Hints:
                 return await retrying(self._registries.resolve, source.repository, source.tag, access, vendor)
         except TimeoutError:
             raise RegistryError("timeout", f"no answer within {ASK_SECONDS} s") from None
+
+
+def _as_reported(source: SourceKey, push: Push, vendor: str) -> list[Record]:
+    if push.digest is None:
+        return []
+    return [image_record(ImageEvent(source, f"{push.repository}@{push.digest}", push.time, vendor))]

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.release import ImageEvent, RegistryProblem, Release
+from tagwake.model.release import RegistryProblem
 from tagwake.model.source import SourceKey
 from tagwake.registry.errors import RegistryError
 from tagwake.rules.deciding.candidate import policy_of
@@ -25,22 +26,19 @@ class Follower:
     source: SourceKey
     policy: Policy | None
 
+    @property
+    def since(self) -> datetime | None:
+        return self.entry.observed.since.get(self.trigger)
+
     def is_unanswered(self, table: TagTable) -> bool:
         """It is new, or has a new digest, and the topic has nothing from after that time."""
-        since, release = self.entry.observed.since.get(self.trigger), table.followed(self.source, self.policy)
+        since, release = self.since, table.followed(self.source, self.policy)
         if since is None:
             return False
         if release is None:
             return True
         has_it = (self.entry.image(self.trigger.container) or "").endswith(release.digest)
-        return release.time < since and not has_it
-
-    def needs_later_than(self, release: Release) -> bool:
-        """A reactor would not believe an event of that time."""
-        applied, since = self.entry.applied(self.trigger.container), self.entry.observed.since.get(self.trigger)
-        if applied and applied.source == release.source and applied.time > release.time:
-            return True
-        return since is not None and since > release.time
+        return release.heard < since and not has_it
 
 
 def polled_triggers(entries: Iterable[Entry], source: SourceKey | None = None) -> Iterator[Follower]:
@@ -52,18 +50,28 @@ def polled_triggers(entries: Iterable[Entry], source: SourceKey | None = None) -
                     yield Follower(entry, trigger, trigger.source.key, policy_of(entry, trigger))
 
 
-def is_news(event: ImageEvent, followers: Iterable[Follower], table: TagTable) -> bool:
-    """A repeat is only worth a record if a follower is waiting for a later time than the topic has."""
-    release = table.latest(event.source)
-    if release is None or release.digest != event.digest:
-        return True
-    return any(follower.needs_later_than(release) for follower in followers)
+def hinted(table: TagTable, source: SourceKey) -> datetime | None:
+    problem = table.problem(source)
+    return problem.hinted if problem else None
 
 
-def problem_records(table: TagTable, source: SourceKey, error: RegistryError | None) -> list[Record]:
-    old = table.problem(source)
+def hint_record(table: TagTable, source: SourceKey, error: RegistryError, now: datetime) -> Record:
+    """Leaves a hook for the leader to check. It rides on the tag's problem, which every released service can read."""
+    problem = table.problem(source) or RegistryProblem(source, f"a hook for {source.name} is unchecked: {error}"[:1000])
+    return image_record(replace(problem, hinted=now))
+
+
+def problem_records(
+    table: TagTable, source: SourceKey, error: RegistryError | None, checked: datetime | None = None
+) -> list[Record]:
+    """`checked` is the hint that was known before the question. Any other outlasts the answer."""
+    old, hint = table.problem(source), hinted(table, source)
+    is_answer = error is None or error.cause in ("missing", "flapping")
+    if is_answer and hint == checked:
+        hint = None
     if error is None:
-        return [problem_tombstone(source)] if old else []
+        return [problem_tombstone(source)] if old and not hint else []
     # Only an answer can bring back a tag that the registry said was gone.
-    new = RegistryProblem(source, str(error), missing=error.cause == "missing" or bool(old and old.missing))
+    missing = error.cause == "missing" if is_answer else bool(old and old.missing)
+    new = RegistryProblem(source, str(error), missing, hint)
     return [image_record(new)] if new != old else []

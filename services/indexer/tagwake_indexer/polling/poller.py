@@ -1,152 +1,166 @@
-"""Polls each distinct source, however many workloads follow it, and publishes only what is news.
+"""When each distinct source is polled, however many workloads follow it, and how urgently.
 
-Each source has one task, which starts when an entry first names it and ends when none does. The task asks, publishes,
-and sleeps for the interval. An entry that waits for a fresh answer wakes it early. All of them end with the term.
-While a registry throttles, the task waits in its queue. If that takes long, it publishes why and waits on.
+Each source has one task, which starts when an entry or a hook's hint first names it and ends when none does. The task
+polls, and sleeps for the rest of the interval. A trigger that waits for a fresh answer wakes it early, and so does a
+hint, which is tried again until the registry answers. Both go before routine polls. What the term began with, or the
+first list found, is routine. All tasks end with the term.
 """
 
 import asyncio
+import contextlib
+import itertools
 import random
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable
+from datetime import datetime
 
-import structlog
-
+from tagwake.model.entry import Entry
+from tagwake.model.release import POLL_ORIGIN
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
-from tagwake.registry.errors import RegistryError
-from tagwake.registry.winners import find_winners
-from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
+from tagwake.registry.urgency import Priority, Urgency
+from tagwake.rules.tables.tags import Arrival
+from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
-from tagwake.runtime.metrics import IMAGE_EVENTS
-from tagwake.topics import Record, Topic
-from tagwake.topics.views import TagChange, image_record
-from tagwake_indexer.polling.answers import Follower, is_news, polled_triggers, problem_records
+from tagwake.topics.views import TagChange
+from tagwake_indexer.polling.answers import Follower, hinted, polled_triggers
+from tagwake_indexer.polling.asking import Asker
+from tagwake_indexer.polling.gauges import Backlog
+from tagwake_indexer.polling.polled import Polled
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
 
 MIN_GAP_SECONDS = 0.5  # a burst of new triggers shares one question
-LONG_THROTTLE_SECONDS = 45
-
-log = structlog.get_logger()
-
-
-@dataclass
-class _Polled:
-    source: SourceKey  # a tag, or a repository that policies follow
-    wake: asyncio.Event = field(default_factory=asyncio.Event)
-    answered: asyncio.Event = field(default_factory=asyncio.Event)  # clear while a new trigger's question is open
+ENTRIES_AT_ONCE = 200
+_TASKS_AT_ONCE = 50
+_URGENT_TRIES = 5  # of a hint; one that always fails must not stay ahead of the polls for ever
+_LISTED_CHECK_SECONDS = 0.02
 
 
 class Poller:
     """Keeps the images topic in step with the registries, for the sources that entries name."""
 
     def __init__(
-        self, registries: Registries, state: TopicState, publisher: Publisher, interval: float, clock: Clock
+        self,
+        registries: Registries,
+        state: TopicState,
+        publisher: Publisher,
+        interval: float,
+        clock: Clock,
+        has_listed: Callable[[], bool],
     ) -> None:
-        self._registries, self._state, self._publisher = registries, state, publisher
-        self._interval, self._clock = interval, clock
-        self._polled: dict[SourceKey, _Polled] = {}
-        self._new: asyncio.Queue[_Polled] = asyncio.Queue()
+        self._state, self._interval, self._clock, self._has_listed = state, interval, clock, has_listed
+        self._polled: dict[SourceKey, Polled] = {}
+        self._counted: dict[str, Entry] = {}  # the entries as each source's `following` has them
+        self._asker, self._backlog = Asker(registries, state, publisher, self._polled, clock), Backlog(interval, clock)
+        self._to_start: asyncio.PriorityQueue[tuple[Urgency, int, Polled]] = asyncio.PriorityQueue()
+        self._arrivals = itertools.count()
+        self._listed_at: datetime | None = None
 
     async def run(self) -> None:
-        with self._state.listening(self):
-            for key in self._state.entries.cache.entries:
-                self.entry_changed(key)
+        with self._state.listening(self), contextlib.closing(self._asker.skew):
             async with asyncio.TaskGroup() as group:
-                while True:
-                    group.create_task(self._keep_polling(await self._new.get()))
-
-    def tag_changed(self, change: TagChange) -> None:
-        pass
+                group.create_task(self._backlog.run())
+                group.create_task(self._note_the_list())
+                # Before any poll, which needs all of its source's policies and logins.
+                await self._take_over()
+                for count in itertools.count(1):
+                    *_, polled = await self._to_start.get()
+                    if not polled.has_task:
+                        polled.has_task = True
+                        group.create_task(self._keep_polling(polled))
+                    if count % _TASKS_AT_ONCE == 0:
+                        await asyncio.sleep(0)
 
     def entry_changed(self, key: str) -> None:
-        entry = self._state.entries.cache.entries.get(key)
-        for follower in polled_triggers([entry] if entry else []):
-            if (polled := self._polled.get(follower.source)) is None:
-                self._polled[follower.source] = polled = _Polled(follower.source)
-                self._new.put_nowait(polled)
-            elif follower.is_unanswered(self._state.tags.table):
+        old, entry = self._counted.pop(key, None), self._state.entries.cache.entries.get(key)
+        for follower in polled_triggers([old] if old else []):
+            self._polled[follower.source].following.count(follower, -1)
+        if entry is None:
+            return
+        self._counted[key] = entry
+        for follower in polled_triggers([entry]):
+            polled = self._polled_for(follower.source)
+            polled.following.count(follower, 1)
+            if follower.is_unanswered(self._state.tags.table):
                 polled.answered.clear()
-                polled.wake.set()
+                if follower.policy:
+                    polled.waiting.add(follower.policy)
+                self._ask_again(polled, self._urgency(follower))
 
-    async def _keep_polling(self, polled: _Polled) -> None:
-        source, gap = polled.source, min(MIN_GAP_SECONDS, self._interval)
-        while followers := self._followers(source):
+    def tag_changed(self, change: TagChange) -> None:
+        source, table = change.source, self._state.tags.table
+        if change.event is None:
+            self._take_hint(source)
+        elif change.arrival is not Arrival.LATE and (release := table.latest(source)):
+            if change.event.origin == POLL_ORIGIN:
+                self._asker.skew.came_back(release)
+                return
+            # Where this clock is ahead of the log's, a hook's event looks older than a recent trigger.
+            for polled in filter(None, map(self._polled.get, (source, source.without_tag()))):
+                if (since := polled.following.latest_since) and release.time < since <= self._clock.now():
+                    self._ask_again(polled, Urgency.NEW_TRIGGER)
+
+    async def _take_over(self) -> None:
+        for count, key in enumerate(list(self._state.entries.cache.entries), 1):
+            self.entry_changed(key)
+            if count % ENTRIES_AT_ONCE == 0:
+                await asyncio.sleep(0)
+        for problem in self._state.tags.table.problems():
+            self._take_hint(problem.source)
+
+    async def _note_the_list(self) -> None:
+        # Entries come back through the log, perhaps after the list is over, so only their own time tells them apart.
+        while not self._has_listed():
+            await self._clock.sleep(_LISTED_CHECK_SECONDS)
+        self._listed_at = self._clock.now()
+
+    def _urgency(self, follower: Follower) -> Urgency:
+        is_new = self._listed_at and follower.since and follower.since >= self._listed_at
+        return Urgency.NEW_TRIGGER if is_new else Urgency.ROUTINE
+
+    def _take_hint(self, source: SourceKey) -> None:
+        hint = hinted(self._state.tags.table, source)
+        if hint and source.tag and (source in self._polled or source.without_tag() in self._polled):
+            polled = self._polled_for(source)
+            if polled.hint != hint:  # else it is this leader's own report of a failed check
+                polled.hint = hint
+                self._ask_again(polled, Urgency.HOOK)
+
+    def _polled_for(self, source: SourceKey) -> Polled:
+        if (polled := self._polled.get(source)) is None:
+            self._polled[source] = polled = Polled(source, hint=hinted(self._state.tags.table, source))
+            self._to_start.put_nowait((Urgency.ROUTINE, next(self._arrivals), polled))
+            if polled.hint:
+                self._ask_again(polled, Urgency.HOOK)
+        return polled
+
+    def _ask_again(self, polled: Polled, urgency: Urgency) -> None:
+        if not polled.has_task and urgency < polled.next_urgency:
+            self._to_start.put_nowait((urgency, next(self._arrivals), polled))
+        polled.ask_again(urgency)
+
+    async def _keep_polling(self, polled: Polled) -> None:
+        gap, failed_checks = min(MIN_GAP_SECONDS, self._interval), 0
+        while self._asker.following(polled):
+            began, asked, hint = self._clock.monotonic(), self._clock.now(), polled.hint
+            polled.priority, polled.next_urgency = Priority(polled.next_urgency), Urgency.ROUTINE
             polled.wake.clear()
-            published = await self._poll(source, followers)
+            with self._backlog.polling(polled.source):
+                await self._asker.poll(polled)
             if not polled.wake.is_set():
                 polled.answered.set()
+
+            pause = began + self._interval * random.uniform(0.9, 1.1) - self._clock.monotonic()
+            failed_checks = failed_checks + 1 if hint and polled.hint == hint else 0
+            if failed_checks:
+                pause = min(pause, backoff(failed_checks - 1, 1, self._interval))
+                if failed_checks < _URGENT_TRIES:
+                    polled.next_urgency = Urgency.HOOK
+            # A leader whose clock was ahead may have dated a trigger, and no answer counts until that time.
+            if (since := polled.following.latest_since) and since > asked:
+                pause = min(pause, (since - self._clock.now()).total_seconds())
             await self._clock.sleep(gap)
-            # An answer that the broker's clock dated before a trigger's own time does not count, so ask again.
-            if not (published and any(each.is_unanswered(self._state.tags.table) for each in self._followers(source))):
-                await self._clock.wait(polled.wake, self._interval * random.uniform(0.9, 1.1) - gap)
+            if pause > gap and self._asker.following(polled):
+                await self._clock.wait(polled.wake, pause - gap)
         polled.answered.set()
-        del self._polled[source]
-
-    async def _poll(self, source: SourceKey, followers: list[Follower]) -> bool:
-        """Whether that put an answer on the topic."""
-        records, error = list[Record](), None
-        registries = self._registries.with_patience(LONG_THROTTLE_SECONDS, partial(self._still_waiting, source))
-        try:
-            records = await (self._ask_tag if source.tag else self._ask_repository)(registries, source, followers)
-        except RegistryError as failure:
-            error = failure
-        except Exception:  # whatever one registry sends, the others must still be polled
-            log.exception("a poll failed", source=source.name)
-            error = RegistryError("error", f"polling {source.name} failed; see the indexer's log")
-        return await self._publish(source, records, error)
-
-    async def _still_waiting(self, source: SourceKey, error: RegistryError) -> None:
-        if not self._followers(source):
-            raise error
-        await self._publish(source, [], error)
-
-    async def _publish(self, source: SourceKey, records: list[Record], error: RegistryError | None) -> bool:
-        if (problems := problem_records(self._state.tags.table, source, error)) and error:
-            log.warning("the registry gave no answer", source=source.name, cause=str(error))
-        refused = await self._publisher.write(Topic.IMAGES, records + problems)
-        return bool(records) and not refused
-
-    async def _ask_tag(self, registries: Registries, source: SourceKey, followers: list[Follower]) -> list[Record]:
-        records = await self._resolve(registries, source, source, followers)
-        # A new policy on this repository would take this one tag for the whole list, so its own answer goes first.
-        if records and (repository := self._polled.get(source.without_tag())):
-            await self._clock.wait(repository.answered, ANSWER_DUE_WITHIN.total_seconds())
-        return records
-
-    async def _ask_repository(
-        self, registries: Registries, repository: SourceKey, followers: list[Follower]
-    ) -> list[Record]:
-        table, records = self._state.tags.table, []
-        policies = {follower.policy for follower in followers if follower.policy}
-        # An announced pick may be missing from the list because it is too new, or because it was deleted.
-        picks = {release.tag for policy in policies if (release := table.best(repository, policy))}
-        access = [follower.entry.observed.access for follower in followers]
-        winners = await find_winners(registries, repository.repository, policies, access, picks)
-        for tag in map(repository.with_tag, sorted(winners.tags | winners.unlisted)):
-            error = None
-            try:
-                records += await self._resolve(registries, tag, repository, followers)
-            except RegistryError as failure:
-                if (error := failure).cause != "missing":
-                    raise
-            records += problem_records(table, tag, error)
-        # A policy that came meanwhile was not asked about, and would take another's winner for its own.
-        came_meanwhile = any(each.policy not in policies for each in self._followers(repository))
-        if came_meanwhile and self._polled[repository].wake.is_set():
-            return []
-        return records
-
-    async def _resolve(
-        self, registries: Registries, tag: SourceKey, polled: SourceKey, followers: list[Follower]
-    ) -> list[Record]:
-        access = [follower.entry.observed.access for follower in followers]
-        event = await registries.resolve(tag.repository, tag.tag, access, "poll")
-        if not is_news(event, self._followers(polled), self._state.tags.table):
-            return []
-        IMAGE_EVENTS.labels("poll", "accepted").inc()
-        return [image_record(event)]
-
-    def _followers(self, source: SourceKey) -> list[Follower]:
-        return list(polled_triggers(self._state.followers(source), source))
+        del self._polled[polled.source]
