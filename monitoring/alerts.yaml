@@ -38,18 +38,18 @@ groups:
           summary: A process has stood still for over a second, several times. A leader that does so loses its Lease.
           action: Check whether the pod's CPU is throttled or its node is overloaded, and raise its CPU request.
       - alert: TagwakePollsBehind
-        expr: max(tagwake_poll_delay_seconds) > 60
+        expr: max(tagwake_poll_delay_seconds) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: A registry cannot be asked about every tag within the poll interval, so pushes are noticed late.
           action: The leading indexer's log names it. Give it a hook and raise --poll-interval, or lift its rate limit.
       - alert: TagwakeClockSkew
-        expr: max(tagwake_clock_skew_seconds) > 5
+        expr: max(abs(tagwake_clock_skew_seconds)) > 5
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The leading indexer's clock is ahead of the broker's, so events may be put in the wrong order.
+          summary: The leading indexer's clock differs from the broker's, so events may be put in the wrong order.
           action: Check time synchronisation on the indexer's node and on the brokers.
       - alert: TagwakeRecordsRefused
         expr: sum(increase(tagwake_refused_records_total[5m])) > 0

@@ -1,8 +1,8 @@
 """One term of the leading indexer.
 
 It begins once the topic state has caught up, with a new publisher. The watches, the poller and the sweep then run side
-by side, and all write through that publisher. The term ends by
-cancellation, when the Lease is lost or the process stops, and nothing is carried into the next.
+by side, and all write through that publisher. The term ends by cancellation, when the Lease is lost or the process
+stops, and nothing is carried into the next.
 """
 
 from collections.abc import Callable

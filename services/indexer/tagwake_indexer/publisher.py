@@ -23,8 +23,8 @@ from tagwake.rules.indexing.index import Indexed, index, index_deletion
 from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS
-from tagwake.runtime.turns import in_turns
 from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record, tag_tombstone
 from tagwake_indexer.knowledge import Knowledge
@@ -54,7 +54,7 @@ class Publisher:
 
     async def start(self) -> None:
         """The state must have caught up."""
-        async for entries in in_turns(list(self._state.entries.cache.entries.values())):
+        async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
             for entry in entries:
                 self.known.cache.put(entry.key, entry)
 
@@ -86,7 +86,7 @@ class Publisher:
         prefix, known = f"{scope.resource.name}/{scope.namespace}".removesuffix("/") + "/", self.known
         async with self._order:
             are_streams = scope.resource.name == STREAMS.resource
-            async for some in in_turns(list(known.streams if are_streams else known.cache.entries), _SCAN):
+            async for some in in_pieces(list(known.streams if are_streams else known.cache.entries), _SCAN):
                 gone = [key for key in some if key.startswith(prefix) and key not in keys]
                 if are_streams:
                     await self._publish(Topic.IMAGES, [each for key in gone for each in self._stream_records(key, [])])

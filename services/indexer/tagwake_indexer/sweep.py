@@ -18,15 +18,16 @@ from tagwake.model.release import Release
 from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import UNFOLLOWED_DROPPED
-from tagwake.runtime.turns import in_turns
 from tagwake.topics import Record, Topic
 from tagwake.topics.views import TagChange, image_record, tag_tombstone
 from tagwake.wire.images import parse_image_key
+from tagwake_indexer.picks import picks_of, policies_on
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.repair import repair_entry, repair_problem, repair_tag
 from tagwake_indexer.topic_state import TopicState
-from tagwake_indexer.unfollowed import Unfollowed, picked_tags
+from tagwake_indexer.unfollowed import Unfollowed
 
 SWEEP_SECONDS = 15
 _LOOK_AGAIN_SECONDS = 3600
@@ -84,14 +85,14 @@ class Sweep:
         entries, tags = await self._take_suspects()
         await self._state.catch_up()
         self._picked.clear()
-        async for keys in in_turns(list(entries)):
+        async for keys in in_pieces(list(entries)):
             self._put_aside.update(key for key in keys if not self._known.covers(key))
             await self._repair(Topic.TRIGGERS, partial(self._entry_repairs, keys), partial(self._entries.update, keys))
-        async for sources in in_turns(list(tags)):
+        async for sources in in_pieces(list(tags)):
             await self._learn_picks(sources)
             await self._repair(Topic.IMAGES, partial(self._tag_repairs, sources), partial(self._suspect, sources))
         if self._all_listed():
-            async for sources in in_turns(list(self._unfollowed.surplus())):
+            async for sources in in_pieces(list(self._unfollowed.surplus())):
                 await self._learn_picks(sources)
                 await self._publisher.repair(Topic.IMAGES, partial(self._drops, sources))
             await self._publisher.repair(Topic.IMAGES, self._problem_repairs)
@@ -168,4 +169,5 @@ class Sweep:
     async def _learn_picks(self, sources: Sequence[SourceKey]) -> None:
         for repository in {source.without_tag() for source in sources} - self._picked.keys():
             if self._known.cache.is_followed(repository):
-                self._picked[repository] = await picked_tags(repository, self._known.cache, self._state.tags.table)
+                policies = await policies_on(repository, self._known.cache)
+                self._picked[repository] = await picks_of(policies, repository, self._state.tags.table)

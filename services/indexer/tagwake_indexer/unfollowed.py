@@ -1,16 +1,9 @@
 """Tags that nothing follows. Some are kept, because a push often comes just before its workload."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from tagwake.errors import BadInput
 from tagwake.model.release import ImageEvent
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.candidate import policy_of
-from tagwake.rules.deciding.policy import Policy
-from tagwake.rules.tables.tags import TagTable
-from tagwake.rules.tables.triggers import TriggerCache
-from tagwake.runtime.turns import in_turns
 
 MAX_UNFOLLOWED = 5_000
 
@@ -34,19 +27,3 @@ class Unfollowed:
         for tags in (self._announced, self._others):
             if len(tags) > MAX_UNFOLLOWED:
                 yield from list(tags)[:-MAX_UNFOLLOWED]
-
-
-async def picked_tags(repository: SourceKey, cache: TriggerCache, table: TagTable) -> set[str]:
-    """Of a repository that policies follow, the only tags that count as followed."""
-    policies: set[Policy] = set()
-    async for keys in in_turns(cache.followers(repository)):
-        for entry in filter(None, map(cache.entries.get, keys)):
-            for trigger in entry.triggers:
-                with suppress(BadInput):
-                    if trigger.source and trigger.source.key == repository and (policy := policy_of(entry, trigger)):
-                        policies.add(policy)
-    picked = set()
-    async for (policy,) in in_turns(list(policies), 1):  # a policy's first pick ranks every tag
-        if release := table.best(repository, policy):
-            picked.add(release.tag)
-    return picked

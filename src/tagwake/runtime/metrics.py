@@ -17,7 +17,7 @@ TOPIC_REACHABLE = Gauge("tagwake_topic_reachable", "1 while this process is in t
 UNREADABLE = Counter("tagwake_unreadable_records_total", "Records that were skipped.", ["topic"])
 REFUSED_RECORDS = Counter("tagwake_refused_records_total", "Records that the broker refused for good.", ["topic"])
 WATCH_RESTARTS = Counter("tagwake_watch_restarts_total", "Watches started again, by cause.", ["resource", "cause"])
-POLL_DELAY = Gauge("tagwake_poll_delay_seconds", "How long the most overdue poll has been due, past its interval.")
+POLL_DELAY = Gauge("tagwake_poll_delay_seconds", "How long the oldest unanswered poll has waited beyond one interval.")
 CLOCK_SKEW = Gauge("tagwake_clock_skew_seconds", "How far the leading indexer's clock is ahead of the broker's.")
 UNFOLLOWED_DROPPED = Counter(
     "tagwake_unfollowed_tags_dropped_total", "Tags that nothing follows, dropped at the limit."

@@ -17,7 +17,7 @@ from aiohttp import web
 
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.http import host_and_port, listening
-from tagwake.runtime.turns import measure_lag
+from tagwake.runtime.loop import measure_lag
 
 STOP_SECONDS = 20
 

@@ -13,7 +13,7 @@ from tagwake.model.workload import read_workload
 from tagwake.topics import Record, Topic
 from tagwake.topics.memory import MemoryLog
 from tagwake.topics.views import image_record
-from tagwake_indexer import sweep, unfollowed
+from tagwake_indexer import picks, sweep
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
 from tagwake_indexer.unfollowed import MAX_UNFOLLOWED
@@ -65,7 +65,7 @@ async def leader():
 @pytest.fixture
 def calls(monkeypatch):
     counts = Counter()
-    for module, name in ((sweep, "repair_entry"), (sweep, "repair_tag"), (unfollowed, "policy_of")):
+    for module, name in ((sweep, "repair_entry"), (sweep, "repair_tag"), (picks, "policy_of")):
 
         def counted(*arguments, real=getattr(module, name), name=name):  # noqa: B008
             counts[name] += 1

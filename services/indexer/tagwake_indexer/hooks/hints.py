@@ -4,7 +4,6 @@ The registry is asked while the hook's request is open, ahead of all polls. If i
 into the log before the hook is acknowledged. The leader takes it from there, whichever indexer got it.
 """
 
-import asyncio
 from collections.abc import AsyncIterator
 
 import structlog
@@ -20,6 +19,7 @@ from tagwake.registry.errors import RegistryError
 from tagwake.registry.urgency import Priority, Urgency
 from tagwake.rules.deciding.policy import Policy
 from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_pieces
 from tagwake.topics import Record
 from tagwake.topics.views import image_record
 from tagwake_indexer.hooks.vendors.payload import Push
@@ -28,7 +28,6 @@ from tagwake_indexer.topic_state import TopicState
 
 ASK_SECONDS = 3  # some vendors give up on a hook after five
 _PATIENCE_SECONDS = 2  # with a registry that throttles, which leaves time for its answer
-_ENTRIES_AT_ONCE = 1_000
 
 log = structlog.get_logger()
 
@@ -84,11 +83,9 @@ class Hints:
         return False
 
     async def _entries(self, keys: list[str]) -> AsyncIterator[Entry]:
-        for count, key in enumerate(keys, 1):
-            if entry := self._state.entries.cache.entries.get(key):
+        async for some in in_pieces(keys):
+            for entry in filter(None, map(self._state.entries.cache.entries.get, some)):
                 yield entry
-            if count % _ENTRIES_AT_ONCE == 0:
-                await asyncio.sleep(0)
 
     async def _ask(self, source: SourceKey, access: list[PullAccess], vendor: str) -> ImageEvent:
         # A replicated registry may send the hook a moment before every replica has the tag.

@@ -22,6 +22,7 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Record, Topic
 from tagwake.topics.views import image_record
+from tagwake_indexer.picks import picks_of
 from tagwake_indexer.polling.answers import hinted, problem_records
 from tagwake_indexer.polling.flaps import History, after_poll
 from tagwake_indexer.polling.following import Following
@@ -86,7 +87,7 @@ class Asker:
         policies, waiting = set(polled.following.policies), polled.waiting
         polled.waiting = set()
         # An announced pick may be missing from the list because it is too new, or because it was deleted.
-        picks = {release.tag for policy in policies if (release := table.best(repository, policy))}
+        picks = await picks_of(policies, repository, table)
         access = list(polled.following.access)
         found = await find_winners(
             self._client(polled), repository.repository, policies, access, picks, polled.last_list

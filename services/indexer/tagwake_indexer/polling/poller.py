@@ -21,6 +21,7 @@ from tagwake.registry.urgency import Priority, Urgency
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_pieces
 from tagwake.topics.views import TagChange
 from tagwake_indexer.polling.answers import Follower, hinted, polled_triggers
 from tagwake_indexer.polling.asking import Asker
@@ -80,8 +81,10 @@ class Poller:
         self._counted[key] = entry
         for follower in polled_triggers([entry]):
             polled = self._polled_for(follower.source)
+            # A policy's first pick ranks every known tag, which is for its poll to do, a piece at a time.
+            is_new_policy = follower.policy is not None and follower.policy not in polled.last_list.winners
             polled.following.count(follower, 1)
-            if follower.is_unanswered(self._state.tags.table):
+            if follower.since and (is_new_policy or follower.is_unanswered(self._state.tags.table)):
                 polled.answered.clear()
                 if follower.policy:
                     polled.waiting.add(follower.policy)
@@ -101,10 +104,9 @@ class Poller:
                     self._ask_again(polled, Urgency.NEW_TRIGGER)
 
     async def _take_over(self) -> None:
-        for count, key in enumerate(list(self._state.entries.cache.entries), 1):
-            self.entry_changed(key)
-            if count % ENTRIES_AT_ONCE == 0:
-                await asyncio.sleep(0)
+        async for keys in in_pieces(list(self._state.entries.cache.entries), ENTRIES_AT_ONCE):
+            for key in keys:
+                self.entry_changed(key)
         for problem in self._state.tags.table.problems():
             self._take_hint(problem.source)
 

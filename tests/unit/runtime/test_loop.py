@@ -2,7 +2,7 @@ import asyncio
 
 from prometheus_client import REGISTRY
 
-from tagwake.runtime.turns import measure_lag
+from tagwake.runtime.loop import measure_lag
 from tests.support import at
 from tools.sandbox.clock import MovableClock
 from tools.sandbox.process import until

@@ -1,4 +1,4 @@
-"""Everything in a process shares one event loop. Long passes take turns, and the time that others wait is measured."""
+"""Everything in a process shares one event loop. Long passes go piece by piece, and the time that others wait is measured."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -13,7 +13,7 @@ _TICK_SECONDS = 0.25
 T = TypeVar("T")
 
 
-async def in_turns(items: Sequence[T], size: int = _PIECE) -> AsyncIterator[Sequence[T]]:
+async def in_pieces(items: Sequence[T], size: int = _PIECE) -> AsyncIterator[Sequence[T]]:
     """Pieces of the items, with a turn for all other work between them."""
     for start in range(0, len(items), size):
         if start:

@@ -1,0 +1,32 @@
+"""The tags that a repository's policies pick, worked out without keeping other work waiting."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from tagwake.errors import BadInput
+from tagwake.model.source import SourceKey
+from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.tables.tags import TagTable
+from tagwake.rules.tables.triggers import TriggerCache
+from tagwake.runtime.loop import in_pieces
+
+_POLICIES_AT_ONCE = 4  # a policy's first pick ranks every known tag
+
+
+async def policies_on(repository: SourceKey, cache: TriggerCache) -> set[Policy]:
+    policies: set[Policy] = set()
+    async for keys in in_pieces(cache.followers(repository)):
+        for entry in filter(None, map(cache.entries.get, keys)):
+            for trigger in entry.triggers:
+                with suppress(BadInput):
+                    if trigger.source and trigger.source.key == repository and (policy := policy_of(entry, trigger)):
+                        policies.add(policy)
+    return policies
+
+
+async def picks_of(policies: Collection[Policy], repository: SourceKey, table: TagTable) -> set[str]:
+    picks: set[str] = set()
+    async for some in in_pieces(list(policies), _POLICIES_AT_ONCE):
+        picks.update(release.tag for policy in some if (release := table.best(repository, policy)))
+    return picks
