@@ -1,4 +1,4 @@
-"""Everything in a process shares one event loop. Long passes go piece by piece, and the time that others wait is measured."""
+"""A process has one event loop. Long passes go piece by piece, and the time that others wait is measured."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
