@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from tagwake.rules.indexing.annotations.openshift import TRIGGER_LIST
 from tagwake.rules.indexing.annotations.overrides import OverridesAnnotation
 from tagwake.wire.entries import TRIGGER_RECORD
+from tagwake.wire.rollout import RolloutAnnotation
 from tagwake.wire.stamp import STAMP_ADAPTER
 from tagwake.wire.v1 import ImageEvent, RegistryProblem
 
@@ -20,6 +21,7 @@ _MODELS: dict[str, TypeAdapter[Any]] = {
     "trigger-event": TRIGGER_RECORD,
     "triggers-annotation": TRIGGER_LIST,
     "overrides-annotation": TypeAdapter(OverridesAnnotation),
+    "rollout-annotation": TypeAdapter(RolloutAnnotation),
     "stamp-annotation": STAMP_ADAPTER,
 }
 

@@ -13,6 +13,13 @@ rules:
   - apiGroups: [image.openshift.io]
     resources: [imagestreams]
     verbs: [list, watch]
+  # Only while something rolls, to tell a bad image from a cluster's own trouble. Without these the deadline still works.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

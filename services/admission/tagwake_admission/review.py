@@ -70,7 +70,7 @@ def complete(verdict: Verdict, tags: TagTable, now: datetime) -> None:
         if change.container.label in verdict.to_fill:
             verdict.operations.append(add(change.container.image_pointer(entry.workload.kind.pod_spec), change.image))
     for decision in action.decisions:
-        if decision.state is State.REGISTRY_ERROR:
+        if decision.state in (State.REGISTRY_ERROR, State.EXPOSED):
             verdict.warnings.append(decision.message)
         elif decision.state is State.UNKNOWN:
             verdict.warnings.append(f"{decision.trigger.source} was not found, or not in time")
@@ -105,6 +105,16 @@ def _default(verdict: Verdict, new: Entry, old: Entry | None) -> None:
         for name in (STAMP, IDENTITY):
             if name in old.verbatim.annotations and name not in new.verbatim.annotations:
                 verdict.operations.append(add(metadata_pointer("annotations", name), old.verbatim.annotations[name]))
+        if STAMP in old.verbatim.annotations and STAMP not in new.verbatim.annotations:
+            _keep_labels(verdict, new, old)
+
+
+def _keep_labels(verdict: Verdict, new: Entry, old: Entry) -> None:
+    """`kubectl replace` drops them with the stamp. One that is removed by itself was meant to go."""
+    if lost := {key: text for key, text in old.observed.labels.items() if key not in new.observed.labels}:
+        if not new.verbatim.has_labels:
+            verdict.operations.append(add("/metadata/labels", {}))
+        verdict.operations += [add(metadata_pointer("labels", key), text) for key, text in lost.items()]
 
 
 def _validate(verdict: Verdict, new: Entry, old: Entry | None, now: datetime) -> None:

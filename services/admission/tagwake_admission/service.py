@@ -17,7 +17,8 @@ from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
 from tagwake.model.kinds import Kind, Resource, kind_of, parse_resource
 from tagwake.model.site import Site
-from tagwake.model.workload import Json, Slim
+from tagwake.model.slim import Slim
+from tagwake.model.workload import Json
 from tagwake.registry.client import Registries
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock

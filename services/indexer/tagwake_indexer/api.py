@@ -1,4 +1,4 @@
-"""`/v1/images`, `/v1/waiting` and `/hooks/VENDOR`. Success is only answered once the log has the event."""
+"""`/v1/images`, `/v1/waiting`, `/v1/health` and `/hooks/VENDOR`. A POST only succeeds once the log has the event."""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,9 +8,11 @@ from aiohttp import web
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
 from tagwake.runtime.http import Refusal, read_body
+from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record
+from tagwake.wire.health import HealthList, WorkloadHealth, stored_health
 from tagwake.wire.images import image_document, parse_image_key, read_image_event
 from tagwake.wire.waiting import Waiting, WaitingTrigger
 from tagwake_indexer.hooks.google import GoogleTokens
@@ -38,6 +40,7 @@ class Api:
         return [
             web.get("/v1/images", self._list),
             web.get("/v1/waiting", self._waiting),
+            web.get("/v1/health", self._health),
             web.post("/v1/images", self._post),
             web.post("/hooks/{vendor}", self._post),
         ]
@@ -66,6 +69,20 @@ class Api:
                 )
                 waiting.triggers.append(trigger)
         return web.json_response(waiting.model_dump(mode="json"))
+
+    async def _health(self, request: web.Request) -> web.Response:
+        self._check_token(request)
+        self._check_caught_up()
+        listed, namespace = HealthList(), request.query.get("namespace")
+        async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
+            for entry in entries:
+                workload, health = entry.workload, entry.observed.health
+                if health and namespace in (None, "", workload.namespace):
+                    images = {container.label: image for container, image in entry.observed.images.items()}
+                    listed.workloads.append(
+                        WorkloadHealth(key=workload.key, uid=workload.uid, images=images, health=stored_health(health))
+                    )
+        return web.json_response(text=listed.model_dump_json())
 
     async def _post(self, request: web.Request) -> web.Response:
         vendor = request.match_info.get("vendor")

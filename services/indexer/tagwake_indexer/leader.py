@@ -1,12 +1,13 @@
 """One term of the leading indexer.
 
-It begins once the topic state has caught up, with a new publisher. The watches, the poller and the sweep then run side
-by side, and all write through that publisher. The term ends by cancellation, when the Lease is lost or the process
-stops, and nothing is carried into the next.
+It begins once the topic state has caught up, with a new publisher. The watches, the poller, the judge of health and the
+sweep then run side by side, and all write through that publisher. The term ends by cancellation, when the Lease is lost
+or the process stops, and nothing is carried into the next.
 """
 
 from collections.abc import Callable
 
+from tagwake.judging import Judge
 from tagwake.kube.client import Cluster
 from tagwake.registry.client import Registries
 from tagwake.runtime.clock import Clock
@@ -14,6 +15,7 @@ from tagwake.runtime.service import together
 from tagwake.topics import Log
 from tagwake_indexer.polling.poller import Poller
 from tagwake_indexer.publisher import Publisher
+from tagwake_indexer.rights import Right
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.sweep import Sweep
 from tagwake_indexer.topic_state import TopicState
@@ -21,7 +23,7 @@ from tagwake_indexer.watches import Watches
 
 
 class Leader:
-    """The work that only one indexer may do: watch, poll and sweep."""
+    """The work that only one indexer may do: watch, poll, judge health and sweep."""
 
     def __init__(
         self,
@@ -35,7 +37,9 @@ class Leader:
         self._state, self._settings, self._clock = state, settings, clock
         self._publisher = Publisher(topics, state, settings.site, clock, leading)
         self._sweep = Sweep(state, self._publisher, settings.site, clock, lambda: self.ready)
-        self._watches = Watches(cluster, self._publisher, settings, clock, self._sweep.wake)
+        pods = Right("pods", "a crash is only found at the deadline, and any stalled rollout counts against its image")
+        self._judge = Judge(cluster, self._publisher.trials, clock, self._publisher.health_changed, pods.tried)
+        self._watches = Watches(cluster, self._publisher, settings, clock, self._sweep.wake, self._judge.wake)
 
     @property
     def ready(self) -> bool:
@@ -47,7 +51,7 @@ class Leader:
             await self._work(registries)
 
     async def _work(self, registries: Registries) -> None:
-        jobs = [self._sweep.run(), self._watches.run()]
+        jobs = [self._sweep.run(), self._watches.run(), self._judge.run()]
         if interval := self._settings.poll_interval:
             poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
             jobs.append(poller.run())

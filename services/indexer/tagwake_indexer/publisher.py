@@ -15,11 +15,14 @@ import structlog
 
 from tagwake.errors import Unavailable
 from tagwake.kube.watch import Scope
+from tagwake.model.entry import Entry
+from tagwake.model.health import Health, HealthState
 from tagwake.model.kinds import Kind
 from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload
-from tagwake.rules.indexing.index import Indexed, index, index_deletion
+from tagwake.rules.health.trials import Trials
+from tagwake.rules.indexing.index import Indexed, index, index_deletion, index_health
 from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
@@ -44,7 +47,7 @@ class Publisher:
         self, topics: Log, state: TopicState, site: Site, clock: Clock, leading: Callable[[], bool] = lambda: True
     ) -> None:
         self._topics, self._state, self._site, self._clock, self._leading = topics, state, site, clock, leading
-        self.known = Knowledge()
+        self.known, self.trials = Knowledge(), Trials()
         self._written: dict[Topic, set[str]] = {topic: set() for topic in Topic}
         self._order = asyncio.Lock()
         self._refusal_logged: dict[Topic, float] = {}
@@ -66,13 +69,22 @@ class Publisher:
             for present, workload in changes:
                 key = kind.key(workload.metadata.namespace, workload.metadata.name)
                 old = self.known.cache.entries.get(key)
-                new = (
-                    index(kind, workload, old, self._site, now, relist=relist) if present else index_deletion(key, old)
-                )
+                if present:
+                    new = index(kind, workload, old, self._site, now, relist=relist, trials=self.trials)
+                else:
+                    new = index_deletion(key, old, self.trials)
                 if new.delta:
                     published.append(self._remember(new))
             await self._publish(Topic.TRIGGERS, _entry_records(published))
             return published
+
+    async def health_changed(self, judged: Entry, health: Health) -> None:
+        async with self._order:
+            old, case = self.known.cache.entries.get(judged.key), self.trials.cases.get(judged.key)
+            # A status event may have come while this waited for the lock, and then has the later word.
+            is_latest = case.trial.health == health if case else health.state is HealthState.HEALTHY
+            if old and is_latest and old.has_images_of(judged) and (new := index_health(old, health)).delta:
+                await self._publish(Topic.TRIGGERS, _entry_records([self._remember(new)]))
 
     async def streams_changed(self, changes: Sequence[tuple[bool, ImageStream]]) -> None:
         async with self._order:
@@ -91,8 +103,8 @@ class Publisher:
                 if are_streams:
                     await self._publish(Topic.IMAGES, [each for key in gone for each in self._stream_records(key, [])])
                 else:
-                    deleted = [self._remember(index_deletion(key, known.cache.entries[key])) for key in gone]
-                    await self._publish(Topic.TRIGGERS, _entry_records(deleted))
+                    deleted = [index_deletion(key, known.cache.entries[key], self.trials) for key in gone]
+                    await self._publish(Topic.TRIGGERS, _entry_records(map(self._remember, deleted)))
             if prefix not in known.listed:
                 known.listed += (prefix,)
 

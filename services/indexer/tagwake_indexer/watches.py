@@ -36,8 +36,10 @@ class Watches:
         settings: IndexerSettings,
         clock: Clock,
         on_listed: Callable[[], None],
+        on_changed: Callable[[], None],
     ) -> None:
         self._cluster, self._publisher, self._clock, self._on_listed = cluster, publisher, clock, on_listed
+        self._on_changed = on_changed
         namespaces = settings.namespaces or ("",)
         self._streams = [Scope(Resource(STREAMS.resource), namespace) for namespace in namespaces]
         self._workloads = [Scope(resource, namespace) for resource in settings.resources for namespace in namespaces]
@@ -55,6 +57,7 @@ class Watches:
             await self._publisher.streams_changed(present)
         else:
             await self._publisher.workloads_changed(kind, present, relist=relist)
+            self._on_changed()
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
         await self._publisher.listed(scope, keys)

@@ -9,7 +9,7 @@ from tagwake.model.reference import is_pinned
 from tagwake.model.release import Change
 
 RELEASES_IN_A_ROW = 8  # then one other patch goes, so that none waits for ever
-_RETRIES = "retries"
+_RETRIES, _WAYS_BACK, _NOTES = "retries", "ways back", "notes"
 
 _Lanes = OrderedDict[Hashable, OrderedDict[str, None]]
 
@@ -28,9 +28,12 @@ def place_of(entry: Entry, changes: Sequence[Change], *, is_retry: bool) -> Plac
     if is_retry:
         return Place(namespace, _RETRIES, is_release=False)
     for change in changes:
+        if change.release is None:  # it takes a bad image away, which is at least as urgent
+            return Place(namespace, _WAYS_BACK, is_release=True)
         if not change.set_back and (entry.applied(change.container) or is_pinned(entry.image(change.container))):
             return Place(namespace, change.release.source, is_release=True)
-    return Place(namespace, changes[0].release.source, is_release=False)
+    first = changes[0].release if changes else None
+    return Place(namespace, first.source if first else _NOTES, is_release=False)
 
 
 class Line:

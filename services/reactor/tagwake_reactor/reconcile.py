@@ -127,7 +127,7 @@ class Reconciler:
         live = await self._read_entry(work.entry)
         if live is None:  # it follows nothing now, which the topic may never come to say
             return Result(work.cached.key, attempts=(*work.attempts, Attempt.CONFLICT), retry=True)
-        if refusal.status == 409 or guards(live) != guards(work.entry):
+        if refusal.status == 409 or guards(live, action.write.edit) != guards(work.entry, action.write.edit):
             work.attempts.append(Attempt.CONFLICT)
             work.entry = live
             return None
@@ -169,7 +169,7 @@ class Reconciler:
     async def _without_overrides(self, work: Pass, action: Patch, refusal: ApiError) -> Result | None:
         """An override must never block the image. Raises the refusal if that is not the overrides' doing."""
         key, time = work.entry.key, self.clock.now()
-        bare = build_write(work.entry, action.changes, with_overrides=False)
+        bare = build_write(work.entry, action.write.edit, with_overrides=False)
         last = self._bare_refusals.get(key)
         tried_lately = last and last.message == str(refusal) and time - last.time < _TRY_BARE_AGAIN_AFTER
         if bare.edits == action.write.edits or tried_lately:
@@ -185,14 +185,22 @@ class Reconciler:
     def _landed(self, work: Pass, action: Patch) -> Result:
         key, workload, time = work.entry.key, work.entry.workload, self.clock.now()
         self.turns.answered(key, succeeded=True)
-        memory = self._memories.recall(workload, time).after_writing(action.changes, time)
-        self._memories.keep(workload, memory, time)
+        memory, before = self._memories.recall(workload, time), work.entry
+        if action.changes:
+            self._memories.keep(workload, memory.after_writing(action.changes, time), time)
+        else:
+            self._memories.keep(workload, memory.after_noting(action.write.edit.stamp, time), time)
         work.entry = action.write.after
         if not work.is_overtaken:
             self.entries.cache.put(key, work.entry)
         times = [(each.until - time).total_seconds() for each in action.decisions if each.until]
-        result = work.result(once_applied(action.decisions), Attempt.APPLIED)
-        return replace(result, patch=action, again_in=min(times, default=None))
+        decisions = once_applied(action.decisions)
+        if not (action.changes and all(change.release for change in action.changes)):
+            # Only a release is known to leave nothing more to do.
+            following = step(work.entry, self.tags.table, self._memories.recall(workload, time), time)
+            decisions, times = following.decisions, [] if isinstance(following, Nothing) else [0]
+        result = work.result(decisions, Attempt.APPLIED)
+        return replace(result, patch=action, patched=before, again_in=min(times, default=None))
 
     def _failed(self, work: Pass, error: ApiError | Unavailable) -> Result:
         status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
@@ -206,7 +214,9 @@ class Reconciler:
         if status == 429:
             return self._throttled(work)
         self._failing[work.cached.key] = why = Reason.PATCH_FAILS.told(error=error)
-        result = work.result(instead(work.decisions, why), Attempt.FAILED)
+        # A patch that changes no image has no trigger to report its failure.
+        decisions = instead(work.decisions, why) if work.images else [*work.decisions, Decision(Trigger(), why)]
+        result = work.result(decisions, Attempt.FAILED)
         return replace(result, retry=True, again_in=wait)
 
     def _throttled(self, work: Pass) -> Result:

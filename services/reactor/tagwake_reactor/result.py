@@ -30,6 +30,7 @@ class Result:
     decisions: Sequence[Decision] = ()
     attempts: Sequence[Attempt] = ()
     patch: Patch | None = None  # the one that landed, or that a dry run would have sent
+    patched: Entry | None = None  # the entry before it landed
     retry: bool = False  # come back with backoff
     in_line: bool = False  # it is woken when its turn comes
     again_in: float | None = None  # seconds

@@ -9,9 +9,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from tagwake.model.access import PullAccess
+from tagwake.model.health import Health
 from tagwake.model.identity import identity
 from tagwake.model.kinds import Kind
+from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint, labelled_revision, verdict_on
 from tagwake.model.overrides import Override, Target
+from tagwake.model.rollout import RolloutRules
 from tagwake.model.site import Site
 from tagwake.model.source import Source
 from tagwake.model.stamp import Applied, Stamp
@@ -81,6 +84,7 @@ class Asked:
     paused: bool = False
     problems: tuple[str, ...] = ()  # of the annotations as a whole
     warnings: tuple[str, ...] = ()  # slips that were read as meant
+    rules: RolloutRules | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +100,8 @@ class Observed:
     copied: bool = False  # its annotations came from another object, so that stamp is left out
     access: PullAccess = field(default_factory=PullAccess)
     site: Site = field(default_factory=Site)
+    labels: Labels = field(default_factory=lambda: NO_LABELS)  # tagwake's own, but for the pause
+    health: Health | None = None  # None where nobody has judged it
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +140,29 @@ class Entry:
     def applied(self, container: Container | None) -> Applied | None:
         return self.observed.stamp.get(container.label) if container else None
 
+    @property
+    def revision(self) -> int:
+        return max((applied.revision for applied in self.observed.stamp.values()), default=0)
+
+    @property
+    def is_undone(self) -> bool:
+        """`kubectl rollout undo` has rewound the stamp. A copy's label is another object's."""
+        labels = self.observed.labels
+        return bool(labels) and not self.observed.copied and self.revision < labelled_revision(labels)
+
+    def is_rejected(self, image: str | None) -> bool:
+        return bool(self.observed.labels) and self.rejects(fingerprint(image))
+
+    def rejects(self, digits: str | None) -> bool:
+        return verdict_on(self.observed.labels, digits or "") is Verdict.REJECTED
+
+    def has_images_of(self, other: "Entry") -> bool:
+        """By the containers' labels, since a container may have moved within its list."""
+        if self.workload != other.workload:
+            return False
+        own, theirs = self.observed.images, other.observed.images
+        return own == theirs or {c.label: i for c, i in own.items()} == {c.label: i for c, i in theirs.items()}
+
     def polls(self, source: Source) -> bool:
         return not (source.key.is_stream or self.observed.ignored) and self.observed.site.polls(source.key.repository)
 
@@ -142,6 +171,9 @@ class Entry:
 
     def with_since(self, since: Mapping[Trigger, datetime]) -> "Entry":
         return replace(self, observed=replace(self.observed, since=since))
+
+    def with_health(self, health: Health | None) -> "Entry":
+        return self if health == self.observed.health else replace(self, observed=replace(self.observed, health=health))
 
 
 def means_paused(label: str | None) -> bool:

@@ -1,18 +1,23 @@
-"""The annotations and the label that tagwake reads and writes."""
+"""The annotations and labels that tagwake reads and writes."""
 
 PREFIX = "tagwake.dev/"
 
 TRIGGERS = "image.openshift.io/triggers"
 FOLLOW = f"{PREFIX}follow"
 OVERRIDES = f"{PREFIX}overrides"
+ROLLOUT = f"{PREFIX}rollout"
 STAMP = f"{PREFIX}applied"
 IDENTITY = f"{PREFIX}identity"
 KAPP_IDENTITY = "kapp.k14s.io/identity"
 
 PAUSE_LABEL = f"{PREFIX}paused"
+# These are labels because `kubectl rollout undo` rewinds a Deployment's annotations, and leaves its labels.
+REVISION_LABEL = f"{PREFIX}revision"
+APPLIED_LABELS = f"applied.{PREFIX}"  # and a container's name
+VERDICT_LABELS = f"digest.{PREFIX}"  # and a digest's fingerprint
 
 # Every annotation that a decision reads, and so every one that a patch guards.
-DECISIVE = (TRIGGERS, FOLLOW, OVERRIDES, STAMP, IDENTITY, KAPP_IDENTITY)
+DECISIVE = (TRIGGERS, FOLLOW, OVERRIDES, ROLLOUT, STAMP, IDENTITY, KAPP_IDENTITY)
 
 EVENT_CONTROLLER = f"{PREFIX}reactor"
 # On an Event: the decision behind it, for commands to read.

@@ -73,9 +73,9 @@ class Release:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One container is to get a release."""
+    """One container is to get a release or, with none, an image that it had before."""
 
     container: Container
     image: str
-    release: Release
+    release: Release | None
     set_back: bool  # the stamp says that tagwake wrote this image before

@@ -2,14 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from enum import StrEnum
 
 from tagwake.model.source import SourceKey
+
+NO_EVENT = datetime.fromtimestamp(0, UTC)  # the time of an image that tagwake noted, and did not choose
+
+
+class Standing(StrEnum):
+    """What may become of a container's applied image."""
+
+    ON_TRIAL = "trial"  # a release under rollout rules, which a failure may take back
+    PROVEN = "proven"  # its healthy image is known to be so, whoever has restarted since
 
 
 @dataclass(frozen=True, slots=True)
 class Applied:
-    """The release that one container was last given."""
+    """The release that one container was last given, and its part of the last two healthy sets."""
 
     source: SourceKey
     image: str
@@ -17,6 +27,10 @@ class Applied:
     offset: int = 0  # orders events that share a time
     previous: str | None = None
     revision: int = 0  # shared by the containers that one patch changed
+    healthy: str | None = None
+    healthy_before: str | None = None  # the way back from a release that was healthy, and yet wrong
+    standing: str | None = None
+    left: str | None = None  # the image came by a way back, from the digest with this fingerprint
 
     @property
     def order(self) -> tuple[datetime, int]:

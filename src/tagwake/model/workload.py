@@ -3,19 +3,14 @@
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError, create_model
-from pydantic.alias_generators import to_camel
+from pydantic import AliasPath, Field, ValidationError, create_model
 
 from tagwake.errors import BadInput, causes
+from tagwake.model.slim import Slim
+from tagwake.model.status import Spec, Status
 
 Json = dict[str, Any]
 Group = Literal["initContainers", "containers", "volumes"]
-
-
-class Slim(BaseModel):
-    """A part of an API object, with camelCase keys. Fields that it does not name are skipped."""
-
-    model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
 
 
 class Owner(Slim):
@@ -66,6 +61,14 @@ class PodSpec(Slim):
     image_pull_secrets: list[_Named] | None = None
     service_account_name: str | None = None
 
+    def images(self) -> dict["Container", str | None]:
+        images = {Container("initContainers", i, c.name): c.image for i, c in enumerate(self.init_containers or ())}
+        images |= {Container("containers", i, c.name): c.image for i, c in enumerate(self.containers or ())}
+        for position, volume in enumerate(self.volumes or ()):
+            if volume.reference:
+                images[Container("volumes", position, volume.name)] = volume.reference
+        return images
+
 
 class Container(NamedTuple):
     """A place in a pod spec that holds an image: a container, an init container or an image volume."""
@@ -93,16 +96,11 @@ class Workload(Object):
 
     pod: PodSpec | object = None
     template_annotations: object = None
+    spec: Spec | object = Field(default=None, union_mode="left_to_right")
+    status: Status | object = Field(default=None, union_mode="left_to_right")
 
     def images(self) -> dict[Container, str | None]:
-        if not isinstance(pod := self.pod, PodSpec):
-            return {}
-        images = {Container("initContainers", i, c.name): c.image for i, c in enumerate(pod.init_containers or ())}
-        images |= {Container("containers", i, c.name): c.image for i, c in enumerate(pod.containers or ())}
-        for position, volume in enumerate(pod.volumes or ()):
-            if volume.reference:
-                images[Container("volumes", position, volume.name)] = volume.reference
-        return images
+        return self.pod.images() if isinstance(self.pod, PodSpec) else {}
 
 
 @cache

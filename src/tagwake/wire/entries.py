@@ -20,12 +20,15 @@ from tagwake.model.entry import (
     means_paused,
 )
 from tagwake.model.kinds import Kind
-from tagwake.model.names import STAMP
+from tagwake.model.labels import NO_LABELS
+from tagwake.model.names import ROLLOUT, STAMP
 from tagwake.model.overrides import Override, Overrider
 from tagwake.model.site import Site
 from tagwake.model.source import REGISTRY, STREAM, Source, SourceKey
 from tagwake.model.workload import Container
 from tagwake.wire import v1
+from tagwake.wire.health import load_health, stored_health
+from tagwake.wire.rollout import parse_rollout
 from tagwake.wire.stamp import own_stamp
 
 # What an entry may name in `requires`. A feature that must hold a workload where it is not understood adds its name.
@@ -89,6 +92,8 @@ def _stored(entry: Entry) -> v1.Entry:
         service_account=observed.access.service_account,
         pull_secrets=observed.access.pull_secrets,
         site=v1.Site(observed.site.stream_map, observed.site.polled),
+        labels=dict(observed.labels),
+        health=stored_health(observed.health) if observed.health else None,
     )
 
 
@@ -121,7 +126,8 @@ def _load(stored: v1.Entry) -> Entry:
         Override(override.target, tuple(Overrider(each.operator, each.value) for each in override.overriders))
         for override in stored.overrides
     )
-    asked = Asked(tuple(triggers), overrides, means_paused(stored.pause_label), stored.problems, stored.warnings)
+    rules = parse_rollout(stored.annotations[ROLLOUT]) if ROLLOUT in stored.annotations else None
+    asked = Asked(tuple(triggers), overrides, means_paused(stored.pause_label), stored.problems, stored.warnings, rules)
     followed, paused = images_by_use(asked.triggers, images)
     observed = Observed(
         images=followed,
@@ -132,6 +138,8 @@ def _load(stored: v1.Entry) -> Entry:
         copied=stored.copied,
         access=PullAccess(stored.namespace, stored.service_account, stored.pull_secrets),
         site=_load_site(stored.site),
+        labels=stored.labels or NO_LABELS,
+        health=load_health(stored.health) if stored.health else None,
     )
     verbatim = Verbatim(stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused)
     return Entry(_load_workload(stored), asked, observed, verbatim)

@@ -18,10 +18,7 @@ def parse_stamp(text: str) -> Stamp | None:
         stored = STAMP_ADAPTER.validate_json(text)
     except ValidationError:
         return None
-    return {
-        label: Applied(SourceKey.parse(a.source), sys.intern(a.image), a.time, a.offset, a.previous, a.revision)
-        for label, a in stored.items()
-    }
+    return {label: _load(applied) for label, applied in stored.items()}
 
 
 def own_stamp(text: str | None, *, copied: bool) -> Stamp:
@@ -32,8 +29,15 @@ def own_stamp(text: str | None, *, copied: bool) -> Stamp:
 
 
 def format_stamp(stamp: Stamp) -> str:
-    stored = {
-        label: v1.Applied(str(a.source), a.image, a.time, a.offset, a.previous, a.revision)
-        for label, a in stamp.items()
-    }
+    stored = {label: _stored(applied) for label, applied in stamp.items()}
     return STAMP_ADAPTER.dump_json(stored, exclude_none=True).decode()
+
+
+def _load(a: v1.Applied) -> Applied:
+    release = SourceKey.parse(a.source), sys.intern(a.image), a.time, a.offset, a.previous, a.revision
+    return Applied(*release, a.healthy, a.healthy_before, a.standing, a.left)
+
+
+def _stored(a: Applied) -> v1.Applied:
+    release = str(a.source), a.image, a.time, a.offset, a.previous, a.revision
+    return v1.Applied(*release, a.healthy, a.healthy_before, a.standing, a.left)

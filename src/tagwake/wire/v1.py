@@ -83,6 +83,16 @@ class Site:
     polled: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Health:
+    """How the rollout of the followed images has gone. `since` is when a soak began."""
+
+    state: Literal["rolling", "soaking", "healthy", "failed", "unproven"]
+    reason: str = ""
+    blames_image: bool = False
+    since: AwareDatetime | None = None
+
+
 @dataclass(slots=True)
 class Named:
     """The fields that say which workload an entry is about."""
@@ -111,6 +121,8 @@ class Entry(Named):
     pull_secrets: tuple[str, ...] = ()
     site: Site = field(default_factory=Site)
     requires: tuple[str, ...] = ()
+    labels: dict[str, str] = field(default_factory=dict)
+    health: Health | None = None
 
 
 @dataclass(slots=True)
@@ -132,6 +144,10 @@ class Applied:
     offset: int = 0
     previous: str | None = None
     revision: int = 0
+    healthy: str | None = None
+    healthy_before: str | None = None
+    standing: str | None = None
+    left: str | None = None
 
 
 class ImageEvent(BaseModel):

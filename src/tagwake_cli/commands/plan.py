@@ -84,7 +84,7 @@ async def plan(flags: PlanFlags) -> int:
     rows, rollouts, unmapped = [], 0, set()
     for entry in entries:
         action = survey.step(entry)
-        rollouts += isinstance(action, Patch)
+        rollouts += isinstance(action, Patch) and bool(action.changes)
         for warning in parse_follow(entry.verbatim.annotations.get(FOLLOW, "")).warnings:
             warn(f"warning: {entry.key}: {warning}")
         for decision in action.decisions:

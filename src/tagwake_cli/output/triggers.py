@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from tagwake.model.entry import Entry
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.deciding.reasons import GATE_NAMES, State
 from tagwake_cli.output.terminal import say_table, short_image
 
-IN_ORDER = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED)  # any other makes the exit code 1
+IN_ORDER = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other makes the exit code 1
 
 
 def row(entry: Entry, decision: Decision) -> Json:
@@ -23,6 +23,7 @@ def row(entry: Entry, decision: Decision) -> Json:
         "newest": decision.newest,
         "state": decision.state.value,
         "reason": decision.message,
+        "gate": GATE_NAMES.get(decision.reason),
     }
 
 

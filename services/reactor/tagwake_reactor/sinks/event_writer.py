@@ -7,23 +7,14 @@ webhook has just held one up. `flush` sends what is left at shutdown.
 """
 
 import asyncio
-import hashlib
-import socket
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from datetime import datetime
 
 import structlog
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.model.entry import WorkloadId
-from tagwake.model.kinds import Kind
-from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE, EVENT_REASON
-from tagwake.model.workload import Json
-from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.deciding.reasons import Why
+from tagwake.kube.events import EVENTS, Notice
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import KUBERNETES_EVENTS
 from tagwake_reactor.throttle import is_from_webhook
@@ -33,47 +24,8 @@ _SETTLE_SECONDS = 1  # a problem that passes sooner is not worth an Event
 _LONGEST_DELAY_SECONDS = 60  # on a reactor that is never calm
 _RETRY_SECONDS = 2
 _SHUN_SECONDS = 60
-_NORMAL = (EventReason.IMAGE_UPDATED, EventReason.PATCH_WAITING)
-_EVENTS = Kind("events.events.k8s.io", "events.k8s.io/v1", "Event")
 
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True, slots=True)
-class Notice:
-    """An Event that is still to be written."""
-
-    workload: WorkloadId
-    reason: EventReason
-    note: str
-    time: datetime
-    occasion: str = ""  # tells apart two happenings with the same words
-    why: Why | None = None
-
-    def as_event(self) -> Json:
-        workload = self.workload
-        # The name comes from the content, so the API server refuses a repeat, whichever reactor sends it.
-        digest = hashlib.sha256(f"{workload.uid} {self.reason} {self.note} {self.occasion}".encode()).hexdigest()
-        metadata: Json = {"name": f"{workload.name[:200].rstrip('.-')}.{digest[:16]}"}
-        if self.why:
-            metadata["annotations"] = {EVENT_REASON: self.why.reason.name, EVENT_MESSAGE: self.why.message[:2000]}
-        return {
-            "metadata": metadata,
-            "regarding": {
-                "apiVersion": workload.kind.api_version,
-                "kind": workload.kind.name,
-                "namespace": workload.namespace,
-                "name": workload.name,
-                "uid": workload.uid,
-            },
-            "type": "Normal" if self.reason in _NORMAL else "Warning",
-            "reason": self.reason.value,
-            "note": self.note.encode()[:1024].decode(errors="ignore"),
-            "action": "FollowTag",
-            "eventTime": self.time.isoformat(timespec="microseconds"),
-            "reportingController": EVENT_CONTROLLER,
-            "reportingInstance": socket.gethostname()[:128],
-        }
 
 
 class EventWriter:
@@ -136,7 +88,7 @@ class EventWriter:
             KUBERNETES_EVENTS.labels("dropped").inc()
             return None
         try:
-            await self._cluster.call("POST", _EVENTS.path(namespace), body=notice.as_event())
+            await self._cluster.call("POST", EVENTS.path(namespace), body=notice.as_event())
         except Unavailable:
             return _RETRY_SECONDS
         except ApiError as error:

@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from tagwake.kube.events import Notice
 from tagwake.model.entry import Entry
+from tagwake.model.health import ROLLING, Health, HealthState
 from tagwake.model.names import STAMP
 from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
-from tagwake.rules.deciding.step import Patch
+from tagwake.rules.deciding.on_failure import why_it_stays
+from tagwake.rules.deciding.step import Patch, Purpose
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
-from tagwake_reactor.sinks.event_writer import EventWriter, Notice
+from tagwake_reactor.sinks.event_writer import EventWriter
 from tagwake_reactor.sinks.news import Report
 from tagwake_reactor.sinks.waits import LONG_WAIT_SECONDS
 
 
 class EventSink:
-    """Queues an Event for each patch, and for each new reason why a trigger does not act. A wait must last first."""
+    """Queues an Event for each patch, each turn of health, and each new reason why a trigger does not act."""
 
     def __init__(self, writer: EventWriter, clock: Clock) -> None:
         self._writer, self._clock = writer, clock
@@ -23,8 +26,10 @@ class EventSink:
 
     def __call__(self, report: Report) -> None:
         result, now = report.result, self._clock.now()
-        if result.entry and result.applied:
-            self._writer.put((result.key, now), list(_of_patch(result.entry, result.applied, now)))
+        if result.patched and result.applied:
+            self._writer.put((result.key, now, "patch"), list(_of_patch(result.patched, result.applied, now)))
+        if result.entry and report.health and report.health != report.health_before:
+            self._writer.put((result.key, "health"), list(_of_health(result.entry, report.health, report, now)))
         if not report.is_news:
             return
         if timer := self._waits.pop(result.key, None):
@@ -43,17 +48,39 @@ class EventSink:
 
 
 def _of_patch(entry: Entry, patch: Patch, now: datetime) -> Iterator[Notice]:
-    workload, occasion = entry.workload, now.isoformat()
+    """`entry` is the one that was patched."""
+    workload, occasion, health = entry.workload, now.isoformat(), entry.observed.health
     listed = ", ".join(f"{change.container.label} to {change.image}" for change in patch.changes)
-    if patch.set_back:
-        advice = f"To keep another image, use {workload.command('rollback')} or {workload.command('pause')}"
-        note = f"Someone changed a followed image. {advice}. Set {listed}"
+    rejected = ", ".join(digits[:12] for digits in patch.write.edit.verdicts) or "nothing more"
+    again = f"To let it through again: {workload.command('approve')}"
+    if patch.purpose is Purpose.SET_BACK:
+        ways = f"{workload.command('reject')}, {workload.command('rollback')} or {workload.command('pause')}"
+        note = f"Someone changed a followed image. To keep another image, use {ways}. Set {listed}"
         yield Notice(workload, EventReason.IMAGE_SET_BACK, note, now, occasion)
-    else:
+    elif patch.purpose is Purpose.RELEASE:
         note = f"Set {listed}. To undo it and hold: {workload.command('rollback')}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)
+    elif patch.purpose is Purpose.ROLLBACK:
+        note = f"The rollout failed: {health and health.reason}. Rejected {rejected}, and set {listed}. {again}"
+        yield Notice(workload, EventReason.ROLLED_BACK, note, now, occasion)
+    elif patch.purpose is Purpose.UNDO and patch.write.edit.verdicts:
+        note = f"Kept the images of kubectl rollout undo, and rejected {rejected}. {again}"
+        yield Notice(workload, EventReason.UNDO_KEPT, note, now, occasion)
     for problem in patch.write.skipped:
         yield Notice(workload, EventReason.OVERRIDE_SKIPPED, problem, now)
+
+
+def _of_health(entry: Entry, health: Health, report: Report, now: datetime) -> Iterator[Notice]:
+    before, occasion = report.health_before, str(sorted(entry.observed.images.items())) + str(entry.revision)
+    if health.state is HealthState.FAILED:
+        stays = why_it_stays(entry)
+        note = f"{health.reason}; {stays}" if stays else health.reason
+        yield Notice(entry.workload, EventReason.ROLLOUT_FAILED, note, now, occasion)
+    elif health.state is HealthState.ROLLING and health.reason != ROLLING.reason:
+        yield Notice(entry.workload, EventReason.ROLLOUT_BLOCKED, health.reason, now, occasion)
+    elif health.state is HealthState.HEALTHY and before and (entry.asked.rules or before.state is HealthState.FAILED):
+        # Without rules it would double the Events of every push, and with no `before` it is only a restart.
+        yield Notice(entry.workload, EventReason.ROLLOUT_HEALTHY, health.reason, now, occasion)
 
 
 def _of_decisions(result: Result, now: datetime) -> Iterator[Notice]:

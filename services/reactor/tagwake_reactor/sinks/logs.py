@@ -2,11 +2,29 @@
 
 import structlog
 
+from tagwake.model.health import HealthState
 from tagwake.rules.deciding.event_reasons import WAITS
+from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.reasons import State
+from tagwake.rules.deciding.step import Patch, Purpose
 from tagwake_reactor.sinks.news import Report
 
-_NEEDS_A_PERSON = (State.REFUSED, State.REGISTRY_ERROR, State.BROKEN, State.HELD, State.FAILING, State.CONTESTED)
+_NEEDS_A_PERSON = (
+    State.REFUSED,
+    State.REGISTRY_ERROR,
+    State.BROKEN,
+    State.HELD,
+    State.FAILING,
+    State.CONTESTED,
+    State.EXPOSED,
+)
+_DONE = {
+    Purpose.RELEASE: "patched",
+    Purpose.SET_BACK: "set back",
+    Purpose.ROLLBACK: "rolled back",
+    Purpose.UNDO: "kept an undo",
+    Purpose.PROOF: "noted as healthy",
+}
 
 log = structlog.get_logger()
 
@@ -14,10 +32,10 @@ log = structlog.get_logger()
 def write_log(report: Report) -> None:
     result = report.result
     if patch := result.patch:
-        what = "would patch" if not result.applied else "set back" if patch.set_back else "patched"
-        log.info(what, workload=result.key, images={change.container.label: change.image for change in patch.changes})
-        for problem in patch.write.skipped:
-            log.warning("override skipped", workload=result.key, reason=problem)
+        _log_patch(report, patch)
+    health = report.health
+    if result.entry and health and health != report.health_before and health.state is HealthState.FAILED:
+        log.warning("rollout failed", workload=result.key, reason=health.reason, stays=why_it_stays(result.entry))
     if not (report.is_news and result.entry):
         return
     for each in result.decisions:
@@ -31,3 +49,16 @@ def write_log(report: Report) -> None:
     if not (result.entry.observed.ignored or result.in_line):
         for warning in result.entry.asked.warnings:
             log.warning("read as meant", workload=result.key, reason=warning)
+
+
+def _log_patch(report: Report, patch: Patch) -> None:
+    result, details = report.result, dict[str, object]()
+    if patch.write.edit.verdicts:
+        details["rejected"] = list(patch.write.edit.verdicts)
+    if patch.purpose is Purpose.ROLLBACK and result.patched and result.patched.observed.health:
+        details["reason"] = result.patched.observed.health.reason
+    write = log.warning if patch.purpose is Purpose.ROLLBACK else log.info
+    images = {change.container.label: change.image for change in patch.changes}
+    write(_DONE[patch.purpose] if result.applied else "would patch", workload=result.key, images=images, **details)
+    for problem in patch.write.skipped:
+        log.warning("override skipped", workload=result.key, reason=problem)

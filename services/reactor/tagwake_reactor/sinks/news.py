@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tagwake.model.health import Health
 from tagwake.rules.deciding.reasons import Reason, State
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
@@ -18,7 +19,12 @@ class Report:
     result: Result
     is_news: bool  # its decisions differ from the last ones
     states_before: tuple[State, ...]
+    health_before: Health | None
     waited: float  # seconds, since the change behind it reached this reactor
+
+    @property
+    def health(self) -> Health | None:
+        return self.result.entry.observed.health if self.result.entry else None
 
 
 Sink = Callable[[Report], None]
@@ -27,6 +33,7 @@ Sink = Callable[[Report], None]
 class _Said(NamedTuple):
     states: tuple[State, ...] = ()
     fingerprint: int = 0  # of the words, which would take too much memory
+    health: Health | None = None
 
 
 class Reporter:
@@ -56,7 +63,9 @@ class Reporter:
         before, said = self._said.pop(result.key, _Said()), _Said()
         if entry := result.entry:
             words = (entry.workload.uid, entry.asked.warnings, *(each.message for each in result.decisions))
-            self._said[result.key] = said = _Said(tuple(each.state for each in result.decisions), hash(words))
-        report = Report(result, said != before, before.states, self._clock.monotonic() - since)
+            states = tuple(each.state for each in result.decisions)
+            self._said[result.key] = said = _Said(states, hash(words), entry.observed.health)
+        is_news = (said.states, said.fingerprint) != (before.states, before.fingerprint)
+        report = Report(result, is_news, before.states, before.health, self._clock.monotonic() - since)
         for sink in self._sinks:
             sink(report)

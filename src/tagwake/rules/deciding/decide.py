@@ -8,9 +8,9 @@ from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.release import Change
 from tagwake.model.source import SourceKey
-from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import Candidate, find_candidate, policy_of, registry_failure
 from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.keeping_out import keep_out, rejected
 from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwards, is_stale
 from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.deciding.reasons import Reason, Why
@@ -23,6 +23,7 @@ def decide(entry: Entry, tags: TagTable, now: datetime) -> list[Decision]:
         never = Reason.NEVER_PATCHED.told(cause=ignored)
         return [Decision(trigger, never) for trigger in entry.triggers or (Trigger(),)]
     decisions = [_decide_one(entry, position, tags, now) for position in range(len(entry.triggers))]
+    decisions = [each if _is_overridden(entry, n) else keep_out(entry, each) for n, each in enumerate(decisions)]
     return decisions + [Decision(Trigger(), _broken(problem)) for problem in entry.asked.problems]
 
 
@@ -44,9 +45,12 @@ def _decide_one(entry: Entry, position: int, tags: TagTable, now: datetime) -> D
         return _without_candidate(entry, trigger, source.key, policy, failure, now)
     if trigger.problem or container is None:
         return Decision(trigger, _broken(trigger.problem or "the trigger has no container"), candidate.image)
-    if any(_sets(later, container) for later in entry.triggers[position + 1 :]):
+    if _is_overridden(entry, position):
         return Decision(trigger, Reason.OVERRIDDEN.told(), candidate.image)
-    if stay := _reason_to_stay(entry, trigger, candidate, policy, failure):
+    stay = _reason_to_stay(entry, trigger, candidate, policy, failure)
+    if entry.is_rejected(candidate.image) and (stay is None or stay.reason is Reason.UP_TO_DATE):
+        stay = rejected(entry, candidate.image)
+    if stay:
         return Decision(trigger, stay, candidate.image)
 
     applied = entry.applied(container)
@@ -111,8 +115,9 @@ def _paused(entry: Entry, trigger: Trigger) -> Why | None:
     return Reason.PAUSED_BY_TRIGGER.told() if trigger.paused else None
 
 
-def _sets(trigger: Trigger, container: Container) -> bool:
-    return trigger.container == container and not (trigger.paused or trigger.problem)
+def _is_overridden(entry: Entry, position: int) -> bool:
+    container, later = entry.triggers[position].container, entry.triggers[position + 1 :]
+    return any(each.container == container and not (each.paused or each.problem) for each in later)
 
 
 def _broken(problem: str) -> Why:

@@ -20,8 +20,30 @@ class EventReason(StrEnum):
     IMAGE_CONTESTED = "ImageContested"
     ENTRY_UNREADABLE = "EntryUnreadable"
     PATCH_WAITING = "PatchWaiting"
+    RELEASE_GATED = "ReleaseGated"
+    BAD_IMAGE_RUNNING = "BadImageRunning"
+    ROLLOUT_HEALTHY = "RolloutHealthy"
+    ROLLOUT_FAILED = "RolloutFailed"
+    ROLLOUT_BLOCKED = "RolloutBlocked"
+    ROLLED_BACK = "RolledBack"
+    UNDO_KEPT = "UndoKept"
+    # Commands write these, and RolledBack too.
+    PAUSED = "Paused"
+    RESUMED = "Resumed"
+    IMAGE_REJECTED = "ImageRejected"
+    IMAGE_APPROVED = "ImageApproved"
 
 
+# All others are warnings.
+NORMAL = (
+    EventReason.IMAGE_UPDATED,
+    EventReason.PATCH_WAITING,
+    EventReason.RELEASE_GATED,
+    EventReason.ROLLOUT_HEALTHY,
+    EventReason.PAUSED,
+    EventReason.RESUMED,
+    EventReason.IMAGE_APPROVED,
+)
 # Why a patch that is due has not been sent yet.
 WAITS = (Reason.QUEUED, Reason.PACED, Reason.THROTTLED, Reason.NAMESPACE_THROTTLED, Reason.NAMESPACE_TROUBLED)
 # A command that takes the same step cannot arrive at these, so the latest such Event is how it learns of them.
@@ -36,9 +58,13 @@ _BY_STATE = {
     State.REFUSED: EventReason.OLDER_IMAGE_REFUSED,
     State.REGISTRY_ERROR: EventReason.REGISTRY_ERROR,
     State.BROKEN: EventReason.TRIGGER_BROKEN,
+    State.GATED: EventReason.RELEASE_GATED,
+    State.EXPOSED: EventReason.BAD_IMAGE_RUNNING,
 }
 
 
 def event_reason(reason: Reason) -> EventReason | None:
     """None for what is not worth an Event."""
+    if reason is Reason.UNDO_DROPPED_RULES:
+        return EventReason.RELEASE_GATED
     return ONLY_A_REACTOR_KNOWS.get(reason) or _BY_STATE.get(reason.state)

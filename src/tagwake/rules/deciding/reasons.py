@@ -19,6 +19,8 @@ class State(StrEnum):
     IGNORED = "ignored"
     FAILING = "failing"
     CONTESTED = "contested"
+    GATED = "gated"
+    EXPOSED = "exposed"
 
 
 @unique
@@ -28,6 +30,8 @@ class Reason(Enum):
     UP_TO_DATE = State.CURRENT, "it has the newest known image"
 
     TAG_MOVED = State.PENDING, "{tag} points at another image"
+    KEEPS_OUT = State.PENDING, "it would run an image that is rejected, so it is set back to {image}"
+    ROLLS_BACK = State.PENDING, "its rollout has failed, so it goes back to {image}"
     PACED = State.PENDING, "the patch waits its turn under --max-patches-per-minute"
     THROTTLED = State.PENDING, "the API server answered 429, so the patch waits for as long as it asked"
     QUEUED = State.PENDING, "the patch waits its turn behind others, under --concurrency"
@@ -39,6 +43,19 @@ class Reason(Enum):
 
     PAUSED_BY_LABEL = State.PAUSED, "the workload has the label {label}; lift it with: {resume}"
     PAUSED_BY_TRIGGER = State.PAUSED, 'the trigger has "paused": true'
+
+    REJECTED = State.GATED, "{image} is rejected for this workload; push another image, or run: {approve}"
+
+    RUNS_REJECTED = (
+        State.EXPOSED,
+        "it may be running {image}, which is rejected, and no earlier image is known; "
+        "push another, or run: {rollback} --to IMAGE",
+    )
+    ROLLBACK_UNDONE = (
+        State.EXPOSED,
+        "it is paused, and someone has replaced the image that it went back to, so the bad one may be running; "
+        "run: {reject}",
+    )
 
     NO_STREAM = State.UNKNOWN, "no watched ImageStream has {name}; create it, or map it to a registry with --stream-map"
     NO_MATCH = State.UNKNOWN, "no known tag of {name} matches {policy}"
@@ -63,6 +80,11 @@ class Reason(Enum):
 
     BROKEN = State.BROKEN, "{problem}"
     SIBLING_BROKEN = State.HELD, "another trigger must be mended first: {problem}"
+    RULES_BROKEN = State.HELD, "its rollout rules must be mended first: {problem}"
+    UNDO_DROPPED_RULES = (
+        State.HELD,
+        "kubectl rollout undo took its rollout rules away; put them back to keep the undo, or remove the label {label}",
+    )
 
     NEVER_PATCHED = State.IGNORED, "{cause}"
     OVERRIDDEN = State.IGNORED, "a later trigger sets the same container"
@@ -85,6 +107,9 @@ class Reason(Enum):
 
     def told(self, **details: object) -> "Why":
         return Why(self, self.sentence.format(**details))
+
+
+GATE_NAMES = {Reason.REJECTED: "rejected"}  # for each reason of the state `gated`
 
 
 class Why(NamedTuple):

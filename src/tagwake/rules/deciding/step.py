@@ -1,15 +1,19 @@
 """The one step from what is known about a workload to what should happen to it.
 
-    each trigger: candidate -> ordering -> a change, or why not      (decide.py)
-    all of them:  workload gates -> one guarded patch                (gates/, patching/patch.py)
+    first:        an undo to keep, or a failed release to take back    (on_failure.py, patching/way_back.py)
+    each trigger: candidate -> ordering -> a change, or why not        (decide.py)
+    all of them:  workload gates -> one guarded patch                  (gates/, patching/patch.py)
+    or else:      healthy images to note in the stamp
 
 The reactor, `replay`, `plan`, `status`, `explain` and the webhook all call it, so they cannot disagree.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from enum import Enum, auto
 
 from tagwake.model.entry import Entry
+from tagwake.model.health import HealthState
 from tagwake.model.release import Change
 from tagwake.rules.deciding.decide import decide
 from tagwake.rules.deciding.decision import Decision, instead
@@ -17,11 +21,28 @@ from tagwake.rules.deciding.gates import Context, Gate
 from tagwake.rules.deciding.gates.broken_sibling import broken_sibling
 from tagwake.rules.deciding.gates.contention import contention
 from tagwake.rules.deciding.gates.first_answers import first_answers
+from tagwake.rules.deciding.gates.rules_in_doubt import rules_in_doubt
 from tagwake.rules.deciding.memory import Memory
+from tagwake.rules.deciding.on_failure import images_to_restore
+from tagwake.rules.deciding.reasons import Reason, State
+from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.patch import Write, build_write
+from tagwake.rules.patching.stamps import after_changes, after_proof
+from tagwake.rules.patching.way_back import Images, digests_left, kept_undo, way_back
 from tagwake.rules.tables.tags import TagTable
 
-GATES: tuple[Gate, ...] = (broken_sibling, first_answers, contention)  # the first that holds gives the reason
+# The first that holds gives the reason.
+GATES: tuple[Gate, ...] = (broken_sibling, rules_in_doubt, first_answers, contention)
+
+
+class Purpose(Enum):
+    """Why a patch is sent. The last two change no image."""
+
+    RELEASE = auto()
+    SET_BACK = auto()  # it only restores images that someone else changed
+    ROLLBACK = auto()
+    UNDO = auto()
+    PROOF = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +52,11 @@ class Patch:
     decisions: list[Decision]
     changes: list[Change]
     write: Write
-    set_back: bool  # it only restores images that someone else changed
+    purpose: Purpose
+
+    @property
+    def set_back(self) -> bool:
+        return self.purpose is Purpose.SET_BACK
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +79,54 @@ Action = Patch | Wait | Nothing
 
 def step(entry: Entry, facts: TagTable, memory: Memory, now: datetime) -> Action:
     decisions = decide(entry, facts, now)
+    if not (entry.asked.paused or entry.observed.ignored):
+        if undo := kept_undo(entry, now):
+            return Patch(decisions, [], build_write(entry, undo), Purpose.UNDO)
+        if images := images_to_restore(entry):
+            return _rollback(entry, decisions, images, now)
     if changes := [decision.change for decision in decisions if decision.change]:
         context = Context(entry, decisions, changes, memory, now)
         hold = next(filter(None, (gate(context) for gate in GATES)), None)
         if hold is None:
-            return Patch(decisions, changes, build_write(entry, changes), memory.is_set_back(changes))
+            return _release(context)
         decisions = instead(decisions, hold.why, hold.until)
     times = [decision.until for decision in decisions if decision.until]
+    if proof := _proof(entry, decisions):
+        if (due := memory.may_note_at(proof.stamp)) is None or now >= due:
+            return Patch(decisions, [], build_write(entry, proof), Purpose.PROOF)
+        times.append(due)
     return Wait(decisions, min(times)) if times else Nothing(decisions)
+
+
+def _release(context: Context) -> Patch:
+    entry, changes, first = context.entry, list(context.changes), context.changes[0].release
+    images = {change.container: change.image for change in changes}
+    write = build_write(entry, Edit(images, after_changes(entry, changes), tag=first.tag if first else None))
+    # After a way back the reactor may remember the image, and yet it is no fight: someone has let it through again.
+    returns = any((applied := entry.applied(c.container)) and applied.left and not c.set_back for c in changes)
+    purpose = Purpose.SET_BACK if context.memory.is_set_back(changes) and not returns else Purpose.RELEASE
+    return Patch(list(context.decisions), changes, write, purpose)
+
+
+def _rollback(entry: Entry, decisions: list[Decision], images: Images, now: datetime) -> Patch:
+    changes = {container: Change(container, image, None, set_back=False) for container, image in images.items()}
+
+    def told(decision: Decision) -> Decision:
+        change = changes.get(decision.trigger.container) if decision.trigger.container else None
+        return replace(decision, why=Reason.ROLLS_BACK.told(image=change.image), change=change) if change else decision
+
+    write = build_write(entry, way_back(entry, images, digests_left(entry, images), now))
+    return Patch(list(map(told, decisions)), list(changes.values()), write, Purpose.ROLLBACK)
+
+
+def _proof(entry: Entry, decisions: list[Decision]) -> Edit | None:
+    """Only with rollout rules. It is written on a paused workload too, or a restart would put that on trial again."""
+    rules, observed = entry.asked.rules, entry.observed
+    if rules is None or rules.problem or observed.ignored or entry.is_undone:
+        return None
+    if observed.health is None or observed.health.state is not HealthState.HEALTHY:
+        return None
+    stamp = after_proof(
+        entry, [d.trigger.container for d in decisions if d.trigger.container and d.state is State.CURRENT]
+    )
+    return Edit(stamp=stamp) if stamp != observed.stamp else None

@@ -7,7 +7,8 @@ from tagwake.model.access import PullAccess
 from tagwake.model.entry import Asked, Entry, Observed, Verbatim, WorkloadId, images_by_use, means_paused
 from tagwake.model.identity import foreign_identity
 from tagwake.model.kinds import Kind
-from tagwake.model.names import DECISIVE, FOLLOW, OVERRIDES, PAUSE_LABEL, STAMP, TRIGGERS
+from tagwake.model.labels import own_labels
+from tagwake.model.names import DECISIVE, FOLLOW, OVERRIDES, PAUSE_LABEL, ROLLOUT, STAMP, TRIGGERS
 from tagwake.model.overrides import Override
 from tagwake.model.site import Site
 from tagwake.model.workload import Metadata, PodSpec, Workload
@@ -17,10 +18,12 @@ from tagwake.rules.indexing.annotations.openshift import parse_triggers
 from tagwake.rules.indexing.annotations.overrides import parse_overrides
 from tagwake.rules.indexing.sources import stamped_mappings
 from tagwake.rules.indexing.targets import bind
+from tagwake.wire.rollout import parse_rollout
 from tagwake.wire.stamp import own_stamp, parse_stamp
 
 MAX_ANNOTATION_CHARACTERS = 100_000
 _MADE_BY_CONTROLLERS = ("replicasets.apps", "replicationcontrollers", "jobs.batch", "pods")
+_MISPLACED = "{} is on the pod template, where it is not read: move it to metadata"
 
 
 def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
@@ -47,7 +50,11 @@ def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
     warnings = parsed.warnings
     if STAMP in read and parse_stamp(read[STAMP]) is None:
         warnings += (f"{STAMP} is unreadable, so the next patch replaces it",)
-    asked = Asked(triggers, overrides, means_paused(labels.get(PAUSE_LABEL)), parsed.problems + skipped, warnings)
+    if ROLLOUT not in read and _is_on_template(workload, ROLLOUT):
+        return broken(kind, meta, _MISPLACED.format(ROLLOUT))
+    rules = parse_rollout(read[ROLLOUT]) if ROLLOUT in read else None
+    problems = parsed.problems + skipped + ((rules.problem,) if rules and rules.problem else ())
+    asked = Asked(triggers, overrides, means_paused(labels.get(PAUSE_LABEL)), problems, warnings, rules)
 
     workload_id = WorkloadId(kind, meta.namespace, meta.name, meta.uid)
     copy_of = foreign_identity(read, workload_id.identity)
@@ -61,6 +68,7 @@ def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
         copied=copy_of is not None,
         access=PullAccess(meta.namespace, pod.service_account_name, secrets),
         site=site,
+        labels=own_labels(labels),
     )
     verbatim = Verbatim(meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused)
     return Entry(workload_id, asked, observed, verbatim)
@@ -81,12 +89,14 @@ def broken(kind: Kind, meta: Metadata, problem: str) -> Entry:
 
 
 def _misplaced(kind: Kind, workload: Workload) -> Entry | None:
-    on_template = workload.template_annotations
     for name in (TRIGGERS, FOLLOW):
-        if isinstance(on_template, dict) and name in on_template:
-            problem = f"{name} is on the pod template, where it is not read: move it to metadata"
-            return broken(kind, workload.metadata, problem)
+        if _is_on_template(workload, name):
+            return broken(kind, workload.metadata, _MISPLACED.format(name))
     return None
+
+
+def _is_on_template(workload: Workload, name: str) -> bool:
+    return isinstance(workload.template_annotations, dict) and name in workload.template_annotations
 
 
 def _parse(annotations: Mapping[str, str], kind: Kind) -> Parsed:

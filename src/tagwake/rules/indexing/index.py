@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from tagwake.model.entry import Delta, Entry
+from tagwake.model.health import Health, on_new_images
 from tagwake.model.kinds import Kind
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload
+from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import broken, entry_for
 from tagwake.rules.indexing.freshness import with_freshness
 from tagwake.wire.entries import encode_entry
@@ -25,26 +27,47 @@ class Indexed:
 
 
 def index(
-    kind: Kind, workload: Workload, old: Entry | None, site: Site, now: datetime, *, relist: bool = False
+    kind: Kind,
+    workload: Workload,
+    old: Entry | None,
+    site: Site,
+    now: datetime,
+    *,
+    relist: bool = False,
+    trials: Trials | None = None,
 ) -> Indexed:
+    """With `trials`, it also judges the rollout's health, and leaves in them what it must remember of it."""
     key = kind.key(workload.metadata.namespace, workload.metadata.name)
     entry = next_entry(kind, workload, old, site, now)
     if entry is None:
-        return index_deletion(key, old)
+        return index_deletion(key, old, trials)
+    if trials is not None:
+        entry = trials.see(entry, workload, now)
     indexed = _with_record(key, entry, old, relist)
     if indexed.value and len(indexed.value) > MAX_RECORD_BYTES:
         entry = broken(kind, workload.metadata, f"its entry would be larger than {MAX_RECORD_BYTES} bytes")
-        return _with_record(key, entry, old, relist)
+        return _with_record(key, entry if trials is None else trials.see(entry, workload, now), old, relist)
     return indexed
 
 
-def index_deletion(key: str, old: Entry | None) -> Indexed:
+def index_health(old: Entry, health: Health) -> Indexed:
+    """For a change of health that time or a pod has brought, and no change of the workload."""
+    return _with_record(old.key, old.with_health(health), old, relist=False)
+
+
+def index_deletion(key: str, old: Entry | None, trials: Trials | None = None) -> Indexed:
+    if trials is not None:
+        trials.forget(key)
     return Indexed(key, None, Delta.DELETED if old else None)
 
 
 def next_entry(kind: Kind, workload: Workload, old: Entry | None, site: Site, now: datetime) -> Entry | None:
-    """The entry alone, for those that publish nothing."""
+    """The entry alone, for those that publish nothing. It keeps the old health for as long as it has the old images."""
     entry = entry_for(kind, workload, site)
+    if entry and old:
+        entry = entry.with_health(
+            old.observed.health if entry.has_images_of(old) else on_new_images(old.observed.health)
+        )
     return with_freshness(entry, old, now) if entry and site.polled else entry
 
 

@@ -7,8 +7,9 @@ from pydantic import AliasPath, Field, OnErrorOmit
 from tagwake.model.kinds import Kind
 from tagwake.model.reference import try_reference
 from tagwake.model.release import ImageEvent
+from tagwake.model.slim import Slim
 from tagwake.model.source import STREAM, STREAM_TAG, SourceKey
-from tagwake.model.workload import Object, Slim
+from tagwake.model.workload import Object
 
 STREAMS = Kind("imagestreams.image.openshift.io", "image.openshift.io/v1", "ImageStream")
 STREAM_ORIGIN = "stream"

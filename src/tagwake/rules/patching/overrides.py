@@ -21,7 +21,7 @@ def apply_overrider(target: Target, present: Mapping[str, str] | None, overrider
     for key, value in overrider.value.items():
         if not _KEY.fullmatch(key):
             raise BadInput(f"{quoted(key)} is not a valid key")
-        if key == TRIGGERS or key.startswith(PREFIX):
+        if key == TRIGGERS or key.startswith(PREFIX) or f".{PREFIX}" in key:
             raise BadInput(f"{quoted(key)} cannot be overridden")
         if overrider.operator == "remove":
             result.pop(key, None)

@@ -1,18 +1,20 @@
 """The guarded JSON patch. Its `test` operations make it fail if anything that the decision read has changed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import jsonpatch
 import jsonpointer
 
 from tagwake.model.entry import Entry
-from tagwake.model.names import DECISIVE, IDENTITY, PAUSE_LABEL, STAMP
-from tagwake.model.overrides import Override
-from tagwake.model.reference import is_pinned, parse_reference
-from tagwake.model.release import Change
-from tagwake.model.stamp import Applied, Stamp
+from tagwake.model.health import on_new_images
+from tagwake.model.labels import fingerprint
+from tagwake.model.names import DECISIVE, IDENTITY, PAUSE_LABEL, REVISION_LABEL, STAMP, VERDICT_LABELS
+from tagwake.model.overrides import Target
+from tagwake.model.reference import try_reference
 from tagwake.model.workload import Json
+from tagwake.rules.patching.edit import Edit
+from tagwake.rules.patching.labels import next_labels, past_the_undo
 from tagwake.rules.patching.overrides import render
 from tagwake.wire.stamp import format_stamp
 
@@ -21,6 +23,7 @@ from tagwake.wire.stamp import format_stamp
 class Write:
     """One JSON patch, and what it leads to."""
 
+    edit: Edit
     operations: list[Json]
     after: Entry  # the entry once the patch has landed
     skipped: list[str]  # overrides that would have been invalid
@@ -34,11 +37,13 @@ def metadata_pointer(target: str, key: str) -> str:
     return f"/metadata/{target}/{key.replace('~', '~0').replace('/', '~1')}"
 
 
-def guards(entry: Entry, *, with_overrides: bool = True) -> list[Json]:
+def guards(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> list[Json]:
     """A test for null passes where the last key is absent. resourceVersion would also fail on every status change."""
     verbatim, pod_spec = entry.verbatim, entry.workload.kind.pod_spec
     pause = metadata_pointer("labels", PAUSE_LABEL) if verbatim.has_labels else "/metadata/labels"
     expected = {"/metadata/uid": entry.workload.uid or None, pause: verbatim.pause_label}
+    for name in _labels_that_matter(entry, edit) if verbatim.has_labels else ():
+        expected[metadata_pointer("labels", name)] = entry.observed.labels.get(name)
     for name in DECISIVE:
         expected[metadata_pointer("annotations", name)] = verbatim.annotations.get(name)
     for container, image in entry.observed.images.items():
@@ -51,37 +56,42 @@ def guards(entry: Entry, *, with_overrides: bool = True) -> list[Json]:
     return [{"op": "test", "path": path, "value": value} for path, value in expected.items()]
 
 
-def build_write(entry: Entry, changes: Sequence[Change], *, with_overrides: bool = True) -> Write:
-    stamp = _next_stamp(entry, changes)
-    written = {STAMP: format_stamp(stamp), IDENTITY: entry.workload.identity}
-    images = {change.container: change.image for change in changes}
-    operations = [
-        *guards(entry, with_overrides=with_overrides),
+def build_write(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Write:
+    stamp = None if edit.stamp is None else past_the_undo(entry, edit.stamp)
+    written = {} if stamp is None else {STAMP: format_stamp(stamp), IDENTITY: entry.workload.identity}
+    labels, images = next_labels(entry, replace(edit, stamp=stamp)), edit.images
+    edits = [
         *(add(container.image_pointer(entry.workload.kind.pod_spec), image) for container, image in images.items()),
         *(add(metadata_pointer("annotations", name), text) for name, text in written.items()),
     ]
+    label_edits = list(_edits("labels", {**entry.observed.labels, **labels}, entry.observed.labels, labels))
+    if edit.pauses:
+        label_edits.append(add(metadata_pointer("labels", PAUSE_LABEL), "true"))
 
-    overridden, has_labels, skipped = dict(entry.observed.overridden), entry.verbatim.has_labels, list[str]()
-    for override in entry.asked.overrides if with_overrides else ():
+    overridden, skipped = dict(entry.observed.overridden), list[str]()
+    for override in entry.asked.overrides if with_overrides and images else ():
         before = overridden[override.target]
-        after, problems = render(override, before, _placeholders(changes[0]))
-        if override.target == "labels" and after and not has_labels:
-            operations.append(add("/metadata/labels", {}))
-            has_labels = True
-        operations += _edits(override, before, after)
-        overridden[override.target] = after
+        overridden[override.target], problems = render(override, before, _placeholders(edit))
+        changed = _edits(override.target, override.named(), before, overridden[override.target])
+        (label_edits if override.target == "labels" else edits).extend(changed)
         skipped += problems
+    if label_edits and not entry.verbatim.has_labels:
+        edits.append(add("/metadata/labels", {}))
 
     observed = replace(
         entry.observed,
         images={**entry.observed.images, **images},
         since={trigger: time for trigger, time in entry.observed.since.items() if trigger.container not in images},
-        stamp=stamp,
+        stamp=entry.observed.stamp if stamp is None else stamp,
         overridden=overridden,
-        copied=False,
+        copied=entry.observed.copied and stamp is None,
+        labels=labels,
+        health=on_new_images(entry.observed.health) if images else entry.observed.health,
     )
+    has_labels = entry.verbatim.has_labels or bool(label_edits)
     verbatim = replace(entry.verbatim, annotations={**entry.verbatim.annotations, **written}, has_labels=has_labels)
-    return Write(operations, Entry(entry.workload, entry.asked, observed, verbatim), skipped)
+    operations = [*guards(entry, edit, with_overrides=with_overrides), *edits, *label_edits]
+    return Write(edit, operations, Entry(entry.workload, entry.asked, observed, verbatim), skipped)
 
 
 def add(path: str, value: object) -> Json:
@@ -97,30 +107,23 @@ def apply_patch(document: Json, operations: Sequence[Json]) -> Json | None:
     return patched
 
 
-def _next_stamp(entry: Entry, changes: Sequence[Change]) -> Stamp:
-    followed = {trigger.label for trigger in entry.triggers}
-    stamp = {label: applied for label, applied in entry.observed.stamp.items() if label in followed}
-    revision = max((applied.revision for applied in stamp.values()), default=0) + 1
-    for change in changes:
-        release, old, previous = change.release, entry.applied(change.container), entry.image(change.container)
-        new = Applied(release.source, change.image, release.time, release.offset, previous, revision)
-        if old and change.set_back:
-            # Undoing someone's edit is no new release: a rollback must still find the image before this one.
-            newer = old if old.source == new.source and old.order > new.order else new
-            new = replace(newer, image=change.image, previous=old.previous, revision=old.revision)
-        elif old and not is_pinned(previous):
-            new = replace(new, previous=old.image)
-        stamp[change.container.label] = new
-    return stamp
+def _labels_that_matter(entry: Entry, edit: Edit) -> Iterable[str]:
+    """Those that are there, and those whose absence lets this edit through."""
+    images: Collection[str | None] = (edit.images or entry.observed.images).values()
+    digests = filter(None, (*map(fingerprint, images), *edit.verdicts))
+    return *entry.observed.labels, REVISION_LABEL, *(VERDICT_LABELS + digits for digits in digests)
 
 
-def _placeholders(change: Change) -> Mapping[str, str]:
-    return {"tag": change.release.tag, "digest": parse_reference(change.image).digest or "", "image": change.image}
+def _placeholders(edit: Edit) -> Mapping[str, str]:
+    image = next(iter(edit.images.values()))
+    reference = try_reference(image)
+    tag, digest = (reference.tag, reference.digest) if reference else (None, None)
+    return {"tag": edit.tag or tag or "", "digest": digest or "", "image": image}
 
 
-def _edits(override: Override, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[Json]:
-    for key in override.named():
-        path = metadata_pointer(override.target, key)
+def _edits(target: Target, keys: Iterable[str], before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[Json]:
+    for key in keys:
+        path = metadata_pointer(target, key)
         if key in after and after[key] != before.get(key):
             yield add(path, after[key])
         elif key in before and key not in after:

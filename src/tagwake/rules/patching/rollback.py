@@ -7,6 +7,7 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.reference import DIGEST, is_pinned, parse_reference, same_image, try_reference
 from tagwake.model.workload import Container, Json
+from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.patch import add, guards, metadata_pointer
 
 
@@ -65,4 +66,4 @@ def rollback_patch(entry: Entry, images: dict[Container, str]) -> list[Json]:
     pause = add(pointer, "true") if entry.verbatim.has_labels else add("/metadata/labels", {PAUSE_LABEL: "true"})
     moves = {each: image for each, image in images.items() if not same_image(entry.image(each), image)}
     pod_spec = entry.workload.kind.pod_spec
-    return [*guards(entry), *(add(each.image_pointer(pod_spec), to) for each, to in moves.items()), pause]
+    return [*guards(entry, Edit(images)), *(add(each.image_pointer(pod_spec), to) for each, to in moves.items()), pause]

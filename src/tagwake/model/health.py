@@ -1,0 +1,34 @@
+"""Health: how the rollout of a workload's followed images has gone, whoever wrote them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class HealthState(StrEnum):
+    """A rollout's condition in one word. Users' scripts and alerts match these."""
+
+    ROLLING = "rolling"
+    SOAKING = "soaking"
+    HEALTHY = "healthy"
+    FAILED = "failed"
+    UNPROVEN = "unproven"
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """It holds no counts, so that it changes, and is published, only a few times in a rollout."""
+
+    state: HealthState
+    reason: str
+    blames_image: bool = False  # only such a failure is rolled back
+    since: datetime | None = None  # when a soak began
+
+
+ROLLING = Health(HealthState.ROLLING, "not all pods run these images yet")
+HEALTHY = Health(HealthState.HEALTHY, "the rollout of these images has completed")
+
+
+def on_new_images(health: Health | None) -> Health | None:
+    """What it becomes when the images change, before anything more is known."""
+    return health if health is None or health.state is HealthState.UNPROVEN else ROLLING

@@ -1,0 +1,73 @@
+"""What tagwake keeps in a workload's labels: verdicts on digests, and the last release as an undo cannot rewind it."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from enum import StrEnum
+from types import MappingProxyType
+from typing import NamedTuple
+
+from tagwake.model.names import APPLIED_LABELS, REVISION_LABEL, VERDICT_LABELS
+from tagwake.model.workload import Container
+
+Labels = Mapping[str, str]
+NO_LABELS: Labels = MappingProxyType({})
+MAX_VERDICTS = 16
+_FINGERPRINT_DIGITS = 40
+
+
+class Verdict(StrEnum):
+    """What was said of a digest, for one workload."""
+
+    REJECTED = "rejected"
+    APPROVED = "approved"
+    APPROVED_NOW = "approved-now"
+
+
+class Ruling(NamedTuple):
+    """A verdict as its label holds it. Rulings sort by their time."""
+
+    time: str
+    fingerprint: str
+    verdict: Verdict
+
+
+def own_labels(labels: Labels) -> Labels:
+    prefixes = (VERDICT_LABELS, APPLIED_LABELS, REVISION_LABEL)
+    return {key: value for key, value in labels.items() if key.startswith(prefixes)} or NO_LABELS
+
+
+def fingerprint(image: str | None) -> str:
+    """As much of a digest as a label has room for. Empty for an image without one."""
+    return (image or "").partition("@")[2].partition(":")[2][:_FINGERPRINT_DIGITS]
+
+
+def verdict_text(verdict: Verdict, time: datetime) -> str:
+    return f"{verdict}.{time.astimezone(UTC):%Y%m%dT%H%M%S.%f}Z"
+
+
+def verdict_on(labels: Labels, digits: str) -> Verdict | None:
+    text = labels.get(VERDICT_LABELS + digits)
+    return None if text is None else _ruling(digits, text).verdict
+
+
+def rulings(labels: Labels) -> list[Ruling]:
+    """Oldest first."""
+    found = ((key, text) for key, text in labels.items() if key.startswith(VERDICT_LABELS))
+    return sorted(_ruling(key.removeprefix(VERDICT_LABELS), text) for key, text in found)
+
+
+def labelled_revision(labels: Labels) -> int:
+    text = labels.get(REVISION_LABEL, "")
+    return int(text) if text.isdecimal() else 0
+
+
+def applied_label(container: Container) -> str:
+    name = container.label.replace("/", ".")
+    return APPLIED_LABELS + name[:63].rstrip(".-")
+
+
+def _ruling(digits: str, text: str) -> Ruling:
+    word, _, time = text.partition(".")
+    # Anything but a clear approval keeps the digest out.
+    approvals = (Verdict.APPROVED, Verdict.APPROVED_NOW)
+    return Ruling(time, digits, Verdict(word.lower()) if word.lower() in approvals else Verdict.REJECTED)

@@ -1,0 +1,74 @@
+"""The fields of a workload's spec and status that tell how its rollout goes. One model serves every kind."""
+
+from collections.abc import Mapping
+
+from tagwake.model.slim import Slim
+
+
+class _Requirement(Slim):
+    key: str
+    operator: str
+    values: list[str] | None = None
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in (self.values or ()) if self.operator.endswith("In") else self.key in labels
+        return found is (self.operator in ("In", "Exists"))
+
+
+class LabelSelector(Slim):
+    """Which pods are a workload's."""
+
+    match_labels: dict[str, str] | None = None
+    match_expressions: list[_Requirement] | None = None
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        has_labels = (self.match_labels or {}).items() <= labels.items()
+        return has_labels and all(each.holds(labels) for each in self.match_expressions or ())
+
+
+class _RollingUpdate(Slim):
+    partition: int | None = None
+
+
+class _UpdateStrategy(Slim):
+    type: str | None = None
+    rolling_update: _RollingUpdate | None = None
+
+
+class Spec(Slim):
+    """How many pods are wanted, and how they are replaced."""
+
+    replicas: int | None = None
+    paused: bool | None = None
+    progress_deadline_seconds: int | None = None
+    pod_management_policy: str | None = None
+    update_strategy: _UpdateStrategy | None = None
+    selector: LabelSelector | None = None
+
+
+class Condition(Slim):
+    """One of an object's conditions."""
+
+    type: str = ""
+    status: str = ""
+    reason: str | None = None
+    message: str | None = None
+
+
+class Status(Slim):
+    """What the workload's controller reports. A count of zero is left out."""
+
+    observed_generation: int | str = 0  # Argo Rollouts write a string
+    conditions: list[Condition] | None = None
+    replicas: int = 0
+    updated_replicas: int = 0
+    available_replicas: int = 0
+    desired_number_scheduled: int = 0
+    current_number_scheduled: int = 0
+    updated_number_scheduled: int = 0
+    number_available: int = 0
+    phase: str | None = None
+    message: str | None = None
+
+    def condition(self, name: str) -> Condition:
+        return next((each for each in self.conditions or () if each.type == name), Condition())

@@ -1,0 +1,54 @@
+"""`onFailure: rollback`: whether a failed rollout is taken back, and if not, why."""
+
+from tagwake.model.entry import Entry
+from tagwake.model.health import HealthState
+from tagwake.model.names import ROLLOUT
+from tagwake.model.reference import same_image
+from tagwake.model.stamp import Standing
+from tagwake.rules.patching.way_back import Images, is_of_source, moves_to, usable_sets
+
+
+def images_to_restore(entry: Entry) -> Images:
+    """Empty where nothing is to be rolled back."""
+    health = entry.observed.health
+    if health is None or health.state is not HealthState.FAILED or why_it_stays(entry):
+        return {}
+    return _moves(entry)
+
+
+def why_it_stays(entry: Entry) -> str | None:
+    """Of a workload that has failed. None if it is to be rolled back."""
+    rules, health, reject = entry.asked.rules, entry.observed.health, entry.workload.command("reject")
+    if not (health and health.blames_image):
+        return "the image is not plainly at fault, so nothing is rolled back or rejected"
+    if _came_by_a_way_back(entry):
+        return "these are the images that it went back to, so it goes no further"
+    if not (rules and rules.rolls_back):
+        return f"{ROLLOUT} does not say onFailure: rollback; to go back, run: {reject}"
+    if entry.asked.paused:
+        return f"it is paused, so it is not rolled back; to go back, run: {reject}"
+    if not _is_on_trial(entry):
+        return (
+            f"it is no release that tagwake made under these rules, or it was healthy before; to go back, run: {reject}"
+        )
+    if not _moves(entry):
+        return f"no other images are known to have been healthy, so it stays; to take the previous ones, run: {reject}"
+    return None
+
+
+def _came_by_a_way_back(entry: Entry) -> bool:
+    stamped = ((entry.applied(container), image) for container, image in entry.observed.images.items())
+    return any(a and a.left is not None and a.revision == entry.revision and a.image == image for a, image in stamped)
+
+
+def _is_on_trial(entry: Entry) -> bool:
+    stamped = ((entry.applied(container), image) for container, image in entry.observed.images.items())
+    on_trial = any(a and a.standing == Standing.ON_TRIAL and same_image(a.image, image) for a, image in stamped)
+    return on_trial and not entry.is_undone
+
+
+def _moves(entry: Entry) -> Images:
+    """A container that has been pointed at another tag since stays there: going back would change what it follows."""
+    moves = moves_to(entry, next(iter(usable_sets(entry)), {}))
+    fitting = {t.container for t in entry.triggers if t.container in moves and is_of_source(t, moves[t.container])}
+    return {container: image for container, image in moves.items() if container in fitting}

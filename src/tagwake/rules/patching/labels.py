@@ -1,0 +1,43 @@
+"""The labels that go with an edit."""
+
+from dataclasses import replace
+
+from tagwake.model.entry import Entry
+from tagwake.model.labels import MAX_VERDICTS, NO_LABELS, Labels, applied_label, fingerprint, labelled_revision, rulings
+from tagwake.model.names import REVISION_LABEL, VERDICT_LABELS
+from tagwake.model.stamp import Stamp
+from tagwake.rules.patching.edit import Edit
+
+
+def tracks_undo(entry: Entry) -> bool:
+    """An undo rewinds the annotations of no other kind."""
+    return entry.asked.rules is not None and entry.workload.kind.resource == "deployments.apps"
+
+
+def past_the_undo(entry: Entry, stamp: Stamp) -> Stamp:
+    """Revisions go on from the label, so that an undo which has been dealt with is not seen again."""
+    if not (entry.is_undone and tracks_undo(entry)):
+        return stamp
+    lost = labelled_revision(entry.observed.labels) - entry.revision
+    return {label: replace(applied, revision=applied.revision + lost) for label, applied in stamp.items()}
+
+
+def next_labels(entry: Entry, edit: Edit) -> Labels:
+    labels = dict(entry.observed.labels)
+    if edit.verdicts:
+        others = [each.fingerprint for each in rulings(labels) if each.fingerprint not in edit.verdicts]
+        for digits in others[: max(len(others) + len(edit.verdicts) - MAX_VERDICTS, 0)]:
+            del labels[VERDICT_LABELS + digits]
+        labels |= {VERDICT_LABELS + digits: text for digits, text in edit.verdicts.items()}
+    # After an undo that dropped the rules, the labels are all that remembers it.
+    if edit.stamp is not None and (tracks_undo(entry) or not entry.is_undone):
+        labels = {key: text for key, text in labels.items() if key.startswith(VERDICT_LABELS)}
+        if tracks_undo(entry):
+            labels |= _tracking(entry, edit, edit.stamp)
+    return labels or NO_LABELS
+
+
+def _tracking(entry: Entry, edit: Edit, stamp: Stamp) -> dict[str, str]:
+    images = {**entry.observed.images, **edit.images}
+    labels = {applied_label(container): digits for container, image in images.items() if (digits := fingerprint(image))}
+    return labels | {REVISION_LABEL: str(max((applied.revision for applied in stamp.values()), default=0))}

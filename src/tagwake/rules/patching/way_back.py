@@ -1,0 +1,86 @@
+"""Where a workload goes back to, and the edit that takes it there. The reactor and the commands share these."""
+
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
+
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.labels import Verdict, applied_label, fingerprint, verdict_text
+from tagwake.model.reference import is_pinned, same_image, try_reference
+from tagwake.model.workload import Container
+from tagwake.rules.patching.edit import Edit
+from tagwake.rules.patching.labels import tracks_undo
+from tagwake.rules.patching.stamps import ImageSet, after_way_back, healthy_sets
+
+Images = Mapping[Container, str]
+
+
+def usable_sets(entry: Entry, shunned: Collection[str] = ()) -> list[ImageSet]:
+    """The healthy sets that hold no rejected digest, and none of these fingerprints. The newest first."""
+
+    def is_out(image: str) -> bool:
+        return entry.is_rejected(image) or fingerprint(image) in shunned
+
+    return [each for each in healthy_sets(entry.observed.stamp) if not any(map(is_out, each.values()))]
+
+
+def moves_to(entry: Entry, images: ImageSet) -> dict[Container, str]:
+    """What must change for the followed containers to have that set."""
+    moves = {}
+    for trigger in entry.triggers:
+        if trigger.container and not trigger.paused and (image := images.get(trigger.container.label)):
+            running = entry.image(trigger.container)
+            if not same_image(running, image) and (is_pinned(image) or _is_other_version(trigger, image, running)):
+                moves[trigger.container] = image
+    return moves
+
+
+def is_of_source(trigger: Trigger, image: str) -> bool:
+    """Whether the trigger, as it is written now, could have given this image."""
+    source, reference = trigger.source, try_reference(image)
+    if source is None or reference is None:
+        return False
+    if source.key.is_stream:
+        return True
+    return reference.repository == source.key.repository and (bool(source.policy) or reference.tag == source.key.tag)
+
+
+def released_digest(entry: Entry, container: Container) -> str:
+    """The fingerprint of the release that a container has. A bare tag that was applied over it does not hide that."""
+    applied = entry.applied(container)
+    return fingerprint(entry.image(container)) or (fingerprint(applied.image) if applied else "")
+
+
+def way_back(entry: Entry, images: Images, rejected: Iterable[str], now: datetime, *, pauses: bool = False) -> Edit:
+    moves = {container: image for container, image in images.items() if not same_image(entry.image(container), image)}
+    return Edit(moves, after_way_back(entry, moves) if moves else None, rejections(entry, rejected, now), pauses)
+
+
+def digests_left(entry: Entry, images: Images) -> set[str]:
+    """The fingerprints that no followed container has any more, once these images are restored."""
+    after = {**entry.observed.images, **images}
+    return {released_digest(entry, container) for container in images} - set(map(fingerprint, after.values()))
+
+
+def rejections(entry: Entry, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
+    text = verdict_text(Verdict.REJECTED, now)
+    return {digits: text for digits in sorted(fingerprints) if digits and not entry.rejects(digits)}
+
+
+def kept_undo(entry: Entry, now: datetime) -> Edit | None:
+    """None unless `kubectl rollout undo` has just brought it onto pinned images that are not rejected."""
+    if not (entry.is_undone and tracks_undo(entry)):
+        return None
+    images, labels = entry.observed.images, entry.observed.labels
+    had = {container: labels.get(applied_label(container), "") for container in images}
+    left = {each: digits for each, digits in had.items() if digits and digits != fingerprint(images[each])}
+    restored = {each: image for each in left if (image := images[each]) and is_pinned(image)}
+    if len(restored) < len(left) or any(map(entry.is_rejected, images.values())):
+        return None
+    gone = set(left.values()) - set(map(fingerprint, images.values()))
+    return Edit(stamp=after_way_back(entry, restored, left), verdicts=rejections(entry, gone, now))
+
+
+def _is_other_version(trigger: Trigger, image: str, running: str | None) -> bool:
+    """A bare tag that is followed would pull the very image to get away from. An earlier version's would not."""
+    has_policy = trigger.source is not None and bool(trigger.source.policy)
+    return has_policy and not same_image(image, (running or "").partition("@")[0])
