@@ -42,13 +42,13 @@ class _NoSuchRoute(TagwakeError):
 
 
 async def known_tags(server: str) -> KnownTags:
-    listed = await _get(server, "v1/images", _Listed)
+    listed = await get_json(server, "v1/images", _Listed)
     return KnownTags(list(map(load_event, listed.images)), list(map(load_problem, listed.problems)), listed.stream_map)
 
 
 async def waiting_triggers(server: str) -> list[WaitingTrigger]:
     try:
-        return (await _get(server, "v1/waiting", Waiting)).triggers
+        return (await get_json(server, "v1/waiting", Waiting)).triggers
     except _NoSuchRoute:
         return []  # an older indexer
 
@@ -57,7 +57,7 @@ async def post_event(server: str, event: ImageEvent) -> None:
     await _call("POST", server, "v1/images", image_document(event))
 
 
-async def _get(server: str, route: str, model: type[M]) -> M:
+async def get_json(server: str, route: str, model: type[M]) -> M:
     try:
         return model.model_validate_json(await _call("GET", server, route))
     except ValidationError:
