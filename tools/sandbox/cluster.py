@@ -19,6 +19,7 @@ Json = dict[str, Any]
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_POD_CONTROLLERS = ("deployment", "replicaset", "statefulset", "daemonset", "cronjob", "job", "garbagecollector")
 
 
 class Certificates:
@@ -136,12 +137,18 @@ class Cluster:
         context = self.certificates.client_context()
         await apiserver.wait_for(lambda: answers(f"{url}/readyz", ssl=context))
 
-    async def start_controllers(self, sandbox: Sandbox) -> None:
-        sandbox.spawn(
-            "kube-controller-manager",
-            await program("kube-controller-manager"),
-            *(f"--kubeconfig={self.kubeconfig}", "--controllers=deployment", "--leader-elect=false", "--secure-port=0"),
-        )
+    async def start_controllers(self, sandbox: Sandbox, controllers: Iterable[str] = ("deployment",)) -> None:
+        manager = await program("kube-controller-manager")
+        sandbox.spawn("kube-controller-manager", manager, *self._as_client(), f"--controllers={','.join(controllers)}")
+
+    async def start_control_plane(self, sandbox: Sandbox) -> None:
+        """All that makes pods and places them. They start once there is a `Kubelet`."""
+        await self.start_controllers(sandbox, _POD_CONTROLLERS)
+        sandbox.spawn("kube-scheduler", await program("kube-scheduler"), *self._as_client())
+
+    def _as_client(self) -> tuple[str, ...]:
+        rates = ("--kube-api-qps=500", "--kube-api-burst=1000")  # by default, many rollouts at once would queue
+        return f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0", *rates
 
     def write_kubeconfig(self, token: str = "", url: str = "", namespace: str = "default") -> Path:
         path = self.folder / f"kubeconfig-{secrets.token_hex(4)}"

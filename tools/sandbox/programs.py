@@ -16,7 +16,7 @@ KAFKA_VERSION = "4.1.2"
 _KUBERNETES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4")
 _JAVA = ("openjdk>=17", "maven=3.9")
 _PACKAGES = {
-    **dict.fromkeys(("etcd", "kube-apiserver", "kube-controller-manager", "kubectl"), _KUBERNETES),
+    **dict.fromkeys(("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"), _KUBERNETES),
     **dict.fromkeys(("java", "mvn"), _JAVA),
     "prometheus": ("prometheus=2.34",),
     "actionlint": ("actionlint=1.7",),
