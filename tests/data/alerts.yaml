@@ -113,3 +113,44 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 45m
         exp_samples: []
+  - name: a failure that is taken back at once, and an undo by hand
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x60}
+      - {series: 'tagwake_triggers{state="gated"}', values: 1x60}
+      - {series: 'tagwake_workloads{health="failed"}', values: 0x9 1 0x50}
+      - {series: 'tagwake_workloads{health="rolling"}', values: 3x60}
+      - {series: 'tagwake_rollbacks_total{cause="failure"}', values: 0x10 1x50}
+      - {series: 'tagwake_rollbacks_total{cause="undo"}', values: 0x35 1x25}
+      - {series: 'tagwake_missing_rights{resource="pods"}', values: 0x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="TagwakeRolledBack"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples: []
+  - name: a failure that stays, an exposed workload and a missing right
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x60}
+      - {series: 'tagwake_workloads{health="failed"}', values: 1x20 0x40}
+      - {series: 'tagwake_triggers{state="exposed"}', values: 1x20 0x40}
+      - {series: 'tagwake_missing_rights{resource="pods"}', values: 1x20 0x40}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 1m
+        exp_samples: []
+      - expr: count by (alertname, resource) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="TagwakeRolloutFailed"}', value: 1}
+          - {labels: '{alertname="TagwakeWorkloadExposed"}', value: 1}
+          - {labels: '{alertname="TagwakeRightsMissing", resource="pods"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples: []

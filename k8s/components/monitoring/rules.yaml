@@ -99,3 +99,31 @@ spec:
           annotations:
             summary: A registry gives no answer for a followed tag.
             action: Run tagwake status -A --server URL for the cause, then mend the login, the name or the poll rate.
+        - alert: TagwakeRolloutFailed
+          # One that is rolled back is failed only for a moment, and has the next alert.
+          expr: sum(tagwake_workloads{health="failed"}) > 0
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: A rollout has failed, and has not been taken back.
+            action: Find it with tagwake status -A --server URL; tagwake explain says why it stays, and how to go back.
+        - alert: TagwakeRolledBack
+          expr: sum(increase(tagwake_rollbacks_total{cause="failure"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A release failed, so it was rolled back and its digest rejected.
+            action: Find the gated workload with tagwake status -A, and push a mended image or run tagwake approve.
+        - alert: TagwakeWorkloadExposed
+          expr: sum(tagwake_triggers{state="exposed"}) > 0
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: A workload may be running an image that was rejected or rolled back, and tagwake cannot set it back.
+            action: Find it with tagwake status -A, and run the command that it names.
+        - alert: TagwakeRightsMissing
+          expr: max by (resource) (tagwake_missing_rights) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The indexer lacks a right that it should have. Without pods, a crash loop shows only at the deadline.
+            action: Let the indexer list and watch the resource in this alert's label, as k8s/base/rbac.yaml does.
