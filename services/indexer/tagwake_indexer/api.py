@@ -1,4 +1,4 @@
-"""`/v1/images`, `/v1/waiting`, `/v1/health` and `/hooks/VENDOR`. A POST only succeeds once the log has the event."""
+"""The routes under `/v1`, and `/hooks/VENDOR`. A POST only succeeds once the log has the event."""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,6 +7,9 @@ from dataclasses import replace
 from aiohttp import web
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
+from tagwake.model.reference import parse_reference
+from tagwake.model.source import REGISTRY, SourceKey
+from tagwake.rules.tables.followers import count_followers
 from tagwake.runtime.http import Refusal, read_body
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import IMAGE_EVENTS
@@ -41,6 +44,7 @@ class Api:
             web.get("/v1/images", self._list),
             web.get("/v1/waiting", self._waiting),
             web.get("/v1/health", self._health),
+            web.get("/v1/followers/{tag:.+}", self._followers),
             web.post("/v1/images", self._post),
             web.post("/hooks/{vendor}", self._post),
         ]
@@ -83,6 +87,15 @@ class Api:
                         WorkloadHealth(key=workload.key, uid=workload.uid, images=images, health=stored_health(health))
                     )
         return web.json_response(text=listed.model_dump_json())
+
+    async def _followers(self, request: web.Request) -> web.Response:
+        self._check_token(request)
+        self._check_caught_up()
+        reference = parse_reference(request.match_info["tag"])
+        if not reference.tag:
+            raise BadInput("name a tag, as in /v1/followers/ghcr.io/acme/web:prod")
+        tag = SourceKey(REGISTRY, reference.repository, reference.tag)
+        return web.json_response(count_followers(self._state.entries.cache, tag).model_dump())
 
     async def _post(self, request: web.Request) -> web.Response:
         vendor = request.match_info.get("vendor")

@@ -1,27 +1,37 @@
-"""`tagwake announce`."""
+"""`tagwake announce`.
+
+Followers are counted after the event is sent, so a count that fails stops no release. It goes to standard error, and
+standard output stays the one line that scripts read.
+"""
 
 from typing import Annotated
 
-from tagwake.errors import BadInput
+from tagwake.errors import BadInput, TagwakeError
+from tagwake.model.release import ImageEvent
+from tagwake.rules.tables.followers import count_followers
 from tagwake.topics import Topic
-from tagwake.topics.views import image_record
+from tagwake.topics.views import EntryView, TagView, image_record
+from tagwake.wire.followers import Followers
 from tagwake.wire.images import announced
-from tagwake_cli.command import argument, command
+from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import KafkaFlags, ServerFlags
-from tagwake_cli.inputs.broker import connect_broker
-from tagwake_cli.inputs.server import post_event
-from tagwake_cli.output.terminal import say
+from tagwake_cli.inputs.broker import connect_broker, has_topics, read_topic
+from tagwake_cli.inputs.server import get_json, known_tags, post_event
+from tagwake_cli.output.terminal import say, warn
 
 
 class AnnounceFlags(KafkaFlags, ServerFlags):
     """The flags of `tagwake announce`."""
 
     image: Annotated[str, argument(metavar="REPOSITORY:TAG@DIGEST")]
+    dry_run: Annotated[bool, option(is_flag=True, help="Show what would change, and send nothing.")] = False
 
 
 @command(AnnounceFlags)
 async def announce(flags: AnnounceFlags) -> int:
     """Report that a tag has moved, from CI.
+
+    It also says how many workloads follow the tag, and warns if none does.
 
     \b
     Examples:
@@ -29,11 +39,65 @@ async def announce(flags: AnnounceFlags) -> int:
     """
     event = announced(flags.image, origin="api")
     if flags.server:
-        await post_event(flags.server, event)
+        await _to_server(flags.server, flags, event)
     elif flags.brokers:
-        async with connect_broker(flags) as topics:
-            await topics.append(Topic.IMAGES, [image_record(event)])
+        await _to_broker(flags, event)
     else:
         raise BadInput("say where to send it, with --server or --brokers")
-    say(f"{event.source.name} is at {event.digest}")
     return 0
+
+
+async def _to_server(server: str, flags: AnnounceFlags, event: ImageEvent) -> None:
+    if flags.dry_run:
+        known = (await known_tags(server)).images
+        _say_would_move(event, next((each.digest for each in known if each.source == event.source), None))
+    else:
+        await post_event(server, event)
+        _say_moved(event)
+    try:
+        followers = await get_json(server, f"v1/followers/{event.source.name}", Followers)
+    except TagwakeError as error:
+        warn(f"its followers were not counted, which needs an indexer that serves /v1/followers: {error}")
+    else:
+        _say_followers(event, followers, "--server")
+
+
+async def _to_broker(flags: AnnounceFlags, event: ImageEvent) -> None:
+    if flags.dry_run and not await has_topics(flags):  # connecting would create them
+        _say_would_move(event, None)
+        _say_followers(event, Followers(workloads=0), "--cluster")
+        return
+    tags, entries = TagView(), EntryView()
+    async with connect_broker(flags) as topics:
+        if flags.dry_run:
+            known = await read_topic(topics, Topic.IMAGES, tags, lambda: tags.table.latest(event.source))
+            _say_would_move(event, known.digest if known else None)
+        else:
+            await topics.append(Topic.IMAGES, [image_record(event)])
+            _say_moved(event)
+        try:
+            followers = await read_topic(
+                topics, Topic.TRIGGERS, entries, lambda: count_followers(entries.cache, event.source)
+            )
+        except TagwakeError as error:
+            warn(f"its followers were not counted: {error}")
+        else:
+            _say_followers(event, followers, "--cluster")
+
+
+def _say_moved(event: ImageEvent) -> None:
+    say(f"{event.source.name} is at {event.digest}")
+
+
+def _say_would_move(event: ImageEvent, before: str | None) -> None:
+    now = f"it is at {before}" if before else "it is not known yet"
+    say(f"{event.source.name} would be at {event.digest}; {now} (dry run)")
+
+
+def _say_followers(event: ImageEvent, followers: Followers, flag: str) -> None:
+    count = followers.workloads
+    if count == 0:
+        warn(f"warning: no workload follows {event.source.name}; check the repository, the tag and {flag}")
+    else:
+        paused = f" ({followers.paused} paused)" if followers.paused else ""
+        warn(("1 workload follows it" if count == 1 else f"{count} workloads follow it") + paused)
