@@ -1,8 +1,9 @@
 """Leader election on a Lease. Only this process's own monotonic clock is trusted, never the times in the Lease.
 
 A standby reads the Lease every second, and claims it once it is released or has not changed for twelve seconds. A
-leader renews it every second, and its term ends eight seconds after it last asked with success, so it has stopped
-before another starts. Its work is then cancelled, and it stands by again. On the way out it releases the Lease.
+leader renews it every second, with one write, and reads it again only after a write has failed. Its term ends eight
+seconds after it last asked with success, so it has stopped before another starts. Its work is then cancelled, and it
+stands by again. On the way out it releases the Lease.
 """
 
 import contextlib
@@ -45,6 +46,7 @@ class Election:
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._term_end = 0.0
         self._seen: tuple[str, float] = ("", 0)  # the Lease's version, and when that was first seen
+        self._written: Json | None = None  # the Lease as our last write left it, if that write succeeded
         self._last_error: str | None = None
         self._started = False
         self.standing_by = False
@@ -75,12 +77,13 @@ class Election:
     async def _claim(self) -> bool:
         asked, self._pause = self._clock.monotonic(), RETRY_SECONDS
         try:
-            lease = await self._read()
-            self.standing_by = not self._is_free(lease)
-            if self.standing_by:
-                self._term_end = 0
-                return False
-            await self._write(lease, self.identity)
+            if not await self._write_again():
+                lease = await self._read()
+                self.standing_by = not self._is_free(lease)
+                if self.standing_by:
+                    self._term_end = 0
+                    return False
+                self._written = await self._write(lease, self.identity)
         except (ApiError, Unavailable) as error:
             status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
             self._pause = max(RETRY_SECONDS, wait or 0)
@@ -92,6 +95,18 @@ class Election:
             return False
         self._term_end, self._last_error, self._started = asked + TERM_SECONDS, None, True
         return True
+
+    async def _write_again(self) -> bool:
+        """Renews without a read. False if the Lease may have changed since we wrote it."""
+        lease, self._written = self._written, None
+        if lease is None:
+            return False
+        try:
+            self._written = await self._write(lease, self.identity)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+        return self._written is not None
 
     def _is_free(self, lease: Json | None) -> bool:
         if lease is None:
@@ -106,7 +121,7 @@ class Election:
         found = await self._cluster.find(_LEASES.path(self._namespace, self._name), _TIMEOUT)
         return json.loads(found) if found else None
 
-    async def _write(self, lease: Json | None, holder: str) -> None:
+    async def _write(self, lease: Json | None, holder: str) -> Json:
         now, spec = self._clock.now().isoformat(timespec="microseconds"), lease["spec"] if lease else {}
         if holder and spec.get("holderIdentity") != holder:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
@@ -114,7 +129,9 @@ class Election:
         # The version that was read goes back with the write, so of two claims only one succeeds.
         body = {"metadata": lease["metadata"] if lease else {"name": self._name}, "spec": spec}
         path = _LEASES.path(self._namespace, self._name if lease else "")
-        await self._cluster.call("PUT" if lease else "POST", path, body=body, timeout=_TIMEOUT)
+        answer = await self._cluster.call("PUT" if lease else "POST", path, body=body, timeout=_TIMEOUT)
+        written: Json = json.loads(answer)
+        return written
 
     async def _release(self) -> None:
         self._term_end = 0

@@ -29,6 +29,8 @@ CHECK_SECONDS = 2
 _CHECK_TIMEOUT = 5
 _SESSION_MS = 10_000
 _STALL_SECONDS = 1
+# A check shares its connection with the fetches, so a longer wait would make every `catch_up` slower.
+_FETCH_WAIT_MS = 500
 
 log = structlog.get_logger()
 
@@ -101,6 +103,9 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             session_timeout_ms=_SESSION_MS,
             heartbeat_interval_ms=500,  # also how soon a rebalance is noticed
             fetch_max_bytes=2**22,
+            fetch_max_wait_ms=_FETCH_WAIT_MS,
+            # The fetcher's own timer. Each answer wakes it anyway, so one that fires sooner only costs CPU.
+            consumer_timeout_ms=2 * _FETCH_WAIT_MS,
             metadata_max_age_ms=5_000,  # a group that formed while its topic was missing must notice its return
         )
         consumer.subscribe([name], listener=self if self._shared else None)
