@@ -1,7 +1,8 @@
 """More Deployments than two cores can hold: a stub lists them, in front of the real API server.
 
-They are all current, so none needs a patch. Their watches stay open and silent for as long as the client asks. Every
-other request, Leases included, reaches the real server. The stub lives on the caller's loop until the sandbox closes.
+They are all current and healthy, so none needs a patch or is on trial. Their watches stay open and silent for as long
+as the client asks. Every other request, Leases included, reaches the real server. The stub lives on the caller's loop
+until the sandbox closes.
 """
 
 import asyncio
@@ -25,6 +26,7 @@ from tools.sandbox.proxy import Proxy
 
 CROWD = "crowd"  # their namespace
 _PAGE_SIZE = 500
+_REPLICAS = 1
 _LONG_AGO = datetime.now(UTC) - timedelta(days=40)
 
 
@@ -40,12 +42,36 @@ class Follower(NamedTuple):
 
 
 def current(name: str, namespace: str, follower: Follower, applied: datetime) -> Json:
-    """A Deployment as tagwake leaves it after a patch."""
+    """A Deployment that tagwake has patched, once its controller has finished the rollout."""
     image, stamp = _patched(follower.tag, applied)
     notes = {STAMP: stamp, "tagwake.dev/identity": f"v1;{namespace}/apps/Deployment/{name};apps/v1"}
     thing = workload(name, namespace, follower.rule, {"web": image}, annotations=notes)
     thing["metadata"] |= {"uid": str(uuid.uuid4()), "generation": 2, "resourceVersion": "1"}
-    return thing
+    thing["spec"]["replicas"] = _REPLICAS
+    return thing | {"status": _settled_status(generation=2)}
+
+
+async def settle(cluster: Cluster, thing: Json) -> Json:
+    """Gives a Deployment on the real API server the status that its controller would, were there pods."""
+    meta = thing["metadata"]
+    path = f"/apis/apps/v1/namespaces/{meta['namespace']}/deployments/{meta['name']}/status"
+    status = {"status": _settled_status(meta["generation"])}
+    return await cluster.request("PATCH", path, status, {"Content-Type": "application/merge-patch+json"})
+
+
+def _settled_status(generation: int) -> Json:
+    """Of a Deployment whose pods are all up to date and available. Without it, each would be a rollout on trial."""
+    then = f"{_LONG_AGO:%Y-%m-%dT%H:%M:%SZ}"
+    conditions = [
+        {"type": name, "status": "True", "reason": reason, "message": message}
+        | dict.fromkeys(("lastUpdateTime", "lastTransitionTime"), then)
+        for name, reason, message in (
+            ("Available", "MinimumReplicasAvailable", "Deployment has minimum availability."),
+            ("Progressing", "NewReplicaSetAvailable", 'ReplicaSet "web-5d8c7b9f64" has successfully progressed.'),
+        )
+    ]
+    counts = dict.fromkeys(("replicas", "updatedReplicas", "readyReplicas", "availableReplicas"), _REPLICAS)
+    return {"observedGeneration": generation, **counts, "conditions": conditions}
 
 
 @functools.lru_cache(maxsize=1)  # the followers of a tag come together

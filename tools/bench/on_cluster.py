@@ -16,6 +16,7 @@ from tools.bench.contenders import (
     peak_megabytes,
     quiet,
 )
+from tools.bench.crowd import settle
 from tools.bench.rig import Rig, Samples
 from tools.sandbox.cluster import Cluster, in_parallel
 from tools.sandbox.objects import digest, workload
@@ -92,7 +93,7 @@ async def _rollout(watch: Stopwatch, contender: Contender, names: Sequence[str])
 
 
 async def fleet(rig: Rig, rounds: int) -> None:
-    """A cold start on a large cluster whose images are current, then one change behind a big rollout."""
+    """A cold start on a large cluster whose workloads are current and healthy, then one change behind a big rollout."""
     cluster, brokers, samples = rig.cluster, rig.brokers, rig.samples
     async with Sandbox() as sandbox:
         registry, namespace = await Registry.start(sandbox), await cluster.create_namespace("fleet")
@@ -101,12 +102,12 @@ async def fleet(rig: Rig, rounds: int) -> None:
         }
         digests = {tag: await registry.push("fleet", tag) for tag in set(tags.values())}
         repository = f"{registry.host}/fleet"
-        await in_parallel(
-            cluster.create(
-                workload(name, namespace, f"web={repository}:{tag}", {"web": f"{repository}:{tag}@{digests[tag]}"})
-            )
-            for name, tag in tags.items()
-        )
+
+        async def create(name: str, tag: str) -> None:
+            thing = workload(name, namespace, f"web={repository}:{tag}", {"web": f"{repository}:{tag}@{digests[tag]}"})
+            await settle(cluster, await cluster.create(thing))
+
+        await in_parallel(create(name, tag) for name, tag in tags.items())
         for turn in range(rounds):
             for name in (KOPF, EMBEDDED, KAFKA):
                 async with Sandbox() as own:

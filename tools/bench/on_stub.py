@@ -13,14 +13,15 @@ from tagwake.model.entry import Delta
 from tagwake.model.kinds import kind_of
 from tagwake.model.site import Site
 from tagwake.model.workload import read_workload
-from tagwake.rules.indexing.entries import entry_for
+from tagwake.rules.health.trials import Trials
+from tagwake.rules.indexing.index import index
 from tagwake.topics import Topic
 from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.views import entry_record, image_record
 from tagwake.wire.images import announced
 from tools.bench.contenders import peak_megabytes, quiet
-from tools.bench.crowd import Follower, current
+from tools.bench.crowd import Follower, current, settle
 from tools.bench.on_cluster import fresh_digest
 from tools.bench.rig import Rig
 from tools.sandbox.cluster import Cluster
@@ -62,7 +63,7 @@ class Stub:
 
 
 async def _feed(topics: KafkaLog, tags: list[str]) -> None:
-    """One current, stamped Deployment for each item."""
+    """One current, stamped and healthy Deployment for each item."""
     now = datetime.now(UTC)
     await topics.append(Topic.IMAGES, [image_record(announced(f"{tag}@{digest(tag)}")) for tag in set(tags)])
     for start in range(0, len(tags), 500):
@@ -70,7 +71,7 @@ async def _feed(topics: KafkaLog, tags: list[str]) -> None:
         for number, tag in enumerate(tags[start : start + 500], start):
             name, namespace = f"service-{number}", f"team-{number % 200}"
             thing = current(name, namespace, Follower(tag), now)
-            entry = entry_for(_KIND, read_workload(thing, _KIND.pod_spec), Site())
+            entry = index(_KIND, read_workload(thing, _KIND.pod_spec), None, Site(), now, trials=Trials()).entry
             records.append(entry_record(_KIND.key(namespace, name), Delta.ADDED, entry))
         await topics.append(Topic.TRIGGERS, records)
 
@@ -127,12 +128,7 @@ async def churn(rig: Rig, rounds: int) -> None:
     cluster, brokers, samples = rig.cluster, rig.brokers, rig.samples
     namespace = await cluster.create_namespace("churn")
     thing = await cluster.create(workload("web", namespace, "web=registry.example/shop/web:prod"))
-    status = {
-        "status": {"replicas": 3, "conditions": [{"type": t, "status": "True"} for t in ("Available", "Progressing")]}
-    }
-    thing = await cluster.request(
-        "PATCH", f"{_KIND.path(namespace, 'web')}/status", status, {"Content-Type": "application/merge-patch+json"}
-    )
+    thing = await settle(cluster, thing)
     line = json.dumps({"type": "MODIFIED", "object": thing}, separators=(",", ":")).encode() + b"\n"
     streams: asyncio.Queue[web.StreamResponse] = asyncio.Queue()
 
