@@ -17,6 +17,7 @@ from tagwake.model.names import ROLLOUT
 from tagwake.model.rollout import RolloutRules
 
 MAX_CHARACTERS = 4096
+_MAX_BRACKETS = 32  # the YAML scanner takes a second over a thousand that stay open
 _AS_TYPED = str.maketrans("\t\u00a0\u2018\u2019\u201c\u201d", "  ''\"\"", "\ufeff\u200b")
 _ONE_A_LINE = "write one `key: value` a line, in a YAML block that starts with |"
 
@@ -31,7 +32,11 @@ def _deadline(value: object) -> timedelta:
     return deadline
 
 
-_DURATION = WithJsonSchema({"type": "string", "examples": ["30s", "10m", "1h30m", "2d"]})
+# The schema has the plain spellings. The parser also reads `10 minutes`, and keys in any case.
+_PARTS = r"([0-9]{1,9}(\.[0-9]{1,9})?[wdhms]){1,5}"
+_DURATION = {"type": "string", "examples": ["30s", "10m", "1h30m", "2d"]}
+_DEADLINE = WithJsonSchema({**_DURATION, "pattern": f"^(?=.*[1-9]){_PARTS}$"})
+_SOAK = WithJsonSchema({"anyOf": [{**_DURATION, "pattern": f"^(0|{_PARTS})$"}, {"const": 0}]})
 _Word = BeforeValidator(lambda value: _folded(str(value)))
 
 
@@ -41,11 +46,14 @@ class RolloutAnnotation(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", defer_build=True)
 
     on_failure: Annotated[Literal["stay", "rollback"], _Word] = "stay"
-    deadline: Annotated[timedelta | None, BeforeValidator(_deadline), _DURATION] = Field(
-        default=None, description="No progress for this long is a failure. By default progressDeadlineSeconds, or 10m."
+    deadline: Annotated[timedelta | None, BeforeValidator(_deadline), _DEADLINE] = Field(
+        default_factory=lambda: None,  # so that the schema names no default
+        description="No progress for this long, from 1s to 3650d, is a failure. "
+        "By default progressDeadlineSeconds, or 10m.",
     )
-    soak: Annotated[timedelta | None, BeforeValidator(_duration), _DURATION] = Field(
-        default=None, description="Complete and not failing for this long is healthy. By default 0."
+    soak: Annotated[timedelta, BeforeValidator(_duration), _SOAK] = Field(
+        default_factory=timedelta,
+        description="Complete and not failing for this long, up to 3650d, is healthy. By default 0.",
     )
 
 
@@ -58,12 +66,14 @@ def parse_rollout(text: str) -> RolloutRules:
         given = RolloutAnnotation.model_validate(_read(text))
     except (BadInput, ValidationError) as error:
         return RolloutRules(problem=f"{ROLLOUT}: {causes(error) if isinstance(error, ValidationError) else error}")
-    return RolloutRules(given.on_failure == "rollback", given.deadline, given.soak or timedelta())
+    return RolloutRules(given.on_failure == "rollback", given.deadline, given.soak)
 
 
 def _read(text: str) -> dict[str, object]:
     if len(text) > MAX_CHARACTERS:
         raise BadInput(f"it has more than {MAX_CHARACTERS} characters")
+    if text.count("[") + text.count("{") > _MAX_BRACKETS:
+        raise BadInput(f"it has more than {_MAX_BRACKETS} opening brackets")
     plain = textwrap.dedent("\n".join(text.translate(_AS_TYPED).splitlines()))
     try:
         # Nodes, not values: YAML would read 9:00 as a number, and keep only the last of two equal keys.
@@ -71,7 +81,7 @@ def _read(text: str) -> dict[str, object]:
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"it is not YAML{line}; {_ONE_A_LINE}") from None
-    except (yaml.YAMLError, RecursionError):
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # the last two for an escape beyond Unicode
         raise BadInput(f"it is not YAML; {_ONE_A_LINE}") from None
     if root is None:
         return {}

@@ -1,22 +1,28 @@
 """What a release stored must open in every later one. Never edit tests/data/formats; add a folder for a new version."""
 
 import json
+from datetime import timedelta
 
 import jsonschema
 import pytest
 
 from tagwake.model.entry import Delta
+from tagwake.model.rollout import RolloutRules
 from tagwake.rules.indexing.annotations.openshift import read_triggers
+from tagwake.rules.patching.stamps import healthy_sets
 from tagwake.wire.entries import decode_entry, encode_entry
 from tagwake.wire.images import decode_image_record, encode_image_record
 from tagwake.wire.stamp import format_stamp, parse_stamp
 from tagwake_cli.inputs.recording import read_recording
-from tests.support import ROOT, trigger
+from tests.support import D1, D2, D3, ROOT, R, at, stepped, table, trigger
 from tools.generate import generated
 
-VERSIONS = pytest.mark.parametrize(
-    "folder", sorted((ROOT / "tests/data/formats").iterdir()), ids=lambda folder: folder.name
-)
+FORMATS = ROOT / "tests/data/formats"
+
+
+def samples(name):
+    """A later folder holds only the forms that have grown."""
+    return pytest.mark.parametrize("file", sorted(FORMATS.glob(f"*/{name}")), ids=lambda file: file.parent.name)
 
 
 def valid(document, schema):
@@ -24,32 +30,48 @@ def valid(document, schema):
     return document
 
 
-@VERSIONS
-def test_trigger_records_open_whole(folder):
-    for line in (folder / "triggers.jsonl").read_text().splitlines():
+@samples("triggers.jsonl")
+def test_trigger_records_open_whole(file):
+    for line in file.read_text().splitlines():
         key, value = json.loads(line)["key"], valid(json.loads(line)["value"], "trigger-event")
         assert json.loads(encode_entry(Delta(value["type"]), decode_entry(key, json.dumps(value).encode()))) == value
 
 
-@VERSIONS
-def test_image_records_open_whole(folder):
-    for line in (folder / "images.jsonl").read_bytes().splitlines():
+@samples("images.jsonl")
+def test_image_records_open_whole(file):
+    for line in file.read_bytes().splitlines():
         schema = "registry-problem" if b"RegistryProblem" in line else "image-event"
         assert json.loads(encode_image_record(decode_image_record(line))) == valid(json.loads(line), schema)
 
 
-@VERSIONS
-def test_stamps_open_whole(folder):
-    text = (folder / "stamp.json").read_text()
+@samples("stamp*.json")
+def test_stamps_open_whole(file):
+    text = file.read_text()
     assert json.loads(format_stamp(parse_stamp(text))) == valid(json.loads(text), "stamp-annotation")
 
 
-@VERSIONS
-def test_recordings_open_whole(folder):
-    with (folder / "recording.jsonl").open("rb") as file:
-        events = [type(event).__name__ for _, event in read_recording(file, ())]
-    assert len(events) == len((folder / "recording.jsonl").read_text().splitlines())
+@samples("recording.jsonl")
+def test_recordings_open_whole(file):
+    with file.open("rb") as lines:
+        events = [type(event).__name__ for _, event in read_recording(lines, ())]
+    assert len(events) == len(file.read_text().splitlines())
     assert set(events) == {"WorkloadEvent", "ImageEvent"}
+
+
+def test_stored_health_rules_and_verdicts_keep_their_meaning():
+    records = map(json.loads, (FORMATS / "v1-rollouts/triggers.jsonl").read_text().splitlines())
+    soaking, failed, back = (decode_entry(each["key"], json.dumps(each["value"]).encode()) for each in records)
+    assert soaking.observed.health.since == at(0)
+    assert failed.asked.rules == RolloutRules(True, timedelta(minutes=2), timedelta(seconds=30))
+    assert [change.image for change in stepped(failed, table()).changes] == [f"{R}:prod@{D2}"]
+    assert [back.is_rejected(f"{R}@{each}") for each in (D1, D2, D3)] == [False, False, True]
+    assert not back.is_undone
+
+
+def test_a_stored_stamp_keeps_its_healthy_sets():
+    stamp = parse_stamp((FORMATS / "v1-rollouts/stamp-on-trial.json").read_text())
+    assert healthy_sets(stamp) == [{"web": f"{R}:prod@{D2}"}, {"web": f"{R}:prod@{D1}"}]
+    assert healthy_sets(parse_stamp((FORMATS / "v1/stamp.json").read_text())) == []
 
 
 def test_the_annotations_schema_accepts_what_the_parser_does():

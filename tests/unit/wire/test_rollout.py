@@ -1,0 +1,92 @@
+import json
+from datetime import timedelta
+
+import jsonschema
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tagwake.model.names import ROLLOUT
+from tagwake.model.rollout import RolloutRules
+from tagwake.rules.deciding.reasons import State
+from tagwake.wire.rollout import parse_rollout
+from tests.support import D1, ROOT
+from tests.unit.rules.story import Story
+
+SCHEMA = jsonschema.Draft202012Validator(json.loads((ROOT / "schemas/rollout-annotation.json").read_text()))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "onFailure: rollback\ndeadline: 10m\nsoak: 1h30m\n",
+        "\ufeffonFailure: rollback\r\ndeadline: 10m\r\nsoak: 1h30m\r\n",
+        "\n    onFailure: rollback  # why not\n\n    deadline:\t600s\n    soak: 90m   ",
+        "---\nsoak: '1.5h'\nonFailure: \u201crollback\u201d\ndeadline:\u00a010m",
+        "on_failure: Roll-Back\nDeadline: 10 minutes\nSOAK: 1h 30min",
+        "{onFailure: rollback, deadline: 10m, soak: 1h30m}",
+        '{"onFailure":"rollback","deadline":"10m0s","soak":"1h30m"}',
+        '{\n\t"onFailure": "rollback",\n\t"deadline": "10m",\n\t"soak": "1h30m",\n}',
+    ],
+)
+def test_rules_are_read_as_people_type_them(text):
+    assert parse_rollout(text) == RolloutRules(True, timedelta(minutes=10), timedelta(minutes=90))
+
+
+@pytest.mark.parametrize("text", ["", "{}", "# none yet", "onFailure: stay", "soak: 0"])
+def test_the_defaults_are_to_stay_and_not_to_soak(text):
+    assert parse_rollout(text) == RolloutRules()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("onFailur: rollback", '"onFailur" is unknown; did you mean onFailure?'),
+        ('{"remarks": "x"}', '"remarks" is unknown; the keys are onFailure, deadline, soak'),
+        ("onFailure: true", "onFailure: Input should be 'stay' or 'rollback'"),
+        ("onFailure:", "onFailure: Input should be"),
+        ("soak: 10", 'soak: "10" is not a duration with a unit'),
+        ("soak: 9:00", 'soak: "9:00" is not a duration'),
+        ("soak: 500ms", 'soak: "500ms" is not a duration'),
+        ("soak: -1m", 'soak: "-1m" is not a duration'),
+        ('{"soak": null}', 'soak: "null" is not a duration'),
+        ("soak: 9999d", 'soak: "9999d" is longer than 3650d'),
+        ("soak: [1m]", "soak must be one value"),
+        ("soak: 1m\nSoak: 2m", "soak is given twice"),
+        ("deadline: 0s", "deadline: it must be at least 1s"),
+        ("onFailure:rollback", "with a space after the colon"),
+        ("onFailure: rollback soak: 5m", "not YAML at line 1"),
+        ("soak: 1m\n---\nsoak: 2m", "not YAML at line 2"),
+        ('soak: "\\UFFFFFFFF"', "not YAML"),
+        ('soak: "\\U00110000"', "not YAML"),
+        ("- " * 2000, "not YAML"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_bad_rules_make_the_workload_broken_and_say_where(text, words):
+    story = Story(rules=text).releases(D1)
+    held, broken = story.action.decisions
+    assert (story.images, held.state, broken.state) == (["placeholder"], State.HELD, State.BROKEN)
+    assert broken.message.startswith(f"{ROLLOUT}: ")
+    assert words in broken.message
+
+
+@pytest.mark.parametrize(("text", "words"), [("#" * 4097, "4096 characters"), ("[" * 4096, "32 opening")], ids=len)
+def test_oversized_rules_are_refused_before_they_are_parsed(text, words, monkeypatch):
+    monkeypatch.delattr(yaml, "compose")
+    assert words in parse_rollout(text).problem
+
+
+@given(st.lists(st.sampled_from(["soak", "onFailure", "1m", ": ", "\\U", "FFFF", "\ud800", *"\n\"'[]{}&*!|>?%-, \0"])))
+def test_no_text_raises(pieces):
+    rules = parse_rollout("".join(pieces))
+    assert rules.problem is None or rules.problem.encode().startswith(ROLLOUT.encode())
+
+
+@pytest.mark.parametrize("key", [*SCHEMA.schema["properties"], "remarks"])
+def test_the_schema_and_the_parser_agree_on_plain_spellings(key):
+    durations = ["30s", "1h30m", "1.5h", "2d", "1w", "0", "0s", "10", "500ms", "-1m", "soon", ""]
+    for value in (*durations, "stay", "rollback", 0, 10, True, None, ["1m"], {"a": "1m"}):
+        is_read = parse_rollout(json.dumps({key: value})).problem is None
+        assert SCHEMA.is_valid({key: value}) == is_read, value
