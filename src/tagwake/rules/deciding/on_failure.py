@@ -2,10 +2,12 @@
 
 from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
+from tagwake.model.labels import fingerprint
 from tagwake.model.names import ROLLOUT
 from tagwake.model.reference import same_image
 from tagwake.model.stamp import Standing
-from tagwake.rules.patching.way_back import Images, is_of_source, moves_to, usable_sets
+from tagwake.model.workload import Container
+from tagwake.rules.patching.way_back import Images, digests_left, is_of_source, moves_to, usable_sets
 
 
 def images_to_restore(entry: Entry) -> Images:
@@ -21,18 +23,25 @@ def why_it_stays(entry: Entry) -> str | None:
     rules, health, reject = entry.asked.rules, entry.observed.health, entry.workload.command("reject")
     if not (health and health.blames_image):
         return "the image is not plainly at fault, so nothing is rolled back or rejected"
-    if _came_by_a_way_back(entry):
+    on_trial = _on_trial(entry)
+    if not on_trial and _came_by_a_way_back(entry):
         return "these are the images that it went back to, so it goes no further"
     if not (rules and rules.rolls_back):
         return f"{ROLLOUT} does not say onFailure: rollback; to go back, run: {reject}"
     if entry.asked.paused:
         return f"it is paused, so it is not rolled back; to go back, run: {reject}"
-    if not _is_on_trial(entry):
+    if not on_trial:
         return (
             f"it is no release that tagwake made under these rules, or it was healthy before; to go back, run: {reject}"
         )
-    if not _moves(entry):
+    moves = _moves(entry)
+    if on_trial.isdisjoint(moves):
         return f"no other images are known to have been healthy, so it stays; to take the previous ones, run: {reject}"
+    if digests_left(entry, moves).isdisjoint(filter(None, (fingerprint(entry.image(each)) for each in on_trial))):
+        return (
+            "its release has no digest of its own to reject, and would roll again at once, so it stays; "
+            f"to go back and pause, run: {entry.workload.command('rollback')}"
+        )
     return None
 
 
@@ -41,10 +50,11 @@ def _came_by_a_way_back(entry: Entry) -> bool:
     return any(a and a.left is not None and a.revision == entry.revision and a.image == image for a, image in stamped)
 
 
-def _is_on_trial(entry: Entry) -> bool:
-    stamped = ((entry.applied(container), image) for container, image in entry.observed.images.items())
-    on_trial = any(a and a.standing == Standing.ON_TRIAL and same_image(a.image, image) for a, image in stamped)
-    return on_trial and not entry.is_undone
+def _on_trial(entry: Entry) -> set[Container]:
+    if entry.is_undone:
+        return set()
+    stamped = ((container, entry.applied(container), image) for container, image in entry.observed.images.items())
+    return {each for each, a, image in stamped if a and a.standing == Standing.ON_TRIAL and same_image(a.image, image)}
 
 
 def _moves(entry: Entry) -> Images:

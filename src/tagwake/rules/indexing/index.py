@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from tagwake.model.entry import Delta, Entry
-from tagwake.model.health import Health, on_new_images
+from tagwake.model.health import Health, HealthState, on_new_images
 from tagwake.model.kinds import Kind
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload
@@ -65,10 +65,15 @@ def next_entry(kind: Kind, workload: Workload, old: Entry | None, site: Site, no
     """The entry alone, for those that publish nothing. It keeps the old health for as long as it has the old images."""
     entry = entry_for(kind, workload, site)
     if entry and old:
-        entry = entry.with_health(
-            old.observed.health if entry.has_images_of(old) else on_new_images(old.observed.health)
-        )
+        health = old.observed.health
+        entry = entry.with_health(health if _is_same_rollout(entry, old) else on_new_images(health))
     return with_freshness(entry, old, now) if entry and site.polled else entry
+
+
+def _is_same_rollout(entry: Entry, old: Entry) -> bool:
+    """Images that failed may since have been taken back, approved and released again. That is a new trial."""
+    has_failed = old.observed.health is not None and old.observed.health.state is HealthState.FAILED
+    return entry.has_images_of(old) and not (has_failed and entry.revision != old.revision)
 
 
 def _with_record(key: str, entry: Entry, old: Entry | None, relist: bool) -> Indexed:

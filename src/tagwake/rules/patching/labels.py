@@ -5,6 +5,7 @@ from dataclasses import replace
 from tagwake.model.entry import Entry
 from tagwake.model.labels import MAX_VERDICTS, NO_LABELS, Labels, applied_label, fingerprint, labelled_revision, rulings
 from tagwake.model.names import REVISION_LABEL, VERDICT_LABELS
+from tagwake.model.reference import is_pinned
 from tagwake.model.stamp import Stamp
 from tagwake.rules.patching.edit import Edit
 
@@ -14,12 +15,16 @@ def tracks_undo(entry: Entry) -> bool:
     return entry.asked.rules is not None and entry.workload.kind.resource == "deployments.apps"
 
 
-def past_the_undo(entry: Entry, stamp: Stamp) -> Stamp:
-    """Revisions go on from the label, so that an undo which has been dealt with is not seen again."""
-    if not (entry.is_undone and tracks_undo(entry)):
+def past_the_undo(entry: Entry, stamp: Stamp, *, moves: bool = False) -> Stamp:
+    """Revisions go on from the label, so that an undo which has been dealt with is not seen again.
+
+    They also rise whenever an image moves, even in a set-back: the ReplicaSet that it leaves has the present stamp.
+    """
+    if not tracks_undo(entry):
         return stamp
-    lost = labelled_revision(entry.observed.labels) - entry.revision
-    return {label: replace(applied, revision=applied.revision + lost) for label, applied in stamp.items()}
+    least = labelled_revision(entry.observed.labels) + (1 if moves or entry.is_undone else 0)
+    behind = max(least - _revision(stamp), 0)
+    return {label: replace(applied, revision=applied.revision + behind) for label, applied in stamp.items()}
 
 
 def next_labels(entry: Entry, edit: Edit) -> Labels:
@@ -39,5 +44,9 @@ def next_labels(entry: Entry, edit: Edit) -> Labels:
 
 def _tracking(entry: Entry, edit: Edit, stamp: Stamp) -> dict[str, str]:
     images = {**entry.observed.images, **edit.images}
-    labels = {applied_label(container): digits for container, image in images.items() if (digits := fingerprint(image))}
-    return labels | {REVISION_LABEL: str(max((applied.revision for applied in stamp.values()), default=0))}
+    labels = {applied_label(container): fingerprint(image) for container, image in images.items() if is_pinned(image)}
+    return labels | {REVISION_LABEL: str(_revision(stamp))}
+
+
+def _revision(stamp: Stamp) -> int:
+    return max((applied.revision for applied in stamp.values()), default=0)

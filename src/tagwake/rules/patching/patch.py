@@ -57,7 +57,7 @@ def guards(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> list[Jso
 
 
 def build_write(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Write:
-    stamp = None if edit.stamp is None else past_the_undo(entry, edit.stamp)
+    stamp = None if edit.stamp is None else past_the_undo(entry, edit.stamp, moves=bool(edit.images))
     written = {} if stamp is None else {STAMP: format_stamp(stamp), IDENTITY: entry.workload.identity}
     labels, images = next_labels(entry, replace(edit, stamp=stamp)), edit.images
     edits = [

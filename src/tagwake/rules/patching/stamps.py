@@ -45,7 +45,9 @@ def after_proof(entry: Entry, current: Collection[Container]) -> Stamp:
             if container in current and image and not same_image(image, applied.image):
                 # CI wrote this release before tagwake could.
                 applied = replace(applied, image=image, previous=applied.image, revision=entry.revision + 1, left=None)
-            stamp[container.label] = replace(applied, standing=Standing.PROVEN)
+            # Someone else's image proves nothing of the release that it covers, which a set-back may yet bring back.
+            if applied.standing != Standing.ON_TRIAL or same_image(image, applied.image):
+                stamp[container.label] = replace(applied, standing=Standing.PROVEN)
     return stamp
 
 
@@ -112,7 +114,17 @@ def _with_healthy_set(entry: Entry) -> dict[str, Applied]:
         if container.label not in stamp and (noted := _noted(entry, container, image)):
             stamp[container.label] = noted
     newest = {container.label: image for container, image in images.items() if container.label in stamp}
-    return _with_sets(stamp, [newest, *(each for each in healthy_sets(stamp) if each != newest)])
+    earlier = [each for each in healthy_sets(stamp) if each != newest]
+    if earlier and any(_is_covered(entry, container, earlier[0]) for container in images):
+        return stamp
+    return _with_sets(stamp, [newest, *earlier])
+
+
+def _is_covered(entry: Entry, container: Container, healthy: ImageSet) -> bool:
+    """A bare tag was applied over a release. Nobody can go back to that, so it must not displace a healthy digest."""
+    applied = entry.applied(container)
+    had_digest = applied is not None and is_pinned(applied.image) and is_pinned(healthy.get(container.label))
+    return had_digest and not is_pinned(entry.image(container))
 
 
 def _with_sets(stamp: Stamp, sets: Sequence[ImageSet]) -> dict[str, Applied]:

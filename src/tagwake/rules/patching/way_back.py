@@ -47,7 +47,7 @@ def is_of_source(trigger: Trigger, image: str) -> bool:
 def released_digest(entry: Entry, container: Container) -> str:
     """The fingerprint of the release that a container has. A bare tag that was applied over it does not hide that."""
     applied = entry.applied(container)
-    return fingerprint(entry.image(container)) or (fingerprint(applied.image) if applied else "")
+    return fingerprint(next(filter(is_pinned, (entry.image(container), applied.image if applied else None)), None))
 
 
 def way_back(entry: Entry, images: Images, rejected: Iterable[str], now: datetime, *, pauses: bool = False) -> Edit:
