@@ -6,7 +6,7 @@ from datetime import datetime
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.kinds import Kind
-from tagwake.model.names import FOLLOW, IDENTITY, STAMP, TRIGGERS
+from tagwake.model.names import FOLLOW, IDENTITY, STAMP, TRIGGERS, VERDICT_LABELS
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, read_workload
@@ -79,7 +79,7 @@ def complete(verdict: Verdict, tags: TagTable, now: datetime) -> None:
 def _default(verdict: Verdict, new: Entry, old: Entry | None) -> None:
     before = {t.label: t for t in old.triggers if t.container} if old else {}
     same_text = old is not None and _rules(new) == _rules(old)
-    any_unchanged = False
+    any_unchanged, is_undo = False, old is not None and _is_undo(new, old)
     for container, trigger in {t.container: t for t in new.triggers if t.container}.items():
         label, image, earlier = container.label, new.image(container), before.get(container.label)
         paused, blank = new.asked.paused or trigger.paused, not (image or "").strip()
@@ -93,25 +93,43 @@ def _default(verdict: Verdict, new: Entry, old: Entry | None) -> None:
         running = old.image(earlier.container)
         if running is None or image == running or (trigger.problem and not blank):
             continue
-        if replaceable and not _chooses_version(new, trigger, running):
+        if replaceable and old.is_rejected(running):
+            verdict.to_fill.add(label)
+        elif replaceable and not _chooses_version(new, trigger, running):
             verdict.operations.append(add(container.image_pointer(new.workload.kind.pod_spec), running))
             verdict.warnings.append(f"{quoted(label)} follows {earlier.source}, so it keeps its image {running}")
-        elif not (paused or replaceable or same_image(image, running)):
+        elif paused or replaceable or same_image(image, running):
+            continue
+        elif new.is_rejected(image):
+            verdict.warnings.append(
+                f"the image of {quoted(label)} is rejected, so it will be set back; "
+                f"to keep it, run: {new.workload.command('approve')}"
+            )
+        elif not is_undo:
             verdict.warnings.append(
                 f"{quoted(label)} follows {earlier.source}, so it will be set back unless the tag has this digest; "
                 f"to keep it, run: {new.workload.command('pause')}"
             )
-    if old and any_unchanged:
-        for name in (STAMP, IDENTITY):
-            if name in old.verbatim.annotations and name not in new.verbatim.annotations:
-                verdict.operations.append(add(metadata_pointer("annotations", name), old.verbatim.annotations[name]))
-        if STAMP in old.verbatim.annotations and STAMP not in new.verbatim.annotations:
-            _keep_labels(verdict, new, old)
+    if old and not is_undo:
+        _keep_records(verdict, new, old, with_stamp=any_unchanged)
 
 
-def _keep_labels(verdict: Verdict, new: Entry, old: Entry) -> None:
-    """`kubectl replace` drops them with the stamp. One that is removed by itself was meant to go."""
-    if lost := {key: text for key, text in old.observed.labels.items() if key not in new.observed.labels}:
+def _is_undo(new: Entry, old: Entry) -> bool:
+    """An undo to before the first stamp drops that, and leaves the labels. Putting the stamp back would hide it."""
+    moved = (new.image(each) for each, image in old.observed.images.items() if not same_image(new.image(each), image))
+    return new.is_undone and any(map(is_pinned, moved))
+
+
+def _keep_records(verdict: Verdict, new: Entry, old: Entry, *, with_stamp: bool) -> None:
+    """`kubectl replace` drops the labels with the stamp. One that is removed by itself was meant to go."""
+    dropped = [name for name in (STAMP, IDENTITY) if name in old.verbatim.annotations.keys() - new.verbatim.annotations]
+    for name in dropped if with_stamp else ():
+        verdict.operations.append(add(metadata_pointer("annotations", name), old.verbatim.annotations[name]))
+    if STAMP not in dropped:
+        return
+    # A verdict is about a digest, whichever tag leads to it. The other labels mean nothing without their stamp.
+    kept = {key: text for key, text in old.observed.labels.items() if with_stamp or key.startswith(VERDICT_LABELS)}
+    if lost := {key: text for key, text in kept.items() if key not in new.observed.labels}:
         if not new.verbatim.has_labels:
             verdict.operations.append(add("/metadata/labels", {}))
         verdict.operations += [add(metadata_pointer("labels", key), text) for key, text in lost.items()]

@@ -1,10 +1,11 @@
 import pytest
 
 from tagwake.model.kinds import kind_of
-from tagwake.model.names import PAUSE_LABEL, STAMP
+from tagwake.model.names import PAUSE_LABEL, REVISION_LABEL, ROLLOUT, STAMP
 from tagwake.rules.patching.patch import apply_patch
 from tagwake_admission.review import complete, review
 from tests.support import D1, D2, NO_SITE, R, at, deployment, react, table
+from tests.unit.rules.story import RULES, Story, prod, verdict_label
 from tools.sandbox.objects import images_of
 
 FOLLOW, PINNED = f"web={R}:prod", f"{R}:prod@{D1}"
@@ -88,3 +89,72 @@ def test_scaling_changes_nothing_and_looks_nothing_up():
     scaled["spec"]["replicas"] = 5
     _, verdict = admit(scaled, stored)
     assert (verdict.operations, verdict.to_check) == ([], None)
+
+
+@pytest.mark.parametrize("image", [" ", "placeholder", f"{R}:prod"])
+def test_on_create_a_rejected_digest_is_not_filled_in(image):
+    admitted, verdict = admit(deployment(FOLLOW, image, labels={verdict_label(D1): "rejected"}))
+    assert (images_of(admitted), verdict.rejections) == ([image], [])
+
+
+@pytest.mark.parametrize("is_replace", [False, True])
+@pytest.mark.parametrize("image", [" ", f"{R}:prod"])
+def test_after_a_rollback_a_manifest_keeps_the_image_and_the_rejection(image, is_replace):
+    story = Story().proves(D1).fails(D2)
+    manifest = deployment(FOLLOW, image, annotations={ROLLOUT: RULES})
+    if not is_replace:
+        manifest["metadata"] = story.live["metadata"]
+    assert admit(manifest, story.live, story.tags)[0] == story.live
+
+
+def test_a_replace_that_names_another_tag_of_a_rejected_digest_does_not_get_it():
+    story = Story().proves(D1).fails(D2)
+    admitted, _ = admit(deployment(f"web={R}:next", f"{R}:next"), story.live)
+    assert (images_of(admitted), list(admitted["metadata"]["labels"])) == ([f"{R}:next"], [verdict_label(D2)])
+
+
+def test_a_verdict_that_is_removed_by_itself_stays_removed():
+    story = Story().proves(D1).fails(D2)
+    stored = story.live
+    assert admit(story.label(verdict_label(D2), None).live, stored)[1].operations == []
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_stored_image_that_is_rejected_is_not_written_again(paused):
+    story = Story().proves(D1).proves(D2).rule(D2, "rejected").label(PAUSE_LABEL, str(paused))
+    stored = story.live
+    assert images_of(admit(story.sets(f"{R}:prod").live, stored, story.tags)[0]) == [prod(D1)]
+
+
+def test_a_person_who_writes_a_rejected_digest_is_told_to_approve_it():
+    story = Story().proves(D1).fails(D2)
+    stored = story.live
+    _, verdict = admit(story.sets(prod(D2)).live, stored)
+    assert (verdict.operations, len(verdict.warnings)) == ([], 1)
+    assert "tagwake approve deploy/web -n shop" in verdict.warnings[0]
+
+
+def test_an_undo_to_before_the_first_stamp_is_not_hidden():
+    story = Story(images=prod(D1)).releases(D2)
+    stored = story.live
+    _, verdict = admit(story.undo().live, stored)
+    assert (verdict.operations, verdict.warnings) == ([], [])
+    assert (story.reacts().images, story.rejected) == ([prod(D1)], {D2})
+
+
+def test_a_stamp_that_is_removed_by_itself_is_put_back():
+    story = Story().proves(D1)
+    stored = story.live
+    assert REVISION_LABEL in stored["metadata"]["labels"]
+    assert admit(story.annotate(STAMP, None).live, stored)[0] == stored
+
+
+@pytest.mark.parametrize(("rules", "key"), [("onFailur: rollback", "onFailur"), ("soak: 10", "soak")])
+def test_bad_rollout_rules_are_rejected_unless_they_were_there_before(rules, key):
+    bad = deployment(FOLLOW, annotations={ROLLOUT: rules})
+    for stored in (None, deployment(FOLLOW), deployment(FOLLOW, annotations={ROLLOUT: "deadline: soon"})):
+        (rejection,) = admit(bad, stored)[1].rejections
+        assert rejection.startswith(ROLLOUT)
+        assert key in rejection
+    _, verdict = admit(bad, bad)
+    assert (verdict.rejections, len(verdict.warnings)) == ([], 1)
