@@ -1,0 +1,303 @@
+"""Promise 8 and the ways back, through arbitrary interleavings of pushes, failures, verdicts, undos and losses.
+
+Health is judged by the real trials, from a Deployment's counts. What is rejected, on trial or healthy is tracked here
+from what happened, and never read from the stamp.
+"""
+
+import copy
+import json
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import initialize, invariant, rule
+
+from tagwake.model.health import HealthState
+from tagwake.model.names import ROLLOUT
+from tagwake.rules.health.trials import Trials
+from tagwake.rules.indexing.index import index_health
+from tests.support import R, deployment, entry_of, image_event
+from tests.unit.reactor.world import ALL, POLLED, World
+from tools.chaos.checker import followed, images
+from tools.sandbox.objects import PAUSED, digest, pod_spec
+
+A, B = f"{R}:a", f"{R}:b"
+FOLLOWS = [f"web={A}", f"web={POLLED}", f"web={A}\nside={B}"]
+ROLLS_BACK = ["onFailure: rollback\ndeadline: 30s", "onFailure: rollback\ndeadline: 30s\nsoak: 20s"]
+GOOD, BAD = [digest(f"good-{n}") for n in range(3)], [digest(f"bad-{n}") for n in range(2)]
+VERDICT = "digest.tagwake.dev/"
+digests, containers = st.sampled_from(BAD + GOOD), st.sampled_from(["web", "side"])
+settles = st.sampled_from([True, True, False])
+
+
+def digest_of(image):
+    return image.partition("@")[2]
+
+
+def label_of(content):
+    return VERDICT + content.removeprefix("sha256:")[:40]
+
+
+def rejected_by_labels(document):
+    labels = document["metadata"].get("labels", {})
+    return {each for each in GOOD + BAD if labels.get(label_of(each), "").startswith("rejected")}
+
+
+class Model(World):
+    def __init__(self):
+        super().__init__()
+        self.trials, self.tags = Trials(), {POLLED: GOOD[0]}
+        self.in_registry = GOOD[0]
+        self.replica_sets = {}  # the annotations that each template last had, the newest last
+        self.rejected = set()
+        self.given = {}  # the images, as of tagwake's last patch
+        self.on_trial = {}  # releases that a failure may take back
+        self.failed = set()  # the images that have been judged failed since they were released
+        self.were_healthy = []
+        self.last_healthy = None  # where tagwake has had every chance to record it
+        self.owes_rollback = False
+        self.undo_left = None  # the digests that an undo left, until tagwake has dealt with it
+
+    # The cluster
+
+    def write(self, document, generation=1):
+        super().write(document, generation)
+        template = json.dumps(images(document))
+        self.replica_sets[template] = self.replica_sets.pop(template, {}) | document["metadata"]["annotations"]
+
+    @rule(luck=st.sampled_from([None, None, True, False]))
+    def the_pods_report(self, luck):
+        """With luck a bad image gets ready, and without it a good one does not, or crashes long after."""
+        live = copy.deepcopy(self.api.live)
+        is_ready = luck if luck is not None else not set(map(digest_of, images(live).values())) & set(BAD)
+        counts = {"replicas": 1, "updatedReplicas": 1, "availableReplicas": int(is_ready)}
+        live["status"] = {"observedGeneration": self.generation, **counts}
+        if live != self.api.live:
+            self.write(live, generation=0)
+
+    def index(self, result):
+        super().index(result)
+        seen = {container.name: image for container, image in self.known.observed.images.items()}
+        if self.health() is HealthState.HEALTHY:
+            self.were_healthy.append(seen)
+        elif self.health() is HealthState.FAILED:
+            self.failed |= set(seen.values())
+
+    def health(self):
+        return self.known.observed.health.state
+
+    @rule()
+    def the_judge_looks(self):
+        self.the_indexer_looks(relist=False)
+        if key := self.trials.take_due(self.clock.now()):
+            self.index(index_health(self.known, self.trials.looked(key, None, self.clock.now())))
+
+    @rule(luck=st.sampled_from([None, True, False]), seconds=st.sampled_from([25, 40]))
+    def a_rollout_is_judged_while_no_reactor_works(self, luck, seconds):
+        self.the_pods_report(luck)
+        self.the_judge_looks()
+        self.clock.skip(seconds)
+        self.the_judge_looks()
+
+    @rule(luck=st.sampled_from([None, False]))
+    def things_settle(self, luck=None):
+        for _ in range(12):
+            before = self.api.live, self.known
+            self.things_happen_promptly(0, polls=True, tags=ALL)
+            self.a_rollout_is_judged_while_no_reactor_works(luck, 400)
+            if before == (self.api.live, self.known):
+                break
+        else:
+            raise AssertionError("it never comes to rest")
+        if self.is_paused():
+            return
+        assert self.undo_left is None, "it missed an undo"
+        running = {name: images(self.api.live)[name] for name in followed(self.api.live)}
+        if self.health() is HealthState.HEALTHY and all(map(digest_of, running.values())) and self.has_rules():
+            self.last_healthy, self.on_trial = running, {}
+        if self.health() is HealthState.FAILED and self.owes_rollback and self.rolls_back() and self.last_healthy:
+            good = set(map(digest_of, self.last_healthy.values()))
+            left = {digest_of(image) for name, image in self.on_trial.items() if running[name] == image}
+            assert good & self.rejected or not left - good, "a failed release was not rolled back"
+
+    def then(self, settle):
+        if settle:
+            self.things_settle()
+
+    # What people do
+
+    @initialize(follow=st.sampled_from(FOLLOWS), rules=st.sampled_from(ROLLS_BACK), pushes=st.integers(0, 2))
+    def some_releases_have_rolled(self, follow, rules, pushes):
+        self.write(deployment(follow, {"web": "placeholder", "side": "placeholder"}, annotations={ROLLOUT: rules}))
+        self.follows = followed(self.api.live)
+        for content in GOOD[:pushes]:
+            self.someone_pushes("side", content, settle=False)
+            self.someone_pushes("web", content, settle=True)
+
+    @rule(name=containers, content=digests, settle=settles)
+    def someone_pushes(self, name, content, settle):
+        tag = self.follows.get(name, self.follows["web"])
+        self.clock.skip(1)
+        self.tags[tag] = content
+        if tag == POLLED:
+            self.in_registry = content
+        else:
+            self.publish(image_event(tag, content, self.clock.now()))
+        self.then(settle)
+
+    @rule(name=containers, content=digests)
+    def a_push_rolls_and_is_not_judged_yet(self, name, content):
+        self.someone_pushes(name, content, settle=False)
+        self.things_happen_promptly(0, polls=True, tags=ALL)
+
+    @rule(content=digests, verdict=st.sampled_from(["rejected", "approved", "approved"]), settle=settles)
+    def someone_rules_on_a_digest(self, content, verdict, settle):
+        document = copy.deepcopy(self.api.live)
+        document["metadata"].setdefault("labels", {})[label_of(content)] = (
+            f"{verdict}.{self.clock.now():%Y%m%dT%H%M%S}Z"
+        )
+        (self.rejected.add if verdict == "rejected" else self.rejected.discard)(content)
+        self.undo_left, self.owes_rollback = None, False
+        self.write(document, generation=0)
+        self.then(settle)
+
+    @rule(content=st.one_of(st.none(), digests), settle=settles)
+    def someone_applies(self, content, settle):
+        """The bare tag, or a digest of it."""
+        document = copy.deepcopy(self.api.live)
+        pod_spec(document)["containers"][0]["image"] = self.follows["web"] + (f"@{content}" if content else "")
+        self.undo_left = None
+        self.write(document)
+        self.then(settle)
+
+    @rule(edit=st.sampled_from(["pause", "resume", "resume", "no rules", "onFailure: stay", *ROLLS_BACK]))
+    def someone_edits(self, edit):
+        document = copy.deepcopy(self.api.live)
+        metadata = document["metadata"]
+        if edit in ("pause", "resume"):
+            labels = {key: text for key, text in metadata.pop("labels", {}).items() if key != PAUSED}
+            if labels := labels | ({PAUSED: "true"} if edit == "pause" else {}):
+                metadata["labels"] = labels
+        elif edit == "no rules":
+            metadata["annotations"].pop(ROLLOUT, None)
+            self.undo_left, self.given = None, {}
+        else:
+            metadata["annotations"][ROLLOUT] = edit
+        self.write(document, generation=edit not in ("pause", "resume"))
+
+    @rule(steps=st.sampled_from([1, 1, 2]), settle=settles)
+    def someone_undoes(self, steps, settle):
+        if len(self.replica_sets) <= steps:
+            return
+        document, before = copy.deepcopy(self.api.live), images(self.api.live)
+        template, annotations = list(self.replica_sets.items())[-1 - steps]
+        after = json.loads(template)
+        document["metadata"]["annotations"] = dict(annotations)
+        for container in pod_spec(document)["containers"]:
+            container["image"] = after[container["name"]]
+        restored = {digest_of(after[name]) for name in self.follows}
+        is_kept = before == self.given and ROLLOUT in annotations and not restored & {"", *self.rejected}
+        self.undo_left = {digest_of(before[name]) for name in self.follows} - restored - {""} if is_kept else None
+        # The stamp is now the one of that time, with whatever was on trial or healthy then.
+        self.given, self.last_healthy, self.owes_rollback = {}, None, False
+        self.on_trial = dict.fromkeys(self.follows)
+        self.write(document)
+        self.then(settle)
+
+    # What goes wrong with tagwake
+
+    @rule(loses_topics=st.booleans())
+    def the_indexer_restarts(self, loses_topics):
+        self.trials = Trials()
+        if loses_topics:
+            self.start_empty()
+        self.the_indexer_looks(relist=True)
+
+    # The judgement
+
+    def is_paused(self):
+        return PAUSED in self.api.live["metadata"].get("labels", {})
+
+    def has_rules(self):
+        return ROLLOUT in self.api.live["metadata"]["annotations"]
+
+    def rolls_back(self):
+        return self.api.live["metadata"]["annotations"].get(ROLLOUT) in ROLLS_BACK
+
+    def a_patch_lands(self, patched):
+        before, after = images(self.api.live), images(patched)
+        moved = {name: image for name, image in after.items() if image != before[name]}
+        newly_rejected = rejected_by_labels(patched) - self.rejected
+        stamp = entry_of(patched).observed.stamp
+        assert not set(map(digest_of, moved.values())) & (self.rejected | newly_rejected), "it gave a rejected digest"
+        assert not (self.is_paused() and (moved or newly_rejected)), "it overrode a pause"
+
+        if self.undo_left is not None and not self.is_paused():
+            assert (moved, newly_rejected) == ({}, self.undo_left - self.rejected), "it did not keep an undo"
+            self.undo_left, self.on_trial = None, {}
+        elif moved and newly_rejected:
+            self.judge_rollback(before, moved, newly_rejected)
+        elif newly_rejected:
+            assert entry_of(self.api.live).is_undone, "it rejected a digest for no reason"
+            self.on_trial = {}
+        else:
+            self.note_changes(before, moved, stamp)
+        self.rejected |= newly_rejected
+        self.given = after if self.has_rules() and (moved or before == self.given) else {}
+        self.write(patched)
+
+    def judge_rollback(self, before, moved, newly_rejected):
+        assert self.rolls_back(), "it rolled back without being asked to"
+        tried = [name for name in moved if name in self.on_trial and self.on_trial[name] in (before[name], None)]
+        assert tried, "it rolled back a healthy release, a way back, or someone else's image"
+        assert all(before[name] in self.failed for name in tried), "it rolled back a release that has not failed"
+        assert any(moved.items() <= each.items() for each in self.were_healthy), "that set was never healthy"
+        kept = {digest_of(image) for image in (before | moved).values()}
+        assert {digest_of(before[name]) for name in tried} - kept <= newly_rejected | self.rejected
+        self.on_trial = {}
+
+    def note_changes(self, before, moved, stamp):
+        if any(stamp[name].left is not None for name in moved):
+            self.owes_rollback = False
+        for name, image in moved.items():
+            if image == self.given.get(name):
+                continue  # a set-back
+            if stamp[name].left is not None:
+                was_tried = self.on_trial.pop(name, None) == before[name]
+                assert not was_tried or digest_of(before[name]) in self.rejected, "it went back and rejected nothing"
+            elif self.has_rules():
+                self.on_trial[name] = image
+                self.owes_rollback = bool(digest_of(before[name])) and before == self.given
+                if self.owes_rollback:
+                    self.failed.discard(image)
+        if self.were_healthy and self.were_healthy[-1] != self.last_healthy:
+            self.last_healthy = None
+
+    @invariant()
+    def rejections_stick(self):
+        assert self.api.live is None or rejected_by_labels(self.api.live) == self.rejected
+
+    def teardown(self):
+        """Once things stop, each container has its tag's digest unless that is rejected. A good push then rolls."""
+        if self.api.live is None:
+            return
+        while self.reactors[1].under_way:
+            self.reactors[1].advance()
+        self.someone_edits("resume")
+        self.someone_edits(ROLLS_BACK[0])
+        self.things_settle()
+        pushed = {name: self.tags[tag] for name, tag in self.follows.items() if tag in self.tags}
+        for name, content in pushed.items():
+            self.someone_pushes(name, content, settle=True)
+        self.assert_has({name: content for name, content in pushed.items() if content not in self.rejected})
+        for name in self.follows:
+            self.someone_pushes(name, digest("the fix"), settle=False)
+        self.things_settle()
+        self.assert_has(dict.fromkeys(self.follows, digest("the fix")))
+        assert self.health() is HealthState.HEALTHY
+
+    def assert_has(self, wanted):
+        assert {name: digest_of(images(self.api.live)[name]) for name in wanted} == wanted
+
+
+TestGoingBack = Model.TestCase
+TestGoingBack.settings = settings(max_examples=200, stateful_step_count=30)
