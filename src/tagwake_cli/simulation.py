@@ -1,14 +1,24 @@
-"""What `replay` runs: the indexer's rules and the reactor's step, on a private copy of the objects."""
+"""What `replay` runs: the indexer's rules and the reactor's step, on a private copy of the objects.
+
+The time is the recording's. Each mark moves it on, and whatever falls due on the way happens at its own moment: a
+deadline, the end of a soak, a step that waited. A recording without marks is read in an instant, and has no health.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
 
+from tagwake.model.entry import Delta, Entry
+from tagwake.model.health import Health, HealthState
+from tagwake.model.labels import rulings
 from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, read_workload
 from tagwake.rules.deciding.memory import NO_MEMORY
+from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.reasons import State
-from tagwake.rules.deciding.step import Patch, step
+from tagwake.rules.deciding.step import Patch, Purpose, Wait, step
+from tagwake.rules.health.trial import next_look
+from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.index import index, index_deletion, next_entry
 from tagwake.rules.indexing.streams import STREAMS, StreamTags, stream_events
@@ -16,40 +26,97 @@ from tagwake.rules.patching.patch import apply_patch
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.clock import Clock
-from tagwake_cli.inputs.recording import Event, StreamEvent, WorkloadEvent
+from tagwake_cli.inputs.known_pods import KnownPods
+from tagwake_cli.inputs.recording import (
+    RECORDERS_LAG,
+    Event,
+    PodsEvent,
+    StreamEvent,
+    TimeMark,
+    WorkloadEvent,
+    logged_at,
+)
 
 _PROBLEMS = (State.BROKEN, State.HELD, State.REFUSED, State.IGNORED)
+_LEFT_ALONE = (State.UNKNOWN, State.PAUSED, State.GATED, State.EXPOSED)
+# A recorded stamp has the live log's offset. The same event must not look older here, for coming early in a file.
+_PAST_ANY_LOG = 2**48
 
 
 class Simulation:
     """Takes a recording's events one by one, and yields what happens as the lines of `replay -o json`.
 
-    Its steps have no memory: a recording is read in an instant, so each set-back in it would look like a fight.
+    Its steps have no memory: it cannot tell who undid a patch, so each set-back would look like a fight.
     """
 
     def __init__(self, site: Site, clock: Clock) -> None:
         self._site, self._clock = site, clock
-        self._cache, self._tags, self._streams = TriggerCache(), TagTable(), StreamTags()
+        self._time: datetime | None = None  # the recording's
+        self._cache, self._tags, self._streams, self._trials = TriggerCache(), TagTable(), StreamTags(), Trials()
+        self._pods = KnownPods(self._trials)
         self._copies: dict[str, Json] = {}
         self._recorded: dict[str, WorkloadEvent] = {}
+        self._waits: dict[str, datetime] = {}
         self._said: dict[str, list[str]] = {}
+        self._said_health: dict[str, Health | None] = {}
+
+    @property
+    def _now(self) -> datetime:
+        return self._time or self._clock.now()
 
     def feed(self, event: Event, offset: int) -> Iterator[Json]:
-        now = self._clock.now()
-        if isinstance(event, WorkloadEvent):
-            yield from self._workload(event, now)
-            return
-        images = self._stream(event) if isinstance(event, StreamEvent) else [event]
-        moved = [image.source for image in images if self._tags.observe(image, now, offset) is not Arrival.LATE]
-        for key in dict.fromkeys(key for source in moved for key in self._cache.affected_by(source)):
-            yield from self._react(key, now)
+        for outcome in self._outcomes(event, offset):
+            yield outcome | {"time": self._time.isoformat()} if self._time else outcome
 
     def left_alone(self) -> Iterator[Json]:
         """At the end: the triggers that never had a problem to report, and yet did nothing."""
         for key, entry in self._cache.entries.items():
-            for decision in step(entry, self._tags, NO_MEMORY, self._clock.now()).decisions:
-                if decision.state in (State.UNKNOWN, State.PAUSED):
+            for decision in step(entry, self._tags, NO_MEMORY, self._now).decisions:
+                if decision.state in _LEFT_ALONE:
                     yield {"key": key, "warning": f"left as it is: {decision.message}"}
+
+    def _outcomes(self, event: Event, offset: int) -> Iterator[Json]:
+        if isinstance(event, TimeMark):
+            yield from self._pass_time(event.seen)
+        elif isinstance(event, PodsEvent):
+            yield from self._pods_changed(event)
+        elif isinstance(event, WorkloadEvent):
+            yield from self._workload(event)
+        else:
+            images = self._stream(event) if isinstance(event, StreamEvent) else [event]
+            moved = [image.source for image in images if self._observe(image, offset) is not Arrival.LATE]
+            for key in dict.fromkeys(key for source in moved for key in self._cache.affected_by(source)):
+                yield from self._react(key)
+
+    def _observe(self, image: ImageEvent, offset: int) -> Arrival:
+        if self._time is None:
+            return self._tags.observe(image, self._now, offset)
+        return self._tags.observe(image, logged_at(image, self._time), _PAST_ANY_LOG + offset)
+
+    def _pass_time(self, until: datetime) -> Iterator[Json]:
+        while due := min(filter(None, (self._trials.next_due(), *self._waits.values())), default=None):
+            if due > until:
+                break
+            self._move_to(due)
+            if key := self._trials.take_due(due):
+                yield from self._look(key)
+            for key in [key for key, time in self._waits.items() if time <= due]:
+                yield from self._react(key)
+        self._move_to(until)
+
+    def _move_to(self, time: datetime) -> None:
+        self._time = max(self._time or time, time)
+
+    def _pods_changed(self, event: PodsEvent) -> Iterator[Json]:
+        """At once: the indexer's pause between looks spares the API server, and may have ended sooner than ours."""
+        self._pods.take(event, self._now)
+        for key in [key for key, case in self._trials.cases.items() if case.is_wanted]:
+            self._trials.cases[key].is_wanted = False
+            yield from self._look(key)
+
+    def _look(self, key: str) -> Iterator[Json]:
+        self._cache.put(key, self._cache.entries[key].with_health(self._pods.look(key, self._now)))
+        yield from self._react(key)
 
     def _stream(self, event: StreamEvent) -> list[ImageEvent]:
         key = STREAMS.key(event.stream.metadata.namespace, event.stream.metadata.name)
@@ -58,41 +125,109 @@ class Simulation:
             self._tags.forget(source)
         return new
 
-    def _workload(self, event: WorkloadEvent, now: datetime) -> Iterator[Json]:
+    def _workload(self, event: WorkloadEvent) -> Iterator[Json]:
         key = event.kind.key(event.workload.metadata.namespace, event.workload.metadata.name)
-        old, last = self._cache.entries.get(key), self._recorded.pop(key, None)
-        if event.present and last and self._is_status_only(last, event):
-            self._recorded[key] = event
-            return
-        new = index(event.kind, event.workload, old, self._site, now) if event.present else index_deletion(key, old)
+        last, self._recorded[key] = self._recorded.get(key), event
+        if event.present and last and key in self._cache.entries:
+            before, after = (entry_for(each.kind, each.workload, self._site) for each in (last, event))
+            # A cluster that has not had our patch goes on reporting the old image. That is not someone undoing it.
+            if self._time is None:
+                if before == after and last.document.get("status") != event.document.get("status"):
+                    return
+            elif _is_alike(before, after) and not _is_alike(after, self._cache.entries[key]):
+                if after and after.has_images_of(self._cache.entries[key]):
+                    yield from self._judge(self._cache.entries[key], event)
+                return
+            elif before and after and _has_gone_back(before, after):
+                yield from self._before_a_way_back(after)
+        yield from self._index(key, event)
+
+    def _before_a_way_back(self, recorded: Entry) -> Iterator[Json]:
+        case = self._trials.cases.get(recorded.key)
+        due = next_look(case.trial, case.rules) if case and not case.trial.progress.is_complete else None
+        if due and due <= self._now + RECORDERS_LAG:
+            self._move_to(due)
+            yield from self._look(recorded.key)
+        if not recorded.has_images_of(self._cache.entries[recorded.key]):
+            cause = "by a command, or for a cause that is not in the recording"
+            yield {"key": recorded.key, "warning": f"it was taken back in the cluster, {cause}"}
+
+    def _index(self, key: str, event: WorkloadEvent) -> Iterator[Json]:
+        old = self._cache.entries.get(key)
+        new = (
+            index(event.kind, event.workload, old, self._site, self._now) if event.present else index_deletion(key, old)
+        )
         self._cache.put(key, new.entry)
-        if new.delta:
+        is_echo = self._time and new.delta is Delta.UPDATED and _is_alike(old, new.entry)
+        if new.delta and not is_echo:
             yield {"key": key, "delta": new.delta.value}
         if new.entry is None:
-            self._copies.pop(key, None)
-            self._said.pop(key, None)
+            self._trials.forget(key)
+            for table in (self._copies, self._recorded, self._waits, self._said, self._said_health):
+                table.pop(key, None)
             return
-        self._copies[key], self._recorded[key] = event.document, event
+        self._copies[key] = event.document
         if new.entry.asked.warnings != (old.asked.warnings if old else ()):
             yield from ({"key": key, "warning": warning} for warning in new.entry.asked.warnings)
-        yield from self._react(key, now)
+        yield from self._judge(new.entry, event)
 
-    def _is_status_only(self, last: WorkloadEvent, event: WorkloadEvent) -> bool:
-        """A cluster without tagwake goes on reporting the old image. That is not someone undoing our patch."""
-        same = entry_for(last.kind, last.workload, self._site) == entry_for(event.kind, event.workload, self._site)
-        return same and last.document.get("status") != event.document.get("status")
+    def _judge(self, entry: Entry, event: WorkloadEvent) -> Iterator[Json]:
+        if self._time:
+            self._cache.put(entry.key, self._trials.see(entry, event.workload, self._time))
+        is_failing = self._pods.show_a_crash(entry.key)  # their lines may have come before this status
+        yield from self._look(entry.key) if is_failing else self._react(entry.key)
 
-    def _react(self, key: str, now: datetime) -> Iterator[Json]:
+    def _react(self, key: str) -> Iterator[Json]:
         entry = self._cache.entries[key]
-        action = step(entry, self._tags, NO_MEMORY, now)
+        yield from self._health(entry)
+        action = step(entry, self._tags, NO_MEMORY, self._now)
         problems = list(dict.fromkeys(each.message for each in action.decisions if each.state in _PROBLEMS))
-        if isinstance(action, Patch):
-            patched = apply_patch(self._copies[key], action.write.operations)
-            assert patched, "the entry was made from this very copy"
-            self._copies[key], kind = patched, entry.workload.kind
-            self._cache.put(key, next_entry(kind, read_workload(patched, kind.pod_spec), entry, self._site, now))
+        self._waits.pop(key, None)
+        if isinstance(action, Wait) and self._time:
+            self._waits[key] = action.until
+        elif isinstance(action, Patch):
             if not entry.asked.problems:  # else those have named the skipped overrides
                 problems += action.write.skipped
-            yield {"key": key, "images": {change.container.label: change.image for change in action.changes}}
+            yield from self._patch(entry, action)
         yield from ({"key": key, "problem": each} for each in problems if each not in self._said.get(key, ()))
         self._said[key] = problems
+
+    def _patch(self, entry: Entry, patch: Patch) -> Iterator[Json]:
+        key, kind = entry.key, entry.workload.kind
+        patched = apply_patch(self._copies[key], patch.write.operations)
+        assert patched, "the entry was made from this very copy"
+        self._copies[key] = patched
+        after = next_entry(kind, read_workload(patched, kind.pod_spec), entry, self._site, self._now)
+        self._cache.put(key, after)
+        rejected = list(patch.write.edit.verdicts)
+        if patch.changes:
+            self._trials.forget(key)  # until the recording has a status of these images
+            outcome: Json = {"key": key, "images": {change.container.label: change.image for change in patch.changes}}
+            yield outcome | {"rollback": True, "rejected": rejected} if patch.purpose is Purpose.ROLLBACK else outcome
+        elif rejected:
+            yield {"key": key, "undo": True, "rejected": rejected}
+        if after:
+            yield from self._health(after)
+
+    def _health(self, entry: Entry) -> Iterator[Json]:
+        health = entry.observed.health
+        if health and health != self._said_health.get(entry.key):
+            self._said_health[entry.key] = health
+            stays = why_it_stays(entry) if health.state is HealthState.FAILED else None
+            outcome = {"key": entry.key, "health": health.state.value, "reason": health.reason}
+            yield outcome | {"stays": stays} if stays else outcome
+
+
+def _is_alike(one: Entry | None, other: Entry | None) -> bool:
+    """But for what a patch notes, which has each writer's own times and offsets."""
+
+    def essence(entry: Entry) -> object:
+        verdicts = {(each.fingerprint, each.verdict) for each in rulings(entry.observed.labels)}
+        return entry.workload, entry.asked, entry.observed.images, entry.observed.ignored, verdicts
+
+    return one is not None and other is not None and essence(one) == essence(other)
+
+
+def _has_gone_back(before: Entry, after: Entry) -> bool:
+    newest = (each for each in after.observed.stamp.values() if each.revision > before.revision)
+    return any(each.left is not None for each in newest) and not after.has_images_of(before)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from typing import IO, Annotated
 
 import click
@@ -9,12 +10,13 @@ from pydantic import SkipValidation
 
 from tagwake.errors import BadInput
 from tagwake.model.kinds import Resource
+from tagwake.model.release import ImageEvent
 from tagwake.model.workload import Json
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import KafkaFlags, OutputFlags, SiteFlags
 from tagwake_cli.inputs.objects import unwatched
-from tagwake_cli.inputs.recording import Event, StreamEvent, WorkloadEvent, read_recording
+from tagwake_cli.inputs.recording import Event, StreamEvent, TimeMark, WorkloadEvent, read_recording
 from tagwake_cli.output.terminal import say, say_json, warn
 from tagwake_cli.simulation import Simulation
 
@@ -34,6 +36,7 @@ async def replay(flags: ReplayFlags) -> int:
     \b
     Examples:
       tagwake replay examples/shop.jsonl
+      tagwake replay examples/bad-push.jsonl
       kubectl get deploy -w --output-watch-events -o json | tagwake replay - -o json
     """
     problems = 0
@@ -56,8 +59,9 @@ async def replay(flags: ReplayFlags) -> int:
 
 
 def _usable(file: IO[bytes], watched: Sequence[Resource], show: Show) -> Iterator[Event]:
-    line = 0
+    is_empty = True
     for line, event in read_recording(file, watched):
+        is_empty = is_empty and isinstance(event, TimeMark)
         if isinstance(event, BadInput):
             show({"key": None, "line": line, "problem": f"line {line}: {event}"})
         elif isinstance(event, WorkloadEvent) and (problem := unwatched(event.kind, event.workload, watched)):
@@ -65,7 +69,7 @@ def _usable(file: IO[bytes], watched: Sequence[Resource], show: Show) -> Iterato
             show({"key": event.kind.key(meta.namespace, meta.name), "problem": problem})
         else:
             yield event
-    if not line:
+    if is_empty:
         show({"key": None, "line": 1, "problem": "the recording holds no events"})
 
 
@@ -98,7 +102,7 @@ async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, sh
                         show({"key": change.key, "delta": change.delta})
                 elif isinstance(event, StreamEvent):
                     await publisher.streams_changed([(event.present, event.stream)])
-                else:
+                elif isinstance(event, ImageEvent):
                     await publisher.write(Topic.IMAGES, [image_record(event)])
                 if publisher.last_refusal:
                     raise publisher.last_refusal
@@ -108,10 +112,19 @@ async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, sh
 
 
 def _as_text(outcome: Json) -> str:
+    time = f"{datetime.fromisoformat(outcome['time']):%H:%M:%S}" if "time" in outcome else None
+    return "  ".join(filter(None, (time, outcome["key"], _what(outcome))))
+
+
+def _what(outcome: Json) -> str:
+    rejects = "".join(f"; rejects {digits[:12]}" for digits in outcome.get("rejected", ()))
     if "images" in outcome:
-        what = "patched  " + ", ".join(f"{name}={image}" for name, image in outcome["images"].items())
-    else:
-        what = outcome.get("delta") or next(
-            f"{name}  {outcome[name]}" for name in ("problem", "warning") if name in outcome
-        )
-    return f"{outcome['key']}  {what}" if outcome["key"] else what
+        images = ", ".join(f"{name}={image}" for name, image in outcome["images"].items())
+        return f"{'rolled back' if 'rollback' in outcome else 'patched'}  {images}{rejects}"
+    if "undo" in outcome:
+        return f"undone  kubectl rollout undo is kept{rejects}"
+    if "health" in outcome:
+        return f"{outcome['health']}  " + "; ".join(outcome[name] for name in ("reason", "stays") if name in outcome)
+    return outcome.get("delta") or next(
+        f"{name}  {outcome[name]}" for name in ("problem", "warning") if name in outcome
+    )

@@ -1,12 +1,21 @@
-"""The lines of a recording: watch events as kubectl prints them, and image events."""
+"""The lines of a recording: watch events as kubectl prints them, image events, and what `record` adds.
+
+Any line may have `seen`, the time at which it was recorded. A `PODS` line has changes to the pods of rolling workloads,
+and the `END` line has nothing but its time.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO
+from datetime import UTC, datetime, timedelta
+from typing import IO, Annotated, TypeVar
 
-from tagwake.errors import BadInput, quoted
+from pydantic import AwareDatetime, Field, ValidationError
+
+from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.kinds import Kind, Resource
+from tagwake.model.pod import Pod
 from tagwake.model.release import ImageEvent
+from tagwake.model.slim import Slim
 from tagwake.model.workload import Json, Workload, read_workload
 from tagwake.rules.indexing.streams import STREAMS, ImageStream
 from tagwake.wire.images import read_image_event
@@ -14,6 +23,12 @@ from tagwake_cli.inputs.documents import as_text, json_documents
 from tagwake_cli.inputs.objects import kind_in, read_stream
 
 MAX_DEPTH = 200
+PODS_LINE, END_LINE = "PODS", "END"
+# The recorder may have heard of a rollout's last progress later than the indexer did, and so have a later deadline.
+RECORDERS_LAG = timedelta(seconds=3)
+_MAX_SKEW = timedelta(minutes=5)
+
+M = TypeVar("M", bound=Slim)
 
 
 @dataclass(frozen=True)
@@ -34,7 +49,23 @@ class StreamEvent:
     stream: ImageStream
 
 
-Event = WorkloadEvent | StreamEvent | ImageEvent
+class PodsEvent(Slim):
+    """Pods of one namespace have changed or gone. The first such event also says that its pods can be read."""
+
+    namespace: str
+    changed: list[Pod] = Field(default_factory=list)
+    gone: list[str] = Field(default_factory=list)
+    lost_nodes: list[str] = Field(default_factory=list)  # all that are so now
+
+
+class TimeMark(Slim):
+    """The recording has reached this time."""
+
+    # Bounded, so that adding a deadline to it cannot overflow.
+    seen: Annotated[AwareDatetime, Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))]
+
+
+Event = WorkloadEvent | StreamEvent | ImageEvent | PodsEvent | TimeMark
 
 
 def read_recording(file: IO[bytes], resources: Sequence[Resource]) -> Iterator[tuple[int, Event | BadInput]]:
@@ -42,10 +73,17 @@ def read_recording(file: IO[bytes], resources: Sequence[Resource]) -> Iterator[t
         # `jq -s` and editors make one array of the lines.
         for item in document if isinstance(document, list) else [document]:
             try:
+                if isinstance(item, dict) and ("seen" in item or item.get("type") == END_LINE):
+                    yield line, _read(TimeMark, item)
                 if event := _event(item, resources):
                     yield line, event
             except BadInput as error:
                 yield line, error
+
+
+def logged_at(event: ImageEvent, seen: datetime) -> datetime:
+    """The recorder's clock may be behind the log's, and stamps have the log's time."""
+    return event.time if event.time and seen < event.time < seen + _MAX_SKEW else seen
 
 
 def _event(item: object, resources: Sequence[Resource]) -> Event | None:
@@ -58,8 +96,10 @@ def _event(item: object, resources: Sequence[Resource]) -> Event | None:
     if "type" not in item and "object" not in item:
         return read_image_event(item)
     verb, document = item.get("type"), item.get("object")
-    if verb in ("BOOKMARK", "ERROR"):
+    if verb in ("BOOKMARK", "ERROR", END_LINE):
         return None
+    if verb == PODS_LINE:
+        return _read(PodsEvent, item)
     if verb not in ("ADDED", "MODIFIED", "DELETED"):
         raise BadInput(f"type {quoted(verb)} is not ADDED, MODIFIED or DELETED")
     kind = kind_in(document, resources)
@@ -67,3 +107,10 @@ def _event(item: object, resources: Sequence[Resource]) -> Event | None:
     if kind.resource == STREAMS.resource:
         return StreamEvent(verb != "DELETED", read_stream(document))
     return WorkloadEvent(verb != "DELETED", kind, read_workload(document, kind.pod_spec), document)
+
+
+def _read(model: type[M], item: object) -> M:
+    try:
+        return model.model_validate(item)
+    except ValidationError as error:
+        raise BadInput(causes(error)) from None

@@ -1,6 +1,7 @@
 """What a release stored must open in every later one. Never edit tests/data/formats; add a folder for a new version."""
 
 import json
+from collections import Counter
 from datetime import timedelta
 
 import jsonschema
@@ -72,6 +73,13 @@ def test_a_stored_stamp_keeps_its_healthy_sets():
     stamp = parse_stamp((FORMATS / "v1-rollouts/stamp-on-trial.json").read_text())
     assert healthy_sets(stamp) == [{"web": f"{R}:prod@{D2}"}, {"web": f"{R}:prod@{D1}"}]
     assert healthy_sets(parse_stamp((FORMATS / "v1/stamp.json").read_text())) == []
+
+
+def test_a_recording_with_time_opens_whole():
+    path = FORMATS / "v1-rollouts/timed-recording.jsonl"
+    with path.open("rb") as file:
+        events = Counter(type(event).__name__ for _, event in read_recording(file, ()))
+    assert events == {"TimeMark": 32, "WorkloadEvent": 15, "PodsEvent": 14, "ImageEvent": 2}
 
 
 def test_the_annotations_schema_accepts_what_the_parser_does():

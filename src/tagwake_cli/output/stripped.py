@@ -1,0 +1,56 @@
+"""Objects as a recording holds them. Each is rebuilt from the fields that tagwake reads, so no secret slips through."""
+
+from collections.abc import Collection
+
+from tagwake.model.kinds import Kind
+from tagwake.model.labels import own_labels
+from tagwake.model.names import DECISIVE, PAUSE_LABEL
+from tagwake.model.pod import Pod
+from tagwake.model.slim import Slim
+from tagwake.model.status import Spec, Status
+from tagwake.model.workload import Json, PodSpec, Workload
+
+# A message may quote what a container printed as it died.
+_MESSAGES: Json = {"message": True, "conditions": {"__all__": {"message"}}}
+
+
+def stripped_workload(kind: Kind, workload: Workload) -> Json:
+    meta, spec, status = workload.metadata, workload.spec, workload.status
+    metadata = _dump(meta, include={"name", "namespace", "uid", "generation", "owner_references"})
+    labels = (PAUSE_LABEL, *own_labels(meta.labels or {}))
+    for name, found, kept in (("labels", meta.labels, labels), ("annotations", meta.annotations, DECISIVE)):
+        if selected := {key: value for key, value in (found or {}).items() if key in kept}:
+            metadata[name] = selected
+    document: Json = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    if isinstance(spec, Spec):
+        document["spec"] = _dump(spec)
+    place = document
+    for step in kind.pod_spec.split("."):
+        place = place.setdefault(step, {})
+    if isinstance(workload.pod, PodSpec):
+        place |= _images(workload.pod)
+    if isinstance(status, Status):
+        document["status"] = _dump(status, exclude=_MESSAGES)
+        # Argo Rollouts start theirs with the reason.
+        if (reason := (status.message or "").partition(":")[0]).isalpha():
+            document["status"]["message"] = reason
+    return document
+
+
+def stripped_pod(pod: Pod, labels: Collection[str]) -> Json:
+    """`labels` names those that a selector reads."""
+    metadata = _dump(pod.metadata, include={"name", "namespace", "deletion_timestamp"})
+    metadata["labels"] = {key: value for key, value in (pod.metadata.labels or {}).items() if key in labels}
+    spec = _dump(pod.spec, include={"node_name"}) | _images(pod.spec)
+    return {"metadata": metadata, "spec": spec, "status": _dump(pod.status, exclude=_MESSAGES)}
+
+
+def _images(pod: PodSpec) -> Json:
+    body = _dump(pod, include={"init_containers", "containers"})
+    if any(volume.reference for volume in pod.volumes or ()):
+        body["volumes"] = [{"name": each.name, "image": {"reference": each.reference}} for each in pod.volumes or ()]
+    return body
+
+
+def _dump(model: Slim, include: set[str] | None = None, exclude: Json | None = None) -> Json:
+    return model.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=include, exclude=exclude)
