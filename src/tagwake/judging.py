@@ -3,7 +3,7 @@
 The owner feeds its workloads to `Trials` and calls `wake`. `run` then does what needs the API server. It *looks* at a
 rollout whose time has come: it makes sure that the status which it knows is the present one, reads the pods, and hands
 the new health to the owner. And while something in a namespace has been rolling for a second, it watches that
-namespace's pods, only to hear of a crash at once. It keeps no pods, and asks for none while nothing rolls.
+namespace's pods, only to hear of a crash at once. It keeps only failing pods, and reads none while nothing rolls.
 """
 
 import asyncio
@@ -160,3 +160,5 @@ class Judge:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        for namespace in namespaces:
+            self._trials.forget_pods(namespace)

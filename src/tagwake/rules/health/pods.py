@@ -31,13 +31,16 @@ class Signs:
 
 
 def pods_of(progress: Progress, pods: Iterable[Pod]) -> list[Pod]:
+    """A DaemonSet's include those that are being deleted, since on a lost node they never go, and none follows."""
     selector = progress.selector
-    return [pod for pod in pods if selector and selector.selects(pod.metadata.labels or {}) and not pod.has_ended]
+    selected = (pod for pod in pods if selector and selector.selects(pod.metadata.labels or {}))
+    return [pod for pod in selected if progress.runs_on_each_node or not pod.has_ended]
 
 
 def read_signs(entry: Entry, progress: Progress, pods: Iterable[Pod], lost_nodes: Collection[str] = ()) -> Signs:
     own = sorted(pods_of(progress, pods), key=lambda pod: pod.metadata.name)
-    counted = [pod for pod in own if pod.spec.node_name not in lost_nodes]
+    counted = [pod for pod in own if pod.spec.node_name not in lost_nodes and not pod.has_ended]
+    lost = {pod.spec.node_name for pod in own if pod.spec.node_name in lost_nodes}
     new = [pod for pod in counted if has_images(pod, entry)]
     troubled = [pod for pod in new if not pod.is_ready]
 
@@ -45,14 +48,16 @@ def read_signs(entry: Entry, progress: Progress, pods: Iterable[Pod], lost_nodes
     blamed = [(pod, each) for pod, each in crashes if _runs_followed_image(entry, each)]
     stuck = (pod for pod in counted if progress.replaces_in_order and not (pod.is_ready or has_images(pod, entry)))
     # Only a DaemonSet waits for a lost node. Other kinds get a new pod elsewhere.
-    covers_all = progress.runs_on_each_node and len(own) >= progress.desired and 0 < len(new) == len(counted)
+    covers_all = (
+        progress.runs_on_each_node and len(new) + len(lost) >= progress.desired and 0 < len(new) == len(counted)
+    )
     return Signs(
         crash=next((_crash(pod, each) for pod, each in blamed or crashes), None),
         crash_is_the_images=bool(blamed),
-        obstacle=next(filter(None, map(_obstacle, troubled)), None),
+        obstacle=next(filter(None, (_obstacle(pod) or _other_container(entry, pod) for pod in troubled)), None),
         not_ready=next(map(_not_ready, troubled), None),
         to_delete=next(map(_how_to_delete, stuck), None),
-        is_complete=covers_all and len(counted) < len(own) and not troubled,
+        is_complete=covers_all and bool(lost) and not troubled,
         last_change=max((time for pod in new for time in _changes(pod)), default=None),
     )
 
@@ -78,8 +83,9 @@ def _has_failed(status: ContainerStatus) -> bool:
 
 
 def _runs_followed_image(entry: Entry, status: ContainerStatus) -> bool:
-    """What an init container or a volume brings can crash any container."""
-    return any(each.name == status.name or each.group != "containers" for each in entry.observed.images)
+    """What an init container or a volume brings can crash any container. Only a volume can fail another's pull."""
+    shared = ("volumes",) if status.waiting in (*_UNUSABLE, *_UNPULLED) else ("volumes", "initContainers")
+    return any(each.name == status.name or each.group in shared for each in entry.observed.images)
 
 
 def _crash(pod: Pod, status: ContainerStatus) -> str:
@@ -100,16 +106,28 @@ def _obstacle(pod: Pod) -> str | None:
     return None
 
 
+def _other_container(entry: Entry, pod: Pod) -> str | None:
+    """Such as a sidecar that cannot be pulled, or an init container that waits for a database."""
+    unready = [each for each in pod.statuses if not each.ready and each.waiting != "PodInitializing"]
+    others = [each for each in unready if not _runs_followed_image(entry, each)]
+    for status in others:
+        if status.waiting in _UNPULLED or others == unready:
+            what = "cannot be pulled" if status.waiting in _UNPULLED else "is not ready"
+            return f"container {status.name} of pod {pod.metadata.name}, whose image is not followed, {what}"
+    return None
+
+
 def _not_ready(pod: Pod) -> str:
     reason = next((each.waiting for each in pod.statuses if each.waiting in _UNPULLED), None)
     return f"pod {pod.metadata.name} " + (f"cannot pull an image ({quoted(reason)})" if reason else "is not ready")
 
 
 def _how_to_delete(pod: Pod) -> str:
+    """Left to wait, kubectl can hang for good, since a pod of the same name comes at once."""
     name = pod.metadata.name
     return (
         f"pod {name} has other images and is not ready, so its StatefulSet will not replace it; "
-        f"run: kubectl delete pod {name} -n {pod.metadata.namespace}"
+        f"run: kubectl delete pod {name} -n {pod.metadata.namespace} --wait=false"
     )
 
 

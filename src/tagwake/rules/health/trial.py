@@ -39,7 +39,9 @@ class Trial:
 def begin(health: Health | None, progress: Progress, rules: RolloutRules, now: datetime) -> Trial:
     """`health` is what was last published of these images."""
     known = health if health and health.state is not HealthState.UNPROVEN else ROLLING
-    return _judged(Trial(known, progress, progress.marks, now), rules, now, was_complete=False)
+    may_have_crashed = known.blames_image and progress.deadline is not None
+    trial = Trial(known, progress, progress.marks, now, has_crashed=may_have_crashed)
+    return _judged(trial, rules, now, was_complete=False)
 
 
 def after_status(trial: Trial, progress: Progress, rules: RolloutRules, now: datetime) -> Trial:

@@ -68,6 +68,8 @@ class Trials:
         self._timers: list[tuple[datetime, str]] = []  # a heap; an item counts only while it is its case's `due`
         self._needing_pods: dict[str, set[str]] = {}  # keys, by namespace
         self._blocked: set[str] = set()  # those of them for which any change of a pod is news
+        # By namespace and name. A pod's news can overtake its workload's, and its next may be minutes away.
+        self._failing_pods: dict[str, dict[str, Pod]] = {}
 
     def see(self, entry: Entry, workload: Workload, now: datetime) -> Entry:
         """Takes an entry with the health that it last had, if its images are the same, and gives it today's."""
@@ -78,13 +80,17 @@ class Trials:
         if health := settled_health(entry, progress):
             self.forget(entry.key)
             return entry.with_health(health)
+        was_listening = False
         if case and entry.has_images_of(case.entry):
-            case.entry = entry
+            case.entry, was_listening = entry, entry.key in self._needing_pods.get(entry.workload.namespace, ())
             case.trial = after_status(case.trial, progress, case.rules, now)
         else:
             case = Case(entry, begin(entry.observed.health, progress, entry.asked.rules or DEFAULT_RULES, now))
         case.entry = entry.with_health(case.trial.health)
         self._keep(case)
+        if case.needs_pods and not was_listening:
+            for pod in self._failing_pods.get(entry.workload.namespace, {}).values():
+                self._look_if_news(case, pod, now)
         return case.entry
 
     def looked(self, key: str, pods: Iterable[Pod] | None, now: datetime, lost_nodes: Collection[str] = ()) -> Health:
@@ -96,13 +102,17 @@ class Trials:
         return case.trial.health
 
     def pod_changed(self, pod: Pod, now: datetime) -> None:
-        namespace = pod.metadata.namespace
-        for key in self._needing_pods.get(namespace, ()) if is_failing(pod) else self._blocked:
-            case = self.cases[key]
-            selector, looked_at = case.trial.progress.selector, case.trial.looked_at
-            if case.entry.workload.namespace == namespace and selector and selector.selects(pod.metadata.labels or {}):
-                if key in self._blocked or (has_images(pod, case.entry) and not pod.has_ended):
-                    self.look_at(key, max(now, looked_at + _BETWEEN_LOOKS) if looked_at else now)
+        namespace, fails = pod.metadata.namespace, is_failing(pod)
+        if fails and not pod.has_ended:
+            self._failing_pods.setdefault(namespace, {})[pod.metadata.name] = pod
+        else:
+            self._failing_pods.get(namespace, {}).pop(pod.metadata.name, None)
+        for key in self._needing_pods.get(namespace, ()) if fails else self._blocked:
+            self._look_if_news(self.cases[key], pod, now)
+
+    def forget_pods(self, namespace: str) -> None:
+        """No more will be heard of them."""
+        self._failing_pods.pop(namespace, None)
 
     def look_at(self, key: str, time: datetime) -> None:
         if case := self.cases.get(key):
@@ -135,6 +145,13 @@ class Trials:
     def forget(self, key: str) -> None:
         if case := self.cases.pop(key, None):
             self._note_need(case, needs_pods=False)
+
+    def _look_if_news(self, case: Case, pod: Pod, now: datetime) -> None:
+        entry, selector, looked_at = case.entry, case.trial.progress.selector, case.trial.looked_at
+        is_near = entry.workload.namespace == pod.metadata.namespace
+        if is_near and selector and selector.selects(pod.metadata.labels or {}):
+            if entry.key in self._blocked or (has_images(pod, entry) and not pod.has_ended):
+                self.look_at(entry.key, max(now, looked_at + _BETWEEN_LOOKS) if looked_at else now)
 
     def _keep(self, case: Case) -> None:
         key = case.entry.key
