@@ -65,10 +65,12 @@ def set_image(image: str, position: int = 0) -> list[Json]:
     return [{"op": "add", "path": f"/spec/template/spec/containers/{position}/image", "value": image}]
 
 
-async def install_kind(cluster: Cluster, api_version: str, kind: str) -> Json:
+async def install_kind(cluster: Cluster, api_version: str, kind: str, *, has_status: bool = False) -> Json:
     """A schemaless CRD that stands in for another project's kind."""
     (group, version), plural = api_version.split("/"), f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    subresources: Json = {"status": {}} if has_status else {}
+    served = {"name": version, "served": True, "storage": True, "schema": schema, "subresources": subresources}
     approval = {"api-approved.kubernetes.io": "unapproved, a stand-in"}
     definition = {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -78,7 +80,7 @@ async def install_kind(cluster: Cluster, api_version: str, kind: str) -> Json:
             "group": group,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+            "versions": [served],
         },
     }
 

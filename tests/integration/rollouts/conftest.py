@@ -1,10 +1,14 @@
 """A cluster of this folder's own, in which pods run. The other tests rely on one where nothing reacts."""
 
+import asyncio
+import collections
+
 import pytest
 
 from tests.integration.rollouts.support import Shop
 from tools.sandbox.cluster import Cluster
 from tools.sandbox.kubelet import Kubelet
+from tools.sandbox.objects import images_of
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +32,32 @@ def _pods_run(kubelet):
 @pytest.fixture
 def shop(cluster, kubelet, ns, start):
     return Shop(cluster, kubelet, ns, start)
+
+
+@pytest.fixture
+def log():
+    """A test that is marked `on_both_logs` also gets "kafka"."""
+    return "memory"
+
+
+@pytest.fixture
+def log_flags(request, log, ns):
+    flags = ("--brokers", request.getfixturevalue("brokers"), "--cluster", ns) if log == "kafka" else ()
+    return lambda: flags
+
+
+@pytest.fixture
+async def history(cluster, ns):
+    """By name, each Deployment's images in the order in which it had them."""
+    seen, path = collections.defaultdict(list), f"/apis/apps/v1/namespaces/{ns}/deployments"
+
+    async def follow(version):
+        async for event in cluster.watch(path, version):
+            images = seen[event["object"]["metadata"]["name"]]
+            if images[-1:] != images_of(event["object"]):
+                images += images_of(event["object"])
+
+    task = asyncio.create_task(follow((await cluster.request("GET", path))["metadata"]["resourceVersion"]))
+    yield seen
+    assert task.cancel(), task.exception()
+    await asyncio.wait([task])

@@ -4,6 +4,8 @@ import asyncio
 import itertools
 import json
 
+import pytest
+
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import STAMP, digest, images_of, workload
 from tools.sandbox.process import until
@@ -11,6 +13,7 @@ from tools.sandbox.process import until
 ROLLOUT = "tagwake.dev/rollout"
 ROLLS_BACK = "onFailure: rollback"
 VERDICTS = "digest.tagwake.dev/"
+on_both_logs = pytest.mark.parametrize("log", ["memory", "kafka"])
 _pushes = itertools.count()
 
 
@@ -80,6 +83,9 @@ class Follower:
     async def patch(self, patch):
         return await self.cluster.patch(self.manifest, patch)
 
+    async def set_rules(self, rules):
+        await self.patch({"metadata": {"annotations": {ROLLOUT: rules}}})
+
     async def kubectl(self, *arguments):
         return await self.cluster.kubectl(*arguments, self.target, "-n", self.namespace)
 
@@ -89,6 +95,9 @@ class Follower:
 
     async def image(self):
         return images_of(await self.get())[0]
+
+    async def status(self):
+        return (await self.get()).get("status", {})
 
     async def stamp(self):
         return json.loads((await self.get())["metadata"]["annotations"].get(STAMP, "{}"))

@@ -1,0 +1,116 @@
+"""The health of kinds other than a Deployment."""
+
+import shlex
+
+import pytest
+
+from tagwake.model.labels import fingerprint
+from tests.integration.rollouts.support import ROLLS_BACK, side_by_side
+from tools.sandbox.cluster import MERGE_PATCH, location
+from tools.sandbox.kubelet import NODES, Behaviour
+from tools.sandbox.objects import install_kind
+
+SOON = f"{ROLLS_BACK}\ndeadline: 3s"
+
+
+@pytest.fixture(scope="session")
+async def other_projects(cluster):
+    await install_kind(cluster, "argoproj.io/v1alpha1", "Rollout", has_status=True)
+    await install_kind(cluster, "serving.knative.dev/v1", "Service", has_status=True)
+    return "--resource", "rollouts.argoproj.io", "--resource", "services.serving.knative.dev"
+
+
+async def is_taken_back(web, bad):
+    await web.told("RolledBack")
+    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(bad)})
+
+
+async def recovers_unaided(shop, name, kind, behaviour, **spec):
+    web = await shop.healthy(name, SOON, kind, **spec)
+    await is_taken_back(web, await web.push(behaviour))
+    await web.proven(web.good)
+    assert {pod["spec"]["containers"][0]["image"] for pod in await web.pods()} == {web.good}
+
+
+async def needs_a_pod_deleted(shop):
+    web = await shop.healthy("ordered", kind="StatefulSet", replicas=2)
+    await is_taken_back(web, await web.push(Behaviour.CRASH_LOOPING))
+    (note,) = await web.told("RolloutBlocked")
+    command = note.partition("run: kubectl ")[2]
+    assert command == f"delete pod ordered-1 -n {shop.namespace} --wait=false"
+    await shop.cluster.kubectl(*shlex.split(command))
+    await web.proven(web.good)
+
+
+async def gives_no_evidence(shop, name, kind, why, **spec):
+    web = await shop.create(name, SOON, kind, **spec)
+    await web.becomes("unproven", await web.push(Behaviour.CRASH_LOOPING), why)
+
+
+async def test_stateful_sets_and_daemon_sets(shop):
+    await shop.start()
+    parallel = {"replicas": 2, "podManagementPolicy": "Parallel"}
+    partition = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
+    await side_by_side(
+        needs_a_pod_deleted(shop),
+        recovers_unaided(shop, "parallel", "StatefulSet", Behaviour.NEVER_READY, **parallel),
+        recovers_unaided(shop, "agent", "DaemonSet", Behaviour.CRASH_LOOPING),
+        recovers_unaided(shop, "hanging-agent", "DaemonSet", Behaviour.NEVER_READY),
+        gives_no_evidence(shop, "partitioned", "StatefulSet", "partition", **partition),
+        gives_no_evidence(shop, "by-hand", "DaemonSet", "OnDelete", updateStrategy={"type": "OnDelete"}),
+        gives_no_evidence(shop, "empty", "Deployment", "no replicas", replicas=0),
+        gives_no_evidence(shop, "nightly", "CronJob", "CronJob"),
+    )
+
+
+async def test_a_lost_node_does_not_fail_a_daemon_set(shop, kubelet):
+    await shop.start()
+    agent = await shop.healthy("agent", SOON, "DaemonSet", updateStrategy={"rollingUpdate": {"maxUnavailable": 2}})
+    # Or its controller would stop counting that node by itself.
+    await agent.patch({"spec": {"template": {"spec": {"tolerations": [{"operator": "Exists"}]}}}})
+    await kubelet.set_node(NODES[0], ready=False)
+    try:
+        await agent.proven(await agent.push())
+        status = await agent.status()
+        assert (status["desiredNumberScheduled"], status["numberAvailable"]) == (3, 2)
+    finally:
+        await kubelet.set_node(NODES[0], ready=True)
+    assert await agent.rejected() == set()
+
+
+def argo(generation, is_good):
+    phase = {"phase": "Healthy"} if is_good else {"phase": "Degraded", "message": "RolloutAborted: analysis failed"}
+    return {"observedGeneration": str(generation), **phase}
+
+
+def knative(generation, is_good):
+    conditions = [{"type": each, "status": str(is_good)} for each in ("ConfigurationsReady", "Ready")]
+    return {"observedGeneration": generation, "conditions": conditions}
+
+
+async def judged_by_its_controller(shop, kind, status):
+    web = await shop.create(kind.lower(), kind=kind)
+
+    async def report(is_good):
+        patch = {"status": status((await web.get())["metadata"]["generation"], is_good)}
+        await shop.cluster.request("PATCH", f"{location(web.manifest)}/status", patch, {"Content-Type": MERGE_PATCH})
+
+    web.good = await web.push()
+    await web.becomes("rolling", web.good)
+    await report(is_good=True)
+    await web.proven(web.good)
+    bad = await web.push()
+    await web.becomes("rolling", bad)  # though its status still tells of a success
+    await report(is_good=False)
+    await is_taken_back(web, bad)
+    await web.becomes("rolling", web.good)  # and now of a failure
+    await report(is_good=True)
+    await web.proven(web.good)
+
+
+async def test_argo_rollouts_and_knative_services_are_judged_by_their_controllers(shop, other_projects, api):
+    await shop.start(*other_projects)
+    await side_by_side(
+        judged_by_its_controller(shop, "Rollout", argo), judged_by_its_controller(shop, "Service", knative)
+    )
+    assert api.count("GET", "/pods") == 0
