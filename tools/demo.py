@@ -1,7 +1,12 @@
-"""`make demo`: a real push to a real registry rolls the example workloads on a real API server."""
+"""`make demo`: a real push to a real registry rolls the example workloads, and a bad push is taken back.
+
+The API server, the controllers and the scheduler are real too. Only the kubelet is a stand-in.
+"""
 
 import argparse
 import asyncio
+import json
+import re
 import time
 from collections.abc import Awaitable
 from pathlib import Path
@@ -10,7 +15,8 @@ import yaml
 
 from tools.sandbox.broker import Broker
 from tools.sandbox.cluster import Cluster, Json
-from tools.sandbox.objects import images_of
+from tools.sandbox.kubelet import Behaviour, Kubelet
+from tools.sandbox.objects import STAMP, images_of
 from tools.sandbox.process import Sandbox, execute, run_tool, until
 from tools.sandbox.registry import Registry
 from tools.sandbox.service import TAGWAKE, Service
@@ -24,8 +30,10 @@ def step(text: str) -> None:
 
 async def demo(kafka: bool) -> int:
     async with Sandbox() as sandbox:
-        step(f"Starting kube-apiserver, etcd{', Kafka' if kafka else ''} and a registry on loopback")
+        step(f"Starting Kubernetes with a stand-in kubelet{', Kafka' if kafka else ''} and a registry on loopback")
         cluster, registry = await Cluster.start(sandbox), await Registry.start(sandbox)
+        await cluster.start_control_plane(sandbox)
+        kubelet = await Kubelet.start(sandbox, cluster)
         brokers = ("--brokers", (await Broker.start(sandbox)).address) if kafka else ()
 
         step(f"Applying examples/{EXAMPLE.name}")
@@ -51,6 +59,8 @@ async def demo(kafka: bool) -> int:
             return all("@" in image for each in await _read(cluster, workloads) for image in images_of(each))
 
         await until(all_pinned, f"the workloads to get {first}")
+        for rolling in ("deploy/web", "sts/worker"):
+            await cluster.kubectl("rollout", "status", rolling, "-n", "shop", "--timeout=60s")
         await tagwake("status", "-n", "shop")
 
         step("Pushing acme/web:prod, and calling the hook as a registry would")
@@ -58,7 +68,22 @@ async def demo(kafka: bool) -> int:
         step("Pushing acme/worker:1.5.0, with no hook: the poller looks once a second")
         await _show(cluster, workloads, "acme/worker", registry.push("acme/worker", "1.5.0"))
 
-        step("Going back")
+        step("Asking for deploy/web to be rolled back on failure, and pushing an acme/web:prod that crashes")
+        web, annotate = workloads[0], ("annotate", "deploy/web", "-n", "shop")
+        print(f"$ kubectl {' '.join(annotate)} tagwake.dev/rollout='onFailure: rollback'")
+        await cluster.kubectl(*annotate, "tagwake.dev/rollout=onFailure: rollback")
+        await _proven(cluster, web)
+        kubelet.behave(await registry.push("acme/web", "broken", "a bug"), Behaviour.CRASH_LOOPING)
+        print(f"Pushed web:prod@{(await _push_with_hook(registry, indexer, 'a bug'))[:-52]}")
+        print(f"Event RolledBack: {await _event(cluster, 'RolledBack')}")
+        await _proven(cluster, web)
+        await tagwake("status", "-n", "shop")
+
+        step("Pushing a fix")
+        await _show(cluster, workloads, "acme/web", _push_with_hook(registry, indexer))
+        await _proven(cluster, web)
+
+        step("Going back by hand")
         await tagwake("rollback", "deploy/web", "-n", "shop")
         await tagwake("status", "-n", "shop")
     return 0
@@ -68,8 +93,26 @@ async def _read(cluster: Cluster, workloads: list[Json]) -> list[Json]:
     return await asyncio.gather(*map(cluster.get, workloads))
 
 
-async def _push_with_hook(registry: Registry, indexer: Service) -> str:
-    digest = await registry.push("acme/web", "prod")
+async def _proven(cluster: Cluster, web: Json) -> None:
+    async def is_stamped() -> bool:
+        live = await cluster.get(web)
+        applied = json.loads(live["metadata"]["annotations"][STAMP])["web"]
+        return (applied.get("standing"), applied.get("healthy")) == ("proven", images_of(live)[0])
+
+    await until(is_stamped, "deploy/web to be healthy", every=0.1)
+
+
+async def _event(cluster: Cluster, reason: str) -> str:
+    async def notes() -> list[str]:
+        listed = await cluster.request("GET", f"/apis/events.k8s.io/v1/events?fieldSelector=reason={reason}")
+        return [each["note"] for each in listed["items"]]
+
+    note, *_ = await until(notes, f"an Event {reason}", every=0.1)
+    return re.sub(r"(?<=sha256:[0-9a-f]{12})[0-9a-f]+", "", note)
+
+
+async def _push_with_hook(registry: Registry, indexer: Service, content: str | None = None) -> str:
+    digest = await registry.push("acme/web", "prod", content)
     target = {"repository": "acme/web", "tag": "prod", "digest": digest}
     hook = {"events": [{"action": "push", "target": target, "request": {"host": registry.host}}]}
     (await indexer.session.post(f"{indexer.url}/hooks/distribution", json=hook)).raise_for_status()
