@@ -16,7 +16,7 @@ from tagwake.model.names import ROLLOUT
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.index import index_health
 from tests.support import R, deployment, entry_of, image_event
-from tests.unit.reactor.world import ALL, POLLED, World
+from tests.unit.reactor.world import ALL, POLLED, World, reactors
 from tools.chaos.checker import followed, images
 from tools.sandbox.objects import PAUSED, digest, pod_spec
 
@@ -26,7 +26,7 @@ ROLLS_BACK = ["onFailure: rollback\ndeadline: 30s", "onFailure: rollback\ndeadli
 GOOD, BAD = [digest(f"good-{n}") for n in range(3)], [digest(f"bad-{n}") for n in range(2)]
 VERDICT = "digest.tagwake.dev/"
 digests, containers = st.sampled_from(BAD + GOOD), st.sampled_from(["web", "side"])
-settles = st.sampled_from([True, True, False])
+settles = st.sampled_from([True, "with every pod crashing", False])
 
 
 def digest_of(image):
@@ -121,17 +121,24 @@ class Model(World):
 
     def then(self, settle):
         if settle:
-            self.things_settle()
+            self.things_settle(luck=None if settle is True else False)
 
     # What people do
 
-    @initialize(follow=st.sampled_from(FOLLOWS), rules=st.sampled_from(ROLLS_BACK), pushes=st.integers(0, 2))
-    def some_releases_have_rolled(self, follow, rules, pushes):
+    @initialize(
+        follow=st.sampled_from(FOLLOWS),
+        rules=st.sampled_from(ROLLS_BACK),
+        pushes=st.sampled_from([2, 1, 0]),
+        unjudged=st.sampled_from([2, 1, 0]),
+    )
+    def some_releases_have_rolled(self, follow, rules, pushes, unjudged):
         self.write(deployment(follow, {"web": "placeholder", "side": "placeholder"}, annotations={ROLLOUT: rules}))
         self.follows = followed(self.api.live)
         for content in GOOD[:pushes]:
             self.someone_pushes("side", content, settle=False)
             self.someone_pushes("web", content, settle=True)
+        for content in BAD[:unjudged]:
+            self.a_push_rolls_and_is_not_judged_yet("web", content)
 
     @rule(name=containers, content=digests, settle=settles)
     def someone_pushes(self, name, content, settle):
@@ -159,6 +166,20 @@ class Model(World):
         self.undo_left, self.owes_rollback = None, False
         self.write(document, generation=0)
         self.then(settle)
+
+    @rule(content=digests, number=reactors)
+    def a_rejection_races_with_a_patch(self, content, number):
+        self.someone_pushes("web", content, settle=False)
+        self.the_indexer_looks(relist=False)
+        self.a_reactor_reads(number, ALL, ALL)
+        self.someone_rules_on_a_digest(content, "rejected", settle=False)
+        self.a_reactor_works(number, 20)
+
+    @rule(content=digests, settle=settles)
+    def someone_sets_an_image_and_then_tries_an_undo(self, content, settle):
+        self.someone_applies(content, settle=False)
+        self.things_happen_promptly(0, polls=True, tags=ALL)
+        self.someone_undoes(1, settle)
 
     @rule(content=st.one_of(st.none(), digests), settle=settles)
     def someone_applies(self, content, settle):
@@ -205,12 +226,13 @@ class Model(World):
 
     # What goes wrong with tagwake
 
-    @rule(loses_topics=st.booleans())
-    def the_indexer_restarts(self, loses_topics):
+    @rule(loses_topics=st.booleans(), settle=settles)
+    def the_indexer_restarts(self, loses_topics, settle):
         self.trials = Trials()
         if loses_topics:
             self.start_empty()
         self.the_indexer_looks(relist=True)
+        self.then(settle)
 
     # The judgement
 
@@ -274,7 +296,7 @@ class Model(World):
 
     @invariant()
     def rejections_stick(self):
-        assert self.api.live is None or rejected_by_labels(self.api.live) == self.rejected
+        assert self.api.live is None or rejected_by_labels(self.api.live) == self.rejected, "it forgot a rejection"
 
     def teardown(self):
         """Once things stop, each container has its tag's digest unless that is rejected. A good push then rolls."""
@@ -300,4 +322,4 @@ class Model(World):
 
 
 TestGoingBack = Model.TestCase
-TestGoingBack.settings = settings(max_examples=200, stateful_step_count=30)
+TestGoingBack.settings = settings(max_examples=200, stateful_step_count=20)
