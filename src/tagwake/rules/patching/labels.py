@@ -22,7 +22,7 @@ def past_the_undo(entry: Entry, stamp: Stamp, *, moves: bool = False) -> Stamp:
     """
     if not tracks_undo(entry):
         return stamp
-    least = labelled_revision(entry.observed.labels) + (1 if moves or entry.is_undone else 0)
+    least = max(labelled_revision(entry.observed.labels), entry.revision) + (1 if moves or entry.is_undone else 0)
     behind = max(least - _revision(stamp), 0)
     return {label: replace(applied, revision=applied.revision + behind) for label, applied in stamp.items()}
 

@@ -24,7 +24,7 @@ def healthy_sets(stamp: Stamp) -> list[ImageSet]:
 def after_changes(entry: Entry, changes: Sequence[Change]) -> Stamp:
     health = entry.observed.health
     stamp = _with_healthy_set(entry) if health and health.state is HealthState.HEALTHY else _kept(entry)
-    if restored := {each.container: each.image for each in changes if each.release is None}:
+    if restored := {each.container: each.image for each in changes if _is_way_back(entry, each)}:
         stamp = _gone_back(entry, stamp, restored, {})
     for change in changes:
         if change.release:
@@ -49,6 +49,12 @@ def after_proof(entry: Entry, current: Collection[Container]) -> Stamp:
             if applied.standing != Standing.ON_TRIAL or same_image(image, applied.image):
                 stamp[container.label] = replace(applied, standing=Standing.PROVEN)
     return stamp
+
+
+def _is_way_back(entry: Entry, change: Change) -> bool:
+    """Restoring what the stamp already says is only a set-back: it ends no trial, and forgets nothing."""
+    applied = entry.applied(change.container)
+    return change.release is None and not (applied and same_image(applied.image, change.image))
 
 
 def _kept(entry: Entry) -> dict[str, Applied]:

@@ -19,6 +19,17 @@ def test_whatever_stands_for_a_rejected_digest_is_set_back(image, loses_the_log)
     assert [patch.purpose for patch in story.patches] == [Purpose.SET_BACK]
 
 
+def test_setting_another_digest_back_does_not_forget_what_the_bare_tag_stands_for():
+    story = rolled_back().sets(prod(D3)).reacts()
+    assert story.loses_the_log().sets(f"{R}:prod").reacts().images == [prod(D1)]
+
+
+def test_keeping_a_rejected_digest_out_does_not_end_another_releases_trial():
+    story = rolled_back().releases(D3).push(D2).sets(prod(D2)).reacts()
+    assert story.images == [prod(D3)]
+    assert story.becomes(FAILED).reacts().images == [prod(D1)]
+
+
 def test_a_rejection_outlasts_the_stamp_the_rules_and_the_tags_return():
     story = rolled_back().annotate(ROLLOUT, None).releases(D3).annotate(STAMP, None).releases(D2)
     assert (story.images, story.reason) == ([prod(D3)], Reason.REJECTED)

@@ -26,8 +26,9 @@ def test_an_undo_is_a_way_back_and_so_is_never_rolled_back():
     assert story.becomes(FAILED).reacts().images == [prod(D2)]
 
 
-def test_an_undo_after_a_set_back_is_kept():
-    story = Story().proves(D1).releases(D2).sets(prod(D1)).reacts()
+@pytest.mark.parametrize("rules_at_first", [RULES, None])
+def test_an_undo_after_a_set_back_is_kept(rules_at_first):
+    story = Story(rules=rules_at_first).proves(D1).releases(D2).annotate(ROLLOUT, RULES).sets(prod(D1)).reacts()
     assert story.images == [prod(D2)]
     assert (story.undo().reacts().images, story.rejected) == ([prod(D1)], {D2})
 
