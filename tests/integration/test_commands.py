@@ -106,7 +106,7 @@ async def test_pause_rollback_and_resume_for_all_followers(cluster, ns, start, r
         before["metadata"]["generation"] + 1,
     )
 
-    await tagwake("resume", "--image", tag)
+    await tagwake("resume", "--image", tag, "--offline")
     await rolled(b, fixed)
     await tagwake("pause", "deploy/a")
     await tagwake("rollback", "cj/b", "--to", D1)

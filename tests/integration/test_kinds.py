@@ -107,7 +107,7 @@ async def test_with_real_controllers_a_deployment_rolls_and_no_replica_set_is_pa
     await tagwake("rollback", "deploy/web")
     await app.settled()
     assert images_of(await cluster.get(web)) == [images[1]]
-    await tagwake("resume", "deploy/web")
+    await tagwake("resume", "deploy/web", "--offline")
     await rolled(web, images[2])
 
 

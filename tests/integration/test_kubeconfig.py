@@ -260,8 +260,9 @@ async def test_what_would_need_a_guess_is_refused(cluster, tmp_path, monkeypatch
 async def test_a_command_that_writes_names_its_context(cluster, tagwake, ns):
     image = "127.0.0.1:1/web@sha256:"
     await cluster.create(workload("web", ns, "web=127.0.0.1:1/web:prod", {"web": image + "1" * 64}))
-    assert (await tagwake("pause", "deploy/web")).out == f"deploy/web in {ns} paused (context sandbox)\n"
+    assert (await tagwake("pause", "deploy/web")).out.startswith(f"deploy/web in {ns} paused (context sandbox)\n")
     expected = {"key": f"deployments.apps/{ns}/web", "paused": False, "context": "sandbox"}
-    assert await tagwake("resume", "deploy/web", "-o", "json") == [expected]
+    (resumed,) = await tagwake("resume", "deploy/web", "-o", "json")
+    assert resumed.items() >= expected.items()
     rolled_back = await tagwake("rollback", "deploy/web", "--to", image + "2" * 64)
     assert rolled_back.out.endswith(f"tagwake resume deploy/web -n {ns} --context sandbox\n")

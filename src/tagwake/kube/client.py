@@ -21,6 +21,7 @@ from tagwake.runtime.backoff import retry_after
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 
 FIELD_MANAGER = "tagwake"
+DRY_RUN = {"dryRun": "All"}  # the server checks the write, with its webhooks, and stores nothing
 CALL_TIMEOUT = aiohttp.ClientTimeout(total=15)
 _READ_BUFFER_BYTES = 2**21  # a watch reads a burst of events in one piece
 _HEADERS = {"User-Agent": f"tagwake/{__version__}", "Content-Type": "application/json"}
@@ -140,11 +141,12 @@ class Cluster:
                 return None
             raise
 
-    async def patch(self, path: str, operations: list[Json], manager: str = FIELD_MANAGER) -> None:
+    async def patch(
+        self, path: str, operations: list[Json], manager: str = FIELD_MANAGER, *, dry_run: bool = False
+    ) -> None:
         # The paths come from the object itself, so the server's second, strict decoding would find nothing.
-        await self.call(
-            "PATCH", path, {"fieldManager": manager, "fieldValidation": "Ignore"}, operations, _PATCH_HEADERS
-        )
+        query = {"fieldManager": manager, "fieldValidation": "Ignore"}
+        await self.call("PATCH", path, query | DRY_RUN if dry_run else query, operations, _PATCH_HEADERS)
 
 
 def as_go_writes_it(body: object) -> bytes:

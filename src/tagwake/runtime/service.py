@@ -54,6 +54,18 @@ async def together(*jobs: Coroutine[Any, Any, object]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+async def until_first(*jobs: Coroutine[Any, Any, object]) -> None:
+    """Runs the jobs until one is done or fails."""
+    tasks = {asyncio.create_task(job) for job in jobs}
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
 async def serve(services: Sequence[Service], address: tuple[str, int], tls: ssl.SSLContext | None = None) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -4,19 +4,25 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from tagwake.model.entry import Entry
+from tagwake.model.labels import rulings
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.event_reasons import WAITS
 from tagwake.rules.deciding.reasons import Reason, State
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.events import Event, events_by_uid, with_events
+from tagwake_cli.inputs.rollouts import Rollout, rollouts_of
 from tagwake_cli.inputs.survey import Survey
-from tagwake_cli.inputs.workloads import connect, named_entry
+from tagwake_cli.inputs.workloads import connect, named_workload
 from tagwake_cli.output.terminal import say, say_json, say_section
-from tagwake_cli.output.triggers import IN_ORDER, row
+from tagwake_cli.output.triggers import IN_ORDER, health_in_words, row, serving_in_words, with_rollout
 
 _ADVICE = {
-    State.PENDING: "If it stays so, check that tagwake runs, and that it watches this kind and namespace.",
+    State.PENDING: (
+        "The patch is overdue, unless the tag has moved since the last poll. Check that tagwake runs "
+        "(kubectl get pods -n tagwake), that it is no --dry-run, and that it watches this kind and namespace."
+    ),
     State.UNKNOWN: "Check the name. For a tag that is only announced, pass --server to see what the indexer knows.",
     State.WAITING: "The indexer is asking the registry. If it stays so, read the leading indexer's log.",
     State.REFUSED: "Push the tag again, or widen the range. To go back on purpose: tagwake rollback --to IMAGE",
@@ -26,10 +32,12 @@ _ADVICE = {
 }
 _CHECK_WEBHOOKS = "Check this namespace's admission webhooks, and its PatchFailed Events. tagwake keeps trying."
 _ADVICE_BY_REASON = {
+    **dict.fromkeys(WAITS, "tagwake is running, and sends the patch when its turn comes."),
     Reason.NAMESPACE_THROTTLED: _CHECK_WEBHOOKS,
     Reason.NAMESPACE_TROUBLED: _CHECK_WEBHOOKS,
 }
-_SHOWN = ("container", "source", "running", "newest", "previous", "event", "state", "reason", "note", "advice")
+_IMAGES = ("wanted", "serving", "newest", "previous", "lastHealthy")
+_SHOWN = ("container", "source", *_IMAGES, "event", "state", "reason", "note", "advice")
 
 
 class ExplainFlags(SurveyFlags):
@@ -49,28 +57,36 @@ async def explain(flags: ExplainFlags) -> int:
     survey = await Survey.begin(flags)
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
-        entry = await named_entry(cluster, flags.workload, namespace, flags.resources, survey.site)
+        found = await named_workload(cluster, flags.workload, namespace, flags.resources, survey.site)
+        (rollout,) = await rollouts_of(cluster, [found], namespace, flags.server)
+        entry = rollout.entry
         await survey.look_up([entry], cluster, near_misses=True)
         events = (await events_by_uid(cluster, namespace))[entry.workload.uid]
 
     decisions = with_events(survey.step(entry).decisions, events)
-    triggers = [_described(entry, decision, survey) for decision in decisions]
+    triggers = [_described(rollout, decision, survey) for decision in decisions]
     if flags.output == "json":
         shown = [{"time": each.event_time, "reason": each.reason, "message": each.message} for each in events]
-        say_json({"key": entry.key, "triggers": triggers, "warnings": entry.asked.warnings, "events": shown})
+        health = {name: triggers[0][name] for name in ("health", "healthReason")}
+        verdicts = {each.fingerprint: each.verdict for each in rulings(entry.observed.labels)}
+        about = {"triggers": triggers, "verdicts": verdicts, "warnings": entry.asked.warnings, "events": shown}
+        say_json({"key": entry.key, **health, **about})
     else:
         _say(entry, triggers, events)
     return 0 if all(decision.state in IN_ORDER for decision in decisions) else 1
 
 
-def _described(entry: Entry, decision: Decision, survey: Survey) -> Json:
+def _described(rollout: Rollout, decision: Decision, survey: Survey) -> Json:
+    entry = rollout.entry
     applied = entry.applied(decision.trigger.container)
     history = {"previous": applied.previous, "event": applied.time.isoformat()} if applied else {}
+    history |= {"lastHealthy": applied.healthy} if applied and applied.healthy else {}
     advice = _ADVICE.get(decision.state) if entry.workload.uid else "Add one, for example: tagwake.dev/follow: '*'"
     advice = _ADVICE_BY_REASON.get(decision.reason, advice)
     if decision.reason is Reason.CANNOT_COMPARE:
         advice = None  # the reason has it
-    described = row(entry, decision) | history | {"advice": advice}
+    described = with_rollout(row(entry, decision), entry, rollout.serving_in(decision.trigger))
+    described |= history | {"advice": advice}
     if miss := survey.passed_over(entry, decision.trigger):
         described |= {"passedOver": miss[0], "note": f"{miss[0]} is newer, but {miss[1]}"}
     return described
@@ -78,10 +94,15 @@ def _described(entry: Entry, decision: Decision, survey: Survey) -> Json:
 
 def _say(entry: Entry, triggers: Sequence[Json], events: Sequence[Event]) -> None:
     say(f"{entry.workload.short} in {entry.workload.namespace}")
+    if entry.triggers and (health := entry.observed.health):
+        say()
+        say(f"  {'Health:':<11}{health.state}: {health_in_words(entry)}")
     for trigger in triggers:
         say()
+        shown = trigger | {"wanted": trigger["running"], "serving": serving_in_words(trigger)}
         for name in _SHOWN:
-            if trigger.get(name):
-                say(f"  {name.capitalize() + ':':<11}{trigger[name]}")
+            if shown.get(name):
+                say(f"  {name.removeprefix('last').capitalize() + ':':<11}{shown[name]}")
+    say_section("Verdicts", [f"{each.fingerprint[:12]}  {each.verdict}" for each in rulings(entry.observed.labels)])
     say_section("Warnings", entry.asked.warnings)
     say_section("Events", [f"{(each.event_time or '')[:19]}Z  {each.reason}  {each.message}" for each in events[-10:]])

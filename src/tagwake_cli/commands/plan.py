@@ -26,7 +26,7 @@ from tagwake_cli.inputs.manifests import Manifests, read_manifests
 from tagwake_cli.inputs.objects import read_stream, unwatched
 from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.unseen import nothing_found, wrappers
-from tagwake_cli.inputs.workloads import connect, listed_entries
+from tagwake_cli.inputs.workloads import connect, listed_workloads
 from tagwake_cli.output.terminal import say, say_json, say_section, warn
 from tagwake_cli.output.triggers import IN_ORDER, row, say_rows
 
@@ -73,7 +73,8 @@ async def plan(flags: PlanFlags) -> int:
         cluster = await stack.enter_async_context(connect(flags)) if needs_cluster else None
         if cluster and not flags.filename:
             namespace = flags.scope(cluster.namespace)
-            entries, complete = await listed_entries(cluster, namespace, flags.resources, survey.site)
+            listed, complete = await listed_workloads(cluster, namespace, flags.resources, survey.site)
+            entries = [each.entry for each in listed]
             configs = await _native_configs(cluster, namespace)
             problems += [] if complete else ["not every kind could be listed"]
         else:

@@ -1,12 +1,18 @@
 """`tagwake status`."""
 
+from collections.abc import Iterator, Sequence
+
+from tagwake.model.health import ROLLING, HealthState
+from tagwake.model.workload import Json
+from tagwake.rules.deciding.reasons import State
 from tagwake_cli.command import command
 from tagwake_cli.flags import ScopeFlags, SurveyFlags, WorkloadFlags
 from tagwake_cli.inputs.events import events_by_uid, with_events
+from tagwake_cli.inputs.rollouts import rollouts_of
 from tagwake_cli.inputs.survey import Survey
-from tagwake_cli.inputs.workloads import connect, listed_entries, named_entry
+from tagwake_cli.inputs.workloads import connect, listed_workloads, named_workload
 from tagwake_cli.output.terminal import say, say_json, warn
-from tagwake_cli.output.triggers import IN_ORDER, row, say_rows
+from tagwake_cli.output.triggers import IN_ORDER, row, say_rollouts, with_rollout
 
 
 class StatusFlags(SurveyFlags, ScopeFlags, WorkloadFlags):
@@ -15,7 +21,7 @@ class StatusFlags(SurveyFlags, ScopeFlags, WorkloadFlags):
 
 @command(StatusFlags)
 async def status(flags: StatusFlags) -> int:
-    """List each trigger with its source, running image, newest image and state.
+    """List each trigger with its images and its state, and its workload's health.
 
     \b
     Examples:
@@ -26,27 +32,37 @@ async def status(flags: StatusFlags) -> int:
     async with connect(flags) as cluster:
         if flags.workload:
             namespace, complete = flags.namespace or cluster.namespace, True
-            entries = [await named_entry(cluster, flags.workload, namespace, flags.resources, survey.site)]
+            found = [await named_workload(cluster, flags.workload, namespace, flags.resources, survey.site)]
         else:
             namespace = flags.scope(cluster.namespace)
-            entries, complete = await listed_entries(cluster, namespace, flags.resources, survey.site)
-        await survey.look_up(entries, cluster)
+            found, complete = await listed_workloads(cluster, namespace, flags.resources, survey.site)
+        rollouts = await rollouts_of(cluster, found, namespace, flags.server)
+        await survey.look_up([each.entry for each in found], cluster)
         events = await events_by_uid(cluster, namespace)
 
     rows = [
-        row(entry, decision)
-        for entry in entries
-        for decision in with_events(survey.step(entry).decisions, events[entry.workload.uid])
+        with_rollout(row(each.entry, decision), each.entry, each.serving_in(decision.trigger))
+        for each in rollouts
+        for decision in with_events(survey.step(each.entry).decisions, events[each.entry.workload.uid])
     ]
-    troubled = [each for each in rows if each["state"] not in IN_ORDER]
     if flags.output == "json":
         say_json(rows)
     elif not rows:
         warn("No workload here follows a tag. Try -A, or add the annotation tagwake.dev/follow.")
     else:
-        say_rows(rows)
-        if troubled:
+        say_rollouts(rows)
+        if notes := dict.fromkeys(_notes(rows)):
             say()
-        for each in troubled:
-            say(f"{each['namespace']} {each['workload']}: {each['reason']}")
-    return 0 if complete and not troubled else 1
+        for note in notes:
+            say(note)
+    return 0 if complete and all(each["state"] in IN_ORDER for each in rows) else 1
+
+
+def _notes(rows: Sequence[Json]) -> Iterator[str]:
+    for each in rows:
+        name = f"{each['namespace']} {each['workload']}"
+        if each["state"] not in IN_ORDER or each["state"] == State.GATED:
+            yield f"{name}: {each['reason']}"
+        is_blocked = each["health"] == HealthState.ROLLING and each["healthReason"] != ROLLING.reason
+        if each["health"] == HealthState.FAILED or is_blocked:
+            yield f"{name}: {each['healthReason']}"

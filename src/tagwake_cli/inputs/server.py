@@ -1,6 +1,7 @@
 """A client for an indexer's routes."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from yarl import URL
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
 from tagwake.model.release import ImageEvent, RegistryProblem
 from tagwake.wire import v1
+from tagwake.wire.health import HealthList, WorkloadHealth
 from tagwake.wire.images import image_document, load_event, load_problem
 from tagwake.wire.waiting import Waiting, WaitingTrigger
 from tagwake_cli.flags import secret
@@ -53,18 +55,27 @@ async def waiting_triggers(server: str) -> list[WaitingTrigger]:
         return []  # an older indexer
 
 
+async def judged_workloads(server: str, namespace: str) -> list[WorkloadHealth]:
+    try:
+        return (await get_json(server, "v1/health", HealthList, {"namespace": namespace})).workloads
+    except _NoSuchRoute:
+        return []  # an older indexer
+
+
 async def post_event(server: str, event: ImageEvent) -> None:
     await _call("POST", server, "v1/images", image_document(event))
 
 
-async def get_json(server: str, route: str, model: type[M]) -> M:
+async def get_json(server: str, route: str, model: type[M], query: Mapping[str, str] | None = None) -> M:
     try:
-        return model.model_validate_json(await _call("GET", server, route))
+        return model.model_validate_json(await _call("GET", server, route, query=query))
     except ValidationError:
         raise TagwakeError("--server does not answer as a tagwake indexer does") from None
 
 
-async def _call(method: str, server: str, route: str, body: object = None) -> bytes:
+async def _call(
+    method: str, server: str, route: str, body: object = None, query: Mapping[str, str] | None = None
+) -> bytes:
     if (token := secret("TAGWAKE_TOKEN")) is None:
         raise BadInput("--server needs the indexer's token in TAGWAKE_TOKEN")
     if re.match(r"(\w+://)?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*(/|$)", server):
@@ -74,7 +85,7 @@ async def _call(method: str, server: str, route: str, body: object = None) -> by
         url = URL(server if "://" in server else f"http://{server}") / route
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(15)) as session,
-            session.request(method, url, json=body, headers=headers, allow_redirects=False) as response,
+            session.request(method, url, params=query, json=body, headers=headers, allow_redirects=False) as response,
         ):
             answer = await response.read()
     except ValueError:

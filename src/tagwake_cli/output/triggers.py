@@ -1,10 +1,12 @@
 """Decisions as rows, for a table or for JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tagwake.model.entry import Entry
+from tagwake.model.health import HealthState
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.reasons import GATE_NAMES, State
 from tagwake_cli.output.terminal import say_table, short_image
 
@@ -27,7 +29,39 @@ def row(entry: Entry, decision: Decision) -> Json:
     }
 
 
+def with_rollout(shown: Json, entry: Entry, serving: Sequence[str] | None) -> Json:
+    health = entry.observed.health
+    return shown | {
+        "health": health.state.value if health else None,
+        "healthReason": health_in_words(entry),
+        "serving": serving,
+    }
+
+
+def health_in_words(entry: Entry) -> str | None:
+    if (health := entry.observed.health) is None:
+        return None
+    stays = why_it_stays(entry) if health.state is HealthState.FAILED else None
+    return f"{health.reason}; {stays}" if stays else health.reason
+
+
 def say_rows(rows: Sequence[Json]) -> None:
-    columns = ("namespace", "workload", "container", "source", "running", "newest", "state")
-    shortened = (each | {name: short_image(each[name]) for name in ("running", "newest")} for each in rows)
-    say_table([name.upper() for name in columns], ([each[name] for name in columns] for each in shortened))
+    header = ("NAMESPACE", "WORKLOAD", "CONTAINER", "SOURCE", "RUNNING", "NEWEST", "STATE")
+    say_table(header, map(_cells, rows))
+
+
+def say_rollouts(rows: Sequence[Json]) -> None:
+    """The spec's image is only what is wanted, beside the one that serves."""
+    header = ("NAMESPACE", "WORKLOAD", "CONTAINER", "SOURCE", "WANTED", "NEWEST", "STATE", "HEALTH", "SERVING")
+    say_table(header, ([*_cells(each), each["health"], serving_in_words(each, short_image)] for each in rows))
+
+
+def serving_in_words(shown: Json, spelt: Callable[[str], str] = str) -> str | None:
+    if (serving := shown["serving"]) is None:
+        return None
+    return ",".join("wanted" if image == shown["running"] else spelt(image) for image in serving) or "none"
+
+
+def _cells(shown: Json) -> list[object]:
+    names = [shown[name] for name in ("namespace", "workload", "container", "source")]
+    return [*names, short_image(shown["running"]), short_image(shown["newest"]), shown["state"]]

@@ -1,69 +1,139 @@
-"""What `tagwake rollback` writes: the earlier images and the pause label, in one guarded patch."""
+"""Where `tagwake rollback` and `tagwake reject` take a workload. In doubt they refuse, and ask for `--to`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum
 
 from tagwake.errors import BadInput, quoted
-from tagwake.model.entry import Entry, Trigger
-from tagwake.model.names import PAUSE_LABEL
-from tagwake.model.reference import DIGEST, is_pinned, parse_reference, same_image, try_reference
-from tagwake.model.workload import Container, Json
+from tagwake.model.entry import Entry
+from tagwake.model.labels import fingerprint
+from tagwake.model.reference import is_pinned, same_image
+from tagwake.model.stamp import Applied
+from tagwake.model.workload import Container
 from tagwake.rules.patching.edit import Edit
-from tagwake.rules.patching.patch import add, guards, metadata_pointer
+from tagwake.rules.patching.followers import has_previous_image, last_release
+from tagwake.rules.patching.stamps import ImageSet, after_way_back
+from tagwake.rules.patching.way_back import Images, moves_to, rejections, released_digest, undone, usable_sets
 
 
-def following(entry: Entry, image: str) -> list[Trigger]:
-    """The triggers that follow a repository, a tag or a stream tag. A digest keeps those that run it."""
-    wanted = parse_reference(image)
+class Basis(Enum):
+    """Why these images. Each value completes "went back to"."""
 
-    def follows(trigger: Trigger) -> bool:
-        if not (source := trigger.source):
-            return False
-        running = try_reference(entry.image(trigger.container))
-        repository = wanted.spelling if source.key.is_stream else wanted.repository
-        tag = (running and running.tag) if source.policy else source.key.tag
-        digest = running and running.digest
-        return source.key.repository == repository and wanted.tag in (None, tag) and wanted.digest in (None, digest)
-
-    return list(filter(follows, entry.triggers))
+    HEALTHY = "its last healthy images"
+    PREVIOUS = "its previous images, which are not known to have been healthy"
+    SAME = "the images that it went back to before, and no further"
+    CHOSEN = "the chosen image"
 
 
-def previous_images(entry: Entry, triggers: Sequence[Trigger]) -> dict[Container, str]:
-    """For the containers that the last patch changed. The stamp stays, so a second rollback finds the same images."""
-    stamped = {t.container: applied for t in triggers if t.container and (applied := entry.applied(t.container))}
-    last = max((applied.revision for applied in stamped.values()), default=0)
+@dataclass(frozen=True, slots=True)
+class Destination:
+    """The images to restore, and the fingerprint of the digest that each of those containers gets away from."""
+
+    basis: Basis
+    images: Images
+    left: Mapping[Container, str]
+
+    @classmethod
+    def of(cls, entry: Entry, basis: Basis, images: Images) -> "Destination":
+        return cls(basis, images, {container: released_digest(entry, container) for container in images})
+
+    def digests_left(self, entry: Entry) -> set[str]:
+        """Those that no followed container keeps."""
+        return set(self.left.values()) - set(map(fingerprint, {**entry.observed.images, **self.images}.values()))
+
+    def edit(self, entry: Entry, rejected: Collection[str], now: datetime, *, pauses: bool) -> Edit:
+        moves = {each: image for each, image in self.images.items() if not same_image(entry.image(each), image)}
+        stamp = after_way_back(entry, self.images, self.left)
+        is_same = stamp == entry.observed.stamp and not (moves or entry.is_undone)
+        if self.basis is Basis.SAME and entry.is_undone:  # this patch keeps the undo, as the reactor would have
+            rejected = {*rejected, *self.digests_left(entry)}
+        return Edit(moves, None if is_same else stamp, rejections(entry, rejected, now), pauses)
+
+
+def find_destination(
+    entry: Entry, containers: Collection[Container], history: Sequence[ImageSet] = (), shunned: Collection[str] = ()
+) -> Destination:
+    """`history` has the images of its earlier revisions, newest first. No image has a fingerprint in `shunned`."""
+    stamped = {each: applied for each in containers if (applied := entry.applied(each))}
+    # Never an image that it was rolled back from.
+    shunned = {*shunned, *(applied.left for applied in entry.observed.stamp.values() if applied.left)}
+
+    def is_usable(image: str | None) -> bool:
+        return not entry.is_rejected(image) and fingerprint(image) not in shunned
+
+    if (same := _gone_back_already(entry, stamped)) and all(map(is_usable, same.images.values())):
+        return same
+    ahead = written_by_others(entry, containers)
+    # With rules, the stamp learns of each healthy rollout. Without, it has missed those that others wrote.
+    if entry.asked.rules or not ahead:
+        for images in usable_sets(entry, shunned):
+            if not (moves := moves_to(entry, images)).keys().isdisjoint(containers):
+                return Destination.of(entry, Basis.HEALTHY, moves)
+    previous = _from_history(entry, ahead, history) if ahead else _from_stamp(stamped)
+    for container, image in previous.items():
+        if not is_usable(image):
+            raise _no_previous(container, f"it had {quoted(image, 300)}, which it must keep away from")
+    return Destination.of(entry, Basis.PREVIOUS, previous)
+
+
+def written_by_others(entry: Entry, containers: Collection[Container]) -> list[Container]:
+    """Those with a digest that the stamp does not know of, as when CI was quicker than tagwake."""
+
+    def is_unknown(container: Container) -> bool:
+        running, applied = entry.image(container), entry.applied(container)
+        if applied is None or applied.revision == 0:  # tagwake has given it nothing
+            return is_pinned(running) and entry.revision == 0
+        known = (fingerprint(applied.image), fingerprint(applied.previous), applied.left)
+        return is_pinned(running) and fingerprint(running) not in known
+
+    return list(filter(is_unknown, containers))
+
+
+def _gone_back_already(entry: Entry, stamped: Mapping[Container, Applied]) -> Destination | None:
+    """A second rollback, from a script's retry or a colleague, must not go further."""
+    if left := undone(entry):
+        return Destination(Basis.SAME, {each: str(entry.image(each)) for each in left}, left)
+    if written_by_others(entry, stamped):
+        return None
     images = {}
-    for container, applied in stamped.items():
-        # A digest that CI wrote before tagwake could was a release too, and the stamp's image came before it.
-        image = entry.image(container)
-        ahead = is_pinned(image) and image not in (applied.image, applied.previous)
-        previous = applied.image if ahead else applied.previous
-        if applied.revision == last:
-            if not (previous and is_pinned(previous)):
-                before = f"it had {quoted(previous)}"
-                raise BadInput(f"{quoted(container.label)} has no previous digest ({before}); name an image with --to")
-            images[container] = previous
+    for container, applied in _of_last_patch(stamped).items():
+        if applied.left is not None:
+            images[container] = applied.image
+        elif applied.previous and has_previous_image(entry, container):
+            images[container] = applied.previous
+    left = {each: stamped[each].left or last_release(entry, each) for each in images}
+    return Destination(Basis.SAME, images, left) if images else None
+
+
+def _of_last_patch(stamped: Mapping[Container, Applied]) -> dict[Container, Applied]:
+    last = max((applied.revision for applied in stamped.values()), default=0)
+    return {container: applied for container, applied in stamped.items() if applied.revision == last}
+
+
+def _from_stamp(stamped: Mapping[Container, Applied]) -> Images:
+    images = {}
+    for container, applied in _of_last_patch(stamped).items():
+        if not (applied.previous and is_pinned(applied.previous)):
+            raise _no_previous(container, f"it had {quoted(applied.previous)}" if applied.previous else "none is noted")
+        images[container] = applied.previous
     if not images:
-        raise BadInput("there is no previous digest, as tagwake has not changed its images; name an image with --to")
+        raise BadInput("there is no previous digest, as tagwake has not changed its images")
     return images
 
 
-def chosen_images(entry: Entry, triggers: Sequence[Trigger], image: str) -> dict[Container, str]:
-    containers = list(dict.fromkeys(trigger.container for trigger in triggers if trigger.container))
-    running = {each: reference for each in containers if (reference := try_reference(entry.image(each)))}
-    if DIGEST.fullmatch(image):
-        if len({reference.repository for reference in running.values()}) != 1:
-            raise BadInput("a digest alone does not say which repository is meant: use --to REPOSITORY@DIGEST")
-        return {each: f"{str(entry.image(each)).partition('@')[0]}@{image}" for each in running}
-    repository = parse_reference(image).repository
-    matching = [each for each, reference in running.items() if reference.repository == repository]
-    if not matching and len(containers) != 1:
-        raise BadInput(f"no followed container runs {repository}, so it is not clear which one to change")
-    return dict.fromkeys(matching or containers, image)
+def _from_history(entry: Entry, ahead: Sequence[Container], history: Sequence[ImageSet]) -> Images:
+    for revision in history:
+        had = {each: revision[each.label] for each in ahead if each.label in revision}
+        if images := {each: image for each, image in had.items() if not same_image(entry.image(each), image)}:
+            for container, image in images.items():
+                if not is_pinned(image):
+                    raise _no_previous(container, f"it had {quoted(image)}")
+            return images
+    applied = entry.applied(ahead[0])
+    last = f"; the last that tagwake wrote is {quoted(applied.image, 300)}" if applied and applied.revision else ""
+    raise _no_previous(ahead[0], f"someone else wrote its image, and no earlier revision can be read{last}")
 
 
-def rollback_patch(entry: Entry, images: dict[Container, str]) -> list[Json]:
-    pointer = metadata_pointer("labels", PAUSE_LABEL)
-    pause = add(pointer, "true") if entry.verbatim.has_labels else add("/metadata/labels", {PAUSE_LABEL: "true"})
-    moves = {each: image for each, image in images.items() if not same_image(entry.image(each), image)}
-    pod_spec = entry.workload.kind.pod_spec
-    return [*guards(entry, Edit(images)), *(add(each.image_pointer(pod_spec), to) for each, to in moves.items()), pause]
+def _no_previous(container: Container, cause: str) -> BadInput:
+    return BadInput(f"{quoted(container.label)} has no previous digest ({cause})")

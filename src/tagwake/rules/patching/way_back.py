@@ -66,17 +66,22 @@ def rejections(entry: Entry, fingerprints: Iterable[str], now: datetime) -> dict
     return {digits: text for digits in sorted(fingerprints) if digits and not entry.rejects(digits)}
 
 
-def kept_undo(entry: Entry, now: datetime) -> Edit | None:
-    """None unless `kubectl rollout undo` has just brought it onto pinned images that are not rejected."""
+def undone(entry: Entry) -> dict[Container, str] | None:
+    """The fingerprints that `kubectl rollout undo` has left. None unless its images are pinned and not rejected."""
     if not (entry.is_undone and tracks_undo(entry)):
         return None
     images, labels = entry.observed.images, entry.observed.labels
     had = {container: labels.get(applied_label(container), "") for container in images}
     left = {each: digits for each, digits in had.items() if digits and digits != fingerprint(images[each])}
-    restored = {each: image for each in left if (image := images[each]) and is_pinned(image)}
-    if len(restored) < len(left) or any(map(entry.is_rejected, images.values())):
+    is_kept = all(is_pinned(images[each]) for each in left) and not any(map(entry.is_rejected, images.values()))
+    return left if is_kept else None
+
+
+def kept_undo(entry: Entry, now: datetime) -> Edit | None:
+    if (left := undone(entry)) is None:
         return None
-    gone = set(left.values()) - set(map(fingerprint, images.values()))
+    restored = {each: str(entry.image(each)) for each in left}
+    gone = set(left.values()) - set(map(fingerprint, entry.observed.images.values()))
     return Edit(stamp=after_way_back(entry, restored, left), verdicts=rejections(entry, gone, now))
 
 

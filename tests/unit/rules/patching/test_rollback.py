@@ -1,15 +1,18 @@
 import pytest
 
 from tagwake.errors import BadInput
-from tagwake.rules.patching.patch import apply_patch
-from tagwake.rules.patching.rollback import chosen_images, following, previous_images, rollback_patch
-from tests.support import D1, D2, D3, R, deployment, entry_of, react, table
+from tagwake.rules.patching.chosen import chosen_images
+from tagwake.rules.patching.followers import containers_of, following
+from tagwake.rules.patching.patch import apply_patch, build_write
+from tagwake.rules.patching.rollback import find_destination
+from tests.support import D1, D2, D3, R, at, deployment, entry_of, react, table
 from tools.sandbox.objects import images_of, pod_spec
 
 
-def rolled_back(document):
+def rolled_back(document, history=()):
     entry = entry_of(document)
-    return apply_patch(document, rollback_patch(entry, previous_images(entry, entry.triggers)))
+    edit = find_destination(entry, containers_of(entry.triggers), history).edit(entry, (), at(99), pauses=True)
+    return apply_patch(document, build_write(entry, edit).operations)
 
 
 def test_only_the_containers_of_the_last_patch_go_back_and_a_second_rollback_stays_there():
@@ -23,7 +26,8 @@ def test_only_the_containers_of_the_last_patch_go_back_and_a_second_rollback_sta
 def test_a_release_that_ci_wrote_itself_goes_back_one_step():
     document = react(deployment("*", f"{R}:a@{D1}"), table((f"{R}:a", D2)))
     pod_spec(document)["containers"][0]["image"] = f"{R}:a@{D3}"
-    assert images_of(rolled_back(document)) == [f"{R}:a@{D2}"]
+    history = [{"web": f"{R}:a@{each}"} for each in (D3, D2, D1)]
+    assert images_of(rolled_back(document, history)) == [f"{R}:a@{D2}"]
 
 
 @pytest.mark.parametrize("tags", [table(), table((f"{R}:a", D1))])

@@ -1,0 +1,106 @@
+"""Reads an image or a digest as a person types it for one workload: in full, or as short as `status` prints it."""
+
+import re
+from collections.abc import Sequence
+
+from tagwake.errors import BadInput, quoted
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.labels import fingerprint, rulings
+from tagwake.model.reference import DIGEST, Reference, is_pinned, parse_reference, try_reference
+from tagwake.model.workload import Container
+from tagwake.rules.patching.followers import containers_of
+
+_SHORT_DIGEST = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
+
+
+def chosen_images(entry: Entry, triggers: Sequence[Trigger], typed: str) -> dict[Container, str]:
+    """For `rollback --to`."""
+    text, containers = typed.strip(), containers_of(triggers)
+    if DIGEST.fullmatch(text):
+        images = _by_digest(entry, containers, text)
+    elif not is_pinned(text) and (short := _SHORT_DIGEST.fullmatch(text)):
+        images = _by_short_digest(entry, containers, short[1])
+    else:
+        images = _by_name(entry, triggers, text)
+    for image in filter(entry.is_rejected, images.values()):
+        approve = f"{entry.workload.command('approve')} {fingerprint(image)[:12]}"
+        raise BadInput(f"{image} is rejected for this workload; to lift that, run: {approve}")
+    return images
+
+
+def chosen_fingerprint(entry: Entry, typed: str) -> str:
+    """For `approve`."""
+    text = typed.strip()
+    if DIGEST.fullmatch(text) or is_pinned(text):
+        return fingerprint("@" + text.rpartition("@")[2])
+    if not (short := _SHORT_DIGEST.fullmatch(text)):
+        raise BadInput(f"{quoted(typed)} is not a digest, such as sha256:8168c15d... or its first 12 digits")
+    digits = fingerprint(f"@sha256:{short[1]}")
+    if len(short[1]) == 64:
+        return digits
+    known = {each.fingerprint for each in rulings(entry.observed.labels)}
+    known |= {fingerprint(image) for container in entry.observed.images for image in _known(entry, container)}
+    return _only({each for each in known if each.startswith(digits)}, digits)
+
+
+def _known(entry: Entry, container: Container) -> list[str]:
+    applied = entry.applied(container)
+    stamped = (applied.healthy, applied.healthy_before, applied.previous, applied.image) if applied else ()
+    return [image for image in (*stamped, entry.image(container)) if image and is_pinned(image)]
+
+
+def _known_as(entry: Entry, container: Container, digest: str) -> str | None:
+    """With the tag that the digest had, so that a policy goes on from that version."""
+    return next((image for image in _known(entry, container) if image.endswith(f"@{digest}")), None)
+
+
+def _only(found: set[str], digits: str) -> str:
+    if len(found) != 1:
+        cause = "more than one digest starts" if found else "it has had no digest that starts"
+        raise BadInput(f"{cause} with {digits}; give the whole digest, as sha256:...")
+    return found.pop()
+
+
+def _by_short_digest(entry: Entry, containers: Sequence[Container], digits: str) -> dict[Container, str]:
+    digests = {image.partition("@")[2] for each in containers for image in _known(entry, each)}
+    return _by_digest(entry, containers, _only({d for d in digests if d.partition(":")[2].startswith(digits)}, digits))
+
+
+def _by_digest(entry: Entry, containers: Sequence[Container], digest: str) -> dict[Container, str]:
+    known = {each: image for each in containers if (image := _known_as(entry, each, digest))}
+    running = {each: reference for each in containers if (reference := try_reference(entry.image(each)))}
+    if len({reference.repository for reference in running.values()}) == 1:
+        return {each: _with_digest(reference, digest) for each, reference in running.items()} | known
+    if not known:
+        raise BadInput("a digest alone does not say which repository is meant: use --to REPOSITORY@DIGEST")
+    return known
+
+
+def _by_name(entry: Entry, triggers: Sequence[Trigger], text: str) -> dict[Container, str]:
+    wanted, containers = parse_reference(text), containers_of(triggers)
+    if not (wanted.tag or wanted.digest):
+        raise BadInput(f"{quoted(text)} has no tag and no digest; write REPOSITORY@DIGEST, or a digest alone")
+
+    def is_its_repository(trigger: Trigger) -> bool:
+        running = try_reference(entry.image(trigger.container))
+        return wanted.repository in (running and running.repository, trigger.source and trigger.source.key.repository)
+
+    matching = containers_of(filter(is_its_repository, triggers))
+    if not matching and len(containers) != 1:
+        raise BadInput(f"no followed container runs {wanted.repository}, so it is not clear which one to change")
+    if not matching and "/" not in wanted.spelling:
+        raise BadInput(f"{quoted(text)} means {wanted.repository}, which it does not run; write the name in full")
+    return {each: _with_its_tag(entry, each, wanted) or text for each in matching or containers}
+
+
+def _with_its_tag(entry: Entry, container: Container, wanted: Reference) -> str | None:
+    """Under `follow: "*"`, a container without a tag would follow nothing."""
+    if wanted.tag or not wanted.digest:
+        return None
+    tagged = try_reference(_known_as(entry, container, wanted.digest) or entry.image(container))
+    is_same = tagged is not None and tagged.repository == wanted.repository
+    return _with_digest(tagged, wanted.digest) if tagged and is_same else None
+
+
+def _with_digest(reference: Reference, digest: str) -> str:
+    return f"{reference.spelling}:{reference.tag}@{digest}" if reference.tag else f"{reference.spelling}@{digest}"

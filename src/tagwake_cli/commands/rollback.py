@@ -1,0 +1,183 @@
+"""`tagwake rollback`, which goes back and pauses, and `tagwake reject`, which goes back and keeps following."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Annotated
+
+from tagwake.errors import BadInput, TagwakeError, quoted
+from tagwake.kube.pods import list_pods
+from tagwake.kube.revisions import revision_images
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.labels import fingerprint
+from tagwake.model.reference import parse_reference
+from tagwake.model.status import Spec
+from tagwake.rules.deciding.event_reasons import EventReason
+from tagwake.rules.health.pods import read_signs
+from tagwake.rules.health.progress import read_progress
+from tagwake.rules.patching.chosen import chosen_images
+from tagwake.rules.patching.edit import Edit
+from tagwake.rules.patching.followers import (
+    containers_of,
+    following,
+    following_repository,
+    last_release,
+    newest_release,
+)
+from tagwake.rules.patching.rollback import Basis, Destination, find_destination, written_by_others
+from tagwake.rules.patching.way_back import rejections, released_digest
+from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake_cli.command import command, option
+from tagwake_cli.inputs.workloads import Found, connect
+from tagwake_cli.writing.order import Order
+from tagwake_cli.writing.writer import WriteFlags, Writer
+
+
+class RollbackFlags(WriteFlags):
+    """The flags of `tagwake rollback`."""
+
+    to: Annotated[
+        str | None, option(metavar="IMAGE", help="This image or digest, instead of the last healthy ones.")
+    ] = None
+
+
+class RejectFlags(WriteFlags):
+    """The flags of `tagwake reject`."""
+
+    image: Annotated[
+        str | None,
+        option(metavar="REPO@DIGEST", help="For every follower of this repository, in all namespaces unless -n."),
+    ] = None
+
+
+@command(RollbackFlags)
+async def rollback(flags: RollbackFlags) -> int:
+    """Restore the last healthy images and pause, in one patch.
+
+    With --image, those that run the image which was applied last go back, and the other followers are only paused.
+
+    \b
+    Examples:
+      tagwake rollback deploy/web -n shop --dry-run
+      tagwake rollback deploy/web -n shop --to 8168c15df460
+      tagwake rollback --image ghcr.io/acme/web:prod
+    """
+    flags.check_target("rollback")
+    image = flags.image or ""
+    names_digest = bool(image and parse_reference(image).digest)
+    async with connect(flags) as cluster:
+        writer = Writer(cluster, flags, "rollback")
+        targets = await writer.targets(lambda entry: following(entry, image))
+        newest = newest_release((e for e, _ in targets), image) if image and not (flags.to or names_digest) else None
+
+        async def plan(found: Found) -> Order:
+            entry = _patchable(found.entry)
+            triggers = following(entry, image) if image else entry.triggers
+            follow_again = f"To follow again: {writer.command(entry, 'resume')}"
+            if newest:
+                triggers = [t for t in triggers if t.container and last_release(entry, t.container) == newest]
+            if not triggers:
+                done = "paused, and not rolled back, as it does not run the image that was applied last"
+                return Order(done, EventReason.PAUSED, Edit(pauses=True), True, (follow_again,), json={"images": {}})
+            if flags.to:
+                destination = Destination.of(entry, Basis.CHOSEN, chosen_images(entry, triggers, flags.to))
+            else:
+                destination = await _destination(writer, entry, triggers)
+            order = await _going_back(writer, found, destination, (), pauses=True)
+            return replace(order, done=f"paused and {order.done}", advice=(*order.advice, follow_again))
+
+        return await writer.carry_out(targets, plan, names_digest=bool(flags.to or newest))
+
+
+@command(RejectFlags)
+async def reject(flags: RejectFlags) -> int:
+    """Restore the last healthy images, and keep the bad digest out. The next push rolls.
+
+    \b
+    Examples:
+      tagwake reject deploy/web -n shop
+      tagwake reject --image ghcr.io/acme/web@sha256:... --dry-run
+    """
+    flags.check_target("reject")
+    bad = parse_reference(flags.image) if flags.image else None
+    if bad and not bad.digest:
+        raise BadInput(f"--image: {quoted(flags.image)} has no digest; a rejection is of one, as in REPOSITORY@DIGEST")
+    async with connect(flags) as cluster:
+        writer = Writer(cluster, flags, "reject")
+
+        async def plan(found: Found) -> Order:
+            entry = _patchable(found.entry)
+            if bad:
+                order = await _rejecting(writer, found, following_repository(entry, bad), fingerprint(flags.image))
+            else:
+                destination = await _destination(writer, entry, entry.triggers)
+                order = await _going_back(writer, found, destination, destination.digests_left(entry), pauses=False)
+            paused = (f"It stays paused. To follow again: {writer.command(entry, 'resume')}",)
+            return replace(order, advice=order.advice + paused) if entry.asked.paused else order
+
+        targets = await writer.targets(lambda entry: bad and following_repository(entry, bad))
+        return await writer.carry_out(targets, plan, names_digest=bad is not None)
+
+
+def _patchable(entry: Entry) -> Entry:
+    if entry.observed.ignored or not containers_of(entry.triggers):
+        raise BadInput(entry.observed.ignored or "; ".join(entry.asked.problems) or "it has no followed container")
+    return entry
+
+
+async def _destination(
+    writer: Writer, entry: Entry, triggers: Sequence[Trigger], shunned: Collection[str] = ()
+) -> Destination:
+    containers = containers_of(triggers)
+    history = await revision_images(writer.cluster, entry.workload) if written_by_others(entry, containers) else []
+    try:
+        return find_destination(entry, containers, history, shunned)
+    except BadInput as error:
+        raise BadInput(f"{error}; name an image with: {writer.command(entry, 'rollback')} --to IMAGE") from None
+
+
+async def _rejecting(writer: Writer, found: Found, triggers: Sequence[Trigger], digits: str) -> Order:
+    entry = found.entry
+    edit = Edit(verdicts=rejections(entry, [digits], SYSTEM_CLOCK.now()))
+    kept_out = Order(f"keeps {digits[:12]} out", EventReason.IMAGE_REJECTED, edit)
+    if not (running := [t for t in triggers if t.container and released_digest(entry, t.container) == digits]):
+        return kept_out
+    try:
+        destination = await _destination(writer, entry, running, [digits])
+    except BadInput as error:
+        done = f"rejects {digits[:12]}, and still runs it"
+        return replace(kept_out, done=done, warning=str(error), is_partial=True)
+    return await _going_back(writer, found, destination, [digits], pauses=False)
+
+
+async def _going_back(
+    writer: Writer, found: Found, destination: Destination, rejected: Collection[str], *, pauses: bool
+) -> Order:
+    edit = destination.edit(found.entry, rejected, SYSTEM_CLOCK.now(), pauses=pauses)
+    images = {container.label: image for container, image in destination.images.items()}
+    done = f"{'rolled back to' if edit.images else 'stays on'} {destination.basis.value}"
+    otherwise = EventReason.PAUSED if pauses else EventReason.IMAGE_REJECTED
+    return Order(
+        done,
+        EventReason.ROLLED_BACK if edit.images else otherwise,
+        edit,
+        paused=pauses or None,
+        advice=await _pod_to_delete(writer, found, destination),
+        json={"images": images, "basis": destination.basis.name.lower()},
+    )
+
+
+async def _pod_to_delete(writer: Writer, found: Found, destination: Destination) -> tuple[str, ...]:
+    entry, live = found
+    progress = read_progress(entry.workload.kind, live)
+    if not (progress.replaces_in_order and isinstance(live.spec, Spec)):
+        return ()
+    namespace, selector = entry.workload.namespace, live.spec.selector
+    try:
+        pods = await list_pods(writer.cluster, namespace, selector)
+    except TagwakeError:
+        return (
+            f"A StatefulSet replaces no pod that is not ready. If one stays: kubectl delete pod NAME -n {namespace}",
+        )
+    after = replace(entry, observed=replace(entry.observed, images={**entry.observed.images, **destination.images}))
+    stuck = read_signs(after, replace(progress, selector=selector), pods).to_delete
+    return (stuck,) if stuck else ()

@@ -1,0 +1,103 @@
+"""`tagwake wait`."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+from typing import Annotated
+
+from tagwake.errors import BadInput, quoted
+from tagwake.kube.watch import Scope
+from tagwake.model.durations import format_duration, parse_duration
+from tagwake.model.reference import Reference, parse_reference
+from tagwake.rules.deciding.arrival import Arrival, Stage, arrival, awaited_triggers
+from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.runtime.service import until_first
+from tagwake_cli.command import argument, command, option
+from tagwake_cli.flags import OutputFlags, ScopeFlags, SiteFlags
+from tagwake_cli.inputs.followers import Followers
+from tagwake_cli.inputs.workloads import connect
+from tagwake_cli.output.progress import Progress, tally
+from tagwake_cli.output.terminal import say, say_json, short_image
+from tagwake_cli.writing.order import name_of
+
+_BETWEEN_PASSES = 0.1  # a large rollout's events come by the thousand
+_TO_LIST_SECONDS = 30  # even with --timeout 0
+
+
+class WaitFlags(SiteFlags, OutputFlags, ScopeFlags):
+    """The flags of `tagwake wait`."""
+
+    image: Annotated[str, argument(metavar="REPOSITORY[:TAG]@DIGEST")]
+    timeout: Annotated[str, option(metavar="DURATION", help="0: look only once.")] = "10m"
+
+
+@command(WaitFlags)
+async def wait(flags: WaitFlags) -> int:
+    """Wait until every follower of an image runs this digest, and is healthy or unproven.
+
+    It exits with 1 as soon as one fails, rejects the digest or is paused; if nothing follows the image; and at the
+    timeout. It needs only the Kubernetes API. Without a tag it waits for the followers of every tag.
+
+    \b
+    Examples:
+      tagwake wait ghcr.io/acme/web:prod@sha256:... -n shop --timeout 15m
+    """
+    wanted = parse_reference(flags.image.strip())
+    if not wanted.digest:
+        raise BadInput(f"{quoted(flags.image)} has no digest; write REPOSITORY:TAG@sha256:...")
+    timeout = parse_duration(flags.timeout)
+    async with connect(flags) as cluster:
+        namespace = flags.scope(cluster.namespace)
+        scopes = [Scope(resource, namespace) for resource in flags.resources]
+        followers = Followers(cluster, scopes, flags.site, wanted, SYSTEM_CLOCK)
+        await until_first(followers.run(), _follow(followers, wanted, timeout))
+
+    arrivals = _arrivals(followers, wanted)
+    stages = {each.stage for each in arrivals.values()}
+    if flags.output == "json":
+        keys = {name_of(entry): key for key, entry in followers.entries.items()}
+        rows = (
+            {"key": keys[name], "result": each.stage, "state": each.word, "reason": each.reason}
+            for name, each in arrivals.items()
+        )
+        say_json(list(rows))
+    elif not arrivals:
+        where = f"the namespace {namespace}" if namespace else "any namespace"
+        say(f"No workload in {where} follows {flags.image.partition('@')[0]}; see the sources in: tagwake status -A")
+    else:
+        _say(arrivals, flags.image, timeout)
+    return 0 if stages == {Stage.DONE} else 1
+
+
+async def _follow(followers: Followers, wanted: Reference, timeout: timedelta) -> None:
+    clock, progress = SYSTEM_CLOCK, Progress()
+    ends = clock.monotonic() + timeout.total_seconds()
+    await followers.first_lists(max(timeout.total_seconds(), _TO_LIST_SECONDS))
+    with contextlib.suppress(TimeoutError), contextlib.closing(progress):
+        async with clock.timeout(ends - clock.monotonic()):
+            while True:
+                followers.news.clear()
+                arrivals = _arrivals(followers, wanted)
+                progress.show(arrivals)
+                stages = {each.stage for each in arrivals.values()}
+                if Stage.FAILED in stages or Stage.WAITING not in stages:
+                    return
+                await asyncio.sleep(_BETWEEN_PASSES)
+                await followers.news.wait()
+
+
+def _arrivals(followers: Followers, wanted: Reference) -> dict[str, Arrival]:
+    now, entries = SYSTEM_CLOCK.now(), sorted(followers.entries.values(), key=lambda e: (e.workload.namespace, e.key))
+    return {name_of(entry): arrival(entry, awaited_triggers(entry, wanted), wanted, now) for entry in entries}
+
+
+def _say(arrivals: dict[str, Arrival], image: str, timeout: timedelta) -> None:
+    failed = {name: each for name, each in arrivals.items() if each.stage is Stage.FAILED}
+    waiting = {name: each for name, each in arrivals.items() if each.stage is Stage.WAITING}
+    for name, each in (failed or waiting).items():
+        say(f"{name}: {each.word}: {each.reason}")
+    if failed:
+        outcome = "did not roll out"
+    else:
+        outcome = f"has not rolled out after {format_duration(timeout)}" if waiting else "has rolled out"
+    say(f"{short_image(image)} {outcome}; {tally(arrivals)}")

@@ -1,0 +1,111 @@
+"""Watches the followers of one pushed image, and judges their rollouts as the indexer does.
+
+`run` keeps one watch for each kind, and a `Judge`, until it is cancelled. `news` is set after each change. A kind that
+may not be listed, or is not served, is left out with a warning; any other failure of a watch is tried again.
+"""
+
+import asyncio
+from collections.abc import Sequence
+
+from tagwake.errors import TagwakeError, Unavailable
+from tagwake.judging import Judge
+from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.watch import Scope, Watch
+from tagwake.model.entry import Entry
+from tagwake.model.health import Health
+from tagwake.model.kinds import Kind
+from tagwake.model.labels import fingerprint
+from tagwake.model.reference import Reference
+from tagwake.model.site import Site
+from tagwake.model.workload import Workload, workload_model
+from tagwake.rules.deciding.arrival import awaited_triggers
+from tagwake.rules.health.trials import Trials
+from tagwake.rules.indexing.entries import entry_as_stamped
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.service import together
+from tagwake_cli.output.terminal import warn
+
+
+class Followers:
+    """The entries of the workloads that are to get an image. Those that have it also have a health."""
+
+    def __init__(self, cluster: Cluster, scopes: Sequence[Scope], site: Site, wanted: Reference, clock: Clock) -> None:
+        self._cluster, self._scopes, self._site, self._wanted, self._clock = cluster, scopes, site, wanted, clock
+        self.entries: dict[str, Entry] = {}
+        self.news = asyncio.Event()
+        self._unlisted = set(scopes)
+        self._refusals: dict[Scope, ApiError] = {}
+        self._trials = Trials()
+        self._judge = Judge(cluster, self._trials, clock, self._judged, self._pods_readable)
+        self._warned_of_pods = False
+
+    async def first_lists(self, seconds: float) -> None:
+        """Until then, `entries` may lack some followers."""
+        try:
+            async with self._clock.timeout(seconds):
+                while self._unlisted - self._refusals.keys():
+                    self.news.clear()
+                    await self.news.wait()
+        except TimeoutError:
+            raise Unavailable("the workloads could not be listed in time") from None
+        if len(self._refusals) == len(self._scopes):
+            raise self._refusals[self._scopes[0]]
+
+    async def run(self) -> None:
+        watches = (
+            Watch(self._cluster, scope, workload_model(scope.resource.pod_spec), self, self._clock)
+            for scope in self._scopes
+        )
+        await together(self._judge.run(), *(watch.run() for watch in watches))
+
+    async def changed(self, kind: Kind, present: Sequence[tuple[bool, Workload]], *, relist: bool) -> None:
+        for is_present, workload in present:
+            entry = entry_as_stamped(kind, workload, self._site) if is_present else None
+            if entry and awaited_triggers(entry, self._wanted):
+                self._see(entry, workload)
+            else:
+                self._forget(kind.key(workload.metadata.namespace, workload.metadata.name))
+        self._judge.wake()
+
+    async def listed(self, scope: Scope, keys: set[str]) -> None:
+        for key, entry in list(self.entries.items()):
+            if entry.workload.kind.resource == scope.resource.name and key not in keys:
+                self._forget(key)
+        self._unlisted.discard(scope)
+        self._refusals.pop(scope, None)
+        self.news.set()
+
+    def failed(self, scope: Scope, error: TagwakeError) -> None:
+        if isinstance(error, ApiError) and error.status in (403, 404) and scope in self._unlisted:
+            self._refusals[scope] = error
+            warn(f"warning: a kind is left out: {error}")
+            self.news.set()
+        else:
+            warn(f"warning: cannot watch {scope}, and will try again: {error}")
+
+    def _see(self, entry: Entry, workload: Workload) -> None:
+        old = self.entries.get(entry.key)
+        if old and entry.has_images_of(old):
+            entry = entry.with_health(old.observed.health)
+        running = {fingerprint(entry.image(trigger.container)) for trigger in entry.triggers}
+        if fingerprint(f"@{self._wanted.digest}") in running:
+            entry = self._trials.see(entry, workload, self._clock.now())
+        else:  # how its old images do is no concern
+            self._trials.forget(entry.key)
+        self.entries[entry.key] = entry
+        self.news.set()
+
+    def _forget(self, key: str) -> None:
+        self._trials.forget(key)
+        if self.entries.pop(key, None):
+            self.news.set()
+
+    async def _judged(self, entry: Entry, health: Health) -> None:
+        if entry.key in self.entries:
+            self.entries[entry.key] = self.entries[entry.key].with_health(health)
+            self.news.set()
+
+    def _pods_readable(self, namespace: str, error: ApiError | None) -> None:
+        if error and not self._warned_of_pods:
+            self._warned_of_pods = True
+            warn(f"warning: pods are left out, so a crash shows only at the deadline: {error}")

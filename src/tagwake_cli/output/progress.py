@@ -1,0 +1,42 @@
+"""The progress of a wait: one line that is written over on a terminal, and a line for each change elsewhere."""
+
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Mapping
+
+import click
+
+from tagwake.rules.deciding.arrival import Arrival, Stage
+from tagwake_cli.output.terminal import printable, warn
+
+_CLEAR_LINE = "\r\x1b[K"
+
+
+class Progress:
+    """It writes to stderr, so that stdout has the result alone."""
+
+    def __init__(self) -> None:
+        self._is_terminal = sys.stderr.isatty()
+        self._said: dict[str, Arrival] = {}
+
+    def show(self, arrivals: Mapping[str, Arrival]) -> None:
+        """By each workload's name."""
+        if self._is_terminal:
+            line = printable(tally(arrivals))[: shutil.get_terminal_size().columns - 1]
+            click.echo(_CLEAR_LINE + line, err=True, nl=False)
+            return
+        for name, each in arrivals.items():
+            if self._said.get(name) != each and each.stage is not Stage.FAILED:
+                warn(f"{name}: {each.word}" + (f": {each.reason}" if each.stage is Stage.WAITING else ""))
+        self._said = dict(arrivals)
+
+    def close(self) -> None:
+        if self._is_terminal:
+            click.echo(_CLEAR_LINE, err=True, nl=False)
+
+
+def tally(arrivals: Mapping[str, Arrival]) -> str:
+    done = sum(each.stage is Stage.DONE for each in arrivals.values())
+    words = Counter(each.word for each in arrivals.values())
+    return f"{done} of {len(arrivals)} done: " + ", ".join(f"{count} {word}" for word, count in sorted(words.items()))

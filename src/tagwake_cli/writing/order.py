@@ -1,0 +1,68 @@
+"""What a command is to do to one workload, and how that is shown."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from tagwake.model.entry import Entry, means_paused
+from tagwake.model.labels import verdict_on
+from tagwake.model.names import PAUSE_LABEL, VERDICT_LABELS
+from tagwake.model.workload import Json
+from tagwake.rules.deciding.event_reasons import EventReason
+from tagwake.rules.patching.edit import Edit
+from tagwake_cli.inputs.workloads import Found
+from tagwake_cli.output.terminal import short_image
+
+
+@dataclass(frozen=True)
+class Order:
+    """With no `edit`, only the pause label is written, and whatever else has changed does not matter."""
+
+    done: str  # completes "deploy/web in shop ..."
+    event: EventReason
+    edit: Edit | None = None
+    paused: bool | None = None  # None leaves it as it is
+    advice: tuple[str, ...] = ()
+    warning: str | None = None
+    is_partial: bool = False  # it does less than was asked, so the exit code is 1
+    json: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The parts of a workload that an order is about, before it or after."""
+
+    images: Mapping[str, str | None]
+    verdicts: Mapping[str, str | None]  # by a digest's fingerprint
+    paused: bool
+
+
+def before_and_after(found: Found, order: Order) -> tuple[Snapshot, Snapshot]:
+    entry, edit = found.entry, order.edit or Edit()
+    paused = means_paused((found.live.metadata.labels or {}).get(PAUSE_LABEL))
+    written = {VERDICT_LABELS + digits: text for digits, text in edit.verdicts.items()}
+    before = Snapshot(
+        {container.label: entry.image(container) for container in edit.images},
+        {digits: verdict_on(entry.observed.labels, digits) for digits in edit.verdicts},
+        paused,
+    )
+    after = Snapshot(
+        {container.label: image for container, image in edit.images.items()},
+        {digits: verdict_on(written, digits) for digits in edit.verdicts},
+        paused if order.paused is None else order.paused,
+    )
+    return before, after
+
+
+def differences(before: Snapshot, after: Snapshot) -> Iterator[str]:
+    for label, new in after.images.items():
+        old = before.images[label]
+        is_same_place = (old or "").rpartition("/")[0] == (new or "").rpartition("/")[0]
+        yield f"{label}: {short_image(old)} -> {short_image(new)}" if is_same_place else f"{label}: {old} -> {new}"
+    for digits, verdict in after.verdicts.items():
+        yield f"digest {digits[:12]}: {before.verdicts[digits] or 'no verdict'} -> {verdict}"
+    if before.paused != after.paused:
+        yield "paused: no -> yes" if after.paused else "paused: yes -> no"
+
+
+def name_of(entry: Entry) -> str:
+    return f"{entry.workload.short} in {entry.workload.namespace}"

@@ -1,0 +1,174 @@
+"""Carries out a command's orders, a few workloads at once. One that fails does not stop the others."""
+
+import asyncio
+import shlex
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict, replace
+from typing import Annotated
+
+from tagwake.errors import BadInput, TagwakeError
+from tagwake.kube.client import DRY_RUN, ApiError, Cluster
+from tagwake.kube.events import EVENTS, Notice
+from tagwake.model.entry import Entry
+from tagwake.model.names import PAUSE_LABEL
+from tagwake.model.workload import Json
+from tagwake.rules.patching.edit import Edit
+from tagwake.rules.patching.patch import build_write
+from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake_cli.command import option
+from tagwake_cli.flags import OutputFlags, ScopeFlags, SiteFlags, WorkloadFlags
+from tagwake_cli.inputs.workloads import Found, listed_workloads, named_workload, read_again
+from tagwake_cli.output.terminal import say, say_json, warn
+from tagwake_cli.writing.order import Order, before_and_after, differences, name_of
+
+MANAGER = "tagwake-cli"
+_AT_ONCE = 16
+_ATTEMPTS = 4
+
+Plan = Callable[[Found], Awaitable[Order]]
+
+
+class WriteFlags(OutputFlags, SiteFlags, ScopeFlags, WorkloadFlags):
+    """What every command that writes to workloads has."""
+
+    image: Annotated[
+        str | None,
+        option(metavar="REF", help="Every follower of this repository or tag, in all namespaces unless -n."),
+    ] = None
+    dry_run: Annotated[bool, option(is_flag=True, help="Let the API server check it, and change nothing.")] = False
+
+    def check_target(self, verb: str) -> None:
+        if bool(self.workload) == bool(self.image):
+            raise BadInput(
+                f"name either a workload or an image: tagwake {verb} deploy/web, or tagwake {verb} --image REF"
+            )
+
+
+class Writer:
+    """One run of one command."""
+
+    def __init__(self, cluster: Cluster, flags: WriteFlags, verb: str) -> None:
+        self.cluster, self._flags, self._verb = cluster, flags, verb
+        self._code = 0
+        self._warned_of_events = False
+
+    def command(self, entry: Entry, verb: str) -> str:
+        """To copy and run, also after a change of context."""
+        context = self.cluster.context
+        return entry.workload.command(verb) + (f" --context {shlex.quote(context)}" if context else "")
+
+    async def targets(self, follows: Callable[[Entry], object]) -> list[Found]:
+        """The workload that is named or, with `--image`, those for which `follows` holds."""
+        cluster, flags = self.cluster, self._flags
+        if not flags.image:
+            namespace = flags.namespace or cluster.namespace
+            return [await named_workload(cluster, flags.workload, namespace, flags.resources, flags.site)]
+        listed, complete = await listed_workloads(cluster, flags.namespace or "", flags.resources, flags.site)
+        self._code = 0 if complete else 2
+        followers = [each for each in listed if not each.entry.observed.ignored and follows(each.entry)]
+        if not followers:
+            raise BadInput(f"no workload follows {flags.image}; see the sources in: tagwake status -A")
+        return followers
+
+    async def carry_out(self, targets: Sequence[Found], plan: Plan, *, names_digest: bool = False) -> int:
+        """Gives the exit code. With `names_digest`, the plan means the same whatever images a workload has by now."""
+        slots = asyncio.Semaphore(_AT_ONCE)
+
+        async def act(found: Found) -> Json:
+            result: Json = {"key": found.entry.key, "context": self.cluster.context}
+            try:
+                async with slots:
+                    return result | await self._report(*await self._write(found, plan, names_digest))
+            except TagwakeError as error:
+                warn(f"error: {name_of(found.entry)}: {error}")
+                self._code = 2
+                return result | {"error": str(error)}
+
+        results = await asyncio.gather(*map(act, targets))
+        if self._flags.output == "json":
+            say_json(results)
+        return self._code
+
+    async def _write(self, found: Found, plan: Plan, names_digest: bool) -> tuple[Found, Order]:
+        for _ in range(_ATTEMPTS):
+            order = await plan(found)
+            try:
+                await self._send(found, order)
+            except ApiError as error:
+                if error.status != 422:
+                    raise
+                fresh = await read_again(self.cluster, found.entry.workload, self._flags.site)
+                if fresh is None or fresh.entry == found.entry:
+                    raise
+                # If a new image has just arrived, "previous" is now the very one to get away from.
+                if not (names_digest or fresh.entry.has_images_of(found.entry)):
+                    break
+                found = fresh
+            else:
+                return found, order
+        raise TagwakeError("nothing was written, as it has just changed; look, and run this again")
+
+    async def _send(self, found: Found, order: Order) -> None:
+        if order.edit is None:
+            labels = {PAUSE_LABEL: "true" if order.paused else None}
+            await self._patch_metadata(found, {"metadata": {"labels": labels}}, "merge-patch+json")
+        elif order.edit != Edit():
+            await self._edit(found.entry, order.edit)
+        if order.paused and (found.live.metadata.labels or {}).get(PAUSE_LABEL) == "true":
+            await self._share_the_pause(found)
+
+    async def _edit(self, entry: Entry, edit: Edit) -> None:
+        # A paused trigger's container is guarded too, if it is to change.
+        images = {**{container: entry.image(container) for container in edit.images}, **entry.observed.images}
+        entry = replace(entry, observed=replace(entry.observed, images=images))
+        path, dry_run = entry.workload.path, self._flags.dry_run
+        try:
+            await self.cluster.patch(path, build_write(entry, edit).operations, MANAGER, dry_run=dry_run)
+        except ApiError as error:
+            if error.status != 422 or not (entry.asked.overrides and edit.images):
+                raise
+            # An override that the server refuses must not stand in the way back.
+            bare = build_write(entry, edit, with_overrides=False)
+            await self.cluster.patch(path, bare.operations, MANAGER, dry_run=dry_run)
+
+    async def _share_the_pause(self, found: Found) -> None:
+        """Flux removes a label that only kubectl owns, and a patch that changes nothing takes no ownership."""
+        workload = found.entry.workload
+        metadata = {"name": workload.name, "uid": found.live.metadata.uid, "labels": {PAUSE_LABEL: "true"}}
+        body = {"apiVersion": workload.kind.api_version, "kind": workload.kind.name, "metadata": metadata}
+        await self._patch_metadata(found, body, "apply-patch+yaml")
+
+    async def _patch_metadata(self, found: Found, body: Json, form: str) -> None:
+        query = {"fieldManager": MANAGER} | (DRY_RUN if self._flags.dry_run else {})
+        await self.cluster.call(
+            "PATCH", found.entry.workload.path, query, body, {"Content-Type": f"application/{form}"}
+        )
+
+    async def _report(self, found: Found, order: Order) -> Json:
+        name, dry_run = name_of(found.entry), self._flags.dry_run
+        before, after = before_and_after(found, order)
+        changes = list(differences(before, after))
+        if self._flags.output == "text":
+            where = f"context {self.cluster.context}" if self.cluster.context else "this pod's cluster"
+            say(f"{'dry run: ' if dry_run else ''}{name} {order.done} ({where})")
+            for line in (*(changes or ["it was so already"]), *order.advice):
+                say(f"  {line}")
+        if order.warning:
+            warn(f"warning: {name}: {order.warning}")
+        if order.is_partial:
+            self._code = max(self._code, 1)
+        if changes and not dry_run:
+            await self._leave_event(found, order, changes)
+        shown = {"paused": after.paused, "before": asdict(before), "after": asdict(after), "dryRun": dry_run}
+        return shown | order.json | ({"advice": order.advice} if order.advice else {})
+
+    async def _leave_event(self, found: Found, order: Order, changes: Sequence[str]) -> None:
+        workload, now = replace(found.entry.workload, uid=found.live.metadata.uid), SYSTEM_CLOCK.now()
+        note = f"tagwake {self._verb}: {order.done}. {'; '.join(changes)}"
+        event = Notice(workload, order.event, note, now, now.isoformat()).as_event()
+        try:
+            await self.cluster.call("POST", EVENTS.path(workload.namespace or "default"), body=event)
+        except TagwakeError as error:
+            if not self._warned_of_events:
+                self._warned_of_events = True
+                warn(f"warning: the change is made, but it has no Event: {error}")
