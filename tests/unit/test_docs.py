@@ -3,11 +3,16 @@
 import re
 
 import pytest
+import yaml
 from prometheus_client import REGISTRY
 
 import tagwake
+from tagwake.model import names
+from tagwake.model.health import HealthState
+from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.deciding.reasons import State
 from tagwake.runtime import metrics  # noqa: F401 - registers them
+from tagwake.wire.rollout import RolloutAnnotation, parse_rollout
 from tagwake_cli.main import COMMANDS, load_command
 from tagwake_indexer.hooks.vendors import VENDORS
 from tests.support import ROOT
@@ -44,11 +49,24 @@ def test_the_reference_is_complete():
     assert tagwake.__all__ == ["__version__"]
 
 
+def test_the_reference_has_each_event_label_and_annotation():
+    own = {value for value in vars(names).values() if isinstance(value, str) and names.PREFIX in value}
+    assert [name for name in (*EventReason, *own - {names.EVENT_CONTROLLER}) if f"`{name}" not in REFERENCE] == []
+
+
+def test_the_page_on_rollouts_has_each_health_and_key_and_its_example_works():
+    text = (ROOT / "docs/rollouts.md").read_text()
+    keys = [field.alias for field in RolloutAnnotation.model_fields.values()]
+    assert [name for name in (*HealthState, *keys) if f"| `{name}` |" not in text] == []
+    example = yaml.safe_load(re.search(r"```yaml\n(.*?)```", text, re.DOTALL)[1])
+    assert parse_rollout(example[names.ROLLOUT]).rolls_back
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_example_and_link_is_real(page):
     text = page.read_text()
-    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
-        for command, rest in re.findall(r"(?:^ *|[|…] )tagwake (\w+)([^#\n]*)", block, re.MULTILINE):
+    for block in re.findall(r"```(?:sh|console)\n(.*?)```", text, re.DOTALL):
+        for command, rest in re.findall(r"(?:^ *|[|…$] )tagwake (\w+)([^#\n]*)", block, re.MULTILINE):
             assert set(re.findall(r"(?<= )--?[a-zA-Z][a-z-]*", rest)) <= flags_of(command)
     for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text):
         target = page.parent / file if file else page
