@@ -14,7 +14,7 @@ from tagwake.model.identity import identity
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint, labelled_revision, verdict_on
 from tagwake.model.overrides import Override, Target
-from tagwake.model.rollout import RolloutRules
+from tagwake.model.rollout import NO_NAMESPACE_RULES, Freeze, NamespaceRules, RolloutRules
 from tagwake.model.site import Site
 from tagwake.model.source import Source
 from tagwake.model.stamp import Applied, Stamp
@@ -84,7 +84,9 @@ class Asked:
     paused: bool = False
     problems: tuple[str, ...] = ()  # of the annotations as a whole
     warnings: tuple[str, ...] = ()  # slips that were read as meant
-    rules: RolloutRules | None = None
+    rules: RolloutRules | None = None  # its own over its Namespace's
+    namespace: NamespaceRules = NO_NAMESPACE_RULES
+    freeze: Freeze | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +151,21 @@ class Entry:
         """`kubectl rollout undo` has rewound the stamp. A copy's label is another object's."""
         labels = self.observed.labels
         return bool(labels) and not self.observed.copied and self.revision < labelled_revision(labels)
+
+    @property
+    def is_gated(self) -> bool:
+        """Something may hold its releases, whether or not it does now."""
+        rules = self.asked.rules
+        return self.asked.freeze is not None or (rules is not None and (rules.has_gates or bool(rules.problem)))
+
+    @property
+    def upstreams(self) -> list[str]:
+        """The keys of the workloads that `after` names, behind `PEER:` for another cluster's. Never its own."""
+        own, keys = self.workload, []
+        for each in self.asked.rules.after if self.asked.rules else ():
+            key = f"{each.resource or own.kind.resource}/{each.namespace or own.namespace}/{each.name or own.name}"
+            keys.append(f"{each.peer}:{key}" if each.peer else key)
+        return [key for key in dict.fromkeys(keys) if key != own.key]
 
     def is_rejected(self, image: str | None) -> bool:
         return bool(self.observed.labels) and self.rejects(fingerprint(image))

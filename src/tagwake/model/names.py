@@ -6,6 +6,7 @@ TRIGGERS = "image.openshift.io/triggers"
 FOLLOW = f"{PREFIX}follow"
 OVERRIDES = f"{PREFIX}overrides"
 ROLLOUT = f"{PREFIX}rollout"
+FREEZE = f"{PREFIX}freeze"  # on a Namespace
 STAMP = f"{PREFIX}applied"
 IDENTITY = f"{PREFIX}identity"
 KAPP_IDENTITY = "kapp.k14s.io/identity"

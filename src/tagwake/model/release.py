@@ -43,6 +43,7 @@ class Release:
     time: datetime  # the event's own, or else the log's
     appended: datetime
     offset: int
+    moved: datetime | None = None  # when the log took the event that brought this image in place of another
 
     @property
     def order(self) -> tuple[datetime, int]:

@@ -1,17 +1,61 @@
-"""Rollout rules: what a workload asks for in `tagwake.dev/rollout`."""
+"""Rollout rules: what a workload, or its Namespace, asks for in `tagwake.dev/rollout`."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from tagwake.model.windows import Window
+
+
+class Upstream(NamedTuple):
+    """A workload that `after` names. An empty part is the same as that of the workload which names it."""
+
+    peer: str = ""  # another cluster
+    namespace: str = ""
+    resource: str = ""
+    name: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class RolloutRules:
-    """How a rollout is judged, and what follows from that."""
+    """Which releases may go, how their rollouts are judged, and what follows from that."""
 
     rolls_back: bool = False
     deadline: timedelta | None = None  # None: the workload's own
     soak: timedelta = timedelta()
-    problem: str | None = None  # the annotation cannot be read, so releases wait
+    min_age: timedelta = timedelta()
+    windows: tuple[Window, ...] = ()
+    after: tuple[Upstream, ...] = ()
+    needs_approval: bool = False
+    signed_by: str | None = None  # a key's name
+    problem: str | None = None  # the rules cannot be read, so releases wait
+
+    @property
+    def has_gates(self) -> bool:
+        return bool(self.min_age or self.windows or self.after or self.needs_approval or self.signed_by)
+
+    @property
+    def promotes(self) -> bool:
+        """A digest may pass after its tag has moved on."""
+        return bool(self.after) or self.needs_approval
+
+
+@dataclass(frozen=True, slots=True)
+class Freeze:
+    """No release goes in a Namespace."""
+
+    until: datetime | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceRules:
+    """A Namespace's two annotations as they are written, or why they must be known and are not."""
+
+    rollout: str | None = None
+    freeze: str | None = None
+    problem: str | None = None
 
 
 DEFAULT_RULES = RolloutRules()
+NO_NAMESPACE_RULES = NamespaceRules()

@@ -23,16 +23,19 @@ from tagwake.model.kinds import Kind
 from tagwake.model.labels import NO_LABELS
 from tagwake.model.names import ROLLOUT, STAMP
 from tagwake.model.overrides import Override, Overrider
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.source import REGISTRY, STREAM, Source, SourceKey
 from tagwake.model.workload import Container
 from tagwake.wire import v1
+from tagwake.wire.freeze import parse_freeze
 from tagwake.wire.health import load_health, stored_health
-from tagwake.wire.rollout import parse_rollout
+from tagwake.wire.rollout import rules_of
 from tagwake.wire.stamp import own_stamp
 
 # What an entry may name in `requires`. A feature that must hold a workload where it is not understood adds its name.
-UNDERSTOOD: frozenset[str] = frozenset()
+_NAMESPACE_RULES = "namespace-rules"
+UNDERSTOOD = frozenset({_NAMESPACE_RULES})
 
 
 @dataclass(slots=True)
@@ -73,7 +76,8 @@ def workload_of(key: str, value: bytes) -> WorkloadId | None:
 
 def _stored(entry: Entry) -> v1.Entry:
     workload, asked, observed, verbatim = entry.workload, entry.asked, entry.observed, entry.verbatim
-    kind = workload.kind
+    kind, given = workload.kind, asked.namespace
+    namespace = None if given == NO_NAMESPACE_RULES else v1.NamespaceRules(given.rollout, given.freeze, given.problem)
     return v1.Entry(
         kind=v1.Kind(kind.resource, kind.api_version, kind.name, kind.pod_spec),
         namespace=workload.namespace,
@@ -94,6 +98,8 @@ def _stored(entry: Entry) -> v1.Entry:
         site=v1.Site(observed.site.stream_map, observed.site.polled),
         labels=dict(observed.labels),
         health=stored_health(observed.health) if observed.health else None,
+        requires=(_NAMESPACE_RULES,) if namespace else (),
+        namespace_rules=namespace,
     )
 
 
@@ -126,8 +132,17 @@ def _load(stored: v1.Entry) -> Entry:
         Override(override.target, tuple(Overrider(each.operator, each.value) for each in override.overriders))
         for override in stored.overrides
     )
-    rules = parse_rollout(stored.annotations[ROLLOUT]) if ROLLOUT in stored.annotations else None
-    asked = Asked(tuple(triggers), overrides, means_paused(stored.pause_label), stored.problems, stored.warnings, rules)
+    namespace = _load_namespace(stored.namespace_rules) if stored.namespace_rules else NO_NAMESPACE_RULES
+    asked = Asked(
+        triggers=tuple(triggers),
+        overrides=overrides,
+        paused=means_paused(stored.pause_label),
+        problems=stored.problems,
+        warnings=stored.warnings,
+        rules=rules_of(stored.annotations.get(ROLLOUT), namespace),
+        namespace=namespace,
+        freeze=parse_freeze(namespace.freeze),
+    )
     followed, paused = images_by_use(asked.triggers, images)
     observed = Observed(
         images=followed,
@@ -166,3 +181,8 @@ def _load_kind(stored: v1.Kind) -> Kind:
 @lru_cache(maxsize=64)
 def _load_site(stored: v1.Site) -> Site:
     return Site(stored.stream_map, stored.polled)
+
+
+@lru_cache(maxsize=256)
+def _load_namespace(stored: v1.NamespaceRules) -> NamespaceRules:
+    return NamespaceRules(stored.rollout, stored.freeze, stored.problem)

@@ -8,17 +8,24 @@ from functools import lru_cache
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.durations import parse_duration
 from tagwake.model.names import ROLLOUT
-from tagwake.model.rollout import RolloutRules
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules, RolloutRules, Upstream
+from tagwake.model.windows import Window
+from tagwake.wire.upstreams import parse_upstream
+from tagwake.wire.windows import parse_windows
 
 MAX_CHARACTERS = 4096
 _MAX_BRACKETS = 32  # the YAML scanner takes a second over a thousand that stay open
 _AS_TYPED = str.maketrans("\t\u00a0\u2018\u2019\u201c\u201d", "  ''\"\"", "\ufeff\u200b")
+KEY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+_MAX_ITEMS = 32
+_LISTS = ("windows", "after")
+_YES, _NO = ("required", "true", "yes", "on", "manual"), ("none", "false", "no", "off", "notrequired")
 _ONE_A_LINE = "write one `key: value` a line, in a YAML block that starts with |"
 
 
@@ -32,18 +39,49 @@ def _deadline(value: object) -> timedelta:
     return deadline
 
 
+def _items(value: object) -> list[str]:
+    items = [str(each) for each in value] if isinstance(value, list) else [str(value)]
+    if len(items) > _MAX_ITEMS:
+        raise BadInput(f"it has more than {_MAX_ITEMS} items")
+    return items
+
+
+def _windows(value: object) -> tuple[Window, ...]:
+    return parse_windows(_items(value))
+
+
+def _after(value: object) -> tuple[Upstream, ...]:
+    return tuple(map(parse_upstream, _items([each for item in _items(value) for each in item.split(",")])))
+
+
+def _approval(value: object) -> bool:
+    word = _folded(str(value))
+    if word not in (*_YES, *_NO):
+        raise BadInput(f"{quoted(value)} is not required or none")
+    return word in _YES
+
+
+def _key_name(value: object) -> str | None:
+    if value and not KEY_NAME.fullmatch(str(value)):
+        raise BadInput(f"{quoted(value)} is not the name that --signing-key NAME=FILE gave a key")
+    return str(value) or None
+
+
 # The schema has the plain spellings. The parser also reads `10 minutes`, and keys in any case.
 _PARTS = r"([0-9]{1,9}(\.[0-9]{1,9})?[wdhms]){1,5}"
 _DURATION = {"type": "string", "examples": ["30s", "10m", "1h30m", "2d"]}
 _DEADLINE = WithJsonSchema({**_DURATION, "pattern": f"^(?=.*[1-9]){_PARTS}$"})
 _SOAK = WithJsonSchema({"anyOf": [{**_DURATION, "pattern": f"^(0|{_PARTS})$"}, {"const": 0}]})
 _Word = BeforeValidator(lambda value: _folded(str(value)))
+_TEXTS = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]})
+_APPROVAL = WithJsonSchema({"enum": ["required", "none", True, False]})
+_KEY_NAME = WithJsonSchema({"type": "string", "pattern": f"^({KEY_NAME.pattern})?$"})
 
 
 class RolloutAnnotation(BaseModel):
-    """How a workload's rollouts are judged, and what follows a failure."""
+    """Which releases a workload takes, how their rollouts are judged, and what follows a failure."""
 
-    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", defer_build=True)
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", defer_build=True, arbitrary_types_allowed=True)
 
     on_failure: Annotated[Literal["stay", "rollback"], _Word] = "stay"
     deadline: Annotated[timedelta | None, BeforeValidator(_deadline), _DEADLINE] = Field(
@@ -55,18 +93,53 @@ class RolloutAnnotation(BaseModel):
         default_factory=timedelta,
         description="Complete and not failing for this long, up to 3650d, is healthy. By default 0.",
     )
+    min_age: Annotated[timedelta, BeforeValidator(_duration), _SOAK] = Field(
+        default_factory=timedelta, description="A release waits until its tag has pointed at it for this long."
+    )
+    windows: Annotated[tuple[Window, ...], PlainValidator(_windows), _TEXTS] = Field(
+        default_factory=tuple, description="Releases go only at these times, such as Mon-Thu 09:00-16:00 Europe/Berlin."
+    )
+    after: Annotated[tuple[Upstream, ...], PlainValidator(_after), _TEXTS] = Field(
+        default_factory=tuple,
+        description="These workloads must have been healthy on a digest: staging, staging/deploy/web or eu:staging.",
+    )
+    approval: Annotated[bool, BeforeValidator(_approval), _APPROVAL] = Field(
+        default_factory=bool, description="A release waits for tagwake approve."
+    )
+    signed_by: Annotated[str | None, BeforeValidator(_key_name), _KEY_NAME] = Field(
+        default_factory=lambda: None, description="A release needs a cosign signature by the key of this name."
+    )
 
 
 _KEYS = [to_camel(name) for name in RolloutAnnotation.model_fields]
 
 
+def rules_of(own: str | None, namespace: NamespaceRules = NO_NAMESPACE_RULES) -> RolloutRules | None:
+    """A workload's keys replace its Namespace's, one by one. None if neither has rules."""
+    if namespace.problem:
+        return RolloutRules(problem=namespace.problem)
+    return None if own is None and namespace.rollout is None else parse_rollout(own or "", namespace.rollout or "")
+
+
 @lru_cache(maxsize=1024)
-def parse_rollout(text: str) -> RolloutRules:
-    try:
-        given = RolloutAnnotation.model_validate(_read(text))
-    except (BadInput, ValidationError) as error:
-        return RolloutRules(problem=f"{ROLLOUT}: {causes(error) if isinstance(error, ValidationError) else error}")
-    return RolloutRules(given.on_failure == "rollback", given.deadline, given.soak)
+def parse_rollout(text: str, defaults: str = "") -> RolloutRules:
+    keys: dict[str, object] = {}
+    for place, each in ((f"its Namespace's {ROLLOUT}", defaults), (ROLLOUT, text)):
+        try:
+            keys |= _read(each) if each else {}
+            given = RolloutAnnotation.model_validate(keys)
+        except (BadInput, ValidationError) as error:
+            return RolloutRules(problem=f"{place}: {causes(error) if isinstance(error, ValidationError) else error}")
+    return RolloutRules(
+        rolls_back=given.on_failure == "rollback",
+        deadline=given.deadline,
+        soak=given.soak,
+        min_age=given.min_age,
+        windows=given.windows,
+        after=given.after,
+        needs_approval=given.approval,
+        signed_by=given.signed_by,
+    )
 
 
 def _read(text: str) -> dict[str, object]:
@@ -92,7 +165,13 @@ def _read(text: str) -> dict[str, object]:
         key = _known_key(_text(name, "a key"))
         if key in given:
             raise BadInput(f"{key} is given twice")
-        given[key] = _text(value, key)
+        if key in _LISTS and isinstance(value, yaml.SequenceNode):
+            given[key] = [_item(each, key) for each in value.value]
+        else:
+            given[key] = _item(value, key) if key in _LISTS else _text(value, key)
+        # A template whose variable is unset leaves this, and a gate must not vanish with it.
+        if given[key] == "" and not (key == "signedBy" and value.style):
+            raise BadInput(f"{key} has no value" + ("; for none, write []" if key in _LISTS else ""))
     return given
 
 
@@ -100,6 +179,13 @@ def _text(node: yaml.Node, what: str) -> str:
     if not isinstance(node, yaml.ScalarNode):
         raise BadInput(f"{what} must be one value, not a list or a map")
     return str(node.value)
+
+
+def _item(node: yaml.Node, key: str) -> str:
+    """YAML reads `- eu: staging` as a map."""
+    if key == "after" and isinstance(node, yaml.MappingNode) and len(node.value) == 1:
+        return ":".join(_text(part, f"each of {key}") for part in node.value[0])
+    return _text(node, f"each of {key}")
 
 
 def _known_key(typed: str) -> str:

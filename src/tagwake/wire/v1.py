@@ -93,6 +93,15 @@ class Health:
     since: AwareDatetime | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class NamespaceRules:
+    """The Namespace's annotations tagwake.dev/rollout and tagwake.dev/freeze, or why they are unknown."""
+
+    rollout: str | None = None
+    freeze: str | None = None
+    problem: str | None = None
+
+
 @dataclass(slots=True)
 class Named:
     """The fields that say which workload an entry is about."""
@@ -123,6 +132,7 @@ class Entry(Named):
     requires: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
     health: Health | None = None
+    namespace_rules: NamespaceRules | None = None
 
 
 @dataclass(slots=True)

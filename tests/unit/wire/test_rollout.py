@@ -45,7 +45,7 @@ def test_the_defaults_are_to_stay_and_not_to_soak(text):
         ("onFailur: rollback", '"onFailur" is unknown; did you mean onFailure?'),
         ('{"remarks": "x"}', '"remarks" is unknown; the keys are onFailure, deadline, soak'),
         ("onFailure: true", "onFailure: Input should be 'stay' or 'rollback'"),
-        ("onFailure:", "onFailure: Input should be"),
+        ("onFailure:", "onFailure has no value"),
         ("soak: 10", 'soak: "10" is not a duration with a unit'),
         ("soak: 9:00", 'soak: "9:00" is not a duration'),
         ("soak: 500ms", 'soak: "500ms" is not a duration'),

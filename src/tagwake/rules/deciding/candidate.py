@@ -21,8 +21,10 @@ class Candidate:
 
 def find_candidate(source: Source, policy: Policy | None, tags: TagTable) -> Candidate | None:
     release = tags.followed(source.key, policy)
-    if release is None:
-        return None
+    return candidate_of(source, release, tags) if release else None
+
+
+def candidate_of(source: Source, release: Release, tags: TagTable) -> Candidate:
     if source.key.is_stream:
         return Candidate(release, release.event.image, is_gone=False)
     problem = tags.problem(release.source)

@@ -4,12 +4,14 @@ from datetime import datetime
 
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
+from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.release import Change
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.candidate import Candidate, find_candidate, policy_of, registry_failure
 from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.gating import through_gates
 from tagwake.rules.deciding.keeping_out import keep_out, rejected
 from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwards, is_stale
 from tagwake.rules.deciding.policy import Policy
@@ -17,12 +19,14 @@ from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.rules.tables.tags import TagTable
 
 
-def decide(entry: Entry, tags: TagTable, now: datetime) -> list[Decision]:
+def decide(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS) -> list[Decision]:
     """One decision for each trigger, then one for each problem of the annotations as a whole."""
     if ignored := entry.observed.ignored:
         never = Reason.NEVER_PATCHED.told(cause=ignored)
         return [Decision(trigger, never) for trigger in entry.triggers or (Trigger(),)]
     decisions = [_decide_one(entry, position, tags, now) for position in range(len(entry.triggers))]
+    if entry.is_gated:
+        decisions = [through_gates(entry, each, tags, facts, now) for each in decisions]
     decisions = [each if _is_overridden(entry, n) else keep_out(entry, each) for n, each in enumerate(decisions)]
     return decisions + [Decision(Trigger(), _broken(problem)) for problem in entry.asked.problems]
 

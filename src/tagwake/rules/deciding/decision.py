@@ -6,7 +6,16 @@ from datetime import datetime
 
 from tagwake.model.entry import Trigger
 from tagwake.model.release import Change
-from tagwake.rules.deciding.reasons import Reason, State, Why
+from tagwake.rules.deciding.reasons import Hold, Reason, State, Why
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """The release that is nearest to passing its gates, and all that hold it."""
+
+    image: str
+    since: datetime  # when its tag moved to it
+    holds: tuple[Hold, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +28,7 @@ class Decision:
     change: Change | None = None  # what it wants, even while a gate holds that
     until: datetime | None = None  # when the passing of time alone will change this decision
     failure: Why | None = None  # its registry's, which does not stop this change
+    held: Held | None = None
 
     @property
     def reason(self) -> Reason:

@@ -1,5 +1,7 @@
 """Why a trigger acts or does not. The log, Events, metrics and commands all show these, so they cannot disagree."""
 
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from enum import Enum, StrEnum, unique
 from typing import NamedTuple
 
@@ -44,6 +46,27 @@ class Reason(Enum):
     PAUSED_BY_LABEL = State.PAUSED, "the workload has the label {label}; lift it with: {resume}"
     PAUSED_BY_TRIGGER = State.PAUSED, 'the trigger has "paused": true'
 
+    SET_BACK_WHILE_HELD = State.PENDING, "its next release is held, so it is set back to {image}"
+
+    # A gate's sentence follows "IMAGE is held:", beside those of the other gates that hold it.
+    TOO_YOUNG = State.GATED, "it must be {age} old, which it is at {until}"
+    PUSHED_TOO_FAST = (
+        State.GATED,
+        "it must be {age} old, which it is at {until}, and pushes keep coming faster: the one before it never rolled",
+    )
+    LOST_ITS_TAG = State.GATED, "it lost its tag before it was {age} old"
+    AGE_UNKNOWN = State.GATED, "it must be {age} old, and its age is not known, as {cause}"
+    OUTSIDE_WINDOWS = State.GATED, "the next window, {window}, opens at {until}"
+    FROZEN = State.GATED, "the namespace is frozen{details}; to lift that, run: tagwake unfreeze -n {namespace}"
+    NOT_PROVEN = State.GATED, "{upstream} has not been healthy on it"
+    WITHDRAWN = State.GATED, "{upstream} has gone back from it, or rejects it"
+    PROOF_UNKNOWN = State.GATED, "it is not known whether {upstream} has been healthy on it, as {cause}"
+    CANNOT_PROVE = State.GATED, "it comes after {upstream}, but {problem}"
+    CYCLE = State.GATED, "after goes round in a cycle, {cycle}, so none of them can go first"
+    NOT_APPROVED = State.GATED, "it needs approval; run: {approve}"
+    NOT_SIGNED = State.GATED, "it has no cosign signature by the key {key}"
+    SIGNATURE_UNKNOWN = State.GATED, "it is not known whether the key {key} has signed it, as {cause}"
+    NO_SUCH_KEY = State.GATED, "it must be signed by {key}, and the indexer has no --signing-key {key}=FILE"
     REJECTED = State.GATED, "{image} is rejected for this workload; push another image, or run: {approve}"
 
     RUNS_REJECTED = (
@@ -109,7 +132,28 @@ class Reason(Enum):
         return Why(self, self.sentence.format(**details))
 
 
-GATE_NAMES = {Reason.REJECTED: "rejected"}  # for each reason of the state `gated`
+class GateName(StrEnum):
+    """What holds a trigger whose state is `gated`. Users' scripts and alerts match these."""
+
+    MIN_AGE = "min-age"
+    WINDOW = "window"
+    FROZEN = "frozen"
+    AFTER = "after"
+    APPROVAL = "approval"
+    SIGNATURE = "signature"
+    REJECTED = "rejected"
+
+
+_GATE_REASONS = {
+    GateName.MIN_AGE: (Reason.TOO_YOUNG, Reason.PUSHED_TOO_FAST, Reason.LOST_ITS_TAG, Reason.AGE_UNKNOWN),
+    GateName.WINDOW: (Reason.OUTSIDE_WINDOWS,),
+    GateName.FROZEN: (Reason.FROZEN,),
+    GateName.AFTER: (Reason.NOT_PROVEN, Reason.WITHDRAWN, Reason.PROOF_UNKNOWN, Reason.CANNOT_PROVE, Reason.CYCLE),
+    GateName.APPROVAL: (Reason.NOT_APPROVED,),
+    GateName.SIGNATURE: (Reason.NOT_SIGNED, Reason.SIGNATURE_UNKNOWN, Reason.NO_SUCH_KEY),
+    GateName.REJECTED: (Reason.REJECTED,),
+}
+GATE_NAMES = {reason: gate for gate, reasons in _GATE_REASONS.items() for reason in reasons}
 
 
 class Why(NamedTuple):
@@ -117,3 +161,15 @@ class Why(NamedTuple):
 
     reason: Reason
     message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """A closed gate. Without `until`, only a new entry or a new fact opens it."""
+
+    why: Why
+    until: datetime | None = None
+
+
+def time_in_words(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%FT%TZ}"

@@ -2,6 +2,7 @@
 
     first:        an undo to keep, or a failed release to take back    (on_failure.py, patching/way_back.py)
     each trigger: candidate -> ordering -> a change, or why not        (decide.py)
+    if gated:     the newest release that its gates pass               (gating.py, release_gates/)
     all of them:  workload gates -> one guarded patch                  (gates/, patching/patch.py)
     or else:      healthy images to note in the stamp
 
@@ -13,6 +14,7 @@ from datetime import datetime
 from enum import Enum, auto
 
 from tagwake.model.entry import Entry
+from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.health import HealthState
 from tagwake.model.release import Change
 from tagwake.rules.deciding.decide import decide
@@ -77,8 +79,9 @@ class Nothing:
 Action = Patch | Wait | Nothing
 
 
-def step(entry: Entry, facts: TagTable, memory: Memory, now: datetime) -> Action:
-    decisions = decide(entry, facts, now)
+def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Facts = NO_FACTS) -> Action:
+    """Without `facts`, each gate that needs one holds."""
+    decisions = decide(entry, tags, now, facts)
     if not (entry.asked.paused or entry.observed.ignored):
         if undo := kept_undo(entry, now):
             return Patch(decisions, [], build_write(entry, undo), Purpose.UNDO)

@@ -6,11 +6,13 @@ from datetime import datetime
 from tagwake.model.entry import Delta, Entry
 from tagwake.model.health import Health, HealthState, on_new_images
 from tagwake.model.kinds import Kind
+from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import broken, entry_for
 from tagwake.rules.indexing.freshness import with_freshness
+from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake.wire.entries import encode_entry
 
 MAX_RECORD_BYTES = 500_000
@@ -35,10 +37,11 @@ def index(
     *,
     relist: bool = False,
     trials: Trials | None = None,
+    namespace: NamespaceRules | None = None,
 ) -> Indexed:
     """With `trials`, it also judges the rollout's health, and leaves in them what it must remember of it."""
     key = kind.key(workload.metadata.namespace, workload.metadata.name)
-    entry = next_entry(kind, workload, old, site, now)
+    entry = next_entry(kind, workload, old, site, now, namespace)
     if entry is None:
         return index_deletion(key, old, trials)
     if trials is not None:
@@ -55,15 +58,32 @@ def index_health(old: Entry, health: Health) -> Indexed:
     return _with_record(old.key, old.with_health(health), old, relist=False)
 
 
+def index_namespace(old: Entry, namespace: NamespaceRules) -> Indexed:
+    """For a change of its Namespace's annotations."""
+    return _with_record(old.key, in_namespace(old, namespace), old, relist=False)
+
+
 def index_deletion(key: str, old: Entry | None, trials: Trials | None = None) -> Indexed:
     if trials is not None:
         trials.forget(key)
     return Indexed(key, None, Delta.DELETED if old else None)
 
 
-def next_entry(kind: Kind, workload: Workload, old: Entry | None, site: Site, now: datetime) -> Entry | None:
-    """The entry alone, for those that publish nothing. It keeps the old health for as long as it has the old images."""
+def next_entry(
+    kind: Kind,
+    workload: Workload,
+    old: Entry | None,
+    site: Site,
+    now: datetime,
+    namespace: NamespaceRules | None = None,
+) -> Entry | None:
+    """The entry alone, for those that publish nothing.
+
+    It keeps the old health for as long as it has the old images, and the old Namespace's rules unless it is given some.
+    """
     entry = entry_for(kind, workload, site)
+    if entry and (namespace := namespace or (old.asked.namespace if old else None)):
+        entry = in_namespace(entry, namespace)
     if entry and old:
         health = old.observed.health
         entry = entry.with_health(health if _is_same_rollout(entry, old) else on_new_images(health))

@@ -1,5 +1,6 @@
 """The known tags: the images topic, folded so that the newest event of each tag wins."""
 
+import heapq
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -10,6 +11,7 @@ from tagwake.model.release import ImageEvent, RegistryProblem, Release
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.policy import Policy, pick
 
+MAX_VERSIONS = 50
 _BROKER_RESOLUTION = timedelta(milliseconds=1)
 _MAX_POLICIES = 10_000  # on one repository; those that nobody uses any more would otherwise stay for ever
 
@@ -33,6 +35,7 @@ class TagTable:
         self._problems: _ByRepository[RegistryProblem] = {}  # a repository's own has the tag ""
         # Kept up to date as tags come. One whose tag has gone is only replaced when it is next asked for.
         self._picks: dict[SourceKey, dict[Policy, str | None]] = {}
+        self._highest: dict[SourceKey, dict[Policy, list[str]]] = {}  # until a tag comes or goes
 
     def __iter__(self) -> Iterator[Release]:
         return (release for tags in self._releases.values() for release in tags.values())
@@ -43,15 +46,18 @@ class TagTable:
         source, old = event.source, self.latest(event.source)
         if old and time < old.time:
             return Arrival.LATE
-        self._releases.setdefault(source.without_tag(), {})[source.tag] = Release(event, time, appended, offset)
+        releases = self._releases.setdefault(source.without_tag(), {})
         if old is None:
+            releases[source.tag] = Release(event, time, appended, offset)
             self._offer(source)
             return Arrival.MOVED
         same = old.event.image == event.image if source.is_stream else old.digest == event.digest
+        releases[source.tag] = Release(event, time, appended, offset, old.moved if same else appended)
         return Arrival.REPEATED if same else Arrival.MOVED
 
     def forget(self, source: SourceKey) -> None:
         _remove(self._releases, source)
+        self._highest.pop(source.without_tag(), None)
         if source.without_tag() not in self._releases:
             self._picks.pop(source.without_tag(), None)
 
@@ -74,6 +80,18 @@ class TagTable:
             missing = self.missing(repository)
             picks[policy] = pick(policy, (tag for tag in releases if tag not in missing))
         return releases.get(picks[policy] or "")
+
+    def highest(self, repository: SourceKey, policy: Policy) -> list[Release]:
+        """The policy's pick and those below it, for gates that may hold the pick and pass another."""
+        releases = self._releases.get(repository)
+        if not releases:
+            return []
+        by_policy = self._highest.setdefault(repository, {})
+        if policy not in by_policy:
+            tags = filter(is_image_tag, self.tags_of(repository))
+            ranked = ((rank, tag) for tag in tags if (rank := policy.rank(tag)) is not None)
+            by_policy[policy] = [tag for _, tag in heapq.nlargest(MAX_VERSIONS, ranked)]
+        return [releases[tag] for tag in by_policy[policy]]
 
     def rules_picking(self, source: SourceKey) -> set[str] | None:
         """The policies whose pick this tag is, or was until it went. None if that is not known, so it may be any."""
@@ -101,6 +119,7 @@ class TagTable:
 
     def _offer(self, source: SourceKey) -> None:
         """Compares one tag with each policy's pick, instead of ranking them all again."""
+        self._highest.pop(source.without_tag(), None)
         picks = self._picks.get(source.without_tag(), {})
         if len(picks) > _MAX_POLICIES:
             del self._picks[source.without_tag()]

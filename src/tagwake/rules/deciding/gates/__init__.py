@@ -11,7 +11,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.release import Change
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.memory import Memory
-from tagwake.rules.deciding.reasons import Why
+from tagwake.rules.deciding.reasons import Hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,14 +23,6 @@ class Context:
     changes: Sequence[Change]  # never empty
     memory: Memory
     now: datetime
-
-
-@dataclass(frozen=True, slots=True)
-class Hold:
-    """A closed gate. Without `until`, only a new entry or a new fact opens it."""
-
-    why: Why
-    until: datetime | None = None
 
 
 Gate = Callable[[Context], Hold | None]

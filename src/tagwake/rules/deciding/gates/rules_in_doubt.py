@@ -1,8 +1,8 @@
 """Rules that cannot be read, or that an undo took away, might have held this release. So it waits."""
 
 from tagwake.model.names import REVISION_LABEL
-from tagwake.rules.deciding.gates import Context, Hold
-from tagwake.rules.deciding.reasons import Reason
+from tagwake.rules.deciding.gates import Context
+from tagwake.rules.deciding.reasons import Hold, Reason
 
 
 def rules_in_doubt(context: Context) -> Hold | None:

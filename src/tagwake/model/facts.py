@@ -1,0 +1,106 @@
+"""What gates need to know beyond an entry and its tags. The leading indexer finds it out, for those that need it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from tagwake.model.source import SourceKey
+
+MAX_MOVES = 10
+MAX_PROVEN = 50
+
+
+class FactKind(StrEnum):
+    """The first part of a fact's key."""
+
+    MOVES = "Moves"
+    PROOF = "Proof"
+    SIGNATURE = "Signature"
+
+
+class FactKey(NamedTuple):
+    """Names one fact."""
+
+    kind: FactKind
+    name: str
+
+    @classmethod
+    def moves(cls, source: SourceKey) -> "FactKey":
+        return cls(FactKind.MOVES, str(source))
+
+    @classmethod
+    def proof(cls, upstream: str) -> "FactKey":
+        """`upstream` is a workload's key, behind `PEER:` if it is in another cluster."""
+        return cls(FactKind.PROOF, upstream)
+
+    @classmethod
+    def signature(cls, source: SourceKey, digest: str = "") -> "FactKey":
+        """Without a digest, it stands for all of that repository's."""
+        return cls(FactKind.SIGNATURE, f"{source.without_tag()}@{digest}")
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """A tag pointed at this image. `time` and `offset` are its event's place among that tag's events."""
+
+    image: str
+    first_seen: datetime
+    time: datetime
+    offset: int
+    lost_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Moves:
+    """A tag's last few images, the oldest first."""
+
+    moves: tuple[Move, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """The fingerprints of the digests on which a workload has been healthy, the oldest first."""
+
+    proven: tuple[str, ...] = ()
+    withdrawn: tuple[str, ...] = ()  # it has gone back from these, or rejects them
+    after: tuple[str, ...] = ()  # its own upstreams, to find a cycle
+    uid: str = ""
+    revision: int = 0  # its stamp's, to notice a change that nobody saw
+    problem: str | None = None  # why it can prove nothing
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """Which of the indexer's keys have signed a digest."""
+
+    signed_by: tuple[str, ...] = ()
+    keys: Mapping[str, str] = field(default_factory=dict)  # the fingerprint of each that was tried, by its name
+    problem: str | None = None  # why the registry gave no answer
+
+
+Fact = Moves | Proof | Signature
+
+
+@dataclass(slots=True)
+class Facts:
+    """Those that are known. A gate whose fact is not here stays closed, and gives `absence` as the cause."""
+
+    known: dict[FactKey, Fact] = field(default_factory=dict)
+    absence: str = "the indexer has yet to report it"
+
+    def moves(self, source: SourceKey) -> tuple[Move, ...]:
+        fact = self.known.get(FactKey.moves(source))
+        return fact.moves if isinstance(fact, Moves) else ()
+
+    def proof(self, upstream: str) -> Proof | None:
+        fact = self.known.get(FactKey.proof(upstream))
+        return fact if isinstance(fact, Proof) else None
+
+    def signature(self, source: SourceKey, digest: str) -> Signature | None:
+        fact = self.known.get(FactKey.signature(source, digest))
+        return fact if isinstance(fact, Signature) else None
+
+
+NO_FACTS = Facts()

@@ -1,0 +1,48 @@
+"""The releases before the newest that a gated workload could still take: never one older than it has."""
+
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.facts import MAX_MOVES, Facts
+from tagwake.model.labels import fingerprint
+from tagwake.model.release import ImageEvent, Release
+from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
+from tagwake.model.source import Source
+from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_tags
+from tagwake.rules.deciding.ordering import already_has, goes_backwards
+from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.facts.moves import moves_up_to
+from tagwake.rules.patching.way_back import released_digest
+from tagwake.rules.tables.tags import TagTable
+
+
+def releases_on_offer(
+    source: Source, policy: Policy | None, rules: RolloutRules, tags: TagTable, facts: Facts
+) -> list[Release]:
+    """The newest first, whatever any one workload has."""
+    newest = tags.followed(source.key, policy)
+    if newest is None:
+        return []
+    if policy and rules.promotes:
+        return tags.highest(source.key, policy)[:MAX_MOVES]
+    if policy and rules.min_age:
+        return tags.highest(source.key, policy)
+    moves = moves_up_to(facts.moves(source.key), newest)[:-1] if rules.promotes else ()
+    earlier = (Release(ImageEvent(source.key, m.image), m.time, m.first_seen, m.offset) for m in reversed(moves))
+    return [newest, *earlier]
+
+
+def candidates(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts) -> list[Candidate]:
+    """The newest first, down to what the container has."""
+    source, container, found = trigger.source, trigger.container, list[Candidate]()
+    if source is None or container is None:
+        return found
+    has, versions = released_digest(entry, container), running_tags(entry, trigger) if policy else ()
+    for release in releases_on_offer(source, policy, entry.asked.rules or DEFAULT_RULES, tags, facts):
+        candidate = candidate_of(source, release, tags)
+        if found and not policy and fingerprint(candidate.image) == has:
+            break
+        if already_has(entry, trigger, candidate, policy) or goes_backwards(entry, trigger, candidate, policy):
+            break
+        found.append(candidate)
+        if release.tag in versions:  # those of equal rank must not take turns
+            break
+    return found

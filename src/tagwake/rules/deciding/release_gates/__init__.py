@@ -1,0 +1,42 @@
+"""Release gates: what rollout rules and a freeze ask of one release, before a workload may have it.
+
+A gate is one file with one function, from an `Offer` to a `Hold` or None. `gating.RELEASE_GATES` lists them. One whose
+fact is missing holds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from tagwake.model.entry import Entry
+from tagwake.model.facts import Facts, Move
+from tagwake.model.labels import Verdict, fingerprint, verdict_on
+from tagwake.model.release import Release
+from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
+from tagwake.rules.deciding.reasons import Hold
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """One release for one workload, and all that a gate may look at."""
+
+    entry: Entry
+    release: Release
+    move: Move | None  # None while its age is not known
+    facts: Facts
+    now: datetime
+
+    @property
+    def rules(self) -> RolloutRules:
+        return self.entry.asked.rules or DEFAULT_RULES
+
+    @property
+    def digits(self) -> str:
+        return fingerprint(self.release.event.image)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return verdict_on(self.entry.observed.labels, self.digits)
+
+
+ReleaseGate = Callable[[Offer], Hold | None]

@@ -1,0 +1,12 @@
+"""`approval: required`: a person has named this digest."""
+
+from tagwake.model.labels import Verdict
+from tagwake.rules.deciding.reasons import Hold, Reason
+from tagwake.rules.deciding.release_gates import Offer
+
+
+def approval(offer: Offer) -> Hold | None:
+    if not offer.rules.needs_approval or offer.verdict in (Verdict.APPROVED, Verdict.APPROVED_NOW):
+        return None
+    # In full, so that it approves what the reader saw, whatever has been pushed since.
+    return Hold(Reason.NOT_APPROVED.told(approve=f"{offer.entry.workload.command('approve')} {offer.release.digest}"))

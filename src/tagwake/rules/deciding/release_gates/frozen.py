@@ -1,0 +1,13 @@
+"""`tagwake freeze`: no release goes in a Namespace."""
+
+from tagwake.rules.deciding.reasons import Hold, Reason, time_in_words
+from tagwake.rules.deciding.release_gates import Offer
+
+
+def frozen(offer: Offer) -> Hold | None:
+    freeze = offer.entry.asked.freeze
+    if freeze is None or (freeze.until and offer.now >= freeze.until):
+        return None
+    details = f" until {time_in_words(freeze.until)}" if freeze.until else ""
+    details += f" ({freeze.reason})" if freeze.reason else ""
+    return Hold(Reason.FROZEN.told(details=details, namespace=offer.entry.workload.namespace), freeze.until)

@@ -1,0 +1,30 @@
+"""`minAge`: a push that is taken back within that time never rolls."""
+
+from datetime import timedelta
+
+from tagwake.model.durations import format_duration
+from tagwake.model.labels import fingerprint
+from tagwake.rules.deciding.reasons import Hold, Reason, time_in_words
+from tagwake.rules.deciding.release_gates import Offer
+
+
+def min_age(offer: Offer) -> Hold | None:
+    least, move = offer.rules.min_age, offer.move
+    if not least:
+        return None
+    age = format_duration(least)
+    if move is None:
+        return Hold(Reason.AGE_UNKNOWN.told(age=age, cause=offer.facts.absence))
+    old_enough_at = move.first_seen + least
+    if move.lost_at and move.lost_at < old_enough_at:
+        return Hold(Reason.LOST_ITS_TAG.told(age=age))
+    if offer.now >= old_enough_at:
+        return None
+    reason = Reason.PUSHED_TOO_FAST if _follows_a_short_one(offer, least) else Reason.TOO_YOUNG
+    return Hold(reason.told(age=age, until=time_in_words(old_enough_at)), old_enough_at)
+
+
+def _follows_a_short_one(offer: Offer, least: timedelta) -> bool:
+    running = set(map(fingerprint, offer.entry.observed.images.values()))
+    before = offer.facts.moves(offer.release.source)[-2:-1]
+    return any(m.lost_at and m.lost_at - m.first_seen < least and fingerprint(m.image) not in running for m in before)

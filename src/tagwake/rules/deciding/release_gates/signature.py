@@ -1,0 +1,19 @@
+"""`signedBy`: the indexer has found a cosign signature of this digest, by that key."""
+
+from tagwake.rules.deciding.reasons import Hold, Reason
+from tagwake.rules.deciding.release_gates import Offer
+
+
+def signature(offer: Offer) -> Hold | None:
+    if (key := offer.rules.signed_by) is None:
+        return None
+    found = offer.facts.signature(offer.release.source, offer.release.digest)
+    if found is None:
+        return Hold(Reason.SIGNATURE_UNKNOWN.told(key=key, cause=offer.facts.absence))
+    if key in found.signed_by:
+        return None
+    if key not in found.keys:
+        return Hold(Reason.NO_SUCH_KEY.told(key=key))
+    if found.problem:
+        return Hold(Reason.SIGNATURE_UNKNOWN.told(key=key, cause=found.problem))
+    return Hold(Reason.NOT_SIGNED.told(key=key))

@@ -1,0 +1,12 @@
+"""`windows`: releases go only while somebody is there to watch."""
+
+from tagwake.rules.deciding.reasons import Hold, Reason, time_in_words
+from tagwake.rules.deciding.release_gates import Offer
+
+
+def window(offer: Offer) -> Hold | None:
+    windows = offer.rules.windows
+    if not windows or any(each.is_open(offer.now) for each in windows):
+        return None
+    opens, text = min((each.next_opening(offer.now), each.text) for each in windows)
+    return Hold(Reason.OUTSIDE_WINDOWS.told(window=text, until=time_in_words(opens)), opens)

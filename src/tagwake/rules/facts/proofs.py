@@ -1,0 +1,58 @@
+"""On which digests an upstream has been healthy. A proof outlives its moving on, and a way back withdraws it."""
+
+from dataclasses import replace
+
+from tagwake.model.entry import Entry
+from tagwake.model.facts import MAX_PROVEN, Proof
+from tagwake.model.health import HealthState
+from tagwake.model.labels import Verdict, fingerprint, rulings
+from tagwake.model.reference import is_pinned
+from tagwake.rules.patching.followers import last_release
+from tagwake.rules.patching.stamps import healthy_sets
+from tagwake.rules.patching.way_back import released_digest, undone
+
+FOLLOWS_NOTHING = Proof(problem="it does not exist, follows no tag, or is not watched")
+
+
+def after_entry(before: Proof | None, entry: Entry | None) -> Proof:
+    """It must be given every entry of the upstream. Where some were missed, only what the stamp says counts."""
+    if entry is None:
+        return FOLLOWS_NOTHING
+    if not entry.observed.images:
+        cause = next(iter(entry.asked.problems), "none of its triggers is active")
+        return replace(before or Proof(), proven=(), problem=f"it follows no tag: {cause}")
+    health = entry.observed.health
+    if before and before.uid == entry.workload.uid and 0 <= entry.revision - before.revision <= 1:
+        proven = list(before.proven)
+    else:
+        proven = []
+    if not proven:
+        stamped = (image for images in reversed(healthy_sets(entry.observed.stamp)) for image in images.values())
+        proven = [fingerprint(image) for image in stamped if is_pinned(image)]
+    if health and health.state is HealthState.HEALTHY:
+        proven += [fingerprint(image) for image in entry.observed.images.values() if is_pinned(image)]
+    withdrawn = _withdrawn(entry)
+    kept = [digits for digits in reversed(dict.fromkeys(reversed(proven))) if digits not in withdrawn]
+    is_unproven = health is not None and health.state is HealthState.UNPROVEN
+    return Proof(
+        proven=tuple(kept[-MAX_PROVEN:]),
+        withdrawn=tuple(sorted(withdrawn)),
+        after=tuple(entry.upstreams),
+        uid=entry.workload.uid,
+        revision=entry.revision,
+        problem=f"it can prove nothing, as {health.reason}" if health and is_unproven else None,
+    )
+
+
+def in_peer(proof: Proof, peer: str, own: str) -> Proof:
+    """With its upstreams as the cluster `own` names them."""
+    keys = (key if ":" in key else f"{peer}:{key}" for key in proof.after)
+    return replace(proof, after=tuple(key.removeprefix(f"{own}:") for key in keys))
+
+
+def _withdrawn(entry: Entry) -> set[str]:
+    containers = entry.observed.images
+    left = {last_release(entry, each) for each in containers} | set((undone(entry) or {}).values())
+    left |= {applied.left for applied in entry.observed.stamp.values() if applied.left}
+    rejected = {each.fingerprint for each in rulings(entry.observed.labels) if each.verdict is Verdict.REJECTED}
+    return (left - {released_digest(entry, each) for each in containers}) | rejected

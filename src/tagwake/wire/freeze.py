@@ -1,0 +1,36 @@
+"""`tagwake.dev/freeze` as a Namespace's annotation."""
+
+from functools import lru_cache
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+
+from tagwake.errors import quoted
+from tagwake.model.entry import means_paused
+from tagwake.model.rollout import Freeze
+
+MAX_REASON = 200
+
+
+class FreezeAnnotation(BaseModel):
+    """No release goes in this Namespace."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    until: AwareDatetime | None = Field(default=None, description="Without it, the freeze lasts until it is lifted.")
+    reason: str | None = None
+
+
+@lru_cache(maxsize=256)
+def parse_freeze(text: str | None) -> Freeze | None:
+    """Anything but a clear no is a freeze, and one whose end cannot be read has none."""
+    if text is None or not means_paused(text.strip()):
+        return None
+    try:
+        given = FreezeAnnotation.model_validate_json(text)
+    except ValidationError:
+        return Freeze(reason=f"its annotation says {quoted(text)}")
+    return Freeze(given.until, quoted(given.reason, MAX_REASON) if given.reason else None)
+
+
+def format_freeze(freeze: Freeze) -> str:
+    return FreezeAnnotation(until=freeze.until, reason=freeze.reason).model_dump_json(exclude_none=True)
