@@ -21,6 +21,7 @@ _PACKAGES = {
     "prometheus": ("prometheus=2.34",),
     "actionlint": ("actionlint=1.7",),
     "crane": ("crane=0.21",),
+    "cosign": ("cosign=3.0.4",),
     "docker-compose": ("docker-compose=5",),
     "python3.13": ("python=3.13",),
     "helm": ("kubernetes-helm=4",),
