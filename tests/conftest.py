@@ -10,6 +10,7 @@ import pytest
 
 from tools.sandbox.broker import Broker
 from tools.sandbox.cluster import Cluster
+from tools.sandbox.cosign import Cosign
 from tools.sandbox.process import Sandbox
 from tools.sandbox.registry import Registry
 
@@ -61,6 +62,11 @@ async def cluster(servers):
 @pytest.fixture(scope="session")
 async def registry(servers):
     return await Registry.start(servers)
+
+
+@pytest.fixture(scope="session")
+async def cosign(servers):
+    return await Cosign.start(servers)
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,9 @@ from tagwake.errors import BadInput, quoted
 from tagwake.model.kinds import Resource, parse_resource, watched
 from tagwake.model.site import Site, check_mapping
 from tagwake.registry.settings import RegistrySettings
+from tagwake.rules.signing.keys import Keys, SigningKey, read_key
 from tagwake.topics.kafka.settings import DEFAULT_CLUSTER, DEFAULT_MECHANISM, KafkaSettings
+from tagwake.wire.rollout import KEY_NAME
 from tagwake_cli.command import Flags, argument, option, setting, several
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -159,6 +161,42 @@ class RegistryFlags(Flags):
             docker_config=self.docker_config,
             pull_secrets=self.pull_secrets,
         )
+
+
+def _signing_key(text: str) -> tuple[str, SigningKey]:
+    name, _, file = (part.strip() for part in text.partition("="))
+    if "-----BEGIN" in text:
+        raise BadInput("it takes NAME=FILE, and not the key itself")
+    if not (file and KEY_NAME.fullmatch(name)):
+        raise BadInput(f"{quoted(text)} is not NAME=FILE, such as release=cosign.pub; NAME is what signedBy says")
+    try:
+        return name, read_key(Path(file).expanduser().read_bytes())
+    except (OSError, RuntimeError) as error:  # the latter for the home of a user that there is not
+        raise BadInput(f"cannot read {quoted(file)}: {getattr(error, 'strerror', error)}") from None
+    except BadInput as error:
+        raise BadInput(f"{quoted(file)} {error}") from None
+
+
+def _one_for_each_name(keys: tuple[tuple[str, SigningKey], ...]) -> tuple[tuple[str, SigningKey], ...]:
+    last = dict(keys)
+    for name, key in keys:
+        if key.fingerprint != last[name].fingerprint:
+            raise BadInput(f"{quoted(name)} names two keys; give each its own name")
+    return keys
+
+
+class SigningFlags(Flags):
+    """The keys that `signedBy` may name."""
+
+    signing_key: Annotated[
+        tuple[Annotated[tuple[str, SigningKey], PlainValidator(_signing_key)], ...],
+        AfterValidator(_one_for_each_name),
+        several(metavar="NAME=FILE", help="A cosign public key, and its name for signedBy."),
+    ] = ()
+
+    @property
+    def signing_keys(self) -> Keys:
+        return dict(self.signing_key)
 
 
 class ServerFlags(Flags):

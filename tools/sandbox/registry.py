@@ -90,6 +90,11 @@ class Registry:
         (await self._session.put(f"{self.url}/v2/{path}/manifests/{tag}", data=body, headers=headers)).release()
         return digest_of(body)
 
+    async def manifest(self, path: str, reference: str) -> Json:
+        async with self._session.get(f"{self.url}/v2/{path}/manifests/{reference}") as response:
+            manifest: Json = await response.json(content_type=None)
+        return manifest
+
     async def delete(self, path: str, tag: str) -> None:
         (await self._session.delete(f"{self.url}/v2/{path}/manifests/{tag}")).release()
 

@@ -13,7 +13,7 @@ from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import Login
 from tagwake.registry.logins import REST_SECONDS, Logins, Resting
 from tagwake.registry.recent import Recent
-from tagwake.registry.transport import Reply, Transport
+from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport
 from tagwake.runtime.clock import Clock
 
 _KEEP_SECONDS = 86_400
@@ -28,6 +28,7 @@ class Request:
     accept: str
     path: str  # the repository, without its host
     resource: str  # its tag list or its manifests, which may need different rights
+    limit: int = MAX_BODY_BYTES  # of the answer
 
 
 class _Token(BaseModel):
@@ -79,7 +80,8 @@ class Authoriser:
         return self.challenge is not None
 
     async def _send_once(self, request: Request, scopes: tuple[str, ...], login: Login | None) -> Reply:
-        send, headers = partial(self._transport.send, request.method, request.url), {"Accept": request.accept}
+        send = partial(self._transport.send, request.method, request.url, limit=request.limit)
+        headers = {"Accept": request.accept}
         if (challenge := self.challenge) is None:
             return await send(headers)
         if challenge.realm is None:

@@ -1,4 +1,4 @@
-"""Digests and tag lists. Each registry has its own queue and its own pace, so a slow one delays no other."""
+"""Digests, tag lists and documents. Each registry has its own queue and pace, so a slow one delays no other."""
 
 import contextlib
 import copy
@@ -105,6 +105,26 @@ class Registries:
                     too_many = f"more than {MAX_TAGS} tags or {MAX_PAGES} pages of them"
                     raise RegistryError("refused", f"{repository} has {too_many}")
                 yield tags
+
+    async def fetch(
+        self, method: str, repository: str, document: str, query: str, access: Iterable[PullAccess], limit: int
+    ) -> Reply | None:
+        """One of the documents of signatures, such as blobs/DIGEST, of at most `limit` bytes. None if there is none."""
+        host, path, what = self._host(repository), repository.partition("/")[2], f"signatures of {repository}"
+        url = URL(f"{host.root / path / document}?{query}", encoded=True)
+        # Kept apart from the repository's tags, so that a refusal or a hang here costs its polls nothing.
+        resource, place = f"{path}/signatures/{document.partition('/')[0]}", host.place(what, what)
+        request, logins = (
+            Request(method, url, _MANIFESTS, path, resource, limit),
+            partial(self._logins, repository, access),
+        )
+        with _counted(host, what):
+            try:
+                return (await host.ask(request, what, logins, place, self._patience))[0]
+            except RegistryError as error:
+                if error.cause != "missing":
+                    raise
+        return None
 
     async def _head(self, host: Host, repository: str, name: str, ask: _Ask) -> tuple[str, datetime] | None:
         """None if it takes a GET."""

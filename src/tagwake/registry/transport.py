@@ -64,11 +64,16 @@ class Transport:
         await self._session.close()
 
     async def send(
-        self, method: str, url: URL, headers: Mapping[str, str], form: Mapping[str, str] | None = None
+        self,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str],
+        form: Mapping[str, str] | None = None,
+        limit: int = MAX_BODY_BYTES,
     ) -> Reply:
         host = url.host_port_subcomponent
         try:
-            return await self._follow(method, url, dict(headers), form)
+            return await self._follow(method, url, dict(headers), form, limit)
         except TimeoutError:
             raise RegistryError("timeout", f"{host} did not answer within {TIMEOUT_SECONDS} s") from None
         except aiohttp.ClientConnectorCertificateError as error:
@@ -86,7 +91,9 @@ class Transport:
             # These messages can quote a URL or a header, and so a secret.
             raise RegistryError("error", f"the request to {host} failed ({type(error).__name__})") from None
 
-    async def _follow(self, method: str, url: URL, headers: dict[str, str], form: Mapping[str, str] | None) -> Reply:
+    async def _follow(
+        self, method: str, url: URL, headers: dict[str, str], form: Mapping[str, str] | None, limit: int
+    ) -> Reply:
         crossed = False
         for _ in range(_MAX_REDIRECTS + 1):
             if is_link_local(url.host or ""):
@@ -104,7 +111,8 @@ class Transport:
             ):
                 if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
                     next_page = URL(response.links["next"]["url"]) if "next" in response.links else None
-                    challenges, body = ", ".join(response.headers.getall("WWW-Authenticate", ())), await _read(response)
+                    challenges = ", ".join(response.headers.getall("WWW-Authenticate", ()))
+                    body = await _read(response, limit)
                     return Reply(response.status, response.headers, body, next_page, url, crossed, challenges)
                 target = url.join(URL(response.headers["Location"]))
             if url.scheme == "https" and target.scheme != "https":
@@ -116,12 +124,12 @@ class Transport:
         raise RegistryError("error", f"{url.host} redirects more than {_MAX_REDIRECTS} times")
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
+async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise RegistryError("refused", f"{response.url.host} sent more than {MAX_BODY_BYTES} bytes in one answer")
+        if len(body) > limit:
+            raise RegistryError("refused", f"{response.url.host} sent more than {limit} bytes in one answer")
     return bytes(body)
 
 

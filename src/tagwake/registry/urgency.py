@@ -11,6 +11,7 @@ class Urgency(IntEnum):
     HOOK = 0
     NEW_TRIGGER = 1
     ROUTINE = 2
+    SIGNATURE = 3
 
 
 @dataclass(eq=False, slots=True)
