@@ -43,10 +43,11 @@ class Judge:
         clock: Clock,
         judged: Callable[[Entry, Health], Awaitable[None]],
         pods_readable: Callable[[str, ApiError | None], None],
+        nodes_refused: Callable[[ApiError], None] | None = None,
     ) -> None:
         """`judged` gets each look's health, with the entry that it is about. `pods_readable` gets each namespace's."""
         self._cluster, self._trials, self._clock = cluster, trials, clock
-        self._judged, self._pods_readable = judged, pods_readable
+        self._judged, self._pods_readable, self._nodes_refused = judged, pods_readable, nodes_refused
         self._timers_changed, self._needs_changed = asyncio.Event(), asyncio.Event()
         self._watches: dict[str, asyncio.Task[None]] = {}
         self._forbidden_until: dict[str, float] = {}
@@ -102,7 +103,7 @@ class Judge:
             return True
         entry, progress = case.entry, case.trial.progress
         pods = await self._pods(entry, progress)
-        lost = await lost_nodes(self._cluster, pods_of(progress, pods or ()))
+        lost = await lost_nodes(self._cluster, pods_of(progress, pods or ()), self._nodes_refused)
         # Read last, so that the pods are not of a later rollout than this status.
         if await self._present_progress(entry) != progress:
             return False

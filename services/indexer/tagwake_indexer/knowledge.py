@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from tagwake.model.entry import Entry
 from tagwake.rules.indexing.streams import StreamTags
 from tagwake.rules.tables.triggers import TriggerCache
 
@@ -13,6 +14,17 @@ class Knowledge:
     cache: TriggerCache = field(default_factory=TriggerCache)
     streams: StreamTags = field(default_factory=StreamTags)
     listed: tuple[str, ...] = ()  # prefixes of the keys that a complete list has covered
+    by_namespace: dict[str, set[str]] = field(default_factory=dict)  # the cache's keys
+
+    def put(self, key: str, entry: Entry | None) -> None:
+        if entry:
+            self.by_namespace.setdefault(entry.workload.namespace, set()).add(key)
+        elif old := self.cache.entries.get(key):
+            keys = self.by_namespace[old.workload.namespace]
+            keys.discard(key)
+            if not keys:
+                del self.by_namespace[old.workload.namespace]
+        self.cache.put(key, entry)
 
     def covers(self, key: str) -> bool:
         """Of a workload or stream outside what has been listed, the leader knows only what the last one said."""

@@ -15,7 +15,7 @@ from tagwake.runtime.service import together
 from tagwake.topics import Log
 from tagwake_indexer.polling.poller import Poller
 from tagwake_indexer.publisher import Publisher
-from tagwake_indexer.rights import Right
+from tagwake_indexer.rights import NodeRight, Right
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.sweep import Sweep
 from tagwake_indexer.topic_state import TopicState
@@ -38,7 +38,9 @@ class Leader:
         self._publisher = Publisher(topics, state, settings.site, clock, leading)
         self._sweep = Sweep(state, self._publisher, settings.site, clock, lambda: self.ready)
         pods = Right("pods", "a crash is only found at the deadline, and any stalled rollout counts against its image")
-        self._judge = Judge(cluster, self._publisher.trials, clock, self._publisher.health_changed, pods.tried)
+        self._judge = Judge(
+            cluster, self._publisher.trials, clock, self._publisher.health_changed, pods.tried, NodeRight().refused
+        )
         self._watches = Watches(cluster, self._publisher, settings, clock, self._sweep.wake, self._judge.wake)
 
     @property

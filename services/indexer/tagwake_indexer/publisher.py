@@ -19,10 +19,11 @@ from tagwake.model.entry import Entry
 from tagwake.model.health import Health, HealthState
 from tagwake.model.kinds import Kind
 from tagwake.model.release import ImageEvent
+from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.indexing.index import Indexed, index, index_deletion, index_health
+from tagwake.rules.indexing.index import Indexed, index, index_deletion, index_health, index_namespace
 from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
@@ -59,23 +60,43 @@ class Publisher:
         """The state must have caught up."""
         async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
             for entry in entries:
-                self.known.cache.put(entry.key, entry)
+                self.known.put(entry.key, entry)
 
     async def workloads_changed(
-        self, kind: Kind, changes: Sequence[tuple[bool, Workload]], *, relist: bool = False
+        self,
+        kind: Kind,
+        changes: Sequence[tuple[bool, Workload]],
+        *,
+        relist: bool = False,
+        rules_in: Callable[[str], NamespaceRules] | None = None,
     ) -> list[Indexed]:
+        """`rules_in` gives a Namespace's rules. It is asked under the lock, since they may change during the wait."""
         async with self._order:
             now, published = self._clock.now(), []
             for present, workload in changes:
                 key = kind.key(workload.metadata.namespace, workload.metadata.name)
                 old = self.known.cache.entries.get(key)
                 if present:
-                    new = index(kind, workload, old, self._site, now, relist=relist, trials=self.trials)
+                    rules = rules_in(workload.metadata.namespace) if rules_in else None
+                    new = index(
+                        kind, workload, old, self._site, now, relist=relist, trials=self.trials, namespace=rules
+                    )
                 else:
                     new = index_deletion(key, old, self.trials)
                 if new.delta:
                     published.append(self._remember(new))
             await self._publish(Topic.TRIGGERS, _entry_records(published))
+            return published
+
+    async def namespace_changed(self, name: str, rules_in: Callable[[str], NamespaceRules]) -> list[Indexed]:
+        async with self._order:
+            rules, published = rules_in(name), []
+            async for keys in in_pieces(sorted(self.known.by_namespace.get(name, ()))):
+                entries = (self.known.cache.entries[key] for key in keys)
+                indexed = (index_namespace(old, rules, self.trials) for old in entries if old.asked.namespace != rules)
+                changed = [self._remember(new) for new in indexed if new.delta]
+                await self._publish(Topic.TRIGGERS, _entry_records(changed))
+                published += changed
             return published
 
     async def health_changed(self, judged: Entry, health: Health) -> None:
@@ -165,7 +186,7 @@ class Publisher:
                 DELTAS.labels(record.type).inc()
 
     def _remember(self, indexed: Indexed) -> Indexed:
-        self.known.cache.put(indexed.key, indexed.entry)
+        self.known.put(indexed.key, indexed.entry)
         return indexed
 
     def _stream_records(self, key: str, events: list[ImageEvent]) -> list[Record]:

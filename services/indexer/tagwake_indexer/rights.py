@@ -1,4 +1,4 @@
-"""Rights that the indexer works without, and yet should have. A missing one is told once, and shown in a metric."""
+"""Rights that the indexer works without, and yet should have. A missing one is told once."""
 
 import structlog
 
@@ -9,7 +9,7 @@ log = structlog.get_logger()
 
 
 class Right:
-    """The right to read one resource, which may differ from namespace to namespace."""
+    """The right to read one resource, which may differ from namespace to namespace. A metric shows its lack."""
 
     def __init__(self, resource: str, without_it: str) -> None:
         self._resource, self._without_it = resource, without_it
@@ -26,3 +26,15 @@ class Right:
                 self._was_told = True
                 log.warning(f"may not list and watch {self._resource}", effect=self._without_it, cause=str(refusal))
         MISSING_RIGHTS.labels(self._resource).set(bool(self._lacking))
+
+
+class NodeRight:
+    """The right to get nodes. No metric shows its lack, since an install in one namespace can never have it."""
+
+    def __init__(self) -> None:
+        self._was_told = False
+
+    def refused(self, refusal: ApiError) -> None:
+        if not self._was_told:
+            self._was_told = True
+            log.warning("may not get nodes", effect="a pod on a lost node can fail a rollout", cause=str(refusal))

@@ -31,6 +31,7 @@ class IndexerSettings:
     poll_interval: float
     registries: RegistrySettings
     hooks: HookSettings
+    require_namespace_rules: bool = False
 
     @property
     def site(self) -> Site:

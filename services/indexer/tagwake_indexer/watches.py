@@ -1,7 +1,8 @@
 """The leader's watches: one for each kind and namespace, all feeding the publisher.
 
-ImageStreams are listed first, so that no trigger is published before the tag that it names. Each watch then runs by
-itself until the term ends. One whose kind is missing or forbidden goes on trying, and stops no other.
+Namespaces and ImageStreams are listed first, so that no trigger is published without its Namespace's rules, or before
+the tag that it names. Each watch then runs by itself until the term ends. One whose kind is missing or forbidden goes
+on trying, and stops no other.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from tagwake.model.workload import workload_model
 from tagwake.rules.indexing.streams import STREAMS, ImageStream
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
+from tagwake_indexer.namespaces import Namespaces
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.settings import IndexerSettings
 
@@ -40,6 +42,7 @@ class Watches:
     ) -> None:
         self._cluster, self._publisher, self._clock, self._on_listed = cluster, publisher, clock, on_listed
         self._on_changed = on_changed
+        self._namespaces = Namespaces(cluster, publisher, settings, clock, on_changed)
         namespaces = settings.namespaces or ("",)
         self._streams = [Scope(Resource(STREAMS.resource), namespace) for namespace in namespaces]
         self._workloads = [Scope(resource, namespace) for resource in settings.resources for namespace in namespaces]
@@ -50,13 +53,14 @@ class Watches:
 
     async def run(self) -> None:
         streams = (Watch(self._cluster, scope, ImageStream, self, self._clock).run() for scope in self._streams)
-        await together(*streams, *map(self._watch_workloads, self._workloads))
+        await together(self._namespaces.run(), *streams, *map(self._watch_workloads, self._workloads))
 
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, Any]], *, relist: bool) -> None:
         if kind.resource == STREAMS.resource:
             await self._publisher.streams_changed(present)
         else:
-            await self._publisher.workloads_changed(kind, present, relist=relist)
+            await self._namespaces.wait_for({each.metadata.namespace for exists, each in present if exists})
+            await self._publisher.workloads_changed(kind, present, relist=relist, rules_in=self._namespaces.known.rules)
             self._on_changed()
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
@@ -76,6 +80,7 @@ class Watches:
 
     async def _watch_workloads(self, scope: Scope) -> None:
         await self._clock.wait(self._streams_tried, _STREAMS_HEAD_START_SECONDS)
+        await self._namespaces.answered.wait()
         await Watch(self._cluster, scope, workload_model(scope.resource.pod_spec), self, self._clock).run()
 
     def _note(self, scopes: set[Scope], scope: Scope) -> None:

@@ -58,8 +58,16 @@ class Scope:
 
     resource: Resource
     namespace: str = ""  # all
+    name: str = ""  # all
+
+    @property
+    def selector(self) -> dict[str, str]:
+        """With this, RBAC takes a list or a watch as being of that name alone."""
+        return {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
 
     def __str__(self) -> str:
+        if self.name:
+            return f"{self.resource.name}/{self.name}"
         return f"{self.resource.name} in {self.namespace or 'all namespaces'}"
 
 
@@ -72,7 +80,7 @@ class Handler(Protocol):
         """A list is complete: whatever it did not hold has been deleted."""
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
-        """Called once for each new cause. The watch goes on trying."""
+        """Called once for each new cause. The watch goes on trying, unless this raises."""
 
 
 async def pages(
@@ -123,7 +131,8 @@ class Watch:
 
     async def _list(self) -> None:
         kind, keys, version = self._kind, set[str](), ""
-        async for items, version in pages(self._cluster, kind.path(self._scope.namespace), self._model):  # noqa: B007
+        path = kind.path(self._scope.namespace)
+        async for items, version in pages(self._cluster, path, self._model, self._scope.selector):  # noqa: B007
             keys.update(kind.key(item.metadata.namespace, item.metadata.name) for item in items)
             await self._handler.changed(kind, list(zip(itertools.repeat(True), items)), relist=True)
         await self._handler.listed(self._scope, keys)
@@ -136,6 +145,7 @@ class Watch:
             "resourceVersion": self._version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
+            **self._scope.selector,
         }
         silence = seconds + SILENCE_MARGIN
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)

@@ -38,6 +38,9 @@ class IndexerFlags(SiteFlags, RegistryFlags, ServiceFlags):
     """The flags of `tagwake indexer`."""
 
     namespace: Annotated[tuple[str, ...], several("-n", help="Watch only these namespaces.")] = ()
+    require_namespace_rules: Annotated[
+        bool, setting(is_flag=True, help="Hold releases where Namespaces may not be read, instead of going on.")
+    ] = False
     poll_interval: Annotated[
         float,
         Field(ge=0),
@@ -70,7 +73,13 @@ class IndexerFlags(SiteFlags, RegistryFlags, ServiceFlags):
             gar_audience=self.gar_audience,
         )
         settings = IndexerSettings(
-            self.namespace, self.resources, self.stream_map, self.poll_interval, self.registries, hooks
+            self.namespace,
+            self.resources,
+            self.stream_map,
+            self.poll_interval,
+            self.registries,
+            hooks,
+            require_namespace_rules=self.require_namespace_rules,
         )
         election = Election(cluster, self.lease_namespace or cluster.namespace, f"tagwake-{self.cluster}", clock)
         return Indexer(cluster, topics, settings, election if self.brokers else None, clock)

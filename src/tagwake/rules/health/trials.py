@@ -24,12 +24,15 @@ class Case:
 
     entry: Entry
     trial: Trial
+    rules: RolloutRules
     due: datetime | None = None
     is_wanted: bool = False  # a look was asked for, whatever the deadline says
 
-    @property
-    def rules(self) -> RolloutRules:
-        return self.entry.asked.rules or DEFAULT_RULES
+    def follow(self, entry: Entry) -> None:
+        """Rules that cannot be read leave the last ones in force, so that a slip of the hand ends no soak."""
+        self.entry, rules = entry, entry.asked.rules or DEFAULT_RULES
+        if not rules.problem:
+            self.rules = rules
 
     @property
     def needs_pods(self) -> bool:
@@ -82,16 +85,24 @@ class Trials:
             return entry.with_health(health)
         was_listening = False
         if case and entry.has_images_of(case.entry):
-            case.entry, was_listening = entry, entry.key in self._needing_pods.get(entry.workload.namespace, ())
+            case.follow(entry)
+            was_listening = entry.key in self._needing_pods.get(entry.workload.namespace, ())
             case.trial = after_status(case.trial, progress, case.rules, now)
         else:
-            case = Case(entry, begin(entry.observed.health, progress, entry.asked.rules or DEFAULT_RULES, now))
+            rules = entry.asked.rules or DEFAULT_RULES
+            case = Case(entry, begin(entry.observed.health, progress, rules, now), rules)
         case.entry = entry.with_health(case.trial.health)
         self._keep(case)
         if case.needs_pods and not was_listening:
             for pod in self._failing_pods.get(entry.workload.namespace, {}).values():
                 self._look_if_news(case, pod, now)
         return case.entry
+
+    def rules_changed(self, entry: Entry) -> None:
+        """Its Namespace's have, and the workload is as it was. A look that is now overdue is due at once."""
+        if case := self.cases.get(entry.key):
+            case.follow(entry.with_health(case.trial.health))
+            self._keep(case)
 
     def looked(self, key: str, pods: Iterable[Pod] | None, now: datetime, lost_nodes: Collection[str] = ()) -> Health:
         """The caller has just read the pods, and has made sure that the case's status is the workload's present one."""

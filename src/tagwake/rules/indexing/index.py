@@ -58,9 +58,12 @@ def index_health(old: Entry, health: Health) -> Indexed:
     return _with_record(old.key, old.with_health(health), old, relist=False)
 
 
-def index_namespace(old: Entry, namespace: NamespaceRules) -> Indexed:
+def index_namespace(old: Entry, namespace: NamespaceRules, trials: Trials | None = None) -> Indexed:
     """For a change of its Namespace's annotations."""
-    return _with_record(old.key, in_namespace(old, namespace), old, relist=False)
+    entry = in_namespace(old, namespace)
+    if trials is not None:
+        trials.rules_changed(entry)
+    return _with_record(old.key, entry, old, relist=False)
 
 
 def index_deletion(key: str, old: Entry | None, trials: Trials | None = None) -> Indexed:
