@@ -1,13 +1,14 @@
 """`tagwake approve`."""
 
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry
-from tagwake.model.labels import Verdict, rulings, verdict_on, verdict_text
+from tagwake.model.labels import Verdict, rulings
 from tagwake.model.reference import parse_reference
 from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.patching.chosen import chosen_fingerprint
+from tagwake.rules.patching.chosen import chosen_fingerprint, ruled_last, verdicts
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.followers import following_repository
 from tagwake.runtime.clock import SYSTEM_CLOCK
@@ -50,20 +51,18 @@ async def approve(flags: ApproveFlags) -> int:
             entry = found.entry
             if not entry.triggers:
                 raise BadInput("; ".join(entry.asked.problems) or "it has no followed container")
-            digests = [chosen_fingerprint(entry, typed)] if typed else _rejected_last(entry)
-            text = verdict_text(Verdict.APPROVED, SYSTEM_CLOCK.now())
-            new = {each: text for each in digests if verdict_on(entry.observed.labels, each) is not Verdict.APPROVED}
-            advice = (f"It stays paused. To follow again: {writer.command(entry, 'resume')}",)
+            digests = [chosen_fingerprint(entry, typed)] if typed else ruled_last(entry)
+            edit = Edit(verdicts=verdicts(Verdict.APPROVED, digests, SYSTEM_CLOCK.now()))
             done = f"may take {', '.join(each[:12] for each in digests)}"
-            return Order(done, EventReason.IMAGE_APPROVED, Edit(verdicts=new), advice=advice * entry.asked.paused)
+            return Order(done, EventReason.IMAGE_APPROVED, edit, advice=tuple(_advice(entry, digests, writer)))
 
         targets = await writer.targets(lambda entry: wanted and following_repository(entry, wanted))
         return await writer.carry_out(targets, plan, names_digest=bool(typed))
 
 
-def _rejected_last(entry: Entry) -> list[str]:
-    """One way back may have rejected several. Running this twice must not lift an older rejection too."""
-    known = rulings(entry.observed.labels)
-    if not known:
-        raise BadInput("it has rejected no digest; to approve one all the same, name it")
-    return [each.fingerprint for each in known if each.time == known[-1].time]
+def _advice(entry: Entry, approved: Sequence[str], writer: Writer) -> Iterator[str]:
+    kept_out = [each.fingerprint for each in rulings(entry.observed.labels) if entry.rejects(each.fingerprint)]
+    if others := [digits[:12] for digits in kept_out if digits not in approved]:
+        yield f"Still rejected: {', '.join(others)}. To lift one: {writer.command(entry, 'approve')} DIGEST"
+    if entry.asked.paused:
+        yield f"It stays paused. To follow again: {writer.command(entry, 'resume')}"

@@ -8,13 +8,13 @@ from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.kube.pods import list_pods
 from tagwake.kube.revisions import revision_images
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import Verdict, fingerprint
 from tagwake.model.reference import parse_reference
 from tagwake.model.status import Spec
 from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.health.pods import read_signs
 from tagwake.rules.health.progress import read_progress
-from tagwake.rules.patching.chosen import chosen_images
+from tagwake.rules.patching.chosen import chosen_images, verdicts
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.followers import (
     containers_of,
@@ -24,7 +24,7 @@ from tagwake.rules.patching.followers import (
     newest_release,
 )
 from tagwake.rules.patching.rollback import Basis, Destination, find_destination, written_by_others
-from tagwake.rules.patching.way_back import rejections, released_digest
+from tagwake.rules.patching.way_back import released_digest
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command, option
 from tagwake_cli.inputs.workloads import Found, connect
@@ -137,7 +137,7 @@ async def _destination(
 
 async def _rejecting(writer: Writer, found: Found, triggers: Sequence[Trigger], digits: str) -> Order:
     entry = found.entry
-    edit = Edit(verdicts=rejections(entry, [digits], SYSTEM_CLOCK.now()))
+    edit = Edit(verdicts=verdicts(Verdict.REJECTED, [digits], SYSTEM_CLOCK.now()))
     kept_out = Order(f"keeps {digits[:12]} out", EventReason.IMAGE_REJECTED, edit)
     if not (running := [t for t in triggers if t.container and released_digest(entry, t.container) == digits]):
         return kept_out

@@ -45,7 +45,10 @@ async def wait(flags: WaitFlags) -> int:
     wanted = parse_reference(flags.image.strip())
     if not wanted.digest:
         raise BadInput(f"{quoted(flags.image)} has no digest; write REPOSITORY:TAG@sha256:...")
-    timeout = parse_duration(flags.timeout)
+    try:
+        timeout = parse_duration(flags.timeout)
+    except BadInput as error:
+        raise BadInput(f"--timeout: {error}") from None
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
         scopes = [Scope(resource, namespace) for resource in flags.resources]

@@ -1,7 +1,8 @@
 """Watches the followers of one pushed image, and judges their rollouts as the indexer does.
 
 `run` keeps one watch for each kind, and a `Judge`, until it is cancelled. `news` is set after each change. A kind that
-may not be listed, or is not served, is left out with a warning; any other failure of a watch is tried again.
+may not be listed, or is not served, is left out with a warning. A login that is refused from the start is an error;
+any other failure of a watch is tried again.
 """
 
 import asyncio
@@ -35,6 +36,7 @@ class Followers:
         self.news = asyncio.Event()
         self._unlisted = set(scopes)
         self._refusals: dict[Scope, ApiError] = {}
+        self._refused_login: ApiError | None = None
         self._trials = Trials()
         self._judge = Judge(cluster, self._trials, clock, self._judged, self._pods_readable)
         self._warned_of_pods = False
@@ -44,6 +46,8 @@ class Followers:
         try:
             async with self._clock.timeout(seconds):
                 while self._unlisted - self._refusals.keys():
+                    if self._refused_login:
+                        raise self._refused_login
                     self.news.clear()
                     await self.news.wait()
         except TimeoutError:
@@ -77,8 +81,12 @@ class Followers:
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         if isinstance(error, ApiError) and error.status in (403, 404) and scope in self._unlisted:
+            if scope not in self._refusals:
+                warn(f"warning: a kind is left out: {error}")
             self._refusals[scope] = error
-            warn(f"warning: a kind is left out: {error}")
+            self.news.set()
+        elif isinstance(error, ApiError) and error.status == 401 and self._unlisted == set(self._scopes):
+            self._refused_login = error
             self.news.set()
         else:
             warn(f"warning: cannot watch {scope}, and will try again: {error}")

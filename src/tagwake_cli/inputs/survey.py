@@ -1,5 +1,6 @@
 """What `status`, `explain` and `plan` share: they gather the facts that a reactor has, and take its step."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -41,7 +42,8 @@ class Survey:
             known = await known_tags(flags.server)
             self.site = Site(self.site.stream_map or known.stream_map)
             for event in known.images:
-                self.tags.observe(event, event.time or clock.now())
+                # The route gives no offsets. Each event is its tag's newest, so it wins a tie with the stamp's.
+                self.tags.observe(event, event.time or clock.now(), sys.maxsize)
             for problem in known.problems:
                 self.tags.report(problem)
         return self

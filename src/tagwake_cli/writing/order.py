@@ -59,7 +59,8 @@ def differences(before: Snapshot, after: Snapshot) -> Iterator[str]:
         is_same_place = (old or "").rpartition("/")[0] == (new or "").rpartition("/")[0]
         yield f"{label}: {short_image(old)} -> {short_image(new)}" if is_same_place else f"{label}: {old} -> {new}"
     for digits, verdict in after.verdicts.items():
-        yield f"digest {digits[:12]}: {before.verdicts[digits] or 'no verdict'} -> {verdict}"
+        if verdict != before.verdicts[digits]:
+            yield f"digest {digits[:12]}: {before.verdicts[digits] or 'no verdict'} -> {verdict}"
     if before.paused != after.paused:
         yield "paused: no -> yes" if after.paused else "paused: yes -> no"
 

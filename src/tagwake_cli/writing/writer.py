@@ -67,7 +67,8 @@ class Writer:
         self._code = 0 if complete else 2
         followers = [each for each in listed if not each.entry.observed.ignored and follows(each.entry)]
         if not followers:
-            raise BadInput(f"no workload follows {flags.image}; see the sources in: tagwake status -A")
+            where = f" in the namespace {flags.namespace}" if flags.namespace else ""
+            raise BadInput(f"no workload{where} follows {flags.image}; see the sources in: tagwake status -A")
         return followers
 
     async def carry_out(self, targets: Sequence[Found], plan: Plan, *, names_digest: bool = False) -> int:
@@ -130,6 +131,7 @@ class Writer:
             # An override that the server refuses must not stand in the way back.
             bare = build_write(entry, edit, with_overrides=False)
             await self.cluster.patch(path, bare.operations, MANAGER, dry_run=dry_run)
+            warn(f"warning: {name_of(entry)}: its overrides are left as they were: {error}")
 
     async def _share_the_pause(self, found: Found) -> None:
         """Flux removes a label that only kubectl owns, and a patch that changes nothing takes no ownership."""
@@ -160,7 +162,8 @@ class Writer:
         if changes and not dry_run:
             await self._leave_event(found, order, changes)
         shown = {"paused": after.paused, "before": asdict(before), "after": asdict(after), "dryRun": dry_run}
-        return shown | order.json | ({"advice": order.advice} if order.advice else {})
+        remarks = {"advice": order.advice, "warning": order.warning}
+        return shown | order.json | {name: remark for name, remark in remarks.items() if remark}
 
     async def _leave_event(self, found: Found, order: Order, changes: Sequence[str]) -> None:
         workload, now = replace(found.entry.workload, uid=found.live.metadata.uid), SYSTEM_CLOCK.now()

@@ -1,11 +1,12 @@
 """Reads an image or a digest as a person types it for one workload: in full, or as short as `status` prints it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import fingerprint, rulings
+from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_text
 from tagwake.model.reference import DIGEST, Reference, is_pinned, parse_reference, try_reference
 from tagwake.model.workload import Container
 from tagwake.rules.patching.followers import containers_of
@@ -41,6 +42,19 @@ def chosen_fingerprint(entry: Entry, typed: str) -> str:
     known = {each.fingerprint for each in rulings(entry.observed.labels)}
     known |= {fingerprint(image) for container in entry.observed.images for image in _known(entry, container)}
     return _only({each for each in known if each.startswith(digits)}, digits)
+
+
+def ruled_last(entry: Entry) -> list[str]:
+    """For `approve` without a digest. One way back may reject several; a second run must not lift an older one too."""
+    known = rulings(entry.observed.labels)
+    if not known:
+        raise BadInput("it has rejected no digest; to approve one all the same, name it")
+    return [each.fingerprint for each in known if each.time == known[-1].time]
+
+
+def verdicts(verdict: Verdict, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
+    """One that is so already is written anew, which makes its label ours: Flux removes one that only kubectl owns."""
+    return {digits: verdict_text(verdict, now) for digits in sorted(fingerprints) if digits}
 
 
 def _known(entry: Entry, container: Container) -> list[str]:

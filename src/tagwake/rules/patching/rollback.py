@@ -7,14 +7,15 @@ from enum import Enum
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import Verdict, fingerprint
 from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.stamp import Applied
 from tagwake.model.workload import Container
+from tagwake.rules.patching.chosen import verdicts
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.followers import has_previous_image, last_release
 from tagwake.rules.patching.stamps import ImageSet, after_way_back
-from tagwake.rules.patching.way_back import Images, moves_to, rejections, released_digest, undone, usable_sets
+from tagwake.rules.patching.way_back import Images, moves_to, released_digest, undone, usable_sets
 
 
 class Basis(Enum):
@@ -48,7 +49,7 @@ class Destination:
         is_same = stamp == entry.observed.stamp and not (moves or entry.is_undone)
         if self.basis is Basis.SAME and entry.is_undone:  # this patch keeps the undo, as the reactor would have
             rejected = {*rejected, *self.digests_left(entry)}
-        return Edit(moves, None if is_same else stamp, rejections(entry, rejected, now), pauses)
+        return Edit(moves, None if is_same else stamp, verdicts(Verdict.REJECTED, rejected, now), pauses)
 
 
 def find_destination(
@@ -69,12 +70,12 @@ def find_destination(
     if entry.asked.rules or not ahead:
         for images in usable_sets(entry, shunned):
             if not (moves := moves_to(entry, images)).keys().isdisjoint(containers):
-                return Destination.of(entry, Basis.HEALTHY, moves)
+                return Destination.of(entry, Basis.HEALTHY, _not_forward(entry, ahead, moves))
     previous = _from_history(entry, ahead, history) if ahead else _from_stamp(stamped)
     for container, image in previous.items():
         if not is_usable(image):
             raise _no_previous(container, f"it had {quoted(image, 300)}, which it must keep away from")
-    return Destination.of(entry, Basis.PREVIOUS, previous)
+    return Destination.of(entry, Basis.PREVIOUS, _not_forward(entry, ahead, previous))
 
 
 def written_by_others(entry: Entry, containers: Collection[Container]) -> list[Container]:
@@ -104,6 +105,18 @@ def _gone_back_already(entry: Entry, stamped: Mapping[Container, Applied]) -> De
             images[container] = applied.previous
     left = {each: stamped[each].left or last_release(entry, each) for each in images}
     return Destination(Basis.SAME, images, left) if images else None
+
+
+def _not_forward(entry: Entry, ahead: Collection[Container], images: Images) -> Images:
+    """Format version 1's `rollback --to` left no trace: it looks like a release that someone wrote during a pause."""
+    for container in ahead if entry.asked.paused else ():
+        applied = entry.applied(container)
+        if applied and applied.revision and applied.left is None and same_image(images.get(container), applied.image):
+            raise BadInput(
+                f"it is paused and someone else wrote the image of {quoted(container.label)}, "
+                f"so it may have been rolled back from {quoted(applied.image, 300)}"
+            )
+    return images
 
 
 def _of_last_patch(stamped: Mapping[Container, Applied]) -> dict[Container, Applied]:
