@@ -41,6 +41,8 @@ async def approve(flags: ApproveFlags) -> int:
     wanted = parse_reference(flags.image) if flags.image else None
     if wanted and not wanted.digest:
         raise BadInput(f"--image: {quoted(flags.image)} has no digest; an approval is of one, as in REPOSITORY@DIGEST")
+    if "" in flags.workload:  # as from a script's unset variable
+        raise BadInput("an argument is empty; name a digest, or leave it out")
     words = 1 if flags.workload and "/" in flags.workload[0] else 2
     name, typed = flags.workload[:words], " ".join(flags.workload[words:]) or flags.image
 

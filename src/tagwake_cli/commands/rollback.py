@@ -62,11 +62,13 @@ async def rollback(flags: RollbackFlags) -> int:
       tagwake rollback --image ghcr.io/acme/web:prod
     """
     flags.check_target("rollback")
+    if flags.to is not None and not flags.to.strip():  # as from a script's unset variable
+        raise BadInput("--to is empty; name an image, or leave the flag out")
     image = flags.image or ""
     names_digest = bool(image and parse_reference(image).digest)
     async with connect(flags) as cluster:
         writer = Writer(cluster, flags, "rollback")
-        targets = await writer.targets(lambda entry: following(entry, image))
+        targets = await writer.targets(lambda entry: following(entry, image), "runs" if names_digest else "follows")
         newest = newest_release((e for e, _ in targets), image) if image and not (flags.to or names_digest) else None
 
         async def plan(found: Found) -> Order:

@@ -57,7 +57,7 @@ class Writer:
         context = self.cluster.context
         return entry.workload.command(verb) + (f" --context {shlex.quote(context)}" if context else "")
 
-    async def targets(self, follows: Callable[[Entry], object]) -> list[Found]:
+    async def targets(self, follows: Callable[[Entry], object], verb: str = "follows") -> list[Found]:
         """The workload that is named or, with `--image`, those for which `follows` holds."""
         cluster, flags = self.cluster, self._flags
         if not flags.image:
@@ -68,7 +68,7 @@ class Writer:
         followers = [each for each in listed if not each.entry.observed.ignored and follows(each.entry)]
         if not followers:
             where = f" in the namespace {flags.namespace}" if flags.namespace else ""
-            raise BadInput(f"no workload{where} follows {flags.image}; see the sources in: tagwake status -A")
+            raise BadInput(f"no workload{where} {verb} {flags.image}; see the sources in: tagwake status -A")
         return followers
 
     async def carry_out(self, targets: Sequence[Found], plan: Plan, *, names_digest: bool = False) -> int:

@@ -301,3 +301,15 @@ async def test_a_command_that_races_with_a_release_writes_nothing(shop, run, api
         assert (result.out, "nothing was written" in result.err) == ("", True)
         image, labels, _, notes = await written(web)
         assert (image, labels, any(notes)) == (web.newest, None, False)
+
+
+async def test_bad_input_is_an_error(tagwake):
+    errors = {
+        ("rollback", "deploy/web", "--to", ""): "--to is empty",
+        ("approve", "deploy/web", ""): "an argument is empty",
+        ("reject", "--image", "127.0.0.1:1/web:prod"): "has no digest",
+        ("rollback", "--image", f"127.0.0.1:1/web@{digest('unused')}"): "no workload runs",
+    }
+    results = await side_by_side(*(tagwake(*words, code=2) for words in errors))
+    for result, error in zip(results, errors.values(), strict=True):
+        assert error in result.err
