@@ -107,6 +107,14 @@ groups:
         annotations:
           summary: A release failed, so it was rolled back and its digest rejected.
           action: Find the gated workload with tagwake status -A, and push a mended image or run tagwake approve.
+      - alert: TagwakeLongWait
+        # Longer than the wait for a weekly window. A rebalance empties the gauge for a moment.
+        expr: max by (gate) (max_over_time(tagwake_gate_wait_seconds[5m])) > 7 * 24 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A gate has held a release for over a week.
+          action: Find it with tagwake status -A --server URL, which says what it waits for and what opens the gate.
       - alert: TagwakeWorkloadExposed
         expr: sum(tagwake_triggers{state="exposed"}) > 0
         for: 2m

@@ -154,3 +154,21 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 25m
         exp_samples: []
+  - name: a release that has waited for over a week, through a rebalance
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x60}
+      - {series: 'tagwake_triggers{state="gated"}', values: 2x60}
+      - {series: 'tagwake_gate_wait_seconds{gate="window"}', values: 500000+60x60}
+      - {series: 'tagwake_gate_wait_seconds{gate="approval"}', values: 604500+60x14 0 605460+60x14 0x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname, gate) (ALERTS{alertstate="firing"})
+        eval_time: 22m
+        exp_samples:
+          - {labels: '{alertname="TagwakeLongWait", gate="approval"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples: []

@@ -10,7 +10,7 @@ from aiokafka.client import AIOKafkaClient
 from aiokafka.protocol.fetch import FetchRequest
 from structlog.testing import capture_logs
 
-from tagwake.topics import Record, Stored, Topic
+from tagwake.topics import ESSENTIAL_TOPICS, Record, Stored, Topic
 from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.probes import Beginnings
 from tagwake.topics.kafka.topics import PARTITIONS
@@ -94,7 +94,7 @@ def records(prefix, count, value=b"x"):
 async def test_catching_up_finishes_when_the_last_tombstones_are_gone(broker, kafka, settings, read):
     """Kafka's cleaner never leaves such a gap, so it is cut into the broker's files."""
     kept = {Topic.TRIGGERS: records("kept", 8), Topic.IMAGES: records("kept", 3)}  # some partitions keep nothing
-    for topic in Topic:
+    for topic in ESSENTIAL_TOPICS:
         await kafka.append(topic, kept[topic])
         partitions = [TopicPartition(settings.topic(topic), n) for n in range(PARTITIONS[topic])]
         folders = {each: broker.folder / "data" / f"{each.topic}-{each.partition}" for each in partitions}
@@ -109,7 +109,7 @@ async def test_catching_up_finishes_when_the_last_tombstones_are_gone(broker, ka
             os.truncate(segment, size)
     await broker.restart()
 
-    readers = {topic: read(topic, shared=topic is Topic.TRIGGERS) for topic in Topic}
+    readers = {topic: read(topic, shared=topic is Topic.TRIGGERS) for topic in ESSENTIAL_TOPICS}
     for topic, (reader, sink) in readers.items():
         await until(lambda: reader.ready, "the reader to catch up", 40)  # noqa: B023
         assert sink.keys == {record.key for record in kept[topic]}

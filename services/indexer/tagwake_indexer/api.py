@@ -15,6 +15,7 @@ from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record
+from tagwake.wire.facts import FactList, stored_fact
 from tagwake.wire.health import HealthList, WorkloadHealth, stored_health
 from tagwake.wire.images import image_document, parse_image_key, read_image_event
 from tagwake.wire.waiting import Waiting, WaitingTrigger
@@ -44,6 +45,7 @@ class Api:
             web.get("/v1/images", self._list),
             web.get("/v1/waiting", self._waiting),
             web.get("/v1/health", self._health),
+            web.get("/v1/facts", self._facts),
             web.get("/v1/followers/{tag:.+}", self._followers),
             web.post("/v1/images", self._post),
             web.post("/hooks/{vendor}", self._post),
@@ -87,6 +89,16 @@ class Api:
                         WorkloadHealth(key=workload.key, uid=workload.uid, images=images, health=stored_health(health))
                     )
         return web.json_response(text=listed.model_dump_json())
+
+    async def _facts(self, request: web.Request) -> web.Response:
+        """A facts topic that cannot be read is no error: the answer is then empty, and says why."""
+        self._check_token(request)
+        self._check_caught_up()
+        facts = self._state.facts.facts
+        listed = FactList(absence=facts.absence)
+        async for some in in_pieces(list(facts.known.items())):
+            listed.facts += [stored_fact(key, fact) for key, fact in some]
+        return web.json_response(text=listed.encoded())
 
     async def _followers(self, request: web.Request) -> web.Response:
         self._check_token(request)

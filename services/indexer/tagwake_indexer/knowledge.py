@@ -1,5 +1,6 @@
 """What the leader knows of the cluster, and so what the topics should say."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tagwake.model.entry import Entry
@@ -15,16 +16,21 @@ class Knowledge:
     streams: StreamTags = field(default_factory=StreamTags)
     listed: tuple[str, ...] = ()  # prefixes of the keys that a complete list has covered
     by_namespace: dict[str, set[str]] = field(default_factory=dict)  # the cache's keys
+    # They hear of every entry: its key, the one before it, and itself.
+    listeners: list[Callable[[str, Entry | None, Entry | None], None]] = field(default_factory=list)
 
     def put(self, key: str, entry: Entry | None) -> None:
+        old = self.cache.entries.get(key)
         if entry:
             self.by_namespace.setdefault(entry.workload.namespace, set()).add(key)
-        elif old := self.cache.entries.get(key):
+        elif old:
             keys = self.by_namespace[old.workload.namespace]
             keys.discard(key)
             if not keys:
                 del self.by_namespace[old.workload.namespace]
         self.cache.put(key, entry)
+        for listener in self.listeners:
+            listener(key, old, entry)
 
     def covers(self, key: str) -> bool:
         """Of a workload or stream outside what has been listed, the leader knows only what the last one said."""

@@ -1,8 +1,8 @@
 """One term of the leading indexer.
 
 It begins once the topic state has caught up, with a new publisher. The watches, the poller, the judge of health and the
-sweep then run side by side, and all write through that publisher. The term ends by cancellation, when the Lease is lost
-or the process stops, and nothing is carried into the next.
+sweep then run side by side, and all write through that publisher. The keeper of facts has a topic of its own. The term
+ends by cancellation, when the Lease is lost or the process stops, and nothing is carried into the next.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from tagwake.registry.client import Registries
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 from tagwake.topics import Log
+from tagwake_indexer.facts.keeper import Keeper
 from tagwake_indexer.polling.poller import Poller
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.rights import NodeRight, Right
@@ -23,7 +24,7 @@ from tagwake_indexer.watches import Watches
 
 
 class Leader:
-    """The work that only one indexer may do: watch, poll, judge health and sweep."""
+    """The work that only one indexer may do: watch, poll, judge health, keep facts and sweep."""
 
     def __init__(
         self,
@@ -36,24 +37,30 @@ class Leader:
     ) -> None:
         self._state, self._settings, self._clock = state, settings, clock
         self._publisher = Publisher(topics, state, settings.site, clock, leading)
-        self._sweep = Sweep(state, self._publisher, settings.site, clock, lambda: self.ready)
+        self._keeper = Keeper(topics, state, self._publisher.known, settings, clock, leading, lambda: self.ready)
+        self._sweep = Sweep(state, self._publisher, settings.site, clock, lambda: self.ready, self._keeper.keeps)
         pods = Right("pods", "a crash is only found at the deadline, and any stalled rollout counts against its image")
         self._judge = Judge(
             cluster, self._publisher.trials, clock, self._publisher.health_changed, pods.tried, NodeRight().refused
         )
-        self._watches = Watches(cluster, self._publisher, settings, clock, self._sweep.wake, self._judge.wake)
+        self._watches = Watches(cluster, self._publisher, settings, clock, self._listed, self._judge.wake)
 
     @property
     def ready(self) -> bool:
         return self._watches.ready
 
     async def run(self, registries: Registries) -> None:
-        with self._state.listening(self._sweep):  # from the moment at which the publisher copies the state
+        # From the moment at which the publisher copies the state.
+        with self._state.listening(self._sweep), self._state.listening(self._keeper):
             await self._publisher.start()
             await self._work(registries)
 
+    def _listed(self) -> None:
+        self._sweep.wake()
+        self._keeper.wake()
+
     async def _work(self, registries: Registries) -> None:
-        jobs = [self._sweep.run(), self._watches.run(), self._judge.run()]
+        jobs = [self._sweep.run(), self._watches.run(), self._judge.run(), self._keeper.run()]
         if interval := self._settings.poll_interval:
             poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
             jobs.append(poller.run())

@@ -32,6 +32,8 @@ class IndexerSettings:
     registries: RegistrySettings
     hooks: HookSettings
     require_namespace_rules: bool = False
+    cluster: str = ""  # its name on the broker
+    peers: tuple[str, ...] = ()
 
     @property
     def site(self) -> Site:

@@ -40,8 +40,16 @@ class Sweep:
     """Listens to the topic state for suspects, and judges them in rounds."""
 
     def __init__(
-        self, state: TopicState, publisher: Publisher, site: Site, clock: Clock, all_listed: Callable[[], bool]
+        self,
+        state: TopicState,
+        publisher: Publisher,
+        site: Site,
+        clock: Clock,
+        all_listed: Callable[[], bool],
+        is_on_offer: Callable[[SourceKey], bool] = lambda _: False,
     ) -> None:
+        """`is_on_offer` tells the tags that a gated workload could take, though no policy picks them."""
+        self._is_on_offer = is_on_offer
         self._state, self._publisher, self._known = state, publisher, publisher.known
         self._site, self._clock, self._all_listed = site, clock, all_listed
         self._wake = asyncio.Event()
@@ -162,7 +170,7 @@ class Sweep:
         return [repair_problem(problem, self._known, self._site) for problem in self._state.tags.table.problems()]
 
     def _is_used(self, source: SourceKey) -> bool:
-        if self._known.cache.is_followed(source) or self._known.streams.event(source):
+        if self._known.cache.is_followed(source) or self._known.streams.event(source) or self._is_on_offer(source):
             return True
         return source.tag in self._picked.get(source.without_tag(), ())
 

@@ -1,8 +1,9 @@
-"""Each indexer's own copy of both topics: what the reactors see.
+"""Each indexer's own copy of the topics: what the reactors see.
 
 It is filled for as long as the process runs, leader or not, so a standby can take hooks and take over at once. When a
 topic is replaced its reader starts again. The entries then start from nothing, but the tags are remembered, since this
-may be the only copy of those that were announced.
+may be the only copy of those that were announced. The facts topic is read from when some entry first needs a fact,
+and nothing else waits for it.
 """
 
 import asyncio
@@ -11,9 +12,12 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from tagwake.model.entry import Entry
+from tagwake.model.facts import FactKey
 from tagwake.model.source import SourceKey
+from tagwake.rules.facts.needs import needs_of
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
+from tagwake.topics.facts import FactFeed
 from tagwake.topics.views import EntryView, TagChange, TagView
 
 
@@ -25,13 +29,23 @@ class Listener(Protocol):
     def tag_changed(self, change: TagChange) -> None: ...
 
 
+class FactListener(Protocol):
+    """The same for the facts topic. After `facts_settled` any fact may be new."""
+
+    def fact_changed(self, key: FactKey) -> None: ...
+
+    def facts_settled(self) -> None: ...
+
+
 class TopicState:
-    """Both views, and the readers that fill them."""
+    """The views, and the readers that fill them."""
 
     def __init__(self, log: Log) -> None:
         self._listeners: list[Listener] = []
         self.entries = EntryView(self._entry_changed)
         self.tags = _RememberingTagView(self._tag_changed)
+        self._fact_listeners: list[FactListener] = []
+        self.facts = FactFeed(log, self._fact_changed, self._facts_settled)
         self._readers = (log.reader(Topic.TRIGGERS, self.entries), log.reader(Topic.IMAGES, self.tags))
 
     @property
@@ -42,8 +56,13 @@ class TopicState:
     def caught_up(self) -> bool:
         return all(reader.caught_up.is_set() for reader in self._readers)
 
+    @property
+    def has_all_tags(self) -> bool:
+        """Otherwise a tag's change is history, and no news."""
+        return self._readers[1].caught_up.is_set()
+
     async def run(self) -> None:
-        await together(*(reader.run() for reader in self._readers))
+        await together(self.facts.run(), *(reader.run() for reader in self._readers))
 
     async def catch_up(self) -> None:
         await asyncio.gather(*(reader.catch_up() for reader in self._readers))
@@ -56,12 +75,30 @@ class TopicState:
         finally:
             self._listeners.remove(listener)
 
+    @contextlib.contextmanager
+    def listening_to_facts(self, listener: FactListener) -> Iterator[None]:
+        self._fact_listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._fact_listeners.remove(listener)
+
     def followers(self, source: SourceKey) -> list[Entry]:
         """Of a tag, or of its repository by policy."""
         cache = self.entries.cache
         return [cache.entries[key] for key in cache.affected_by(source)]
 
+    def _fact_changed(self, key: FactKey) -> None:
+        for listener in self._fact_listeners:
+            listener.fact_changed(key)
+
+    def _facts_settled(self) -> None:
+        for listener in self._fact_listeners:
+            listener.facts_settled()
+
     def _entry_changed(self, key: str) -> None:
+        if not self.facts.wanted.is_set() and needs_of(self.entries.cache.entries.get(key)):
+            self.facts.want()
         for listener in self._listeners:
             listener.entry_changed(key)
 

@@ -16,6 +16,7 @@ from datetime import datetime, timedelta
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.model.entry import Entry, Trigger
+from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.workload import workload_model
 from tagwake.rules.deciding.decision import Decision, instead, once_applied
 from tagwake.rules.deciding.reasons import Reason, Why
@@ -59,6 +60,7 @@ class Reconciler:
     turns: Turns
     clock: Clock
     dry_run: bool = False
+    facts: Callable[[], Facts] = Facts
     plans: Plans = field(default_factory=Plans)
     _memories: Memories = field(default_factory=Memories)
     _echoes: dict[str, Entry] = field(default_factory=dict)
@@ -134,12 +136,13 @@ class Reconciler:
         return await self._without_overrides(work, action, refusal)
 
     def _step(self, work: Pass) -> Action:
-        time = self.clock.now()
-        action = work.planned or step(
-            work.entry, self.tags.table, self._memories.recall(work.entry.workload, time), time
-        )
+        action = work.planned or self._step_from(work.entry, self.clock.now())
         work.decisions = action.decisions
         return action
+
+    def _step_from(self, entry: Entry, time: datetime) -> Action:
+        facts = self.facts() if entry.is_gated else NO_FACTS
+        return step(entry, self.tags.table, self._memories.recall(entry.workload, time), time, facts)
 
     def _take_turn(self, work: Pass, action: Patch) -> Result | None:
         """A result if the patch must wait."""
@@ -148,7 +151,8 @@ class Reconciler:
         why = self.turns.take(key, place_of(work.entry, action.changes, is_retry=is_retry))
         if why is None:
             return None
-        if action is not work.planned:  # or it would never grow old
+        # A plan that was kept again would never grow old, and a gate may close while it waits.
+        if action is not work.planned and not work.entry.is_gated:
             self.plans.keep(key, action, work.entry, self.tags.table, self.clock.now())
         return Result(key, work.entry, self._delayed(work, why), work.attempts, in_line=True)
 
@@ -195,9 +199,9 @@ class Reconciler:
             self.entries.cache.put(key, work.entry)
         times = [(each.until - time).total_seconds() for each in action.decisions if each.until]
         decisions = once_applied(action.decisions)
-        if not (action.changes and all(change.release for change in action.changes)):
-            # Only a release is known to leave nothing more to do.
-            following = step(work.entry, self.tags.table, self._memories.recall(workload, time), time)
+        if work.entry.is_gated or not (action.changes and all(change.release for change in action.changes)):
+            # Only a release without gates is known to leave nothing more to do. With them, a newer one may be held.
+            following = self._step_from(work.entry, time)
             decisions, times = following.decisions, [] if isinstance(following, Nothing) else [0]
         result = work.result(decisions, Attempt.APPLIED)
         return replace(result, patch=action, patched=before, again_in=min(times, default=None))

@@ -1,4 +1,4 @@
-"""The reactor: both topics feed one queue, and a pool of workers empties it.
+"""The reactor: the topics feed one queue, and a pool of workers empties it.
 
 `run` starts a reader for each topic, the workers and the Event writer. The readers fill the two views, and each change
 queues the keys that it affects. A worker takes a key, has the reconciler deal with it once both readers have caught up,
@@ -6,6 +6,9 @@ hands the result to the sinks, and tells the queue when the key is to come back.
 there is one worker more than there can be turns, so keys are decided and given their reason while every call hangs. A
 rebalance empties the entries' view, which queues every key; those that have moved to another reactor then have no
 entry, and are forgotten.
+
+The facts topic is read from when some entry first needs a fact. No worker waits for it: until it has been read to its
+end the gates that need it hold, and then every gated key is queued.
 
 Cancelling `run` stops the readers first, which on Kafka gives the partitions away. The workers get ten seconds for what
 is left, and the Events two.
@@ -20,17 +23,21 @@ import structlog
 from aiohttp import web
 
 from tagwake.kube.client import Cluster
+from tagwake.model.facts import FactKey
+from tagwake.rules.tables.needs import NeedTable
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS, QUEUE_DEPTH
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
+from tagwake.topics.facts import FactFeed
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.queue import KeyedQueue
 from tagwake_reactor.reconcile import Reconciler
 from tagwake_reactor.shares import MOST_CALLS
 from tagwake_reactor.sinks.event_writer import EventWriter
 from tagwake_reactor.sinks.events import EventSink
+from tagwake_reactor.sinks.gate_metrics import GateMetrics
 from tagwake_reactor.sinks.logs import write_log
 from tagwake_reactor.sinks.metrics import MetricsSink
 from tagwake_reactor.sinks.news import Reporter, Sink
@@ -65,11 +72,19 @@ class Reactor:
         # A dry run in the real group would take partitions away from the reactors that act.
         self._entry_reader = topics.reader(Topic.TRIGGERS, self._entries, shared=not settings.dry_run)
         self._tag_reader = topics.reader(Topic.IMAGES, self._tags)
+        self._needs, self._facts = NeedTable(), FactFeed(topics, self._fact_changed, self._facts_settled)
         self._reconciler = Reconciler(
-            cluster, self._entries, self._tags, self._caught_up, self._turns, clock, settings.dry_run
+            cluster,
+            self._entries,
+            self._tags,
+            self._caught_up,
+            self._turns,
+            clock,
+            settings.dry_run,
+            lambda: self._facts.facts,
         )
         self._events = EventWriter(cluster, self._turns.calm, self._turns.throttle.quiet_for, clock)
-        sinks: list[Sink] = [write_log, WaitLog(clock), MetricsSink()]
+        sinks: list[Sink] = [write_log, WaitLog(clock), MetricsSink(), GateMetrics(clock)]
         self._reporter = Reporter(sinks if settings.dry_run else [*sinks, EventSink(self._events, clock)], clock)
         self._origins: set[str] = set()
         QUEUE_DEPTH.set_function(lambda: len(self._queue) + len(self._turns))
@@ -87,7 +102,7 @@ class Reactor:
     async def run(self) -> None:
         workers = asyncio.create_task(self._run_workers())
         try:
-            await together(self._entry_reader.run(), self._tag_reader.run(), _watch_over(workers))
+            await together(self._entry_reader.run(), self._tag_reader.run(), self._facts.run(), _watch_over(workers))
         finally:
             await self._drain(workers)
 
@@ -112,8 +127,19 @@ class Reactor:
         self._queue.add(key, _WOKEN)
 
     def _entry_changed(self, key: str) -> None:
+        entry = self._entries.cache.entries.get(key)
+        if ((entry and entry.is_gated) or key in self._needs.workloads) and self._needs.put(key, entry):
+            self._facts.want()
         if self._reconciler.record_came(key):
             self._queue.add(key)
+
+    def _fact_changed(self, fact: FactKey) -> None:
+        for key in self._needs.affected_by(fact):
+            self._queue.add(key, fact)
+
+    def _facts_settled(self) -> None:
+        for key in self._needs.workloads:
+            self._queue.add(key, Topic.FACTS)
 
     def _tag_changed(self, change: TagChange) -> None:
         self._reconciler.plans.tags_changed()
@@ -128,6 +154,9 @@ class Reactor:
         if arrival is not Arrival.LATE:
             for follower in self._entries.cache.affected_by(source, change.rules):
                 self._queue.add(follower, source)
+            if self._needs.workloads:  # gates may pass a version that is not their policy's pick
+                for follower in self._needs.affected_by(FactKey.moves(source)):
+                    self._queue.add(follower, source)
 
     async def _caught_up(self) -> None:
         entries, tags = self._entry_reader.caught_up, self._tag_reader.caught_up

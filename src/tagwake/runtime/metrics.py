@@ -4,9 +4,11 @@ from prometheus_client import Counter, Gauge, Histogram
 
 DELTAS = Counter("tagwake_deltas_total", "Trigger entries published, by delta type.", ["type"])
 TRIGGERS = Gauge("tagwake_triggers", "Triggers in this reactor's partitions, by state.", ["state"])
+GATED_TRIGGERS = Gauge("tagwake_gated_triggers", "Triggers in this reactor's partitions that a gate holds.", ["gate"])
+GATE_WAIT = Gauge("tagwake_gate_wait_seconds", "The age of the oldest release that a gate holds.", ["gate"])
 WORKLOADS = Gauge("tagwake_workloads", "Workloads in this reactor's partitions, by health.", ["health"])
 ROLLBACKS = Counter("tagwake_rollbacks_total", "Releases that a reactor took back or saw undone, by cause.", ["cause"])
-MISSING_RIGHTS = Gauge("tagwake_missing_rights", "1 while the leader may not read what it should.", ["resource"])
+MISSING_RIGHTS = Gauge("tagwake_missing_rights", "1 while this process lacks a right that it needs.", ["resource"])
 IMAGE_EVENTS = Counter("tagwake_image_events_total", "Image events, by source and outcome.", ["source", "outcome"])
 PATCHES = Counter("tagwake_patches_total", "Patches, by outcome.", ["outcome"])
 REACTION = Histogram(

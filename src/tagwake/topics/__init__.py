@@ -1,4 +1,4 @@
-"""Two compacted topics behind one small interface, on Kafka or in memory."""
+"""Compacted topics behind one small interface, on Kafka or in memory."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -17,10 +17,14 @@ class Refused(TagwakeError):
 
 
 class Topic(StrEnum):
-    """Which of the two: what each workload follows, or where each tag points."""
+    """What each workload follows, where each tag points, or what gates need to know."""
 
     TRIGGERS = "triggers"
     IMAGES = "images"
+    FACTS = "facts"
+
+
+ESSENTIAL_TOPICS = (Topic.TRIGGERS, Topic.IMAGES)  # the other is only created by its first reader
 
 
 class Record(NamedTuple):
@@ -54,6 +58,8 @@ class Reader(Protocol):
     """Feeds one topic to a sink while `run` runs, and says when the sink is complete enough to act on."""
 
     caught_up: asyncio.Event
+    # Why a topic that tagwake can do without cannot be read. The sink is reset when this is set.
+    refusal: str | None
 
     @property
     def ready(self) -> bool:
@@ -76,3 +82,6 @@ class Log(Protocol):
 
     def reader(self, topic: Topic, sink: Sink, *, shared: bool = False) -> Reader:
         """Reads from the beginning. Shared readers split the keys between them."""
+
+    def peer_reader(self, peer: str, sink: Sink) -> Reader:
+        """Reads the triggers topic of another cluster, and never creates it."""

@@ -8,6 +8,7 @@ import asyncio
 import itertools
 from collections.abc import Sequence
 
+from tagwake.errors import BadInput
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.topics import Reader, Record, Sink, Stored, Topic
 
@@ -20,7 +21,7 @@ class _MemoryTopic:
 
 
 class MemoryLog:
-    """Both topics, in this process."""
+    """The topics, in this process."""
 
     def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
         self._clock = clock
@@ -39,11 +40,15 @@ class MemoryLog:
     def reader(self, topic: Topic, sink: Sink, *, shared: bool = False) -> Reader:
         return _MemoryReader(self._topics[topic], sink)
 
+    def peer_reader(self, peer: str, sink: Sink) -> Reader:
+        raise BadInput(f"--peer {peer} needs --brokers")
+
 
 class _MemoryReader:
     def __init__(self, topic: _MemoryTopic, sink: Sink) -> None:
         self._topic, self._sink = topic, sink
         self.caught_up = asyncio.Event()
+        self.refusal: str | None = None
 
     @property
     def ready(self) -> bool:

@@ -1,4 +1,4 @@
-"""The two topics, folded into tables. A record that cannot be read is counted and logged, and never acted on."""
+"""The triggers and images topics as tables. A record that cannot be read is counted, logged and never acted on."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -70,7 +70,7 @@ class EntryView:
                 try:
                     entry = decode_entry(key, record.value)
                 except BadInput as error:
-                    _skip(Topic.TRIGGERS, record, error)
+                    skip_record(Topic.TRIGGERS, record, error)
                     workload = workload_of(key, record.value) or (earlier.workload if earlier else None)
                     self.unreadable[key] = Unreadable(str(error), workload)
             self.cache.put(key, entry)
@@ -112,7 +112,7 @@ class TagView:
             try:
                 value = decode_image_record(record.value)
             except BadInput as error:
-                _skip(Topic.IMAGES, record, error)
+                skip_record(Topic.IMAGES, record, error)
                 self._changed(TagChange(keyed, rules=()))
                 continue
             if isinstance(value, RegistryProblem):
@@ -143,7 +143,7 @@ class TagView:
         self._changed(TagChange(source, rules=None if is_problem else self.table.rules_picking(source)))
 
 
-def _skip(topic: Topic, record: Stored, error: BadInput) -> None:
+def skip_record(topic: Topic, record: Stored, error: BadInput) -> None:
     UNREADABLE.labels(topic).inc()
     place = {"topic": topic, "partition": record.partition, "offset": record.offset, "key": record.key[:200]}
     log.warning("skipped an unreadable record", **place, cause=str(error))

@@ -1,5 +1,6 @@
 """`tagwake indexer`, `reactor` and `run`, which is both in one process."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated, Self
@@ -30,6 +31,12 @@ def _hook_host(text: str) -> tuple[str, str]:
     return vendor, host(name)
 
 
+def _peer(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
+        raise BadInput(f"{quoted(name)} is not a cluster's name: up to 63 lower-case letters, digits and '-'")
+    return name
+
+
 class ServiceFlags(KafkaFlags, ProcessFlags):
     """What the indexer and the reactor both have."""
 
@@ -54,6 +61,10 @@ class IndexerFlags(SiteFlags, RegistryFlags, ServiceFlags):
         str | None, setting(metavar="EMAIL", help="Accept only this account's OIDC tokens at /hooks/gar.")
     ] = None
     gar_audience: Annotated[str | None, setting(metavar="URL", help="The audience of those tokens.")] = None
+    peer: Annotated[
+        tuple[Annotated[str, PlainValidator(_peer)], ...],
+        several(metavar="NAME", help="Another --cluster on this broker, whose workloads `after` may name."),
+    ] = ()
     lease_namespace: Annotated[
         str | None, setting(help="Where the leader's Lease lives. By default the pod's or context's namespace.")
     ] = None
@@ -62,6 +73,12 @@ class IndexerFlags(SiteFlags, RegistryFlags, ServiceFlags):
     def _gar_flags_go_together(self) -> Self:
         if bool(self.gar_service_account) != bool(self.gar_audience):
             raise BadInput("--gar-service-account and --gar-audience go together")
+        return self
+
+    @model_validator(mode="after")
+    def _peers_share_a_broker(self) -> Self:
+        if self.peer and not self.brokers:
+            raise BadInput("--peer needs --brokers, since it reads the other cluster's topic")
         return self
 
     def indexer(self, cluster: Cluster, topics: Log, clock: Clock) -> Indexer:
@@ -80,6 +97,8 @@ class IndexerFlags(SiteFlags, RegistryFlags, ServiceFlags):
             self.registries,
             hooks,
             require_namespace_rules=self.require_namespace_rules,
+            cluster=self.cluster,
+            peers=self.peer,
         )
         election = Election(cluster, self.lease_namespace or cluster.namespace, f"tagwake-{self.cluster}", clock)
         return Indexer(cluster, topics, settings, election if self.brokers else None, clock)

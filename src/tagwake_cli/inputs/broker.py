@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tagwake.errors import Unavailable
 from tagwake.runtime.logs import configure_logs
-from tagwake.topics import Log, Sink, Topic
+from tagwake.topics import ESSENTIAL_TOPICS, Log, Sink, Topic
 from tagwake_cli.flags import KafkaFlags
 
 _SECONDS = 15
@@ -33,7 +33,7 @@ async def has_topics(flags: KafkaFlags) -> bool:
     try:
         async with asyncio.timeout(_SECONDS):
             await admin.start()
-            return set(map(settings.topic, Topic)) <= set(await admin.list_topics())
+            return set(map(settings.topic, ESSENTIAL_TOPICS)) <= set(await admin.list_topics())
     except (KafkaError, OSError) as error:
         raise Unavailable(
             f"cannot list the topics at {','.join(settings.brokers)} ({type(error).__name__}); "

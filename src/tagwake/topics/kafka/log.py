@@ -1,8 +1,8 @@
-"""The log's two topics on a broker.
+"""The log's topics on a broker.
 
-`connect` makes sure of the topics, and gives each a writer of its own, so that a slow or refused topic never holds up
-the other. A writer connects on its first append. Leaving `connect` drops whatever is unsent and waits for the writers'
-connections to close. Readers are not owned here: each lasts as long as the task that runs it.
+`connect` makes sure of the essential topics, and gives each topic a writer of its own, so that a slow or refused one
+never holds up another. A writer connects on its first append. Leaving `connect` drops whatever is unsent and waits for
+the writers' connections to close. Readers are not owned here: each lasts as long as the task that runs it.
 """
 
 import asyncio
@@ -10,7 +10,8 @@ import contextlib
 from collections.abc import AsyncIterator, Sequence
 from typing import Self
 
-from tagwake.topics import Reader, Record, Sink, Topic
+from tagwake.topics import ESSENTIAL_TOPICS, Reader, Record, Sink, Topic
+from tagwake.topics.kafka.optional import OptionalReader
 from tagwake.topics.kafka.reader import KafkaReader
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.kafka.topics import ensure_topics
@@ -35,7 +36,12 @@ class KafkaLog:
             await asyncio.gather(*(writer.aclose() for writer in self._writers.values()))
 
     def reader(self, topic: Topic, sink: Sink, *, shared: bool = False) -> Reader:
-        return KafkaReader(self._settings, topic, sink, shared)
+        if topic in ESSENTIAL_TOPICS:
+            return KafkaReader(self._settings, topic, sink, shared)
+        return OptionalReader(self._settings, topic, sink)
+
+    def peer_reader(self, peer: str, sink: Sink) -> Reader:
+        return OptionalReader(self._settings.model_copy(update={"cluster": peer}), Topic.TRIGGERS, sink, is_peer=True)
 
     async def append(self, topic: Topic, records: Sequence[Record]) -> None:
         await self._writers[topic].append(records)

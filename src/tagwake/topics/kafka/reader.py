@@ -43,9 +43,11 @@ class _Replaced(Unavailable):
 class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
     """Keeps a sink equal to a topic, or to this member's share of it, through rebalances and outages."""
 
-    def __init__(self, settings: KafkaSettings, topic: Topic, sink: Sink, shared: bool) -> None:
+    def __init__(self, settings: KafkaSettings, topic: Topic, sink: Sink, shared: bool, label: str = "") -> None:
         self._settings, self._topic, self._sink, self._shared = settings, topic, sink, shared
+        self._label = label or topic  # in logs and metrics
         self.caught_up = asyncio.Event()
+        self.refusal: str | None = None
         self._consumer: Any = None
         self._in_touch = False
         self._failures = 0
@@ -55,7 +57,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._beginnings, self._tails = Beginnings(), EmptyTails()
         self._next: dict[Any, int] = {}
         self._committed: dict[Any, int] = {}
-        TOPIC_REACHABLE.labels(topic).set_function(lambda: self._in_touch)
+        TOPIC_REACHABLE.labels(self._label).set_function(lambda: self._in_touch)
 
     @property
     def ready(self) -> bool:
@@ -69,12 +71,10 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
     async def run(self) -> None:
         while True:
             try:
-                if self._failures:
-                    await ensure_topics(self._settings)
-                await self._session()
+                await self._attempt()
             except (KafkaError, Unavailable, OSError) as error:
                 self._in_touch = False
-                log.warning("reading the topic again", topic=self._topic, cause=str(error) or type(error).__name__)
+                log.warning("reading the topic again", topic=self._label, cause=str(error) or type(error).__name__)
             await asyncio.sleep(backoff(self._failures, 0.2, 3))
             self._failures += 1
 
@@ -92,8 +92,22 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._partitions = list(assigned)
         self._check_now.set()
 
+    async def _attempt(self) -> None:
+        if self._failures:
+            await self._ensure(warn=True)
+        await self._session()
+
+    async def _ensure(self, *, warn: bool) -> None:
+        await ensure_topics(self._settings, warn=warn)
+
+    def _subscribe(self, name: str) -> None:
+        self._consumer.subscribe([name], listener=self if self._shared else None)
+
+    def _reached_end(self) -> None:
+        self._failures = 0
+        self.caught_up.set()
+
     async def _session(self) -> None:
-        name = self._settings.topic(self._topic)
         self._consumer = consumer = AIOKafkaConsumer(
             **self._settings.connection,
             group_id=self._settings.group if self._shared else None,
@@ -108,7 +122,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             consumer_timeout_ms=2 * _FETCH_WAIT_MS,
             metadata_max_age_ms=5_000,  # a group that formed while its topic was missing must notice its return
         )
-        consumer.subscribe([name], listener=self if self._shared else None)
+        self._subscribe(self._settings.topic(self._topic))
         try:
             async with asyncio.timeout(3 * _SESSION_MS / 1000):
                 await consumer.start()
@@ -161,8 +175,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._reach(ends)
         if partitions is not self._partitions:
             return
-        self._failures = 0
-        self.caught_up.set()
+        self._reached_end()
         if await self._beginnings.replaced(consumer):
             raise _Replaced
         for done in waiting:
@@ -178,7 +191,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         before, since = None, time.monotonic()
         while True:
             unread = tails.unread({key: Span(await consumer.position(key), end) for key, end in ends.items()})
-            TOPIC_LAG.labels(self._topic).set(sum(span.end - span.position for span in unread.values()))
+            TOPIC_LAG.labels(self._label).set(sum(span.end - span.position for span in unread.values()))
             if not unread:
                 return
             if unread != before:
@@ -191,10 +204,10 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _diagnose(self) -> None:
         """A check failed: the broker may be away, the topic gone, or this reader merely far behind."""
         try:
-            await ensure_topics(self._settings, warn=False)
+            await self._ensure(warn=False)
         except Unavailable as error:
             if self._in_touch:
-                log.warning("lost touch with the broker", topic=self._topic, cause=str(error))
+                log.warning("lost touch with the broker", topic=self._label, cause=str(error))
             self._in_touch = False
         else:
             self._check_now.set()

@@ -1,7 +1,7 @@
-"""Creates the two topics, refuses ones that would lose state, and warns of settings that put it at risk."""
+"""Creates the topics, refuses ones that would lose state, and warns of settings that put it at risk."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import structlog
@@ -11,31 +11,40 @@ from aiokafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrP
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from tagwake.errors import TagwakeError, Unavailable
-from tagwake.topics import Topic
+from tagwake.topics import ESSENTIAL_TOPICS, Topic
 from tagwake.topics.kafka.settings import KafkaSettings
 
 _HOUR = 3_600_000
 _COMMON = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime"}
 # Twelve partitions split evenly between 1, 2, 3, 4 or 6 reactors. One partition keeps a batch of images together.
-PARTITIONS = {Topic.TRIGGERS: 12, Topic.IMAGES: 1}
+PARTITIONS = {Topic.TRIGGERS: 12, Topic.IMAGES: 1, Topic.FACTS: 1}
 CONFIGS = {
     Topic.TRIGGERS: _COMMON | {"segment.ms": str(_HOUR)},
     # Compaction keeps the last record, which may be a late event. The lag gives the sweep time to rewrite the winner.
     Topic.IMAGES: _COMMON | {"segment.ms": str(24 * _HOUR), "min.compaction.lag.ms": str(72 * _HOUR)},
+    Topic.FACTS: _COMMON | {"segment.ms": str(_HOUR)},
 }
 
 log = structlog.get_logger()
 
 
-async def ensure_topics(settings: KafkaSettings, *, warn: bool = True) -> None:
+async def ensure_topics(
+    settings: KafkaSettings, topics: Sequence[Topic] = ESSENTIAL_TOPICS, *, warn: bool = True, are_own: bool = True
+) -> None:
+    """Another cluster's are only looked for."""
     admin = AIOKafkaAdminClient(**settings.connection)
     try:
         async with asyncio.timeout(15):
             await admin.start()
             # Only a list of all topics is safe: asking for one by name may auto-create it, uncompacted.
             existing = await admin.list_topics()
-            for topic in Topic:
-                if (name := settings.topic(topic)) not in existing:
+            for topic in topics:
+                name = settings.topic(topic)
+                if not are_own:
+                    if name not in existing:
+                        raise TagwakeError(f"the topic {name} does not exist, or no ACL allows Read on it")
+                    continue
+                if name not in existing:
                     await _create(admin, name, topic)
                 config = await _describe(admin, name)
                 _require_compaction(name, config)

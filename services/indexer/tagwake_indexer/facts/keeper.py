@@ -1,0 +1,178 @@
+"""Keeps the facts that some workload's gates need, and no others.
+
+A keeper lasts for one term. It hears of every entry that the leader comes to know, and notes who needs what. Until
+somebody needs a fact that is all it does. Then it loads the ledger from the topic. From there on a tag's move and an
+upstream's entry change their fact at once, so that none is missed, and the needs that they touch are *settled* in
+rounds: each gets the facts that it lacks, and loses those that nobody reads. Nothing is dropped, and no upstream is
+judged, before the cluster has been listed. A round costs what has changed, and none runs while nothing does.
+
+Signatures are found by a `SignatureListener`, which reads `facts` and `needing`, and calls `put` and `drop`.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+from tagwake.model.entry import Entry
+from tagwake.model.facts import FactKey, FactKind, Facts, Proof, Signature
+from tagwake.model.source import SourceKey
+from tagwake.rules.facts.needs import needs_met_by
+from tagwake.rules.facts.proofs import after_entry
+from tagwake.rules.tables.needs import NeedTable
+from tagwake.rules.tables.tags import Arrival
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_pieces
+from tagwake.runtime.service import together
+from tagwake.topics import Log
+from tagwake.topics.views import TagChange
+from tagwake_indexer.facts.ledger import Ledger
+from tagwake_indexer.facts.moves import MoveKeeper
+from tagwake_indexer.facts.peers import Peer
+from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.settings import IndexerSettings
+from tagwake_indexer.topic_state import TopicState
+
+_UNTIL_LISTED_SECONDS = 1
+
+# Hears of a repository whose signatures somebody needs, when its entries, tags or moves may have changed, and once
+# after the ledger is loaded. The keeper itself drops them all once nobody does. It must be quick.
+SignatureListener = Callable[[SourceKey], None]
+
+
+class Keeper:
+    """Listens to the leader's knowledge and to the topic state, and tells the ledger what follows."""
+
+    def __init__(
+        self,
+        topics: Log,
+        state: TopicState,
+        known: Knowledge,
+        settings: IndexerSettings,
+        clock: Clock,
+        leading: Callable[[], bool],
+        all_listed: Callable[[], bool],
+    ) -> None:
+        """`known` must still be empty."""
+        self._state, self._known, self._clock, self._all_listed = state, known, clock, all_listed
+        self._needs, self._ledger = NeedTable(), Ledger(topics, state.facts, clock, leading)
+        self._moves = MoveKeeper(self._ledger, self._needs, state.tags.table)
+        self._peers = {name: Peer(name, settings.cluster, topics, self._ledger) for name in settings.peers}
+        self._unsettled: set[FactKey] = set()
+        self._wake = asyncio.Event()
+        self._signature_listeners: list[SignatureListener] = []
+        known.listeners.append(self._entry_known)
+
+    @property
+    def facts(self) -> Facts:
+        """They may be ahead of the topic. There are none before a listener first hears of a repository."""
+        return self._ledger.facts
+
+    def on_signatures_needed(self, listener: SignatureListener) -> None:
+        self._signature_listeners.append(listener)
+
+    def needing(self, repository: SourceKey) -> list[Entry]:
+        """The entries with `signedBy` that follow it, by a tag or a policy."""
+        return [self._known.cache.entries[key] for key in self._needs.needing(FactKey.signature(repository))]
+
+    def signatures(self, repository: SourceKey) -> list[FactKey]:
+        """The keys of those that are kept."""
+        return self._ledger.meeting(FactKey.signature(repository))
+
+    def put(self, repository: SourceKey, digest: str, signature: Signature) -> None:
+        if self._needs.needing(FactKey.signature(repository)):
+            self._ledger.put(FactKey.signature(repository, digest), signature)
+
+    def drop(self, repository: SourceKey, digest: str) -> None:
+        self._ledger.drop(FactKey.signature(repository, digest))
+
+    def keeps(self, source: SourceKey) -> bool:
+        """A gated workload could take this tag."""
+        return bool(self._needs.needs) and bool(self.facts.moves(source))
+
+    def wake(self) -> None:
+        """More has been listed."""
+        self._wake.set()
+
+    def entry_changed(self, key: str) -> None:
+        """The triggers topic may be lost or spoilt, so entries are taken from the leader's knowledge."""
+
+    def tag_changed(self, change: TagChange) -> None:
+        source = change.source
+        if not self._needs.needs or change.arrival is Arrival.LATE:
+            return
+        needs = [need for need in needs_met_by(FactKey.moves(source)) if self._needs.needing(need)]
+        if needs and change.event and self._ledger.is_loaded and self._state.has_all_tags:
+            self._moves.note(source, self._clock.now())
+        self._unsettle(needs)
+
+    async def run(self) -> None:
+        state = self._state
+        await state.facts.wanted.wait()
+        with state.listening_to_facts(self._ledger):
+            await self._ledger.load()
+            await together(self._rounds(), self._ledger.run(), *(peer.run() for peer in self._peers.values()))
+
+    def _entry_known(self, key: str, old: Entry | None, new: Entry | None) -> None:
+        if (old and old.is_gated) or (new and new.is_gated):
+            self._moves.entry_changed(old, new)
+            self._unsettle(self._needs.put(key, new))
+            if self._needs.needs:
+                self._state.facts.want()
+        if self._ledger.is_loaded and self._needs.needing(FactKey.proof(key)):
+            self._prove(key)
+
+    def _unsettle(self, needs: Iterable[FactKey]) -> None:
+        self._unsettled.update(needs)
+        if self._unsettled:
+            self._wake.set()
+
+    async def _rounds(self) -> None:
+        settled_with = None  # what had been listed, and whether that was all
+        while True:
+            if not self._state.has_all_tags:
+                await self._state.catch_up()
+            self._wake.clear()
+            if (scope := (self._known.listed, all_listed := self._all_listed())) != settled_with:
+                settled_with = scope
+                self._unsettled.update(self._needs.needs, self._ledger.needs_met)
+            await self._round()
+            # Nothing tells of the last scope that answers, if its answer is a refusal.
+            await (self._wake.wait() if all_listed else self._clock.wait(self._wake, _UNTIL_LISTED_SECONDS))
+
+    async def _round(self) -> None:
+        unsettled, self._unsettled = self._unsettled, set()
+        async for needs in in_pieces(list(unsettled)):
+            for need in needs:
+                if need.kind is FactKind.MOVES:
+                    await self._moves.settle(need, may_drop=self._all_listed())
+                elif self._needs.needing(need):
+                    if need.kind is FactKind.PROOF:
+                        self._prove(need.name)
+                elif self._all_listed():
+                    self._drop_all(need)
+        self._tell_of_signatures(unsettled)
+
+    def _prove(self, upstream: str) -> None:
+        name, _, key = upstream.rpartition(":")
+        if peer := self._peers.get(name):
+            peer.name(key)
+        elif name:
+            problem = f"the indexer does not read the cluster {name}; start it with --peer {name}"
+            self._ledger.put(FactKey.proof(upstream), Proof(problem=problem))
+        elif (is_listed := self._known.covers(key)) or self._all_listed():
+            # An entry that no list has covered is an earlier leader's, and may be long out of date.
+            entry = self._known.cache.entries.get(key) if is_listed else None
+            self._ledger.put(FactKey.proof(key), after_entry(self.facts.proof(key), entry))
+
+    def _drop_all(self, need: FactKey) -> None:
+        name, _, key = need.name.rpartition(":")
+        if need.kind is FactKind.PROOF and (peer := self._peers.get(name)):
+            peer.forget(key)
+        for fact in self._ledger.meeting(need):
+            self._ledger.drop(fact)
+
+    def _tell_of_signatures(self, settled: Iterable[FactKey]) -> None:
+        names = {need.name.partition("@")[0] for need in settled if need.kind is not FactKind.PROOF}
+        for repository in {SourceKey.parse(name).without_tag() for name in names}:
+            if self._needs.needing(FactKey.signature(repository)):
+                for listener in self._signature_listeners:
+                    listener(repository)

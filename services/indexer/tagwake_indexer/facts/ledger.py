@@ -1,0 +1,162 @@
+"""The facts as the leader knows them, and its writes to their topic.
+
+A ledger lasts for one term, and starts from what the topic says. `put` and `drop` never wait: they mark the key, and
+one task writes the marked keys' latest values. So a broker that is away, or refuses this topic, holds up nothing else.
+A second task checks the keys that were written, and those for which another value has come, against the topic. That
+mends a deleted topic and a deposed leader's writes. Both sleep while nothing changes.
+"""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable
+
+import structlog
+
+from tagwake.errors import Unavailable
+from tagwake.model.facts import Fact, FactKey, Facts
+from tagwake.rules.facts.needs import needs_met_by
+from tagwake.runtime.backoff import backoff
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_pieces
+from tagwake.runtime.metrics import MISSING_RIGHTS
+from tagwake.runtime.service import together
+from tagwake.topics import Log, Refused, Topic
+from tagwake.topics.facts import FactFeed, fact_record
+
+_BATCH = 500
+_BETWEEN_CHECKS_SECONDS = 1
+_AFTER_REFUSAL_SECONDS = 15
+_RIGHT = "facts topic (write)"
+
+log = structlog.get_logger()
+
+
+class Ledger:
+    """What the facts topic should say."""
+
+    def __init__(self, topics: Log, feed: FactFeed, clock: Clock, leading: Callable[[], bool]) -> None:
+        self._topics, self._feed, self._clock, self._leading = topics, feed, clock, leading
+        self.facts = Facts()
+        self.is_loaded = False
+        self._meeting: dict[FactKey, set[FactKey]] = {}  # by need
+        self._unwritten: dict[FactKey, None] = {}
+        self._suspects: set[FactKey] = set()
+        self._sending: list[FactKey] = []
+        self._refused: set[FactKey] = set()
+        self._was_told = False
+        self._write_now, self._check_now = asyncio.Event(), asyncio.Event()
+
+    @property
+    def needs_met(self) -> Collection[FactKey]:
+        return self._meeting.keys()
+
+    def meeting(self, need: FactKey) -> list[FactKey]:
+        """The facts that are there for this need."""
+        return list(self._meeting.get(need, ()))
+
+    def put(self, key: FactKey, fact: Fact) -> None:
+        if self.facts.known.get(key) != fact:
+            self._keep(key, fact)
+            self._mark([key])
+
+    def drop(self, key: FactKey) -> None:
+        if self.facts.known.pop(key, None) is not None:
+            for need in needs_met_by(key):
+                self._meeting[need].remove(key)
+                if not self._meeting[need]:
+                    del self._meeting[need]
+            self._mark([key])
+
+    def fact_changed(self, key: FactKey) -> None:
+        if self.is_loaded and self._differs(key):
+            self._suspect([key])
+
+    def facts_settled(self) -> None:
+        if self.is_loaded:
+            self._suspect([*self.facts.known, *self._feed.view.facts.known, *self._feed.view.unreadable])
+
+    async def load(self) -> None:
+        await self._feed.catch_up()
+        async for facts in in_pieces(list(self._feed.view.facts.known.items())):
+            for key, fact in facts:
+                self._keep(key, fact)
+        self.is_loaded = True
+        self.facts_settled()
+
+    async def run(self) -> None:
+        try:
+            await together(self._write(), self._check())
+        finally:
+            MISSING_RIGHTS.labels(_RIGHT).set(0)
+
+    async def _write(self) -> None:
+        failures = 0
+        while True:
+            await self._write_now.wait()
+            if not self._feed.caught_up:  # the topic may be gone, and a write could create it uncompacted
+                await self._feed.catch_up()
+            self._write_now.clear()
+            self._sending, self._unwritten = list(self._unwritten), {}
+            try:
+                async for keys in in_pieces(self._sending, _BATCH):
+                    await self._append(keys)
+                failures = 0
+            except Unavailable as error:
+                if failures == 0:
+                    log.warning("cannot publish facts; trying until it works", cause=str(error))
+                self._mark(self._sending)
+                await self._clock.sleep(backoff(failures, 0.2, 3))
+                failures += 1
+            self._suspect(self._sending)
+            self._sending = []
+
+    async def _append(self, keys: Collection[FactKey]) -> None:
+        if not self._leading():
+            raise Unavailable("this indexer's term as leader is over")
+        records = {key: fact_record(key, self.facts) for key in keys}
+        refused: set[str] = set()
+        try:
+            await self._topics.append(Topic.FACTS, list(records.values()))
+        except Refused as refusal:
+            refused = set(refusal.keys)
+            if not self._was_told:
+                self._was_told = True
+                log.warning("may not write the facts topic", effect="gates that need a fact wait", cause=str(refusal))
+        self._refused.difference_update(keys)
+        self._refused.update(key for key, record in records.items() if record.key in refused)
+        MISSING_RIGHTS.labels(_RIGHT).set(bool(self._refused))
+
+    async def _check(self) -> None:
+        while True:
+            await self._check_now.wait()
+            self._check_now.clear()
+            suspects, self._suspects = self._suspects, set()
+            await self._feed.catch_up()
+            # Those that have been sent since may not have come back yet, and are suspects of the next round.
+            judged = suspects.difference(self._suspects, self._sending, self._unwritten)
+            wrong = set(filter(self._differs, judged))
+            if mended := wrong - self._refused:
+                log.info("rewriting facts", count=len(mended))
+            if self._refused:
+                self._refused -= judged - wrong
+                MISSING_RIGHTS.labels(_RIGHT).set(bool(self._refused))
+            self._mark(wrong)
+            await self._clock.sleep(_AFTER_REFUSAL_SECONDS if self._refused else _BETWEEN_CHECKS_SECONDS)
+
+    def _differs(self, key: FactKey) -> bool:
+        topic = self._feed.view
+        return key in topic.unreadable or topic.facts.known.get(key) != self.facts.known.get(key)
+
+    def _keep(self, key: FactKey, fact: Fact) -> None:
+        self.facts.known[key] = fact
+        for need in needs_met_by(key):
+            self._meeting.setdefault(need, set()).add(key)
+
+    def _mark(self, keys: Iterable[FactKey]) -> None:
+        self._unwritten.update(dict.fromkeys(keys))
+        if self._unwritten:
+            self._write_now.set()
+
+    def _suspect(self, keys: Iterable[FactKey]) -> None:
+        self._suspects.update(keys)
+        if self._suspects:
+            self._check_now.set()

@@ -1,0 +1,67 @@
+"""Keeps the last digests of each tag that a gated workload could take."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+
+from tagwake.errors import BadInput
+from tagwake.model.entry import Entry
+from tagwake.model.facts import FactKey
+from tagwake.model.source import SourceKey
+from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.facts.moves import after_release
+from tagwake.rules.facts.needs import needs_of
+from tagwake.rules.tables.needs import NeedTable
+from tagwake.rules.tables.tags import TagTable
+from tagwake.runtime.loop import in_pieces
+from tagwake_indexer.facts.ledger import Ledger
+
+_POLICIES_AT_ONCE = 4  # each may rank every known tag
+
+
+class MoveKeeper:
+    """Those are the tags that gated workloads follow, and the highest under each of their policies."""
+
+    def __init__(self, ledger: Ledger, needs: NeedTable, tags: TagTable) -> None:
+        self._ledger, self._needs, self._tags = ledger, needs, tags
+        self._policies: dict[SourceKey, Counter[Policy]] = {}
+
+    def entry_changed(self, old: Entry | None, new: Entry | None) -> None:
+        for repository, policy in _policies(new):
+            self._policies.setdefault(repository, Counter())[policy] += 1
+        for repository, policy in _policies(old):
+            counts = self._policies[repository]
+            counts[policy] -= 1
+            if not counts[policy]:
+                del counts[policy]
+            if not counts:
+                del self._policies[repository]
+
+    def note(self, source: SourceKey, not_before: datetime | None = None) -> None:
+        if release := self._tags.latest(source):
+            self._ledger.put(
+                FactKey.moves(source), after_release(self._ledger.facts.moves(source), release, not_before)
+            )
+
+    async def settle(self, need: FactKey, *, may_drop: bool) -> None:
+        """A tag that is not known keeps its moves while it is followed, as its topic may only have been lost."""
+        source = SourceKey.parse(need.name)
+        repository, there = source.without_tag(), self._ledger.meeting(need)
+        highest: set[SourceKey] = set()
+        async for policies in in_pieces(list(self._policies.get(repository, ())), _POLICIES_AT_ONCE):
+            highest.update(each.source for policy in policies for each in self._tags.highest(repository, policy))
+        tags = {source} if source.tag else highest.union(SourceKey.parse(key.name) for key in there)
+        for tag in tags:
+            if tag in highest or self._needs.needing(FactKey.moves(tag)):
+                self.note(tag)
+            elif may_drop:
+                self._ledger.drop(FactKey.moves(tag))
+
+
+def _policies(entry: Entry | None) -> Iterator[tuple[SourceKey, Policy]]:
+    for trigger in entry.triggers if entry and needs_of(entry) else ():
+        with suppress(BadInput):
+            if entry and trigger.source and (policy := policy_of(entry, trigger)):
+                yield trigger.source.key, policy

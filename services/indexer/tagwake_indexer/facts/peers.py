@@ -1,0 +1,77 @@
+"""Proofs from another cluster, whose triggers topic is read and never written.
+
+A peer lasts for one term, and reads nothing until some workload names one of its own. Only the entries of those that
+are named are kept, so the topic is read again when another is named. Only what it says once it has been read to its end
+counts: its history may hold a proof that has since been withdrawn.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tagwake.model.facts import FactKey, Proof
+from tagwake.rules.facts.proofs import after_entry, in_peer
+from tagwake.runtime.service import together, until_first
+from tagwake.topics import Log, Reader, Stored
+from tagwake.topics.settling import Settling
+from tagwake.topics.views import EntryView
+from tagwake_indexer.facts.ledger import Ledger
+
+
+class Peer:
+    """One `--peer`. `own` is this cluster's name."""
+
+    def __init__(self, name: str, own: str, topics: Log, ledger: Ledger) -> None:
+        self._name, self._own, self._topics, self._ledger = name, own, topics, ledger
+        self._named: set[str] = set()
+        self._kept: frozenset[str] = frozenset()  # those that were named when this reading began
+        self._entries = EntryView(self._entry_changed)
+        self._reader: Reader | None = None
+        self._has_new_names, self._has_settled = asyncio.Event(), asyncio.Event()
+
+    def name(self, key: str) -> None:
+        self._named.add(key)
+        if key not in self._kept:
+            self._has_new_names.set()
+        elif not self._ledger.facts.proof(f"{self._name}:{key}"):
+            self._entry_changed(key)
+
+    def forget(self, key: str) -> None:
+        self._named.discard(key)
+
+    def apply(self, records: Sequence[Stored]) -> None:
+        self._entries.apply([record for record in records if record.key in self._kept])
+
+    def reset(self) -> None:
+        self._entries = EntryView(self._entry_changed)
+
+    async def run(self) -> None:
+        await self._has_new_names.wait()
+        while True:
+            self._has_new_names.clear()
+            self._has_settled.clear()
+            self._kept, settling = frozenset(self._named), Settling(self, self._settled)
+            self.reset()
+            self._reader = reader = self._topics.peer_reader(self._name, settling)
+            await until_first(together(reader.run(), settling.follow(reader)), self._is_outdated())
+
+    async def _is_outdated(self) -> None:
+        await self._has_settled.wait()  # or a stream of new names would keep every proof waiting
+        await self._has_new_names.wait()
+
+    def _settled(self) -> None:
+        for key in self._kept:
+            self._entry_changed(key)
+        self._has_settled.set()
+
+    def _entry_changed(self, key: str) -> None:
+        if self._reader is None or key not in self._named:
+            return
+        upstream = f"{self._name}:{key}"
+        if self._reader.caught_up.is_set():
+            before = self._ledger.facts.proof(upstream)
+            # Its upstreams are stored as this cluster names them, and must not be renamed twice.
+            proof = after_entry(before and replace(before, after=()), self._entries.cache.entries.get(key))
+            self._ledger.put(FactKey.proof(upstream), in_peer(proof, self._name, self._own))
+        elif self._reader.refusal:
+            self._ledger.put(FactKey.proof(upstream), Proof(problem=self._reader.refusal))

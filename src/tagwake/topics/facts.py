@@ -1,0 +1,92 @@
+"""The facts topic, as a table that is only read once somebody wants it.
+
+A feed's `run` does nothing until `want` is called, so an installation without gates never creates the topic. From then
+on it reads until it is cancelled. Its facts are offered only while it has caught up: a topic that is half read may show
+a proof that a later record withdraws.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from tagwake.errors import BadInput
+from tagwake.model.facts import FactKey, Facts
+from tagwake.runtime.service import together
+from tagwake.topics import Log, Reader, Record, Stored, Topic
+from tagwake.topics.settling import Settling
+from tagwake.topics.views import skip_record
+from tagwake.wire.facts import decode_fact, encode_fact, fact_key, parse_fact_key
+
+
+def fact_record(key: FactKey, facts: Facts) -> Record:
+    """A tombstone if it is not among them."""
+    fact = facts.known.get(key)
+    return Record(fact_key(key), None if fact is None else encode_fact(key, fact))
+
+
+class FactView:
+    """The topic as a table. An unreadable record withdraws the fact before it, which it may contradict."""
+
+    def __init__(self, changed: Callable[[FactKey], None] = lambda _: None) -> None:
+        self.facts = Facts()
+        self.unreadable: set[FactKey] = set()
+        self._changed = changed
+
+    def apply(self, records: Sequence[Stored]) -> None:
+        for record in records:
+            key = None
+            try:
+                key = parse_fact_key(record.key)
+                self.facts.known.pop(key, None)
+                self.unreadable.discard(key)
+                if record.value is not None:
+                    self.facts.known[key] = decode_fact(key, record.value)
+            except BadInput as error:
+                skip_record(Topic.FACTS, record, error)
+                if key:
+                    self.unreadable.add(key)
+            if key:
+                self._changed(key)
+
+    def reset(self) -> None:
+        self.facts, self.unreadable = Facts(), set()
+
+
+class FactFeed:
+    """`changed` hears of each record that comes while it has caught up, and `settled` that any fact may be new."""
+
+    def __init__(self, log: Log, changed: Callable[[FactKey], None], settled: Callable[[], None]) -> None:
+        self._log, self._changed = log, changed
+        self.view = FactView(self._record_came)
+        self.wanted = asyncio.Event()
+        self._settling = Settling(self.view, settled)
+        self._reader: Reader | None = None
+
+    @property
+    def caught_up(self) -> bool:
+        return self._reader is not None and self._reader.caught_up.is_set()
+
+    @property
+    def facts(self) -> Facts:
+        if self._reader is None or self.caught_up:
+            return self.view.facts
+        return Facts(absence=self._reader.refusal or "the facts topic is still being read")
+
+    def want(self) -> Reader:
+        self._reader = self._reader or self._log.reader(Topic.FACTS, self._settling)
+        self.wanted.set()
+        return self._reader
+
+    async def run(self) -> None:
+        await self.wanted.wait()
+        reader = self.want()
+        await together(reader.run(), self._settling.follow(reader))
+
+    async def catch_up(self) -> None:
+        """Returns once the view has everything that was appended before this call."""
+        await self.want().catch_up()
+        while not self.caught_up:  # it began again before this task had its turn
+            await self.want().catch_up()
+
+    def _record_came(self, key: FactKey) -> None:
+        if self.caught_up:
+            self._changed(key)
