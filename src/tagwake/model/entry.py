@@ -163,7 +163,8 @@ class Entry:
         """The keys of the workloads that `after` names, behind `PEER:` for another cluster's. Never its own."""
         own, keys = self.workload, []
         for each in self.asked.rules.after if self.asked.rules else ():
-            key = f"{each.resource or own.kind.resource}/{each.namespace or own.namespace}/{each.name or own.name}"
+            parts = each.resource or own.kind.resource, each.namespace or own.namespace, each.name or own.name
+            key = "/".join(filter(None, parts))
             keys.append(f"{each.peer}:{key}" if each.peer else key)
         return [key for key in dict.fromkeys(keys) if key != own.key]
 

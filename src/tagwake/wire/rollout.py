@@ -16,13 +16,14 @@ from tagwake.model.durations import parse_duration
 from tagwake.model.names import ROLLOUT
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules, RolloutRules, Upstream
 from tagwake.model.windows import Window
-from tagwake.wire.upstreams import parse_upstream
-from tagwake.wire.windows import parse_windows
+from tagwake.wire.upstreams import PLAIN_UPSTREAM, parse_upstream
+from tagwake.wire.windows import PLAIN_WINDOW, parse_windows
 
 MAX_CHARACTERS = 4096
 _MAX_BRACKETS = 32  # the YAML scanner takes a second over a thousand that stay open
 _AS_TYPED = str.maketrans("\t\u00a0\u2018\u2019\u201c\u201d", "  ''\"\"", "\ufeff\u200b")
-KEY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+_NO_NAMES = "true|false|null"  # YAML and JSON mean something else by these
+KEY_NAME = re.compile(rf"(?!(?:none|{_NO_NAMES})$)[A-Za-z0-9][A-Za-z0-9._-]{{0,62}}")
 _MAX_ITEMS = 32
 _LISTS = ("windows", "after")
 _YES, _NO = ("required", "true", "yes", "on", "manual"), ("none", "false", "no", "off", "notrequired")
@@ -51,7 +52,11 @@ def _windows(value: object) -> tuple[Window, ...]:
 
 
 def _after(value: object) -> tuple[Upstream, ...]:
-    return tuple(map(parse_upstream, _items([each for item in _items(value) for each in item.split(",")])))
+    names = _items([each.strip() for item in _items(value) for each in item.split(",")])
+    for name in names:
+        if re.fullmatch(f"none|{_NO_NAMES}", name.lower()):
+            raise BadInput(f"{quoted(name)} does not name a workload; for none, write []")
+    return tuple(map(parse_upstream, names))
 
 
 def _approval(value: object) -> bool:
@@ -62,9 +67,16 @@ def _approval(value: object) -> bool:
 
 
 def _key_name(value: object) -> str | None:
-    if value and not KEY_NAME.fullmatch(str(value)):
-        raise BadInput(f"{quoted(value)} is not the name that --signing-key NAME=FILE gave a key")
-    return str(value) or None
+    if value == "none":
+        return None
+    if not KEY_NAME.fullmatch(str(value)):
+        raise BadInput(f"{quoted(value)} is not none, or the name that --signing-key NAME=FILE gave a key")
+    return str(value)
+
+
+def _one_or_a_list(pattern: str) -> WithJsonSchema:
+    one = {"type": "string", "pattern": f"^{pattern}$"}
+    return WithJsonSchema({"anyOf": [one, {"type": "array", "items": one, "maxItems": _MAX_ITEMS}]})
 
 
 # The schema has the plain spellings. The parser also reads `10 minutes`, and keys in any case.
@@ -73,9 +85,10 @@ _DURATION = {"type": "string", "examples": ["30s", "10m", "1h30m", "2d"]}
 _DEADLINE = WithJsonSchema({**_DURATION, "pattern": f"^(?=.*[1-9]){_PARTS}$"})
 _SOAK = WithJsonSchema({"anyOf": [{**_DURATION, "pattern": f"^(0|{_PARTS})$"}, {"const": 0}]})
 _Word = BeforeValidator(lambda value: _folded(str(value)))
-_TEXTS = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]})
+_WINDOWS = _one_or_a_list(PLAIN_WINDOW)
+_UPSTREAMS = _one_or_a_list(f"(?!(none|{_NO_NAMES})$){PLAIN_UPSTREAM}")
 _APPROVAL = WithJsonSchema({"enum": ["required", "none", True, False]})
-_KEY_NAME = WithJsonSchema({"type": "string", "pattern": f"^({KEY_NAME.pattern})?$"})
+_KEY_NAME = WithJsonSchema({"type": "string", "pattern": f"^(none|{KEY_NAME.pattern})$"})
 
 
 class RolloutAnnotation(BaseModel):
@@ -96,10 +109,10 @@ class RolloutAnnotation(BaseModel):
     min_age: Annotated[timedelta, BeforeValidator(_duration), _SOAK] = Field(
         default_factory=timedelta, description="A release waits until its tag has pointed at it for this long."
     )
-    windows: Annotated[tuple[Window, ...], PlainValidator(_windows), _TEXTS] = Field(
+    windows: Annotated[tuple[Window, ...], PlainValidator(_windows), _WINDOWS] = Field(
         default_factory=tuple, description="Releases go only at these times, such as Mon-Thu 09:00-16:00 Europe/Berlin."
     )
-    after: Annotated[tuple[Upstream, ...], PlainValidator(_after), _TEXTS] = Field(
+    after: Annotated[tuple[Upstream, ...], PlainValidator(_after), _UPSTREAMS] = Field(
         default_factory=tuple,
         description="These workloads must have been healthy on a digest: staging, staging/deploy/web or eu:staging.",
     )
@@ -107,7 +120,8 @@ class RolloutAnnotation(BaseModel):
         default_factory=bool, description="A release waits for tagwake approve."
     )
     signed_by: Annotated[str | None, BeforeValidator(_key_name), _KEY_NAME] = Field(
-        default_factory=lambda: None, description="A release needs a cosign signature by the key of this name."
+        default_factory=lambda: None,
+        description="A release needs a cosign signature by the key of this name. none lifts a Namespace's default.",
     )
 
 
@@ -170,7 +184,7 @@ def _read(text: str) -> dict[str, object]:
         else:
             given[key] = _item(value, key) if key in _LISTS else _text(value, key)
         # A template whose variable is unset leaves this, and a gate must not vanish with it.
-        if given[key] == "" and not (key == "signedBy" and value.style):
+        if given[key] == "":
             raise BadInput(f"{key} has no value" + ("; for none, write []" if key in _LISTS else ""))
     return given
 
@@ -178,6 +192,9 @@ def _read(text: str) -> dict[str, object]:
 def _text(node: yaml.Node, what: str) -> str:
     if not isinstance(node, yaml.ScalarNode):
         raise BadInput(f"{what} must be one value, not a list or a map")
+    start = node.start_mark
+    if str(start.buffer).startswith("!", start.pointer):  # YAML would read `!Fri 9-17` as every day
+        raise BadInput(f"{what} must not start with !")
     return str(node.value)
 
 

@@ -8,6 +8,9 @@ from tagwake.model.rollout import Upstream
 
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
+# For the schema: the plain spellings.
+_KIND = "|".join([*BUILT_IN, *(alias for aliases in BUILT_IN.values() for alias in aliases)]).replace(".", r"\.")
+PLAIN_UPSTREAM = rf"({_LABEL}:)?({_LABEL}|({_LABEL}/)?({_KIND}|{_LABEL}\.{_NAME})/{_NAME})"
 _UPSTREAM = re.compile(rf"(?:({_LABEL}) ?: ?)?(?:({_LABEL})|(?:({_LABEL})/)?({_NAME})/({_NAME}))")
 
 
@@ -26,4 +29,4 @@ def upstream_text(key: str) -> str:
     peer, colon, rest = key.rpartition(":")
     resource, _, place = rest.partition("/")
     namespace, _, name = place.rpartition("/")
-    return f"{peer}{colon}{namespace}/{BUILT_IN.get(resource, (resource,))[0]}/{name}"
+    return peer + colon + "/".join(filter(None, (namespace, BUILT_IN.get(resource, (resource,))[0], name)))

@@ -17,13 +17,22 @@ _DASH = re.compile(r" *[-\u2010-\u2015] *| +to +", re.IGNORECASE)
 _TIME = r"([0-9]{1,2})(?:[:.]([0-9]{2}))? ?([ap]m)?"
 _HOURS = re.compile(rf"(?<![\w:.+/-]){_TIME}(?:{_DASH.pattern}){_TIME}(?![\w:.])", re.IGNORECASE | re.ASCII)
 _DAY = timedelta(days=1)
+# These ignore summer time, which those who write them rarely mean.
+_MISLEADING_ZONES = {"EST": "America/New_York", "MST": "America/Denver"}
+
+# For the schema: the plain spellings. Only the parser knows which zones exist.
+_PLAIN_DAY, _PLAIN_TIME = "(Mon|Tue|Wed|Thu|Fri|Sat|Sun)", "([01][0-9]|2[0-3]):[0-5][0-9]"
+_PLAIN_DAYS, _PLAIN_HOURS = f"{_PLAIN_DAY}(-{_PLAIN_DAY})?", f"{_PLAIN_TIME}-({_PLAIN_TIME}|24:00)"
+PLAIN_WINDOW = (
+    f"({_PLAIN_DAYS}(, ?{_PLAIN_DAYS})*( {_PLAIN_HOURS})?|{_PLAIN_HOURS})( (UTC|[A-Za-z]+(/[A-Za-z0-9_+-]+)+))?"
+)
 
 
 class _Parts(NamedTuple):
     text: str
     days: frozenset[int] | None
     hours: tuple[timedelta, timedelta] | None
-    zone: tzinfo
+    zone: tzinfo | None
 
 
 def parse_windows(texts: Sequence[str]) -> tuple[Window, ...]:
@@ -35,8 +44,12 @@ def parse_windows(texts: Sequence[str]) -> tuple[Window, ...]:
                 f"{quoted(parts[given.index(None)].text)} has no {what}, and another window has; "
                 "give each its days and hours, and put one that holds a comma in quotes"
             )
+    if any(each.zone for each in parts):
+        for each in parts:
+            if not (each.hours or each.zone):
+                raise BadInput(f"{quoted(each.text)} has no zone, and another window has; give each its zone")
     return tuple(
-        Window(each.text, each.days or frozenset(range(7)), *(each.hours or (timedelta(), _DAY)), each.zone)
+        Window(each.text, each.days or frozenset(range(7)), *(each.hours or (timedelta(), _DAY)), each.zone or UTC)
         for each in parts
     )
 
@@ -51,7 +64,7 @@ def _parts(text: str) -> _Parts:
         if not days.strip(" ,") or any(map(str.isdigit, days)):
             raise BadInput(f"{quoted(text)} is not a window, such as {_EXAMPLE}")
         hours = None
-    return _Parts(text, _days(days), hours, _zone(zone))
+    return _Parts(text, _days(days), hours, _zone(zone) if zone else None)
 
 
 def _days(text: str) -> frozenset[int] | None:
@@ -95,10 +108,12 @@ def _time(hour: str, minute: str | None, half: str | None) -> timedelta | None:
 
 
 def _zone(text: str) -> tzinfo:
-    if text.lower() in ("", "utc", "z"):
+    if text.lower() in ("utc", "z"):
         return UTC
     if (name := _zones().get(text.lower().replace(" ", "_"))) is None:
         raise BadInput(f"{quoted(text)} is not a time zone, such as Europe/Berlin or UTC")
+    if name in _MISLEADING_ZONES:
+        raise BadInput(f"{name} has no summer time; name a place, such as {_MISLEADING_ZONES[name]}")
     return zoneinfo.ZoneInfo(name)
 
 

@@ -87,6 +87,11 @@ def test_no_text_raises(pieces):
 @pytest.mark.parametrize("key", [*SCHEMA.schema["properties"], "remarks"])
 def test_the_schema_and_the_parser_agree_on_plain_spellings(key):
     durations = ["30s", "1h30m", "1.5h", "2d", "1w", "0", "0s", "10", "500ms", "-1m", "soon", ""]
-    for value in (*durations, "stay", "rollback", 0, 10, True, None, ["1m"], {"a": "1m"}):
+    words = ["stay", "rollback", "required", "none", "null", "release", "two words", "staging", "staging/web"]
+    upstreams = ["eu:staging", "staging/deploy/web", "sts/db", "eu:shop/widgets.example.com/web", "a/b/c/d", "eu:"]
+    windows = ["Mon-Thu 09:00-16:00 Europe/Berlin", "Sat,Sun UTC", "22:00-06:00 UTC", "Mon 09:00-24:00", "25:00-26:00"]
+    texts = [*durations, *words, *upstreams, *windows]
+    numbers = [] if key in ("after", "signedBy") else [0, 10]  # a name that is a number is read as its text
+    for value in (*texts, *([each] for each in texts), *numbers, [], True, False, None, [[]], {"a": [1]}):
         is_read = parse_rollout(json.dumps({key: value})).problem is None
         assert SCHEMA.is_valid({key: value}) == is_read, value

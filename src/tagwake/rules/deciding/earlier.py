@@ -10,7 +10,6 @@ from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_ta
 from tagwake.rules.deciding.ordering import already_has, goes_backwards
 from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.facts.moves import moves_up_to
-from tagwake.rules.patching.way_back import released_digest
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -31,18 +30,26 @@ def releases_on_offer(
 
 
 def candidates(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts) -> list[Candidate]:
-    """The newest first, down to what the container has."""
+    """The newest first, down to what the container has. None is rejected."""
     source, container, found = trigger.source, trigger.container, list[Candidate]()
     if source is None or container is None:
         return found
-    has, versions = released_digest(entry, container), running_tags(entry, trigger) if policy else ()
+    applied = entry.applied(container)
+    digests = {fingerprint(entry.image(container)), fingerprint(applied.image if applied else None)} - {""}
+    versions = running_tags(entry, trigger) if policy else ()
     for release in releases_on_offer(source, policy, entry.asked.rules or DEFAULT_RULES, tags, facts):
         candidate = candidate_of(source, release, tags)
-        if found and not policy and fingerprint(candidate.image) == has:
+        digits = fingerprint(candidate.image)
+        # The stamp may have a later event of the digest that it went back from, which makes that digest no older.
+        was_left = not policy and applied is not None and digits == applied.left
+        is_older = not was_left and goes_backwards(entry, trigger, candidate, policy)
+        if is_older or already_has(entry, trigger, candidate, policy):
             break
-        if already_has(entry, trigger, candidate, policy) or goes_backwards(entry, trigger, candidate, policy):
+        if not entry.is_rejected(candidate.image):
+            found.append(candidate)
+        elif policy:  # it never works its way down
             break
-        found.append(candidate)
-        if release.tag in versions:  # those of equal rank must not take turns
+        is_what_it_has = release.tag in versions if policy else digits in digests
+        if is_what_it_has:
             break
     return found

@@ -14,12 +14,12 @@ from tagwake.model.labels import Verdict
 from tagwake.model.reference import same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.workload import Container
-from tagwake.rules.deciding.candidate import Candidate, candidate_of, policy_of
+from tagwake.rules.deciding.candidate import Candidate, candidate_of, policy_of, stamped_tag
 from tagwake.rules.deciding.decision import Decision, Held
 from tagwake.rules.deciding.earlier import candidates
 from tagwake.rules.deciding.ordering import goes_backwards
 from tagwake.rules.deciding.policy import Policy
-from tagwake.rules.deciding.reasons import Hold, Reason, Why
+from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.rules.deciding.release_gates import Offer, ReleaseGate
 from tagwake.rules.deciding.release_gates.after import after
 from tagwake.rules.deciding.release_gates.approval import approval
@@ -35,36 +35,55 @@ from tagwake.rules.tables.tags import TagTable
 # The first that holds names the `gate`.
 RELEASE_GATES: tuple[ReleaseGate, ...] = (min_age, window, frozen, after, approval, signature)
 _NEVER_SKIPPED = (signature,)  # by a first pin, or by `approve --now`
+_HOPELESS = (Reason.LOST_ITS_TAG, Reason.WITHDRAWN)
 _UNPROTECTED = "; meanwhile its bare tag runs unprotected, and pulls whatever was pushed last"
 
 
 def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts, now: datetime) -> Decision:
-    trigger, container, change = decision.trigger, decision.trigger.container, decision.change
+    trigger, container = decision.trigger, decision.trigger.container
     is_rejected = decision.reason is Reason.REJECTED
-    if container is None or not (is_rejected or (change and not change.set_back)):
+    if container is None or not (decision.change or is_rejected):
         return decision
     policy, rules = policy_of(entry, trigger), entry.asked.rules
-    if rules and rules.problem:  # a workload gate holds the release
-        return _set_back(entry, decision, container, policy, facts) or decision
-    if is_rejected and policy:  # it never works its way down
+    if decision.change and _only_restores(entry, trigger, decision.change):
+        return decision
+    if rules and rules.problem:  # they might have held anything
+        why = decision.why if is_rejected else Reason.RULES_BROKEN.told(problem=rules.problem)
+        return _set_back(entry, decision, container, policy, facts) or Decision(trigger, why, decision.newest)
+    if is_rejected and (policy or _names_bare(entry, container, decision.newest)):
         return decision
 
     held: list[Held] = []
     for candidate in _in_order(entry, trigger, container, policy, tags, facts):
-        wanted, offer = _change(entry, container, candidate), _offer(entry, candidate.release, tags, facts, now)
-        if not (holds := _holds(offer, wanted)):
-            return replace(decision, why=Reason.TAG_MOVED.told(tag=candidate.release.source.name), change=wanted)
-        held.append(Held(candidate.image, offer.move.first_seen if offer.move else candidate.release.appended, holds))
-    if not held:  # all are rejected
+        change, release = _change(entry, container, candidate), candidate.release
+        if _only_restores(entry, trigger, change):
+            return replace(decision, why=Reason.SET_BACK_WHILE_HELD.told(image=change.image), change=change)
+        offer = _offer(entry, release, tags, facts, now)
+        # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
+        pins = release == tags.latest(release.source) and is_first_pin(entry, change)
+        gates = _NEVER_SKIPPED if pins or offer.verdict is Verdict.APPROVED_NOW else RELEASE_GATES
+        if not (holds := tuple(filter(None, (gate(offer) for gate in gates)))):
+            why = Reason.TAG_MOVED.told(tag=release.source.name)
+            return replace(decision, why=why, change=change, until=_next_opening(held))
+        held.append(Held(candidate.image, offer.move.first_seen if offer.move else release.appended, holds))
+    if not held or (is_rejected and all(map(_is_hopeless, held))):
         return replace(decision, change=None)
     return _set_back(entry, decision, container, policy, facts) or _waiting(entry, decision, container, held)
 
 
-def _holds(offer: Offer, change: Change) -> tuple[Hold, ...]:
-    if change.set_back:
-        return ()
-    skips = is_first_pin(offer.entry, change) or offer.verdict is Verdict.APPROVED_NOW
-    return tuple(filter(None, (gate(offer) for gate in (_NEVER_SKIPPED if skips else RELEASE_GATES))))
+def _only_restores(entry: Entry, trigger: Trigger, change: Change) -> bool:
+    """A new version may have the applied digest. Writing its tag restarts the pods, so that is a release."""
+    is_new_version = (
+        trigger.source
+        and trigger.source.policy
+        and change.release
+        and change.release.tag != stamped_tag(entry, trigger)
+    )
+    return change.set_back and not is_new_version
+
+
+def _names_bare(entry: Entry, container: Container, image: str | None) -> bool:
+    return image is not None and is_first_pin(entry, Change(container, image, None, set_back=False))
 
 
 def _in_order(
@@ -75,10 +94,10 @@ def _in_order(
     if policy and trigger.source and named and named.tag and not named.digest:
         if release := tags.latest(trigger.source.key.with_tag(named.tag)):
             pin = candidate_of(trigger.source, release, tags)
-            is_safe = not (pin.is_gone or goes_backwards(entry, trigger, pin, policy))
-            if is_safe and pin not in found and is_first_pin(entry, _change(entry, container, pin)):
+            is_out = pin.is_gone or entry.is_rejected(pin.image) or goes_backwards(entry, trigger, pin, policy)
+            if not is_out and pin not in found and _names_bare(entry, container, pin.image):
                 found.append(pin)
-    return [each for each in found if not entry.is_rejected(each.image)]
+    return found
 
 
 def _change(entry: Entry, container: Container, candidate: Candidate) -> Change:
@@ -103,15 +122,22 @@ def _set_back(
 
 
 def _waiting(entry: Entry, decision: Decision, container: Container, held: Sequence[Held]) -> Decision:
-    def distance(each: Held) -> tuple[bool, int]:
-        is_hopeless = any(hold.why.reason in (Reason.LOST_ITS_TAG, Reason.WITHDRAWN) for hold in each.holds)
-        return is_hopeless, sum(hold.until is None for hold in each.holds)
-
-    nearest = min(held, key=distance)  # the newest of those that need the least but time
+    nearest = min(held, key=_distance)
     message = f"{nearest.image} is held: " + "; ".join(hold.why.message for hold in nearest.holds)
-    if is_first_pin(entry, Change(container, nearest.image, None, set_back=False)):
+    if _names_bare(entry, container, nearest.image):
         message += _UNPROTECTED
-    until = min((hold.until for each in held for hold in each.holds if hold.until), default=None)
-    return Decision(
-        decision.trigger, Why(nearest.holds[0].why.reason, message), decision.newest, None, until, held=nearest
-    )
+    why = Why(nearest.holds[0].why.reason, message)
+    return Decision(decision.trigger, why, decision.newest, until=_next_opening(held), held=nearest)
+
+
+def _distance(held: Held) -> tuple[bool, int]:
+    """How much a release needs, other than time."""
+    return _is_hopeless(held), sum(hold.until is None for hold in held.holds)
+
+
+def _is_hopeless(held: Held) -> bool:
+    return any(hold.why.reason in _HOPELESS for hold in held.holds)
+
+
+def _next_opening(held: Sequence[Held]) -> datetime | None:
+    return min((hold.until for each in held for hold in each.holds if hold.until), default=None)

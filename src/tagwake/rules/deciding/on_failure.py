@@ -26,6 +26,8 @@ def why_it_stays(entry: Entry) -> str | None:
     on_trial = _on_trial(entry)
     if not on_trial and _came_by_a_way_back(entry):
         return "these are the images that it went back to, so it goes no further"
+    if rules and rules.problem:
+        return f"its rollout rules cannot be read ({rules.problem}), so it stays; to go back, run: {reject}"
     if not (rules and rules.rolls_back):
         return f"{ROLLOUT} does not say onFailure: rollback; to go back, run: {reject}"
     if entry.asked.paused:

@@ -86,8 +86,16 @@ def is_first_pin(entry: Entry, change: Change) -> bool:
     """The container names this very tag, bare, and tagwake has not given it another digest of that tag before."""
     running, applied = entry.image(change.container), entry.applied(change.container)
     bare = change.image.partition("@")[0]
-    had_one = applied is not None and is_pinned(applied.image) and same_image(applied.image.partition("@")[0], bare)
+    had_one = applied is not None and is_pinned(applied.image) and same_image(_bare_tag(applied), bare)
     return not is_pinned(running) and same_image(running, bare) and not had_one
+
+
+def _bare_tag(applied: Applied) -> str:
+    """CI may have written the digest with no tag."""
+    reference = try_reference(applied.image)
+    if reference and not reference.tag and not applied.source.is_stream:
+        return f"{reference.spelling}:{applied.source.tag}"
+    return applied.image.partition("@")[0]
 
 
 def _gone_back(

@@ -82,9 +82,15 @@ def test_a_policy_goes_back_and_waits_while_its_highest_version_is_rejected():
     assert story.releases(S1, f"{R}:1.2.1").images == [f"{R}:1.2.1@{S1}"]
 
 
-@pytest.mark.parametrize("rules", [None, "", "onFailure: stay", "onFailure: rollback\nsoke: 1m"])
+@pytest.mark.parametrize("rules", [None, "", "onFailure: stay"])
 def test_it_stays_unless_the_rules_say_rollback(rules):
     assert "onFailure: rollback" in stays(Story().proves(D1).releases(D2).annotate(ROLLOUT, rules))
+
+
+def test_with_unreadable_rules_it_stays_and_names_the_slip():
+    why = stays(Story().proves(D1).releases(D2).annotate(ROLLOUT, f"{RULES}\nsoke: 1m"))
+    assert '"soke" is unknown' in why
+    assert "does not say" not in why
 
 
 def test_a_paused_workload_stays_until_it_is_resumed():
