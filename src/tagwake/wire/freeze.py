@@ -9,6 +9,7 @@ from tagwake.model.entry import means_paused
 from tagwake.model.rollout import Freeze
 
 MAX_REASON = 200
+_YEARS = range(1990, 9999)  # 20301224 would be read as seconds since 1970
 
 
 class FreezeAnnotation(BaseModel):
@@ -28,6 +29,8 @@ def parse_freeze(text: str | None) -> Freeze | None:
     try:
         given = FreezeAnnotation.model_validate_json(text)
     except ValidationError:
+        given = None
+    if given is None or (given.until and given.until.year not in _YEARS):
         return Freeze(reason=f"its annotation says {quoted(text)}")
     return Freeze(given.until, quoted(given.reason, MAX_REASON) if given.reason else None)
 
