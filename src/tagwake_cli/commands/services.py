@@ -15,7 +15,7 @@ from tagwake.runtime.service import Service, serve
 from tagwake.topics import Log
 from tagwake.topics.memory import MemoryLog
 from tagwake_cli.command import command, setting, several
-from tagwake_cli.flags import KafkaFlags, ProcessFlags, RegistryFlags, SiteFlags, host, secret
+from tagwake_cli.flags import KafkaFlags, ProcessFlags, RegistryFlags, SigningFlags, SiteFlags, host, secret
 from tagwake_cli.process import prepare_process
 from tagwake_indexer.election import Election
 from tagwake_indexer.hooks.vendors import VENDORS
@@ -41,7 +41,7 @@ class ServiceFlags(KafkaFlags, ProcessFlags):
     """What the indexer and the reactor both have."""
 
 
-class IndexerFlags(SiteFlags, RegistryFlags, ServiceFlags):
+class IndexerFlags(SiteFlags, RegistryFlags, SigningFlags, ServiceFlags):
     """The flags of `tagwake indexer`."""
 
     namespace: Annotated[tuple[str, ...], several("-n", help="Watch only these namespaces.")] = ()

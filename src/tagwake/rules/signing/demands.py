@@ -1,0 +1,58 @@
+"""Whose signatures a workload's gate may come to read. Followers that ask for the same have equal demands."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tagwake.errors import BadInput
+from tagwake.model.access import PullAccess
+from tagwake.model.entry import Entry
+from tagwake.model.facts import Facts
+from tagwake.model.reference import try_reference
+from tagwake.model.release import Release
+from tagwake.model.rollout import RolloutRules
+from tagwake.model.source import Source
+from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.deciding.earlier import releases_on_offer
+from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.tables.tags import TagTable
+
+
+class Candidates(NamedTuple):
+    """All that decides which releases a trigger could take."""
+
+    source: Source
+    policy: Policy | None
+    rules: RolloutRules
+    bare_tag: str | None  # under a policy, the version that the container names, which a first pin takes
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """One trigger's candidates, the key that must have signed them, and the logins to ask with."""
+
+    candidates: Candidates
+    key: str
+    access: PullAccess
+
+
+def demands_of(entry: Entry | None) -> set[Demand]:
+    if entry is None or not (rules := entry.asked.rules) or not rules.signed_by or entry.observed.ignored:
+        return set()
+    demands = set()
+    for trigger in entry.triggers:
+        with suppress(BadInput):  # its policy cannot work, and the trigger says so
+            if trigger.source and trigger.container:
+                policy, named = policy_of(entry, trigger), try_reference(entry.image(trigger.container))
+                bare_tag = named.tag if policy and named and not named.digest else None
+                candidates = Candidates(trigger.source, policy, rules, bare_tag)
+                demands.add(Demand(candidates, rules.signed_by, entry.observed.access))
+    return demands
+
+
+def to_check(candidates: Candidates, tags: TagTable, facts: Facts) -> tuple[list[Release], list[Release]]:
+    """Those that a workload is likely to wait for, and the older ones."""
+    source, policy, rules, bare_tag = candidates
+    offered = releases_on_offer(source, policy, rules, tags, facts)
+    bare = tags.latest(source.key.with_tag(bare_tag)) if bare_tag else None
+    return [*offered[:1], *filter(None, [bare])], offered[1:]
