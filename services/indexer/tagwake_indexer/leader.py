@@ -14,6 +14,7 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 from tagwake.topics import Log
 from tagwake_indexer.facts.keeper import Keeper
+from tagwake_indexer.facts.signatures import SignatureChecker
 from tagwake_indexer.polling.poller import Poller
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.rights import NodeRight, Right
@@ -38,6 +39,7 @@ class Leader:
         self._state, self._settings, self._clock = state, settings, clock
         self._publisher = Publisher(topics, state, settings.site, clock, leading)
         self._keeper = Keeper(topics, state, self._publisher.known, settings, clock, leading, lambda: self.ready)
+        self._checker = SignatureChecker(self._keeper, self._publisher.known, state, settings, clock)
         self._sweep = Sweep(state, self._publisher, settings.site, clock, lambda: self.ready, self._keeper.keeps)
         pods = Right("pods", "a crash is only found at the deadline, and any stalled rollout counts against its image")
         self._judge = Judge(
@@ -61,6 +63,7 @@ class Leader:
 
     async def _work(self, registries: Registries) -> None:
         jobs = [self._sweep.run(), self._watches.run(), self._judge.run(), self._keeper.run()]
+        jobs.append(self._checker.run(registries))
         if interval := self._settings.poll_interval:
             poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
             jobs.append(poller.run())

@@ -1,13 +1,14 @@
 """What the indexer watches, polls and accepts. The command's flags hold the defaults."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import SecretStr
 
 from tagwake.model.kinds import Resource
 from tagwake.model.site import Site
 from tagwake.registry.settings import RegistrySettings
+from tagwake.rules.signing.keys import Keys
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class IndexerSettings:
     require_namespace_rules: bool = False
     cluster: str = ""  # its name on the broker
     peers: tuple[str, ...] = ()
+    signing_keys: Keys = field(default_factory=dict)
 
     @property
     def site(self) -> Site:

@@ -26,9 +26,12 @@ T = TypeVar("T")
 class SignatureSearch:
     """It may be asked again, and then downloads only what is new: Docker Hub counts each manifest as a pull."""
 
-    def __init__(self, registries: Registries, repository: str, digest: str, keys: Keys) -> None:
+    def __init__(
+        self, registries: Registries, repository: str, digest: str, keys: Keys, signed: Iterable[str] = ()
+    ) -> None:
+        """`signed` names the keys that are already known to have signed it."""
         self._registries, self._repository, self._digest, self._keys = registries, repository, digest, keys
-        self._signed: set[str] = set()
+        self._signed = set(signed)
         self._read_tags: dict[str, str] = {}  # what each pointed at, when all of that was read
         self._read_referrers: set[str] = set()
         self._access: list[PullAccess] = []

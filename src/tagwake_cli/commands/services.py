@@ -99,6 +99,7 @@ class IndexerFlags(SiteFlags, RegistryFlags, SigningFlags, ServiceFlags):
             require_namespace_rules=self.require_namespace_rules,
             cluster=self.cluster,
             peers=self.peer,
+            signing_keys=self.signing_keys,
         )
         election = Election(cluster, self.lease_namespace or cluster.namespace, f"tagwake-{self.cluster}", clock)
         return Indexer(cluster, topics, settings, election if self.brokers else None, clock)

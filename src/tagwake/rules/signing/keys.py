@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from tagwake.errors import BadInput
+from tagwake.model.facts import Signature
 
 _MIN_RSA_BITS = 2048
 _USABLE = "use ECDSA (P-256, P-384 or P-521), or RSA of at least 2048 bits"
@@ -36,6 +37,11 @@ Keys = Mapping[str, SigningKey]  # by name
 
 def fingerprints(keys: Keys) -> dict[str, str]:
     return {name: key.fingerprint for name, key in keys.items()}
+
+
+def still_signed_by(stored: Signature, keys: Keys) -> tuple[str, ...]:
+    """Of the names that had signed, those that still stand for the same key."""
+    return tuple(name for name in stored.signed_by if name in keys and keys[name].fingerprint == stored.keys.get(name))
 
 
 def read_key(content: bytes) -> SigningKey:

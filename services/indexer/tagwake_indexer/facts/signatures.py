@@ -1,0 +1,205 @@
+"""Finds out who has signed each digest that a workload with `signedBy` could take, once for all its followers.
+
+A checker lasts for one term. It counts what entries demand, and when the keeper names a repository it works out which
+digests are on offer there. Each of those has one task, which asks until the wanted keys have signed and then sleeps. A
+task whose digest has not been on offer for a while drops its fact, and ends. Questions go last in the registry's queue.
+"""
+
+import asyncio
+import random
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import structlog
+
+from tagwake.model.access import PullAccess
+from tagwake.model.entry import Entry
+from tagwake.model.facts import Signature
+from tagwake.model.release import Release
+from tagwake.model.source import SourceKey
+from tagwake.registry.client import Registries
+from tagwake.registry.signatures import SignatureSearch
+from tagwake.registry.urgency import Priority, Urgency
+from tagwake.rules.signing.demands import Candidates, demands_of, to_check
+from tagwake.rules.signing.keys import fingerprints, still_signed_by
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_pieces
+from tagwake.signed import repository_of
+from tagwake_indexer.facts.keeper import Keeper
+from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.settings import IndexerSettings
+from tagwake_indexer.topic_state import TopicState
+
+FIRST_PAUSE_SECONDS = 1  # it doubles, up to the poll interval
+OLDER_EVERY = 10  # poll intervals
+LINGER_SECONDS = 300  # a tag and its moves come by different topics, so a digest can be off offer for a moment
+_PATIENCE_SECONDS = 45
+_REPOSITORIES_AT_ONCE = 50
+
+_Askers = Counter[tuple[str, PullAccess]]  # by the key's name, and the logins
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Wish:
+    """What the followers want to know of one digest."""
+
+    release: Release
+    keys: set[str] = field(default_factory=set)
+    is_awaited: bool = False  # otherwise it is one of the older candidates
+    askers: list[_Askers] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Check:
+    repository: SourceKey
+    digest: str
+    answer: Signature | None
+    wish: _Wish | None = None  # None while it is not on offer
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class SignatureChecker:
+    """Gives the keeper the facts of signatures."""
+
+    def __init__(
+        self, keeper: Keeper, known: Knowledge, state: TopicState, settings: IndexerSettings, clock: Clock
+    ) -> None:
+        """`known` must still be empty."""
+        self._keeper, self._tags, self._settings, self._clock = keeper, state.tags, settings, clock
+        self._keys, self._fingerprints = settings.signing_keys, fingerprints(settings.signing_keys)
+        self._demands: dict[SourceKey, dict[Candidates, _Askers]] = {}  # by repository, as are the next two
+        self._checks: dict[SourceKey, dict[str, _Check]] = {}
+        self._unsettled: set[SourceKey] = set()
+        self._wake = asyncio.Event()
+        known.listeners.append(self._entry_known)
+        keeper.on_signatures_needed(self._unsettle)
+
+    async def run(self, registries: Registries) -> None:
+        async with asyncio.TaskGroup() as group:
+            while True:
+                await self._wake.wait()
+                self._wake.clear()
+                unsettled, self._unsettled = self._unsettled, set()
+                async for repositories in in_pieces(list(unsettled), _REPOSITORIES_AT_ONCE):
+                    for check in (check for repository in repositories for check in self._settle(repository)):
+                        group.create_task(self._keep(check, registries))
+
+    def _entry_known(self, _key: str, old: Entry | None, new: Entry | None) -> None:
+        before, after = demands_of(old), demands_of(new)
+        for demand in before ^ after:
+            repository, asker = demand.candidates.source.key.without_tag(), (demand.key, demand.access)
+            demands = self._demands.setdefault(repository, {})
+            askers = demands.setdefault(demand.candidates, Counter())
+            askers[asker] += 1 if demand in after else -1
+            if not askers[asker]:
+                del askers[asker]
+            if not askers:
+                del demands[demand.candidates]
+            if not demands:
+                del self._demands[repository]
+            if repository in self._checks:  # the keeper does not tell of one that has lost its last follower
+                self._unsettle(repository)
+
+    def _unsettle(self, repository: SourceKey) -> None:
+        self._unsettled.add(repository)
+        self._wake.set()
+
+    def _settle(self, repository: SourceKey) -> list[_Check]:
+        """Returns the checks that are new."""
+        wishes, checks = self._wishes(repository), self._checks.get(repository, {})
+        kept = (key.name.partition("@")[2] for key in self._keeper.signatures(repository))
+        new = {
+            digest: _Check(repository, digest, self._remembered(repository, digest))
+            for digest in (*wishes, *kept)
+            if digest not in checks
+        }
+        if new:
+            checks = self._checks[repository] = checks | new
+        for digest, check in checks.items():
+            if _gist(check.wish) != _gist(wishes.get(digest)):
+                check.wake.set()
+            check.wish = wishes.get(digest)
+            if check.answer:
+                self._keeper.put(repository, digest, check.answer)
+        return list(new.values())
+
+    def _wishes(self, repository: SourceKey) -> dict[str, _Wish]:
+        wishes: dict[str, _Wish] = {}
+        for candidates, askers in self._demands.get(repository, {}).items():
+            awaited, older = to_check(candidates, self._tags.table, self._keeper.facts)
+            keys = {key for key, _ in askers}
+            for release in (*awaited, *older):
+                wish = wishes.setdefault(release.digest, _Wish(release))
+                wish.keys |= keys
+                wish.is_awaited |= release in awaited
+                wish.askers.append(askers)
+        return wishes
+
+    def _remembered(self, repository: SourceKey, digest: str) -> Signature | None:
+        """What a key has signed stops counting as soon as that key is gone, and not only once the registry answers."""
+        stored = self._keeper.facts.signature(repository, digest)
+        if stored is None or stored.keys == self._fingerprints:
+            return stored
+        problem = "the indexer has yet to try its new keys"
+        return Signature(still_signed_by(stored, self._keys), self._fingerprints, problem)
+
+    async def _keep(self, check: _Check, registries: Registries) -> None:
+        registries = registries.with_patience(_PATIENCE_SECONDS, priority=Priority(Urgency.SIGNATURE))
+        search, is_old_news = None, check.answer is not None
+        while check.wish or await self._comes_back(check):
+            if check.wish:
+                signed = check.answer.signed_by if check.answer else ()
+                where = repository_of(check.wish.release)
+                search = search or SignatureSearch(registries, where, check.digest, self._keys, signed)
+                await self._ask_until_woken(check, check.wish, search, soon=not is_old_news)
+                is_old_news = False
+        self._keeper.drop(check.repository, check.digest)
+        del self._checks[check.repository][check.digest]
+        if not self._checks[check.repository]:
+            del self._checks[check.repository]
+
+    async def _comes_back(self, check: _Check) -> bool:
+        check.wake.clear()
+        await self._clock.wait(check.wake, LINGER_SECONDS)
+        return check.wake.is_set()
+
+    async def _ask_until_woken(self, check: _Check, wish: _Wish, search: SignatureSearch, *, soon: bool) -> None:
+        check.wake.clear()
+        longest = self._settings.poll_interval * (1 if wish.is_awaited else OLDER_EVERY)
+        pause = FIRST_PAUSE_SECONDS if soon else longest
+        can_be_asked = self._settings.site.polls(repository_of(wish.release))
+        while check.wish and not check.wake.is_set():
+            answer = await self._ask(check, check.wish, search)
+            if answer.problem and not (check.answer and check.answer.problem == answer.problem):
+                image = f"{check.repository.repository}@{check.digest}"
+                log.warning("cannot check a signature", image=image, cause=answer.problem)
+            check.answer = answer
+            self._keeper.put(check.repository, check.digest, answer)
+            if can_be_asked and self._is_missing(wish, answer):
+                pause = min(pause, longest)
+                await self._clock.wait(check.wake, pause * random.uniform(0.9, 1.1))
+                pause *= 2
+            else:
+                await check.wake.wait()
+
+    async def _ask(self, check: _Check, wish: _Wish, search: SignatureSearch) -> Signature:
+        known = Signature(check.answer.signed_by if check.answer else (), self._fingerprints)
+        if not self._is_missing(wish, known):
+            return known
+        if not self._settings.poll_interval:
+            return replace(known, problem="the indexer contacts no registry, with --poll-interval 0")
+        try:
+            return await search.ask(dict.fromkeys(access for each in wish.askers for _, access in each), wish.keys)
+        except Exception:  # whatever one registry sends, the others must still be asked
+            log.exception("checking a signature failed", repository=check.repository.repository)
+            return replace(known, problem="checking it failed; see the indexer's log")
+
+    def _is_missing(self, wish: _Wish, answer: Signature) -> bool:
+        return any(key in self._keys and key not in answer.signed_by for key in wish.keys)
+
+
+def _gist(wish: _Wish | None) -> tuple[set[str], bool] | None:
+    """A change of this is worth asking again at once."""
+    return (wish.keys, wish.is_awaited) if wish else None
