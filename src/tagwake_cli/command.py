@@ -48,7 +48,7 @@ class Parameter:
             return click.Argument([name], **self.options)
         variable: dict[str, Any] = {"envvar": f"TAGWAKE_{name.upper()}", "show_envvar": True}
         return click.Option(
-            [_flag(name), *self.short], **default, **(variable if self.from_environment else {}), **self.options
+            [name, _flag(name), *self.short], **default, **(variable if self.from_environment else {}), **self.options
         )
 
 
@@ -100,4 +100,4 @@ def command(model: type[F]) -> Callable[[Callable[[F], Coroutine[Any, Any, int]]
 
 
 def _flag(field: str) -> str:
-    return "--" + field.replace("_", "-")
+    return "--" + field.removesuffix("_").replace("_", "-")  # as in for_, since `for` is taken

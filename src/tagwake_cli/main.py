@@ -23,6 +23,8 @@ COMMANDS = {
     "rollback": ("rollback", "Restore the last healthy images and pause."),
     "reject": ("rollback", "Restore them, keep the bad digest out, and go on following."),
     "approve": ("approve", "Let a rejected digest through again."),
+    "freeze": ("freeze", "Hold every release in a namespace."),
+    "unfreeze": ("freeze", "End a freeze."),
     "wait": ("wait", "Wait until an image has rolled out, from CI."),
     "announce": ("announce", "Report that a tag has moved, from CI."),
     "record": ("record", "Write a cluster's events for replay."),

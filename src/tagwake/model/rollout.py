@@ -47,6 +47,9 @@ class Freeze:
     until: datetime | None = None
     reason: str | None = None
 
+    def holds_at(self, now: datetime) -> bool:
+        return self.until is None or now < self.until
+
 
 @dataclass(frozen=True, slots=True)
 class NamespaceRules:

@@ -35,5 +35,13 @@ def parse_freeze(text: str | None) -> Freeze | None:
     return Freeze(given.until, quoted(given.reason, MAX_REASON) if given.reason else None)
 
 
+def written_reason(text: str) -> str | None:
+    """As it was given, where `parse_freeze` makes it fit for a message."""
+    try:
+        return FreezeAnnotation.model_validate_json(text).reason
+    except ValidationError:
+        return None
+
+
 def format_freeze(freeze: Freeze) -> str:
     return FreezeAnnotation(until=freeze.until, reason=freeze.reason).model_dump_json(exclude_none=True)

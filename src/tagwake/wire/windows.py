@@ -64,7 +64,7 @@ def _parts(text: str) -> _Parts:
         if not days.strip(" ,") or any(map(str.isdigit, days)):
             raise BadInput(f"{quoted(text)} is not a window, such as {_EXAMPLE}")
         hours = None
-    return _Parts(text, _days(days), hours, _zone(zone) if zone else None)
+    return _Parts(text, _days(days), hours, parse_zone(zone) if zone else None)
 
 
 def _days(text: str) -> frozenset[int] | None:
@@ -107,7 +107,7 @@ def _time(hour: str, minute: str | None, half: str | None) -> timedelta | None:
     return time if minutes < 60 and time <= _DAY else None
 
 
-def _zone(text: str) -> tzinfo:
+def parse_zone(text: str) -> tzinfo:
     if text.lower() in ("utc", "z"):
         return UTC
     if (name := _zones().get(text.lower().replace(" ", "_"))) is None:

@@ -32,6 +32,8 @@ class EventReason(StrEnum):
     RESUMED = "Resumed"
     IMAGE_REJECTED = "ImageRejected"
     IMAGE_APPROVED = "ImageApproved"
+    FROZEN = "Frozen"
+    UNFROZEN = "Unfrozen"
 
 
 # All others are warnings.
@@ -43,6 +45,8 @@ NORMAL = (
     EventReason.PAUSED,
     EventReason.RESUMED,
     EventReason.IMAGE_APPROVED,
+    EventReason.FROZEN,
+    EventReason.UNFROZEN,
 )
 # Why a patch that is due has not been sent yet.
 WAITS = (Reason.QUEUED, Reason.PACED, Reason.THROTTLED, Reason.NAMESPACE_THROTTLED, Reason.NAMESPACE_TROUBLED)
