@@ -7,7 +7,9 @@ import ssl
 
 import pytest
 import yaml
+from aiohttp import web
 
+from tagwake.model.names import FREEZE, ROLLOUT
 from tests.support import ROOT
 from tools.sandbox.cluster import Certificates, RequestFailed
 from tools.sandbox.objects import FOLLOW, images_of, workload
@@ -18,10 +20,11 @@ from tools.sandbox.service import TAGWAKE
 
 
 @pytest.fixture
-async def webhook(sandbox, cluster, ns, tmp_path):
+async def webhook(sandbox, cluster, api, ns, tmp_path):
     """Registered as k8s/ registers it, but by URL and for this namespace."""
     tls, address = Certificates(tmp_path), f"127.0.0.1:{free_port()}"
-    flags = ("--tls-cert", tls.cert, "--tls-key", tls.key, "--listen", address, "--kubeconfig", cluster.kubeconfig)
+    kubeconfig = cluster.write_kubeconfig(url=api.url)
+    flags = ("--tls-cert", tls.cert, "--tls-key", tls.key, "--listen", address, "--kubeconfig", kubeconfig)
     registries = ("--allow-registry", "127.0.0.1:*", "--insecure-registry", "127.0.0.1:*")
     process = sandbox.spawn("admission", TAGWAKE, "admission", *flags, *registries)
     await process.wait_for(lambda: answers(f"https://{address}/readyz", ssl=tls.client_context()))
@@ -79,6 +82,51 @@ async def test_applying_a_placeholder_again_leaves_the_pod_template_alone(
     webhook.kill()
     assert (await apply(*how)).code == 0
     assert images_of(await cluster.get(manifest)) == ["placeholder"]
+
+
+async def test_no_apply_replace_or_create_opens_a_gate(cluster, ns, registry, webhook, start):
+    tag, first = f"{registry.host}/{ns}:prod", await registry.push(ns, "prod")
+    places = {"own": {}, "default": {ROLLOUT: "approval: required"}, "frozen": {FREEZE: "{}"}, "bad": {ROLLOUT: "?"}}
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns}}
+    running = await cluster.create(workload("web", ns, f"web={tag}", {"web": tag}))
+    assert images_of(running) == [f"{tag}@{first}"]
+    second = await registry.push(ns, "prod")
+    following = await registry.push(ns, "next")
+
+    for place, annotations in places.items():
+        await cluster.patch(namespace, {"metadata": {"annotations": {ROLLOUT: None, FREEZE: None} | annotations}})
+        own = {} if annotations else {ROLLOUT: "approval: required"}
+        if own:
+            await cluster.patch(running, {"metadata": {"annotations": own}})
+        app = await start()
+        await app.announce(tag, second)
+        await app.announce(f"{registry.host}/{ns}:next", following)
+        for verb, follow in (("apply", tag), ("replace", tag), ("replace", f"{registry.host}/{ns}:next")):
+            manifest = workload("web", ns, f"web={follow}", {"web": tag}, annotations=own)
+            said = await cluster.kubectl(verb, "-f", "-", stdin=json.dumps(manifest))
+            assert "keeps its image" in said.err
+        manifest = workload(place, ns, f"web={tag}", annotations=own)
+        said = await cluster.kubectl("create", "-f", "-", stdin=json.dumps(manifest))
+        await app.settled()
+        await app.stop()
+        assert (await cluster.get(running))["spec"]["template"] == running["spec"]["template"], place
+        assert (images_of(await cluster.get(manifest)), "is not filled in" in said.err) == (["placeholder"], True)
+
+
+async def test_a_namespace_that_cannot_be_read_stops_the_filling_in_unless_that_is_forbidden(
+    cluster, ns, registry, webhook, api
+):
+    tag, digest = f"{registry.host}/{ns}:prod", await registry.push(ns, "prod")
+
+    async def created(name, answer):
+        api.intercept = answer
+        return images_of(await cluster.create(workload(name, ns, f"web={tag}")))
+
+    assert await created("failed", lambda _: asyncio.sleep(0, web.Response(status=500))) == ["placeholder"]
+    assert await created("slow", lambda _: asyncio.Future()) == ["placeholder"]
+    for name in ("forbidden", "again"):
+        assert await created(name, lambda _: asyncio.sleep(0, web.Response(status=403))) == [f"{tag}@{digest}"]
+    assert webhook.output().count("may not get namespaces") == 1
 
 
 async def test_the_helm_recipe(cluster, ns, registry, webhook, start, rolled, api, tmp_path):

@@ -8,6 +8,7 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.kinds import Kind
 from tagwake.model.names import FOLLOW, IDENTITY, STAMP, TRIGGERS, VERDICT_LABELS
 from tagwake.model.reference import is_pinned, same_image, try_reference
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, read_workload
 from tagwake.rules.deciding.candidate import policy_of
@@ -16,6 +17,7 @@ from tagwake.rules.deciding.reasons import State
 from tagwake.rules.deciding.step import Patch, step
 from tagwake.rules.diffing.semantic import dig, equivalent
 from tagwake.rules.indexing.entries import entry_for
+from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake.rules.patching.patch import add, apply_patch, metadata_pointer
 from tagwake.rules.tables.tags import TagTable
 
@@ -29,6 +31,7 @@ class Verdict:
     rejections: list[str] = field(default_factory=list)
     to_check: Entry | None = None  # its sources are worth looking up
     to_fill: set[str] = field(default_factory=set)  # containers that take their image from that look-up
+    to_keep: dict[str, str] = field(default_factory=dict)  # the stored images that they keep instead, if it is gated
 
 
 def review(kind: Kind, namespace: str, submitted: Json, stored: Json | None, site: Site, now: datetime) -> Verdict:
@@ -59,10 +62,17 @@ def review(kind: Kind, namespace: str, submitted: Json, stored: Json | None, sit
     return verdict
 
 
-def complete(verdict: Verdict, tags: TagTable, now: datetime) -> None:
+def needs_namespace(verdict: Verdict) -> bool:
+    """Only its Namespace could still keep an image from being filled in."""
+    return bool(verdict.to_fill) and verdict.to_check is not None and not verdict.to_check.is_gated
+
+
+def complete(verdict: Verdict, tags: TagTable, now: datetime, namespace: NamespaceRules = NO_NAMESPACE_RULES) -> None:
     """Adds what the look-up found. Whatever it did not find is only a warning."""
     if (entry := verdict.to_check) is None:
         return
+    if cause := _why_gated(in_namespace(entry, namespace), now):
+        _fill_nothing(verdict, entry, cause)
     # A pause keeps the image that is running. A container that has none yet needs one all the same.
     unpaused = replace(entry.asked, paused=False, triggers=tuple(replace(t, paused=False) for t in entry.triggers))
     action = step(replace(entry, asked=unpaused), tags, NO_MEMORY, now)
@@ -74,6 +84,28 @@ def complete(verdict: Verdict, tags: TagTable, now: datetime) -> None:
             verdict.warnings.append(decision.message)
         elif decision.state is State.UNKNOWN:
             verdict.warnings.append(f"{decision.trigger.source} was not found, or not in time")
+
+
+def _why_gated(entry: Entry, now: datetime) -> str | None:
+    rules, freeze = entry.asked.rules, entry.asked.freeze
+    if rules and rules.problem:
+        return rules.problem
+    if freeze and freeze.holds_at(now):
+        return "its namespace is frozen"
+    return "its rollout rules have gates" if rules and rules.has_gates else None
+
+
+def _fill_nothing(verdict: Verdict, entry: Entry, cause: str) -> None:
+    """The webhook has no facts to judge gates by, so a release is left to the reactor."""
+    for container in dict.fromkeys(each.container for each in entry.triggers):
+        if container is None or container.label not in verdict.to_fill:
+            continue
+        if stored := verdict.to_keep.get(container.label):
+            verdict.operations.append(add(container.image_pointer(entry.workload.kind.pod_spec), stored))
+        verdict.warnings.append(
+            f"{quoted(container.label)} {'keeps its image' if stored else 'is not filled in'}: {cause}"
+        )
+    verdict.to_fill.clear()
 
 
 def _default(verdict: Verdict, new: Entry, old: Entry | None) -> None:
@@ -88,6 +120,9 @@ def _default(verdict: Verdict, new: Entry, old: Entry | None) -> None:
         if not (old and earlier and (trigger.source == earlier.source or (same_text and blank))):
             if replaceable:
                 verdict.to_fill.add(label)
+                # The new source's own bare tag is the person's choice, and gets a first pin.
+                if old and earlier and (kept := old.image(earlier.container)) and not _names_source(trigger, image):
+                    verdict.to_keep[label] = kept
             continue
         any_unchanged = True
         running = old.image(earlier.container)
@@ -95,6 +130,8 @@ def _default(verdict: Verdict, new: Entry, old: Entry | None) -> None:
             continue
         if replaceable and old.is_rejected(running):
             verdict.to_fill.add(label)
+            if not _chooses_version(new, trigger, running):
+                verdict.to_keep[label] = running
         elif replaceable and not _chooses_version(new, trigger, running):
             verdict.operations.append(add(container.image_pointer(new.workload.kind.pod_spec), running))
             verdict.warnings.append(f"{quoted(label)} follows {earlier.source}, so it keeps its image {running}")
@@ -169,6 +206,13 @@ def _is_followed_tag(trigger: Trigger, image: str | None) -> bool:
     if source.key.is_stream:
         return image in (source.key.name, source.key.name.partition("/")[2])
     return same_image(image, source.key.name)
+
+
+def _names_source(trigger: Trigger, image: str | None) -> bool:
+    if trigger.source and trigger.source.policy:
+        written = try_reference(image)
+        return written is not None and written.repository == trigger.source.key.repository
+    return _is_followed_tag(trigger, image)
 
 
 def _chooses_version(entry: Entry, trigger: Trigger, running: str) -> bool:

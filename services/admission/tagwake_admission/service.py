@@ -1,9 +1,11 @@
 """The webhook's HTTP side: AdmissionReview in, AdmissionReview out, within a deadline.
 
 It keeps nothing between requests. Each is reviewed on its own; if that leaves an image to fill in or a source to check,
-registries and streams get a second and a half, and the answer goes with whatever they have said by then.
+registries and streams get a second and a half, and the answer goes with whatever they have said by then. Only for an
+image to fill in, the Namespace is read in that same time.
 """
 
+import asyncio
 import base64
 import contextlib
 import json
@@ -15,7 +17,9 @@ from pydantic import BaseModel, ValidationError
 from tagwake.errors import BadInput, causes
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
+from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource, kind_of, parse_resource
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.slim import Slim
 from tagwake.model.workload import Json
@@ -25,7 +29,8 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.http import read_body
 from tagwake.runtime.metrics import ADMISSIONS
 from tagwake_admission.certificate import Certificate
-from tagwake_admission.review import Verdict, complete, review
+from tagwake_admission.namespaces import NamespaceReader
+from tagwake_admission.review import Verdict, complete, needs_namespace, review
 
 LOOK_UP_SECONDS = 1.5
 MAX_BODY_BYTES = 7 * 2**20  # two objects of the API server's own limit
@@ -62,7 +67,10 @@ class Admission:
         resources: Sequence[Resource],
         site: Site,
         clock: Clock,
+        *,
+        require_namespace_rules: bool = False,
     ) -> None:
+        self._namespaces = NamespaceReader(cluster, clock, required=require_namespace_rules)
         self._certificate, self._cluster = certificate, cluster
         self._registries = registries.with_patience(LOOK_UP_SECONDS / 2)
         self._resources, self._site, self._clock = resources, site, clock
@@ -92,14 +100,21 @@ class Admission:
         kind = self._kind(request, request.object)
         verdict = review(kind, request.namespace, request.object, request.old_object, self._site, self._clock.now())
         if verdict.to_check:
-            tags = TagTable()
-            with contextlib.suppress(TimeoutError):
-                async with self._clock.timeout(LOOK_UP_SECONDS):
-                    verdict.warnings += await look_up(
-                        [verdict.to_check], tags, self._registries, self._cluster, self._clock
-                    )
-            complete(verdict, tags, self._clock.now())
+            tags, namespace = await asyncio.gather(
+                self._look_up(verdict.to_check, verdict.warnings), self._namespace(verdict, request.namespace)
+            )
+            complete(verdict, tags, self._clock.now(), namespace)
         return verdict
+
+    async def _look_up(self, entry: Entry, warnings: list[str]) -> TagTable:
+        tags = TagTable()
+        with contextlib.suppress(TimeoutError):
+            async with self._clock.timeout(LOOK_UP_SECONDS):
+                warnings += await look_up([entry], tags, self._registries, self._cluster, self._clock)
+        return tags
+
+    async def _namespace(self, verdict: Verdict, name: str) -> NamespaceRules:
+        return await self._namespaces.rules(name, LOOK_UP_SECONDS) if needs_namespace(verdict) else NO_NAMESPACE_RULES
 
     def _kind(self, request: _Request, document: Json) -> Kind:
         kind = kind_of(str(document.get("apiVersion")), str(document.get("kind")), self._resources)

@@ -26,6 +26,9 @@ class AdmissionFlags(RegistryFlags, SiteFlags, ProcessFlags):
     listen: Listen = Address("127.0.0.1", 8443)
     tls_cert: Annotated[Path, setting(type=FILE, help="The serving certificate, as PEM. Reloaded when it changes.")]
     tls_key: Annotated[Path, setting(type=FILE, help="Its key.")]
+    require_namespace_rules: Annotated[
+        bool, setting(is_flag=True, help="Fill in no image where Namespaces may not be read, instead of going on.")
+    ] = False
 
 
 @command(AdmissionFlags)
@@ -48,6 +51,14 @@ async def admission(flags: AdmissionFlags) -> int:
             log.warning("without a cluster, ImageStreams cannot be looked up", cause=str(error))
         registries = Registries(flags.registries, cluster.find if cluster else None)
         await stack.enter_async_context(aclosing(registries))
-        service = Admission(certificate, registries, cluster, flags.resources, flags.site, SYSTEM_CLOCK)
+        service = Admission(
+            certificate,
+            registries,
+            cluster,
+            flags.resources,
+            flags.site,
+            SYSTEM_CLOCK,
+            require_namespace_rules=flags.require_namespace_rules,
+        )
         await serve([service], (flags.listen.host, flags.listen.port), certificate.context)
     return 0
