@@ -13,6 +13,10 @@ rules:
   - apiGroups: [image.openshift.io]
     resources: [imagestreams]
     verbs: [list, watch]
+  # For their rollout rules and freezes.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   # Only while something rolls, to tell a bad image from a cluster's own trouble. Without these the deadline still works.
   - apiGroups: [""]
     resources: [pods]

@@ -52,6 +52,7 @@ async def test_each_overlay_passes_a_server_side_dry_run_and_its_arguments_parse
         if each["kind"] == "Deployment":
             pod = each["spec"]["template"]["spec"]
             command, *arguments = pod["containers"][0]["args"]
+            assert ("--require-namespace-rules" in arguments) == (command != "reactor" and folder.name != "namespace")
             load_command(command).make_context(command, arguments)
             assert {
                 ("ServiceAccount", pod["serviceAccountName"]),
@@ -85,6 +86,21 @@ async def test_on_private_gke_everything_reaches_the_webhook_on_port_10250(clust
     assert container["ports"] == [{"name": "https", "containerPort": 10250}]
     assert (service["ports"][0]["targetPort"], policy["ingress"]) == ("https", [{"ports": [{"port": "https"}]}])
     assert {probe["httpGet"]["port"] for name, probe in container.items() if name.endswith("Probe")} == {"https"}
+
+
+async def test_signing_keys_reach_the_indexer_by_the_lines_that_their_component_gives(cluster, tmp_path):
+    shutil.copytree(ROOT / "k8s", tmp_path / "k8s")
+    lines = re.findall(r"(?m)^#   (.*)", (ROOT / "k8s/components/signing-keys/kustomization.yaml").read_text())
+    (mine := tmp_path / "mine").mkdir()
+    (mine / "release.pub").write_text("a key")
+    head = ["resources: [../k8s/base]", "components: [../k8s/components/signing-keys]"]
+    (mine / "kustomization.yaml").write_text("\n".join(head + lines))
+    objects = {(each["kind"], each["metadata"]["name"]): each for each in await build(cluster, mine)}
+    pod = objects["Deployment", "tagwake-indexer"]["spec"]["template"]["spec"]
+    (container,), (volume,) = pod["containers"], pod["volumes"]
+    settings = objects["ConfigMap", container["envFrom"][0]["configMapRef"]["name"]]["data"]
+    assert settings["TAGWAKE_SIGNING_KEY"] == f"release={container['volumeMounts'][0]['mountPath']}/release.pub"
+    assert objects["ConfigMap", volume["configMap"]["name"]]["data"] == {"release.pub": "a key"}
 
 
 async def test_every_pod_listens_on_both_families_and_is_scraped(cluster):
@@ -121,6 +137,7 @@ async def test_end_to_end_with_each_services_own_service_account(
             "TAGWAKE_POLL_INTERVAL": "0",
             "TAGWAKE_NAMESPACE": target,
             "TAGWAKE_CLUSTER": ns,
+            "TAGWAKE_REQUIRE_NAMESPACE_RULES": "true",
             "TAGWAKE_BROKERS": "" if command == "run" else brokers,
         }
         services[command] = await Service.start(sandbox, command, configs[command], env=env)

@@ -29,7 +29,7 @@ spec:
       containers:
         - name: tagwake
           image: registry.example/tagwake
-          args: [admission, "--listen=:8443", --tls-cert=/tls/tls.crt, --tls-key=/tls/tls.key]
+          args: [admission, "--listen=:8443", --tls-cert=/tls/tls.crt, --tls-key=/tls/tls.key, --require-namespace-rules]
           envFrom:
             - configMapRef: {name: tagwake}
           ports:

@@ -1,4 +1,4 @@
-# The API server sends the workloads, so the webhook only needs their streams.
+# The API server sends the workloads, so the webhook only needs their streams, and their Namespaces' rules.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -6,6 +6,9 @@ metadata:
 rules:
   - apiGroups: [image.openshift.io]
     resources: [imagestreams]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -7,6 +7,11 @@ patches:
   - target: {kind: Namespace}
     patch: |
       {$patch: delete, apiVersion: v1, kind: Namespace, metadata: {name: any}}
+  # A Role cannot let the indexer watch its Namespace. It can let it get that one, which it then does every 5 seconds.
+  - target: {kind: ClusterRole, name: tagwake-indexer}
+    patch: |
+      - {op: test, path: /rules/3/resources/0, value: namespaces}
+      - {op: replace, path: /rules/3/verbs, value: [get]}
   - target: {kind: ClusterRole}
     patch: |
       - {op: replace, path: /kind, value: Role}
@@ -16,6 +21,8 @@ patches:
       - {op: replace, path: /roleRef/kind, value: Role}
   - target: {kind: Deployment, name: tagwake-indexer}
     patch: |
+      - {op: test, path: /spec/template/spec/containers/0/args/2, value: --require-namespace-rules}
+      - {op: remove, path: /spec/template/spec/containers/0/args/2}
       - op: add
         path: /spec/template/spec/containers/0/env
         value:
