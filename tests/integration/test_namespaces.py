@@ -4,12 +4,19 @@ import asyncio
 
 import pytest
 from aiohttp import web
+from prometheus_client import REGISTRY
 
+from tagwake.kube.client import Cluster
+from tagwake.kube.pods import lost_nodes
 from tagwake.model.names import FREEZE, ROLLOUT
 from tagwake_indexer.namespaces import ARRIVAL_SECONDS, GET_SECONDS, WATCH_AGAIN_SECONDS
+from tagwake_indexer.rights import NodeRight
+from tests.integration.conftest import App
 from tests.support import D1, D2, R
+from tests.unit.rules.health.support import pod
 from tools.sandbox.objects import images_of, workload
 from tools.sandbox.process import until
+from tools.sandbox.service import TOKEN, client_session
 
 TAG, OLD = f"{R}:prod", f"{R}:prod@{D1}"
 RULE = f"web={TAG}"
@@ -141,3 +148,46 @@ async def test_a_cluster_role_that_names_the_namespace_is_enough_to_watch_it(clu
     assert not (await until(lambda: entry(app, ns), "the entry")).is_gated
     await annotate(cluster, ns, {FREEZE: "{}"})
     await until(lambda: entry(app, ns).asked.freeze, "the freeze")
+
+
+@pytest.fixture
+def start_everywhere(sandbox, cluster, api, ns, clock, monkeypatch):
+    """Without --namespace. Other tests' workloads follow no tag that these announce."""
+    monkeypatch.setenv("TAGWAKE_TOKEN", TOKEN)
+
+    async def start(*flags, token=""):
+        arguments = ("--kubeconfig", cluster.write_kubeconfig(token, api.url, ns), "--poll-interval", 0, *flags)
+        return await App(await client_session(sandbox)).start(sandbox, cluster, ns, arguments, clock)
+
+    return start
+
+
+async def test_one_watch_brings_every_namespace_also_one_made_later(cluster, ns, api, start_everywhere):
+    app, later = await start_everywhere("--dry-run"), f"{ns}-later"
+    metadata = {"name": later, "annotations": {ROLLOUT: "approval: required"}}
+    await cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    await follower(cluster, later)
+    assert (await until(lambda: entry(app, later), "the entry")).asked.rules.needs_approval
+    assert (api.count("GET", "/api/v1/namespaces?limit"), api.count("GET", "/api/v1/namespaces/")) == (1, 0)
+
+
+async def test_with_rights_to_workloads_alone_a_whole_cluster_is_served_as_ever(
+    cluster, ns, start_everywhere, account, rolled, capsys
+):
+    token, kinds = await account(DEPLOYMENTS), "deployments,statefulsets,daemonsets,cronjobs"
+    await cluster.kubectl("create", "clusterrole", ns, "--verb=list,watch", f"--resource={kinds}")
+    await cluster.kubectl("create", "clusterrolebinding", ns, f"--clusterrole={ns}", f"--serviceaccount={ns}:limited")
+    app = await start_everywhere(token=token)
+    thing = await cluster.create(workload("web", ns, f"web={R}:{ns}"))
+    await rolled(thing, await app.announce(f"{R}:{ns}", D2))
+    assert entry(app, ns).asked.rules is None
+    assert capsys.readouterr().out.count("may not list and watch namespaces") == 1
+
+
+async def test_a_missing_right_to_get_nodes_is_told_once_and_in_no_metric(cluster, capsys):
+    right = NodeRight()
+    async with Cluster.connect(str(cluster.write_kubeconfig(cluster.guest_token))) as guest:
+        for _ in range(2):
+            assert await lost_nodes(guest, [pod()], right.refused) == set()
+    assert capsys.readouterr().out.count("may not get nodes") == 1
+    assert REGISTRY.get_sample_value("tagwake_missing_rights", {"resource": "nodes"}) is None

@@ -2,11 +2,12 @@
 
 import heapq
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from tagwake.model.entry import Entry
 from tagwake.model.health import HEALTHY, Health, HealthState
+from tagwake.model.names import ROLLOUT
 from tagwake.model.pod import Pod
 from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
 from tagwake.model.stamp import Standing
@@ -14,6 +15,7 @@ from tagwake.model.workload import Workload
 from tagwake.rules.health.pods import has_images, is_failing, read_signs
 from tagwake.rules.health.progress import Progress, read_progress
 from tagwake.rules.health.trial import Trial, after_look, after_status, begin, next_look
+from tagwake.wire.rollout import rules_of
 
 _BETWEEN_LOOKS = timedelta(seconds=2)  # that pods ask for
 
@@ -30,7 +32,7 @@ class Case:
 
     def follow(self, entry: Entry) -> None:
         """Rules that cannot be read leave the last ones in force, so that a slip of the hand ends no soak."""
-        self.entry, rules = entry, entry.asked.rules or DEFAULT_RULES
+        self.entry, rules = entry, _rules_of(entry)
         if not rules.problem:
             self.rules = rules
 
@@ -57,6 +59,14 @@ def is_recorded_healthy(entry: Entry) -> bool:
         if not (applied and applied.standing == Standing.PROVEN and applied.healthy == image):
             return False
     return bool(entry.observed.images) and not entry.is_undone
+
+
+def _rules_of(entry: Entry) -> RolloutRules:
+    """A Namespace that is out of sight holds releases, and must not also cut a soak short."""
+    rules, namespace = entry.asked.rules, entry.asked.namespace
+    if namespace.problem:
+        rules = rules_of(entry.verbatim.annotations.get(ROLLOUT), replace(namespace, problem=None))
+    return rules or DEFAULT_RULES
 
 
 def _is_healthy(entry: Entry) -> bool:
@@ -89,7 +99,7 @@ class Trials:
             was_listening = entry.key in self._needing_pods.get(entry.workload.namespace, ())
             case.trial = after_status(case.trial, progress, case.rules, now)
         else:
-            rules = entry.asked.rules or DEFAULT_RULES
+            rules = _rules_of(entry)
             case = Case(entry, begin(entry.observed.health, progress, rules, now), rules)
         case.entry = entry.with_health(case.trial.health)
         self._keep(case)
