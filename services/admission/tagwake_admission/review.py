@@ -120,8 +120,8 @@ def _default(verdict: Verdict, new: Entry, old: Entry | None) -> None:
         if not (old and earlier and (trigger.source == earlier.source or (same_text and blank))):
             if replaceable:
                 verdict.to_fill.add(label)
-                # The new source's own bare tag is the person's choice, and gets a first pin.
-                if old and earlier and (kept := old.image(earlier.container)) and not _names_source(trigger, image):
+                kept = old.image(earlier.container) if old and earlier else None
+                if kept and not _names_another_tag(new, trigger, kept):
                     verdict.to_keep[label] = kept
             continue
         any_unchanged = True
@@ -208,11 +208,16 @@ def _is_followed_tag(trigger: Trigger, image: str | None) -> bool:
     return same_image(image, source.key.name)
 
 
-def _names_source(trigger: Trigger, image: str | None) -> bool:
-    if trigger.source and trigger.source.policy:
-        written = try_reference(image)
-        return written is not None and written.repository == trigger.source.key.repository
-    return _is_followed_tag(trigger, image)
+def _names_another_tag(entry: Entry, trigger: Trigger, running: str) -> bool:
+    """The manifest names its new source bare, and that is not what runs: a person's choice, which gets a first pin."""
+    image = entry.image(trigger.container)
+    if not (trigger.source and trigger.source.policy):
+        return _is_followed_tag(trigger, image) and not _is_followed_tag(trigger, running.partition("@")[0])
+    written, current = try_reference(image), try_reference(running)
+    if written is None or written.repository != trigger.source.key.repository:
+        return False
+    is_comparable = current is not None and current.repository == written.repository and bool(current.tag)
+    return not is_comparable or _chooses_version(entry, trigger, running)
 
 
 def _chooses_version(entry: Entry, trigger: Trigger, running: str) -> bool:

@@ -51,6 +51,21 @@ def test_a_gated_workload_gets_nothing_new(own, namespace, exists, follow, image
     assert said in verdict.warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("before", "running", "follow", "image", "is_kept"),
+    [
+        (NEXT, RUNNING, PROD, f"{R}:prod", True),
+        (PROD, RUNNING, NEXT, f"{R}:next", False),
+        ("web semver:patch", f"{R}:1.4.0@{D1}", "web semver:minor", f"{R}:1.4.0", True),
+        ("web semver:patch", f"{R}:1.4.0@{D1}", "web semver:minor", f"{R}:1.5.0", False),
+        ("web semver:minor", f"{R}:1.4.0@{D1}", "web semver:minor", f"{R}-new:1.4.0", False),
+    ],
+)
+def test_a_change_of_source_does_not_bare_the_tag_that_runs(before, running, follow, image, is_kept):
+    admitted, _ = admit(deployment(follow, image), deployment(before, running), NamespaceRules(freeze="{}"))
+    assert admitted == (running if is_kept else image)
+
+
 def test_a_bare_tag_is_no_way_around_the_gates_for_a_workload_that_runs_a_rejected_image():
     before = stored({})
     before["metadata"]["labels"] = {verdict_label(D1): "rejected.1"}
