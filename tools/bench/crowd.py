@@ -94,6 +94,8 @@ async def serve_crowd(sandbox: Sandbox, cluster: Cluster, followers: Sequence[Fo
         await asyncio.sleep(int(request.query["timeoutSeconds"]))
         return response
 
+    # Workloads whose Namespace is not there are held. An earlier crowd may have made it.
+    await cluster.kubectl("create", "namespace", CROWD, check=False)
     tls = cluster.certificates
     proxy = await Proxy.start(sandbox, cluster.url, tls.client_context(), tls.server_context())
     proxy.intercept = answer
