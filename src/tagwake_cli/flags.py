@@ -207,8 +207,8 @@ class ServerFlags(Flags):
     ] = None
 
 
-class SurveyFlags(OutputFlags, ServerFlags, SiteFlags, RegistryFlags, NamespaceFlags):
-    """For the commands that show decisions: where to learn of tags."""
+class SurveyFlags(OutputFlags, ServerFlags, SiteFlags, RegistryFlags, SigningFlags, NamespaceFlags):
+    """For the commands that show decisions: where to learn of tags, and of what gates ask."""
 
     offline: Annotated[bool, option(is_flag=True, help="Contact no registry.")] = False
 

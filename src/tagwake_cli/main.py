@@ -22,7 +22,7 @@ COMMANDS = {
     "resume": ("control", "Follow tags again."),
     "rollback": ("rollback", "Restore the last healthy images and pause."),
     "reject": ("rollback", "Restore them, keep the bad digest out, and go on following."),
-    "approve": ("approve", "Let a rejected digest through again."),
+    "approve": ("approve", "Let a held or rejected digest through."),
     "freeze": ("freeze", "Hold every release in a namespace."),
     "unfreeze": ("freeze", "End a freeze."),
     "wait": ("wait", "Wait until an image has rolled out, from CI."),

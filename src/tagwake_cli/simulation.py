@@ -1,18 +1,21 @@
 """What `replay` runs: the indexer's rules and the reactor's step, on a private copy of the objects.
 
 The time is the recording's. Each mark moves it on, and whatever falls due on the way happens at its own moment: a
-deadline, the end of a soak, a step that waited. A recording without marks is read in an instant, and has no health.
+deadline, the end of a soak, a gate that opens. A recording without marks is read in an instant, and has no health.
 """
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from tagwake.model.entry import Delta, Entry
 from tagwake.model.health import Health, HealthState
 from tagwake.model.labels import rulings
 from tagwake.model.release import ImageEvent
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, read_workload
+from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.memory import NO_MEMORY
 from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.reasons import State
@@ -21,21 +24,25 @@ from tagwake.rules.health.trial import next_look
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.index import index, index_deletion, next_entry
+from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake.rules.indexing.streams import STREAMS, StreamTags, stream_events
 from tagwake.rules.patching.patch import apply_patch
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.clock import Clock
 from tagwake_cli.inputs.known_pods import KnownPods
+from tagwake_cli.inputs.recorded_facts import RecordedFacts
 from tagwake_cli.inputs.recording import (
     RECORDERS_LAG,
     Event,
+    NamespaceEvent,
     PodsEvent,
     StreamEvent,
     TimeMark,
     WorkloadEvent,
     logged_at,
 )
+from tagwake_cli.output.triggers import gate_fields
 
 _PROBLEMS = (State.BROKEN, State.HELD, State.REFUSED, State.IGNORED)
 _LEFT_ALONE = (State.UNKNOWN, State.PAUSED, State.GATED, State.EXPOSED)
@@ -59,19 +66,22 @@ class Simulation:
         self._waits: dict[str, datetime] = {}
         self._said: dict[str, list[str]] = {}
         self._said_health: dict[str, Health | None] = {}
+        self._said_held: dict[str, list[Json]] = {}
+        self._known = RecordedFacts()
+        self._namespaces: dict[str, NamespaceRules] = {}
 
     @property
     def _now(self) -> datetime:
         return self._time or self._clock.now()
 
     def feed(self, event: Event, offset: int) -> Iterator[Json]:
-        for outcome in self._outcomes(event, offset):
+        for outcome in itertools.chain(self._outcomes(event, offset), self._downstream()):
             yield outcome | {"time": self._time.isoformat()} if self._time else outcome
 
     def left_alone(self) -> Iterator[Json]:
         """At the end: the triggers that never had a problem to report, and yet did nothing."""
         for key, entry in self._cache.entries.items():
-            for decision in step(entry, self._tags, NO_MEMORY, self._now).decisions:
+            for decision in step(entry, self._tags, NO_MEMORY, self._now, self._known.facts).decisions:
                 if decision.state in _LEFT_ALONE:
                     yield {"key": key, "warning": f"left as it is: {decision.message}"}
 
@@ -80,6 +90,8 @@ class Simulation:
             yield from self._pass_time(event.seen)
         elif isinstance(event, PodsEvent):
             yield from self._pods_changed(event)
+        elif isinstance(event, NamespaceEvent):
+            yield from self._namespace(event)
         elif isinstance(event, WorkloadEvent):
             yield from self._workload(event)
         else:
@@ -90,8 +102,37 @@ class Simulation:
 
     def _observe(self, image: ImageEvent, offset: int) -> Arrival:
         if self._time is None:
-            return self._tags.observe(image, self._now, offset)
-        return self._tags.observe(image, logged_at(image, self._time), _PAST_ANY_LOG + offset)
+            arrival = self._tags.observe(image, self._now, offset)
+        else:
+            arrival = self._tags.observe(image, logged_at(image, self._time), _PAST_ANY_LOG + offset)
+        if release := self._tags.latest(image.source):
+            self._known.tag_seen(release)
+        return arrival
+
+    def _put(self, key: str, entry: Entry | None) -> None:
+        self._cache.put(key, entry)
+        self._known.entry_seen(key, entry)
+
+    def _downstream(self) -> Iterator[Json]:
+        while key := self._known.take_woken():
+            if key in self._cache.entries:
+                yield from self._react(key)
+
+    def _namespace(self, event: NamespaceEvent) -> Iterator[Json]:
+        self._namespaces[event.name] = event.rules
+        for key, old in list(self._cache.entries.items()):
+            if old.workload.namespace == event.name and (entry := in_namespace(old, event.rules)) is not old:
+                self._put(key, entry)
+                self._trials.rules_changed(entry)
+                yield {"key": key, "delta": Delta.UPDATED.value}
+                yield from self._react(key)
+
+    def _rules_around(self, event: WorkloadEvent) -> NamespaceRules:
+        return self._namespaces.get(event.workload.metadata.namespace, NO_NAMESPACE_RULES)
+
+    def _as_recorded(self, event: WorkloadEvent) -> Entry | None:
+        entry = entry_for(event.kind, event.workload, self._site)
+        return entry and in_namespace(entry, self._rules_around(event))
 
     def _pass_time(self, until: datetime) -> Iterator[Json]:
         while due := min(filter(None, (self._trials.next_due(), *self._waits.values())), default=None):
@@ -102,6 +143,7 @@ class Simulation:
                 yield from self._look(key)
             for key in [key for key, time in self._waits.items() if time <= due]:
                 yield from self._react(key)
+            yield from self._downstream()
         self._move_to(until)
 
     def _move_to(self, time: datetime) -> None:
@@ -115,7 +157,7 @@ class Simulation:
             yield from self._look(key)
 
     def _look(self, key: str) -> Iterator[Json]:
-        self._cache.put(key, self._cache.entries[key].with_health(self._pods.look(key, self._now)))
+        self._put(key, self._cache.entries[key].with_health(self._pods.look(key, self._now)))
         yield from self._react(key)
 
     def _stream(self, event: StreamEvent) -> list[ImageEvent]:
@@ -129,7 +171,7 @@ class Simulation:
         key = event.kind.key(event.workload.metadata.namespace, event.workload.metadata.name)
         last, self._recorded[key] = self._recorded.get(key), event
         if event.present and last and key in self._cache.entries:
-            before, after = (entry_for(each.kind, each.workload, self._site) for each in (last, event))
+            before, after = self._as_recorded(last), self._as_recorded(event)
             # A cluster that has not had our patch goes on reporting the old image. That is not someone undoing it.
             if self._time is None:
                 if before == after and last.document.get("status") != event.document.get("status"):
@@ -154,16 +196,17 @@ class Simulation:
 
     def _index(self, key: str, event: WorkloadEvent) -> Iterator[Json]:
         old = self._cache.entries.get(key)
-        new = (
-            index(event.kind, event.workload, old, self._site, self._now) if event.present else index_deletion(key, old)
-        )
-        self._cache.put(key, new.entry)
+        if event.present:
+            new = index(event.kind, event.workload, old, self._site, self._now, namespace=self._rules_around(event))
+        else:
+            new = index_deletion(key, old)
+        self._put(key, new.entry)
         is_echo = self._time and new.delta is Delta.UPDATED and _is_alike(old, new.entry)
         if new.delta and not is_echo:
             yield {"key": key, "delta": new.delta.value}
         if new.entry is None:
             self._trials.forget(key)
-            for table in (self._copies, self._recorded, self._waits, self._said, self._said_health):
+            for table in (self._copies, self._recorded, self._waits, self._said, self._said_health, self._said_held):
                 table.pop(key, None)
             return
         self._copies[key] = event.document
@@ -173,14 +216,14 @@ class Simulation:
 
     def _judge(self, entry: Entry, event: WorkloadEvent) -> Iterator[Json]:
         if self._time:
-            self._cache.put(entry.key, self._trials.see(entry, event.workload, self._time))
+            self._put(entry.key, self._trials.see(entry, event.workload, self._time))
         is_failing = self._pods.show_a_crash(entry.key)  # their lines may have come before this status
         yield from self._look(entry.key) if is_failing else self._react(entry.key)
 
     def _react(self, key: str) -> Iterator[Json]:
         entry = self._cache.entries[key]
         yield from self._health(entry)
-        action = step(entry, self._tags, NO_MEMORY, self._now)
+        action = step(entry, self._tags, NO_MEMORY, self._now, self._known.facts)
         problems = list(dict.fromkeys(each.message for each in action.decisions if each.state in _PROBLEMS))
         self._waits.pop(key, None)
         if isinstance(action, Wait) and self._time:
@@ -191,6 +234,17 @@ class Simulation:
             yield from self._patch(entry, action)
         yield from ({"key": key, "problem": each} for each in problems if each not in self._said.get(key, ()))
         self._said[key] = problems
+        if isinstance(action, Patch) and action.changes and entry.is_gated:
+            yield from self._react(key)  # a later release may be held
+        else:
+            yield from self._held(key, action.decisions)
+
+    def _held(self, key: str, decisions: Sequence[Decision]) -> Iterator[Json]:
+        held = [
+            {"key": key, "gated": d.message, **gate_fields(d.held.image, d.held.holds)} for d in decisions if d.held
+        ]
+        yield from (each for each in held if each not in self._said_held.get(key, ()))
+        self._said_held[key] = held
 
     def _patch(self, entry: Entry, patch: Patch) -> Iterator[Json]:
         key, kind = entry.key, entry.workload.kind
@@ -198,7 +252,7 @@ class Simulation:
         assert patched, "the entry was made from this very copy"
         self._copies[key] = patched
         after = next_entry(kind, read_workload(patched, kind.pod_spec), entry, self._site, self._now)
-        self._cache.put(key, after)
+        self._put(key, after)
         rejected = list(patch.write.edit.verdicts)
         if patch.changes:
             self._trials.forget(key)  # until the recording has a status of these images

@@ -2,6 +2,7 @@
 
 import hashlib
 import socket
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -25,14 +26,19 @@ class Notice:
     time: datetime
     occasion: str = ""  # tells apart two happenings with the same words
     why: Why | None = None
+    identity: str | None = None  # in place of the words, where those may change while the happening is the same
+    is_warning: bool = False  # even if its reason is among the normal ones
+    annotations: Mapping[str, str] | None = None
 
     def as_event(self) -> Json:
         workload = self.workload
         # The name comes from the content, so the API server refuses a repeat, whichever reactor sends it.
-        digest = hashlib.sha256(f"{workload.uid} {self.reason} {self.note} {self.occasion}".encode()).hexdigest()
+        content = f"{workload.uid} {self.reason} {self.identity or self.note} {self.occasion}"
+        digest = hashlib.sha256(content.encode()).hexdigest()
         metadata: Json = {"name": f"{workload.name[:200].rstrip('.-')}.{digest[:16]}"}
         if self.why:
-            metadata["annotations"] = {EVENT_REASON: self.why.reason.name, EVENT_MESSAGE: self.why.message[:2000]}
+            why = {EVENT_REASON: self.why.reason.name, EVENT_MESSAGE: self.why.message[:2000]}
+            metadata["annotations"] = {**why, **(self.annotations or {})}
         return {
             "metadata": metadata,
             "regarding": {
@@ -42,7 +48,7 @@ class Notice:
                 "name": workload.name,
                 "uid": workload.uid,
             },
-            "type": "Normal" if self.reason in NORMAL else "Warning",
+            "type": "Normal" if self.reason in NORMAL and not self.is_warning else "Warning",
             "reason": self.reason.value,
             "note": self.note.encode()[:1024].decode(errors="ignore"),
             "action": "FollowTag",

@@ -24,3 +24,7 @@ EVENT_CONTROLLER = f"{PREFIX}reactor"
 # On an Event: the decision behind it, for commands to read.
 EVENT_REASON = f"{PREFIX}reason"
 EVENT_MESSAGE = f"{PREFIX}message"
+# On a ReleaseGated Event: the image that waits, for which container, and the fingerprint of what that had then.
+EVENT_WAITING = f"{PREFIX}waiting"
+EVENT_CONTAINER = f"{PREFIX}container"
+EVENT_RUNNING = f"{PREFIX}running"

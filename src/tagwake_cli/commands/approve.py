@@ -4,21 +4,31 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from tagwake.errors import BadInput, quoted
+from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
-from tagwake.model.labels import Verdict, rulings
+from tagwake.model.labels import Verdict, fingerprint, rulings
 from tagwake.model.reference import parse_reference
 from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.patching.chosen import chosen_fingerprint, ruled_last, verdicts
+from tagwake.rules.deciding.held import SKIPPED_BY_NOW, gate_of, gates_in_force, in_words
+from tagwake.rules.deciding.reasons import GateName
+from tagwake.rules.patching.chosen import chosen_fingerprint, meant_without_a_digest, unknown_digits, verdicts
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.followers import following_repository
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import argument, command, option
+from tagwake_cli.flags import SurveyFlags
+from tagwake_cli.inputs.waiting import Sighting, what_waits
 from tagwake_cli.inputs.workloads import Found, connect
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer
 
+_OPENED = {
+    Verdict.APPROVED: (GateName.APPROVAL, GateName.REJECTED),
+    Verdict.APPROVED_NOW: (GateName.APPROVAL, GateName.REJECTED, *SKIPPED_BY_NOW),
+}
 
-class ApproveFlags(WriteFlags):
+
+class ApproveFlags(WriteFlags, SurveyFlags):
     """The flags of `tagwake approve`."""
 
     workload: Annotated[tuple[str, ...], argument(nargs=-1, metavar="[KIND/NAME [DIGEST]]")] = ()
@@ -26,16 +36,23 @@ class ApproveFlags(WriteFlags):
         str | None,
         option(metavar="REPO@DIGEST", help="For every follower of this repository, in all namespaces unless -n."),
     ] = None
+    now: Annotated[
+        bool, option(is_flag=True, help="Also skip minAge, windows, after and a freeze; never the signature.")
+    ] = False
 
 
 @command(ApproveFlags)
 async def approve(flags: ApproveFlags) -> int:
-    """Let a rejected digest through again. Without one, it is the digest that was rejected last.
+    """Let a digest through that needs approval, or is rejected.
+
+    Without a digest it approves what is waiting, and prints that. It learns it from --server, else from the reactor's
+    last Event, else from the registry. For ten minutes after one approval, another digest must be named.
 
     \b
     Examples:
-      tagwake approve deploy/web -n shop
+      tagwake approve deploy/web -n shop --dry-run
       tagwake approve deploy/web -n shop 8168c15df460
+      tagwake approve deploy/web -n shop 8168c15df460 --now
     """
     flags.check_target("approve")
     wanted = parse_reference(flags.image) if flags.image else None
@@ -45,21 +62,49 @@ async def approve(flags: ApproveFlags) -> int:
         raise BadInput("an argument is empty; name a digest, or leave it out")
     words = 1 if flags.workload and "/" in flags.workload[0] else 2
     name, typed = flags.workload[:words], " ".join(flags.workload[words:]) or flags.image
+    verdict = Verdict.APPROVED_NOW if flags.now else Verdict.APPROVED
 
     async with connect(flags) as cluster:
         writer = Writer(cluster, flags.model_copy(update={"workload": name}), "approve")
+        targets = await writer.targets(lambda entry: wanted and following_repository(entry, wanted))
+        # Only once, so that a write which is tried again cannot be of a later push.
+        seen = await _look(flags, cluster, targets[0].entry, typed)
 
         async def plan(found: Found) -> Order:
-            entry = found.entry
-            if not entry.triggers:
-                raise BadInput("; ".join(entry.asked.problems) or "it has no followed container")
-            digests = [chosen_fingerprint(entry, typed)] if typed else ruled_last(entry)
-            edit = Edit(verdicts=verdicts(Verdict.APPROVED, digests, SYSTEM_CLOCK.now()))
-            done = f"may take {', '.join(each[:12] for each in digests)}"
-            return Order(done, EventReason.IMAGE_APPROVED, edit, advice=tuple(_advice(entry, digests, writer)))
+            return _order(found.entry, typed, verdict, seen, writer)
 
-        targets = await writer.targets(lambda entry: wanted and following_repository(entry, wanted))
         return await writer.carry_out(targets, plan, names_digest=bool(typed))
+
+
+async def _look(flags: ApproveFlags, cluster: Cluster, entry: Entry, typed: str | None) -> Sighting:
+    digits = unknown_digits(entry, typed) if typed else ""
+    return await what_waits(flags, cluster, entry, digits) if entry.triggers and digits is not None else Sighting()
+
+
+def _order(entry: Entry, typed: str | None, verdict: Verdict, seen: Sighting, writer: Writer) -> Order:
+    if not entry.triggers:
+        raise BadInput("; ".join(entry.asked.problems) or "it has no followed container")
+    now = SYSTEM_CLOCK.now()
+    if typed:
+        digests = [chosen_fingerprint(entry, typed, seen.images)]
+    else:
+        digests = meant_without_a_digest(entry, list(seen.waiting), verdict, now, is_complete=seen.is_complete)
+    images = [image for image in seen.waiting if fingerprint(image) in digests]
+    done = f"may take {', '.join(images or (each[:12] for each in digests))}"
+    advice = [f"That is what was waiting, according to {seen.source}."] if images and not typed else []
+    advice += [*_still_held(entry, images, verdict, seen, writer), *_advice(entry, digests, writer)]
+    edit = Edit(verdicts=verdicts(verdict, digests, now))
+    return Order(done, EventReason.IMAGE_APPROVED, edit, advice=tuple(advice), json={"waiting": images})
+
+
+def _still_held(entry: Entry, images: Sequence[str], verdict: Verdict, seen: Sighting, writer: Writer) -> Iterator[str]:
+    """Where nobody has weighed the other gates, it can only say that they apply."""
+    holds = [hold for image in images for hold in seen.waiting[image]]
+    if holds and GateName.REJECTED not in map(gate_of, holds):
+        left = (hold for hold in holds if gate_of(hold) not in _OPENED[verdict])
+        yield from dict.fromkeys(f"Still held by {gate_of(hold)}: {hold.why.message}" for hold in left)
+    elif gates := [gate for gate in gates_in_force(entry, SYSTEM_CLOCK.now()) if gate not in _OPENED[verdict]]:
+        yield f"It must still pass {in_words(gates)}. To see what holds it: {writer.command(entry, 'explain')}"
 
 
 def _advice(entry: Entry, approved: Sequence[str], writer: Writer) -> Iterator[str]:

@@ -85,10 +85,12 @@ async def _best_effort(flags: ResumeFlags, cluster: Cluster, entries: Sequence[E
 
 
 def _warning(entry: Entry, survey: Survey, writer: Writer) -> str | None:
-    certain, possible = will_return(entry, survey.tags, survey.clock.now())
+    certain, possible = will_return(entry, survey.tags, survey.clock.now(), survey.facts(entry))
     way_out = f"to keep that one out and still follow, run: {writer.command(entry, 'reject')}"
     if certain:
         return f"it gets {_listed(certain)} again, which it was rolled back from; {way_out}"
+    if possible and entry.is_gated:
+        return f"{_listed(possible)}, which it was rolled back from, may return once its gates allow; {way_out}"
     if possible:
         return f"if its tag still points at {_listed(possible)}, which it was rolled back from, that returns; {way_out}"
     return None

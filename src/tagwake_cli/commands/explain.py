@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from typing import Annotated
 
+from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.namespaces import read_namespace
 from tagwake.model.entry import Entry
 from tagwake.model.labels import rulings
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import WAITS
+from tagwake.rules.deciding.gating import UNPROTECTED
+from tagwake.rules.deciding.held import way_through
 from tagwake.rules.deciding.reasons import Reason, State
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import SurveyFlags
@@ -36,8 +40,11 @@ _ADVICE_BY_REASON = {
     Reason.NAMESPACE_THROTTLED: _CHECK_WEBHOOKS,
     Reason.NAMESPACE_TROUBLED: _CHECK_WEBHOOKS,
 }
-_IMAGES = ("wanted", "serving", "newest", "previous", "lastHealthy")
-_SHOWN = ("container", "source", *_IMAGES, "event", "state", "reason", "note", "advice")
+_NAMESPACE_UNREAD = "You may not read its Namespace, whose rules or freeze may hold this release. See its Events."
+_OPEN_FROM_HERE = "No gate holds it as seen from here, but the indexer may know less. Pass --server to see its view."
+_EARLIER = "An earlier digest may be nearer to passing; only the indexer knows those (pass --server)."
+_IMAGES = ("wanted", "serving", "newest", "waiting", "previous", "fallback")
+_SHOWN = ("container", "source", *_IMAGES, "event", "state", "until", "reason", "note", "advice")
 
 
 class ExplainFlags(SurveyFlags):
@@ -62,9 +69,13 @@ async def explain(flags: ExplainFlags) -> int:
         entry = rollout.entry
         await survey.look_up([entry], cluster, near_misses=True)
         events = (await events_by_uid(cluster, namespace))[entry.workload.uid]
+        decisions = with_events(survey.step(entry).decisions, events)
+        is_pending = any(each.reason is Reason.TAG_MOVED for each in decisions)
+        doubt = await _doubt(cluster, entry, flags) if is_pending else None
 
-    decisions = with_events(survey.step(entry).decisions, events)
-    triggers = [_described(rollout, decision, survey) for decision in decisions]
+    triggers = [
+        _described(rollout, each, survey) | {"advice": _advice(entry, each, doubt, flags)} for each in decisions
+    ]
     if flags.output == "json":
         shown = [{"time": each.event_time, "reason": each.reason, "message": each.message} for each in events]
         health = {name: triggers[0][name] for name in ("health", "healthReason")}
@@ -76,17 +87,38 @@ async def explain(flags: ExplainFlags) -> int:
     return 0 if all(decision.state in IN_ORDER for decision in decisions) else 1
 
 
+async def _doubt(cluster: Cluster, entry: Entry, flags: ExplainFlags) -> str | None:
+    """Why a pending release may be held after all, and so is not overdue."""
+    try:
+        if entry.workload.namespace:
+            await read_namespace(cluster, entry.workload.namespace)
+    except ApiError:
+        return _NAMESPACE_UNREAD
+    rules = entry.asked.rules
+    return _OPEN_FROM_HERE if rules and (rules.after or rules.signed_by) and not flags.server else None
+
+
+def _advice(entry: Entry, decision: Decision, doubt: str | None, flags: ExplainFlags) -> str | None:
+    if not entry.workload.uid:
+        return "Add one, for example: tagwake.dev/follow: '*'"
+    if decision.reason is Reason.CANNOT_COMPARE:
+        return None  # the reason has it
+    if doubt and decision.reason is Reason.TAG_MOVED:
+        return doubt
+    if decision.held:
+        sees_only_the_newest = entry.asked.rules and entry.asked.rules.promotes and not flags.server
+        return (
+            " ".join(filter(None, (_EARLIER if sees_only_the_newest else None, way_through(entry, decision)))) or None
+        )
+    return _ADVICE_BY_REASON.get(decision.reason, _ADVICE.get(decision.state))
+
+
 def _described(rollout: Rollout, decision: Decision, survey: Survey) -> Json:
     entry = rollout.entry
     applied = entry.applied(decision.trigger.container)
     history = {"previous": applied.previous, "event": applied.time.isoformat()} if applied else {}
     history |= {"lastHealthy": applied.healthy} if applied and applied.healthy else {}
-    advice = _ADVICE.get(decision.state) if entry.workload.uid else "Add one, for example: tagwake.dev/follow: '*'"
-    advice = _ADVICE_BY_REASON.get(decision.reason, advice)
-    if decision.reason is Reason.CANNOT_COMPARE:
-        advice = None  # the reason has it
-    described = with_rollout(row(entry, decision), entry, rollout.serving_in(decision.trigger))
-    described |= history | {"advice": advice}
+    described = with_rollout(row(entry, decision), entry, rollout.serving_in(decision.trigger)) | history
     if miss := survey.passed_over(entry, decision.trigger):
         described |= {"passedOver": miss[0], "note": f"{miss[0]} is newer, but {miss[1]}"}
     return described
@@ -100,9 +132,19 @@ def _say(entry: Entry, triggers: Sequence[Json], events: Sequence[Event]) -> Non
     for trigger in triggers:
         say()
         shown = trigger | {"wanted": trigger["running"], "serving": serving_in_words(trigger)}
+        shown["fallback"] = trigger.get("lastHealthy")
         for name in _SHOWN:
-            if shown.get(name):
-                say(f"  {name.removeprefix('last').capitalize() + ':':<11}{shown[name]}")
+            if name == "reason" and trigger["gates"]:
+                _say_gates(trigger)
+            elif shown.get(name):
+                say(f"  {name.capitalize() + ':':<11}{shown[name]}")
     say_section("Verdicts", [f"{each.fingerprint[:12]}  {each.verdict}" for each in rulings(entry.observed.labels)])
     say_section("Warnings", entry.asked.warnings)
     say_section("Events", [f"{(each.event_time or '')[:19]}Z  {each.reason}  {each.message}" for each in events[-10:]])
+
+
+def _say_gates(trigger: Json) -> None:
+    for each in trigger["gates"]:
+        say(f"  {'Gate:':<11}{each['gate']}: {each['reason']}")
+    if UNPROTECTED in trigger["reason"]:
+        say(f"  {'Warning:':<11}{UNPROTECTED}")

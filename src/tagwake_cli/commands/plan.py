@@ -1,17 +1,19 @@
 """`tagwake plan`: what would change, and what a move from OpenShift needs."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Annotated
 
 from pydantic import AliasPath, Field
 
 from tagwake.errors import BadInput
 from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.namespaces import NAMESPACES
 from tagwake.kube.watch import pages
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
 from tagwake.model.names import FOLLOW, TRIGGERS
+from tagwake.model.rollout import NO_NAMESPACE_RULES
 from tagwake.model.workload import Object, read_workload
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.reasons import Reason
@@ -19,16 +21,18 @@ from tagwake.rules.deciding.step import Patch
 from tagwake.rules.indexing.annotations.follow import parse_follow
 from tagwake.rules.indexing.annotations.openshift import parse_triggers
 from tagwake.rules.indexing.entries import entry_for
+from tagwake.rules.indexing.namespaces import in_namespace, namespace_rules
 from tagwake.rules.indexing.streams import STREAMS, stream_events
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import ScopeFlags, SurveyFlags
 from tagwake_cli.inputs.manifests import Manifests, read_manifests
+from tagwake_cli.inputs.namespaces import rules_by_namespace
 from tagwake_cli.inputs.objects import read_stream, unwatched
 from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.unseen import nothing_found, wrappers
 from tagwake_cli.inputs.workloads import connect, listed_workloads
 from tagwake_cli.output.terminal import say, say_json, say_section, warn
-from tagwake_cli.output.triggers import IN_ORDER, row, say_rows
+from tagwake_cli.output.triggers import IN_ORDER, held_in_lines, row, say_rows
 
 _CONFIGS = Kind("deploymentconfigs.apps.openshift.io", "apps.openshift.io/v1", "DeploymentConfig")
 _SECTIONS = {
@@ -80,6 +84,7 @@ async def plan(flags: PlanFlags) -> int:
         else:
             manifests = read_manifests(flags.filename, flags.resources)
             entries, configs = _from_files(manifests, flags, survey, problems)
+            entries = await _in_namespaces(entries, manifests, cluster)
         await survey.look_up(entries, cluster)
 
     rows, rollouts, unmapped = [], 0, set()
@@ -100,15 +105,19 @@ async def plan(flags: PlanFlags) -> int:
         "deploymentConfigs": configs,
         "openshiftDifferences": list(_openshift_differences(entries)),
     }
+    held = [each for each in rows if each["gates"]]
+    waiting = len({each["key"] for each in held})
     if flags.output == "json":
-        say_json({"rollouts": rollouts, "triggers": rows, **sections})
+        say_json({"rollouts": rollouts, "held": waiting, "triggers": rows, **sections})
     else:
         if rows:
             say_rows(rows)
+        say_section("Held releases", [line for each in held for line in held_in_lines(each["key"], each)])
         for name, lines in sections.items():
             say_section(_SECTIONS[name], lines)
         say()
-        say(f"{rollouts} of {len(entries)} workloads with triggers would roll.")
+        gated = f" Gates hold a release for {waiting}." if waiting else ""
+        say(f"{rollouts} of {len(entries)} workloads with triggers would roll.{gated}")
     return 2 if manifests.faults else 1 if rollouts or any(sections.values()) else 0
 
 
@@ -152,6 +161,19 @@ def _from_files(
     if manifests.items and not (entries or configs or problems or manifests.faults):
         warn(f"warning: {nothing_found(manifests.items)}")
     return list(entries.values()), configs
+
+
+async def _in_namespaces(entries: Sequence[Entry], manifests: Manifests, cluster: Cluster | None) -> list[Entry]:
+    """By the Namespaces in the files, and for the rest by a cluster that is named."""
+    rules = {}
+    for each in manifests.items:
+        if each.kind.resource == NAMESPACES.resource:
+            with suppress(BadInput):  # reported with the other objects
+                metadata = read_workload(each.document, each.kind.pod_spec).metadata
+                rules[metadata.name] = namespace_rules(metadata)
+    if cluster:
+        rules |= await rules_by_namespace(cluster, {entry.workload.namespace for entry in entries} - rules.keys())
+    return [in_namespace(entry, rules.get(entry.workload.namespace, NO_NAMESPACE_RULES)) for entry in entries]
 
 
 async def _native_configs(cluster: Cluster, namespace: str) -> list[str]:

@@ -1,8 +1,8 @@
 """`tagwake record`.
 
-One watch for each kind, the watches of rolling workloads' pods and one follower of image events run side by side until
-a signal cancels them. Each line is flushed as it is written, so the file is whole whenever that comes. A last line then
-marks the time, so that a replay knows for how long nothing more happened.
+One watch for each kind and for Namespaces, the watches of rolling workloads' pods and one follower of image events run
+side by side until a signal cancels them. Each line is flushed as it is written, so the file is whole whenever that
+comes. A last line then marks the time, so that a replay knows for how long nothing more happened.
 """
 
 import asyncio
@@ -34,6 +34,7 @@ from tagwake.wire.images import image_document, read_image_event
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import KafkaFlags, ResourceFlags, ScopeFlags, ServerFlags
 from tagwake_cli.inputs.broker import connect_broker
+from tagwake_cli.inputs.recorded_namespaces import RecordedNamespaces
 from tagwake_cli.inputs.recording import END_LINE, PODS_LINE, logged_at
 from tagwake_cli.inputs.rolling_pods import RollingPods
 from tagwake_cli.inputs.server import known_tags
@@ -76,10 +77,12 @@ class _Recorder:
         self._objects: dict[str, Json] = {}
         self._tags = TagTable()
         self._pods = RollingPods(cluster, clock, lambda fields: self._write({"type": PODS_LINE, **fields}))
+        self._namespaces = RecordedNamespaces(cluster, clock, self._write)
 
     async def run(self, flags: RecordFlags) -> None:
         try:
-            await together(self._watch(self._cluster, flags), self._pods.run(), self._follow_images(flags))
+            namespaces = self._namespaces.run(flags.scope(self._cluster.namespace))
+            await together(namespaces, self._watch(self._cluster, flags), self._pods.run(), self._follow_images(flags))
         except asyncio.CancelledError:
             self._write({"type": END_LINE})
             raise
@@ -89,6 +92,7 @@ class _Recorder:
         models[Resource(STREAMS.resource)] = ImageStream
         namespace = flags.scope(cluster.namespace)
         watches = (Watch(cluster, Scope(each, namespace), model, self, self._clock) for each, model in models.items())
+        await self._namespaces.settled.wait()  # or a replay would let a release past their rules
         await together(*(watch.run() for watch in watches))
 
     async def _follow_images(self, flags: RecordFlags) -> None:
@@ -143,7 +147,7 @@ class _Recorder:
         if not exists or document != before:
             self._write({"type": "DELETED" if not exists else "MODIFIED" if before else "ADDED", "object": document})
         if exists:
-            self._pods.see(kind, workload)
+            self._pods.see(kind, workload, self._namespaces.rules(workload.metadata.namespace))
         else:
             self._pods.forget(key)
 

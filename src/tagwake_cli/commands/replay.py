@@ -11,12 +11,13 @@ from pydantic import SkipValidation
 from tagwake.errors import BadInput
 from tagwake.model.kinds import Resource
 from tagwake.model.release import ImageEvent
+from tagwake.model.rollout import NamespaceRules
 from tagwake.model.workload import Json
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import KafkaFlags, OutputFlags, SiteFlags
 from tagwake_cli.inputs.objects import unwatched
-from tagwake_cli.inputs.recording import Event, StreamEvent, TimeMark, WorkloadEvent, read_recording
+from tagwake_cli.inputs.recording import Event, NamespaceEvent, StreamEvent, TimeMark, WorkloadEvent, read_recording
 from tagwake_cli.output.terminal import say, say_json, warn
 from tagwake_cli.simulation import Simulation
 
@@ -96,9 +97,17 @@ async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, sh
             await state.catch_up()
             publisher = Publisher(topics, state, flags.site, clock)
             await publisher.start()
+            namespaces: dict[str, NamespaceRules] = {}
             for event in events:
                 if isinstance(event, WorkloadEvent):
-                    for change in await publisher.workloads_changed(event.kind, [(event.present, event.workload)]):
+                    # Where the recording has no Namespace, an entry keeps the rules that the topic has for it.
+                    rules_in = namespaces.__getitem__ if event.workload.metadata.namespace in namespaces else None
+                    present = [(event.present, event.workload)]
+                    for change in await publisher.workloads_changed(event.kind, present, rules_in=rules_in):
+                        show({"key": change.key, "delta": change.delta})
+                elif isinstance(event, NamespaceEvent):
+                    namespaces[event.name] = event.rules
+                    for change in await publisher.namespace_changed(event.name, namespaces.__getitem__):
                         show({"key": change.key, "delta": change.delta})
                 elif isinstance(event, StreamEvent):
                     await publisher.streams_changed([(event.present, event.stream)])
@@ -126,5 +135,5 @@ def _what(outcome: Json) -> str:
     if "health" in outcome:
         return f"{outcome['health']}  " + "; ".join(outcome[name] for name in ("reason", "stays") if name in outcome)
     return outcome.get("delta") or next(
-        f"{name}  {outcome[name]}" for name in ("problem", "warning") if name in outcome
+        f"{name}  {outcome[name]}" for name in ("problem", "warning", "gated") if name in outcome
     )

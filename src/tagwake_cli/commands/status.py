@@ -1,10 +1,12 @@
 """`tagwake status`."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from tagwake.model.health import ROLLING, HealthState
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.deciding.held import SKIPPED_BY_NOW, in_words
+from tagwake.rules.deciding.reasons import GateName, State
 from tagwake_cli.command import command
 from tagwake_cli.flags import ScopeFlags, SurveyFlags, WorkloadFlags
 from tagwake_cli.inputs.events import events_by_uid, with_events
@@ -12,7 +14,7 @@ from tagwake_cli.inputs.rollouts import rollouts_of
 from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.workloads import connect, listed_workloads, named_workload
 from tagwake_cli.output.terminal import say, say_json, warn
-from tagwake_cli.output.triggers import IN_ORDER, row, say_rollouts, with_rollout
+from tagwake_cli.output.triggers import IN_ORDER, held_in_lines, row, say_rollouts, with_rollout
 
 
 class StatusFlags(SurveyFlags, ScopeFlags, WorkloadFlags):
@@ -53,16 +55,20 @@ async def status(flags: StatusFlags) -> int:
         say_rollouts(rows)
         if notes := dict.fromkeys(_notes(rows)):
             say()
-        for note in notes:
-            say(note)
+        for line in itertools.chain(*notes):
+            say(line)
     return 0 if complete and all(each["state"] in IN_ORDER for each in rows) else 1
 
 
-def _notes(rows: Sequence[Json]) -> Iterator[str]:
+def _notes(rows: Sequence[Json]) -> Iterator[tuple[str, ...]]:
     for each in rows:
         name = f"{each['namespace']} {each['workload']}"
-        if each["state"] not in IN_ORDER or each["state"] == State.GATED:
-            yield f"{name}: {each['reason']}"
+        if each["gate"] not in (None, GateName.REJECTED):
+            yield tuple(held_in_lines(name, each))
+        elif each["state"] not in IN_ORDER or each["state"] == State.GATED:
+            yield (f"{name}: {each['reason']}",)
         is_blocked = each["health"] == HealthState.ROLLING and each["healthReason"] != ROLLING.reason
         if each["health"] == HealthState.FAILED or is_blocked:
-            yield f"{name}: {each['healthReason']}"
+            yield (f"{name}: {each['healthReason']}",)
+    if any(gate["gate"] in SKIPPED_BY_NOW for each in rows for gate in each["gates"]):
+        yield (f"For a hot fix, this skips {in_words(SKIPPED_BY_NOW)}: tagwake approve KIND/NAME DIGEST --now",)

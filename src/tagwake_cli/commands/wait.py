@@ -18,6 +18,7 @@ from tagwake_cli.inputs.followers import Followers
 from tagwake_cli.inputs.workloads import connect
 from tagwake_cli.output.progress import Progress, tally
 from tagwake_cli.output.terminal import say, say_json, short_image
+from tagwake_cli.output.triggers import gate_fields
 from tagwake_cli.writing.order import name_of
 
 _BETWEEN_PASSES = 0.1  # a large rollout's events come by the thousand
@@ -36,7 +37,8 @@ async def wait(flags: WaitFlags) -> int:
     """Wait until every follower of an image runs this digest, and is healthy or unproven.
 
     It exits with 1 as soon as one fails, rejects the digest or is paused; if nothing follows the image; and at the
-    timeout. It needs only the Kubernetes API. Without a tag it waits for the followers of every tag.
+    timeout. While a gate holds the digest, it says which and waits. It needs only the Kubernetes API. Without a tag it
+    waits for the followers of every tag.
 
     \b
     Examples:
@@ -61,6 +63,7 @@ async def wait(flags: WaitFlags) -> int:
         keys = {name_of(entry): key for key, entry in followers.entries.items()}
         rows = (
             {"key": keys[name], "result": each.stage, "state": each.word, "reason": each.reason}
+            | gate_fields(each.waiting, each.holds)
             for name, each in arrivals.items()
         )
         say_json(list(rows))
@@ -91,7 +94,8 @@ async def _follow(followers: Followers, wanted: Reference, timeout: timedelta) -
 
 def _arrivals(followers: Followers, wanted: Reference) -> dict[str, Arrival]:
     now, entries = SYSTEM_CLOCK.now(), sorted(followers.entries.values(), key=lambda e: (e.workload.namespace, e.key))
-    return {name_of(entry): arrival(entry, awaited_triggers(entry, wanted), wanted, now) for entry in entries}
+    facts = followers.surroundings.facts
+    return {name_of(entry): arrival(entry, awaited_triggers(entry, wanted), wanted, now, facts) for entry in entries}
 
 
 def _say(arrivals: dict[str, Arrival], image: str, timeout: timedelta) -> None:

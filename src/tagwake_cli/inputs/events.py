@@ -8,12 +8,23 @@ from pydantic import AliasPath, Field
 
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
+from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
-from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE, EVENT_REASON
+from tagwake.model.labels import fingerprint
+from tagwake.model.names import (
+    EVENT_CONTAINER,
+    EVENT_CONTROLLER,
+    EVENT_MESSAGE,
+    EVENT_REASON,
+    EVENT_RUNNING,
+    EVENT_WAITING,
+)
+from tagwake.model.reference import is_pinned
 from tagwake.model.workload import Object
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, EventReason
 from tagwake.rules.deciding.reasons import Reason, State, Why
+from tagwake.rules.patching.way_back import is_of_source, released_digest
 from tagwake_cli.output.terminal import warn
 
 # Several reasons can share a kind of Event. Its annotation says which, and otherwise the first stands in.
@@ -55,3 +66,16 @@ def with_events(decisions: Sequence[Decision], events: Sequence[Event]) -> list[
     reason = _BY_NAME.get(notes.get(EVENT_REASON, ""), _OBSTACLES[last.reason])
     why = Why(reason, notes.get(EVENT_MESSAGE, last.message))
     return [replace(each, why=why) if each.state is State.PENDING else each for each in decisions]
+
+
+def told_as_waiting(entry: Entry, events: Sequence[Event]) -> list[str]:
+    """The image of each container's latest ReleaseGated, unless it has had a release or a new source since."""
+    gated = (each.metadata.annotations or {} for each in events if each.reason == EventReason.RELEASE_GATED)
+    latest, images = {notes.get(EVENT_CONTAINER): notes for notes in gated}, []
+    for trigger in entry.triggers:
+        if trigger.container and not trigger.paused and (notes := latest.get(trigger.container.label)):
+            image, running = notes.get(EVENT_WAITING, ""), released_digest(entry, trigger.container)
+            is_still_so = notes.get(EVENT_RUNNING, "") == running != fingerprint(image)
+            if is_still_so and is_pinned(image) and is_of_source(trigger, image):
+                images.append(image)
+    return list(dict.fromkeys(images))

@@ -1,8 +1,8 @@
 """Watches the followers of one pushed image, and judges their rollouts as the indexer does.
 
-`run` keeps one watch for each kind, and a `Judge`, until it is cancelled. `news` is set after each change. A kind that
-may not be listed, or is not served, is left out with a warning. A login that is refused from the start is an error;
-any other failure of a watch is tried again.
+`run` keeps one watch for each kind, a `Judge`, and a loop that reads the followers' surroundings, until it is
+cancelled. `news` is set after each change. A kind that may not be listed, or is not served, is left out with a warning.
+A login that is refused from the start is an error; any other failure of a watch is tried again.
 """
 
 import asyncio
@@ -24,6 +24,8 @@ from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import entry_as_stamped
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
+from tagwake_cli.inputs.surroundings import Surroundings
+from tagwake_cli.inputs.upstreams import Upstreams
 from tagwake_cli.output.terminal import warn
 
 
@@ -40,6 +42,8 @@ class Followers:
         self._trials = Trials()
         self._judge = Judge(cluster, self._trials, clock, self._judged, self._pods_readable)
         self._warned_of_pods = False
+        upstreams = Upstreams(cluster, [scope.resource for scope in scopes], site, clock)
+        self.surroundings = Surroundings(cluster, upstreams, clock)
 
     async def first_lists(self, seconds: float) -> None:
         """Until then, `entries` may lack some followers."""
@@ -60,13 +64,14 @@ class Followers:
             Watch(self._cluster, scope, workload_model(scope.resource.pod_spec), self, self._clock)
             for scope in self._scopes
         )
-        await together(self._judge.run(), *(watch.run() for watch in watches))
+        await together(self._judge.run(), self._look_around(), *(watch.run() for watch in watches))
 
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, Workload]], *, relist: bool) -> None:
-        for is_present, workload in present:
-            entry = entry_as_stamped(kind, workload, self._site) if is_present else None
-            if entry and awaited_triggers(entry, self._wanted):
-                self._see(entry, workload)
+        entries = [self._follower(kind, workload) if is_present else None for is_present, workload in present]
+        await self.surroundings.read(list(filter(None, entries)))
+        for entry, (_, workload) in zip(entries, present, strict=True):
+            if entry:
+                self._see(self.surroundings.placed(entry), workload)
             else:
                 self._forget(kind.key(workload.metadata.namespace, workload.metadata.name))
         self._judge.wake()
@@ -90,6 +95,22 @@ class Followers:
             self.news.set()
         else:
             warn(f"warning: cannot watch {scope}, and will try again: {error}")
+
+    def _follower(self, kind: Kind, workload: Workload) -> Entry | None:
+        entry = entry_as_stamped(kind, workload, self._site)
+        return entry if entry and awaited_triggers(entry, self._wanted) else None
+
+    async def _look_around(self) -> None:
+        while True:
+            await self.surroundings.pause()
+            await self.surroundings.read(list(self.entries.values()), afresh=True)
+            for key, old in self.entries.items():
+                if (entry := self.surroundings.placed(old)) is not old:
+                    self.entries[key] = entry
+                    self._trials.rules_changed(entry)
+                    self._judge.wake()
+                if entry.is_gated or old.is_gated:  # time alone may have opened a gate
+                    self.news.set()
 
     def _see(self, entry: Entry, workload: Workload) -> None:
         old = self.entries.get(entry.key)

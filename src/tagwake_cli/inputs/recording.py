@@ -12,11 +12,14 @@ from typing import IO, Annotated, TypeVar
 from pydantic import AwareDatetime, Field, ValidationError
 
 from tagwake.errors import BadInput, causes, quoted
+from tagwake.kube.namespaces import NAMESPACES
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import Pod
 from tagwake.model.release import ImageEvent
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.slim import Slim
 from tagwake.model.workload import Json, Workload, read_workload
+from tagwake.rules.indexing.namespaces import namespace_rules
 from tagwake.rules.indexing.streams import STREAMS, ImageStream
 from tagwake.wire.images import read_image_event
 from tagwake_cli.inputs.documents import as_text, json_documents
@@ -49,6 +52,14 @@ class StreamEvent:
     stream: ImageStream
 
 
+@dataclass(frozen=True)
+class NamespaceEvent:
+    """A Namespace has these rules from now on."""
+
+    name: str
+    rules: NamespaceRules
+
+
 class PodsEvent(Slim):
     """Pods of one namespace have changed or gone. The first such event also says that its pods can be read."""
 
@@ -65,7 +76,7 @@ class TimeMark(Slim):
     seen: Annotated[AwareDatetime, Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))]
 
 
-Event = WorkloadEvent | StreamEvent | ImageEvent | PodsEvent | TimeMark
+Event = WorkloadEvent | StreamEvent | NamespaceEvent | ImageEvent | PodsEvent | TimeMark
 
 
 def read_recording(file: IO[bytes], resources: Sequence[Resource]) -> Iterator[tuple[int, Event | BadInput]]:
@@ -106,7 +117,13 @@ def _event(item: object, resources: Sequence[Resource]) -> Event | None:
     assert isinstance(document, dict)
     if kind.resource == STREAMS.resource:
         return StreamEvent(verb != "DELETED", read_stream(document))
-    return WorkloadEvent(verb != "DELETED", kind, read_workload(document, kind.pod_spec), document)
+    if document["metadata"].get("labels") == {}:  # an API server leaves that out, and a patch's guards rely on it
+        del document["metadata"]["labels"]
+    workload = read_workload(document, kind.pod_spec)
+    if kind.resource == NAMESPACES.resource:
+        rules = NO_NAMESPACE_RULES if verb == "DELETED" else namespace_rules(workload.metadata)
+        return NamespaceEvent(workload.metadata.name, rules)
+    return WorkloadEvent(verb != "DELETED", kind, workload, document)
 
 
 def _read(model: type[M], item: object) -> M:

@@ -17,6 +17,7 @@ from tagwake.kube.watch import Scope, Watch
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import PODS, Pod
+from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.status import LabelSelector
 from tagwake.model.workload import Json, Workload
@@ -46,9 +47,9 @@ class RollingPods:
         self._watches: dict[str, asyncio.Task[None]] = {}
         self._has_new = asyncio.Event()
 
-    def see(self, kind: Kind, workload: Workload) -> None:
+    def see(self, kind: Kind, workload: Workload, namespace: NamespaceRules) -> None:
         key, now = kind.key(workload.metadata.namespace, workload.metadata.name), self._clock.now()
-        if (entry := next_entry(kind, workload, self._entries.get(key), Site(), now)) is None:
+        if (entry := next_entry(kind, workload, self._entries.get(key), Site(), now, namespace)) is None:
             self.forget(key)
             return
         self._entries[key] = self._trials.see(entry, workload, now)

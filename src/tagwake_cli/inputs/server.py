@@ -10,8 +10,10 @@ from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
+from tagwake.model.facts import Facts
 from tagwake.model.release import ImageEvent, RegistryProblem
 from tagwake.wire import v1
+from tagwake.wire.facts import FactList, load_facts
 from tagwake.wire.health import HealthList, WorkloadHealth
 from tagwake.wire.images import image_document, load_event, load_problem
 from tagwake.wire.waiting import Waiting, WaitingTrigger
@@ -60,6 +62,13 @@ async def judged_workloads(server: str, namespace: str) -> list[WorkloadHealth]:
         return (await get_json(server, "v1/health", HealthList, {"namespace": namespace})).workloads
     except _NoSuchRoute:
         return []  # an older indexer
+
+
+async def known_facts(server: str) -> Facts:
+    try:
+        return load_facts(await get_json(server, "v1/facts", FactList))
+    except _NoSuchRoute:
+        return Facts(absence="the indexer is of a version that keeps no facts for gates")
 
 
 async def post_event(server: str, event: ImageEvent) -> None:

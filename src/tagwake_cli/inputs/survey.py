@@ -9,6 +9,7 @@ from typing import Self
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
 from tagwake.model.entry import Entry, Trigger
+from tagwake.model.facts import Facts
 from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
@@ -19,18 +20,23 @@ from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.wire.waiting import WaitingTrigger
 from tagwake_cli.flags import SurveyFlags
-from tagwake_cli.inputs.server import known_tags, waiting_triggers
+from tagwake_cli.inputs.server import known_facts, known_tags, waiting_triggers
+from tagwake_cli.inputs.signatures import key_name, signatures_for
+from tagwake_cli.inputs.upstreams import Upstreams
 from tagwake_cli.output.terminal import warn
+
+_ASK_THE_INDEXER = "only the indexer knows that (pass --server)"
 
 
 class Survey:
-    """The known tags: an indexer's with `--server`, and otherwise fresh answers to this command's own questions."""
+    """The known tags and facts: an indexer's with `--server`, and otherwise answers to this command's own questions."""
 
     def __init__(self, flags: SurveyFlags, clock: Clock) -> None:
         self._flags, self.clock = flags, clock
         self.site, self.tags = flags.site, TagTable()
         self._listed: dict[SourceKey, set[str]] = {}
         self._waiting: dict[str, list[WaitingTrigger]] = defaultdict(list)
+        self._facts = self._signed_facts = Facts(absence=_ASK_THE_INDEXER)
 
     @classmethod
     async def begin(cls, flags: SurveyFlags, clock: Clock = SYSTEM_CLOCK) -> Self:
@@ -49,16 +55,29 @@ class Survey:
         return self
 
     async def look_up(self, entries: Sequence[Entry], cluster: Cluster | None, *, near_misses: bool = False) -> None:
-        if self._flags.server:
+        flags, gated = self._flags, [entry for entry in entries if entry.is_gated]
+        if flags.server:
+            self._facts = await known_facts(flags.server) if gated else self._facts
             return
         registries = Registries(self._flags.registries, cluster.find if cluster else None, self.clock)
         async with aclosing(registries):
             asked, listed = None if self._flags.offline else registries, self._listed if near_misses else None
             for fault in await look_up(entries, self.tags, asked, cluster, self.clock, listed):
                 warn(f"warning: {fault}")
+            signatures = await signatures_for(gated, self.tags, flags.signing_keys, asked) if asked else {}
+        if cluster:
+            upstreams = Upstreams(cluster, flags.resources, self.site, self.clock)
+            await upstreams.read(gated)
+            self._facts = Facts(upstreams.facts, _ASK_THE_INDEXER)
+        self._signed_facts = Facts(self._facts.known | signatures, _ASK_THE_INDEXER)
+
+    def facts(self, entry: Entry) -> Facts:
+        """That this command lacks a key says nothing of the indexer's keys."""
+        has_key = not self._flags.server and key_name(entry) in self._flags.signing_keys
+        return self._signed_facts if has_key else self._facts
 
     def step(self, entry: Entry) -> Action:
-        return step(self._as_indexed(entry), self.tags, NO_MEMORY, self.clock.now())
+        return step(self._as_indexed(entry), self.tags, NO_MEMORY, self.clock.now(), self.facts(entry))
 
     def passed_over(self, entry: Entry, trigger: Trigger) -> tuple[str, str] | None:
         if trigger.source is None:

@@ -12,10 +12,13 @@ from tagwake.kube.watch import pages
 from tagwake.model.entry import Asked, Entry, WorkloadId
 from tagwake.model.kinds import Resource, parse_resource
 from tagwake.model.names import FOLLOW, TRIGGERS
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload, workload_model
 from tagwake.rules.indexing.entries import entry_as_stamped
+from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake_cli.flags import KubeFlags
+from tagwake_cli.inputs.namespaces import rules_by_namespace
 from tagwake_cli.output.terminal import warn
 
 
@@ -41,16 +44,19 @@ async def named_workload(
     kind = await discover(cluster, next((each for each in resources if each.name == wanted.name), wanted))
     if (found := await read_again(cluster, WorkloadId(kind, namespace, name), site)) is None:
         raise BadInput(f"there is no {text} in the namespace {namespace}")
-    return found
+    return (await _in_namespaces(cluster, [found]))[0]
 
 
-async def read_again(cluster: Cluster, workload: WorkloadId, site: Site) -> Found | None:
+async def read_again(
+    cluster: Cluster, workload: WorkloadId, site: Site, namespace: NamespaceRules = NO_NAMESPACE_RULES
+) -> Found | None:
     """For a workload that follows nothing, an entry without a uid that says so."""
     if (body := await cluster.find(workload.path)) is None:
         return None
     live = workload_model(workload.kind.pod_spec).model_validate_json(body)
     nothing = Asked(problems=(f"it follows no tag: it has no rule in {FOLLOW} or {TRIGGERS}",))
-    return Found(entry_as_stamped(workload.kind, live, site) or Entry(replace(workload, uid=""), nothing), live)
+    entry = entry_as_stamped(workload.kind, live, site) or Entry(replace(workload, uid=""), nothing)
+    return Found(in_namespace(entry, namespace), live)
 
 
 async def listed_workloads(
@@ -69,4 +75,10 @@ async def listed_workloads(
         raise failures[0]
     for failure in failures:
         warn(f"warning: a kind is left out: {failure}")
-    return sorted(found, key=lambda each: (each.entry.workload.namespace, each.entry.key)), not failures
+    found.sort(key=lambda each: (each.entry.workload.namespace, each.entry.key))
+    return await _in_namespaces(cluster, found), not failures
+
+
+async def _in_namespaces(cluster: Cluster, found: Sequence[Found]) -> list[Found]:
+    rules = await rules_by_namespace(cluster, (entry.workload.namespace for entry, _ in found if entry.triggers))
+    return [Found(in_namespace(e, rules.get(e.workload.namespace, NO_NAMESPACE_RULES)), live) for e, live in found]

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import click
 
 from tagwake.rules.deciding.arrival import Arrival, Stage
+from tagwake.rules.deciding.held import gate_of
 from tagwake_cli.output.terminal import printable, warn
 
 _CLEAR_LINE = "\r\x1b[K"
@@ -38,5 +39,9 @@ class Progress:
 
 def tally(arrivals: Mapping[str, Arrival]) -> str:
     done = sum(each.stage is Stage.DONE for each in arrivals.values())
-    words = Counter(each.word for each in arrivals.values())
+    words = Counter(map(_word, arrivals.values()))
     return f"{done} of {len(arrivals)} done: " + ", ".join(f"{count} {word}" for word, count in sorted(words.items()))
+
+
+def _word(arrival: Arrival) -> str:
+    return f"{arrival.word} ({', '.join(map(gate_of, arrival.holds))})" if arrival.holds else arrival.word

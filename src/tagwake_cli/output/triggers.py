@@ -1,13 +1,16 @@
 """Decisions as rows, for a table or for JSON."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 
 from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.gating import UNPROTECTED
+from tagwake.rules.deciding.held import gate_of, held_until, holds_of, waiting_image
 from tagwake.rules.deciding.on_failure import why_it_stays
-from tagwake.rules.deciding.reasons import GATE_NAMES, State
+from tagwake.rules.deciding.reasons import Hold, State, time_in_words
 from tagwake_cli.output.terminal import say_table, short_image
 
 IN_ORDER = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other makes the exit code 1
@@ -25,8 +28,26 @@ def row(entry: Entry, decision: Decision) -> Json:
         "newest": decision.newest,
         "state": decision.state.value,
         "reason": decision.message,
-        "gate": GATE_NAMES.get(decision.reason),
+        **gate_fields(waiting_image(decision), holds_of(decision)),
     }
+
+
+def gate_fields(waiting: str | None, holds: Sequence[Hold]) -> Json:
+    gates = [{"gate": gate_of(each), "reason": each.why.message, "until": _time(each.until)} for each in holds]
+    first = gates[0]["gate"] if gates else None
+    return {"gate": first, "gates": gates, "waiting": waiting, "until": _time(held_until(holds))}
+
+
+def _time(time: datetime | None) -> str | None:
+    return time_in_words(time) if time else None
+
+
+def held_in_lines(name: str, shown: Json) -> list[str]:
+    """The release, then each gate on a line of its own."""
+    gates = [f"  {each['gate']}: {each['reason']}" for each in shown["gates"]]
+    until = f" until {shown['until']}" if shown["until"] else ""
+    bare = [f"  {UNPROTECTED}"] if UNPROTECTED in shown["reason"] else []
+    return [f"{name}: {shown['waiting']} is held{until}", *gates, *bare]
 
 
 def with_rollout(shown: Json, entry: Entry, serving: Sequence[str] | None) -> Json:

@@ -98,7 +98,8 @@ class Writer:
             except ApiError as error:
                 if error.status != 422:
                     raise
-                fresh = await read_again(self.cluster, found.entry.workload, self._flags.site)
+                entry = found.entry
+                fresh = await read_again(self.cluster, entry.workload, self._flags.site, entry.asked.namespace)
                 if fresh is None or fresh.entry == found.entry:
                     raise
                 # If a new image has just arrived, "previous" is now the very one to get away from.

@@ -3,7 +3,7 @@
 from tests.integration.rollouts.support import ROLLOUT, Follower
 from tools.sandbox.objects import workload
 
-_ASK_FOR_TAGS = ("resume", "status", "explain")
+_ASK_FOR_TAGS = ("resume", "status", "explain", "approve")
 
 
 def commands(shop, tagwake):

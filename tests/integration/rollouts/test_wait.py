@@ -94,7 +94,8 @@ async def takes_unproven_as_done(shop, tagwake):
     await job.gets(await job.push())
     (row,) = await tagwake("wait", f"{repository(job)}@{digest_of(job.newest)}", "-A", "--timeout", "0", "-o", "json")
     assert "CronJob" in row.pop("reason")
-    assert row == {"key": f"cronjobs.batch/{shop.namespace}/nightly", "result": "done", "state": "unproven"}
+    no_gate = {"gate": None, "gates": [], "waiting": None, "until": None}
+    assert row == {"key": f"cronjobs.batch/{shop.namespace}/nightly", "result": "done", "state": "unproven", **no_gate}
 
 
 async def counts_the_policies_that_would_take_it(shop, tagwake):

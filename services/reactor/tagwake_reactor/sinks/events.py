@@ -1,20 +1,24 @@
 """Results as Kubernetes Events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from tagwake.kube.events import Notice
 from tagwake.model.entry import Entry
 from tagwake.model.health import ROLLING, Health, HealthState
 from tagwake.model.names import STAMP
+from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
 from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.step import Patch, Purpose
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.event_writer import EventWriter
+from tagwake_reactor.sinks.gated import GatedNotices, lacks_a_fact
 from tagwake_reactor.sinks.news import Report
 from tagwake_reactor.sinks.waits import LONG_WAIT_SECONDS
+
+FACT_DUE_SECONDS = 60  # until then, one that is missing may only be on its way
 
 
 class EventSink:
@@ -23,6 +27,7 @@ class EventSink:
     def __init__(self, writer: EventWriter, clock: Clock) -> None:
         self._writer, self._clock = writer, clock
         self._waits: dict[str, Timer] = {}
+        self._gated = GatedNotices()
 
     def __call__(self, report: Report) -> None:
         result, now = report.result, self._clock.now()
@@ -30,6 +35,8 @@ class EventSink:
             self._writer.put((result.key, now, "patch"), list(_of_patch(result.patched, result.applied, now)))
         if result.entry and report.health and report.health != report.health_before:
             self._writer.put((result.key, "health"), list(_of_health(result.entry, report.health, report, now)))
+        if result.entry is None:
+            self._gated.forget(result.key)
         if not report.is_news:
             return
         if timer := self._waits.pop(result.key, None):
@@ -42,9 +49,15 @@ class EventSink:
         else:
             self._tell(result, now)
 
-    def _tell(self, result: Result, time: datetime) -> None:
+    def _tell(self, result: Result, time: datetime, *, facts_are_due: bool = False) -> None:
         self._waits.pop(result.key, None)
-        self._writer.put(result.key, list(_of_decisions(result, time)))
+        told = [each for each in result.decisions if facts_are_due or not lacks_a_fact(each)]
+        notices = _of_decisions(result.entry, told, self._gated, time) if result.entry else ()
+        self._writer.put(result.key, list(notices))
+        if len(told) < len(result.decisions):
+            self._waits[result.key] = self._clock.call_later(
+                FACT_DUE_SECONDS, lambda: self._tell(result, self._clock.now(), facts_are_due=True)
+            )
 
 
 def _of_patch(entry: Entry, patch: Patch, now: datetime) -> Iterator[Notice]:
@@ -83,11 +96,11 @@ def _of_health(entry: Entry, health: Health, report: Report, now: datetime) -> I
         yield Notice(entry.workload, EventReason.ROLLOUT_HEALTHY, health.reason, now, occasion)
 
 
-def _of_decisions(result: Result, now: datetime) -> Iterator[Notice]:
-    if (entry := result.entry) is None:
-        return
-    for decision in result.decisions:
-        if reason := event_reason(decision.reason):
+def _of_decisions(entry: Entry, decisions: Iterable[Decision], gated: GatedNotices, now: datetime) -> Iterator[Notice]:
+    for decision in decisions:
+        if notice := gated.notice(entry, decision, now):
+            yield notice
+        elif reason := event_reason(decision.reason):
             # `status` believes the latest of some Events, so each time is a new one. The rest are said once between
             # two patches, or a registry that flaps would fill the cluster with them.
             is_read_back = decision.reason in ONLY_A_REACTOR_KNOWS

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
+from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint
 from tagwake.model.reference import Reference, try_reference
 from tagwake.model.release import ImageEvent
 from tagwake.rules.deciding.candidate import policy_of, running_tags
+from tagwake.rules.deciding.held import holds_of, waiting_image, way_through
 from tagwake.rules.deciding.memory import NO_MEMORY
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.deciding.reasons import Hold, State
 from tagwake.rules.deciding.step import step
 from tagwake.rules.patching.followers import following_repository
 from tagwake.rules.tables.tags import TagTable
@@ -33,6 +35,8 @@ class Arrival(NamedTuple):
     stage: Stage
     word: str
     reason: str
+    waiting: str | None = None  # the image, if gates hold it
+    holds: tuple[Hold, ...] = ()
 
 
 def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
@@ -53,21 +57,23 @@ def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
     return [] if entry.observed.ignored else list(filter(would_take, following_repository(entry, wanted)))
 
 
-def arrival(entry: Entry, triggers: Sequence[Trigger], wanted: Reference, now: datetime) -> Arrival:
+def arrival(
+    entry: Entry, triggers: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts = NO_FACTS
+) -> Arrival:
     digits, health = fingerprint(f"@{wanted.digest}"), entry.observed.health
     if entry.rejects(digits):
         return Arrival(
             Stage.FAILED, "rejected", f"it has rejected that digest; see: {entry.workload.command('explain')}"
         )
     if lacking := [trigger for trigger in triggers if fingerprint(entry.image(trigger.container)) != digits]:
-        return _not_there_yet(entry, lacking, wanted, now)
+        return _not_there_yet(entry, lacking, wanted, now, facts)
     if health is None:
         return Arrival(Stage.WAITING, HealthState.ROLLING, "it has not been judged yet")
     stages = {HealthState.HEALTHY: Stage.DONE, HealthState.UNPROVEN: Stage.DONE, HealthState.FAILED: Stage.FAILED}
     return Arrival(stages.get(health.state, Stage.WAITING), health.state, health.reason)
 
 
-def _not_there_yet(entry: Entry, lacking: Sequence[Trigger], wanted: Reference, now: datetime) -> Arrival:
+def _not_there_yet(entry: Entry, lacking: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts) -> Arrival:
     """By the step that the reactor takes once it has heard of the push."""
     tags = TagTable()
     for trigger in lacking:
@@ -75,10 +81,11 @@ def _not_there_yet(entry: Entry, lacking: Sequence[Trigger], wanted: Reference, 
         if trigger.source and (tag := trigger.source.key.tag or wanted.tag or (running and running.tag)):
             tags.observe(ImageEvent(trigger.source.key.with_tag(tag), f"{wanted.spelling}@{wanted.digest}"), now)
     decisions = [
-        each for each in step(entry.with_health(None), tags, NO_MEMORY, now).decisions if each.trigger in lacking
+        each for each in step(entry.with_health(None), tags, NO_MEMORY, now, facts).decisions if each.trigger in lacking
     ]
     if paused := next((each for each in decisions if entry.asked.paused or each.trigger.paused), None):
         return Arrival(Stage.FAILED, State.PAUSED, paused.message)
     if held := next((each for each in decisions if each.state is not State.PENDING), None):
-        return Arrival(Stage.WAITING, held.state, held.message)
+        reason = ". ".join(filter(None, (held.message, way_through(entry, held))))
+        return Arrival(Stage.WAITING, held.state, reason, waiting_image(held), holds_of(held))
     return Arrival(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")

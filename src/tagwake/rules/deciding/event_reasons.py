@@ -36,7 +36,7 @@ class EventReason(StrEnum):
     UNFROZEN = "Unfrozen"
 
 
-# All others are warnings.
+# All others are warnings, and so is a ReleaseGated that somebody must mend.
 NORMAL = (
     EventReason.IMAGE_UPDATED,
     EventReason.PATCH_WAITING,

@@ -36,7 +36,7 @@ from tagwake.rules.tables.tags import TagTable
 RELEASE_GATES: tuple[ReleaseGate, ...] = (min_age, window, frozen, after, approval, signature)
 _NEVER_SKIPPED = (signature,)  # by a first pin, or by `approve --now`
 _HOPELESS = (Reason.LOST_ITS_TAG, Reason.WITHDRAWN)
-_UNPROTECTED = "; meanwhile its bare tag runs unprotected, and pulls whatever was pushed last"
+UNPROTECTED = "meanwhile its bare tag runs unprotected, and pulls whatever was pushed last"
 
 
 def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts, now: datetime) -> Decision:
@@ -125,7 +125,7 @@ def _waiting(entry: Entry, decision: Decision, container: Container, held: Seque
     nearest = min(held, key=_distance)
     message = f"{nearest.image} is held: " + "; ".join(hold.why.message for hold in nearest.holds)
     if _names_bare(entry, container, nearest.image):
-        message += _UNPROTECTED
+        message += f"; {UNPROTECTED}"
     why = Why(nearest.holds[0].why.reason, message)
     return Decision(decision.trigger, why, decision.newest, until=_next_opening(held), held=nearest)
 

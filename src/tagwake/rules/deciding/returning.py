@@ -4,8 +4,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from tagwake.model.entry import Entry
+from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.labels import fingerprint
 from tagwake.model.workload import Container
+from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.memory import NO_MEMORY
 from tagwake.rules.deciding.step import step
 from tagwake.rules.patching.followers import last_release
@@ -21,14 +23,25 @@ def digests_that_may_return(entry: Entry) -> dict[Container, str]:
     }
 
 
-def will_return(entry: Entry, tags: TagTable, now: datetime) -> tuple[set[str], set[str]]:
-    """The fingerprints that do return, and those of tags of which nothing is known."""
+def will_return(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS) -> tuple[set[str], set[str]]:
+    """The fingerprints that do return, and those that may: nothing is known of their tags, or a gate has a say."""
     left, certain, possible = digests_that_may_return(entry), set(), set()
     resumed = replace(entry, asked=replace(entry.asked, paused=False))
-    for decision in step(resumed, tags, NO_MEMORY, now).decisions:
+    for decision in step(resumed, tags, NO_MEMORY, now, facts).decisions:
         if decision.trigger.container and (digits := left.get(decision.trigger.container)):
             if decision.newest is None:
                 possible.add(digits)
             elif decision.change and fingerprint(decision.change.image) == digits:
                 certain.add(digits)
+            elif _may_pass_later(entry, decision, digits, facts):
+                possible.add(digits)
     return certain, possible
+
+
+def _may_pass_later(entry: Entry, decision: Decision, digits: str, facts: Facts) -> bool:
+    if decision.held is None or decision.trigger.source is None:
+        return False
+    if fingerprint(decision.held.image) == digits:
+        return True
+    earlier = [fingerprint(move.image) for move in facts.moves(decision.trigger.source.key)]
+    return bool(entry.asked.rules and entry.asked.rules.promotes) and (not earlier or digits in earlier)

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_text
+from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_on, verdict_text
 from tagwake.model.reference import DIGEST, Reference, is_pinned, parse_reference, try_reference
 from tagwake.model.workload import Container
 from tagwake.rules.patching.followers import containers_of
 
 _SHORT_DIGEST = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
+_JUST_NOW = timedelta(minutes=10)
 
 
 def chosen_images(entry: Entry, triggers: Sequence[Trigger], typed: str) -> dict[Container, str]:
@@ -29,8 +30,8 @@ def chosen_images(entry: Entry, triggers: Sequence[Trigger], typed: str) -> dict
     return images
 
 
-def chosen_fingerprint(entry: Entry, typed: str) -> str:
-    """For `approve`."""
+def chosen_fingerprint(entry: Entry, typed: str, waiting: Iterable[str] = ()) -> str:
+    """For `approve`. A short digest is one of the images that wait, or that the workload has had."""
     text = typed.strip()
     if DIGEST.fullmatch(text) or is_pinned(text):
         return fingerprint("@" + text.rpartition("@")[2])
@@ -39,9 +40,48 @@ def chosen_fingerprint(entry: Entry, typed: str) -> str:
     digits = fingerprint(f"@sha256:{short[1]}")
     if len(short[1]) == 64:
         return digits
-    known = {each.fingerprint for each in rulings(entry.observed.labels)}
-    known |= {fingerprint(image) for container in entry.observed.images for image in _known(entry, container)}
+    known = _fingerprints(entry) | set(map(fingerprint, waiting))
     return _only({each for each in known if each.startswith(digits)}, digits)
+
+
+def unknown_digits(entry: Entry, typed: str) -> str | None:
+    """Those of a short digest that the workload itself has no trace of."""
+    short = None if is_pinned(typed.strip()) else _SHORT_DIGEST.fullmatch(typed.strip())
+    if short is None or len(short[1]) == 64:
+        return None
+    digits = fingerprint(f"@sha256:{short[1]}")
+    return None if any(each.startswith(digits) for each in _fingerprints(entry)) else digits
+
+
+def meant_without_a_digest(
+    entry: Entry, waiting: Sequence[str], verdict: Verdict, now: datetime, *, is_complete: bool
+) -> list[str]:
+    """For `approve`: the images that wait, or else the last rejection. `is_complete` says that no other can be waiting.
+
+    A first run may bring the next release to the gate, and a second run must not approve that one unseen.
+    """
+    labels, recent = entry.observed.labels, _just_approved(entry, now)
+    approve = entry.workload.command("approve") + (" --now" if verdict is Verdict.APPROVED_NOW else "")
+    if digests := list(dict.fromkeys(filter(None, map(fingerprint, waiting)))):
+        new = [image for image in waiting if verdict_on(labels, fingerprint(image)) is not verdict]
+        if new and (others := [digits for digits in recent if digits not in digests]):
+            raise BadInput(
+                f"{others[-1][:12]} has just been approved, and now {new[0]} waits; "
+                f"to approve that too, name it: {approve} {new[0].partition('@')[2]}"
+            )
+        return digests
+    if not entry.is_gated:
+        return ruled_last(entry)
+    last = ruled_last(entry) if rulings(labels) else []
+    is_rejection = bool(last) and all(map(entry.rejects, last))
+    if is_complete:
+        if is_rejection or (last and all(each in recent and verdict_on(labels, each) is verdict for each in last)):
+            return last
+        raise BadInput(f"no release is waiting; to approve one all the same, name it: {approve} DIGEST")
+    # Where an earlier digest can still roll, lifting a rejection by mistake would bring a bad image back.
+    if is_rejection and verdict is Verdict.APPROVED and not (entry.asked.rules and entry.asked.rules.promotes):
+        return last
+    raise BadInput(f"it is not known what is waiting; pass --server, or name the digest: {approve} DIGEST")
 
 
 def ruled_last(entry: Entry) -> list[str]:
@@ -55,6 +95,18 @@ def ruled_last(entry: Entry) -> list[str]:
 def verdicts(verdict: Verdict, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
     """One that is so already is written anew, which makes its label ours: Flux removes one that only kubectl owns."""
     return {digits: verdict_text(verdict, now) for digits in sorted(fingerprints) if digits}
+
+
+def _just_approved(entry: Entry, now: datetime) -> list[str]:
+    """Either side of now, since another person's clock may have written it."""
+    first, last = (verdict_text(Verdict.APPROVED, now + each).partition(".")[2] for each in (-_JUST_NOW, _JUST_NOW))
+    approvals = (each for each in rulings(entry.observed.labels) if each.verdict is not Verdict.REJECTED)
+    return [each.fingerprint for each in approvals if first <= each.time <= last]
+
+
+def _fingerprints(entry: Entry) -> set[str]:
+    had = {fingerprint(image) for container in entry.observed.images for image in _known(entry, container)}
+    return had | {each.fingerprint for each in rulings(entry.observed.labels)}
 
 
 def _known(entry: Entry, container: Container) -> list[str]:

@@ -192,6 +192,12 @@ def test_resume_knows_whether_the_same_image_returns(rules, then, certain, possi
     assert will_return(story.entry, story.tags, at(9)) == expected
 
 
+@pytest.mark.parametrize(("rules", "pushed"), [("minAge: 1h", D2), ("approval: required", D3)])
+def test_resume_knows_that_an_image_may_return_through_a_gate(rules, pushed):
+    story = Incident().proves(D1).proves(D2).rollback().annotate("tagwake.dev/rollout", rules).push(pushed)
+    assert will_return(story.entry, story.tags, at(9)) == (set(), {fingerprint(prod(D2))})
+
+
 def test_the_newest_release_is_not_that_of_a_paused_follower_or_of_a_newcomer():
     production, staging, newcomer = Incident().proves(D1).proves(D2), Incident().proves(D1).proves(D2), Incident()
     newcomer.now = 99

@@ -1,0 +1,72 @@
+"""What people are told of a held release. Commands and Events both take it from here, so they cannot disagree."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from tagwake.model.entry import Entry
+from tagwake.model.release import Change
+from tagwake.model.rollout import DEFAULT_RULES
+from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.reasons import GATE_NAMES, GateName, Hold, Reason
+from tagwake.rules.patching.stamps import is_first_pin
+
+SKIPPED_BY_NOW = (GateName.MIN_AGE, GateName.WINDOW, GateName.FROZEN, GateName.AFTER)
+FACT_IS_MISSING = (Reason.AGE_UNKNOWN, Reason.PROOF_UNKNOWN, Reason.SIGNATURE_UNKNOWN)
+NEEDS_MENDING = (Reason.CYCLE, Reason.CANNOT_PROVE, Reason.NO_SUCH_KEY)
+
+
+def waiting_image(decision: Decision) -> str | None:
+    if decision.reason not in GATE_NAMES:
+        return None
+    return decision.held.image if decision.held else decision.newest
+
+
+def holds_of(decision: Decision) -> tuple[Hold, ...]:
+    """Every gate that holds it. A rejection stands alone, since no other gate is asked then."""
+    if decision.reason not in GATE_NAMES:
+        return ()
+    return decision.held.holds if decision.held else (Hold(decision.why),)
+
+
+def gate_of(hold: Hold) -> GateName:
+    return GATE_NAMES[hold.why.reason]
+
+
+def held_until(holds: Sequence[Hold]) -> datetime | None:
+    """When the last of them opens. None unless time alone opens them all."""
+    times = [hold.until for hold in holds if hold.until]
+    return max(times) if times and len(times) == len(holds) else None
+
+
+def way_through(entry: Entry, decision: Decision) -> str | None:
+    """The command for the gates whose own reasons name none."""
+    gates, image = [gate_of(hold) for hold in holds_of(decision)], waiting_image(decision)
+    if not (image and (skipped := [gate for gate in gates if gate in SKIPPED_BY_NOW])):
+        return None
+    verb = "approve it and skip" if GateName.APPROVAL in gates else "skip"
+    return f"To {verb} {in_words(skipped)}, run: {entry.workload.command('approve')} {image.partition('@')[2]} --now"
+
+
+def runs_unprotected(entry: Entry, decision: Decision) -> bool:
+    """Its first pin is held, so its bare tag pulls whatever was pushed last."""
+    container, image = decision.trigger.container, waiting_image(decision)
+    return bool(container and image and is_first_pin(entry, Change(container, image, None, set_back=False)))
+
+
+def gates_in_force(entry: Entry, now: datetime) -> list[GateName]:
+    """Those that a release must pass, whether or not they hold one now."""
+    rules, freeze = entry.asked.rules or DEFAULT_RULES, entry.asked.freeze
+    asked = {
+        GateName.MIN_AGE: rules.min_age,
+        GateName.WINDOW: rules.windows,
+        GateName.FROZEN: freeze and (freeze.until is None or now < freeze.until),
+        GateName.AFTER: entry.upstreams,
+        GateName.APPROVAL: rules.needs_approval,
+        GateName.SIGNATURE: rules.signed_by,
+    }
+    return [gate for gate, rule in asked.items() if rule]
+
+
+def in_words(gates: Iterable[GateName]) -> str:
+    *others, last = gates
+    return f"{', '.join(others)} and {last}" if others else last

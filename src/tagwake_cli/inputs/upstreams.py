@@ -1,0 +1,71 @@
+"""Proofs for a command that has no indexer to ask, from the workloads that `after` names."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+
+from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.discovery import discover
+from tagwake.kube.namespaces import read_namespace
+from tagwake.model.entry import Entry, WorkloadId
+from tagwake.model.facts import Fact, FactKey, Proof
+from tagwake.model.kinds import Kind, Resource
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
+from tagwake.model.site import Site
+from tagwake.rules.facts.proofs import after_entry
+from tagwake.rules.health.glance import health_at_a_glance
+from tagwake.rules.indexing.namespaces import in_namespace, namespace_rules
+from tagwake.runtime.clock import Clock
+from tagwake_cli.inputs.workloads import read_again
+
+_READS_AT_ONCE = 8
+
+
+class Upstreams:
+    """One in another cluster has no proof here. Nor has one that may not be read, or whose Namespace may not."""
+
+    def __init__(self, cluster: Cluster, resources: Sequence[Resource], site: Site, clock: Clock) -> None:
+        self._cluster, self._site, self._clock = cluster, site, clock
+        self._resources = {each.name: each for each in resources}
+        self._kinds: dict[str, Kind] = {}
+        self._slots = asyncio.Semaphore(_READS_AT_ONCE)
+        self.proofs: dict[str, Proof | None] = {}
+
+    @property
+    def facts(self) -> dict[FactKey, Fact]:
+        return {FactKey.proof(key): proof for key, proof in self.proofs.items() if proof}
+
+    async def read(self, entries: Iterable[Entry], *, afresh: bool = False) -> None:
+        """Their upstreams, and those of the upstreams, to find a cycle."""
+        keys, done = {key for entry in entries for key in entry.upstreams}, set() if afresh else set(self.proofs)
+        namespaces: dict[str, NamespaceRules] = {}
+        while unread := [key for key in keys - done if ":" not in key]:
+            done.update(unread)
+            found = await asyncio.gather(*(self._proof(key, namespaces) for key in unread), return_exceptions=True)
+            for key, proof in zip(unread, found, strict=True):
+                if isinstance(proof, BaseException):
+                    raise proof
+                self.proofs[key] = proof
+                keys.update(proof.after if proof else ())
+
+    async def _proof(self, key: str, namespaces: dict[str, NamespaceRules]) -> Proof | None:
+        try:
+            async with self._slots:
+                return after_entry(self.proofs.get(key), await self._entry(key, namespaces))
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return after_entry(None, None) if error.status == 404 else None
+
+    async def _entry(self, key: str, namespaces: dict[str, NamespaceRules]) -> Entry | None:
+        resource, _, place = key.partition("/")
+        namespace, _, name = place.rpartition("/")
+        if resource not in self._kinds:
+            self._kinds[resource] = await discover(self._cluster, self._resources.get(resource, Resource(resource)))
+        found = await read_again(self._cluster, WorkloadId(self._kinds[resource], namespace, name), self._site)
+        if found is None or not found.entry.workload.uid:
+            return None
+        if namespace and namespace not in namespaces:  # its soak may be there
+            metadata = await read_namespace(self._cluster, namespace)
+            namespaces[namespace] = namespace_rules(metadata) if metadata else NO_NAMESPACE_RULES
+        entry = in_namespace(found.entry, namespaces.get(namespace, NO_NAMESPACE_RULES))
+        return entry.with_health(health_at_a_glance(entry, found.live, None, (), self._clock.now()))

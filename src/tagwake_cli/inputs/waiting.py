@@ -1,0 +1,50 @@
+"""What waits at a workload's gates, for `approve`: by the indexer, else by the reactor's Events, else by a registry."""
+
+from dataclasses import dataclass, field, replace
+
+from tagwake.kube.client import Cluster
+from tagwake.model.entry import Entry
+from tagwake.model.labels import fingerprint
+from tagwake.rules.deciding.held import holds_of, waiting_image
+from tagwake.rules.deciding.reasons import Hold
+from tagwake_cli.flags import SurveyFlags
+from tagwake_cli.inputs.events import events_by_uid, told_as_waiting
+from tagwake_cli.inputs.survey import Survey
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The images that wait, each with its holds where those are known."""
+
+    waiting: dict[str, tuple[Hold, ...]] = field(default_factory=dict)
+    source: str = ""  # completes "according to ..."
+    others: tuple[str, ...] = ()  # images that its tags have pointed at
+    is_complete: bool = False  # so if none is here, none waits
+
+    @property
+    def images(self) -> tuple[str, ...]:
+        return (*self.waiting, *self.others)
+
+
+async def what_waits(flags: SurveyFlags, cluster: Cluster, entry: Entry, digits: str = "") -> Sighting:
+    """With `digits`, Events count only if they name a digest that starts so."""
+    if flags.server:
+        return await _surveyed(flags, cluster, entry, "the indexer")
+    events = (await events_by_uid(cluster, entry.workload.namespace))[entry.workload.uid]
+    told = told_as_waiting(entry, events)
+    if any(fingerprint(image).startswith(digits) for image in told):
+        return Sighting(dict.fromkeys(told, ()), "the reactor's last Event")
+    # Without gates only a rejection can hold it, and its labels have those.
+    return await _surveyed(flags, cluster, entry, "its tag") if entry.is_gated else Sighting()
+
+
+async def _surveyed(flags: SurveyFlags, cluster: Cluster, entry: Entry, source: str) -> Sighting:
+    survey = await Survey.begin(flags)
+    await survey.look_up([entry], cluster)
+    resumed = replace(entry, asked=replace(entry.asked, paused=False))
+    decisions = [each for each in survey.step(resumed).decisions if each.trigger.source and not each.trigger.paused]
+    waiting = {image: holds_of(each) for each in decisions if (image := waiting_image(each))}
+    others = [each.newest for each in decisions if each.newest]
+    moves = (survey.facts(entry).moves(each.trigger.source.key) for each in decisions if each.trigger.source)
+    others += [move.image for each in moves for move in each]
+    return Sighting(waiting, source, tuple(others), is_complete=all(each.newest for each in decisions))
