@@ -69,6 +69,19 @@ def test_stored_health_rules_and_verdicts_keep_their_meaning():
     assert not back.is_undone
 
 
+def test_stored_namespace_rules_keep_their_meaning():
+    values = [json.loads(line) for line in (FORMATS / "v1-gates/triggers.jsonl").read_text().splitlines()]
+    gated, in_doubt = (decode_entry(each["key"], json.dumps(each["value"]).encode()) for each in values)
+    rules = gated.asked.rules
+    assert (rules.min_age, rules.windows) == (timedelta(hours=1), ())
+    assert (rules.needs_approval, rules.signed_by) == (True, "release")
+    assert gated.upstreams == ["deployments.apps/staging/web", "eu:deployments.apps/staging/api"]
+    assert gated.asked.freeze.until == at(2 * 86_400)
+    assert in_doubt.asked.rules.problem == "its Namespace cannot be read"
+    # A reactor that does not know of them must hold these workloads.
+    assert [each["value"]["entry"]["requires"] for each in values] == [["namespace-rules"]] * 2
+
+
 def test_a_stored_stamp_keeps_its_healthy_sets():
     stamp = parse_stamp((FORMATS / "v1-rollouts/stamp-on-trial.json").read_text())
     assert healthy_sets(stamp) == [{"web": f"{R}:prod@{D2}"}, {"web": f"{R}:prod@{D1}"}]
