@@ -26,6 +26,8 @@ class App(Endpoint):
         flags = RunFlags.checked(run.make_context("run", [*map(str, arguments), "--listen", self.address]).params)
         services = await sandbox.enter_async_context(wired(flags, clock))
         self.indexer, self.reactor = services
+        self.results = {}  # the reactor's last for each workload
+        self.reactor._reporter._sinks.append(lambda report: self.results.update({report.result.key: report.result}))
         self.task = asyncio.create_task(together(*(service.run() for service in services)))
         sandbox.push_async_callback(self.stop)
         ready = lambda: self.task.result() if self.task.done() else all(each.ready() for each in services)  # noqa: E731

@@ -5,6 +5,7 @@ import collections
 
 import pytest
 
+from tests.integration.rollouts.fleet import Fleet
 from tests.integration.rollouts.support import Shop
 from tools.sandbox.cluster import Cluster
 from tools.sandbox.kubelet import Kubelet
@@ -32,6 +33,11 @@ def _pods_run(kubelet):
 @pytest.fixture
 def shop(cluster, kubelet, ns, start):
     return Shop(cluster, kubelet, ns, start)
+
+
+@pytest.fixture
+def fleet(cluster, kubelet, ns, start, log):
+    return Fleet(cluster, kubelet, ns, start, replicas=2 if log == "kafka" else 1)
 
 
 @pytest.fixture
