@@ -133,5 +133,5 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: The indexer lacks a right that it should have. Without pods, a crash loop shows only at the deadline.
-            action: Let the indexer list and watch the resource in this alert's label, as k8s/base/rbac.yaml does.
+            summary: A service lacks a right that it should have. Its log says what does not work without it.
+            action: Grant what the resource label names, as k8s/base/rbac.yaml does, or for a topic with the broker's ACLs.

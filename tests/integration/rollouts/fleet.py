@@ -37,10 +37,10 @@ class Fleet(Shop):
         await self.stop()
         for _ in range(self._replicas):
             await self.join()
-        self.app = self.apps[0]
 
     async def join(self):
         self.apps.append(await self._start(*self._flags))
+        self.app = self.apps[0]
 
         def share_the_partitions():
             readers = [app.reactor._entry_reader for app in self.apps]

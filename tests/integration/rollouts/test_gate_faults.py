@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from tagwake.model.source import SourceKey
+from tagwake.runtime.service import until_first
 from tests.integration.rollouts.fleet import topics_on, window_from
 from tests.integration.rollouts.support import on_both_logs, side_by_side
 from tools.sandbox.broker import admin_client
@@ -39,16 +40,16 @@ async def test_no_gate_opens_after_a_restart_a_rebalance_or_a_deleted_topic(flee
     async def first_seen():
         return (await fleet.facts()).moves(SourceKey.named(stuck.tag))[-1].first_seen
 
+    async def sweep_often():
+        while True:
+            fleet.app.indexer._leader._sweep.wake()
+            await asyncio.sleep(0.5)
+
     async def delete(topic):
         fleet.forget_decisions()
         async with admin_client(request.getfixturevalue("brokers")) as admin:
             await admin.delete_topics([f"tagwake.{fleet.namespace}.{topic}"])
-        while True:
-            fleet.app.indexer._leader._sweep.wake()  # rather than wait for its next round
-            try:
-                return await asyncio.wait_for(all_hold(), 0.5)
-            except TimeoutError:
-                continue
+        await until_first(all_hold(), sweep_often())
 
     await all_hold()
     if log == "kafka":
@@ -58,7 +59,7 @@ async def test_no_gate_opens_after_a_restart_a_rebalance_or_a_deleted_topic(flee
             await change()
             await all_hold()
         for topic in ("facts", "images", "triggers"):
-            await asyncio.wait_for(delete(topic), 60)
+            await delete(topic)
     await fleet.start()  # in memory, that loses every topic
     await stuck.announce()
     await all_hold()
@@ -77,7 +78,7 @@ async def test_the_facts_topic_is_only_needed_by_gates_and_its_refusal_holds_not
     topic = f"tagwake.{fleet.namespace}.facts"
     plain = await fleet.follower("plain", "onFailure: rollback")
     await fleet.join()
-    fleet.app = app = fleet.apps[0]
+    app = fleet.app
     await plain.proven(first := await plain.push())
     assert (topic in await topics_on(broker.address), (await fleet.facts()).known) == (False, {})
 

@@ -17,7 +17,8 @@ async def test_a_push_goes_to_production_by_itself_and_then_by_approval_in_a_win
     staging = await fleet.follower("web", f"after: {in_dev}", of=dev, namespace=in_staging)
     production = await fleet.follower("web", f"after: {in_staging}", of=dev)
     await fleet.start()
-    await production.proven(first := await dev.push())
+    first = await dev.push()
+    await side_by_side(*(each.proven(first) for each in (staging, production)))
 
     second = await dev.push(Behaviour.NEVER_READY)
     await dev.gets(second)
@@ -90,8 +91,8 @@ async def test_with_the_tag_ahead_production_takes_the_proven_digest_and_never_a
         await fleet.holds(production, regretted, "after", "approval", saying="has gone back from it")
         await approve(production, regretted)
         await fleet.holds(production, regretted, "after", saying="has gone back from it")
-        await fleet.holds(production, mended := await staging.push(), "approval")
-        assert history["spared"] == [staging.tag, first], mended
+        await fleet.holds(production, await staging.push(), "approval")
+        assert history["spared"] == [staging.tag, first]
 
     await fleet.start()
     await side_by_side(ahead(), withdrawn())

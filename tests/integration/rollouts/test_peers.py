@@ -4,6 +4,7 @@ import pytest
 
 from tests.integration.conftest import App
 from tests.integration.rollouts.fleet import Fleet, topics_on
+from tests.integration.rollouts.support import side_by_side
 from tools.sandbox.cluster import Cluster
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.service import client_session
@@ -29,10 +30,9 @@ async def test_a_release_is_promoted_from_another_cluster(fleet, sandbox, clock,
     lost = await us.follower("lost", f"after: {absent}:staging", of=staging)
     unknown = await us.follower("unknown", "after: asia:staging", of=staging)
     await fleet.join()
-    fleet.app = fleet.apps[0]
     await us.start()
     await staging.proven(first := await push())
-    await production.gets(first)
+    await side_by_side(*(each.gets(first) for each in (production, lost, unknown)))  # no gate holds a first pin
 
     second = await push(Behaviour.NEVER_READY)
     await us.holds(production, second, "after", saying=f"{eu}:{eu}/deploy/web has not been healthy on it")

@@ -8,10 +8,12 @@ import jsonschema
 import pytest
 
 from tagwake.model.entry import Delta
+from tagwake.model.facts import Facts
 from tagwake.model.rollout import RolloutRules
 from tagwake.rules.indexing.annotations.openshift import read_triggers
 from tagwake.rules.patching.stamps import healthy_sets
 from tagwake.wire.entries import decode_entry, encode_entry
+from tagwake.wire.facts import FactList, decode_fact, encode_fact, fact_list, load_facts, parse_fact_key
 from tagwake.wire.images import decode_image_record, encode_image_record
 from tagwake.wire.stamp import format_stamp, parse_stamp
 from tagwake_cli.inputs.recording import read_recording
@@ -43,6 +45,16 @@ def test_image_records_open_whole(file):
     for line in file.read_bytes().splitlines():
         schema = "registry-problem" if b"RegistryProblem" in line else "image-event"
         assert json.loads(encode_image_record(decode_image_record(line))) == valid(json.loads(line), schema)
+
+
+@samples("facts.jsonl")
+def test_fact_records_open_whole_and_pass_through_a_list(file):
+    facts = Facts(absence="it is early")
+    for line in map(json.loads, file.read_text().splitlines()):
+        key, value = parse_fact_key(line["key"]), valid(line["value"], "fact")
+        facts.known[key] = decode_fact(key, json.dumps(value).encode())
+        assert json.loads(encode_fact(key, facts.known[key])) == value
+    assert load_facts(FactList.model_validate_json(fact_list(facts).encoded())) == facts
 
 
 @samples("stamp*.json")

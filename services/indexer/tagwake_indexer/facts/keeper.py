@@ -101,7 +101,7 @@ class Keeper:
             return
         needs = [need for need in needs_met_by(FactKey.moves(source)) if self._needs.needing(need)]
         if needs and change.event and self._ledger.is_loaded and self._state.has_all_tags:
-            self._moves.note(source, self._clock.now())
+            self._moves.heard(source, self._clock.now())
         self._unsettle(needs)
 
     async def run(self) -> None:

@@ -39,7 +39,13 @@ class MoveKeeper:
             if not counts:
                 del self._policies[repository]
 
-    def note(self, source: SourceKey, not_before: datetime | None = None) -> None:
+    def heard(self, source: SourceKey, now: datetime) -> None:
+        """News is dated by this indexer's clock too. Whether the tag is among the highest is settled later."""
+        policies = self._policies.get(source.without_tag(), ())
+        if self._needs.needing(FactKey.moves(source)) or any(each.rank(source.tag) is not None for each in policies):
+            self._note(source, now)
+
+    def _note(self, source: SourceKey, not_before: datetime | None = None) -> None:
         if release := self._tags.latest(source):
             self._ledger.put(
                 FactKey.moves(source), after_release(self._ledger.facts.moves(source), release, not_before)
@@ -55,7 +61,7 @@ class MoveKeeper:
         tags = {source} if source.tag else highest.union(SourceKey.parse(key.name) for key in there)
         for tag in tags:
             if tag in highest or self._needs.needing(FactKey.moves(tag)):
-                self.note(tag)
+                self._note(tag)
             elif may_drop:
                 self._ledger.drop(FactKey.moves(tag))
 

@@ -26,7 +26,7 @@ class OptionalReader(KafkaReader):
 
     def __init__(self, settings: KafkaSettings, topic: Topic, sink: Sink, *, is_peer: bool = False) -> None:
         super().__init__(settings, topic, sink, shared=False, label=f"{settings.cluster}.{topic}" if is_peer else topic)
-        self._is_peer = is_peer
+        self._is_peer, self._was_told = is_peer, False
         self._missing = MISSING_RIGHTS.labels(f"{self._label} topic")
 
     async def run(self) -> None:
@@ -63,7 +63,8 @@ class OptionalReader(KafkaReader):
         super()._reached_end()
 
     async def _refused(self, cause: str) -> None:
-        if self.refusal is None:
+        if not self._was_told:
+            self._was_told = True
             log.warning("cannot use a topic", topic=self._label, effect="gates that need it wait", cause=cause)
         self.refusal, self._in_touch = cause, True  # the broker has answered
         self._missing.set(1)
