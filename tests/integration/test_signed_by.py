@@ -1,5 +1,8 @@
 """`signedBy`, from a push to the patch."""
 
+import base64
+import json
+
 import pytest
 from aiohttp import web
 
@@ -133,6 +136,27 @@ async def test_a_failure_is_told_and_asked_again_soon(
     front.intercept = None
     clock.skip(2)
     assert (await fact(app, digest, lambda found: found.signed_by)).problem is None
+
+
+async def test_signatures_are_read_with_the_followers_pull_secret(
+    cluster, ns, registry, repository, front, start, key, sign, rolled
+):
+    login = base64.b64encode(b"ci:sesame").decode()
+
+    async def want_the_login(request):
+        if request.headers.get("Authorization") == f"Basic {login}":
+            return None
+        return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="registry"'})
+
+    await sign(digest := await registry.push(ns, "prod"))
+    front.intercept, tag = want_the_login, f"{repository}:prod"
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pull", "namespace": ns}}
+    config = {".dockerconfigjson": json.dumps({"auths": {front.host: {"auth": login}}})}
+    await cluster.create({**secret, "type": "kubernetes.io/dockerconfigjson", "stringData": config})
+    thing = workload("web", ns, "*", {"web": tag}, annotations={"tagwake.dev/rollout": "signedBy: release"})
+    thing["spec"]["template"]["spec"]["imagePullSecrets"] = [{"name": "pull"}]
+    await start(key, "--pull-secrets", poll=front.host)
+    await rolled(await cluster.create(thing), f"{tag}@{digest}")
 
 
 @pytest.mark.parametrize(

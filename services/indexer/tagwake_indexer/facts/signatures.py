@@ -22,6 +22,7 @@ from tagwake.registry.signatures import SignatureSearch
 from tagwake.registry.urgency import Priority, Urgency
 from tagwake.rules.signing.demands import Candidates, demands_of, to_check
 from tagwake.rules.signing.keys import fingerprints, still_signed_by
+from tagwake.rules.signing.pace import LONG_AGO, pause_after
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.signed import repository_of
@@ -30,8 +31,6 @@ from tagwake_indexer.knowledge import Knowledge
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
-FIRST_PAUSE_SECONDS = 1  # it doubles, up to the poll interval
-OLDER_EVERY = 10  # poll intervals
 LINGER_SECONDS = 300  # a tag and its moves come by different topics, so a digest can be off offer for a moment
 _PATIENCE_SECONDS = 45
 _REPOSITORIES_AT_ONCE = 50
@@ -147,14 +146,15 @@ class SignatureChecker:
 
     async def _keep(self, check: _Check, registries: Registries) -> None:
         registries = registries.with_patience(_PATIENCE_SECONDS, priority=Priority(Urgency.SIGNATURE))
-        search, is_old_news = None, check.answer is not None
+        search = None
+        tries = LONG_AGO if check.answer else 0  # a new leader does not hurry over what the last one has asked
         while check.wish or await self._comes_back(check):
             if check.wish:
                 signed = check.answer.signed_by if check.answer else ()
                 where = repository_of(check.wish.release)
                 search = search or SignatureSearch(registries, where, check.digest, self._keys, signed)
-                await self._ask_until_woken(check, check.wish, search, soon=not is_old_news)
-                is_old_news = False
+                await self._ask_until_woken(check, check.wish, search, tries)
+                tries = 0
         self._keeper.drop(check.repository, check.digest)
         del self._checks[check.repository][check.digest]
         if not self._checks[check.repository]:
@@ -165,10 +165,8 @@ class SignatureChecker:
         await self._clock.wait(check.wake, LINGER_SECONDS)
         return check.wake.is_set()
 
-    async def _ask_until_woken(self, check: _Check, wish: _Wish, search: SignatureSearch, *, soon: bool) -> None:
+    async def _ask_until_woken(self, check: _Check, wish: _Wish, search: SignatureSearch, tries: int) -> None:
         check.wake.clear()
-        longest = self._settings.poll_interval * (1 if wish.is_awaited else OLDER_EVERY)
-        pause = FIRST_PAUSE_SECONDS if soon else longest
         can_be_asked = self._settings.site.polls(repository_of(wish.release))
         while check.wish and not check.wake.is_set():
             answer = await self._ask(check, check.wish, search)
@@ -178,9 +176,9 @@ class SignatureChecker:
             check.answer = answer
             self._keeper.put(check.repository, check.digest, answer)
             if can_be_asked and self._is_missing(wish, answer):
-                pause = min(pause, longest)
+                tries += 1
+                pause = pause_after(tries, self._settings.poll_interval, is_awaited=wish.is_awaited)
                 await self._clock.wait(check.wake, pause * random.uniform(0.9, 1.1))
-                pause *= 2
             else:
                 await check.wake.wait()
 
