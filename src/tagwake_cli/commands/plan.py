@@ -116,7 +116,7 @@ async def plan(flags: PlanFlags) -> int:
         for name, lines in sections.items():
             say_section(_SECTIONS[name], lines)
         say()
-        gated = f" Gates hold a release for {waiting}." if waiting else ""
+        gated = f" Held by gates: {waiting}." if waiting else ""
         say(f"{rollouts} of {len(entries)} workloads with triggers would roll.{gated}")
     return 2 if manifests.faults else 1 if rollouts or any(sections.values()) else 0
 
