@@ -1,6 +1,7 @@
 """`tagwake rollback`, which goes back and pauses, and `tagwake reject`, which goes back and keeps following."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from tagwake.model.status import Spec
 from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.health.pods import read_signs
 from tagwake.rules.health.progress import read_progress
-from tagwake.rules.patching.chosen import chosen_images, verdicts
+from tagwake.rules.patching.chosen import chosen_images, known_images, verdicts
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.followers import (
     containers_of,
@@ -24,10 +25,12 @@ from tagwake.rules.patching.followers import (
     newest_release,
 )
 from tagwake.rules.patching.rollback import Basis, Destination, find_destination, written_by_others
-from tagwake.rules.patching.way_back import released_digest
+from tagwake.rules.patching.stamps import ImageSet
+from tagwake.rules.patching.way_back import Images, released_digest
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command, option
 from tagwake_cli.inputs.workloads import Found, connect
+from tagwake_cli.output.terminal import warn
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer
 
@@ -81,10 +84,9 @@ async def rollback(flags: RollbackFlags) -> int:
                 done = "paused, and not rolled back, as it does not run the image that was applied last"
                 return Order(done, EventReason.PAUSED, Edit(pauses=True), True, (follow_again,), json={"images": {}})
             if flags.to:
-                destination = Destination.of(entry, Basis.CHOSEN, chosen_images(entry, triggers, flags.to))
+                order = await _going_to(writer, found, triggers, flags.to)
             else:
-                destination = await _destination(writer, entry, triggers)
-            order = await _going_back(writer, found, destination, (), pauses=True)
+                order = await _going_back(writer, found, await _destination(writer, entry, triggers), (), pauses=True)
             return replace(order, done=f"paused and {order.done}", advice=(*order.advice, follow_again))
 
         return await writer.carry_out(targets, plan, names_digest=bool(flags.to or newest))
@@ -117,7 +119,14 @@ async def reject(flags: RejectFlags) -> int:
             return replace(order, advice=order.advice + paused) if entry.asked.paused else order
 
         targets = await writer.targets(lambda entry: bad and following_repository(entry, bad))
+        if bad and not any(_knows(entry, fingerprint(flags.image)) for entry, _ in targets):
+            warn("warning: no follower has that digest now, or remembers it; it is kept out all the same")
         return await writer.carry_out(targets, plan, names_digest=bad is not None)
+
+
+def _knows(entry: Entry, digits: str) -> bool:
+    known = known_images(entry, containers_of(entry.triggers)).values()
+    return entry.rejects(digits) or any(digits in map(fingerprint, images) for images in known)
 
 
 def _patchable(entry: Entry) -> Entry:
@@ -130,11 +139,32 @@ async def _destination(
     writer: Writer, entry: Entry, triggers: Sequence[Trigger], shunned: Collection[str] = ()
 ) -> Destination:
     containers = containers_of(triggers)
-    history = await revision_images(writer.cluster, entry.workload) if written_by_others(entry, containers) else []
+    if not written_by_others(entry, containers):
+        with suppress(BadInput):  # the stamp is nearly always enough, and a thousand followers then cost no list
+            return find_destination(entry, containers, (), shunned)
+    history = await revision_images(writer.cluster, entry.workload)
     try:
         return find_destination(entry, containers, history, shunned)
     except BadInput as error:
         raise BadInput(f"{error}; name an image with: {writer.command(entry, 'rollback')} --to IMAGE") from None
+
+
+async def _going_to(writer: Writer, found: Found, triggers: Sequence[Trigger], typed: str) -> Order:
+    entry = found.entry
+    with suppress(BadInput):
+        images = chosen_images(entry, triggers, typed)
+        if _has_had(entry, images, ()):
+            return await _going_back(writer, found, Destination.of(entry, Basis.CHOSEN, images), (), pauses=True)
+    history = await revision_images(writer.cluster, entry.workload)
+    images = chosen_images(entry, triggers, typed, history)
+    order = await _going_back(writer, found, Destination.of(entry, Basis.CHOSEN, images), (), pauses=True)
+    unknown = "it is not known to have run that image, and no registry was asked whether it exists"
+    return order if _has_had(entry, images, history) else replace(order, warning=unknown)
+
+
+def _has_had(entry: Entry, images: Images, history: Sequence[ImageSet]) -> bool:
+    known = known_images(entry, images, history)
+    return all(fingerprint(image) in map(fingerprint, known[each]) for each, image in images.items())
 
 
 async def _rejecting(writer: Writer, found: Found, triggers: Sequence[Trigger], digits: str) -> Order:
@@ -157,13 +187,17 @@ async def _going_back(
     edit = destination.edit(found.entry, rejected, SYSTEM_CLOCK.now(), pauses=pauses)
     images = {container.label: image for container, image in destination.images.items()}
     done = f"{'rolled back to' if edit.images else 'stays on'} {destination.basis.value}"
+    further = (f"To go further back: {writer.command(found.entry, 'rollback')} --to DIGEST",)
     otherwise = EventReason.PAUSED if pauses else EventReason.IMAGE_REJECTED
     return Order(
         done,
         EventReason.ROLLED_BACK if edit.images else otherwise,
         edit,
         paused=pauses or None,
-        advice=await _pod_to_delete(writer, found, destination),
+        advice=(
+            *await _pod_to_delete(writer, found, destination),
+            *(further if destination.basis is Basis.SAME else ()),
+        ),
         json={"images": images, "basis": destination.basis.name.lower()},
     )
 

@@ -55,6 +55,9 @@ async def status(flags: StatusFlags) -> int:
             say()
         for note in notes:
             say(note)
+    for entry, _ in found:
+        for warning in entry.asked.warnings:
+            warn(f"warning: {entry.workload.namespace} {entry.workload.short}: {warning}")
     return 0 if complete and all(each["state"] in IN_ORDER for each in rows) else 1
 
 

@@ -38,6 +38,8 @@ class WriteFlags(OutputFlags, SiteFlags, ScopeFlags, WorkloadFlags):
     dry_run: Annotated[bool, option(is_flag=True, help="Let the API server check it, and change nothing.")] = False
 
     def check_target(self, verb: str) -> None:
+        if self.namespace == "":  # from a script's unset variable, it would mean every namespace
+            raise BadInput("-n is empty; name a namespace, or leave the flag out")
         if bool(self.workload) == bool(self.image):
             raise BadInput(
                 f"name either a workload or an image: tagwake {verb} deploy/web, or tagwake {verb} --image REF"

@@ -81,4 +81,7 @@ def _not_there_yet(entry: Entry, lacking: Sequence[Trigger], wanted: Reference, 
         return Arrival(Stage.FAILED, State.PAUSED, paused.message)
     if held := next((each for each in decisions if each.state is not State.PENDING), None):
         return Arrival(Stage.WAITING, held.state, held.message)
+    stamped = filter(None, (entry.applied(trigger.container) for trigger in lacking))
+    if any(fingerprint(each.previous) == fingerprint(f"@{wanted.digest}") for each in stamped):
+        return Arrival(Stage.WAITING, State.PENDING, "it has had that digest, and a later push has replaced it")
     return Arrival(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")

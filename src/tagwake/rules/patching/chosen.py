@@ -10,19 +10,23 @@ from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_text
 from tagwake.model.reference import DIGEST, Reference, is_pinned, parse_reference, try_reference
 from tagwake.model.workload import Container
 from tagwake.rules.patching.followers import containers_of
+from tagwake.rules.patching.stamps import ImageSet
 
+_Known = dict[Container, list[str]]
 _SHORT_DIGEST = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
 
 
-def chosen_images(entry: Entry, triggers: Sequence[Trigger], typed: str) -> dict[Container, str]:
-    """For `rollback --to`."""
-    text, containers = typed.strip(), containers_of(triggers)
+def chosen_images(
+    entry: Entry, triggers: Sequence[Trigger], typed: str, history: Sequence[ImageSet] = ()
+) -> dict[Container, str]:
+    """For `rollback --to`. `history` has the images of its earlier revisions."""
+    text, known = typed.strip(), known_images(entry, containers_of(triggers), history)
     if DIGEST.fullmatch(text):
-        images = _by_digest(entry, containers, text)
+        images = _by_digest(entry, known, text)
     elif not is_pinned(text) and (short := _SHORT_DIGEST.fullmatch(text)):
-        images = _by_short_digest(entry, containers, short[1])
+        images = _by_short_digest(entry, known, short[1])
     else:
-        images = _by_name(entry, triggers, text)
+        images = _by_name(entry, triggers, known, text)
     for image in filter(entry.is_rejected, images.values()):
         approve = f"{entry.workload.command('approve')} {fingerprint(image)[:12]}"
         raise BadInput(f"{image} is rejected for this workload; to lift that, run: {approve}")
@@ -63,34 +67,42 @@ def _known(entry: Entry, container: Container) -> list[str]:
     return [image for image in (*stamped, entry.image(container)) if image and is_pinned(image)]
 
 
-def _known_as(entry: Entry, container: Container, digest: str) -> str | None:
+def known_images(entry: Entry, containers: Iterable[Container], history: Sequence[ImageSet] = ()) -> _Known:
+    """The pinned images that each container is known to have had."""
+    return {
+        each: [*_known(entry, each), *filter(is_pinned, (revision.get(each.label, "") for revision in history))]
+        for each in containers
+    }
+
+
+def _known_as(images: Sequence[str], digest: str) -> str | None:
     """With the tag that the digest had, so that a policy goes on from that version."""
-    return next((image for image in _known(entry, container) if image.endswith(f"@{digest}")), None)
+    return next((image for image in images if image.endswith(f"@{digest}")), None)
 
 
 def _only(found: set[str], digits: str) -> str:
     if len(found) != 1:
-        cause = "more than one digest starts" if found else "it has had no digest that starts"
+        cause = "more than one digest starts" if found else "no digest that is remembered for it starts"
         raise BadInput(f"{cause} with {digits}; give the whole digest, as sha256:...")
     return found.pop()
 
 
-def _by_short_digest(entry: Entry, containers: Sequence[Container], digits: str) -> dict[Container, str]:
-    digests = {image.partition("@")[2] for each in containers for image in _known(entry, each)}
-    return _by_digest(entry, containers, _only({d for d in digests if d.partition(":")[2].startswith(digits)}, digits))
+def _by_short_digest(entry: Entry, known: _Known, digits: str) -> dict[Container, str]:
+    digests = {image.partition("@")[2] for images in known.values() for image in images}
+    return _by_digest(entry, known, _only({d for d in digests if d.partition(":")[2].startswith(digits)}, digits))
 
 
-def _by_digest(entry: Entry, containers: Sequence[Container], digest: str) -> dict[Container, str]:
-    known = {each: image for each in containers if (image := _known_as(entry, each, digest))}
-    running = {each: reference for each in containers if (reference := try_reference(entry.image(each)))}
+def _by_digest(entry: Entry, known: _Known, digest: str) -> dict[Container, str]:
+    had_it = {each: image for each, images in known.items() if (image := _known_as(images, digest))}
+    running = {each: reference for each in known if (reference := try_reference(entry.image(each)))}
     if len({reference.repository for reference in running.values()}) == 1:
-        return {each: _with_digest(reference, digest) for each, reference in running.items()} | known
-    if not known:
+        return {each: _with_digest(reference, digest) for each, reference in running.items()} | had_it
+    if not had_it:
         raise BadInput("a digest alone does not say which repository is meant: use --to REPOSITORY@DIGEST")
-    return known
+    return had_it
 
 
-def _by_name(entry: Entry, triggers: Sequence[Trigger], text: str) -> dict[Container, str]:
+def _by_name(entry: Entry, triggers: Sequence[Trigger], known: _Known, text: str) -> dict[Container, str]:
     wanted, containers = parse_reference(text), containers_of(triggers)
     if not (wanted.tag or wanted.digest):
         raise BadInput(f"{quoted(text)} has no tag and no digest; write REPOSITORY@DIGEST, or a digest alone")
@@ -104,14 +116,14 @@ def _by_name(entry: Entry, triggers: Sequence[Trigger], text: str) -> dict[Conta
         raise BadInput(f"no followed container runs {wanted.repository}, so it is not clear which one to change")
     if not matching and "/" not in wanted.spelling:
         raise BadInput(f"{quoted(text)} means {wanted.repository}, which it does not run; write the name in full")
-    return {each: _with_its_tag(entry, each, wanted) or text for each in matching or containers}
+    return {each: _with_its_tag(entry.image(each), known[each], wanted) or text for each in matching or containers}
 
 
-def _with_its_tag(entry: Entry, container: Container, wanted: Reference) -> str | None:
+def _with_its_tag(running: str | None, known: Sequence[str], wanted: Reference) -> str | None:
     """Under `follow: "*"`, a container without a tag would follow nothing."""
     if wanted.tag or not wanted.digest:
         return None
-    tagged = try_reference(_known_as(entry, container, wanted.digest) or entry.image(container))
+    tagged = try_reference(_known_as(known, wanted.digest) or running)
     is_same = tagged is not None and tagged.repository == wanted.repository
     return _with_digest(tagged, wanted.digest) if tagged and is_same else None
 

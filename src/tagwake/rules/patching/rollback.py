@@ -23,7 +23,7 @@ class Basis(Enum):
 
     HEALTHY = "its last healthy images"
     PREVIOUS = "its previous images, which are not known to have been healthy"
-    SAME = "the images that it went back to before, and no further"
+    SAME = "the images that it has already gone back to"
     CHOSEN = "the chosen image"
 
 
@@ -71,7 +71,7 @@ def find_destination(
         for images in usable_sets(entry, shunned):
             if not (moves := moves_to(entry, images)).keys().isdisjoint(containers):
                 return Destination.of(entry, Basis.HEALTHY, _not_forward(entry, ahead, moves))
-    previous = _from_history(entry, ahead, history) if ahead else _from_stamp(stamped)
+    previous = _from_history(entry, ahead, history) if ahead else _from_stamp(entry, stamped, history)
     for container, image in previous.items():
         if not is_usable(image):
             raise _no_previous(container, f"it had {quoted(image, 300)}, which it must keep away from")
@@ -124,28 +124,46 @@ def _of_last_patch(stamped: Mapping[Container, Applied]) -> dict[Container, Appl
     return {container: applied for container, applied in stamped.items() if applied.revision == last}
 
 
-def _from_stamp(stamped: Mapping[Container, Applied]) -> Images:
+def _from_stamp(entry: Entry, stamped: Mapping[Container, Applied], history: Sequence[ImageSet]) -> Images:
     images = {}
     for container, applied in _of_last_patch(stamped).items():
-        if not (applied.previous and is_pinned(applied.previous)):
-            raise _no_previous(container, f"it had {quoted(applied.previous)}" if applied.previous else "none is noted")
-        images[container] = applied.previous
+        if not applied.previous:
+            raise _no_previous(container, "none is noted")
+        # After `kubectl replace` the stamp begins anew, with a first pin.
+        image = (
+            applied.previous if is_pinned(applied.previous) else _earlier(entry, [container], history).get(container)
+        )
+        if not (image and is_pinned(image)):
+            raise _no_previous(container, f"it had {quoted(applied.previous)}")
+        images[container] = image
     if not images:
         raise BadInput("there is no previous digest, as tagwake has not changed its images")
     return images
 
 
 def _from_history(entry: Entry, ahead: Sequence[Container], history: Sequence[ImageSet]) -> Images:
-    for revision in history:
-        had = {each: revision[each.label] for each in ahead if each.label in revision}
-        if images := {each: image for each, image in had.items() if not same_image(entry.image(each), image)}:
-            for container, image in images.items():
-                if not is_pinned(image):
-                    raise _no_previous(container, f"it had {quoted(image)}")
-            return images
+    if images := _earlier(entry, ahead, history):
+        for container, image in images.items():
+            if not is_pinned(image):
+                raise _no_previous(container, f"it had {quoted(image)}")
+        return images
     applied = entry.applied(ahead[0])
     last = f"; the last that tagwake wrote is {quoted(applied.image, 300)}" if applied and applied.revision else ""
     raise _no_previous(ahead[0], f"someone else wrote its image, and no earlier revision can be read{last}")
+
+
+def _earlier(entry: Entry, containers: Sequence[Container], history: Sequence[ImageSet]) -> Images:
+    """What differs in the newest revision that has other images. An apply of the bare tag was no release."""
+
+    def is_other(container: Container, image: str) -> bool:
+        running = entry.image(container) or ""
+        return not (same_image(image, running) or same_image(image, running.partition("@")[0]))
+
+    for revision in history:
+        had = {each: revision[each.label] for each in containers if each.label in revision}
+        if images := {each: image for each, image in had.items() if is_other(each, image)}:
+            return images
+    return {}
 
 
 def _no_previous(container: Container, cause: str) -> BadInput:

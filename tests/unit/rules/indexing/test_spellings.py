@@ -113,3 +113,18 @@ def test_a_star_covers_the_rest_and_leaves_a_bare_digest_alone():
     pod_spec(document)["initContainers"] = [{"name": "setup", "image": f"{R}:prod"}]
     assert [each.trigger.label for each in decide(entry_of(document), TAGS)] == ["setup", "a", "b"]
     assert images_of(react(document, TAGS)) == [f"{R}:prod@{D1}", f"{R}:1.5.0@{D2}", f"{R}@{D2}"]
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("tagwake.dev/rollouts", "did you mean tagwake.dev/rollout?"),
+        ("Tagwake.dev/Rollout", "did you mean tagwake.dev/rollout?"),
+        ("tagwake.dev/override", "did you mean tagwake.dev/overrides?"),
+        ("tagwake.dev/onFailure", "rollout rules go inside tagwake.dev/rollout"),
+    ],
+)
+def test_an_unknown_annotation_of_ours_is_named(name, advice):
+    (warning,) = entry_of(deployment("web=reg.example/web:prod", annotations={name: "x"})).asked.warnings
+    assert name in warning
+    assert warning.endswith(advice)

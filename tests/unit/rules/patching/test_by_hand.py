@@ -106,7 +106,7 @@ def test_a_chosen_digest_keeps_the_tag_however_it_is_spelt(rules, to):
 @pytest.mark.parametrize(
     ("to", "error"),
     [
-        (short(D4), "has had no digest"),
+        (short(D4), "no digest that is remembered"),
         (short(D2), "is rejected"),
         (D2, "is rejected"),
         ("v1.2.3", "no tag and no digest"),
@@ -257,3 +257,17 @@ def test_a_way_back_is_pinned_is_never_rejected_and_is_the_same_when_repeated(ru
             getattr(story, name)()
         else:
             getattr(story, name)(digest(number))
+
+
+def test_a_stamp_that_began_anew_takes_the_previous_digest_from_the_revisions():
+    entry = Incident().releases(D2).entry
+    history = [{"web": image} for image in (prod(D2), f"{R}:prod", prod(D1))]
+    destination = find_destination(entry, containers_of(entry.triggers), history)
+    assert (destination.basis, list(destination.images.values())) == (Basis.PREVIOUS, [prod(D1)])
+    with pytest.raises(BadInput, match="no previous digest"):
+        find_destination(entry, containers_of(entry.triggers), history[:2])
+
+
+def test_a_short_digest_that_only_a_revision_has_can_be_chosen():
+    entry = Incident().proves(D2).proves(D3).entry
+    assert list(chosen_images(entry, entry.triggers, short(D1), [{"web": prod(D1)}]).values()) == [prod(D1)]
