@@ -193,16 +193,22 @@ class Model(World):
     # What people do
 
     @initialize(
-        own=rule_sets, defaults=st.one_of(st.just({}), some_gates), start=st.sampled_from(["runs", "runs", TAG])
+        own=rule_sets,
+        defaults=st.one_of(st.just({}), some_gates),
+        start=st.sampled_from(["runs", "runs", TAG]),
+        frozen_for=st.sampled_from([None, None, None, 2]),
     )
-    def a_workload_gets_gates(self, own, defaults, start):
+    def a_workload_gets_gates(self, own, defaults, start, frozen_for):
         self.write(deployment(f"web={TAG}", TAG))
         self.someone_pushes(CONTENTS[0], "healthy", settle=start == "runs")
         if start == "runs":
             self.the_downstream_is_judged("healthy", settle=False)
         self.someone_edits_the_rules(own, settle=False)
         self.someone_edits_the_defaults(defaults, settle=False)
-        self.someone_pushes(CONTENTS[1], "rolling", settle=True)
+        self.someone_freezes_or_unfreezes(frozen_for, settle=False)
+        self.someone_pushes(CONTENTS[1], "rolling", settle=False)
+        self.a_reactor_works_with_one_topic_behind(1, "facts")
+        self.then(settle=True)
 
     @rule(seconds=st.sampled_from([3599, 3600, 1, 5 * 3600]), settle=settles)
     def time_passes(self, seconds, settle):
@@ -262,7 +268,7 @@ class Model(World):
         self.write(document, generation=0)
         self.then(settle)
 
-    @rule(order=st.permutations(CONTENTS), returns=st.booleans(), ages=st.booleans())
+    @rule(order=st.permutations(CONTENTS), returns=st.booleans(), ages=st.sampled_from([True, True, False]))
     def someone_approves_a_digest_that_has_lost_its_tag(self, order, returns, ages):
         """One rule at a time, few runs would get as far as this, or the next."""
         self.someone_edits_the_rules({"approval": True, "minAge": ages}, settle=False)
@@ -270,7 +276,8 @@ class Model(World):
             self.someone_pushes(content, "healthy", settle=False)
         self.time_passes(3600, settle=True)
         self.time_passes(3600, settle=False)
-        self.someone_rules_on_a_digest(3, "approved", settle=True)
+        for back in (3, 2):
+            self.someone_rules_on_a_digest(back, "approved", settle=True)
 
     @rule(content=contents)
     def a_proof_comes_while_the_downstream_waits(self, content):
