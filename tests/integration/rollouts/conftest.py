@@ -58,10 +58,13 @@ async def history(cluster, ns):
     seen, path = collections.defaultdict(list), f"/apis/apps/v1/namespaces/{ns}/deployments"
 
     async def follow(version):
-        async for event in cluster.watch(path, version):
-            images = seen[event["object"]["metadata"]["name"]]
-            if images[-1:] != images_of(event["object"]):
-                images += images_of(event["object"])
+        while True:  # the API server ends a watch that falls behind in a burst
+            async for event in cluster.watch(path, version):
+                assert event["type"] != "ERROR", event
+                version = event["object"]["metadata"]["resourceVersion"]
+                images = seen[event["object"]["metadata"]["name"]]
+                if images[-1:] != images_of(event["object"]):
+                    images += images_of(event["object"])
 
     task = asyncio.create_task(follow((await cluster.request("GET", path))["metadata"]["resourceVersion"]))
     yield seen
