@@ -8,8 +8,9 @@ RELEASED := .venv/released/$(RELEASE)
 
 .PHONY: test test-quick lint test-debian test-upgrade demo demo-kafka chaos bench generate lock
 
+# Most tests wait for servers, so two processes, each with servers of its own, halve the time.
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # All that needs no server.
 test-quick: lint

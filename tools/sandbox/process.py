@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,19 +22,31 @@ from tools.sandbox.programs import SandboxError
 
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *_: None
-_handed_out: set[int] = set()
+_BLOCK = 200
 
 
 def free_port() -> int:
     """A port below the ephemeral range, so that no outgoing connection takes it while its server restarts."""
-    for offset in range(20_000):
-        port = 10_000 + (os.getpid() * 211 + offset) % 20_000
-        if port not in _handed_out:
-            _handed_out.add(port)
-            with socket.socket() as probe, contextlib.suppress(OSError):
-                probe.bind(("127.0.0.1", port))
-                return port
+    for port in _own_ports:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
     raise SandboxError("no free port on loopback")
+
+
+def _claim_ports() -> Iterator[int]:
+    """Block by block. Holding a block's first port keeps other sandboxes out of it, even while a server is down."""
+    with contextlib.ExitStack() as claims:
+        for first in range(10_000, 30_000, _BLOCK):
+            claim = claims.enter_context(socket.socket())
+            try:
+                claim.bind(("127.0.0.1", first))
+            except OSError:
+                continue
+            yield from range(first + 1, first + _BLOCK)
+
+
+_own_ports = _claim_ports()
 
 
 async def until(condition: Callable[[], Any], what: str, timeout: float = 30, every: float = 0.02) -> Any:

@@ -1,11 +1,14 @@
 """Fetches the sandbox's programs, once, into the user's cache folder."""
 
 import asyncio
+import contextlib
+import fcntl
 import os
 import re
 import shutil
 import subprocess
 import sys
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import rattler
@@ -34,21 +37,31 @@ class SandboxError(Exception):
     """A program could not be fetched or started. The message says which, and why."""
 
 
+@contextlib.asynccontextmanager
+async def _one_at_a_time(folder: Path) -> AsyncIterator[None]:
+    """Tests run in several processes, which must not fetch into one folder together."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with folder.with_name(f"{folder.name}.lock").open("w") as lock:
+        await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
+        yield
+
+
 async def program(name: str) -> Path:
     specs = _PACKAGES[name]
     prefix = CACHE / re.sub(r"[^\w.]+", "-", specs[0])
     done = prefix / ".complete"
-    if not done.exists():
-        print(f"Fetching {', '.join(specs)} from conda-forge", file=sys.stderr, flush=True)
-        try:
-            gateway = rattler.Gateway(cache_dir=CACHE / "repodata")
-            records = await rattler.solve(
-                ["conda-forge"], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
-            )
-            await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=sys.stderr.isatty())
-        except Exception as error:
-            raise SandboxError(f"cannot fetch {name} from conda-forge: {error}") from error
-        done.touch()
+    async with _one_at_a_time(prefix):
+        if not done.exists():
+            print(f"Fetching {', '.join(specs)} from conda-forge", file=sys.stderr, flush=True)
+            try:
+                gateway = rattler.Gateway(cache_dir=CACHE / "repodata")
+                records = await rattler.solve(
+                    ["conda-forge"], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
+                )
+                await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=sys.stderr.isatty())
+            except Exception as error:
+                raise SandboxError(f"cannot fetch {name} from conda-forge: {error}") from error
+            done.touch()
     return prefix / "bin" / name
 
 
@@ -78,19 +91,20 @@ async def java() -> Path:
 async def kafka_classpath() -> str:
     folder = CACHE / f"kafka-{KAFKA_VERSION}"
     done = folder / ".complete"
-    if not done.exists():
-        print(f"Fetching Apache Kafka {KAFKA_VERSION} with Maven", file=sys.stderr, flush=True)
-        maven = await asyncio.create_subprocess_exec(
-            shutil.which("mvn") or await program("mvn"),
-            *("--batch-mode", "--quiet", "--file", Path(__file__).with_name("kafka-pom.xml")),
-            *(f"-Dkafka.version={KAFKA_VERSION}", f"-Dmaven.repo.local={CACHE / 'maven'}"),
-            *(f"-DoutputDirectory={folder}", "dependency:copy-dependencies"),
-            env={**os.environ, "JAVA_HOME": str((await java()).resolve().parents[1])},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-        output, _ = await maven.communicate()
-        if maven.returncode:
-            raise SandboxError(f"cannot fetch Kafka with Maven:\n{output.decode()[-2000:]}")
-        done.touch()
+    async with _one_at_a_time(folder):
+        if not done.exists():
+            print(f"Fetching Apache Kafka {KAFKA_VERSION} with Maven", file=sys.stderr, flush=True)
+            maven = await asyncio.create_subprocess_exec(
+                shutil.which("mvn") or await program("mvn"),
+                *("--batch-mode", "--quiet", "--file", Path(__file__).with_name("kafka-pom.xml")),
+                *(f"-Dkafka.version={KAFKA_VERSION}", f"-Dmaven.repo.local={CACHE / 'maven'}"),
+                *(f"-DoutputDirectory={folder}", "dependency:copy-dependencies"),
+                env={**os.environ, "JAVA_HOME": str((await java()).resolve().parents[1])},
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            )
+            output, _ = await maven.communicate()
+            if maven.returncode:
+                raise SandboxError(f"cannot fetch Kafka with Maven:\n{output.decode()[-2000:]}")
+            done.touch()
     return str(folder / "*")
