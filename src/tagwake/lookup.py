@@ -17,6 +17,7 @@ from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.winners import find_winners
 from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.deciding.named import named_version
 from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.rules.tables.tags import TagTable
@@ -48,7 +49,7 @@ async def look_up(
                 access[source.key].append(entry.observed.access)
                 with suppress(BadInput):
                     if policy := policy_of(entry, trigger):
-                        policies[source.key].add(policy)
+                        policies[source.key].update(filter(None, (policy, named_version(entry, trigger))))
     faults: list[str] = []
     slots = asyncio.Semaphore(_STREAMS_AT_ONCE)
 

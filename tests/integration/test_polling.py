@@ -215,3 +215,18 @@ async def test_distribution_with_a_password_rolls_a_deployment_by_its_own_hook(
     before = [await app.metric(name, **labels) for name, labels in names]
     await rolled(thing, f"{tag}@{await registry.push_index('acme/web', 'prod')}")
     assert all([await app.metric(name, **labels) > old for (name, labels), old in zip(names, before, strict=True)])
+
+
+async def test_a_gated_policy_pins_the_version_that_it_names_while_a_higher_one_is_held(
+    cluster, ns, registry, start, rolled, event, tagwake
+):
+    repository, rules = f"{registry.host}/{ns}", {"tagwake.dev/rollout": "approval: required"}
+    digests = {tag: await registry.push(ns, tag) for tag in ("1.0.0-rc.1", "1.0.0", "1.1.0")}
+    thing = await cluster.create(
+        workload("web", ns, "web semver:1.x", {"web": f"{repository}:1.0.0"}, annotations=rules)
+    )
+    planned = await tagwake("plan", "--insecure-registry", registry.host, "-o", "json", code=1)
+    assert planned["rollouts"] == 1
+    await start(poll=registry.host)
+    await rolled(thing, f"{repository}:1.0.0@{digests['1.0.0']}")
+    await event("ReleaseGated", digests["1.1.0"])

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tagwake.model.access import PullAccess
 from tagwake.model.release import ImageEvent, Release
+from tagwake.rules.deciding.named import named_version
 from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.tables.tags import TagTable
 from tagwake_indexer.polling.answers import Follower
@@ -34,6 +35,8 @@ class Following:
         _add(self.access, follower.entry.observed.access, change)
         if follower.policy:
             _add(self.policies, follower.policy, change)
+            if named := named_version(follower.entry, follower.trigger):
+                _add(self.policies, named, change)
         if since := follower.since:
             _add(self._since, since, change)
             self._latest_since = None

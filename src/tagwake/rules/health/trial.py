@@ -10,7 +10,7 @@ workload and its pods afresh and call `after_look`. So a watch that has gone sil
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from tagwake.model.durations import format_duration
+from tagwake.model.durations import LONGEST, format_duration
 from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
 from tagwake.model.rollout import RolloutRules
 from tagwake.rules.health.pods import Signs
@@ -148,6 +148,8 @@ def _deadline(progress: Progress, rules: RolloutRules) -> timedelta | None:
 
 
 def _soak(trial: Trial, rules: RolloutRules) -> timedelta:
+    if rules.problem:  # they may ask for any soak, and `healthy` opens other workloads' gates
+        return LONGEST
     return max(rules.soak, SOAK_AFTER_CRASH) if trial.has_crashed else rules.soak
 
 

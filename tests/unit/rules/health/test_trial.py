@@ -137,3 +137,11 @@ def test_a_rollout_that_failed_at_its_deadline_can_still_become_healthy():
     court = Court([pod()])
     court.sees(STUCK)
     assert (court.waits(600), court.sees(DONE)) == ("failed", "healthy")
+
+
+def test_a_rollout_under_unreadable_rules_is_not_healthy_until_they_are_mended():
+    court = Court([READY], rules="sok: 1h")
+    court.sees(DONE)
+    assert court.waits(600) == "soaking"
+    court.sees(DONE, rules="soak: 1h")
+    assert (court.waits(2999), court.waits(1)) == ("soaking", "healthy")
