@@ -61,6 +61,7 @@ class Reconciler:
     clock: Clock
     dry_run: bool = False
     facts: Callable[[], Facts] = Facts
+    in_touch: Callable[[], bool] = lambda: True
     plans: Plans = field(default_factory=Plans)
     _memories: Memories = field(default_factory=Memories)
     _echoes: dict[str, Entry] = field(default_factory=dict)
@@ -116,6 +117,9 @@ class Reconciler:
         action = self._step(work)
         if not isinstance(action, Patch):
             return await self._leave_alone(work, action)
+        if work.entry.is_gated and any(not each.set_back and each.release for each in action.changes):
+            if not self.in_touch():  # a timer has opened a gate, and a freeze or a later push may have gone unheard
+                return replace(work.result(instead(action.decisions, Reason.OUT_OF_TOUCH.told())), retry=True)
         if self.dry_run:
             return replace(work.result(action.decisions, Attempt.DRY_RUN), patch=action)
         if not work.has_turn and (waiting := self._take_turn(work, action)):

@@ -82,6 +82,7 @@ class Reactor:
             clock,
             settings.dry_run,
             lambda: self._facts.facts,
+            self.ready,
         )
         self._events = EventWriter(cluster, self._turns.calm, self._turns.throttle.quiet_for, clock)
         sinks: list[Sink] = [write_log, WaitLog(clock), MetricsSink(), GateMetrics(clock)]

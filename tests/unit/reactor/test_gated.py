@@ -68,3 +68,14 @@ def test_the_metrics_count_every_gate_that_holds_and_the_longest_wait():
         assert (shown("tagwake_gated_triggers"), shown("tagwake_gate_wait_seconds")) == (dict.fromkeys(waits, 1), waits)
     reporter.emit(Result(KEY), 0)
     assert shown("tagwake_gated_triggers") == shown("tagwake_gate_wait_seconds") == {}
+
+
+def test_a_reactor_that_has_lost_the_broker_opens_no_gate():
+    scene = Gated("minAge: 1m")
+    scene.push(D2)
+    scene.clock.skip(61)
+    scene.reconciler.in_touch = lambda: False
+    result = scene.reconcile()
+    assert ([each.state for each in result.decisions], result.retry) == ([State.HELD], True)
+    scene.reconciler.in_touch = lambda: True
+    assert scene.reconcile().applied

@@ -55,7 +55,7 @@ ONLY_A_REACTOR_KNOWS = {
     Reason.PATCH_FAILS: EventReason.PATCH_FAILED,
     Reason.CONTESTED: EventReason.IMAGE_CONTESTED,
     Reason.ENTRY_UNREADABLE: EventReason.ENTRY_UNREADABLE,
-    **dict.fromkeys(WAITS, EventReason.PATCH_WAITING),
+    **dict.fromkeys((*WAITS, Reason.OUT_OF_TOUCH), EventReason.PATCH_WAITING),
 }
 _BY_STATE = {
     State.UNKNOWN: EventReason.TAG_UNKNOWN,

@@ -112,13 +112,14 @@ class Reason(Enum):
     NEVER_PATCHED = State.IGNORED, "{cause}"
     OVERRIDDEN = State.IGNORED, "a later trigger sets the same container"
 
-    # Only a reactor finds these three. Commands learn of them from its Events.
+    # Only a reactor finds these. Commands learn of them from its Events.
     PATCH_FAILS = State.FAILING, "{error}"
     CONTESTED = (
         State.CONTESTED,
         "field manager {managers} keeps changing this image, so tagwake backs off; "
         "make it ignore the image, or run: {pause}",
     )
+    OUT_OF_TOUCH = State.HELD, "the reactor has lost the broker, and cannot know whether a gate has closed since"
     ENTRY_UNREADABLE = (
         State.HELD,
         "the reactor cannot read this workload's record on the triggers topic, so it leaves the workload alone; "

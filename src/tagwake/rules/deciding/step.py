@@ -28,6 +28,7 @@ from tagwake.rules.deciding.memory import Memory
 from tagwake.rules.deciding.on_failure import images_to_restore
 from tagwake.rules.deciding.reasons import Reason, State
 from tagwake.rules.patching.edit import Edit
+from tagwake.rules.patching.labels import own_rules_are_noted
 from tagwake.rules.patching.patch import Write, build_write
 from tagwake.rules.patching.stamps import after_changes, after_proof
 from tagwake.rules.patching.way_back import Images, digests_left, kept_undo, way_back
@@ -132,4 +133,4 @@ def _proof(entry: Entry, decisions: list[Decision]) -> Edit | None:
     stamp = after_proof(
         entry, [d.trigger.container for d in decisions if d.trigger.container and d.state is State.CURRENT]
     )
-    return Edit(stamp=stamp) if stamp != observed.stamp else None
+    return None if stamp == observed.stamp and own_rules_are_noted(entry) else Edit(stamp=stamp)

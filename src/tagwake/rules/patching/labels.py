@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tagwake.model.entry import Entry
 from tagwake.model.labels import MAX_VERDICTS, NO_LABELS, Labels, applied_label, fingerprint, labelled_revision, rulings
-from tagwake.model.names import REVISION_LABEL, VERDICT_LABELS
+from tagwake.model.names import OWN_RULES_LABEL, REVISION_LABEL, ROLLOUT, VERDICT_LABELS
 from tagwake.model.reference import is_pinned
 from tagwake.model.stamp import Stamp
 from tagwake.rules.patching.edit import Edit
@@ -12,7 +12,18 @@ from tagwake.rules.patching.edit import Edit
 
 def tracks_undo(entry: Entry) -> bool:
     """An undo rewinds the annotations of no other kind."""
-    return entry.asked.rules is not None and entry.workload.kind.resource == "deployments.apps"
+    is_deployment = entry.workload.kind.resource == "deployments.apps"
+    return entry.asked.rules is not None and is_deployment and not undo_dropped_rules(entry)
+
+
+def undo_dropped_rules(entry: Entry) -> bool:
+    """All of them, or its own, which leaves only its Namespace's."""
+    lost_its_own = OWN_RULES_LABEL in entry.observed.labels and ROLLOUT not in entry.verbatim.annotations
+    return entry.is_undone and (entry.asked.rules is None or lost_its_own)
+
+
+def own_rules_are_noted(entry: Entry) -> bool:
+    return not tracks_undo(entry) or _overrides_its_namespace(entry) == (OWN_RULES_LABEL in entry.observed.labels)
 
 
 def past_the_undo(entry: Entry, stamp: Stamp, *, moves: bool = False) -> Stamp:
@@ -45,7 +56,12 @@ def next_labels(entry: Entry, edit: Edit) -> Labels:
 def _tracking(entry: Entry, edit: Edit, stamp: Stamp) -> dict[str, str]:
     images = {**entry.observed.images, **edit.images}
     labels = {applied_label(container): fingerprint(image) for container, image in images.items() if is_pinned(image)}
-    return labels | {REVISION_LABEL: str(_revision(stamp))}
+    labels[REVISION_LABEL] = str(_revision(stamp))
+    return labels | {OWN_RULES_LABEL: "own"} if _overrides_its_namespace(entry) else labels
+
+
+def _overrides_its_namespace(entry: Entry) -> bool:
+    return ROLLOUT in entry.verbatim.annotations and entry.asked.namespace.rollout is not None
 
 
 def _revision(stamp: Stamp) -> int:

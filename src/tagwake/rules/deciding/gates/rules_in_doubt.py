@@ -3,12 +3,10 @@
 from tagwake.model.names import REVISION_LABEL
 from tagwake.rules.deciding.gates import Context
 from tagwake.rules.deciding.reasons import Hold, Reason
+from tagwake.rules.patching.labels import undo_dropped_rules
 
 
 def rules_in_doubt(context: Context) -> Hold | None:
-    entry, rules = context.entry, context.entry.asked.rules
-    if all(change.set_back for change in context.changes):
-        return None
-    if rules is None and entry.is_undone:
+    if undo_dropped_rules(context.entry) and not all(change.set_back for change in context.changes):
         return Hold(Reason.UNDO_DROPPED_RULES.told(label=REVISION_LABEL))
     return None
