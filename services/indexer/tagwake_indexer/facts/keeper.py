@@ -6,7 +6,7 @@ upstream's entry change their fact at once, so that none is missed, and the need
 rounds: each gets the facts that it lacks, and loses those that nobody reads. Nothing is dropped, and no upstream is
 judged, before the cluster has been listed. A round costs what has changed, and none runs while nothing does.
 
-Signatures are found by a `SignatureListener`, which reads `facts` and `needing`, and calls `put` and `drop`.
+Signatures are found by a `SignatureListener`, which reads `facts`, and calls `put` and `drop`.
 """
 
 import asyncio
@@ -68,10 +68,6 @@ class Keeper:
 
     def on_signatures_needed(self, listener: SignatureListener) -> None:
         self._signature_listeners.append(listener)
-
-    def needing(self, repository: SourceKey) -> list[Entry]:
-        """The entries with `signedBy` that follow it, by a tag or a policy."""
-        return [self._known.cache.entries[key] for key in self._needs.needing(FactKey.signature(repository))]
 
     def signatures(self, repository: SourceKey) -> list[FactKey]:
         """The keys of those that are kept."""
