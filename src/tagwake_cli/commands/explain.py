@@ -146,5 +146,5 @@ def _say(entry: Entry, triggers: Sequence[Json], events: Sequence[Event]) -> Non
 def _say_gates(trigger: Json) -> None:
     for each in trigger["gates"]:
         say(f"  {'Gate:':<11}{each['gate']}: {each['reason']}")
-    if UNPROTECTED in trigger["reason"]:
+    if trigger["unprotected"]:
         say(f"  {'Warning:':<11}{UNPROTECTED}")

@@ -8,7 +8,7 @@ from tagwake.model.health import HealthState
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.gating import UNPROTECTED
-from tagwake.rules.deciding.held import gate_of, held_until, holds_of, waiting_image
+from tagwake.rules.deciding.held import gate_of, held_until, holds_of, runs_unprotected, waiting_image
 from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.reasons import Hold, State, time_in_words
 from tagwake_cli.output.terminal import say_table, short_image
@@ -29,6 +29,7 @@ def row(entry: Entry, decision: Decision) -> Json:
         "state": decision.state.value,
         "reason": decision.message,
         **gate_fields(waiting_image(decision), holds_of(decision)),
+        "unprotected": runs_unprotected(entry, decision),
     }
 
 
@@ -46,7 +47,7 @@ def held_in_lines(name: str, shown: Json) -> list[str]:
     """The release, then each gate on a line of its own."""
     gates = [f"  {each['gate']}: {each['reason']}" for each in shown["gates"]]
     until = f" until {shown['until']}" if shown["until"] else ""
-    bare = [f"  {UNPROTECTED}"] if UNPROTECTED in shown["reason"] else []
+    bare = [f"  {UNPROTECTED}"] if shown["unprotected"] else []
     return [f"{name}: {shown['waiting']} is held{until}", *gates, *bare]
 
 

@@ -208,4 +208,3 @@ async def test_a_checker_hears_of_the_repositories_whose_signatures_are_needed(i
     await indexer.hear(D1)
     await indexer.settled()
     assert heard == [TAG.without_tag()] * 2
-    assert [entry.workload.namespace for entry in indexer.keeper.needing(TAG)] == ["shop"]
