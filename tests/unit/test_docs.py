@@ -10,7 +10,7 @@ import tagwake
 from tagwake.model import names
 from tagwake.model.health import HealthState
 from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.deciding.reasons import GateName, State
 from tagwake.runtime import metrics  # noqa: F401 - registers them
 from tagwake.wire.rollout import RolloutAnnotation, parse_rollout
 from tagwake_cli.main import COMMANDS, load_command
@@ -57,9 +57,24 @@ def test_the_reference_has_each_event_label_and_annotation():
 def test_the_page_on_rollouts_has_each_health_and_key_and_its_example_works():
     text = (ROOT / "docs/rollouts.md").read_text()
     keys = [field.alias for field in RolloutAnnotation.model_fields.values()]
-    assert [name for name in (*HealthState, *keys) if f"| `{name}` |" not in text] == []
+    first_cells = "".join(re.findall(r"^\| ([^|]*)", text, re.MULTILINE))
+    assert [name for name in (*HealthState, *keys) if f"`{name}`" not in first_cells] == []
     example = yaml.safe_load(re.search(r"```yaml\n(.*?)```", text, re.DOTALL)[1])
     assert parse_rollout(example[names.ROLLOUT]).rolls_back
+
+
+def test_the_page_on_gates_has_each_gate_and_its_rules_and_windows_can_be_read():
+    text = (ROOT / "docs/gates.md").read_text()
+    assert [gate for gate in GateName if f"| `{gate}` |" not in text] == []
+    blocks = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    documents = [each for block in blocks for each in yaml.safe_load_all(block)]
+    rules = [each.get("metadata", {}).get("annotations", each)[names.ROLLOUT] for each in documents]
+    rules += re.findall(r"`(\w+: [^`*]+)`", text)
+    windows = re.findall(r"^\| `(.*?)` \|", re.search(r"### Windows(.*?)###", text, re.DOTALL)[1], re.MULTILINE)
+    rules += [f"windows: [{each}]" for each in windows]
+    assert documents
+    assert windows
+    assert {parse_rollout(each).problem for each in rules} == {None}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
