@@ -12,12 +12,15 @@ from typing import NamedTuple
 from tools.bench import (
     bad_webhook,
     busy_registry,
+    held_crowd,
     large_indexer,
     manifests,
     many_patterns,
     on_cluster,
     on_stub,
+    promotion,
     unfollowed_tags,
+    ungated,
 )
 from tools.bench.load_report import load_table
 from tools.bench.page import with_table
@@ -56,6 +59,9 @@ PARTS = {
     "stalls": Part(large_indexer.stalls, 1, "load"),
     "idle": Part(large_indexer.idle, 1, "load"),
     "unfollowed": Part(unfollowed_tags.unfollowed, 1, "load"),
+    "ungated": Part(ungated.ungated, 5, "load"),
+    "held": Part(held_crowd.held, 2, "load"),
+    "promotion": Part(promotion.promotion, 40, "load"),
     "manifests": Part(_manifests, 1, "manifests"),
     "fleet": Part(on_cluster.fleet, 3, "contenders"),
 }
@@ -90,12 +96,12 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, help="instead of each part's own number")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes of the loads and the manifests")
     parser.add_argument("--tagwake", type=Path, default=TAGWAKE, help="another program to measure under load")
-    parser.add_argument("--released", type=Path, help="the last release's program, which `idle` compares with")
+    parser.add_argument("--released", type=Path, help="the last release's program, for `idle` and `ungated`")
     options = parser.parse_args()
     if options.write and (options.scale != 1 or options.tagwake != TAGWAKE):
         parser.error("the page shows this checkout at full size; leave out --write, or --scale and --tagwake")
-    if "idle" in options.only and not options.released:
-        parser.error("the part `idle` needs --released; `make bench` installs and passes it")
+    if {"idle", "ungated"} & set(options.only) and not options.released:
+        parser.error("the parts `idle` and `ungated` need --released; `make bench` installs and passes it")
     for program in (options.tagwake, options.released):
         if program and not program.is_file():
             parser.error(f"there is no program at {program}")

@@ -1,6 +1,7 @@
 """The four contenders behind one interface, and the independent watch that times them."""
 
 import asyncio
+import functools
 import sys
 import time
 from collections.abc import Sequence
@@ -12,9 +13,14 @@ import psutil
 from tools.sandbox.cluster import JSON_PATCH, METADATA_ONLY, Cluster, in_parallel
 from tools.sandbox.objects import set_image
 from tools.sandbox.process import Process, Sandbox
-from tools.sandbox.service import Service, client_session
+from tools.sandbox.service import TAGWAKE, Service, client_session
 
 FLOOR, KOPF, EMBEDDED, KAFKA = "floor", "kopf", "embedded", "Kafka"
+
+
+def work_of(work: str, contender: str) -> str:
+    """The name of a work that has a row for each contender."""
+    return f"{work}, {contender}"
 
 
 def cpu_seconds(process: Process) -> float:
@@ -49,19 +55,33 @@ class Contender:
     name: str
     cluster: Cluster
     namespace: str
+    program: Path = TAGWAKE
+    kubeconfig: Path | None = None  # instead of the cluster's own
     services: dict[str, Service] = field(default_factory=dict)  # the first takes events, and the last patches
 
     @property
     def processes(self) -> list[Process]:
         return [service.process for service in self.services.values()]
 
+    @property
+    def indexer(self) -> Service:
+        return next(iter(self.services.values()))
+
+    @property
+    def reactor(self) -> Service:
+        return next(reversed(self.services.values()))
+
+    def work(self, work: str) -> str:
+        return work_of(work, self.name)
+
     async def start(self, sandbox: Sandbox, kafka: Sequence[object], polling: Sequence[object]) -> None:
-        config, watching = self.cluster.kubeconfig, ("--namespace", self.namespace, *polling)
+        config, watching = self.kubeconfig or self.cluster.kubeconfig, ("--namespace", self.namespace, *polling)
+        start = functools.partial(Service.start, sandbox, program=[self.program])
         if self.name == EMBEDDED:
-            self.services[EMBEDDED] = await Service.start(sandbox, "run", config, *watching)
+            self.services[EMBEDDED] = await start("run", config, *watching)
         elif self.name == KAFKA:
-            self.services["indexer"] = await Service.start(sandbox, "indexer", config, *kafka, *watching)
-            self.services["reactor"] = await Service.start(sandbox, "reactor", config, *kafka)
+            self.services["indexer"] = await start("indexer", config, *kafka, *watching)
+            self.services["reactor"] = await start("reactor", config, *kafka)
         elif self.name == KOPF:
             self.services[KOPF] = service = Service(await client_session(sandbox))
             api = {
@@ -76,7 +96,7 @@ class Contender:
 
     async def move(self, tag: str, digest: str, followers: Sequence[str]) -> None:
         if self.name != FLOOR:
-            await next(iter(self.services.values())).announce(tag, digest)
+            await self.indexer.announce(tag, digest)
             return
         root, headers = (
             f"/apis/apps/v1/namespaces/{self.namespace}/deployments",

@@ -10,14 +10,16 @@ import functools
 import json
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 from aiohttp import web
 
+from tagwake.model.names import ROLLOUT
 from tagwake.model.source import SourceKey
-from tagwake.model.stamp import Applied
+from tagwake.model.stamp import Applied, Standing
 from tagwake.wire.stamp import format_stamp
 from tools.sandbox.cluster import Cluster, Json
 from tools.sandbox.objects import STAMP, digest, workload
@@ -35,6 +37,7 @@ class Follower(NamedTuple):
 
     tag: str
     policy: str = ""
+    rules: str = ""  # its rollout annotation
 
     @property
     def rule(self) -> str:
@@ -43,8 +46,10 @@ class Follower(NamedTuple):
 
 def current(name: str, namespace: str, follower: Follower, applied: datetime) -> Json:
     """A Deployment that tagwake has patched, once its controller has finished the rollout."""
-    image, stamp = _patched(follower.tag, applied)
+    image, stamp = _patched(follower.tag, applied, has_rules=bool(follower.rules))
     notes = {STAMP: stamp, "tagwake.dev/identity": f"v1;{namespace}/apps/Deployment/{name};apps/v1"}
+    if follower.rules:
+        notes[ROLLOUT] = follower.rules
     thing = workload(name, namespace, follower.rule, {"web": image}, annotations=notes)
     thing["metadata"] |= {"uid": str(uuid.uuid4()), "generation": 2, "resourceVersion": "1"}
     thing["spec"]["replicas"] = _REPLICAS
@@ -75,9 +80,12 @@ def _settled_status(generation: int) -> Json:
 
 
 @functools.lru_cache(maxsize=1)  # the followers of a tag come together
-def _patched(tag: str, applied: datetime) -> tuple[str, str]:
+def _patched(tag: str, applied: datetime, *, has_rules: bool) -> tuple[str, str]:
     image = f"{tag}@{digest(tag)}"
-    return image, format_stamp({"web": Applied(SourceKey.named(tag), image, applied, 1, f"{tag}@{digest(0)}", 1)})
+    stamped = Applied(SourceKey.named(tag), image, applied, 1, f"{tag}@{digest(0)}", 1)
+    if has_rules:  # else its health would still have to be recorded, by a patch
+        stamped = replace(stamped, healthy=image, standing=Standing.PROVEN)
+    return image, format_stamp({"web": stamped})
 
 
 async def serve_crowd(sandbox: Sandbox, cluster: Cluster, followers: Sequence[Follower]) -> Path:

@@ -4,9 +4,13 @@ import statistics
 from collections.abc import Sequence
 
 from tools.bench.bad_webhook import HANGING, THROTTLING
+from tools.bench.contenders import EMBEDDED, KAFKA, work_of
+from tools.bench.held_crowd import HELD_IDLE
 from tools.bench.many_patterns import ANNOUNCED, HOOKED, POLLED
+from tools.bench.promotion import PROMOTION
 from tools.bench.report import figure, summary, table
 from tools.bench.rig import LOADED, QUIET, Over, Samples
+from tools.bench.ungated import UNGATED_CHANGE, UNGATED_CPU
 
 # Each work's title, unit and target.
 _ROWS = {
@@ -20,6 +24,17 @@ _ROWS = {
     "stall": ("The indexer's longest stall, at 100,000 entries", " ms", "400 ms"),
     "idle": ("Its idle CPU a minute, against the last release", " s", "0.2×"),
     "unfollowed": ("Memory, after hooks for 100,000 unfollowed tags", " MB", "1.5×"),
+}
+# These have a row for each way to run.
+_ROWS |= {
+    work_of(work, mode): (f"{title}, {words}", " ms", target)
+    for work, title, target in (
+        (UNGATED_CPU, "CPU per patch without rules, against the last release", "1.15×"),
+        (UNGATED_CHANGE, "One change without rules, against the last release", "1.15×"),
+        (HELD_IDLE, "Idle CPU a minute, with 10,000 held workloads", "1×"),
+        (PROMOTION, "From an upstream's `healthy` to the patch", "5×"),
+    )
+    for mode, words in ((EMBEDDED, "embedded"), (KAFKA, "on Kafka"))
 }
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
 
 from tools.bench.contenders import (
     EMBEDDED,
@@ -26,12 +27,14 @@ from tools.sandbox.registry import Registry
 FOLLOWERS, SINGLE_CHANGES, FLEET, BIG_ROLLOUT = 1_000, 300, 10_000, 5_000
 _BIG, _SMALL = "registry.example/shop/base:stable", "registry.example/shop/web:prod"
 
+T = TypeVar("T")
+
 
 def fresh_digest() -> str:
     return digest(secrets.token_hex())
 
 
-def rotated(contenders: Sequence[Contender], turn: int) -> list[Contender]:
+def rotated(contenders: Sequence[T], turn: int) -> list[T]:
     turn %= len(contenders)
     return [*contenders[turn:], *contenders[:turn]]
 
