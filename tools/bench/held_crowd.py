@@ -53,7 +53,7 @@ async def held(rig: Rig, rounds: int) -> None:
             cases.append((case, each))
         for case, each in cases:
             await _settled(each, size, "gated" if case == LOADED else "current")
-        await quiet([process for _, each in cases for process in each.processes], 2)
+        await asyncio.gather(*(quiet([process], 1.2) for _, each in cases for process in each.processes))
         for _ in range(rounds):
             before = [_cpu(each) for _, each in cases]
             await asyncio.sleep(_WINDOW_SECONDS)
