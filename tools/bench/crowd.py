@@ -1,8 +1,8 @@
 """More Deployments than two cores can hold: a stub lists them, in front of the real API server.
 
 They are all current and healthy, so none needs a patch or is on trial. Their watches stay open and silent for as long
-as the client asks. Every other request, Leases included, reaches the real server. The stub lives on the caller's loop
-until the sandbox closes.
+as the client asks, and their Events are thrown away. Every other request, Leases included, reaches the real server.
+The stub lives on the caller's loop until the sandbox closes.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from tagwake.kube.events import EVENTS
 from tagwake.model.names import ROLLOUT
 from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied, Standing
@@ -93,6 +94,9 @@ async def serve_crowd(sandbox: Sandbox, cluster: Cluster, followers: Sequence[Fo
     pages = [_page(followers, start) for start in range(0, max(1, len(followers)), _PAGE_SIZE)]
 
     async def answer(request: web.BaseRequest) -> web.StreamResponse | None:
+        if request.path == EVENTS.path(CROWD):
+            await request.read()
+            return web.json_response({}, status=201)
         if request.path != f"/apis/apps/v1/namespaces/{CROWD}/deployments":
             return None
         if "watch" not in request.query:

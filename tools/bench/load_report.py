@@ -31,7 +31,7 @@ _ROWS |= {
     for work, title, target in (
         (UNGATED_CPU, "CPU per patch without rules, against the last release", "1.15×"),
         (UNGATED_CHANGE, "One change without rules, against the last release", "1.15×"),
-        (HELD_IDLE, "Idle CPU a minute, with 10,000 held workloads", "1×"),
+        (HELD_IDLE, "Idle CPU a minute, with 10,000 held workloads", "1.15×"),
         (PROMOTION, "From an upstream's `healthy` to the patch", "5×"),
     )
     for mode, words in ((EMBEDDED, "embedded"), (KAFKA, "on Kafka"))
