@@ -11,6 +11,7 @@ from tagwake.rules.indexing.annotations.openshift import TRIGGER_LIST
 from tagwake.rules.indexing.annotations.overrides import OverridesAnnotation
 from tagwake.wire.entries import TRIGGER_RECORD
 from tagwake.wire.facts import FACT_RECORD
+from tagwake.wire.freeze import FreezeAnnotation
 from tagwake.wire.rollout import RolloutAnnotation
 from tagwake.wire.stamp import STAMP_ADAPTER
 from tagwake.wire.v1 import ImageEvent, RegistryProblem
@@ -24,6 +25,7 @@ _MODELS: dict[str, TypeAdapter[Any]] = {
     "triggers-annotation": TRIGGER_LIST,
     "overrides-annotation": TypeAdapter(OverridesAnnotation),
     "rollout-annotation": TypeAdapter(RolloutAnnotation),
+    "freeze-annotation": TypeAdapter(FreezeAnnotation),
     "stamp-annotation": STAMP_ADAPTER,
 }
 

@@ -237,11 +237,14 @@ class Simulation:
         if isinstance(action, Patch) and action.changes and entry.is_gated:
             yield from self._react(key)  # a later release may be held
         else:
-            yield from self._held(key, action.decisions)
+            yield from self._held(entry, action.decisions)
 
-    def _held(self, key: str, decisions: Sequence[Decision]) -> Iterator[Json]:
+    def _held(self, entry: Entry, decisions: Sequence[Decision]) -> Iterator[Json]:
+        key = entry.key
         held = [
-            {"key": key, "gated": d.message, **gate_fields(d.held.image, d.held.holds)} for d in decisions if d.held
+            {"key": key, "gated": d.message, **gate_fields(entry, d.held.image, d.held.holds)}
+            for d in decisions
+            if d.held
         ]
         yield from (each for each in held if each not in self._said_held.get(key, ()))
         self._said_held[key] = held

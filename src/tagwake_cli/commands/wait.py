@@ -63,7 +63,7 @@ async def wait(flags: WaitFlags) -> int:
         keys = {name_of(entry): key for key, entry in followers.entries.items()}
         rows = (
             {"key": keys[name], "result": each.stage, "state": each.word, "reason": each.reason}
-            | gate_fields(each.waiting, each.holds)
+            | gate_fields(followers.entries[keys[name]], each.waiting, each.holds)
             for name, each in arrivals.items()
         )
         say_json(list(rows))

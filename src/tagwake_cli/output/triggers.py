@@ -28,15 +28,15 @@ def row(entry: Entry, decision: Decision) -> Json:
         "newest": decision.newest,
         "state": decision.state.value,
         "reason": decision.message,
-        **gate_fields(waiting_image(decision), holds_of(decision)),
+        **gate_fields(entry, waiting_image(decision), holds_of(decision)),
         "unprotected": runs_unprotected(entry, decision),
     }
 
 
-def gate_fields(waiting: str | None, holds: Sequence[Hold]) -> Json:
+def gate_fields(entry: Entry, waiting: str | None, holds: Sequence[Hold]) -> Json:
     gates = [{"gate": gate_of(each), "reason": each.why.message, "until": _time(each.until)} for each in holds]
     first = gates[0]["gate"] if gates else None
-    return {"gate": first, "gates": gates, "waiting": waiting, "until": _time(held_until(holds))}
+    return {"gate": first, "gates": gates, "waiting": waiting, "until": _time(held_until(entry, holds))}
 
 
 def _time(time: datetime | None) -> str | None:

@@ -38,7 +38,11 @@ async def test_no_gate_opens_after_a_restart_a_rebalance_or_a_deleted_topic(flee
             await fleet.holds(each, second, gate, saying=saying.get(gate, ""))
 
     async def first_seen():
-        return (await fleet.facts()).moves(SourceKey.named(stuck.tag))[-1].first_seen
+        async def moves():  # a standby has none until it has read the topic
+            known = (await fleet.facts()).moves(SourceKey.named(stuck.tag))
+            return [move for move in known if move.image.endswith(second.partition("@")[2])]
+
+        return (await until(moves, "the second push's age"))[-1].first_seen
 
     async def sweep_often():
         while True:

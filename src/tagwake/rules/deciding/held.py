@@ -12,7 +12,7 @@ from tagwake.rules.patching.stamps import is_first_pin
 
 SKIPPED_BY_NOW = (GateName.MIN_AGE, GateName.WINDOW, GateName.FROZEN, GateName.AFTER)
 FACT_IS_MISSING = (Reason.AGE_UNKNOWN, Reason.PROOF_UNKNOWN, Reason.SIGNATURE_UNKNOWN)
-NEEDS_MENDING = (Reason.CYCLE, Reason.CANNOT_PROVE, Reason.NO_SUCH_KEY)
+NEEDS_MENDING = (Reason.CYCLE, Reason.CANNOT_PROVE, Reason.NO_SUCH_KEY, Reason.SIGNATURE_UNCHECKED)
 
 
 def waiting_image(decision: Decision) -> str | None:
@@ -32,10 +32,15 @@ def gate_of(hold: Hold) -> GateName:
     return GATE_NAMES[hold.why.reason]
 
 
-def held_until(holds: Sequence[Hold]) -> datetime | None:
-    """When the last of them opens. None unless time alone opens them all."""
+def held_until(entry: Entry, holds: Sequence[Hold]) -> datetime | None:
+    """When it rolls. None unless time alone opens them all."""
     times = [hold.until for hold in holds if hold.until]
-    return max(times) if times and len(times) == len(holds) else None
+    if not times or len(times) < len(holds):
+        return None
+    last, windows = max(times), (entry.asked.rules or DEFAULT_RULES).windows
+    if any(each.is_open(last) for each in windows):
+        return last
+    return min((each.next_opening(last) for each in windows), default=last)  # a window may have closed by then
 
 
 def way_through(entry: Entry, decision: Decision) -> str | None:

@@ -66,6 +66,7 @@ class Reason(Enum):
     NOT_APPROVED = State.GATED, "it needs approval; run: {approve}"
     NOT_SIGNED = State.GATED, "it has no cosign signature by the key {key}"
     SIGNATURE_UNKNOWN = State.GATED, "it is not known whether the key {key} has signed it, as {cause}"
+    SIGNATURE_UNCHECKED = State.GATED, "it cannot be checked whether the key {key} has signed it: {problem}"
     NO_SUCH_KEY = State.GATED, "it must be signed by {key}, and the indexer has no --signing-key {key}=FILE"
     REJECTED = State.GATED, "{image} is rejected for this workload; push another image, or run: {approve}"
 
@@ -151,7 +152,7 @@ _GATE_REASONS = {
     GateName.FROZEN: (Reason.FROZEN,),
     GateName.AFTER: (Reason.NOT_PROVEN, Reason.WITHDRAWN, Reason.PROOF_UNKNOWN, Reason.CANNOT_PROVE, Reason.CYCLE),
     GateName.APPROVAL: (Reason.NOT_APPROVED,),
-    GateName.SIGNATURE: (Reason.NOT_SIGNED, Reason.SIGNATURE_UNKNOWN, Reason.NO_SUCH_KEY),
+    GateName.SIGNATURE: (Reason.NOT_SIGNED, Reason.SIGNATURE_UNKNOWN, Reason.SIGNATURE_UNCHECKED, Reason.NO_SUCH_KEY),
     GateName.REJECTED: (Reason.REJECTED,),
 }
 GATE_NAMES = {reason: gate for gate, reasons in _GATE_REASONS.items() for reason in reasons}

@@ -156,7 +156,7 @@ def test_approval(content, verdict, reason):
         (D3, Signature(("release",), KEYS), Reason.SIGNATURE_UNKNOWN),
         (D2, Signature(("other",), KEYS), Reason.NOT_SIGNED),
         (D2, Signature(("other",), {"other": "o"}), Reason.NO_SUCH_KEY),
-        (D2, Signature((), KEYS, "the registry answered 503"), Reason.SIGNATURE_UNKNOWN),
+        (D2, Signature((), KEYS, "the registry answered 503"), Reason.SIGNATURE_UNCHECKED),
     ],
 )
 def test_signature(content, found, reason):

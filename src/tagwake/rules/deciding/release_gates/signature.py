@@ -15,5 +15,5 @@ def signature(offer: Offer) -> Hold | None:
     if key not in found.keys:
         return Hold(Reason.NO_SUCH_KEY.told(key=key))
     if found.problem:
-        return Hold(Reason.SIGNATURE_UNKNOWN.told(key=key, cause=found.problem))
+        return Hold(Reason.SIGNATURE_UNCHECKED.told(key=key, problem=found.problem))
     return Hold(Reason.NOT_SIGNED.told(key=key))
