@@ -191,3 +191,11 @@ async def test_a_missing_right_to_get_nodes_is_told_once_and_in_no_metric(cluste
             assert await lost_nodes(guest, [pod()], right.refused) == set()
     assert capsys.readouterr().out.count("may not get nodes") == 1
     assert REGISTRY.get_sample_value("tagwake_missing_rights", {"resource": "nodes"}) is None
+
+
+async def test_a_mistyped_annotation_on_a_namespace_gets_a_warning(cluster, ns, tagwake):
+    await cluster.kubectl("annotate", "namespace", ns, "tagwake.dev/rollouts=approval: required")
+    await cluster.create(workload("web", ns, "web=127.0.0.1:1/web:prod"))
+    warned = (await tagwake("status", "--offline", code=1)).err
+    assert f"namespace/{ns}: " in warned
+    assert "did you mean tagwake.dev/rollout?" in warned

@@ -18,9 +18,11 @@ from typing import NamedTuple
 from aiohttp import web
 
 from tagwake.kube.events import EVENTS
-from tagwake.model.names import ROLLOUT
+from tagwake.model.names import OWN_RULES_LABEL, ROLLOUT
 from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied, Standing
+from tagwake.rules.patching.labels import mark_of
+from tagwake.wire.rollout import parse_rollout
 from tagwake.wire.stamp import format_stamp
 from tools.sandbox.cluster import Cluster, Json
 from tools.sandbox.objects import STAMP, digest, workload
@@ -52,6 +54,8 @@ def current(name: str, namespace: str, follower: Follower, applied: datetime) ->
     if follower.rules:
         notes[ROLLOUT] = follower.rules
     thing = workload(name, namespace, follower.rule, {"web": image}, annotations=notes)
+    if follower.rules and parse_rollout(follower.rules).has_gates:
+        thing["metadata"]["labels"] = {OWN_RULES_LABEL: mark_of(follower.rules)}
     thing["metadata"] |= {"uid": str(uuid.uuid4()), "generation": 2, "resourceVersion": "1"}
     thing["spec"]["replicas"] = _REPLICAS
     return thing | {"status": _settled_status(generation=2)}

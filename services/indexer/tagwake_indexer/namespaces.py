@@ -20,7 +20,7 @@ from tagwake.kube.watch import Scope, Watch
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.workload import Object
 from tagwake.rules.indexing.known_namespaces import ALL, KnownNamespaces
-from tagwake.rules.indexing.namespaces import namespace_rules
+from tagwake.rules.indexing.namespaces import namespace_rules, namespace_warnings
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 from tagwake_indexer.publisher import Publisher
@@ -76,6 +76,8 @@ class Namespaces:
         for exists, namespace in present:
             name = namespace.metadata.name
             self._overdue.discard(name)
+            for warning in namespace_warnings(namespace.metadata) if exists else ():
+                log.warning(warning, namespace=name)
             if not exists:
                 self.known.remove(name)
                 news.discard(name)

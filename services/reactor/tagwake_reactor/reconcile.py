@@ -22,6 +22,7 @@ from tagwake.rules.deciding.decision import Decision, instead, once_applied
 from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.rules.deciding.step import Action, Nothing, Patch, Wait, step
 from tagwake.rules.indexing.index import next_entry
+from tagwake.rules.patching.labels import rules_mark
 from tagwake.rules.patching.patch import build_write, guards
 from tagwake.runtime.clock import Clock
 from tagwake.topics.views import EntryView, TagView
@@ -197,7 +198,7 @@ class Reconciler:
         if action.changes:
             self._memories.keep(workload, memory.after_writing(action.changes, time), time)
         else:
-            self._memories.keep(workload, memory.after_noting(action.write.edit.stamp, time), time)
+            self._memories.keep(workload, memory.after_noting(action.write.edit.stamp, rules_mark(before), time), time)
         work.entry = action.write.after
         if not work.is_overtaken:
             self.entries.cache.put(key, work.entry)

@@ -14,7 +14,7 @@ KAPP_IDENTITY = "kapp.k14s.io/identity"
 PAUSE_LABEL = f"{PREFIX}paused"
 # These are labels because `kubectl rollout undo` rewinds a Deployment's annotations, and leaves its labels.
 REVISION_LABEL = f"{PREFIX}revision"
-OWN_RULES_LABEL = f"{REVISION_LABEL}-rules"  # it has rules of its own, over its Namespace's
+OWN_RULES_LABEL = f"{REVISION_LABEL}-rules"  # a hash of its own rules, where an undo must not lose them
 APPLIED_LABELS = f"applied.{PREFIX}"  # and a container's name
 VERDICT_LABELS = f"digest.{PREFIX}"  # and a digest's fingerprint
 

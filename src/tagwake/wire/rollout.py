@@ -40,6 +40,12 @@ def _deadline(value: object) -> timedelta:
     return deadline
 
 
+def _age(value: object) -> timedelta:
+    if re.fullmatch(r"[0-9]+ ?M", str(value).strip()):
+        raise BadInput(f"{quoted(value)} could be minutes or months; write m for minutes, or d for days")
+    return _duration(value)
+
+
 def _items(value: object) -> list[str]:
     items = [str(each) for each in value] if isinstance(value, list) else [str(value)]
     if len(items) > _MAX_ITEMS:
@@ -106,7 +112,7 @@ class RolloutAnnotation(BaseModel):
         default_factory=timedelta,
         description="Complete and not failing for this long, up to 3650d, is healthy. By default 0.",
     )
-    min_age: Annotated[timedelta, BeforeValidator(_duration), _SOAK] = Field(
+    min_age: Annotated[timedelta, BeforeValidator(_age), _SOAK] = Field(
         default_factory=timedelta, description="A release waits until its tag has pointed at it for this long."
     )
     windows: Annotated[tuple[Window, ...], PlainValidator(_windows), _WINDOWS] = Field(

@@ -92,9 +92,19 @@ def _order(entry: Entry, typed: str | None, verdict: Verdict, seen: Sighting, wr
     images = [image for image in seen.waiting if fingerprint(image) in digests]
     done = f"may take {', '.join(images or (each[:12] for each in digests))}"
     advice = [f"That is what was waiting, according to {seen.source}."] if images and not typed else []
+    if entry.is_gated and not images:
+        advice.append(_only_if_on_offer(entry, writer))
     advice += [*_still_held(entry, images, verdict, seen, writer), *_advice(entry, digests, writer)]
     edit = Edit(verdicts=verdicts(verdict, digests, now))
     return Order(done, EventReason.IMAGE_APPROVED, edit, advice=tuple(advice), json={"waiting": images})
+
+
+def _only_if_on_offer(entry: Entry, writer: Writer) -> str:
+    """An approval makes no candidate of a digest, and nobody has seen this one wait."""
+    promotes = entry.asked.rules is not None and entry.asked.rules.promotes
+    offer = "among the last ten that tagwake has seen its source move to" if promotes else "its source's newest"
+    by_hand = f"{writer.command(entry, 'rollback')} --to DIGEST"
+    return f"It rolls only while it is {offer}. To set any digest and pause: {by_hand}"
 
 
 def _still_held(entry: Entry, images: Sequence[str], verdict: Verdict, seen: Sighting, writer: Writer) -> Iterator[str]:

@@ -64,10 +64,13 @@ async def status(flags: StatusFlags) -> int:
 
 
 def _notes(rows: Sequence[Json]) -> Iterator[tuple[str, ...]]:
+    broken = {each["key"] for each in rows if each["state"] == State.BROKEN}
     for each in rows:
         name = f"{each['namespace']} {each['workload']}"
         if each["gate"] not in (None, GateName.REJECTED):
             yield tuple(held_in_lines(name, each))
+        elif each["state"] == State.HELD and each["key"] in broken:
+            pass  # that row has the cause
         elif each["state"] not in IN_ORDER or each["state"] == State.GATED:
             yield (f"{name}: {each['reason']}",)
         is_blocked = each["health"] == HealthState.ROLLING and each["healthReason"] != ROLLING.reason

@@ -7,7 +7,7 @@ from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.kube.watch import pages
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Metadata, Object
-from tagwake.rules.indexing.namespaces import namespace_rules
+from tagwake.rules.indexing.namespaces import namespace_rules, namespace_warnings
 from tagwake_cli.output.terminal import warn
 
 _WORTH_A_LIST = 4
@@ -22,6 +22,9 @@ async def rules_by_namespace(
     if refused and not quiet:
         more = f" and {len(refused) - 1} more" if len(refused) > 1 else ""
         warn(f"warning: you may not get the Namespace {refused[0]}{more}, so any rules or freeze there are left out")
+    for each in () if quiet else found:
+        for warning in namespace_warnings(each) if each.name in rules else ():
+            warn(f"warning: namespace/{each.name}: {warning}")
     return rules | {each.name: namespace_rules(each) for each in found if each.name in rules}
 
 

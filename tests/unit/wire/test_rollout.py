@@ -95,3 +95,7 @@ def test_the_schema_and_the_parser_agree_on_plain_spellings(key):
     for value in (*texts, *([each] for each in texts), *numbers, [], True, False, None, [[]], {"a": [1]}):
         is_read = parse_rollout(json.dumps({key: value})).problem is None
         assert SCHEMA.is_valid({key: value}) == is_read, value
+
+
+def test_an_age_that_may_mean_months_is_refused():
+    assert "minutes or months" in parse_rollout("minAge: 1M").problem

@@ -11,6 +11,7 @@ from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
 from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.step import Patch, Purpose
+from tagwake.rules.patching.stamps import is_first_pin
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.event_writer import EventWriter
@@ -70,6 +71,10 @@ def _of_patch(entry: Entry, patch: Patch, now: datetime) -> Iterator[Notice]:
         ways = f"{workload.command('reject')}, {workload.command('rollback')} or {workload.command('pause')}"
         note = f"Someone changed a followed image. To keep another image, use {ways}. Set {listed}"
         yield Notice(workload, EventReason.IMAGE_SET_BACK, note, now, occasion)
+    elif patch.purpose is Purpose.RELEASE and all(is_first_pin(entry, change) for change in patch.changes):
+        ungated = ", which waits for no gate but the signature" if entry.is_gated else ""
+        note = f"Set {listed}. That is the first pin of the bare tag that it named{ungated}"
+        yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)
     elif patch.purpose is Purpose.RELEASE:
         note = f"Set {listed}. To undo it and hold: {workload.command('rollback')}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)

@@ -24,6 +24,7 @@ _DONE = {
     Purpose.ROLLBACK: "rolled back",
     Purpose.UNDO: "kept an undo",
     Purpose.PROOF: "noted as healthy",
+    Purpose.RULES: "noted its rules",
 }
 
 log = structlog.get_logger()

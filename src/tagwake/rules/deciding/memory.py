@@ -18,7 +18,7 @@ class Memory:
     written_at: datetime | None = None
     set_backs: int = 0  # in a row
     rivals: tuple[str, ...] | None = None  # the field managers that undid it, once they have been looked up
-    noted: Stamp | None = None  # the stamp of a patch that changed no image
+    noted: tuple[Stamp | None, str | None] | None = None  # the stamp and rules' mark of a patch that changed no image
 
     def is_set_back(self, changes: Sequence[Change]) -> bool:
         """`kubectl rollout undo` and `replace` rewind the stamp too, so what this reactor wrote also counts."""
@@ -28,12 +28,12 @@ class Memory:
         set_backs = self.set_backs + 1 if self.is_set_back(changes) else 0
         return Memory(tuple(change.image for change in changes), now, set_backs)
 
-    def after_noting(self, stamp: Stamp | None, now: datetime) -> "Memory":
-        return replace(self, noted=stamp, written_at=now)
+    def after_noting(self, stamp: Stamp | None, mark: str | None, now: datetime) -> "Memory":
+        return replace(self, noted=(stamp, mark), written_at=now)
 
-    def may_note_at(self, stamp: Stamp | None) -> datetime | None:
+    def may_note_at(self, stamp: Stamp | None, mark: str | None) -> datetime | None:
         """If something keeps removing the note, writing it at once each time would be a busy loop."""
-        return self.written_at + _NOTE_AGAIN_AFTER if self.written_at and stamp == self.noted else None
+        return self.written_at + _NOTE_AGAIN_AFTER if self.written_at and (stamp, mark) == self.noted else None
 
 
 NO_MEMORY = Memory()

@@ -107,7 +107,8 @@ class Reason(Enum):
     RULES_BROKEN = State.HELD, "its rollout rules must be mended first: {problem}"
     UNDO_DROPPED_RULES = (
         State.HELD,
-        "kubectl rollout undo took its rollout rules away; put them back to keep the undo, or remove the label {label}",
+        "kubectl rollout undo took its rollout rules away, or rewound them; "
+        "put them back to keep the undo, or remove the label {label}",
     )
 
     NEVER_PATCHED = State.IGNORED, "{cause}"

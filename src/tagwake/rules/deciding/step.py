@@ -4,7 +4,7 @@
     each trigger: candidate -> ordering -> a change, or why not        (decide.py)
     if gated:     the newest release that its gates pass               (gating.py, release_gates/)
     all of them:  workload gates -> one guarded patch                  (gates/, patching/patch.py)
-    or else:      healthy images to note in the stamp
+    or else:      healthy images to note in the stamp, or new gates in a label
 
 The reactor, `replay`, `plan`, `status`, `explain` and the webhook all call it, so they cannot disagree.
 """
@@ -28,7 +28,7 @@ from tagwake.rules.deciding.memory import Memory
 from tagwake.rules.deciding.on_failure import images_to_restore
 from tagwake.rules.deciding.reasons import Reason, State
 from tagwake.rules.patching.edit import Edit
-from tagwake.rules.patching.labels import own_rules_are_noted
+from tagwake.rules.patching.labels import own_rules_are_noted, rules_mark
 from tagwake.rules.patching.patch import Write, build_write
 from tagwake.rules.patching.stamps import after_changes, after_proof
 from tagwake.rules.patching.way_back import Images, digests_left, kept_undo, way_back
@@ -39,13 +39,14 @@ GATES: tuple[Gate, ...] = (broken_sibling, rules_in_doubt, first_answers, conten
 
 
 class Purpose(Enum):
-    """Why a patch is sent. The last two change no image."""
+    """Why a patch is sent. The last three change no image."""
 
     RELEASE = auto()
     SET_BACK = auto()  # it only restores images that someone else changed
     ROLLBACK = auto()
     UNDO = auto()
     PROOF = auto()
+    RULES = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,9 +96,10 @@ def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fac
             return _release(context)
         decisions = instead(decisions, hold.why, hold.until)
     times = [decision.until for decision in decisions if decision.until]
-    if proof := _proof(entry, decisions):
-        if (due := memory.may_note_at(proof.stamp)) is None or now >= due:
-            return Patch(decisions, [], build_write(entry, proof), Purpose.PROOF)
+    proof = _proof(entry, decisions)
+    if note := proof or _note_of_rules(entry):
+        if (due := memory.may_note_at(note.stamp, rules_mark(entry))) is None or now >= due:
+            return Patch(decisions, [], build_write(entry, note), Purpose.PROOF if proof else Purpose.RULES)
         times.append(due)
     return Wait(decisions, min(times)) if times else Nothing(decisions)
 
@@ -133,4 +135,12 @@ def _proof(entry: Entry, decisions: list[Decision]) -> Edit | None:
     stamp = after_proof(
         entry, [d.trigger.container for d in decisions if d.trigger.container and d.state is State.CURRENT]
     )
-    return None if stamp == observed.stamp and own_rules_are_noted(entry) else Edit(stamp=stamp)
+    return Edit(stamp=stamp) if stamp != observed.stamp else None
+
+
+def _note_of_rules(entry: Entry) -> Edit | None:
+    """Its gates have changed since the last patch, and an undo could now take them away unnoticed."""
+    rules, observed = entry.asked.rules, entry.observed
+    if rules is None or rules.problem or observed.ignored or entry.is_undone or not observed.stamp:
+        return None
+    return None if own_rules_are_noted(entry) else Edit(stamp=observed.stamp)

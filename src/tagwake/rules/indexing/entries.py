@@ -1,8 +1,6 @@
 """Reads one workload into its entry."""
 
-import difflib
 from collections.abc import Mapping
-from functools import lru_cache
 
 from tagwake.errors import quoted
 from tagwake.model.access import PullAccess
@@ -10,7 +8,7 @@ from tagwake.model.entry import Asked, Entry, Observed, Verbatim, WorkloadId, im
 from tagwake.model.identity import foreign_identity
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import own_labels
-from tagwake.model.names import DECISIVE, FOLLOW, OVERRIDES, PAUSE_LABEL, PREFIX, ROLLOUT, STAMP, TRIGGERS
+from tagwake.model.names import DECISIVE, FOLLOW, OVERRIDES, PAUSE_LABEL, ROLLOUT, STAMP, TRIGGERS
 from tagwake.model.overrides import Override
 from tagwake.model.site import Site
 from tagwake.model.workload import Metadata, PodSpec, Workload
@@ -18,6 +16,7 @@ from tagwake.rules.indexing.annotations import MAX_TRIGGERS, Parsed
 from tagwake.rules.indexing.annotations.follow import parse_follow
 from tagwake.rules.indexing.annotations.openshift import parse_triggers
 from tagwake.rules.indexing.annotations.overrides import parse_overrides
+from tagwake.rules.indexing.annotations.unknown import unknown_annotations
 from tagwake.rules.indexing.sources import stamped_mappings
 from tagwake.rules.indexing.targets import bind
 from tagwake.wire.rollout import parse_rollout
@@ -49,7 +48,7 @@ def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
         return broken(kind, meta, f"it has {len(triggers)} triggers, and the limit is {MAX_TRIGGERS}")
 
     overrides, skipped = parse_overrides(read[OVERRIDES]) if OVERRIDES in read else ((), ())
-    warnings = parsed.warnings + tuple(_unknown(name) for name in annotations if name not in read and _is_ours(name))
+    warnings = parsed.warnings + unknown_annotations(annotations, read)
     if STAMP in read and parse_stamp(read[STAMP]) is None:
         warnings += (f"{STAMP} is unreadable, so the next patch replaces it",)
     if ROLLOUT not in read and _is_on_template(workload, ROLLOUT):
@@ -95,18 +94,6 @@ def _misplaced(kind: Kind, workload: Workload) -> Entry | None:
         if _is_on_template(workload, name):
             return broken(kind, workload.metadata, _MISPLACED.format(name))
     return None
-
-
-def _is_ours(name: str) -> bool:
-    return name.lower().startswith(PREFIX)
-
-
-@lru_cache(maxsize=64)
-def _unknown(name: str) -> str:
-    """A slip in the name of the rollout rules would silently leave the workload without them."""
-    near = difflib.get_close_matches(name.lower(), (FOLLOW, OVERRIDES, ROLLOUT), 1, cutoff=0.87)
-    advice = f"did you mean {near[0]}?" if near else f"rollout rules go inside {ROLLOUT}"
-    return f"the annotation {quoted(name)} is unknown, and is not read; {advice}"
 
 
 def _is_on_template(workload: Workload, name: str) -> bool:

@@ -6,6 +6,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.names import FREEZE, ROLLOUT
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Metadata
+from tagwake.rules.indexing.annotations.unknown import unknown_annotations
 from tagwake.wire.freeze import parse_freeze
 from tagwake.wire.rollout import MAX_CHARACTERS, rules_of
 
@@ -16,6 +17,10 @@ def namespace_rules(namespace: Metadata) -> NamespaceRules:
     if rollout is None and freeze is None:
         return NO_NAMESPACE_RULES
     return NamespaceRules(rollout and rollout[: MAX_CHARACTERS + 1], freeze and freeze[: MAX_CHARACTERS + 1])
+
+
+def namespace_warnings(namespace: Metadata) -> tuple[str, ...]:
+    return unknown_annotations(namespace.annotations or (), (ROLLOUT, FREEZE))
 
 
 def in_namespace(entry: Entry, namespace: NamespaceRules) -> Entry:

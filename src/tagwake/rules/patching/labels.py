@@ -1,5 +1,6 @@
 """The labels that go with an edit."""
 
+import hashlib
 from dataclasses import replace
 
 from tagwake.model.entry import Entry
@@ -17,13 +18,25 @@ def tracks_undo(entry: Entry) -> bool:
 
 
 def undo_dropped_rules(entry: Entry) -> bool:
-    """All of them, or its own, which leaves only its Namespace's."""
-    lost_its_own = OWN_RULES_LABEL in entry.observed.labels and ROLLOUT not in entry.verbatim.annotations
-    return entry.is_undone and (entry.asked.rules is None or lost_its_own)
+    """All of them, or its own gates, for an older text or for its Namespace's rules alone."""
+    noted = entry.observed.labels.get(OWN_RULES_LABEL)
+    return entry.is_undone and (entry.asked.rules is None or noted not in (None, rules_mark(entry)))
 
 
 def own_rules_are_noted(entry: Entry) -> bool:
-    return not tracks_undo(entry) or _overrides_its_namespace(entry) == (OWN_RULES_LABEL in entry.observed.labels)
+    return not tracks_undo(entry) or entry.observed.labels.get(OWN_RULES_LABEL) == rules_mark(entry)
+
+
+def rules_mark(entry: Entry) -> str | None:
+    """None where losing its own rules could open no gate."""
+    rules, text = entry.asked.rules, entry.verbatim.annotations.get(ROLLOUT)
+    if rules is None or text is None or not (rules.has_gates or rules.problem or entry.asked.namespace.rollout):
+        return None
+    return mark_of(text)
+
+
+def mark_of(text: str) -> str:
+    return hashlib.sha256(" ".join(text.split()).encode(errors="replace")).hexdigest()[:16]
 
 
 def past_the_undo(entry: Entry, stamp: Stamp, *, moves: bool = False) -> Stamp:
@@ -57,11 +70,7 @@ def _tracking(entry: Entry, edit: Edit, stamp: Stamp) -> dict[str, str]:
     images = {**entry.observed.images, **edit.images}
     labels = {applied_label(container): fingerprint(image) for container, image in images.items() if is_pinned(image)}
     labels[REVISION_LABEL] = str(_revision(stamp))
-    return labels | {OWN_RULES_LABEL: "own"} if _overrides_its_namespace(entry) else labels
-
-
-def _overrides_its_namespace(entry: Entry) -> bool:
-    return ROLLOUT in entry.verbatim.annotations and entry.asked.namespace.rollout is not None
+    return labels | {OWN_RULES_LABEL: mark} if (mark := rules_mark(entry)) else labels
 
 
 def _revision(stamp: Stamp) -> int:

@@ -174,7 +174,7 @@ def gates_of(story):
 
 
 def test_it_tells_of_every_gate_that_holds():
-    story = behind_every_gate()
+    story = behind_every_gate().reacts()
     assert gates_of(story) == ["min-age", "window", "frozen", "after", "approval", "signature"]
     assert f"tagwake approve deploy/web -n shop {D2}" in story.decision.message
     assert story.action.until == at(2 + HOUR)

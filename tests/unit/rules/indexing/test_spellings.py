@@ -120,6 +120,8 @@ def test_a_star_covers_the_rest_and_leaves_a_bare_digest_alone():
     [
         ("tagwake.dev/rollouts", "did you mean tagwake.dev/rollout?"),
         ("Tagwake.dev/Rollout", "did you mean tagwake.dev/rollout?"),
+        ("tagwake.io/rollout", "did you mean tagwake.dev/rollout?"),
+        ("tagwake.dev/freeze", "is not read on this kind of object"),
         ("tagwake.dev/override", "did you mean tagwake.dev/overrides?"),
         ("tagwake.dev/onFailure", "rollout rules go inside tagwake.dev/rollout"),
     ],
