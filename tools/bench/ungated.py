@@ -8,7 +8,7 @@ from tools.bench.on_cluster import fresh_digest, rotated, stopwatch
 from tools.bench.rig import LOADED, QUIET, Rig
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.objects import workload
-from tools.sandbox.process import Sandbox
+from tools.sandbox.process import Sandbox, until
 
 FOLLOWERS, CHANGES_A_ROUND = 200, 30
 UNGATED_CPU, UNGATED_CHANGE = "ungated cpu", "ungated change"
@@ -28,6 +28,7 @@ async def ungated(rig: Rig, rounds: int) -> None:
             await each.start(sandbox, ("--brokers", rig.brokers, "--cluster", each.namespace), ("--poll-interval", 0))
             cases.append((case, each))
         async with stopwatch(rig.cluster) as watch:
+            await quiet([process for _, each in cases for process in each.processes], 2.5)  # the first Events
             for turn in range(-1, rounds):  # the first round only warms up
                 for case, each in rotated(cases, turn):
                     cpu = await _cpu_per_patch(watch, each, names)
@@ -43,7 +44,17 @@ async def ungated(rig: Rig, rounds: int) -> None:
 
 async def _cpu_per_patch(watch: Stopwatch, contender: Contender, names: list[str]) -> float:
     """Of all its services, until they have also indexed the patches and written the Events."""
+
+    async def events() -> float:
+        return await contender.reactor.metric("tagwake_kubernetes_events_total")
+
+    async def are_written() -> bool:
+        return await events() >= expected
+
+    expected = await events() + len(names)
     before = sum(map(exact_cpu_seconds, contender.processes))
     await watch.time(contender, _BIG, fresh_digest(), names)
-    await quiet(contender.processes, 1.2)  # longer than Events are held back
+    # A program that is quiet may only be holding its Events back.
+    await until(are_written, "each patch's Event", every=0.5)
+    await quiet(contender.processes)
     return (sum(map(exact_cpu_seconds, contender.processes)) - before) / len(names)
