@@ -94,10 +94,6 @@ def decode_fact(key: FactKey, value: bytes) -> Fact:
     return _load(stored)
 
 
-def fact_list(facts: Facts) -> FactList:
-    return FactList(facts=[stored_fact(*each) for each in facts.known.items()], absence=facts.absence)
-
-
 def load_facts(listed: FactList) -> Facts:
     return Facts({_key_of(stored): _load(stored) for stored in listed.facts}, listed.absence)
 

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import DRY_RUN, Cluster
-from tagwake.kube.events import EVENTS, Notice
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.names import FREEZE
@@ -19,6 +18,7 @@ from tagwake_cli.command import option
 from tagwake_cli.flags import KubeFlags, OutputFlags
 from tagwake_cli.inputs.namespaces import list_namespaces
 from tagwake_cli.output.terminal import say, say_json, warn
+from tagwake_cli.writing.trail import Trail
 from tagwake_cli.writing.writer import MANAGER
 
 _AT_ONCE = 16
@@ -42,9 +42,8 @@ class Freezer:
     def __init__(self, cluster: Cluster, flags: FreezerFlags, wanted: Freeze | None) -> None:
         self._cluster, self._flags, self._wanted = cluster, flags, wanted
         self._text = format_freeze(wanted) if wanted else None
-        self._where = f"context {cluster.context}" if cluster.context else "this pod's cluster"
+        self._trail = Trail(cluster)
         self._slots = asyncio.Semaphore(_AT_ONCE)
-        self._warned_of_events = False
 
     async def carry_out(self) -> int:
         """Gives the exit code."""
@@ -52,7 +51,7 @@ class Freezer:
         if self._flags.output == "json":
             say_json(results)
         elif not results:
-            say(f"no namespace is frozen ({self._where})")
+            say(f"no namespace is frozen ({self._trail.where})")
         return 2 if any("error" in each for each in results) else 0
 
     async def _targets(self) -> list[Metadata]:
@@ -60,7 +59,7 @@ class Freezer:
             listed = await list_namespaces(self._cluster)
             return [each for each in listed if self._wanted or FREEZE in (each.annotations or {})]
         if (found := await read_namespace(self._cluster, name)) is None:
-            raise BadInput(f"there is no namespace {name} ({self._where})")
+            raise BadInput(f"there is no namespace {name} ({self._trail.where})")
         return [found]
 
     async def _act(self, namespace: Metadata) -> Json:
@@ -81,7 +80,7 @@ class Freezer:
         change = f"{_in_words(before)} -> {_in_words(self._text)}" if before != self._text else None
         if self._flags.output == "text":
             done = "frozen" if self._wanted else "unfrozen"
-            say(f"{'dry run: ' if dry_run else ''}namespace/{namespace.name} {done} ({self._where})")
+            say(f"{'dry run: ' if dry_run else ''}namespace/{namespace.name} {done} ({self._trail.where})")
             say(f"  {change or 'it was so already'}")
         if change and not dry_run:
             await self._leave_event(namespace, change)
@@ -90,14 +89,8 @@ class Freezer:
     async def _leave_event(self, namespace: Metadata, change: str) -> None:
         """It goes inside the Namespace, where those whom it concerns can read it."""
         verb, reason = ("freeze", EventReason.FROZEN) if self._wanted else ("unfreeze", EventReason.UNFROZEN)
-        about, now = WorkloadId(NAMESPACES, namespace.name, namespace.name, namespace.uid), SYSTEM_CLOCK.now()
-        event = Notice(about, reason, f"tagwake {verb}: {change}", now, now.isoformat()).as_event()
-        try:
-            await self._cluster.call("POST", EVENTS.path(namespace.name), body=event)
-        except TagwakeError as error:
-            if not self._warned_of_events:
-                self._warned_of_events = True
-                warn(f"warning: the change is made, but it has no Event: {error}")
+        about = WorkloadId(NAMESPACES, namespace.name, namespace.name, namespace.uid)
+        await self._trail.leave_event(about, reason, f"tagwake {verb}: {change}")
 
 
 def _in_words(text: str | None) -> str:

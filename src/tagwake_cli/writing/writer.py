@@ -8,18 +8,17 @@ from typing import Annotated
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import DRY_RUN, ApiError, Cluster
-from tagwake.kube.events import EVENTS, Notice
 from tagwake.model.entry import Entry
 from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.workload import Json
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.patch import build_write
-from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import option
 from tagwake_cli.flags import OutputFlags, ScopeFlags, SiteFlags, WorkloadFlags
 from tagwake_cli.inputs.workloads import Found, listed_workloads, named_workload, read_again
 from tagwake_cli.output.terminal import say, say_json, warn
 from tagwake_cli.writing.order import Order, before_and_after, differences, name_of
+from tagwake_cli.writing.trail import Trail
 
 MANAGER = "tagwake-cli"
 _AT_ONCE = 16
@@ -52,7 +51,7 @@ class Writer:
     def __init__(self, cluster: Cluster, flags: WriteFlags, verb: str) -> None:
         self.cluster, self._flags, self._verb = cluster, flags, verb
         self._code = 0
-        self._warned_of_events = False
+        self._trail = Trail(cluster)
 
     def command(self, entry: Entry, verb: str) -> str:
         """To copy and run, also after a change of context."""
@@ -154,8 +153,7 @@ class Writer:
         before, after = before_and_after(found, order)
         changes = list(differences(before, after))
         if self._flags.output == "text":
-            where = f"context {self.cluster.context}" if self.cluster.context else "this pod's cluster"
-            say(f"{'dry run: ' if dry_run else ''}{name} {order.done} ({where})")
+            say(f"{'dry run: ' if dry_run else ''}{name} {order.done} ({self._trail.where})")
             for line in (*(changes or ["it was so already"]), *order.advice):
                 say(f"  {line}")
         if order.warning:
@@ -169,12 +167,6 @@ class Writer:
         return shown | order.json | {name: remark for name, remark in remarks.items() if remark}
 
     async def _leave_event(self, found: Found, order: Order, changes: Sequence[str]) -> None:
-        workload, now = replace(found.entry.workload, uid=found.live.metadata.uid), SYSTEM_CLOCK.now()
+        workload = replace(found.entry.workload, uid=found.live.metadata.uid)
         note = f"tagwake {self._verb}: {order.done}. {'; '.join(changes)}"
-        event = Notice(workload, order.event, note, now, now.isoformat()).as_event()
-        try:
-            await self.cluster.call("POST", EVENTS.path(workload.namespace or "default"), body=event)
-        except TagwakeError as error:
-            if not self._warned_of_events:
-                self._warned_of_events = True
-                warn(f"warning: the change is made, but it has no Event: {error}")
+        await self._trail.leave_event(workload, order.event, note)

@@ -13,7 +13,7 @@ from tagwake.model.rollout import RolloutRules
 from tagwake.rules.indexing.annotations.openshift import read_triggers
 from tagwake.rules.patching.stamps import healthy_sets
 from tagwake.wire.entries import decode_entry, encode_entry
-from tagwake.wire.facts import FactList, decode_fact, encode_fact, fact_list, load_facts, parse_fact_key
+from tagwake.wire.facts import FactList, decode_fact, encode_fact, load_facts, parse_fact_key, stored_fact
 from tagwake.wire.images import decode_image_record, encode_image_record
 from tagwake.wire.stamp import format_stamp, parse_stamp
 from tagwake_cli.inputs.recording import read_recording
@@ -54,7 +54,8 @@ def test_fact_records_open_whole_and_pass_through_a_list(file):
         key, value = parse_fact_key(line["key"]), valid(line["value"], "fact")
         facts.known[key] = decode_fact(key, json.dumps(value).encode())
         assert json.loads(encode_fact(key, facts.known[key])) == value
-    assert load_facts(FactList.model_validate_json(fact_list(facts).encoded())) == facts
+    listed = FactList(facts=[stored_fact(*each) for each in facts.known.items()], absence=facts.absence)
+    assert load_facts(FactList.model_validate_json(listed.encoded())) == facts
 
 
 @samples("stamp*.json")

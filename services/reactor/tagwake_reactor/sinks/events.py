@@ -71,7 +71,7 @@ def _of_patch(entry: Entry, patch: Patch, now: datetime) -> Iterator[Notice]:
         ways = f"{workload.command('reject')}, {workload.command('rollback')} or {workload.command('pause')}"
         note = f"Someone changed a followed image. To keep another image, use {ways}. Set {listed}"
         yield Notice(workload, EventReason.IMAGE_SET_BACK, note, now, occasion)
-    elif patch.purpose is Purpose.RELEASE and all(is_first_pin(entry, change) for change in patch.changes):
+    elif patch.purpose is Purpose.RELEASE and all(is_first_pin(entry, c.container, c.image) for c in patch.changes):
         ungated = ", which waits for no gate but the signature" if entry.is_gated else ""
         note = f"Set {listed}. That is the first pin of the bare tag that it named{ungated}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)

@@ -50,7 +50,7 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
     if rules and rules.problem:  # they might have held anything
         why = decision.why if is_rejected else Reason.RULES_BROKEN.told(problem=rules.problem)
         return _set_back(entry, decision, container, policy, facts) or Decision(trigger, why, decision.newest)
-    if is_rejected and (policy or _names_bare(entry, container, decision.newest)):
+    if is_rejected and (policy or (decision.newest and is_first_pin(entry, container, decision.newest))):
         return decision
 
     held: list[Held] = []
@@ -60,7 +60,7 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
             return replace(decision, why=Reason.SET_BACK_WHILE_HELD.told(image=change.image), change=change)
         offer = _offer(entry, release, tags, facts, now)
         # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
-        pins = release == tags.latest(release.source) and is_first_pin(entry, change)
+        pins = release == tags.latest(release.source) and is_first_pin(entry, container, change.image)
         gates = _NEVER_SKIPPED if pins or offer.verdict is Verdict.APPROVED_NOW else RELEASE_GATES
         if not (holds := tuple(filter(None, (gate(offer) for gate in gates)))):
             why = Reason.TAG_MOVED.told(tag=release.source.name)
@@ -82,10 +82,6 @@ def _only_restores(entry: Entry, trigger: Trigger, change: Change) -> bool:
     return change.set_back and not is_new_version
 
 
-def _names_bare(entry: Entry, container: Container, image: str | None) -> bool:
-    return image is not None and is_first_pin(entry, Change(container, image, None, set_back=False))
-
-
 def _in_order(
     entry: Entry, trigger: Trigger, container: Container, policy: Policy | None, tags: TagTable, facts: Facts
 ) -> list[Candidate]:
@@ -95,7 +91,7 @@ def _in_order(
         if release := tags.latest(trigger.source.key.with_tag(named.tag)):
             pin = candidate_of(trigger.source, release, tags)
             is_out = pin.is_gone or entry.is_rejected(pin.image) or goes_backwards(entry, trigger, pin, policy)
-            if not is_out and pin not in found and _names_bare(entry, container, pin.image):
+            if not is_out and pin not in found and is_first_pin(entry, container, pin.image):
                 found.append(pin)
     return found
 
@@ -124,7 +120,7 @@ def _set_back(
 def _waiting(entry: Entry, decision: Decision, container: Container, held: Sequence[Held]) -> Decision:
     nearest = min(held, key=_distance)
     message = f"{nearest.image} is held: " + "; ".join(hold.why.message for hold in nearest.holds)
-    if _names_bare(entry, container, nearest.image):
+    if is_first_pin(entry, container, nearest.image):
         message += f"; {UNPROTECTED}"
     why = Why(nearest.holds[0].why.reason, message)
     return Decision(decision.trigger, why, decision.newest, until=_next_opening(held), held=nearest)

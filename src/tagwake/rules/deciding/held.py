@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from tagwake.model.entry import Entry
-from tagwake.model.release import Change
 from tagwake.model.rollout import DEFAULT_RULES
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.reasons import GATE_NAMES, GateName, Hold, Reason
@@ -55,7 +54,7 @@ def way_through(entry: Entry, decision: Decision) -> str | None:
 def runs_unprotected(entry: Entry, decision: Decision) -> bool:
     """Its first pin is held, so its bare tag pulls whatever was pushed last."""
     container, image = decision.trigger.container, waiting_image(decision)
-    return bool(container and image and is_first_pin(entry, Change(container, image, None, set_back=False)))
+    return bool(container and image and is_first_pin(entry, container, image))
 
 
 def gates_in_force(entry: Entry, now: datetime) -> list[GateName]:
@@ -64,7 +63,7 @@ def gates_in_force(entry: Entry, now: datetime) -> list[GateName]:
     asked = {
         GateName.MIN_AGE: rules.min_age,
         GateName.WINDOW: rules.windows,
-        GateName.FROZEN: freeze and (freeze.until is None or now < freeze.until),
+        GateName.FROZEN: freeze and freeze.holds_at(now),
         GateName.AFTER: entry.upstreams,
         GateName.APPROVAL: rules.needs_approval,
         GateName.SIGNATURE: rules.signed_by,

@@ -126,11 +126,9 @@ def _rollback(entry: Entry, decisions: list[Decision], images: Images, now: date
 
 
 def _proof(entry: Entry, decisions: list[Decision]) -> Edit | None:
-    """Only with rollout rules. It is written on a paused workload too, or a restart would put that on trial again."""
-    rules, observed = entry.asked.rules, entry.observed
-    if rules is None or rules.problem or observed.ignored or entry.is_undone:
-        return None
-    if observed.health is None or observed.health.state is not HealthState.HEALTHY:
+    """It is written on a paused workload too, or a restart would put that on trial again."""
+    observed = entry.observed
+    if not _takes_notes(entry) or observed.health is None or observed.health.state is not HealthState.HEALTHY:
         return None
     stamp = after_proof(
         entry, [d.trigger.container for d in decisions if d.trigger.container and d.state is State.CURRENT]
@@ -140,7 +138,11 @@ def _proof(entry: Entry, decisions: list[Decision]) -> Edit | None:
 
 def _note_of_rules(entry: Entry) -> Edit | None:
     """Its gates have changed since the last patch, and an undo could now take them away unnoticed."""
-    rules, observed = entry.asked.rules, entry.observed
-    if rules is None or rules.problem or observed.ignored or entry.is_undone or not observed.stamp:
-        return None
-    return None if own_rules_are_noted(entry) else Edit(stamp=observed.stamp)
+    stamp = entry.observed.stamp
+    return Edit(stamp=stamp) if _takes_notes(entry) and stamp and not own_rules_are_noted(entry) else None
+
+
+def _takes_notes(entry: Entry) -> bool:
+    """Only with rules that can be read, and never while an undo is still to be dealt with."""
+    rules = entry.asked.rules
+    return rules is not None and not (rules.problem or entry.observed.ignored or entry.is_undone)

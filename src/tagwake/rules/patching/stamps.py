@@ -69,6 +69,7 @@ def _released(entry: Entry, old: Applied | None, change: Change, release: Releas
             return replace(old, image=change.image)
         return replace(old, source=release.source, image=change.image, time=release.time, offset=release.offset)
     running = entry.image(change.container)
+    is_on_trial = entry.asked.rules and not is_first_pin(entry, change.container, change.image)
     return Applied(
         release.source,
         change.image,
@@ -78,14 +79,14 @@ def _released(entry: Entry, old: Applied | None, change: Change, release: Releas
         revision=entry.revision + 1,
         healthy=old.healthy if old else None,
         healthy_before=old.healthy_before if old else None,
-        standing=Standing.ON_TRIAL if entry.asked.rules and not is_first_pin(entry, change) else None,
+        standing=Standing.ON_TRIAL if is_on_trial else None,
     )
 
 
-def is_first_pin(entry: Entry, change: Change) -> bool:
+def is_first_pin(entry: Entry, container: Container, image: str) -> bool:
     """The container names this very tag, bare, and tagwake has not given it another digest of that tag before."""
-    running, applied = entry.image(change.container), entry.applied(change.container)
-    bare = change.image.partition("@")[0]
+    running, applied = entry.image(container), entry.applied(container)
+    bare = image.partition("@")[0]
     had_one = applied is not None and is_pinned(applied.image) and same_image(_bare_tag(applied), bare)
     return not is_pinned(running) and same_image(running, bare) and not had_one
 

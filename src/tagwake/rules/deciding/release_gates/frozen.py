@@ -6,7 +6,7 @@ from tagwake.rules.deciding.release_gates import Offer
 
 def frozen(offer: Offer) -> Hold | None:
     freeze = offer.entry.asked.freeze
-    if freeze is None or (freeze.until and offer.now >= freeze.until):
+    if freeze is None or not freeze.holds_at(offer.now):
         return None
     details = f" until {time_in_words(freeze.until)}" if freeze.until else ""
     details += f" ({freeze.reason})" if freeze.reason else ""

@@ -1,0 +1,27 @@
+"""What a command that writes leaves behind: the name of the cluster in its output, and an Event."""
+
+from tagwake.errors import TagwakeError
+from tagwake.kube.client import Cluster
+from tagwake.kube.events import EVENTS, Notice
+from tagwake.model.entry import WorkloadId
+from tagwake.rules.deciding.event_reasons import EventReason
+from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake_cli.output.terminal import warn
+
+
+class Trail:
+    """One command's. A change stands without its Event, so a failure to write those is only told, and once."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._has_warned = cluster, False
+        self.where = f"context {cluster.context}" if cluster.context else "this pod's cluster"
+
+    async def leave_event(self, about: WorkloadId, reason: EventReason, note: str) -> None:
+        now = SYSTEM_CLOCK.now()
+        event = Notice(about, reason, note, now, now.isoformat()).as_event()
+        try:
+            await self._cluster.call("POST", EVENTS.path(about.namespace or "default"), body=event)
+        except TagwakeError as error:
+            if not self._has_warned:
+                self._has_warned = True
+                warn(f"warning: the change is made, but it has no Event: {error}")
