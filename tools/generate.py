@@ -12,6 +12,7 @@ from tagwake.rules.indexing.annotations.overrides import OverridesAnnotation
 from tagwake.wire.entries import TRIGGER_RECORD
 from tagwake.wire.facts import FACT_RECORD
 from tagwake.wire.freeze import FreezeAnnotation
+from tagwake.wire.outcomes import OUTCOME_RECORD
 from tagwake.wire.rollout import RolloutAnnotation
 from tagwake.wire.stamp import STAMP_ADAPTER
 from tagwake.wire.v1 import ImageEvent, RegistryProblem
@@ -19,6 +20,7 @@ from tagwake.wire.v1 import ImageEvent, RegistryProblem
 ROOT = Path(__file__).parents[1]
 _MODELS: dict[str, TypeAdapter[Any]] = {
     "fact": FACT_RECORD,
+    "outcome": OUTCOME_RECORD,
     "image-event": TypeAdapter(ImageEvent),
     "registry-problem": TypeAdapter(RegistryProblem),
     "trigger-event": TRIGGER_RECORD,

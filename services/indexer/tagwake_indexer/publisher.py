@@ -29,7 +29,7 @@ from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS
-from tagwake.topics import Log, Record, Refused, Topic
+from tagwake.topics import COMPACTED_TOPICS, Log, Record, Refused, Topic
 from tagwake.topics.views import image_record, tag_tombstone
 from tagwake_indexer.knowledge import Knowledge
 from tagwake_indexer.topic_state import TopicState
@@ -49,7 +49,7 @@ class Publisher:
     ) -> None:
         self._topics, self._state, self._site, self._clock, self._leading = topics, state, site, clock, leading
         self.known, self.trials = Knowledge(), Trials()
-        self._written: dict[Topic, set[str]] = {topic: set() for topic in Topic}
+        self._written: dict[Topic, set[str]] = {topic: set() for topic in COMPACTED_TOPICS}
         self._order = asyncio.Lock()
         self._refusal_logged: dict[Topic, float] = {}
         self.last_refusal: Refused | None = None
@@ -132,7 +132,7 @@ class Publisher:
     async def take_written(self) -> dict[Topic, set[str]]:
         """The keys that were published since the last call. The log has answered for all of them."""
         async with self._order:
-            written, self._written = self._written, {topic: set() for topic in Topic}
+            written, self._written = self._written, {topic: set() for topic in COMPACTED_TOPICS}
             return written
 
     async def repair(self, topic: Topic, find: Callable[[], Iterable[Record | None]]) -> int | None:

@@ -1,6 +1,7 @@
 """The trigger cache entry: all that a decision and its patch need, so that the usual change costs no read.
 
 A new field belongs in one of its four parts, and that choice also says whether a change of it is published.
+Beside them it carries `told`, which is the leading indexer's bookmark, and which no decision reads.
 """
 
 from collections.abc import Mapping
@@ -118,6 +119,21 @@ class Verbatim:
 
 
 @dataclass(frozen=True, slots=True)
+class Told:
+    """How far the workload's history has been written. Outcomes take their ids from it, so a retold one repeats."""
+
+    since: datetime | None = None  # when an indexer first saw it
+    rollouts: int = 0
+    failures: int = 0
+    pauses: int = 0  # and resumptions
+    freezes: int = 0  # and their ends, so it is odd while there is one
+    holds: tuple[str, ...] = ()  # marks of the latest `gated` outcomes
+
+
+UNTOLD = Told()
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
     """One workload that asks to follow tags."""
 
@@ -125,6 +141,7 @@ class Entry:
     asked: Asked = field(default_factory=Asked)
     observed: Observed = field(default_factory=Observed)
     verbatim: Verbatim = field(default_factory=Verbatim)
+    told: Told = field(default=UNTOLD, compare=False)
 
     @property
     def key(self) -> str:

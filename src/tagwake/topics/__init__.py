@@ -1,7 +1,9 @@
-"""Compacted topics behind one small interface, on Kafka or in memory."""
+"""The topics behind one small interface: on Kafka, on disk or in memory."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -17,18 +19,20 @@ class Refused(TagwakeError):
 
 
 class Topic(StrEnum):
-    """What each workload follows, where each tag points, or what gates need to know."""
+    """What each workload follows, where each tag points, what gates need to know, or what has happened."""
 
     TRIGGERS = "triggers"
     IMAGES = "images"
     FACTS = "facts"
+    OUTCOMES = "outcomes"
 
 
-ESSENTIAL_TOPICS = (Topic.TRIGGERS, Topic.IMAGES)  # the other is only created by its first reader
+COMPACTED_TOPICS = (Topic.TRIGGERS, Topic.IMAGES, Topic.FACTS)  # the outcomes are a `Journal`
+ESSENTIAL_TOPICS = (Topic.TRIGGERS, Topic.IMAGES)  # the others are only created by their first user
 
 
 class Record(NamedTuple):
-    """What a writer appends. It replaces the last record with the same key."""
+    """What a writer appends. In a compacted topic it replaces the last record with the same key."""
 
     key: str
     value: bytes | None  # None is a tombstone
@@ -71,8 +75,43 @@ class Reader(Protocol):
         """Returns once the sink has everything that was appended before this call."""
 
 
+class Consumer(Protocol):
+    """Reads the journal from where the last consumer of its name committed. Each key's records come in order."""
+
+    async def fetch(self, limit: int) -> Sequence[Stored]:
+        """Waits for the next records, through any outage. Cancelling it skips none."""
+
+    async def commit(self, records: Sequence[Stored]) -> None:
+        """These and all before them are done with. If that cannot be noted now, a later consumer gets them again."""
+
+    async def behind(self) -> int:
+        """How many records are not committed yet, as far as is known. It never waits for a broker that is away."""
+
+
+class Journal(Protocol):
+    """The outcomes topic. It keeps every record for a time, and remembers how far each consumer has come.
+
+    Where the broker will not let it be used, a call raises a TagwakeError that names the missing right.
+    """
+
+    async def prepare(self) -> None:
+        """Makes sure of the topic, so that a missing right shows before there is anything to write."""
+
+    async def append(self, records: Sequence[Record]) -> None:
+        """As `Log.append`."""
+
+    def scan(self, *, key: str | None = None, since: datetime | None = None) -> AsyncGenerator[Sequence[Stored], None]:
+        """What is kept now, in small pieces and with each key's records in order. It creates no topic."""
+
+    def consumer(self, name: str) -> AbstractAsyncContextManager[Consumer]:
+        """A new name starts at the end, and has committed that once it is entered."""
+
+
 class Log(Protocol):
     """All that the services know of the broker, so that they run the same without one."""
+
+    @property
+    def outcomes(self) -> Journal: ...
 
     async def append(self, topic: Topic, records: Sequence[Record]) -> None:
         """Returns once the log has the records, in order. Raises Unavailable within seconds if it cannot.

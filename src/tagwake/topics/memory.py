@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 from tagwake.errors import BadInput
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake.topics import Reader, Record, Sink, Stored, Topic
+from tagwake.topics import COMPACTED_TOPICS, Reader, Record, Sink, Stored, Topic
+from tagwake.topics.memory_journal import MemoryJournal
 
 
 class _MemoryTopic:
@@ -25,7 +26,8 @@ class MemoryLog:
 
     def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
         self._clock = clock
-        self._topics = {topic: _MemoryTopic() for topic in Topic}
+        self._topics = {topic: _MemoryTopic() for topic in COMPACTED_TOPICS}
+        self.outcomes = MemoryJournal(clock)
 
     async def append(self, topic: Topic, records: Sequence[Record]) -> None:
         state, now = self._topics[topic], int(self._clock.now().timestamp() * 1000)

@@ -10,7 +10,7 @@ import contextlib
 from collections.abc import AsyncIterator, Sequence
 from typing import Self
 
-from tagwake.topics import ESSENTIAL_TOPICS, Reader, Record, Sink, Topic
+from tagwake.topics import ESSENTIAL_TOPICS, Journal, Reader, Record, Sink, Topic
 from tagwake.topics.kafka.optional import OptionalReader
 from tagwake.topics.kafka.reader import KafkaReader
 from tagwake.topics.kafka.settings import KafkaSettings
@@ -24,6 +24,7 @@ class KafkaLog:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._writers = {topic: KafkaWriter(settings, topic) for topic in Topic}
+        self.outcomes: Journal
 
     @classmethod
     @contextlib.asynccontextmanager

@@ -1,0 +1,59 @@
+"""Outcomes: what has happened to a workload, as history and notifications tell it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from tagwake.model.entry import WorkloadId
+
+KEPT_FOR = timedelta(days=90)
+
+Images = Mapping[str, str]  # the followed ones, by the container's label
+
+
+class OutcomeType(StrEnum):
+    """What happened. Users' programs match these."""
+
+    UPDATED = "updated"
+    HEALTHY = "healthy"
+    FAILED = "failed"
+    ROLLED_BACK = "rolledback"
+    GATED = "gated"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    PAUSED = "paused"
+    RESUMED = "resumed"
+    FROZEN = "frozen"
+    UNFROZEN = "unfrozen"
+
+
+class How(StrEnum):
+    """How the images came to change: the first three for `updated`, and the others for `rolledback`."""
+
+    RELEASE = "release"
+    SET_BACK = "set-back"
+    EDIT = "edit"  # someone else wrote them
+    WAY_BACK = "way-back"  # onFailure, `reject` or `rollback`
+    UNDO = "undo"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One thing that happened to one workload. It may be written twice, and then has the same id."""
+
+    id: str
+    type: OutcomeType
+    workload: WorkloadId
+    time: datetime  # when the indexer saw it
+    before: Images
+    after: Images  # the same, unless this outcome changed them
+    cause: str
+    image: str | None = None  # the one that it is about: that came, failed, was left, waits or was judged
+    how: str | None = None
+    gate: str | None = None
+    until: datetime | None = None  # when a gate opens or a freeze ends, where that is known
+    fingerprint: str | None = None  # of the digest that was approved or rejected
+    notify: str | None = None
+    known_since: datetime | None = None  # the workload's history reaches back no further
+    cluster: str = ""  # only of one that was read
