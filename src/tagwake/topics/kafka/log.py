@@ -10,7 +10,8 @@ import contextlib
 from collections.abc import AsyncIterator, Sequence
 from typing import Self
 
-from tagwake.topics import ESSENTIAL_TOPICS, Journal, Reader, Record, Sink, Topic
+from tagwake.topics import ESSENTIAL_TOPICS, Reader, Record, Sink, Topic
+from tagwake.topics.kafka.journal import KafkaJournal
 from tagwake.topics.kafka.optional import OptionalReader
 from tagwake.topics.kafka.reader import KafkaReader
 from tagwake.topics.kafka.settings import KafkaSettings
@@ -24,7 +25,7 @@ class KafkaLog:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._writers = {topic: KafkaWriter(settings, topic) for topic in Topic}
-        self.outcomes: Journal
+        self.outcomes = KafkaJournal(settings, self._writers[Topic.OUTCOMES])
 
     @classmethod
     @contextlib.asynccontextmanager

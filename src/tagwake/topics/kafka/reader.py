@@ -21,6 +21,7 @@ from tagwake.runtime.backoff import backoff
 from tagwake.runtime.metrics import TOPIC_LAG, TOPIC_REACHABLE
 from tagwake.runtime.service import together
 from tagwake.topics import Sink, Stored, Topic
+from tagwake.topics.kafka.clients import stop_consumer
 from tagwake.topics.kafka.probes import Beginnings, EmptyTails, Span
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.kafka.topics import ensure_topics
@@ -131,8 +132,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             await together(self._fetch(), self._check())
         finally:
             await self.on_partitions_revoked()
-            # A task of its own, since aiokafka lets the cancellation of its inner tasks escape from stop().
-            await asyncio.wait([asyncio.create_task(_stop(consumer))], timeout=3)
+            await stop_consumer(consumer)
 
     async def _fetch(self) -> None:
         while True:
@@ -211,8 +211,3 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             self._in_touch = False
         else:
             self._check_now.set()
-
-
-async def _stop(consumer: Any) -> None:
-    with contextlib.suppress(KafkaError, OSError):
-        await consumer.stop()

@@ -34,6 +34,9 @@ class KafkaSettings(BaseModel, frozen=True):
     def group(self) -> str:
         return f"tagwake.{self.cluster}.reactors"
 
+    def notifier_group(self, name: str) -> str:
+        return f"tagwake.{self.cluster}.notifier.{name}"
+
     @cached_property
     def connection(self) -> dict[str, Any]:
         """The arguments that all of aiokafka's clients share."""

@@ -10,19 +10,29 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from tagwake.errors import TagwakeError, Unavailable
+from tagwake.errors import TagwakeError
+from tagwake.model.outcome import KEPT_FOR
 from tagwake.topics import ESSENTIAL_TOPICS, Topic
+from tagwake.topics.kafka.clients import unreachable
 from tagwake.topics.kafka.settings import KafkaSettings
 
 _HOUR = 3_600_000
 _COMMON = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime"}
 # Twelve partitions split evenly between 1, 2, 3, 4 or 6 reactors. One partition keeps a batch of images together.
-PARTITIONS = {Topic.TRIGGERS: 12, Topic.IMAGES: 1, Topic.FACTS: 1}
+PARTITIONS = {Topic.TRIGGERS: 12, Topic.IMAGES: 1, Topic.FACTS: 1, Topic.OUTCOMES: 12}
 CONFIGS = {
     Topic.TRIGGERS: _COMMON | {"segment.ms": str(_HOUR)},
     # Compaction keeps the last record, which may be a late event. The lag gives the sweep time to rewrite the winner.
     Topic.IMAGES: _COMMON | {"segment.ms": str(24 * _HOUR), "min.compaction.lag.ms": str(72 * _HOUR)},
     Topic.FACTS: _COMMON | {"segment.ms": str(_HOUR)},
+    # Only a segment that has been closed expires.
+    Topic.OUTCOMES: _COMMON
+    | {
+        "cleanup.policy": "delete",
+        "retention.ms": str(KEPT_FOR.days * 24 * _HOUR),
+        "retention.bytes": "-1",
+        "segment.ms": str(7 * 24 * _HOUR),
+    },
 }
 
 log = structlog.get_logger()
@@ -46,16 +56,11 @@ async def ensure_topics(
                     continue
                 if name not in existing:
                     await _create(admin, name, topic)
-                config = await _describe(admin, name)
-                _require_compaction(name, config)
-                if warn:
-                    for risk in risks(topic, config):
+                for risk in await _check(admin, name, topic):
+                    if warn:
                         log.warning(risk, topic=name)
     except (KafkaError, OSError) as error:
-        raise Unavailable(
-            f"cannot use the broker at {','.join(settings.brokers)} ({type(error).__name__}); "
-            "check --brokers, and the --kafka-* options for TLS and SASL"
-        ) from None
+        raise unreachable(settings, error) from None
     finally:
         await admin.close()
 
@@ -65,7 +70,24 @@ async def _create(admin: Any, name: str, topic: Topic) -> None:
     wanted = NewTopic(name, PARTITIONS[topic], -1, replica_assignments={}, topic_configs=CONFIGS[topic])
     _, code, *_ = (await admin.create_topics([wanted])).topic_errors[0]
     if code not in (0, TopicAlreadyExistsError.errno):
-        raise _refusal(code, f"cannot create the topic {name}", "create it with cleanup.policy=compact")
+        advice = f"create it with cleanup.policy={CONFIGS[topic]['cleanup.policy']}"
+        if topic is Topic.OUTCOMES:
+            kept = CONFIGS[topic]["retention.ms"]
+            advice = f"allow Create, Write and Read on it, or {advice} and retention.ms={kept} and allow the last two"
+        raise _refusal(code, f"cannot create the topic {name}", advice)
+
+
+async def _check(admin: Any, name: str, topic: Topic) -> list[str]:
+    """Nothing is decided from the outcomes, so their topic is used however it is set."""
+    try:
+        config = await _describe(admin, name)
+    except TagwakeError as error:
+        if topic is Topic.OUTCOMES:
+            return [str(error)]
+        raise
+    if topic is not Topic.OUTCOMES:
+        _require_compaction(name, config)
+    return list(risks(topic, config))
 
 
 @retry(
@@ -93,6 +115,9 @@ def risks(topic: Topic, config: Mapping[str, str | None]) -> Iterator[str]:
     """What is wrong with a topic that still works, and what to set."""
     if config.get("message.timestamp.type") != "LogAppendTime":
         yield "the topic trusts its producers' clocks; set message.timestamp.type=LogAppendTime"
+    if topic is Topic.OUTCOMES:
+        yield from _risks_to_history(config)
+        return
     if wanted := CONFIGS[topic].get("min.compaction.lag.ms"):
         risk, advice = "compaction may keep a late event in place of the newest", f"set min.compaction.lag.ms={wanted}"
         # Redpanda ignores settings that it does not know, and has this one from 25.2 (redpanda-data/redpanda#26172).
@@ -102,6 +127,16 @@ def risks(topic: Topic, config: Mapping[str, str | None]) -> Iterator[str]:
             yield f"{risk}; {advice}"
     if (kept := _milliseconds(config.get("delete.retention.ms"))) is not None and kept < _HOUR:
         yield f"a reader that is catching up may miss a deletion; set delete.retention.ms={24 * _HOUR}"
+
+
+def _risks_to_history(config: Mapping[str, str | None]) -> Iterator[str]:
+    if "compact" in (config.get("cleanup.policy") or ""):
+        yield "compaction keeps only each workload's last outcome; set cleanup.policy=delete"
+    wanted = CONFIGS[Topic.OUTCOMES]["retention.ms"]
+    if (kept := _milliseconds(config.get("retention.ms"))) is not None and kept < int(wanted):
+        yield f"history is kept for less than {KEPT_FOR.days} days; set retention.ms={wanted}"
+    if (config.get("retention.bytes") or "").isdecimal():
+        yield f"the topic's size may end history before {KEPT_FOR.days} days; set retention.bytes=-1"
 
 
 def _milliseconds(value: str | None) -> int | None:

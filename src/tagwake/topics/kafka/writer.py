@@ -15,12 +15,15 @@ from aiokafka import AIOKafkaProducer, errors
 
 from tagwake.errors import Unavailable, quoted
 from tagwake.topics import Record, Refused, Topic
+from tagwake.topics.kafka.clients import never_create_topics
 from tagwake.topics.kafka.settings import KafkaSettings
+from tagwake.wire.outcomes import CONTENT_TYPE
 
 APPEND_SECONDS = 5  # without an answer from the broker
 _PIECE_BYTES = 2**18
 _MAX_RECORD_BYTES = 2**20
-_OVERHEAD_BYTES = 128  # more than a batch and a record add to a key, a value and a header
+_OVERHEAD_BYTES = 192  # more than a batch, a record and the content type add to a key, a value and a type
+_CONTENT_TYPE = ("content-type", CONTENT_TYPE.encode())
 
 
 class InvalidRecordError(errors.BrokerResponseError):  # type: ignore[misc]
@@ -56,6 +59,7 @@ class KafkaWriter:
     """Gets into a topic, in order, every record that the broker will take, and names the ones that it will not."""
 
     def __init__(self, settings: KafkaSettings, topic: Topic) -> None:
+        self._is_journal = topic is Topic.OUTCOMES
         self._settings, self._name = settings, settings.topic(topic)
         self._producer: Any = None
         self._turn = asyncio.Lock()
@@ -108,7 +112,9 @@ class KafkaWriter:
         try:
             producer = self._producer or await self._start()
             for key, value, kind in piece:
-                headers = [("type", kind.encode())] if kind else None
+                headers = [("type", kind.encode())] if kind else []
+                if self._is_journal:
+                    headers.append(_CONTENT_TYPE)
                 acks.append(await producer.send(self._name, value, key.encode(), headers=headers))
             await asyncio.wait(acks)
             return [(record, ack.exception()) for record, ack in zip(piece, acks, strict=True) if ack.exception()]
@@ -126,6 +132,8 @@ class KafkaWriter:
             max_batch_size=_PIECE_BYTES,
             max_request_size=_MAX_RECORD_BYTES,
         )
+        if self._is_journal:
+            never_create_topics(producer.client)
         try:
             await producer.start()
         except BaseException:

@@ -1,0 +1,129 @@
+"""Reads what the outcomes topic holds now, with a consumer that is in no group."""
+
+import asyncio
+import bisect
+import contextlib
+from collections.abc import AsyncGenerator, Mapping
+from datetime import datetime
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from aiokafka import TopicPartition
+from aiokafka.errors import UnknownTopicOrPartitionError, for_code
+from aiokafka.partitioner import DefaultPartitioner
+from aiokafka.protocol.metadata import MetadataRequest
+
+from tagwake.errors import TagwakeError
+from tagwake.topics import Stored, Topic
+from tagwake.topics.kafka.clients import ANSWER_SECONDS, reading_errors, started_consumer, stored
+from tagwake.topics.kafka.settings import KafkaSettings
+
+_PIECE = 1000
+_CLOCK_SKEW_MS = 1000  # between brokers
+# A fetch at one partition's end, or records that wait their turn, would hold up the next fetch for this long.
+_PROMPTLY = {"fetch_max_wait_ms": 10, "consumer_timeout_ms": 10}
+_TIME = attrgetter("milliseconds")
+
+
+class _Span(NamedTuple):
+    partition: TopicPartition
+    start: int
+    end: int
+
+
+async def scan(settings: KafkaSettings, key: str | None, since: datetime | None) -> AsyncGenerator[list[Stored], None]:
+    name = settings.topic(Topic.OUTCOMES)
+    with reading_errors(settings, name):
+        async with started_consumer(settings, **_PROMPTLY) as consumer:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                partitions = await _partitions(consumer, name)
+                spans = await _spans(consumer, partitions, max(0, int(since.timestamp() * 1000)) if since else 0)
+                if key is not None:
+                    spans = await _spans_of_key(consumer, spans, key)
+            async with contextlib.aclosing(_merged(consumer, spans, key)) as pieces:
+                async for piece in pieces:
+                    yield piece
+
+
+def home(key: str, count: int) -> int:
+    """The partition that a producer gives the key while the topic has this many."""
+    numbers = list(range(count))
+    return int(DefaultPartitioner()(key.encode(), numbers, numbers))
+
+
+def former_homes(key: str, count: int, first_times: Mapping[int, int]) -> dict[int, int | None]:
+    """The other partitions that may hold the key, if partitions were added, and until what time (None for any).
+
+    Kafka does not say how many a topic once had. But it had n or fewer only before the first record in any partition
+    from n on. Where none were added, that is close to the topic's beginning, so little more is read.
+    """
+    homes: dict[int, int | None] = {}
+    for fewer in range(1, count):
+        later = [time for number, time in first_times.items() if number >= fewer]
+        homes[home(key, fewer)] = min(later) + _CLOCK_SKEW_MS if later else None
+    homes.pop(home(key, count), None)
+    return homes
+
+
+async def _partitions(consumer: Any, name: str) -> list[TopicPartition]:
+    """Only a question by name tells a missing topic from a hidden one."""
+    client = consumer._client
+    answer = await client.send(client.get_random_node(), MetadataRequest([name], allow_auto_topic_creation=False))
+    code, *_, partitions = answer.topics[0]
+    if code == UnknownTopicOrPartitionError.errno:
+        raise TagwakeError(f"the topic {name} does not exist; check --cluster, and that the indexer may create it")
+    if code:
+        raise for_code(code)
+    return [TopicPartition(name, number) for number in range(len(partitions))]
+
+
+async def _spans(consumer: Any, partitions: list[TopicPartition], since: int) -> list[_Span]:
+    ends = await consumer.end_offsets(partitions)
+    starts = await consumer.offsets_for_times(dict.fromkeys(partitions, since))
+    return [_Span(each, starts[each].offset if starts[each] else ends[each], ends[each]) for each in partitions]
+
+
+async def _spans_of_key(consumer: Any, spans: list[_Span], key: str) -> list[_Span]:
+    firsts = await consumer.offsets_for_times({span.partition: 0 for span in spans})
+    first_times = {partition.partition: first.timestamp for partition, first in firsts.items() if first}
+    homes = former_homes(key, len(spans), first_times)
+    times = {spans[number].partition: until + 1 for number, until in homes.items() if until is not None}
+    ends = {each: found.offset for each, found in (await consumer.offsets_for_times(times)).items() if found}
+    wanted = (spans[number] for number in (*homes, home(key, len(spans))))
+    return [span._replace(end=min(span.end, ends.get(span.partition, span.end))) for span in wanted]
+
+
+async def _merged(consumer: Any, spans: list[_Span], key: str | None) -> AsyncGenerator[list[Stored], None]:
+    """By time, which keeps a key's records in order even if its partition has changed."""
+    ends = {span.partition: span.end for span in spans if span.start < span.end}
+    if not ends:
+        return
+    consumer.assign(list(ends))
+    for span in spans:
+        if span.partition in ends:
+            consumer.seek(span.partition, span.start)
+    wanted = None if key is None else key.encode()
+    reached = dict.fromkeys(ends, 0)  # the time that each unfinished partition has been read to
+    waiting: list[Stored] = []
+    while reached:
+        partition = min(reached, key=reached.__getitem__)
+        records = await _next_records(consumer, partition, ends[partition])
+        waiting += (stored(each) for each in records if wanted in (None, each.key))
+        waiting.sort(key=_TIME)
+        if await consumer.position(partition) >= ends[partition]:
+            del reached[partition]
+            consumer.pause(partition)
+        elif records:
+            reached[partition] = records[-1].timestamp
+        count = bisect.bisect_right(waiting, min(reached.values()), key=_TIME) if reached else len(waiting)
+        ready, waiting = waiting[:count], waiting[count:]
+        for start in range(0, count, _PIECE):
+            yield ready[start : start + _PIECE]
+
+
+async def _next_records(consumer: Any, partition: TopicPartition, end: int) -> list[Any]:
+    async with asyncio.timeout(ANSWER_SECONDS):
+        while await consumer.position(partition) < end:
+            if fetched := await consumer.getmany(partition, timeout_ms=500, max_records=_PIECE):
+                return [each for each in fetched[partition] if each.offset < end]
+    return []
