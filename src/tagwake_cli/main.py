@@ -16,6 +16,7 @@ COMMANDS = {
     "admission": ("admission", "Serve the optional mutating webhook."),
     "status": ("status", "List each trigger with its images, its state and its health."),
     "explain": ("explain", "Say why a workload did or did not roll."),
+    "history": ("history", "List what has happened, or say what ran at some time."),
     "plan": ("plan", "Show what tagwake would change."),
     "diff": ("diff", "Compare manifests with the cluster."),
     "pause": ("control", "Stop changing a workload's images."),

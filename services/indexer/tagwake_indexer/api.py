@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from aiohttp import web
+from pydantic import ValidationError
 
-from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
+from tagwake.errors import BadInput, TagwakeError, Unavailable, causes, quoted
 from tagwake.model.reference import parse_reference
 from tagwake.model.source import REGISTRY, SourceKey
 from tagwake.rules.tables.followers import count_followers
@@ -17,6 +18,7 @@ from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record
 from tagwake.wire.facts import FactList, stored_fact
 from tagwake.wire.health import HealthList, WorkloadHealth, stored_health
+from tagwake.wire.history import HistoryQuery
 from tagwake.wire.images import image_document, parse_image_key, read_image_event
 from tagwake.wire.waiting import Waiting, WaitingTrigger
 from tagwake_indexer.hooks.google import GoogleTokens
@@ -25,6 +27,7 @@ from tagwake_indexer.hooks.vendors import VENDORS, read_pushes
 from tagwake_indexer.hooks.vendors.auth import Delivery, bearer
 from tagwake_indexer.hooks.vendors.payload import load_json
 from tagwake_indexer.polling.answers import polled_triggers
+from tagwake_indexer.scans import Scans
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
@@ -34,8 +37,8 @@ MAX_BODY_BYTES = 2**20
 class Api:
     """The indexer's routes."""
 
-    def __init__(self, topics: Log, state: TopicState, hints: Hints, settings: IndexerSettings) -> None:
-        self._topics, self._state, self._hints = topics, state, hints
+    def __init__(self, topics: Log, state: TopicState, hints: Hints, scans: Scans, settings: IndexerSettings) -> None:
+        self._topics, self._state, self._hints, self._scans = topics, state, hints, scans
         self._settings, self._stream_map = settings.hooks, settings.stream_map
         account, audience = settings.hooks.gar_account, settings.hooks.gar_audience
         self._google = GoogleTokens(account, audience) if account and audience else None
@@ -46,6 +49,7 @@ class Api:
             web.get("/v1/waiting", self._waiting),
             web.get("/v1/health", self._health),
             web.get("/v1/facts", self._facts),
+            web.get("/v1/history", self._history),
             web.get("/v1/followers/{tag:.+}", self._followers),
             web.post("/v1/images", self._post),
             web.post("/hooks/{vendor}", self._post),
@@ -99,6 +103,17 @@ class Api:
         async for some in in_pieces(list(facts.known.items())):
             listed.facts += [stored_fact(key, fact) for key, fact in some]
         return web.json_response(text=listed.encoded())
+
+    async def _history(self, request: web.Request) -> web.Response:
+        self._check_token(request)
+        try:
+            query = HistoryQuery.model_validate(dict(request.query))
+        except ValidationError as error:
+            raise BadInput(causes(error)) from None
+        if query.at:
+            self._check_caught_up()
+        answer = await self._scans.answer(query, is_awaited=lambda: request.transport is not None)
+        return web.json_response(body=answer)
 
     async def _followers(self, request: web.Request) -> web.Response:
         self._check_token(request)

@@ -20,6 +20,7 @@ from tagwake_indexer.api import Api
 from tagwake_indexer.election import Election
 from tagwake_indexer.hooks.hints import Hints
 from tagwake_indexer.leader import Leader
+from tagwake_indexer.scans import Scans
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
@@ -35,7 +36,8 @@ class Indexer:
         self._clock = clock
         self._state = TopicState(topics)
         self._registries = Registries(settings.registries, cluster.find, clock)
-        self._api = Api(topics, self._state, Hints(self._registries, self._state, settings.site, clock), settings)
+        hints = Hints(self._registries, self._state, settings.site, clock)
+        self._api = Api(topics, self._state, hints, Scans(topics, self._state, clock), settings)
         self._leader: Leader | None = None
         self._was_ready = False
         for delta in Delta:

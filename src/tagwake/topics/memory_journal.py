@@ -5,7 +5,7 @@ import contextlib
 import itertools
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 import structlog
 
@@ -26,6 +26,7 @@ class MemoryJournal:
         self._clock = clock
         self.kept: deque[Stored] = deque(maxlen=limit)
         self.end = 0
+        self.complete_since = clock.now()  # it has every outcome that came after this
         self.committed: dict[str, int] = {}
         self.grown = asyncio.Event()
 
@@ -38,7 +39,10 @@ class MemoryJournal:
 
     async def append(self, records: Sequence[Record]) -> None:
         now = _milliseconds(self._clock.now())
-        self.kept.extend(Stored(each.key, each.value, now, 0, self.end + n) for n, each in enumerate(records))
+        for offset, record in enumerate(records, self.end):
+            if len(self.kept) == self.kept.maxlen:
+                self.complete_since = datetime.fromtimestamp((self.kept[0].milliseconds + 1) / 1000, UTC)
+            self.kept.append(Stored(record.key, record.value, now, 0, offset))
         self.end += len(records)
         self._expire()
         self.grown.set()

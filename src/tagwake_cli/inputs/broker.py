@@ -1,7 +1,7 @@
 """The broker, for the commands that use it for a moment. Most runs need none, so its client is imported late."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from typing import TypeVar
 
@@ -22,7 +22,7 @@ def connect_broker(flags: KafkaFlags) -> AbstractAsyncContextManager[Log]:
     return KafkaLog.connect(flags.kafka)
 
 
-async def has_topics(flags: KafkaFlags) -> bool:
+async def has_topics(flags: KafkaFlags, topics: Iterable[Topic] = ESSENTIAL_TOPICS) -> bool:
     """Unlike connecting, this creates none."""
     from aiokafka.admin import AIOKafkaAdminClient
     from aiokafka.errors import KafkaError
@@ -33,7 +33,7 @@ async def has_topics(flags: KafkaFlags) -> bool:
     try:
         async with asyncio.timeout(_SECONDS):
             await admin.start()
-            return set(map(settings.topic, ESSENTIAL_TOPICS)) <= set(await admin.list_topics())
+            return set(map(settings.topic, topics)) <= set(await admin.list_topics())
     except (KafkaError, OSError) as error:
         raise Unavailable(
             f"cannot list the topics at {','.join(settings.brokers)} ({type(error).__name__}); "

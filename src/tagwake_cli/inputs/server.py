@@ -15,9 +15,13 @@ from tagwake.model.release import ImageEvent, RegistryProblem
 from tagwake.wire import v1
 from tagwake.wire.facts import FactList, load_facts
 from tagwake.wire.health import HealthList, WorkloadHealth
+from tagwake.wire.history import History, HistoryQuery
 from tagwake.wire.images import image_document, load_event, load_problem
 from tagwake.wire.waiting import Waiting, WaitingTrigger
 from tagwake_cli.flags import secret
+
+_SECONDS = 15
+_SCAN_SECONDS = 600
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -71,19 +75,36 @@ async def known_facts(server: str) -> Facts:
         return Facts(absence="the indexer is of a version that keeps no facts for gates")
 
 
+async def history_on_server(server: str, query: HistoryQuery) -> History:
+    asked = {name: str(value) for name, value in query.model_dump(mode="json", exclude_defaults=True).items()}
+    try:
+        return await get_json(server, "v1/history", History, asked, _SCAN_SECONDS)
+    except _NoSuchRoute:
+        raise TagwakeError(
+            "--server has no /v1/history: it is not an indexer, or one too old to keep history"
+        ) from None
+
+
 async def post_event(server: str, event: ImageEvent) -> None:
     await _call("POST", server, "v1/images", image_document(event))
 
 
-async def get_json(server: str, route: str, model: type[M], query: Mapping[str, str] | None = None) -> M:
+async def get_json(
+    server: str, route: str, model: type[M], query: Mapping[str, str] | None = None, seconds: float = _SECONDS
+) -> M:
     try:
-        return model.model_validate_json(await _call("GET", server, route, query=query))
+        return model.model_validate_json(await _call("GET", server, route, query=query, seconds=seconds))
     except ValidationError:
         raise TagwakeError("--server does not answer as a tagwake indexer does") from None
 
 
 async def _call(
-    method: str, server: str, route: str, body: object = None, query: Mapping[str, str] | None = None
+    method: str,
+    server: str,
+    route: str,
+    body: object = None,
+    query: Mapping[str, str] | None = None,
+    seconds: float = _SECONDS,
 ) -> bytes:
     if (token := secret("TAGWAKE_TOKEN")) is None:
         raise BadInput("--server needs the indexer's token in TAGWAKE_TOKEN")
@@ -93,7 +114,7 @@ async def _call(
     try:
         url = URL(server if "://" in server else f"http://{server}") / route
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(15)) as session,
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds, connect=_SECONDS)) as session,
             session.request(method, url, params=query, json=body, headers=headers, allow_redirects=False) as response,
         ):
             answer = await response.read()

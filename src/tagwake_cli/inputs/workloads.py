@@ -33,17 +33,21 @@ def connect(flags: KubeFlags) -> AbstractAsyncContextManager[Cluster]:
     return Cluster.connect(flags.kubeconfig, flags.context)
 
 
+def kind_and_name(words: Sequence[str]) -> tuple[str, str]:
+    alias, _, name = "/".join(words).partition("/")
+    if not (alias and name) or "/" in name:
+        raise BadInput(f"{quoted(' '.join(words))} is not one KIND/NAME, such as deploy/web")
+    return alias, name
+
+
 async def named_workload(
     cluster: Cluster, words: Sequence[str], namespace: str, resources: Sequence[Resource], site: Site
 ) -> Found:
-    text = "/".join(words)
-    alias, _, name = text.partition("/")
-    if not (alias and name) or "/" in name:
-        raise BadInput(f"{quoted(' '.join(words))} is not one KIND/NAME, such as deploy/web")
+    alias, name = kind_and_name(words)
     wanted = parse_resource(alias)
     kind = await discover(cluster, next((each for each in resources if each.name == wanted.name), wanted))
     if (found := await read_again(cluster, WorkloadId(kind, namespace, name), site)) is None:
-        raise BadInput(f"there is no {text} in the namespace {namespace}")
+        raise BadInput(f"there is no {alias}/{name} in the namespace {namespace}")
     return (await _in_namespaces(cluster, [found]))[0]
 
 

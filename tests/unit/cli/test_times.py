@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tagwake.errors import BadInput
-from tagwake_cli.inputs.times import parse_time
+from tagwake_cli.inputs.times import parse_past_time, parse_time
 
 NOW = datetime(2030, 1, 1, 23, 30, tzinfo=UTC)
 
@@ -50,3 +50,42 @@ def test_a_time_is_read_as_meant_and_names_its_zone(text, utc, zone):
 def test_anything_else_is_refused(text):
     with pytest.raises(BadInput, match="is not a time"):
         parse_time(text, NOW)
+
+
+@pytest.mark.parametrize(
+    ("text", "utc"),
+    [
+        *((text, "2029-12-25 23:30") for text in ("7d", "-7d", "7 days ago", " 1W ", "6d 24h")),
+        ("now", "2030-01-01 23:30"),
+        ("90m", "2030-01-01 22:00"),
+        ("9am", "2030-01-01 14:00"),
+        ("yesterday", "2029-12-31 05:00"),
+        ("last Tuesday", "2029-12-25 05:00"),
+        ("mon 14:00 UTC", "2029-12-31 14:00"),
+        ("tuesday 14:00 Europe/Berlin", "2030-01-01 13:00"),  # it is Wednesday there
+        ("Tue 2029-12-25 09:00:00 UTC", "2029-12-25 09:00"),
+        ("2029-10-28 02:30+02:00", "2029-10-28 00:30"),
+    ],
+)
+def test_a_past_time_is_read_as_meant(text, utc):
+    assert f"{parse_past_time(text, NOW)[0]:%F %H:%M}" == utc
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("7", "has no unit"),
+        ("3M", "minutes or months"),
+        ("3 months", "not a duration"),
+        ("01/02/2029", "its day or its month first"),
+        ("1.2.2029 9:00", "its day or its month first"),
+        ("2029-10-28 02:30 Europe/Berlin", "the clocks change"),
+        ("2029-03-25 02:30 Europe/Berlin", "the clocks change"),
+        ("7pm", "has not come yet"),
+        ("tuesday Mars/Base", "not a time zone"),
+        ("", "is not a time such as 7d"),
+    ],
+)
+def test_a_past_time_that_is_unclear_names_the_cause(text, cause):
+    with pytest.raises(BadInput, match=cause):
+        parse_past_time(text, NOW)

@@ -1,0 +1,75 @@
+"""The question and the answer of `GET /v1/history`. `--brokers` uses them too."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
+
+from tagwake.errors import BadInput
+
+DEFAULT_LIMIT = 1000
+MAX_LIMIT = 20_000
+
+
+def place_of(key: str) -> tuple[str, str, str]:
+    """The namespace, resource and name in a workload's key."""
+    resource, _, rest = key.partition("/")
+    namespace, _, name = rest.rpartition("/")
+    return namespace, resource, name
+
+
+class HistoryQuery(BaseModel, frozen=True, extra="forbid"):
+    """Whom and when. An empty `namespace`, `resource` or `name` stands for all."""
+
+    namespace: str = ""
+    resource: str = ""
+    name: str = ""
+    since: AwareDatetime | None = None
+    at: AwareDatetime | None = None
+    limit: int = Field(default=DEFAULT_LIMIT, ge=1, le=MAX_LIMIT)
+
+    @model_validator(mode="after")
+    def _asks_one_thing(self) -> Self:
+        if self.since and self.at:
+            raise BadInput("give since or at, and not both")
+        return self
+
+    @property
+    def key(self) -> str | None:
+        """If only one can match."""
+        return (
+            f"{self.resource}/{self.namespace}/{self.name}" if self.namespace and self.resource and self.name else None
+        )
+
+    def covers(self, key: str) -> bool:
+        namespace, resource, name = place_of(key)
+        return self.namespace in ("", namespace) and self.resource in ("", resource) and self.name in ("", name)
+
+
+class Ran(BaseModel):
+    """What one workload ran at the time that was asked for. Without `images` that is not known, for a `reason`."""
+
+    key: str
+    namespace: str
+    workload: str
+    images: dict[str, str] | None
+    reason: str | None = None
+    last_known: dict[str, str] | None = Field(default=None, alias="lastKnown")
+
+
+class History(BaseModel):
+    """`outcomes` are whole CloudEvents, oldest first. With `at` there are `workloads` instead."""
+
+    outcomes: list[dict[str, Any]] = []
+    workloads: list[Ran] = []
+    more: bool  # than the limit let in
+    left_out: int = Field(default=0, alias="leftOut")  # outcomes; workloads are not counted
+    unreadable: int = 0
+    complete_since: datetime = Field(alias="completeSince")
+    in_memory: bool = Field(default=False, alias="inMemory")
+
+    def encoded_with(self, events: Sequence[bytes]) -> bytes:
+        """Stored events go in as they are, so that none is parsed twice or loses a later version's fields."""
+        rest = self.model_dump_json(by_alias=True, exclude={"outcomes"}).encode()
+        return b"".join((b'{"outcomes":[', b",".join(events), b"],", rest.removeprefix(b"{")))

@@ -1,0 +1,164 @@
+"""`tagwake history`. What is said about the answer goes to standard error, so that JSON stays a plain list."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
+
+from tagwake.errors import BadInput, TagwakeError, quoted
+from tagwake.kube.kubeconfig import find_target
+from tagwake.model.kinds import BUILT_IN, parse_resource
+from tagwake.model.outcome import KEPT_FOR, Outcome
+from tagwake.rules.deciding.reasons import time_in_words
+from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.wire.history import DEFAULT_LIMIT, MAX_LIMIT, History, HistoryQuery
+from tagwake.wire.outcomes import decode_outcome
+from tagwake_cli.command import command, option
+from tagwake_cli.flags import KafkaFlags, OutputFlags, ScopeFlags, ServerFlags, WorkloadFlags
+from tagwake_cli.inputs.past import history_on_broker
+from tagwake_cli.inputs.server import history_on_server
+from tagwake_cli.inputs.times import parse_past_time
+from tagwake_cli.inputs.workloads import kind_and_name
+from tagwake_cli.output.outcomes import say_outcomes, say_what_ran
+from tagwake_cli.output.terminal import say_json, warn
+
+
+class HistoryFlags(OutputFlags, ScopeFlags, ServerFlags, KafkaFlags, WorkloadFlags):
+    """The flags of `tagwake history`."""
+
+    since: Annotated[
+        str | None, option(metavar="TIME", help="Only from then on: 7d, yesterday, or a date and time.")
+    ] = None
+    at: Annotated[str | None, option(metavar="TIME", help="Say what each workload ran then.")] = None
+    limit: Annotated[
+        int, Field(ge=1, le=MAX_LIMIT), option(type=int, help="Show at most this many outcomes, or workloads.")
+    ] = DEFAULT_LIMIT
+
+
+@command(HistoryFlags)
+async def history(flags: HistoryFlags) -> int:
+    """List what has happened to workloads, or say what they ran at some time.
+
+    It reads from --server or --brokers. A time without a zone is this machine's.
+
+    \b
+    Examples:
+      tagwake history deploy/web -n shop --server http://127.0.0.1:8080
+      tagwake history -A --since 7d --brokers kafka:9092 -o json
+      tagwake history -n shop --at 'tuesday 14:00' --server http://127.0.0.1:8080
+    """
+    if not (flags.server or flags.brokers):
+        raise BadInput("history is not kept in the cluster; name an indexer with --server, or Kafka with --brokers")
+    if flags.since is not None and flags.at is not None:
+        raise BadInput("give --since for what has happened, or --at for what ran then, and not both")
+    now = SYSTEM_CLOCK.now()
+    resource, name = _named(flags.workload) if flags.workload else ("", "")
+    query = HistoryQuery(
+        namespace=_namespace(flags),
+        resource=resource,
+        name=name,
+        since=_moment("--since", flags.since, now),
+        at=_through_its_second(_moment("--at", flags.at, now)),
+        limit=flags.limit,
+    )
+    answer = await (history_on_server(flags.server, query) if flags.server else history_on_broker(flags, query, now))
+    code = _show_what_ran(answer, query, flags) if query.at else _show_outcomes(answer, query, flags)
+    _say_how_far_back(answer, query)
+    if answer.unreadable:
+        warn(f"warning: records that could not be read were skipped: {answer.unreadable:,}")
+    return code
+
+
+def _named(words: Sequence[str]) -> tuple[str, str]:
+    """With no cluster to ask, a kind must be well known or spelled out."""
+    alias, name = kind_and_name(words)
+    resource = parse_resource(alias).name
+    first, _, group = resource.partition(".")
+    if (usual := parse_resource(first or resource).name) in BUILT_IN and usual.partition(".")[2] == group:
+        return usual, name  # as in deployment.apps, which kubectl prints
+    if not (group or resource in BUILT_IN):
+        raise BadInput(f"{quoted(alias)} is not a kind such as deploy or sts; name any other as PLURAL.GROUP")
+    return resource, name
+
+
+def _namespace(flags: HistoryFlags) -> str:
+    if flags.namespace or flags.all_namespaces:
+        return flags.scope("")
+    try:
+        return find_target(flags.kubeconfig, flags.context).namespace
+    except TagwakeError as error:
+        raise BadInput(f"give -n or -A, since there is no context to take a namespace from: {error}") from None
+
+
+def _moment(flag: str, text: str | None, now: datetime) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        moment, reading = parse_past_time(text, now)
+    except BadInput as error:
+        raise BadInput(f"{flag}: {error}") from None
+    warn(f"{flag} is {reading}")
+    return moment
+
+
+def _through_its_second(moment: datetime | None) -> datetime | None:
+    """So that a time that is copied from the table takes in that row's outcome."""
+    return moment and moment.replace(microsecond=moment.microsecond or 999_999)
+
+
+def _show_outcomes(answer: History, query: HistoryQuery, flags: HistoryFlags) -> int:
+    if flags.output == "json":
+        say_json(answer.outcomes)
+    elif outcomes := _readable(answer):
+        say_outcomes(outcomes, with_namespace=not query.namespace, with_workload=not query.name)
+    else:
+        warn(f"Nothing is recorded of {_whom(query, flags)}{' since then' if query.since else ''}.")
+    if answer.more:
+        warn(
+            f"These are the newest {len(answer.outcomes):,} outcomes, and {answer.left_out:,} older ones are left out. "
+            f"Name a workload or a namespace, or raise --limit (at most {MAX_LIMIT:,})."
+        )
+    return 0
+
+
+def _readable(answer: History) -> list[Outcome]:
+    """A later indexer may send types that this version does not know."""
+    outcomes = []
+    for event in answer.outcomes:
+        try:
+            outcomes.append(decode_outcome(json.dumps(event).encode()))
+        except BadInput:
+            answer.unreadable += 1
+    return outcomes
+
+
+def _show_what_ran(answer: History, query: HistoryQuery, flags: HistoryFlags) -> int:
+    if flags.output == "json":
+        say_json([each.model_dump(by_alias=True) for each in answer.workloads])
+    elif answer.workloads:
+        say_what_ran(answer.workloads)
+    if query.at and query.at < answer.complete_since:
+        warn("What ran then is not known: history does not reach back so far.")
+    elif not answer.workloads:
+        warn(f"Nothing is recorded of {_whom(query, flags)}.")
+    if answer.more:
+        warn(
+            f"These are the first {len(answer.workloads):,} workloads, and more are left out. "
+            f"Name a namespace, or raise --limit (at most {MAX_LIMIT:,})."
+        )
+    return 0 if answer.workloads and not any(each.reason for each in answer.workloads) else 1
+
+
+def _say_how_far_back(answer: History, query: HistoryQuery) -> None:
+    start, asked = time_in_words(answer.complete_since), query.at or query.since
+    if answer.in_memory:
+        warn(f"This indexer keeps history only in memory, and has it since {start}. --data-dir or --brokers keeps it.")
+    elif asked and asked < answer.complete_since:
+        warn(f"History is kept for {KEPT_FOR.days} days, so it goes back to {start}.")
+
+
+def _whom(query: HistoryQuery, flags: HistoryFlags) -> str:
+    where = f"the namespace {query.namespace}" if query.namespace else "any namespace"
+    return f"{'/'.join(flags.workload) or 'a workload'} in {where}"

@@ -1,0 +1,35 @@
+"""The answer to a question about the past, from an indexer or from the broker."""
+
+from datetime import datetime
+
+from tagwake.errors import TagwakeError
+from tagwake.model.entry import Entry
+from tagwake.runtime.logs import configure_logs
+from tagwake.topics import Topic
+from tagwake.topics.history import read_history
+from tagwake.topics.views import EntryView
+from tagwake.wire.history import History, HistoryQuery
+from tagwake_cli.flags import KafkaFlags
+from tagwake_cli.inputs.broker import has_topics, read_topic
+
+
+async def history_on_broker(flags: KafkaFlags, query: HistoryQuery, now: datetime) -> History:
+    from tagwake.topics.kafka.log import KafkaLog
+
+    configure_logs("warning")
+    await _require(flags, Topic.OUTCOMES)
+    topics = KafkaLog(flags.kafka)  # and not `connect`, which creates topics
+    entries: list[Entry] = []
+    if query.at:
+        await _require(flags, Topic.TRIGGERS)
+        view = EntryView()
+        entries = await read_topic(topics, Topic.TRIGGERS, view, lambda: list(view.cache.entries.values()))
+    return History.model_validate_json(await read_history(topics.outcomes, query, entries, now))
+
+
+async def _require(flags: KafkaFlags, topic: Topic) -> None:
+    if not await has_topics(flags, [topic]):
+        raise TagwakeError(
+            f"there is no topic {flags.kafka.topic(topic)}, or no ACL allows Read on it; "
+            "check --cluster, and that an indexer of this version has run"
+        )

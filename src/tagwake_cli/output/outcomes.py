@@ -1,0 +1,64 @@
+"""History as tables."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+
+from tagwake.model.outcome import Images, Outcome
+from tagwake.wire.history import Ran
+from tagwake_cli.output.terminal import printable, say, say_table, short_image
+
+_COLUMNS = 120
+_NARROWEST = 30  # of the last column, beside very long names
+
+
+def say_outcomes(outcomes: Sequence[Outcome], *, with_namespace: bool, with_workload: bool) -> None:
+    """The last column has what changed and then the cause, on as many lines as they need."""
+    shown = (True, with_namespace, with_workload, True)
+    header = _only(shown, ("TIME (UTC)", "NAMESPACE", "WORKLOAD", "OUTCOME"))
+    starts = [
+        _only(shown, (f"{each.time.astimezone(UTC):%F %T}", each.workload.namespace, each.workload.short, each.type))
+        for each in outcomes
+    ]
+    widths = [max(map(len, column)) for column in zip(header, *starts, strict=True)]
+    room = max(_COLUMNS - sum(widths) - 3 * len(widths), _NARROWEST)
+    rows = []
+    for start, outcome in zip(starts, outcomes, strict=True):
+        parts = (*_changes(outcome), outcome.cause)
+        lines = [line for part in parts for line in textwrap.wrap(printable(part), room, break_on_hyphens=False)]
+        rows += [[*(start if n == 0 else " " * len(start)), line] for n, line in enumerate(lines or [""])]
+    say_table([*header, "WHAT AND WHY"], rows)
+
+
+def say_what_ran(workloads: Sequence[Ran]) -> None:
+    rows = [
+        (each.namespace, each.workload, container, image)
+        for each in workloads
+        for container, image in (_shortened(each.images or {}) or {"": "unknown" if each.reason else ""}).items()
+    ]
+    say_table(("NAMESPACE", "WORKLOAD", "CONTAINER", "IMAGE"), rows)
+    if unknown := [each for each in workloads if each.reason]:
+        say()
+    for each in unknown:
+        last = ", ".join(f"{container}={image}" for container, image in _shortened(each.last_known or {}).items())
+        say(f"{each.namespace} {each.workload}: {each.reason}" + (f"; it was last known to run {last}" if last else ""))
+
+
+def _only(shown: Sequence[bool], cells: Sequence[str]) -> list[str]:
+    return [printable(cell) for is_shown, cell in zip(shown, cells, strict=True) if is_shown]
+
+
+def _shortened(images: Images) -> dict[str, str]:
+    return {container: short_image(image) for container, image in images.items()}
+
+
+def _changes(outcome: Outcome) -> Iterator[str]:
+    before, after = outcome.before, outcome.after
+    changed = [container for container in {**before, **after} if before.get(container) != after.get(container)]
+    for container in changed:
+        old, new = before.get(container), after.get(container)
+        shown = short_image(old), short_image(new)
+        left, right = (old, new) if shown[0] == shown[1] else shown
+        yield f"{container}: {left or 'none'} -> {right or 'none'}"
+    if outcome.image and not changed:
+        yield short_image(outcome.image)
