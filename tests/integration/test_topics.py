@@ -1,4 +1,4 @@
-"""One suite that both logs must pass, then what only Kafka does."""
+"""One suite that every log must pass, then what only Kafka does."""
 
 import asyncio
 import contextlib
@@ -14,6 +14,7 @@ from tagwake.topics import Record, Refused, Topic
 from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.memory import MemoryLog
+from tagwake.topics.sqlite.log import SqliteLog
 from tools.sandbox.broker import admin_client
 from tools.sandbox.process import until
 
@@ -43,8 +44,10 @@ async def kafka(sandbox, settings):
     return await sandbox.enter_async_context(KafkaLog.connect(settings))
 
 
-@pytest.fixture(params=["memory", "kafka"])
-def log(request, kafka):
+@pytest.fixture(params=["memory", "kafka", "sqlite"])
+async def log(request, kafka, sandbox, tmp_path):
+    if request.param == "sqlite":
+        return await sandbox.enter_async_context(SqliteLog.open(tmp_path))
     return kafka if request.param == "kafka" else MemoryLog()
 
 

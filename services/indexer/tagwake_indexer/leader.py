@@ -5,6 +5,7 @@ sweep then run side by side, and all write through that publisher. The keeper of
 ends by cancellation, when the Lease is lost or the process stops, and nothing is carried into the next.
 """
 
+import asyncio
 from collections.abc import Callable
 
 from tagwake.judging import Judge
@@ -22,6 +23,8 @@ from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.sweep import Sweep
 from tagwake_indexer.topic_state import TopicState
 from tagwake_indexer.watches import Watches
+
+LOOK_SECONDS = 0.05
 
 
 class Leader:
@@ -56,6 +59,12 @@ class Leader:
         with self._state.listening(self._sweep), self._state.listening(self._keeper):
             await self._publisher.start()
             await self._work(registries)
+
+    async def renew(self) -> None:
+        """Returns once the topics hold no entry or proof from before this term's list, which must be complete."""
+        await self._publisher.drop_unseen()
+        while not self._keeper.is_current:
+            await asyncio.sleep(LOOK_SECONDS)
 
     def _listed(self) -> None:
         self._sweep.wake()

@@ -50,6 +50,7 @@ class Publisher:
         self._topics, self._state, self._site, self._clock, self._leading = topics, state, site, clock, leading
         self.known, self.trials = Knowledge(), Trials()
         self._written: dict[Topic, set[str]] = {topic: set() for topic in COMPACTED_TOPICS}
+        self._unseen: set[str] = set()  # an earlier leader's entries, until a watch shows their workloads
         self._order = asyncio.Lock()
         self._refusal_logged: dict[Topic, float] = {}
         self.last_refusal: Refused | None = None
@@ -61,6 +62,7 @@ class Publisher:
         async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
             for entry in entries:
                 self.known.put(entry.key, entry)
+                self._unseen.add(entry.key)
 
     async def workloads_changed(
         self,
@@ -76,6 +78,7 @@ class Publisher:
             for present, workload in changes:
                 key = kind.key(workload.metadata.namespace, workload.metadata.name)
                 old = self.known.cache.entries.get(key)
+                self._unseen.discard(key)
                 if present:
                     rules = rules_in(workload.metadata.namespace) if rules_in else None
                     new = index(
@@ -128,6 +131,15 @@ class Publisher:
                     await self._publish(Topic.TRIGGERS, _entry_records(map(self._remember, deleted)))
             if prefix not in known.listed:
                 known.listed += (prefix,)
+
+    async def drop_unseen(self) -> None:
+        """Deletes the entries whose workloads no watch has shown, such as those in a namespace that is not watched."""
+        async with self._order:
+            entries = self.known.cache.entries
+            async for keys in in_pieces([key for key in self._unseen if key in entries]):
+                deleted = [index_deletion(key, entries[key], self.trials) for key in keys]
+                await self._publish(Topic.TRIGGERS, _entry_records(map(self._remember, deleted)))
+            self._unseen = set()
 
     async def take_written(self) -> dict[Topic, set[str]]:
         """The keys that were published since the last call. The log has answered for all of them."""

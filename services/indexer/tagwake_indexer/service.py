@@ -4,6 +4,7 @@
 catches up and runs a new `Leader` until that term ends. Hooks and announcements are taken throughout, leader or not.
 """
 
+import asyncio
 import contextlib
 from collections.abc import Sequence
 
@@ -19,8 +20,8 @@ from tagwake.topics import Log
 from tagwake_indexer.api import Api
 from tagwake_indexer.election import Election
 from tagwake_indexer.hooks.hints import Hints
-from tagwake_indexer.leader import Leader
 from tagwake_indexer.scans import Scans
+from tagwake_indexer.leader import LOOK_SECONDS, Leader
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
@@ -55,6 +56,12 @@ class Indexer:
     async def run(self) -> None:
         async with contextlib.aclosing(self._registries):
             await together(self._state.run(), self._election.run(self._lead) if self._election else self._lead())
+
+    async def renew(self) -> None:
+        """For an indexer that is alone with a stored log. Returns once that says what the cluster says now."""
+        while not (self._leader and self._leader.ready):
+            await asyncio.sleep(LOOK_SECONDS)
+        await self._leader.renew()
 
     async def _lead(self) -> None:
         leading = self._election.leading if self._election else lambda: True

@@ -16,7 +16,7 @@ is left, and the Events two.
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 import structlog
@@ -88,6 +88,7 @@ class Reactor:
         sinks: list[Sink] = [write_log, WaitLog(clock), MetricsSink(), GateMetrics(clock)]
         self._reporter = Reporter(sinks if settings.dry_run else [*sinks, EventSink(self._events, clock)], clock)
         self._origins: set[str] = set()
+        self.start_after: Callable[[], Awaitable[None]] | None = None  # until this returns, it reads nothing
         QUEUE_DEPTH.set_function(lambda: len(self._queue) + len(self._turns))
 
     def routes(self) -> Sequence[web.RouteDef]:
@@ -101,6 +102,8 @@ class Reactor:
         return self._queue.idle.is_set() and len(self._turns) == 0
 
     async def run(self) -> None:
+        if self.start_after:
+            await self.start_after()
         workers = asyncio.create_task(self._run_workers())
         try:
             await together(self._entry_reader.run(), self._tag_reader.run(), self._facts.run(), _watch_over(workers))

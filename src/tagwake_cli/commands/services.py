@@ -3,10 +3,11 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 from typing import Annotated, Self
 
 import click
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
@@ -126,6 +127,25 @@ class ReactorFlags(ServiceFlags):
 class RunFlags(IndexerFlags, ReactorFlags):
     """The flags of `tagwake run`."""
 
+    data_dir: Annotated[
+        Path | None, setting(metavar="DIR", help="Keep tags, ages, proofs and history here, across restarts.")
+    ] = None
+
+    @field_validator("data_dir", mode="before")
+    @classmethod
+    def _names_a_folder(cls, given: object) -> object:
+        if given == "":
+            raise BadInput("it is empty; name a folder")
+        return given
+
+    @model_validator(mode="after")
+    def _folder_is_the_only_log(self) -> Self:
+        if self.data_dir and self.brokers:
+            raise BadInput("--data-dir and --brokers each keep the topics; give only one")
+        if self.data_dir and self.dry_run:
+            raise BadInput("--dry-run would change what --data-dir keeps; leave out --data-dir (TAGWAKE_DATA_DIR)")
+        return self
+
 
 @command(IndexerFlags)
 async def indexer(flags: IndexerFlags) -> int:
@@ -157,6 +177,7 @@ async def run(flags: RunFlags) -> int:
     Examples:
       tagwake run
       tagwake run -n shop --dry-run
+      tagwake run --data-dir /var/lib/tagwake
     """
     return await _serve(flags)
 
@@ -172,11 +193,17 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
             from tagwake.topics.kafka.log import KafkaLog
 
             topics = await stack.enter_async_context(KafkaLog.connect(kafka))
+        if folder := isinstance(flags, RunFlags) and flags.data_dir:
+            from tagwake.topics.sqlite.log import SqliteLog
+
+            topics = await stack.enter_async_context(SqliteLog.open(folder, clock))
         services: list[Service] = []
         if isinstance(flags, IndexerFlags):
-            services.append(flags.indexer(cluster, topics, clock))
+            services.append(reading := flags.indexer(cluster, topics, clock))
         if isinstance(flags, ReactorFlags):
-            services.append(flags.reactor(cluster, topics, clock))
+            services.append(writing := flags.reactor(cluster, topics, clock))
+        if folder:  # its entries know nothing of a freeze that came while no process ran
+            writing.start_after = reading.renew
         yield services
 
 

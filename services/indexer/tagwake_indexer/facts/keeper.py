@@ -57,6 +57,7 @@ class Keeper:
         self._moves = MoveKeeper(self._ledger, self._needs, state.tags.table)
         self._peers = {name: Peer(name, settings.cluster, topics, self._ledger) for name in settings.peers}
         self._unsettled: set[FactKey] = set()
+        self._has_settled_all = False  # a round that began after the whole list has ended, and no other has begun
         self._wake = asyncio.Event()
         self._signature_listeners: list[SignatureListener] = []
         known.listeners.append(self._entry_known)
@@ -65,6 +66,11 @@ class Keeper:
     def facts(self) -> Facts:
         """They may be ahead of the topic. There are none before a listener first hears of a repository."""
         return self._ledger.facts
+
+    @property
+    def is_current(self) -> bool:
+        """The topic has every fact that follows from the whole list, or nobody needs one."""
+        return not self._needs.needs or (self._has_settled_all and not self._unsettled and self._ledger.is_written)
 
     def on_signatures_needed(self, listener: SignatureListener) -> None:
         self._signature_listeners.append(listener)
@@ -130,7 +136,9 @@ class Keeper:
             if (scope := (self._known.listed, all_listed := self._all_listed())) != settled_with:
                 settled_with = scope
                 self._unsettled.update(self._needs.needs, self._ledger.needs_met)
+            self._has_settled_all = False
             await self._round()
+            self._has_settled_all = all_listed
             # Nothing tells of the last scope that answers, if its answer is a refusal.
             await (self._wake.wait() if all_listed else self._clock.wait(self._wake, _UNTIL_LISTED_SECONDS))
 

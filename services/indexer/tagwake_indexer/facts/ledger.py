@@ -49,6 +49,10 @@ class Ledger:
     def needs_met(self) -> Collection[FactKey]:
         return self._meeting.keys()
 
+    @property
+    def is_written(self) -> bool:
+        return not (self._unwritten or self._sending)
+
     def meeting(self, need: FactKey) -> list[FactKey]:
         """The facts that are there for this need."""
         return list(self._meeting.get(need, ()))

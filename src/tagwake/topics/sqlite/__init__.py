@@ -1,0 +1,1 @@
+"""The log of `tagwake run --data-dir`, in one SQLite file."""

@@ -1,0 +1,222 @@
+"""The open file, and the one task that writes to it.
+
+`open` claims the folder and starts that task. It takes all the appends that are waiting, commits them together in the
+writer's thread, hands the records to the listeners, and only then answers the callers. So the order of appends is the
+order on disk and at the listeners, and a caller that is cancelled changes none of that. Cleaning follows a commit, at
+most once an hour, so an idle store has no timer. Scans have a thread and a connection of their own.
+
+After a failed write, appends fail at once until a trial write shows that there is room again. After damage they fail
+for good, and `watch` raises. Leaving `open` finishes the waiting appends, closes the file and frees the folder.
+"""
+
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, Self, TypeVar
+
+import structlog
+
+from tagwake.errors import Unavailable
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.metrics import TOPIC_REACHABLE
+from tagwake.topics import ESSENTIAL_TOPICS, Record, Stored, Topic
+from tagwake.topics.sqlite import tables
+from tagwake.topics.sqlite.folder import Damaged, claimed, connect, explained
+
+_ANSWER_SECONDS = 10
+_RETRY_SECONDS = 1
+_LEAST_ROOM_BYTES = 2**20
+_CLEAN_SECONDS = 3600
+# After a long stop, the sweep must first rewrite the winners that late events have buried, and consumers must return.
+_FIRST_CLEAN_SECONDS = 600
+
+T = TypeVar("T")
+Listener = Callable[[Sequence[Stored]], None]
+
+log = structlog.get_logger()
+
+
+class _Write(NamedTuple):
+    topic: Topic
+    records: Sequence[Record]
+    offsets: Mapping[str, int]
+    failure: asyncio.Future[str | None]
+
+
+class Session:
+    """A connection, and the thread in which it is used."""
+
+    def __init__(self, file: Path, *, writes: bool) -> None:
+        self._file, self._db = file, connect(file, writes=writes)
+        self._thread = ThreadPoolExecutor(1, "sqlite")
+
+    async def call(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, job, self._db)
+        except sqlite3.Error as error:
+            raise explained(self._file, error) from None
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._db.close()
+
+
+class Store:
+    """What the log and its journal share."""
+
+    def __init__(self, file: Path, clock: Clock) -> None:
+        self._clock = clock
+        self._writing, self._reading = Session(file, writes=True), Session(file, writes=False)
+        self.ends: dict[Topic, int] = {}
+        self.listeners: dict[Topic, list[Listener]] = {topic: [] for topic in Topic}  # they must not raise
+        self.consumers: list[str] = []  # those that are here now
+        self.trouble: str | None = None  # why nothing can be written
+        self.between_commits = asyncio.Lock()
+        self._waiting: list[_Write] = []
+        self._wake, self._has_ended = asyncio.Event(), asyncio.Event()
+        self._is_closing = False
+        self._fatal: Exception | None = None
+        self._clean_at = clock.monotonic() + _FIRST_CLEAN_SECONDS
+        self._is_expiring = False
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, folder: Path, clock: Clock) -> AsyncIterator[Self]:
+        stack = contextlib.ExitStack()
+        try:
+            file = await asyncio.to_thread(stack.enter_context, claimed(folder))
+            try:
+                self = await asyncio.to_thread(cls, file, clock)
+            except sqlite3.Error as error:
+                raise explained(file, error) from None
+            stack.callback(self._close)
+            self.ends = await self.read(tables.ends)
+            self._set_trouble(None)
+            writer = asyncio.create_task(self._run())
+            try:
+                yield self
+            finally:
+                self._is_closing = True
+                self._wake.set()
+                await writer
+        finally:
+            await asyncio.to_thread(stack.close)
+
+    async def write(self, topic: Topic, records: Sequence[Record], offsets: Mapping[str, int] | None = None) -> None:
+        """Returns once the records, and these consumers' offsets, are on disk."""
+        if self.trouble:
+            raise Unavailable(self.trouble)
+        if not (records or offsets):
+            return
+        write = _Write(topic, tuple(records), offsets or {}, asyncio.get_running_loop().create_future())
+        self._waiting.append(write)
+        self._wake.set()
+        await asyncio.wait([write.failure], timeout=_ANSWER_SECONDS)
+        if not write.failure.done():
+            raise Unavailable(f"the disk of --data-dir has not answered in {_ANSWER_SECONDS} s")
+        if failure := write.failure.result():
+            raise Unavailable(failure)
+
+    async def read(self, job: Callable[[sqlite3.Connection], T], *, in_turn: bool = False) -> T:
+        """With `in_turn` it uses the writer's thread, and so never waits for a scan."""
+        try:
+            return await (self._writing if in_turn else self._reading).call(job)
+        except Damaged as error:
+            self._end(error)
+            raise
+
+    async def watch(self) -> None:
+        """Raises once the store is of no more use."""
+        await self._has_ended.wait()
+        if self._fatal:
+            raise self._fatal
+
+    async def _run(self) -> None:
+        try:
+            while self._waiting or not self._is_closing:
+                if not (self._waiting or self._is_expiring):
+                    await self._wake.wait()
+                self._wake.clear()
+                if self._fatal:
+                    return
+                await self._round()
+        except Exception as error:
+            self._end(error)
+        finally:
+            self._set_trouble(self.trouble or "the log is closed")
+            self._answer(len(self._waiting))
+
+    async def _round(self) -> None:
+        try:
+            async with self.between_commits:
+                await self._commit(list(self._waiting))
+            await self._clean()
+        except Unavailable as error:
+            size = sum(len(each.value or b"") for write in self._waiting for each in write.records)
+            self._set_trouble(str(error))
+            self._answer(len(self._waiting))
+            log.error("cannot store anything; trying until it works", cause=self.trouble)
+            await self._wait_for_room(_LEAST_ROOM_BYTES + 2 * size)
+
+    async def _commit(self, writes: Sequence[_Write]) -> None:
+        if not writes:
+            return
+        now, ends = self._clock.now(), dict(self.ends)
+        time, offsets = tables.milliseconds(now), {name: at for each in writes for name, at in each.offsets.items()}
+        batches: list[list[Stored]] = []
+        by_topic: dict[Topic, list[Stored]] = {}
+        for topic, records, _, _ in writes:
+            batches.append([Stored(each.key, each.value, time, 0, n) for n, each in enumerate(records, ends[topic])])
+            by_topic.setdefault(topic, []).extend(batches[-1])
+            ends[topic] += len(records)
+        await self._writing.call(lambda db: tables.write(db, by_topic, offsets, now))
+        self.ends = ends
+        for write, batch in zip(writes, batches, strict=True):
+            for listener in self.listeners[write.topic] if batch else ():
+                listener(batch)
+        self._answer(len(writes), succeeded=True)
+
+    def _answer(self, count: int, *, succeeded: bool = False) -> None:
+        for write in self._waiting[:count]:
+            write.failure.set_result(None if succeeded else self.trouble)
+        del self._waiting[:count]
+
+    async def _clean(self) -> None:
+        """Outcomes expire piece by piece, with a turn for appends between the pieces."""
+        now, consumers = self._clock.now(), list(self.consumers)
+        if self._clock.monotonic() >= self._clean_at and not self._is_closing:
+            self._clean_at, self._is_expiring = self._clock.monotonic() + _CLEAN_SECONDS, True
+            await self._writing.call(lambda db: tables.compact(db, now, consumers))
+        elif self._is_expiring:
+            self._is_expiring = await self._writing.call(lambda db: tables.expire(db, now))
+
+    async def _wait_for_room(self, size: int) -> None:
+        """A small write that happens to fit is no recovery: the one that failed may hold a freeze."""
+        while not (self._is_closing or self._fatal):
+            self._wake.clear()
+            await self._clock.wait(self._wake, _RETRY_SECONDS)
+            with contextlib.suppress(Unavailable):
+                if not self._wake.is_set():
+                    await self._writing.call(lambda db: tables.try_room(db, size))
+                    self._set_trouble(None)
+                    log.info("the disk takes records again")
+                    return
+
+    def _set_trouble(self, trouble: str | None) -> None:
+        self.trouble = str(self._fatal) if self._fatal else trouble
+        for topic in ESSENTIAL_TOPICS:
+            TOPIC_REACHABLE.labels(topic).set(self.trouble is None)
+
+    def _end(self, error: Exception) -> None:
+        self._fatal = self._fatal or error
+        self._set_trouble(str(error))
+        self._has_ended.set()
+        self._wake.set()
+
+    def _close(self) -> None:
+        # The last connection to close moves the WAL into the file, unless it only reads.
+        for session in (self._writing, self._reading) if self._fatal else (self._reading, self._writing):
+            session.close()

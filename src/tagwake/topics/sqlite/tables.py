@@ -1,0 +1,123 @@
+"""Format 1 of the file, and every statement on it. These functions block, so they are called in a thread.
+
+Each topic is a table, and a row's id is its offset. AUTOINCREMENT remembers the highest offset after its row has gone.
+"""
+
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from sqlite3 import Connection
+
+from tagwake.model.outcome import KEPT_FOR
+from tagwake.topics import COMPACTED_TOPICS, Stored, Topic
+
+APPLICATION_ID = b"tagw"
+FORMAT = 1
+PAGE = 500  # rows in one statement
+
+# These three are what the topics have on Kafka.
+_COMPACTION_LAG = timedelta(days=3)
+_TOMBSTONES_KEPT_FOR = timedelta(days=1)
+_CONSUMERS_KEPT_FOR = timedelta(days=7)
+
+TABLES = (*Topic, "consumers", "padding")
+_COLUMNS = "offset INTEGER PRIMARY KEY AUTOINCREMENT, milliseconds INTEGER NOT NULL, key TEXT NOT NULL, value BLOB"
+SCHEMA = f"""
+PRAGMA application_id = {int.from_bytes(APPLICATION_ID)};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE triggers ({_COLUMNS}, UNIQUE (key));
+CREATE TABLE facts ({_COLUMNS}, UNIQUE (key));
+CREATE TABLE images ({_COLUMNS});
+CREATE INDEX images_by_key ON images (key);
+CREATE TABLE outcomes ({_COLUMNS});
+CREATE INDEX outcomes_by_key ON outcomes (key);
+CREATE INDEX outcomes_by_time ON outcomes (milliseconds);
+CREATE TABLE consumers (name TEXT PRIMARY KEY, offset INTEGER NOT NULL, seen INTEGER NOT NULL);
+CREATE TABLE padding (bytes BLOB);
+"""
+
+
+def milliseconds(time: datetime) -> int:
+    return int(time.timestamp() * 1000)
+
+
+def ends(db: Connection) -> dict[Topic, int]:
+    """The offset of each topic's next record."""
+    highest = dict(db.execute("SELECT name, seq FROM sqlite_sequence"))
+    return {topic: highest.get(topic, -1) + 1 for topic in Topic}
+
+
+def write(db: Connection, records: Mapping[Topic, Sequence[Stored]], offsets: Mapping[str, int], now: datetime) -> None:
+    """One transaction. A record of a topic whose keys are unique replaces the one before it."""
+    with db:
+        for topic, stored in records.items():
+            # Not executemany, which waits for the interpreter's lock after each row while the event loop is busy.
+            for start in range(0, len(stored), PAGE):
+                rows = [(each.offset, each.milliseconds, each.key, each.value) for each in stored[start : start + PAGE]]
+                places = ", ".join(["(?, ?, ?, ?)"] * len(rows))
+                db.execute(f"REPLACE INTO {topic} VALUES {places}", list(itertools.chain.from_iterable(rows)))
+        for name, offset in offsets.items():
+            db.execute("REPLACE INTO consumers VALUES (?, ?, ?)", (name, offset, milliseconds(now)))
+
+
+def read(
+    db: Connection, topic: Topic, start: int, limit: int = PAGE, *, key: str | None = None, since: int = 0
+) -> list[Stored]:
+    # The plus keeps SQLite from the index by time, whose rows it would have to sort.
+    rows = db.execute(
+        f"SELECT key, value, milliseconds, 0, offset FROM {topic} WHERE offset >= :start AND +milliseconds >= :since "
+        f"{'' if key is None else 'AND key = :key'} ORDER BY offset LIMIT :limit",
+        {"start": start, "since": since, "key": key, "limit": limit},
+    )
+    return list(map(Stored._make, rows))
+
+
+def first_outcome(db: Connection, since: int) -> int | None:
+    """The lowest offset from that time on. It need not be the earliest record's, since a clock can be set back."""
+    query = "SELECT min(offset) FROM outcomes INDEXED BY outcomes_by_time WHERE milliseconds >= ?"
+    offset: int | None = db.execute(query, (since,)).fetchone()[0]
+    return offset
+
+
+def committed(db: Connection, name: str) -> int | None:
+    row = db.execute("SELECT offset FROM consumers WHERE name = ?", (name,)).fetchone()
+    return row[0] if row else None
+
+
+def compact(db: Connection, now: datetime, consumers: Collection[str]) -> None:
+    """Drops replaced images, old tombstones, and the offsets of consumers that are long gone."""
+    settled = milliseconds(now - _COMPACTION_LAG)
+    with db:
+        # Only a record that is itself past the lag replaces others: it may be a late event, which the sweep must see.
+        db.execute(
+            "DELETE FROM images WHERE offset IN ("
+            "WITH lasts AS (SELECT key, max(offset) AS last FROM images WHERE milliseconds < ? GROUP BY key) "
+            "SELECT offset FROM lasts JOIN images USING (key) WHERE offset < last)",
+            (settled,),
+        )
+        for topic in COMPACTED_TOPICS:
+            before = settled if topic is Topic.IMAGES else milliseconds(now - _TOMBSTONES_KEPT_FOR)
+            db.execute(f"DELETE FROM {topic} WHERE milliseconds < ? AND value IS NULL", (before,))
+        db.executemany(
+            "UPDATE consumers SET seen = ? WHERE name = ?", [(milliseconds(now), each) for each in consumers]
+        )
+        db.execute("DELETE FROM consumers WHERE seen < ?", (milliseconds(now - _CONSUMERS_KEPT_FOR),))
+
+
+def expire(db: Connection, now: datetime) -> bool:
+    """Drops some of the outcomes that are too old, and says whether there may be more."""
+    with db:
+        dropped = db.execute(
+            "DELETE FROM outcomes WHERE offset IN (SELECT offset FROM outcomes WHERE milliseconds < ? LIMIT ?)",
+            (milliseconds(now - KEPT_FOR), PAGE),
+        )
+    return dropped.rowcount == PAGE
+
+
+def try_room(db: Connection, size: int) -> None:
+    """Fails unless the file can take that many bytes, which are then free for records."""
+    db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+    with db:
+        db.execute("REPLACE INTO padding (rowid, bytes) VALUES (1, randomblob(?))", (size,))
+    with db:
+        db.execute("DELETE FROM padding")
