@@ -9,15 +9,18 @@ from tagwake.runtime.clock import Clock
 from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.memory_journal import MemoryJournal
+from tagwake.topics.sqlite.log import SqliteLog
 from tests.integration.journals import by_key, numbered, scanned, taken
 from tools.sandbox.process import until
 
 
-@pytest.fixture(params=["memory", "kafka"])
-async def journal(request, sandbox, brokers, name):
+@pytest.fixture(params=["memory", "kafka", "sqlite"])
+async def journal(request, sandbox, brokers, name, tmp_path):
     if request.param == "kafka":
         log = await sandbox.enter_async_context(KafkaLog.connect(KafkaSettings(brokers=(brokers,), cluster=name)))
         made = log.outcomes
+    elif request.param == "sqlite":
+        made = (await sandbox.enter_async_context(SqliteLog.open(tmp_path))).outcomes
     else:
         made = MemoryJournal(Clock())
     await made.prepare()
