@@ -20,8 +20,8 @@ from tagwake.topics import Log
 from tagwake_indexer.api import Api
 from tagwake_indexer.election import Election
 from tagwake_indexer.hooks.hints import Hints
-from tagwake_indexer.scans import Scans
 from tagwake_indexer.leader import LOOK_SECONDS, Leader
+from tagwake_indexer.scans import Scans
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
