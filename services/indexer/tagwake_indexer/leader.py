@@ -1,8 +1,9 @@
 """One term of the leading indexer.
 
 It begins once the topic state has caught up, with a new publisher. The watches, the poller, the judge of health and the
-sweep then run side by side, and all write through that publisher. The keeper of facts has a topic of its own. The term
-ends by cancellation, when the Lease is lost or the process stops, and nothing is carried into the next.
+sweep then run side by side, and all write through that publisher. The keeper of facts and the recorder of outcomes
+each have a topic of their own. The term ends by cancellation, when the Lease is lost or the process stops, and nothing
+is carried into the next.
 """
 
 import asyncio
@@ -16,8 +17,10 @@ from tagwake.runtime.service import together
 from tagwake.topics import Log
 from tagwake_indexer.facts.keeper import Keeper
 from tagwake_indexer.facts.signatures import SignatureChecker
+from tagwake_indexer.holds import Holds
 from tagwake_indexer.polling.poller import Poller
 from tagwake_indexer.publisher import Publisher
+from tagwake_indexer.recorder import Recorder
 from tagwake_indexer.rights import NodeRight, Right
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.sweep import Sweep
@@ -28,7 +31,7 @@ LOOK_SECONDS = 0.05
 
 
 class Leader:
-    """The work that only one indexer may do: watch, poll, judge health, keep facts and sweep."""
+    """The work that only one indexer may do: watch, poll, judge health, keep facts, record outcomes and sweep."""
 
     def __init__(
         self,
@@ -40,7 +43,9 @@ class Leader:
         leading: Callable[[], bool],
     ) -> None:
         self._state, self._settings, self._clock = state, settings, clock
-        self._publisher = Publisher(topics, state, settings.site, clock, leading)
+        self._recorder = Recorder(topics.outcomes, settings.cluster, clock, leading)
+        self._publisher = Publisher(topics, state, settings.site, clock, leading, self._recorder)
+        self._holds = Holds(state, self._publisher, clock, lambda: self.ready)
         self._keeper = Keeper(topics, state, self._publisher.known, settings, clock, leading, lambda: self.ready)
         self._checker = SignatureChecker(self._keeper, self._publisher.known, state, settings, clock)
         self._sweep = Sweep(state, self._publisher, settings.site, clock, lambda: self.ready, self._keeper.keeps)
@@ -72,7 +77,7 @@ class Leader:
 
     async def _work(self, registries: Registries) -> None:
         jobs = [self._sweep.run(), self._watches.run(), self._judge.run(), self._keeper.run()]
-        jobs.append(self._checker.run(registries))
+        jobs += [self._checker.run(registries), self._recorder.run(), self._holds.run()]
         if interval := self._settings.poll_interval:
             poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
             jobs.append(poller.run())

@@ -5,11 +5,13 @@ leader published. Watches hand it changes, and it updates its knowledge and writ
 keeps the records in the order of the knowledge. While the broker is away a write is retried with that lock held, so the
 watches wait and memory does not grow. A record that the broker refuses for good is reported and left to the sweep,
 which compares knowledge and topics again and again, and so writes it once it can.
+An entry's outcomes go to the recorder before the entry goes to its topic.
 """
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 import structlog
 
@@ -22,8 +24,9 @@ from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload
+from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.indexing.index import Indexed, index, index_deletion, index_health, index_namespace
+from tagwake.rules.indexing.index import Indexed, index, index_deletion, index_health, index_holds, index_namespace
 from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
@@ -32,6 +35,7 @@ from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS
 from tagwake.topics import COMPACTED_TOPICS, Log, Record, Refused, Topic
 from tagwake.topics.views import image_record, tag_tombstone
 from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.recorder import Recorder
 from tagwake_indexer.topic_state import TopicState
 
 _BATCH = 500
@@ -45,8 +49,15 @@ class Publisher:
     """Turns what the watches see into records, and keeps the topics true to it."""
 
     def __init__(
-        self, topics: Log, state: TopicState, site: Site, clock: Clock, leading: Callable[[], bool] = lambda: True
+        self,
+        topics: Log,
+        state: TopicState,
+        site: Site,
+        clock: Clock,
+        leading: Callable[[], bool] = lambda: True,
+        recorder: Recorder | None = None,
     ) -> None:
+        self._recorder = recorder
         self._topics, self._state, self._site, self._clock, self._leading = topics, state, site, clock, leading
         self.known, self.trials = Knowledge(), Trials()
         self._written: dict[Topic, set[str]] = {topic: set() for topic in COMPACTED_TOPICS}
@@ -54,7 +65,7 @@ class Publisher:
         self._order = asyncio.Lock()
         self._refusal_logged: dict[Topic, float] = {}
         self.last_refusal: Refused | None = None
-        for topic in Topic:
+        for topic in COMPACTED_TOPICS:
             REFUSED_RECORDS.labels(topic)
 
     async def start(self) -> None:
@@ -88,17 +99,18 @@ class Publisher:
                     new = index_deletion(key, old, self.trials)
                 if new.delta:
                     published.append(self._remember(new))
-            await self._publish(Topic.TRIGGERS, _entry_records(published))
+            await self._publish_entries(published)
             return published
 
     async def namespace_changed(self, name: str, rules_in: Callable[[str], NamespaceRules]) -> list[Indexed]:
         async with self._order:
-            rules, published = rules_in(name), []
+            rules, now, published = rules_in(name), self._clock.now(), []
             async for keys in in_pieces(sorted(self.known.by_namespace.get(name, ()))):
                 entries = (self.known.cache.entries[key] for key in keys)
-                indexed = (index_namespace(old, rules, self.trials) for old in entries if old.asked.namespace != rules)
+                stale = (old for old in entries if old.asked.namespace != rules)
+                indexed = (index_namespace(old, rules, now, self.trials) for old in stale)
                 changed = [self._remember(new) for new in indexed if new.delta]
-                await self._publish(Topic.TRIGGERS, _entry_records(changed))
+                await self._publish_entries(changed)
                 published += changed
             return published
 
@@ -107,8 +119,16 @@ class Publisher:
             old, case = self.known.cache.entries.get(judged.key), self.trials.cases.get(judged.key)
             # A status event may have come while this waited for the lock, and then has the later word.
             is_latest = case.trial.health == health if case else health.state is HealthState.HEALTHY
-            if old and is_latest and old.has_images_of(judged) and (new := index_health(old, health)).delta:
-                await self._publish(Topic.TRIGGERS, _entry_records([self._remember(new)]))
+            if old and is_latest and old.has_images_of(judged):
+                if (new := index_health(old, health, self._clock.now())).delta:
+                    await self._publish_entries([self._remember(new)])
+
+    async def holds_checked(self, keys: Iterable[str], decide: Callable[[Entry, datetime], list[Decision]]) -> None:
+        """`decide` is asked under the lock, so that it is about the present entry."""
+        async with self._order:
+            now, entries = self._clock.now(), filter(None, map(self.known.cache.entries.get, keys))
+            indexed = [index_holds(entry, decide(entry, now), now) for entry in entries]
+            await self._publish_entries([self._remember(new) for new in indexed if new.delta])
 
     async def streams_changed(self, changes: Sequence[tuple[bool, ImageStream]]) -> None:
         async with self._order:
@@ -128,7 +148,7 @@ class Publisher:
                     await self._publish(Topic.IMAGES, [each for key in gone for each in self._stream_records(key, [])])
                 else:
                     deleted = [index_deletion(key, known.cache.entries[key], self.trials) for key in gone]
-                    await self._publish(Topic.TRIGGERS, _entry_records(map(self._remember, deleted)))
+                    await self._publish_entries(list(map(self._remember, deleted)))
             if prefix not in known.listed:
                 known.listed += (prefix,)
 
@@ -181,6 +201,8 @@ class Publisher:
                     log.warning("cannot publish; trying until it works", cause=str(error))
             await self._clock.sleep(backoff(failures, 0.2, 3))
             failures += 1
+            if self._recorder and topic is Topic.TRIGGERS:
+                await self._recorder.try_now()
 
     def _report(self, topic: Topic, refusal: Refused) -> None:
         self.last_refusal, now = refusal, self._clock.monotonic()
@@ -189,6 +211,12 @@ class Publisher:
             self._refusal_logged[topic] = now
             keys = refusal.keys
             log.error("the broker refuses records", topic=topic, count=len(keys), keys=keys[:10], cause=str(refusal))
+
+    async def _publish_entries(self, changes: Sequence[Indexed]) -> None:
+        if self._recorder:
+            await self._recorder.record(outcome for each in changes for outcome in each.outcomes)
+        records = [Record(each.key, each.value, each.delta.value) for each in changes if each.delta]
+        await self._publish(Topic.TRIGGERS, records)
 
     async def _publish(self, topic: Topic, records: Sequence[Record]) -> None:
         self._written[topic].update(record.key for record in records)
@@ -211,7 +239,3 @@ class Publisher:
     def _is_published(self, event: ImageEvent) -> bool:
         release = self._state.tags.table.latest(event.source)
         return release is not None and replace(release.event, time=None) == event
-
-
-def _entry_records(changes: Iterable[Indexed]) -> list[Record]:
-    return [Record(each.key, each.value, each.delta.value) for each in changes if each.delta]

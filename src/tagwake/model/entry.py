@@ -124,6 +124,7 @@ class Told:
 
     since: datetime | None = None  # when an indexer first saw it
     rollouts: int = 0
+    healthy: int = 0  # the last of those that was
     failures: int = 0
     pauses: int = 0  # and resumptions
     freezes: int = 0  # and their ends, so it is odd while there is one

@@ -28,6 +28,7 @@ class RolloutRules:
     after: tuple[Upstream, ...] = ()
     needs_approval: bool = False
     signed_by: str | None = None  # a key's name
+    notify: str | None = None  # the name of more targets for its outcomes
     problem: str | None = None  # the rules cannot be read, so releases wait
 
     @property

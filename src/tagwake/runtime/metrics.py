@@ -10,6 +10,7 @@ WORKLOADS = Gauge("tagwake_workloads", "Workloads in this reactor's partitions, 
 ROLLBACKS = Counter("tagwake_rollbacks_total", "Releases that a reactor took back or saw undone, by cause.", ["cause"])
 MISSING_RIGHTS = Gauge("tagwake_missing_rights", "1 while this process lacks a right that it needs.", ["resource"])
 IMAGE_EVENTS = Counter("tagwake_image_events_total", "Image events, by source and outcome.", ["source", "outcome"])
+OUTCOMES = Counter("tagwake_outcomes_total", "Outcomes that the indexer found, by their fate.", ["fate"])
 PATCHES = Counter("tagwake_patches_total", "Patches, by outcome.", ["outcome"])
 REACTION = Histogram(
     "tagwake_reaction_seconds",

@@ -9,10 +9,12 @@ from pydantic import TypeAdapter, ValidationError
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.access import PullAccess
 from tagwake.model.entry import (
+    UNTOLD,
     Asked,
     Delta,
     Entry,
     Observed,
+    Told,
     Trigger,
     Verbatim,
     WorkloadId,
@@ -100,7 +102,12 @@ def _stored(entry: Entry) -> v1.Entry:
         health=stored_health(observed.health) if observed.health else None,
         requires=(_NAMESPACE_RULES,) if namespace else (),
         namespace_rules=namespace,
+        told=None if entry.told == UNTOLD else _stored_told(entry.told),
     )
+
+
+def _stored_told(told: Told) -> v1.Told:
+    return v1.Told(told.since, told.rollouts, told.healthy, told.failures, told.pauses, told.freezes, told.holds)
 
 
 def _stored_trigger(entry: Entry, trigger: Trigger) -> v1.Trigger:
@@ -157,7 +164,7 @@ def _load(stored: v1.Entry) -> Entry:
         health=load_health(stored.health) if stored.health else None,
     )
     verbatim = Verbatim(stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused)
-    return Entry(_load_workload(stored), asked, observed, verbatim)
+    return Entry(_load_workload(stored), asked, observed, verbatim, _load_told(stored.told) if stored.told else UNTOLD)
 
 
 def _load_workload(stored: v1.Named) -> WorkloadId:
@@ -186,3 +193,10 @@ def _load_site(stored: v1.Site) -> Site:
 @lru_cache(maxsize=256)
 def _load_namespace(stored: v1.NamespaceRules) -> NamespaceRules:
     return NamespaceRules(stored.rollout, stored.freeze, stored.problem)
+
+
+@lru_cache(maxsize=256)
+def _load_told(stored: v1.Told) -> Told:
+    return Told(
+        stored.since, stored.rollouts, stored.healthy, stored.failures, stored.pauses, stored.freezes, stored.holds
+    )

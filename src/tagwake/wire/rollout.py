@@ -24,6 +24,7 @@ _MAX_BRACKETS = 32  # the YAML scanner takes a second over a thousand that stay 
 _AS_TYPED = str.maketrans("\t\u00a0\u2018\u2019\u201c\u201d", "  ''\"\"", "\ufeff\u200b")
 _NO_NAMES = "true|false|null"  # YAML and JSON mean something else by these
 KEY_NAME = re.compile(rf"(?!(?:none|{_NO_NAMES})$)[A-Za-z0-9][A-Za-z0-9._-]{{0,62}}")
+_TARGET_NAME = re.compile(rf"(?!(?:{_NO_NAMES})$)[A-Za-z0-9][A-Za-z0-9_-]{{0,62}}")
 _MAX_ITEMS = 32
 _LISTS = ("windows", "after")
 _YES, _NO = ("required", "true", "yes", "on", "manual"), ("none", "false", "no", "off", "notrequired")
@@ -80,6 +81,16 @@ def _key_name(value: object) -> str | None:
     return str(value)
 
 
+def _target_name(value: object) -> str | None:
+    """The message leaves the value out, since a URL would be a secret."""
+    if not _TARGET_NAME.fullmatch(str(value)):
+        raise BadInput(
+            "it must be none, or one name of letters, digits, '-' and '_', and never a URL; "
+            "for the name payments, the notifier has the URLs in TAGWAKE_NOTIFY_PAYMENTS"
+        )
+    return None if str(value).lower() == "none" else str(value).lower()
+
+
 def _one_or_a_list(pattern: str) -> WithJsonSchema:
     one = {"type": "string", "pattern": f"^{pattern}$"}
     return WithJsonSchema({"anyOf": [one, {"type": "array", "items": one, "maxItems": _MAX_ITEMS}]})
@@ -95,6 +106,7 @@ _WINDOWS = _one_or_a_list(PLAIN_WINDOW)
 _UPSTREAMS = _one_or_a_list(f"(?!(none|{_NO_NAMES})$){PLAIN_UPSTREAM}")
 _APPROVAL = WithJsonSchema({"enum": ["required", "none", True, False]})
 _KEY_NAME = WithJsonSchema({"type": "string", "pattern": f"^(none|{KEY_NAME.pattern})$"})
+_NOTIFY = WithJsonSchema({"type": "string", "pattern": f"^{_TARGET_NAME.pattern}$"})
 
 
 class RolloutAnnotation(BaseModel):
@@ -129,6 +141,10 @@ class RolloutAnnotation(BaseModel):
         default_factory=lambda: None,
         description="A release needs a cosign signature by the key of this name. none lifts a Namespace's default.",
     )
+    notify: Annotated[str | None, BeforeValidator(_target_name), _NOTIFY] = Field(
+        default_factory=lambda: None,
+        description="Its outcomes also go to the URLs in TAGWAKE_NOTIFY_NAME. none lifts a Namespace's default.",
+    )
 
 
 _KEYS = [to_camel(name) for name in RolloutAnnotation.model_fields]
@@ -159,6 +175,7 @@ def parse_rollout(text: str, defaults: str = "") -> RolloutRules:
         after=given.after,
         needs_approval=given.approval,
         signed_by=given.signed_by,
+        notify=given.notify,
     )
 
 

@@ -102,6 +102,19 @@ class NamespaceRules:
     problem: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Told:
+    """The leading indexer's bookmark in the workload's outcomes. `since` is when an indexer first saw it."""
+
+    since: AwareDatetime | None = None
+    rollouts: int = 0
+    healthy: int = 0
+    failures: int = 0
+    pauses: int = 0
+    freezes: int = 0
+    holds: tuple[str, ...] = ()
+
+
 @dataclass(slots=True)
 class Named:
     """The fields that say which workload an entry is about."""
@@ -133,6 +146,7 @@ class Entry(Named):
     labels: dict[str, str] = field(default_factory=dict)
     health: Health | None = None
     namespace_rules: NamespaceRules | None = None
+    told: Told | None = None
 
 
 @dataclass(slots=True)

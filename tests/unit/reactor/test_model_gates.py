@@ -257,7 +257,7 @@ class Model(World):
     @rule(outcome=st.sampled_from(["healthy", "failed"]), settle=settles)
     def the_downstream_is_judged(self, outcome, settle):
         self.the_indexer_looks(relist=False)
-        self.index(index_health(self.known, OUTCOMES[outcome]))
+        self.index(index_health(self.known, OUTCOMES[outcome], self.clock.now()))
         self.then(settle)
 
     @rule(back=lately, verdict=st.sampled_from(["approved", "approved", "approved-now", "rejected"]), settle=settles)

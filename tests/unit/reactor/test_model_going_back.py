@@ -89,7 +89,7 @@ class Model(World):
     def the_judge_looks(self):
         self.the_indexer_looks(relist=False)
         if key := self.trials.take_due(self.clock.now()):
-            self.index(index_health(self.known, self.trials.looked(key, None, self.clock.now())))
+            self.index(index_health(self.known, self.trials.looked(key, None, self.clock.now()), self.clock.now()))
 
     @rule(luck=st.sampled_from([None, True, False]), seconds=st.sampled_from([25, 40]))
     def a_rollout_is_judged_while_no_reactor_works(self, luck, seconds):

@@ -9,12 +9,15 @@ import pytest
 
 from tagwake.model.entry import Delta
 from tagwake.model.facts import Facts
+from tagwake.model.outcome import OutcomeType
 from tagwake.model.rollout import RolloutRules
 from tagwake.rules.indexing.annotations.openshift import read_triggers
+from tagwake.rules.outcomes.changes import tell_changes
 from tagwake.rules.patching.stamps import healthy_sets
 from tagwake.wire.entries import decode_entry, encode_entry
 from tagwake.wire.facts import FactList, decode_fact, encode_fact, load_facts, parse_fact_key, stored_fact
 from tagwake.wire.images import decode_image_record, encode_image_record
+from tagwake.wire.outcomes import decode_outcome, encode_outcome
 from tagwake.wire.stamp import format_stamp, parse_stamp
 from tagwake_cli.inputs.recording import read_recording
 from tests.support import D1, D2, D3, ROOT, R, at, stepped, table, trigger
@@ -56,6 +59,25 @@ def test_fact_records_open_whole_and_pass_through_a_list(file):
         assert json.loads(encode_fact(key, facts.known[key])) == value
     listed = FactList(facts=[stored_fact(*each) for each in facts.known.items()], absence=facts.absence)
     assert load_facts(FactList.model_validate_json(listed.encoded())) == facts
+
+
+@samples("outcomes.jsonl")
+def test_outcomes_open_whole(file):
+    outcomes = []
+    for line in file.read_bytes().splitlines():
+        outcomes.append(outcome := decode_outcome(line))
+        assert json.loads(encode_outcome(outcome, outcome.cluster)) == valid(json.loads(line), "outcome")
+    assert {each.type for each in outcomes} == set(OutcomeType)
+
+
+def test_a_stored_bookmark_gives_the_ids_that_it_gave():
+    before, after = (
+        decode_entry(each["key"], json.dumps(each["value"]).encode())
+        for each in map(json.loads, (FORMATS / "v1-outcomes/triggers.jsonl").read_text().splitlines())
+    )
+    told = [json.loads(line)["id"] for line in (FORMATS / "v1-outcomes/outcomes.jsonl").read_text().splitlines()]
+    entry, (update,) = tell_changes(before, after, at(9999), relist=True)
+    assert (update.id, entry.told) == (told[-1], after.told)
 
 
 @samples("stamp*.json")

@@ -91,7 +91,7 @@ def test_the_schema_and_the_parser_agree_on_plain_spellings(key):
     upstreams = ["eu:staging", "staging/deploy/web", "sts/db", "eu:shop/widgets.example.com/web", "a/b/c/d", "eu:"]
     windows = ["Mon-Thu 09:00-16:00 Europe/Berlin", "Sat,Sun UTC", "22:00-06:00 UTC", "Mon 09:00-24:00", "25:00-26:00"]
     texts = [*durations, *words, *upstreams, *windows]
-    numbers = [] if key in ("after", "signedBy") else [0, 10]  # a name that is a number is read as its text
+    numbers = [] if key in ("after", "signedBy", "notify") else [0, 10]  # a name that is a number is read as its text
     for value in (*texts, *([each] for each in texts), *numbers, [], True, False, None, [[]], {"a": [1]}):
         is_read = parse_rollout(json.dumps({key: value})).problem is None
         assert SCHEMA.is_valid({key: value}) == is_read, value

@@ -1,18 +1,23 @@
 """`index`: from a workload and its old entry to its new entry and the type of delta, as OpenShift's indexer does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from tagwake.model.entry import Delta, Entry
 from tagwake.model.health import Health, HealthState, on_new_images
 from tagwake.model.kinds import Kind
+from tagwake.model.outcome import Outcome
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload
+from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import broken, entry_for
 from tagwake.rules.indexing.freshness import with_freshness
 from tagwake.rules.indexing.namespaces import in_namespace
+from tagwake.rules.outcomes.changes import tell_changes
+from tagwake.rules.outcomes.holds import tell_holds
 from tagwake.wire.entries import encode_entry
 
 MAX_RECORD_BYTES = 500_000
@@ -20,12 +25,13 @@ MAX_RECORD_BYTES = 500_000
 
 @dataclass(frozen=True, slots=True)
 class Indexed:
-    """A workload's new entry, and the record to publish for it."""
+    """A workload's new entry, the record to publish for it, and the outcomes to write before that."""
 
     key: str
     entry: Entry | None
     delta: Delta | None = None  # None: nothing to publish
     value: bytes | None = None
+    outcomes: Sequence[Outcome] = ()
 
 
 def index(
@@ -46,24 +52,32 @@ def index(
         return index_deletion(key, old, trials)
     if trials is not None:
         entry = trials.see(entry, workload, now)
-    indexed = _with_record(key, entry, old, relist)
+    indexed = _with_record(key, entry, old, now, relist)
     if indexed.value and len(indexed.value) > MAX_RECORD_BYTES:
         entry = broken(kind, workload.metadata, f"its entry would be larger than {MAX_RECORD_BYTES} bytes")
-        return _with_record(key, entry if trials is None else trials.see(entry, workload, now), old, relist)
+        return _with_record(key, entry if trials is None else trials.see(entry, workload, now), old, now, relist)
     return indexed
 
 
-def index_health(old: Entry, health: Health) -> Indexed:
+def index_health(old: Entry, health: Health, now: datetime) -> Indexed:
     """For a change of health that time or a pod has brought, and no change of the workload."""
-    return _with_record(old.key, old.with_health(health), old, relist=False)
+    return _with_record(old.key, old.with_health(health), old, now, relist=False)
 
 
-def index_namespace(old: Entry, namespace: NamespaceRules, trials: Trials | None = None) -> Indexed:
+def index_namespace(old: Entry, namespace: NamespaceRules, now: datetime, trials: Trials | None = None) -> Indexed:
     """For a change of its Namespace's annotations."""
     entry = in_namespace(old, namespace)
     if trials is not None:
         trials.rules_changed(entry)
-    return _with_record(old.key, entry, old, relist=False)
+    return _with_record(old.key, entry, old, now, relist=False)
+
+
+def index_holds(old: Entry, decisions: Sequence[Decision], now: datetime) -> Indexed:
+    """Only the bookmark changes, so that no later leader tells of the same hold."""
+    entry, outcomes = tell_holds(old, decisions, now)
+    if not outcomes:
+        return Indexed(old.key, old)
+    return Indexed(old.key, entry, Delta.SYNC, encode_entry(Delta.SYNC, entry), outcomes)
 
 
 def index_deletion(key: str, old: Entry | None, trials: Trials | None = None) -> Indexed:
@@ -99,7 +113,7 @@ def _is_same_rollout(entry: Entry, old: Entry) -> bool:
     return entry.has_images_of(old) and not (has_failed and entry.revision != old.revision)
 
 
-def _with_record(key: str, entry: Entry, old: Entry | None, relist: bool) -> Indexed:
+def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relist: bool) -> Indexed:
     if old is None:
         delta = Delta.ADDED
     elif not entry.decides_like(old):
@@ -109,4 +123,5 @@ def _with_record(key: str, entry: Entry, old: Entry | None, relist: bool) -> Ind
         delta = Delta.SYNC
     else:
         return Indexed(key, entry)
-    return Indexed(key, entry, delta, encode_entry(delta, entry))
+    entry, outcomes = tell_changes(old, entry, now, relist=relist)
+    return Indexed(key, entry, delta, encode_entry(delta, entry), outcomes)

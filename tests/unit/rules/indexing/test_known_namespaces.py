@@ -3,6 +3,7 @@ import pytest
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.rules.indexing.index import index_namespace
 from tagwake.rules.indexing.known_namespaces import ALL, KnownNamespaces
+from tests.support import at
 from tests.unit.rules.health.support import Court, counts, pod
 
 FROZEN = NamespaceRules(freeze="{}")
@@ -42,7 +43,7 @@ def test_a_namespace_that_a_list_lacks_is_unknown_again():
 
 
 def under(court, rollout):
-    court.entry = index_namespace(court.entry, NamespaceRules(rollout), court.trials).entry
+    court.entry = index_namespace(court.entry, NamespaceRules(rollout), at(0), court.trials).entry
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_a_running_trial_takes_its_namespaces_new_rules_unless_they_are_broken(f
 def test_a_namespace_that_is_out_of_sight_cuts_no_soak_short_after_a_takeover():
     court = Court([pod(ready=True)], rules="soak: 10m")
     court.sees(counts(1, 1, 1))
-    court.entry = index_namespace(court.entry, NamespaceRules(problem="it may not be read"), court.trials).entry
+    court.entry = index_namespace(court.entry, NamespaceRules(problem="it may not be read"), at(0), court.trials).entry
     court.restarts()
     court.sees(counts(1, 1, 1))
     assert (court.waits(599), court.waits(1)) == ("soaking", "healthy")

@@ -1,0 +1,38 @@
+"""The outcomes that no change of a workload shows: a gate holds a release, or a freeze has run out."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+
+from tagwake.model.entry import Entry
+from tagwake.model.outcome import Outcome, OutcomeType
+from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.held import FACT_IS_MISSING, gate_of, held_until
+from tagwake.rules.outcomes.telling import Telling, mark, tell_freeze
+from tagwake.rules.patching.way_back import released_digest
+
+_EARLIER_MARKS = 6  # so that a window which closes again each night is told once
+_MARK_DIGITS = 10
+
+
+def tell_holds(entry: Entry, decisions: Iterable[Decision], now: datetime) -> tuple[Entry, list[Outcome]]:
+    """A release is told once for each gate that comes to be the first to hold it. `rejected` has its own outcome."""
+    telling = Telling(entry, entry.told, now, entry.told.since and entry.told.since.timestamp())
+    if entry.told.since:
+        tell_freeze(telling)
+    marks = []
+    for decision in decisions:
+        held, container = decision.held, decision.trigger.container
+        # A missing fact is about to come, and may open the gate.
+        if held is None or container is None or decision.reason in FACT_IS_MISSING:
+            continue
+        gate = gate_of(held.holds[0])
+        id = mark(entry.workload.uid, container.label, released_digest(entry, container), held.image, gate)
+        marks.append(id[:_MARK_DIGITS])
+        if marks[-1] not in entry.told.holds:
+            outcome = telling.outcome(id, OutcomeType.GATED, decision.message)
+            telling.add(replace(outcome, image=held.image, gate=gate, until=held_until(entry, held.holds)))
+    if telling.outcomes:
+        earlier = [each for each in entry.told.holds if each not in marks]
+        telling.told = replace(telling.told, holds=(*earlier[-_EARLIER_MARKS:], *marks))
+    return telling.result()
