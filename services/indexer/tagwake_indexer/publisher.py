@@ -158,7 +158,7 @@ class Publisher:
             entries = self.known.cache.entries
             async for keys in in_pieces([key for key in self._unseen if key in entries]):
                 deleted = [index_deletion(key, entries[key], self.trials) for key in keys]
-                await self._publish(Topic.TRIGGERS, _entry_records(map(self._remember, deleted)))
+                await self._publish_entries(list(map(self._remember, deleted)))
             self._unseen = set()
 
     async def take_written(self) -> dict[Topic, set[str]]:
