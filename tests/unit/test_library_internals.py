@@ -134,3 +134,20 @@ async def test_a_producer_can_be_abandoned_while_it_waits_for_metadata():
         waiting = asyncio.create_task(producer.client._maybe_wait_metadata())
         producer.client._md_update_fut.set_result(False)
         await asyncio.wait_for(waiting, 5)
+
+
+async def test_a_clients_questions_for_metadata_can_be_replaced():
+    with relied_on("aiokafka", "src/tagwake/topics/kafka/clients.py", "client._metadata_update(cluster, topics)"):
+        from aiokafka import AIOKafkaConsumer
+
+        consumer = AIOKafkaConsumer(bootstrap_servers=[])
+        assert list(inspect.signature(consumer._client._metadata_update).parameters) == ["cluster_metadata", "topics"]
+        await consumer.stop()
+
+
+def test_a_groups_coordinator_gives_its_offsets_and_its_errors():
+    with relied_on("aiokafka", "src/tagwake/topics/kafka/consumer.py", "fetch_committed_offsets and check_errors"):
+        from aiokafka.consumer.group_coordinator import GroupCoordinator
+
+        assert list(inspect.signature(GroupCoordinator.fetch_committed_offsets).parameters) == ["self", "partitions"]
+        assert not inspect.iscoroutinefunction(GroupCoordinator.check_errors)

@@ -14,8 +14,8 @@ from tools.sandbox.programs import java, kafka_classpath
 
 USER = "tagwake"
 # Kafka's codes for the parts of an ACL.
-_TOPIC, _CLUSTER = 2, 4
-_ALL, _WRITE, _IDEMPOTENT_WRITE = 2, 4, 12
+_TOPIC, _GROUP, _CLUSTER = 2, 3, 4
+_ALL, _READ, _WRITE, _IDEMPOTENT_WRITE = 2, 3, 4, 12
 _DENY, _ALLOW = 2, 3
 _LITERAL = 3
 
@@ -66,6 +66,12 @@ class Broker:
     def deny_writes(self, topic: str) -> contextlib.AbstractAsyncContextManager[None]:
         """Inside the block nobody may write to the topic, which need not exist yet. All else stays allowed."""
         return self._deny(_TOPIC, topic, _WRITE)
+
+    def deny_reads(self, topic: str) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._deny(_TOPIC, topic, _READ)
+
+    def deny_group(self, group: str) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._deny(_GROUP, group, _ALL)
 
     def deny_access(self, topic: str) -> contextlib.AbstractAsyncContextManager[None]:
         """Inside the block nobody may even see the topic."""

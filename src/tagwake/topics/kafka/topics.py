@@ -34,6 +34,7 @@ CONFIGS = {
         "segment.ms": str(7 * 24 * _HOUR),
     },
 }
+_OUTCOMES_RIGHTS = "allow Read and DescribeConfigs on it, and Write for the indexer"
 
 log = structlog.get_logger()
 
@@ -72,8 +73,9 @@ async def _create(admin: Any, name: str, topic: Topic) -> None:
     if code not in (0, TopicAlreadyExistsError.errno):
         advice = f"create it with cleanup.policy={CONFIGS[topic]['cleanup.policy']}"
         if topic is Topic.OUTCOMES:
-            kept = CONFIGS[topic]["retention.ms"]
-            advice = f"allow Create, Write and Read on it, or {advice} and retention.ms={kept} and allow the last two"
+            advice = (
+                f"{_OUTCOMES_RIGHTS}, and allow Create or {advice} and retention.ms={CONFIGS[topic]['retention.ms']}"
+            )
         raise _refusal(code, f"cannot create the topic {name}", advice)
 
 
@@ -82,9 +84,11 @@ async def _check(admin: Any, name: str, topic: Topic) -> list[str]:
     try:
         config = await _describe(admin, name)
     except TagwakeError as error:
-        if topic is Topic.OUTCOMES:
-            return [str(error)]
-        raise
+        if topic is not Topic.OUTCOMES:
+            raise
+        if name not in await admin.list_topics():  # Create on the cluster makes a topic that may still be hidden
+            raise TagwakeError(f"no ACL allows the topic {name} to be seen; {_OUTCOMES_RIGHTS}") from None
+        return [str(error)]
     if topic is not Topic.OUTCOMES:
         _require_compaction(name, config)
     return list(risks(topic, config))
