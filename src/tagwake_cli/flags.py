@@ -268,7 +268,7 @@ Listen = Annotated[
 ]
 
 
-class ProcessFlags(KubeFlags):
+class ListenerFlags(Flags):
     """What every long-running command has."""
 
     listen: Listen = Address("127.0.0.1", 8080)
@@ -279,3 +279,7 @@ class ProcessFlags(KubeFlags):
             help="What to log. debug adds each wait for a registry, and the Kafka client's own errors.",
         ),
     ] = "info"
+
+
+class ProcessFlags(ListenerFlags, KubeFlags):
+    """A long-running command that reaches a cluster."""

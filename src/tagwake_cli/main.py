@@ -10,9 +10,10 @@ from tagwake_cli.output.terminal import warn
 
 # Each command's module, and its line in the help, which thus needs no module to be imported.
 COMMANDS = {
-    "run": ("services", "Run the indexer and the reactor in one process."),
+    "run": ("services", "Run the indexer, the reactor and the notifier in one process."),
     "indexer": ("services", "Watch workloads and tags, and publish them to Kafka."),
     "reactor": ("services", "Read both topics from Kafka, and patch workloads."),
+    "notifier": ("notifier", "Send outcomes from Kafka to chat, mail and other programs."),
     "admission": ("admission", "Serve the optional mutating webhook."),
     "status": ("status", "List each trigger with its images, its state and its health."),
     "explain": ("explain", "Say why a workload did or did not roll."),

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 
 class Service(Protocol):
-    """Something that `serve` can run: the indexer, the reactor or the webhook."""
+    """Something that `serve` can run: the indexer, the reactor, the notifier or the webhook."""
 
     def routes(self) -> Sequence[web.RouteDef]: ...
 

@@ -1,4 +1,4 @@
-"""`tagwake indexer`, `reactor` and `run`, which is both in one process."""
+"""`tagwake indexer`, `reactor` and `run`, which is both and the notifier in one process."""
 
 import re
 from collections.abc import AsyncIterator
@@ -16,12 +16,14 @@ from tagwake.runtime.service import Service, serve
 from tagwake.topics import Log
 from tagwake.topics.memory import MemoryLog
 from tagwake_cli.command import command, setting, several
+from tagwake_cli.commands.notifier import NotifyFlags
 from tagwake_cli.flags import KafkaFlags, ProcessFlags, RegistryFlags, SigningFlags, SiteFlags, host, secret
 from tagwake_cli.process import prepare_process
 from tagwake_indexer.election import Election
 from tagwake_indexer.hooks.vendors import VENDORS
 from tagwake_indexer.service import Indexer
 from tagwake_indexer.settings import HookSettings, IndexerSettings
+from tagwake_notifier.service import Notifier
 from tagwake_reactor.service import Reactor, ReactorSettings
 
 
@@ -124,7 +126,7 @@ class ReactorFlags(ServiceFlags):
         return Reactor(cluster, topics, settings, clock)
 
 
-class RunFlags(IndexerFlags, ReactorFlags):
+class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
     """The flags of `tagwake run`."""
 
     data_dir: Annotated[
@@ -171,7 +173,7 @@ async def reactor(flags: ReactorFlags) -> int:
 
 @command(RunFlags)
 async def run(flags: RunFlags) -> int:
-    """Run the indexer and the reactor in one process. It needs no broker.
+    """Run the indexer, the reactor and the notifier in one process. It needs no broker.
 
     \b
     Examples:
@@ -186,6 +188,7 @@ async def run(flags: RunFlags) -> int:
 async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service]]:
     """The services that these flags are for, connected to their cluster and their log."""
     kafka = flags.kafka
+    outlets = await flags.outlets(clock) if isinstance(flags, RunFlags) else []
     async with AsyncExitStack() as stack:
         cluster = await stack.enter_async_context(Cluster.connect(flags.kubeconfig, flags.context, clock))
         topics: Log = MemoryLog(clock)
@@ -204,6 +207,9 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
             services.append(writing := flags.reactor(cluster, topics, clock))
         if folder:  # its entries know nothing of a freeze that came while no process ran
             writing.start_after = reading.renew
+        if outlets and isinstance(flags, RunFlags) and not flags.dry_run:
+            notifier = Notifier(topics.outcomes, outlets, clock, is_alone=False)
+            services.append(await stack.enter_async_context(notifier.started()))
         yield services
 
 

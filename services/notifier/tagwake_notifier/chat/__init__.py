@@ -1,0 +1,1 @@
+"""Messages for people: which outcomes make one, what it says, and how Apprise sends it."""

@@ -1,0 +1,102 @@
+"""Sends a message through Apprise. Only this module and `answers` import it, and only when a target needs it.
+
+Apprise blocks, so each attempt has a thread. That is a daemon and in no pool, so one that hangs keeps neither another
+target waiting nor the process alive. A target never has two: the next attempt waits for the same thread.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import logging
+import threading
+import warnings
+from typing import Any
+
+import apprise
+import apprise.plugins
+
+from tagwake.errors import BadInput
+from tagwake.runtime.clock import Clock
+from tagwake_notifier.chat.answers import listening
+from tagwake_notifier.chat.wording import Message
+from tagwake_notifier.failure import NotDelivered
+from tagwake_notifier.targets import Target
+
+TIMEOUT_SECONDS = 30
+
+# They read plain text as Markdown. In a code block an image's name is neither emphasis nor a link.
+_FENCED = {"discord", "guilded", "fluxer", "fluxers", "gchat", "mmost", "mmosts", "rocket", "rockets", "zulip"}
+_FORMS = "such as slack://T000/B000/XXXX, discord://ID/TOKEN or workflows://HOST/WORKFLOW/SIGNATURE"
+
+# These libraries quote URLs at every level.
+for _name in ("apprise", "requests", "requests_oauthlib", "oauthlib", "urllib3"):
+    logging.getLogger(_name).propagate = False
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+warnings.filterwarnings("ignore", module=r"(apprise|requests|urllib3)\b")
+
+
+class Sender:
+    """One URL's plugin. Raises BadInput if there is none that takes it."""
+
+    def __init__(self, target: Target, clock: Clock) -> None:
+        self._clock = clock
+        self._attempt: asyncio.Future[NotDelivered | None] | None = None
+        plugin = None
+        with contextlib.suppress(Exception):  # its message may quote the URL
+            settings = apprise.plugins.url_to_dict(target.url)
+            self._is_fenced = settings["schema"] in _FENCED
+            plugin = _plugin(settings)
+        if plugin is None:
+            raise BadInput(f"{target.place} is not a URL that Apprise can use, {_FORMS}")
+        self._plugin = plugin
+
+    async def send(self, message: Message) -> None:
+        """After a failure, call it with the same message: an attempt that was given up on may yet deliver that."""
+        if self._attempt is None:
+            result: concurrent.futures.Future[NotDelivered | None] = concurrent.futures.Future()
+            threading.Thread(target=lambda: result.set_result(self._notify(message)), daemon=True).start()
+            self._attempt = asyncio.wrap_future(result)
+        try:
+            async with self._clock.timeout(TIMEOUT_SECONDS):
+                failure = await asyncio.shield(self._attempt)
+        except TimeoutError:
+            raise NotDelivered(f"it did not answer within {TIMEOUT_SECONDS} s") from None
+        self._attempt = None
+        if failure:
+            raise failure
+
+    def _notify(self, message: Message) -> NotDelivered | None:
+        with listening() as heard:
+            try:
+                body, form = self._body(message)
+                if self._plugin.notify(body=body, title=message.title, notify_type=message.tone, body_format=form):
+                    return None
+            except Exception as error:
+                return NotDelivered(f"Apprise failed ({type(error).__name__})")
+        return heard.failure or NotDelivered("Apprise could not send it; check the URL's host, login and recipients")
+
+    def _body(self, message: Message) -> tuple[str, apprise.NotifyFormat]:
+        """Given text, Apprise escapes it for a service that takes Markdown or HTML."""
+        text, markdown = apprise.NotifyFormat.TEXT, apprise.NotifyFormat.MARKDOWN
+        form = self._plugin.resolve_format(text)
+        if self._is_fenced:
+            return "\n".join(("```", *message.lines, "```")), form
+        return ("\n\n" if form == markdown else "\n").join(message.lines), text
+
+
+def _plugin(settings: dict[str, Any]) -> Any:
+    # The format is not the URL's to choose, since the escaping depends on it.
+    settings.pop("format", None)
+    if settings["schema"] == "slack":
+        settings["use_blocks"] = True  # Slack links whatever looks like a host, except in a block of plain text
+    asset = apprise.AppriseAsset(
+        app_id="tagwake",
+        app_desc="tagwake",
+        app_url="",
+        image_url_mask="",
+        image_url_logo="",
+        image_path_mask=False,
+        http_redirects=False,
+        interpret_emojis=False,
+    )
+    return apprise.Apprise.instantiate(settings, asset=asset)

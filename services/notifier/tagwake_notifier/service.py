@@ -1,0 +1,128 @@
+"""The notifier: one task and one consumer for each target, so that no target waits for another.
+
+`started` starts those tasks, and gives their consumers a moment to be entered: a new one starts at the topic's end, and
+would miss what an indexer in the same process wrote before that. A task that cannot use the topic tries again for ever.
+Leaving `started` lets each finish what it has fetched, for a few seconds, and commit.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Collection, Sequence
+from typing import Protocol, Self
+
+import structlog
+from aiohttp import web
+
+from tagwake.errors import TagwakeError, Unavailable
+from tagwake.model.outcome import Outcome
+from tagwake.runtime.backoff import backoff
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.metrics import MISSING_RIGHTS
+from tagwake.runtime.service import together
+from tagwake.topics import Journal
+from tagwake_notifier.chat.channel import Channel
+from tagwake_notifier.courier import Courier, Stopping
+from tagwake_notifier.feed import Feed, Warnings
+from tagwake_notifier.receiver import Receiver
+from tagwake_notifier.targets import VARIABLE, Target
+
+START_SECONDS = 5
+DRAIN_SECONDS = 5
+
+log = structlog.get_logger()
+
+
+class Outlet(Protocol):
+    """A target, and the way in which it is told."""
+
+    target: Target
+
+    async def relay(self, feed: Feed, courier: Courier) -> None:
+        """Delivers and commits, until the feed closes."""
+
+    async def send_sample(self, sample: Outcome) -> None:
+        """One attempt. Raises NotDelivered."""
+
+
+async def outlets_for(targets: Sequence[Target], chat_types: Collection[str], clock: Clock) -> list[Outlet]:
+    """Raises BadInput for the first target that cannot work. Nothing is sent."""
+    return [await Channel.open(each, chat_types, clock) if each.is_chat else Receiver(each, clock) for each in targets]
+
+
+class Idle:
+    """The notifier with no target. It stays up, so that the manifests need not know whether there is one."""
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        return ()
+
+    def ready(self) -> bool:
+        return True
+
+    async def run(self) -> None:
+        log.info(f"nobody is notified, because {VARIABLE} is not set")
+        await asyncio.Future()
+
+
+class Notifier:
+    """The service that delivers outcomes, at least once."""
+
+    def __init__(self, journal: Journal, outlets: Sequence[Outlet], clock: Clock, *, is_alone: bool) -> None:
+        """Beside other services it is always ready, since they work without it."""
+        self._journal, self._outlets, self._clock, self._is_alone = journal, outlets, clock, is_alone
+        self._warnings = Warnings(each.target for each in outlets)
+        self._stop, self._all_tried = asyncio.Event(), asyncio.Event()
+        self._errors: dict[Target, TagwakeError | None] = {}  # of each one's last attempt to use the topic
+        self._told: set[bool] = set()
+        self._missing = MISSING_RIGHTS.labels("outcomes topic (read)")
+        self._work: asyncio.Task[None]
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        return ()
+
+    def ready(self) -> bool:
+        return not self._is_alone or (self._all_tried.is_set() and not any(self._errors.values()))
+
+    @contextlib.asynccontextmanager
+    async def started(self) -> AsyncIterator[Self]:
+        log.info("notifying", targets=[each.target.place for each in self._outlets])
+        self._work = asyncio.create_task(together(*map(self._serve, self._outlets)))
+        try:
+            await self._clock.wait(self._all_tried, START_SECONDS)
+            yield self
+        finally:
+            self._stop.set()
+            await asyncio.wait([self._work], timeout=DRAIN_SECONDS)
+            self._work.cancel()
+            await asyncio.wait([self._work])
+
+    async def run(self) -> None:
+        await asyncio.shield(self._work)
+
+    async def _serve(self, outlet: Outlet) -> None:
+        target = outlet.target
+        for failures in itertools.count():
+            try:
+                async with self._journal.consumer(target.consumer) as consumer:
+                    self._tried(target, None)
+                    feed = Feed(target, consumer, self._warnings, self._stop, self._clock)
+                    with contextlib.suppress(Stopping):
+                        await outlet.relay(feed, Courier(feed, self._stop, self._clock))
+            except TagwakeError as error:
+                self._tried(target, error)
+                await self._clock.wait(self._stop, backoff(failures, 0.5, 30))
+            if self._stop.is_set():
+                return
+
+    def _tried(self, target: Target, error: TagwakeError | None) -> None:
+        self._errors[target] = error
+        if len(self._errors) == len(self._outlets):
+            self._all_tried.set()
+        self._missing.set(any(map(_is_refusal, self._errors.values())))
+        if error and _is_refusal(error) not in self._told:
+            self._told.add(_is_refusal(error))
+            log.warning("cannot read the outcomes topic", effect="nobody is notified", cause=str(error))
+
+
+def _is_refusal(error: TagwakeError | None) -> bool:
+    return error is not None and not isinstance(error, Unavailable)

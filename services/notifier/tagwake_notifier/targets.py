@@ -1,0 +1,64 @@
+"""Where outcomes go, as TAGWAKE_NOTIFY and TAGWAKE_NOTIFY_NAME say. A URL is a secret, so its place stands for it."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from tagwake.errors import BadInput
+
+VARIABLE = "TAGWAKE_NOTIFY"
+
+_SCHEME = r"[a-z][a-z0-9+]*://"
+# Apprise's URLs hold lists with commas, so a comma separates only where a scheme follows.
+_SEPARATOR = re.compile(rf"\s+|,(?=[\"']?{_SCHEME})", re.IGNORECASE)
+# As Slack, Discord, Teams and Google Chat hand them out. None of them takes a CloudEvent.
+_CHAT_HOOK = re.compile(
+    r"https://(hooks\.slack(-gov)?\.com|([\w-]+\.)?discord(app)?\.com|chat\.googleapis\.com"
+    r"|[\w.-]+\.(logic\.azure\.com|powerplatform\.com|webhook\.office\.com))(:443)?/",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """One URL, and every variable that holds it."""
+
+    url: str = field(repr=False)
+    place: str  # where it is first written, such as TAGWAKE_NOTIFY[2]
+    variables: frozenset[str]
+
+    @property
+    def consumer(self) -> str:
+        """It keeps its position in the topic when it moves to another place."""
+        return "notify-" + hashlib.sha256(self.url.encode()).hexdigest()[:12]
+
+    @property
+    def is_chat(self) -> bool:
+        return not self.url.lower().startswith(("http://", "https://")) or bool(_CHAT_HOOK.match(self.url))
+
+    def gets(self, notify: str | None) -> bool:
+        return VARIABLE in self.variables or (notify is not None and variable_for(notify) in self.variables)
+
+
+def variable_for(notify: str) -> str:
+    return f"{VARIABLE}_{re.sub('[^A-Z0-9]', '_', notify.upper())}"
+
+
+def read_targets(environment: Mapping[str, str]) -> list[Target]:
+    targets: dict[str, Target] = {}
+    for name in sorted(each for each in environment if each == VARIABLE or each.startswith(f"{VARIABLE}_")):
+        variable = name if name == VARIABLE else variable_for(name.removeprefix(f"{VARIABLE}_"))
+        for position, url in enumerate(_words(environment[name]), start=1):
+            place = f"{name}[{position}]"
+            if not (re.match(f"{_SCHEME}.", url, re.IGNORECASE) and url.isprintable()):
+                raise BadInput(f"{place} is not a URL such as https://… or slack://…; write a space in a URL as %20")
+            known = targets.get(url, Target(url, place, frozenset()))
+            targets[url] = replace(known, variables=known.variables | {variable})
+    return list(targets.values())
+
+
+def _words(text: str) -> Iterator[str]:
+    for line in text.removeprefix("\ufeff").splitlines():
+        if not line.lstrip().startswith("#"):
+            yield from filter(None, (word.strip(",\"'") for word in _SEPARATOR.split(line)))
