@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import itertools
 import json
 
@@ -24,7 +25,9 @@ class App(Endpoint):
     async def start(self, sandbox, cluster, namespace, arguments, clock):
         self.cluster, self.namespace = cluster, namespace
         flags = RunFlags.checked(run.make_context("run", [*map(str, arguments), "--listen", self.address]).params)
-        services = await sandbox.enter_async_context(wired(flags, clock))
+        self.wiring = await sandbox.enter_async_context(contextlib.AsyncExitStack())
+        services = await self.wiring.enter_async_context(wired(flags, clock))
+        self.has_folder = flags.data_dir is not None
         self.indexer, self.reactor = services
         self.results = {}  # the reactor's last for each workload
         self.reactor._reporter._sinks.append(lambda report: self.results.update({report.result.key: report.result}))
@@ -41,6 +44,8 @@ class App(Endpoint):
         self.task.cancel()
         await asyncio.wait([self.task])
         assert self.task.cancelled(), self.task.exception()
+        if self.has_folder:  # the next one needs it
+            await self.wiring.aclose()
 
     async def settled(self):
         """Everything that happened to Deployments and tags before this call has been dealt with."""
