@@ -11,6 +11,7 @@ from tagwake.topics import Record
 from tagwake.topics.memory_journal import MAX_OUTCOMES
 from tagwake_indexer.scans import MAX_SCANS
 from tests.past import image, records, updated
+from tools.sandbox.broker import admin_client
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
 
@@ -21,7 +22,7 @@ def journal_of(app):
     return app.indexer._topics.outcomes
 
 
-@pytest.mark.parametrize("way", ["memory"])
+@pytest.mark.parametrize("way", ["memory", "disk", "kafka", "kafka through the indexer"])
 async def test_it_lists_outcomes_and_says_what_ran(request, ns, start, tagwake, clock, way, tmp_path):
     kafka = ("--brokers", request.getfixturevalue("brokers"), "--cluster", ns) if way.startswith("kafka") else ()
     app = await start(*(("--data-dir", tmp_path / "data") if way == "disk" else kafka))
@@ -86,6 +87,18 @@ async def test_what_stands_in_its_way_is_named(sandbox, start, tagwake):
         assert (await app.session.get(f"{route}?{query}")).status == 400
     for query in ("since=0001-01-01T00:00:00Z", "at=9999-12-31T23:59:59-12:00", "since=9999-12-31T23:59:59-12:00"):
         assert (await app.session.get(f"{route}?{query}")).status == 200
+
+
+async def test_a_missing_or_refused_topic_is_named_and_none_is_created(broker, ns, start, tagwake):
+    kafka, topic = ("--brokers", broker.address, "--cluster", ns), f"tagwake.{ns}.outcomes"
+    assert f"{topic} does not exist" in (await tagwake("history", *kafka, code=2)).err
+    assert f"tagwake.{ns}.triggers" in (await tagwake("history", "--at", "1h", *kafka, code=2)).err
+    async with admin_client(broker.address) as admin:
+        assert not [each for each in await admin.list_topics() if ns in each]
+    app = await start(*kafka)
+    async with broker.deny_access(topic):
+        for source in (kafka, ("--server", app.url)):
+            assert f"no ACL allows Read on the topic {topic}" in (await tagwake("history", *source, code=2)).err
 
 
 async def test_scans_are_limited_and_one_that_nobody_waits_for_ends(start, monkeypatch):

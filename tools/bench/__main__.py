@@ -12,7 +12,9 @@ from typing import NamedTuple
 from tools.bench import (
     bad_webhook,
     busy_registry,
+    data_dir,
     held_crowd,
+    history,
     large_indexer,
     manifests,
     many_patterns,
@@ -62,6 +64,8 @@ PARTS = {
     "ungated": Part(ungated.ungated, 5, "load"),
     "held": Part(held_crowd.held, 2, "load"),
     "promotion": Part(promotion.promotion, 40, "load"),
+    "data-dir": Part(data_dir.data_dir, 9, "load"),
+    "history": Part(history.history, 3, "history"),
     "manifests": Part(_manifests, 1, "manifests"),
     "fleet": Part(on_cluster.fleet, 3, "contenders"),
 }

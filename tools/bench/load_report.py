@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tools.bench.bad_webhook import HANGING, THROTTLING
 from tools.bench.contenders import EMBEDDED, KAFKA, work_of
+from tools.bench.data_dir import DATA_DIR
 from tools.bench.held_crowd import HELD_IDLE
 from tools.bench.many_patterns import ANNOUNCED, HOOKED, POLLED
 from tools.bench.promotion import PROMOTION
@@ -24,6 +25,7 @@ _ROWS = {
     "stall": ("The indexer's longest stall, at 100,000 entries", " ms", "400 ms"),
     "idle": ("Its idle CPU a minute, against the last release", " s", "0.2×"),
     "unfollowed": ("Memory, after hooks for 100,000 unfollowed tags", " MB", "1.5×"),
+    DATA_DIR: ("One tag, 1,000 followers, with `--data-dir`", " s", "1.1×"),
 }
 # These have a row for each way to run.
 _ROWS |= {

@@ -17,19 +17,12 @@ async def history_on_broker(flags: KafkaFlags, query: HistoryQuery, now: datetim
     from tagwake.topics.kafka.log import KafkaLog
 
     configure_logs("warning")
-    await _require(flags, Topic.OUTCOMES)
     topics = KafkaLog(flags.kafka)  # and not `connect`, which creates topics
     entries: list[Entry] = []
     if query.at:
-        await _require(flags, Topic.TRIGGERS)
+        if not await has_topics(flags, [Topic.TRIGGERS]):
+            name = flags.kafka.topic(Topic.TRIGGERS)
+            raise TagwakeError(f"--at needs the topic {name}, which does not exist or no ACL allows; check --cluster")
         view = EntryView()
         entries = await read_topic(topics, Topic.TRIGGERS, view, lambda: list(view.cache.entries.values()))
     return History.model_validate_json(await read_history(topics.outcomes, query, entries, now))
-
-
-async def _require(flags: KafkaFlags, topic: Topic) -> None:
-    if not await has_topics(flags, [topic]):
-        raise TagwakeError(
-            f"there is no topic {flags.kafka.topic(topic)}, or no ACL allows Read on it; "
-            "check --cluster, and that an indexer of this version has run"
-        )

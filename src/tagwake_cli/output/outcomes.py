@@ -34,7 +34,7 @@ def say_what_ran(workloads: Sequence[Ran]) -> None:
     rows = [
         (each.namespace, each.workload, container, image)
         for each in workloads
-        for container, image in (_shortened(each.images or {}) or {"": "unknown" if each.reason else ""}).items()
+        for container, image in (_shortened(each.images or {}) or {"": "unknown"}).items()
     ]
     say_table(("NAMESPACE", "WORKLOAD", "CONTAINER", "IMAGE"), rows)
     if unknown := [each for each in workloads if each.reason]:

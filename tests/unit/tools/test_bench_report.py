@@ -18,7 +18,7 @@ def test_rows_that_were_not_measured_stay() -> None:
     assert with_table(PAGE, "a", "| Work | x |\n| one | 3 |", whole=False) == PAGE.replace("1", "3")
 
 
-@pytest.mark.parametrize("name", [*tables(Samples(list)), "load", "manifests", "hardware"])
+@pytest.mark.parametrize("name", [*tables(Samples(list)), "load", "history", "manifests", "hardware"])
 def test_the_page_has_markers_for_each_table(name: str) -> None:
     page = (Path(__file__).parents[3] / "docs/performance.md").read_text()
     assert f"<!-- {name} -->\nnew\n<!-- end {name} -->" in with_table(page, name, "new", whole=True)

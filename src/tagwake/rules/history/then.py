@@ -99,8 +99,7 @@ def _doubt(earlier: _Sight | None, later: _Sight | None, moment: datetime) -> st
         assert earlier
         return f"it was deleted, or stopped following tags, at some time after {time_in_words(earlier.time)}"
     if earlier and earlier.life == later.life:
-        agree = all(later.images.get(label, image) == image for label, image in earlier.images.items())
-        if agree:
+        if earlier.images and earlier.images.items() <= later.images.items():
             return None
         return f"a change between {time_in_words(earlier.time)} and {time_in_words(later.time)} is not recorded"
     if later.known_since is None:
@@ -110,6 +109,8 @@ def _doubt(earlier: _Sight | None, later: _Sight | None, moment: datetime) -> st
         if earlier:
             return f"it was deleted, or unfollowed, after {time_in_words(earlier.time)} and came back at {first_seen}"
         return f"tagwake first saw it at {first_seen}"
+    if not later.images:
+        return "none of its containers is followed"
     if later.newest_release and later.newest_release > moment:
         return "it has had a later release, whose outcome is not recorded"
     return None
