@@ -23,8 +23,8 @@ def journal_of(app):
 
 
 @pytest.mark.parametrize("way", ["memory", "disk", "kafka", "kafka through the indexer"])
-async def test_it_lists_outcomes_and_says_what_ran(request, ns, start, tagwake, clock, way, tmp_path):
-    kafka = ("--brokers", request.getfixturevalue("brokers"), "--cluster", ns) if way.startswith("kafka") else ()
+async def test_it_lists_outcomes_and_says_what_ran(brokers, ns, start, tagwake, clock, way, tmp_path):
+    kafka = ("--brokers", brokers, "--cluster", ns) if way.startswith("kafka") else ()
     app = await start(*(("--data-dir", tmp_path / "data") if way == "disk" else kafka))
     source = kafka if way == "kafka" else ("--server", app.url)
     now = clock.now()

@@ -20,6 +20,15 @@ _MOMENT = re.compile(rf"(?:{_DATE})?(?:[T ]?{_TIME})? ?(?P<zone>[a-z+-].*)?", re
 _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d\d?)(?::?([0-5]\d))?", re.ASCII | re.IGNORECASE)
 _EXAMPLES = '2030-01-07, "2030-01-07 09:00", "tomorrow 9:00 Europe/Berlin" or 2030-01-07T09:00:00Z'
 _PAST_EXAMPLES = '7d, 90m, yesterday, "tuesday 14:00", "2026-01-07 09:00 Europe/Berlin" or 2026-01-07T09:00:00Z'
+_UNCLEAR = (
+    (r"^-?\d+(\.\d+)?$", "has no unit; write a duration such as 7d or 12h, or a date such as 2026-01-07"),
+    (r"^\d\d?[-/.]\d\d?[-/.]\d", "may have its day or its month first; start with the year, as in 2026-01-07"),
+    (r"^-?[\d.]+ ?M( ago)?$", "may be minutes or months; write minutes as 30m, and months in days, as 30d"),
+    (
+        r"(?i)(^|[\d ,-])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b",
+        "names its month; write the date in digits, as in 2026-01-07",
+    ),
+)
 
 
 def parse_time(text: str, now: datetime) -> tuple[datetime, str]:
@@ -32,12 +41,9 @@ def parse_time(text: str, now: datetime) -> tuple[datetime, str]:
 def parse_past_time(text: str, now: datetime) -> tuple[datetime, str]:
     """The same for a moment that has been, which may also be a duration ago or the last such weekday."""
     plain = " ".join(text.split())
-    if re.fullmatch(r"-?[\d.]+", plain) and plain.count(".") < 2:
-        raise BadInput(f"{quoted(text)} has no unit; write a duration such as 7d or 12h, or a date such as 2026-01-07")
-    if re.match(r"\d\d?[-/.]\d\d?[-/.]\d", plain):
-        raise BadInput(f"{quoted(text)} may have its day or its month first; start with the year, as in 2026-01-07")
-    if re.fullmatch(r"-?[\d.]+ ?M(?: ago)?", plain):
-        raise BadInput(f"{quoted(text)} may be minutes or months; write minutes as 30m, and months in days, as 30d")
+    for pattern, cause in _UNCLEAR:
+        if re.search(pattern, plain):
+            raise BadInput(f"{quoted(text)} {cause}")
     if plain.lower() == "now":
         return now, f"{now.astimezone(UTC):%a %F %T} UTC"
     if (ago := _AGO.fullmatch(plain)) and not re.match(r"\d+ ?[ap]m\b", plain, re.IGNORECASE):

@@ -76,13 +76,14 @@ def test_a_past_time_is_read_as_meant(text, utc):
     [
         ("7", "has no unit"),
         ("3M", "minutes or months"),
+        ("4 Mar 2029", "names its month"),
         ("3 months", "not a duration"),
         ("01/02/2029", "its day or its month first"),
         ("1.2.2029 9:00", "its day or its month first"),
         ("2029-10-28 02:30 Europe/Berlin", "the clocks change"),
         ("2029-03-25 02:30 Europe/Berlin", "the clocks change"),
         ("7pm", "has not come yet"),
-        ("tuesday Mars/Base", "not a time zone"),
+        ("tuesday Moon/Base", "not a time zone"),
         ("", "is not a time such as 7d"),
     ],
 )
