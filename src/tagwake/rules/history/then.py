@@ -6,6 +6,7 @@ from datetime import datetime
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.outcome import Images, Outcome
 from tagwake.rules.deciding.reasons import time_in_words
+from tagwake.rules.outcomes.telling import followed_images
 from tagwake.wire.history import Ran, place_of
 
 
@@ -52,9 +53,8 @@ class Then:
     def add_present(self, entry: Entry, now: datetime) -> None:
         if (around := self._room_for(entry.key)) is None or around.later:
             return
-        images = {each.label: image for each in entry.triggers if each.label and (image := entry.image(each.container))}
         released = max((applied.time for applied in entry.observed.stamp.values()), default=None)
-        around.later = _Sight(entry.workload, entry.told.since, images, now, released)
+        around.later = _Sight(entry.workload, entry.told.since, followed_images(entry), now, released)
 
     def answers(self) -> tuple[list[Ran], bool]:
         """By namespace and key, and whether there are more."""
