@@ -15,7 +15,6 @@ from tagwake.topics.sqlite.log import SqliteLog
 from tagwake.topics.views import image_record
 from tests.support import D1, D2, R
 from tools.sandbox.objects import PAUSED, digest, images_of, workload
-from tools.sandbox.process import until
 from tools.sandbox.service import Service
 
 TAG, OLD = f"{R}:prod", f"{R}:prod@{D1}"
@@ -106,4 +105,5 @@ async def test_what_changed_while_it_was_down_holds_from_the_first_moment(cluste
     await rolled(free, f"{TAG}@{D2}")
     await app.settled()
     assert [images_of(await cluster.get(each)) for each in held] == [[OLD]] * 4
-    await until(lambda: len(app.results) == 5, "all but the dropped one to be decided, and the barrier")
+    decided = {key.split("/")[1] for key in app.results}
+    assert decided == {ns, *spaces.values()} - {spaces["dropped"]}
