@@ -105,5 +105,5 @@ async def test_what_changed_while_it_was_down_holds_from_the_first_moment(cluste
     await rolled(free, f"{TAG}@{D2}")
     await app.settled()
     assert [images_of(await cluster.get(each)) for each in held] == [[OLD]] * 4
-    decided = {key.split("/")[1] for key in app.results}
-    assert decided == {ns, *spaces.values()} - {spaces["dropped"]}
+    known = {entry.workload.namespace for entry in app.reactor._entries.cache.entries.values()}
+    assert known == {ns, *spaces.values()} - {spaces["dropped"]}

@@ -103,6 +103,26 @@ async def test_signing_keys_reach_the_indexer_by_the_lines_that_their_component_
     assert objects["ConfigMap", volume["configMap"]["name"]]["data"] == {"release.pub": "a key"}
 
 
+async def test_one_pod_gets_a_volume_only_with_the_component(cluster, namespaces, tmp_path):
+    assert "PersistentVolumeClaim" not in {each["kind"] for each in await build(cluster, ROOT / "k8s/overlays/single")}
+    shutil.copytree(ROOT / "k8s", tmp_path / "k8s")
+    (mine := tmp_path / "mine").mkdir()
+    lines = "resources: [../k8s/overlays/single]\ncomponents: [../k8s/components/data-dir]"
+    (mine / "kustomization.yaml").write_text(lines)
+    objects = await build(cluster, mine)
+    assert (await apply(cluster, objects, "--dry-run=server", "--validate=strict")).err == ""
+    by_kind = {each["kind"]: each for each in objects}
+    claim, deployment = by_kind["PersistentVolumeClaim"]["metadata"], by_kind["Deployment"]["spec"]
+    pod = deployment["template"]["spec"]
+    (container,), (volume,) = pod["containers"], pod["volumes"]
+    assert claim == {"name": volume["persistentVolumeClaim"]["claimName"], "namespace": "tagwake"}
+    assert {"name": "TAGWAKE_DATA_DIR", "value": f"{container['volumeMounts'][0]['mountPath']}/tagwake"} in container[
+        "env"
+    ]
+    assert (deployment["strategy"], container["args"][0]) == ({"type": "Recreate"}, "run")
+    assert f":{pod['securityContext']['fsGroup']}\n" in (ROOT / "Dockerfile").read_text()
+
+
 async def test_every_pod_listens_on_both_families_and_is_scraped(cluster):
     objects = await build(cluster, ROOT / "k8s/overlays/full")
     (monitor,) = (each["spec"] for each in objects if each["kind"] == "PodMonitor")

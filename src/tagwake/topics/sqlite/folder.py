@@ -46,7 +46,7 @@ def explained(file: Path, error: OSError | sqlite3.Error) -> TagwakeError:
         return Unavailable(f"the disk of {folder} is full; make room there, or enlarge the volume")
     if is_denied:
         return Unavailable(
-            f"cannot write in {folder} ({cause}); let user {os.getuid()} write there, or choose another --data-dir"
+            f"cannot write in {folder} ({cause}); let user {os.geteuid()} write there, or choose another --data-dir"
         )
     return Unavailable(f"cannot use {file} ({cause}); check that its disk works and has room")
 

@@ -6,6 +6,8 @@ import resource
 import shutil
 import stat
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -117,6 +119,23 @@ async def test_a_file_is_no_folder(file, below):
     assert contents(file.parent) == before
 
 
+@pytest.mark.parametrize("is_new", [True, False])
+async def test_a_read_only_folder_is_refused(file, is_new):
+    user = os.geteuid()
+    with tempfile.TemporaryDirectory() as name:  # which, unlike pytest's own, another user can reach
+        folder = Path(name)
+        if not is_new:
+            Path(shutil.copy(file, folder)).chmod(0o444)
+        folder.chmod(0o555)
+        before = contents(folder)
+        os.seteuid(user or 65534)  # root may write anywhere
+        try:
+            line = await refusal(folder)
+        finally:
+            os.seteuid(user)
+        assert (f"cannot write in {folder} (Permission denied)" in line, contents(folder)) == (True, before)
+
+
 async def test_the_files_are_private_whatever_the_folder_is_called(tmp_path):
     folder = tmp_path / "a b?mode=ro#%41"
     async with SqliteLog.open(folder) as log:
@@ -141,7 +160,7 @@ async def test_a_start_without_room_spoils_nothing(file, is_new):
 
 @pytest.mark.parametrize(
     ("number", "words"),
-    [(errno.EROFS, "cannot write in"), (errno.EACCES, "cannot write in"), (errno.ENOSPC, "is full")],
+    [(errno.EROFS, "cannot write in"), (errno.ENOSPC, "is full")],
 )
 def test_the_systems_errors_name_the_folder_and_the_cause(tmp_path, number, words):
     error = explained(tmp_path / "tagwake.db", OSError(number, os.strerror(number)))
