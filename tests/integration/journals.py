@@ -2,7 +2,27 @@
 
 import asyncio
 
+from aiohttp import web
+
 from tagwake.topics import Record
+from tools.sandbox.process import free_port
+
+
+class Received(list):
+    """The events that were posted to its `url`."""
+
+    @classmethod
+    async def start(cls, sandbox):
+        async def take(request):
+            self.append(await request.json())
+            return web.Response()
+
+        self, port = cls(), free_port()
+        self.url = f"http://127.0.0.1:{port}/"
+        await (runner := web.ServerRunner(web.Server(take), shutdown_timeout=0.01)).setup()
+        sandbox.push_async_callback(runner.cleanup)
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        return self
 
 
 def numbered(count, start=0):

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.integration.journals import Received
 from tools.sandbox.cluster import location
 from tools.sandbox.objects import PAUSED, STAMP, digest, images_of, workload
-from tools.sandbox.process import until
+from tools.sandbox.process import execute, until
 from tools.sandbox.proxy import Proxy
 from tools.sandbox.service import TAGWAKE, Service
 
@@ -153,6 +154,22 @@ class Site:
         await until(refused_by_all, "every reactor to refuse the older event", every=0.1)
         await self.assert_quiet()
 
+    async def history(self):
+        flags = ("--brokers", self.brokers, "--cluster", self.ns, "-n", self.ns, "-o", "json")
+        return json.loads((await execute(TAGWAKE, "history", *flags)).out)
+
+    async def run_for_a_while(self, released):
+        await self.populate()
+        for command in self.running:
+            await self.start(command, released)
+        for _ in range(2):  # so that each stamp names an earlier image too
+            await self.assert_a_push_rolls_each_follower_once()
+
+    async def upgrade(self):
+        for command in self.running:
+            await self.start(command, TAGWAKE)
+            await self.stop_oldest(command)
+
     async def assert_all_is_well(self):
         await self.assert_quiet()
         await self.assert_an_older_event_is_refused()
@@ -181,3 +198,37 @@ async def test_a_rolling_upgrade_writes_nothing_and_misses_nothing(site, release
     for command in order:
         await site.stop_oldest(command)
     await site.assert_no_extra_write()  # a reactor finishes its patches before it exits, so none is still to come
+
+
+def told(events):
+    """Without the barriers, which are created after the upgrade."""
+    names = ((each["data"]["workload"]["name"], each["type"]) for each in events)
+    return sorted(each for each in names if not each[0].startswith("barrier-"))
+
+
+async def test_an_upgrade_tells_nothing_of_the_past_and_all_of_the_next_push(site, released, sandbox):
+    await site.run_for_a_while(released)
+    received, kafka = await Received.start(sandbox), ("--brokers", site.brokers, "--cluster", site.ns)
+    await Service.start(sandbox, "notifier", None, *kafka, env={"TAGWAKE_NOTIFY": received.url})
+    await site.upgrade()
+    await site.assert_quiet()
+    await until(lambda: received, "the barrier's outcome")
+    assert told(await site.history()) == told(received) == []
+
+    await site.assert_a_push_rolls_each_follower_once()
+    followers = ("announced", "nightly", "openshift", "overridden", "polled", "semver", "several")
+    await until(lambda: len(told(received)) >= len(followers), "the push's outcomes")
+    assert told(await site.history()) == told(received) == [(each, "dev.tagwake.updated") for each in followers]
+
+
+@pytest.mark.parametrize("denial", ["deny_creation", "deny_writes"])
+async def test_the_released_acls_cost_only_the_history_and_that_is_said_once(site, released, broker, denial):
+    site.brokers = broker.address
+    await site.run_for_a_while(released)
+    async with getattr(broker, denial)(topic := f"tagwake.{site.ns}.outcomes"):
+        await site.upgrade()
+        await site.assert_all_is_well()
+        (indexer,), (reactor,) = site.running.values()
+        assert await indexer.metric("tagwake_missing_rights", resource="outcomes topic") == 1
+        (line,) = (each for each in indexer.process.output().splitlines() if "outcomes" in each)
+        assert (topic in line, "Write" in line, "outcomes" in reactor.process.output()) == (True, True, False)

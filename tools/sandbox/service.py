@@ -53,7 +53,7 @@ class Service(Endpoint):
         cls,
         sandbox: Sandbox,
         command: str,
-        kubeconfig: Path,
+        kubeconfig: Path | None,
         *flags: object,
         env: Mapping[str, str] | None = None,
         program: Sequence[object] = (TAGWAKE,),
@@ -61,7 +61,7 @@ class Service(Endpoint):
         self = cls(await client_session(sandbox))
         # An empty DOCKER_CONFIG keeps the user's own logins and credential helpers out of the sandbox.
         env = {"TAGWAKE_TOKEN": TOKEN, "DOCKER_CONFIG": str(sandbox.folder), **(env or {})}
-        options = ("--kubeconfig", kubeconfig, "--listen", self.address, *flags)
+        options = (*(("--kubeconfig", kubeconfig) if kubeconfig else ()), "--listen", self.address, *flags)
         self.process = sandbox.spawn(command, *program, command, *options, env=env)
         sandbox.push(self._show_log_on_failure)
         await self.ready()
