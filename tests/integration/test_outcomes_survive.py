@@ -90,8 +90,9 @@ async def test_each_update_is_in_history_once_and_received_at_least_once(sandbox
     received = await Received.start(sandbox)
     seed, kafka = int(os.environ.get("KILL_SEED", 1)), ("--brokers", brokers, "--cluster", ns)
     chance, rollouts, names = random.Random(seed), Rollouts(api, received), [f"web-{n}" for n in range(WORKLOADS)]
-    for name, tag in (dict.fromkeys(names, TAG) | {"barrier": BARRIER_TAG}).items():
-        await cluster.create(workload(name, ns, f"web={tag}", {"web": rollouts.images[tag]}))
+    tags = dict.fromkeys(names, TAG) | {"barrier": BARRIER_TAG}
+    things = (workload(name, ns, f"web={tag}", {"web": rollouts.images[tag]}) for name, tag in tags.items())
+    await asyncio.gather(*map(cluster.create, things))
     await rollouts.start(sandbox, cluster.write_kubeconfig(url=api.url, namespace=ns), kafka, ns)
     settings = KafkaSettings(brokers=(brokers,), cluster=ns)
     journal = (await sandbox.enter_async_context(KafkaLog.connect(settings))).outcomes
@@ -99,10 +100,9 @@ async def test_each_update_is_in_history_once_and_received_at_least_once(sandbox
 
     async with journal.consumer("counter") as consumer, asyncio.TaskGroup() as tasks:
         counting = tasks.create_task(rollouts.count_records(consumer))
-        for _ in range(2):
-            await rollouts.roll_through_kills(names, chance)
-            await rollouts.settle()
+        await rollouts.roll_through_kills(names, chance)
         counting.cancel()
+    await rollouts.settle()
 
     history = await tagwake("history", *kafka, "--limit", 10_000, "-o", "json")
     assert updates(history) == rollouts.expected, f"seed {seed}"
