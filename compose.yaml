@@ -57,6 +57,14 @@ services:
     <<: *tagwake
     command: [reactor]
 
+  notifier:
+    <<: *tagwake
+    command: [notifier]
+    environment: # add a line for each TAGWAKE_NOTIFY_NAME
+      TAGWAKE_BROKERS: redpanda:9092
+      TAGWAKE_NOTIFY: ${TAGWAKE_NOTIFY:-}
+    volumes: [] # it needs no kubeconfig
+
   prometheus:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped

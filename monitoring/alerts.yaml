@@ -129,3 +129,16 @@ groups:
         annotations:
           summary: A service lacks a right that it should have. Its log says what does not work without it.
           action: Grant what the resource label names, as k8s/base/rbac.yaml does, or for a topic with the broker's ACLs.
+      - alert: TagwakeNotifyFailing
+        expr: max by (target) (tagwake_notify_failing) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A target takes no notifications. They wait for it, and are tried again.
+          action: Read the cause in the notifier's log, and mend the target or its URL; tagwake notifier --test tries each.
+      - alert: TagwakeNotificationsDropped
+        expr: sum by (target) (increase(tagwake_notifications_total{outcome="dropped"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A target has refused notifications for good, so they were dropped.
+          action: The notifier's log names each, and tagwake history still has them. Check what the target accepts.

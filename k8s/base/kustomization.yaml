@@ -1,8 +1,8 @@
-# The indexer and the reactor on your Kafka. See docs/install.md.
+# The indexer, the reactor and the notifier on your Kafka. See docs/install.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: tagwake
-resources: [namespace.yaml, rbac.yaml, indexer.yaml, reactor.yaml, network.yaml]
+resources: [namespace.yaml, rbac.yaml, indexer.yaml, reactor.yaml, notifier.yaml, network.yaml]
 configMapGenerator:
   - name: tagwake
     literals:

@@ -172,3 +172,22 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 40m
         exp_samples: []
+  - name: a target that is away, and one that refuses an event
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x60}
+      - {series: 'tagwake_triggers{state="current"}', values: 2x60}
+      - {series: 'tagwake_notify_failing{target="TAGWAKE_NOTIFY[1]"}', values: 1x20 0x40}
+      - {series: 'tagwake_notifications_total{target="TAGWAKE_NOTIFY[2]", outcome="dropped"}', values: 0x9 1x50}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples: []
+      - expr: count by (alertname, target) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="TagwakeNotifyFailing", target="TAGWAKE_NOTIFY[1]"}', value: 1}
+          - {labels: '{alertname="TagwakeNotificationsDropped", target="TAGWAKE_NOTIFY[2]"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []

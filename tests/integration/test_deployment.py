@@ -52,7 +52,12 @@ async def test_each_overlay_passes_a_server_side_dry_run_and_its_arguments_parse
         if each["kind"] == "Deployment":
             pod = each["spec"]["template"]["spec"]
             command, *arguments = pod["containers"][0]["args"]
-            assert ("--require-namespace-rules" in arguments) == (command != "reactor" and folder.name != "namespace")
+            assert ("--require-namespace-rules" in arguments) == (
+                command not in ("reactor", "notifier") and folder.name != "namespace"
+            )
+            secrets = [each.get("secretRef") for each in pod["containers"][0]["envFrom"]]
+            assert ({"name": "tagwake-notify", "optional": True} in secrets) == (command in ("notifier", "run"))
+            assert pod.get("automountServiceAccountToken", True) == (command != "notifier")
             load_command(command).make_context(command, arguments)
             assert {
                 ("ServiceAccount", pod["serviceAccountName"]),
@@ -128,7 +133,7 @@ async def test_every_pod_listens_on_both_families_and_is_scraped(cluster):
     (monitor,) = (each["spec"] for each in objects if each["kind"] == "PodMonitor")
     schemes = {each["port"]: each.get("scheme", "http") for each in monitor["podMetricsEndpoints"]}
     pods = [each["spec"]["template"] for each in objects if each["kind"] == "Deployment"]
-    assert len(pods) == 3
+    assert len(pods) == 4
     for pod in pods:
         (container,) = pod["spec"]["containers"]
         (port,) = container["ports"]
@@ -148,6 +153,8 @@ async def test_end_to_end_with_each_services_own_service_account(
     services, configs = {}, {}
     for deployment in (each for each in objects if each["kind"] == "Deployment"):
         home, pod = deployment["metadata"]["namespace"], deployment["spec"]["template"]["spec"]
+        if not pod.get("automountServiceAccountToken", True):
+            continue
         token, command = (
             (await cluster.kubectl("create", "token", pod["serviceAccountName"], "-n", home)).out,
             pod["containers"][0]["args"][0],
@@ -242,8 +249,10 @@ async def test_the_compose_file_and_the_workflow_are_valid():
         "redpanda",
         "indexer",
         "reactor",
+        "notifier",
         "prometheus",
     }
+    assert not services["notifier"].get("volumes")
     assert {service["restart"] for service in services.values()} == {"unless-stopped"}
     command, (volume,) = services["redpanda"]["command"], services["redpanda"]["volumes"]
     assert {"--unsafe-bypass-fsync=false", "redpanda.write_caching_default=disabled"} <= set(command)

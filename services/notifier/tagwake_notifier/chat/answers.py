@@ -66,7 +66,7 @@ def _send(adapter: HTTPAdapter, request: requests.PreparedRequest, **options: An
 
 def _route(url: URL, verify: object) -> dict[str, Any]:
     proxy = None if is_loopback(url) else proxy_for(url)
-    trusted = os.environ.get("SSL_CERT_FILE") if verify is True else None
+    trusted = os.environ.get("SSL_CERT_FILE") if verify else None
     return {"proxies": {url.scheme: proxy} if proxy else {}, "verify": trusted or verify}
 
 

@@ -11,7 +11,7 @@ _DEFUSED = (
     (re.compile(r"(?<!\w)@|@(?!sha\d+:[0-9a-f]{12})"), "(at)"),
     (re.compile(r"(?<![^\W_])_+|_+(?![^\W_])|__+"), " "),  # one within a word is no emphasis
     (re.compile(r":(?=//)"), "[:]"),
-    (re.compile(r"(?<=\S)\.(?=[^\W\d_]{2})"), "[.]"),  # clients link whatever looks like a host
+    (re.compile(r"(?<=\S)\.(?=[^\W\d_]\w|[^\W\d_]\.\w)"), "[.]"),  # clients link whatever looks like a host
     (re.compile(r":(?=[a-z+][\w+-]*:)"), ": "),  # an emoji's name
 )
 

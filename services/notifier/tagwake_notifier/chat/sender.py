@@ -25,13 +25,13 @@ from tagwake_notifier.targets import Target
 TIMEOUT_SECONDS = 30
 
 # They read plain text as Markdown. In a code block an image's name is neither emphasis nor a link.
-_FENCED = {"discord", "guilded", "fluxer", "fluxers", "gchat", "mmost", "mmosts", "rocket", "rockets", "zulip"}
+_FENCED = {"discord", "guilded", "fluxer", "fluxers", "mmost", "mmosts", "revolt", "stoat", "ryver", "zulip"}
+_TEXT = apprise.NotifyFormat.TEXT
 _FORMS = "such as slack://T000/B000/XXXX, discord://ID/TOKEN or workflows://HOST/WORKFLOW/SIGNATURE"
 
 # These libraries quote URLs at every level.
 for _name in ("apprise", "requests", "requests_oauthlib", "oauthlib", "urllib3"):
-    logging.getLogger(_name).propagate = False
-    logging.getLogger(_name).addHandler(logging.NullHandler())
+    logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
 warnings.filterwarnings("ignore", module=r"(apprise|requests|urllib3)\b")
 
 
@@ -68,20 +68,19 @@ class Sender:
     def _notify(self, message: Message) -> NotDelivered | None:
         with listening() as heard:
             try:
-                body, form = self._body(message)
-                if self._plugin.notify(body=body, title=message.title, notify_type=message.tone, body_format=form):
+                body = self._body(message)
+                if self._plugin.notify(body=body, title=message.title, notify_type=message.tone, body_format=_TEXT):
                     return None
             except Exception as error:
                 return NotDelivered(f"Apprise failed ({type(error).__name__})")
         return heard.failure or NotDelivered("Apprise could not send it; check the URL's host, login and recipients")
 
-    def _body(self, message: Message) -> tuple[str, apprise.NotifyFormat]:
+    def _body(self, message: Message) -> str:
         """Given text, Apprise escapes it for a service that takes Markdown or HTML."""
-        text, markdown = apprise.NotifyFormat.TEXT, apprise.NotifyFormat.MARKDOWN
-        form = self._plugin.resolve_format(text)
         if self._is_fenced:
-            return "\n".join(("```", *message.lines, "```")), form
-        return ("\n\n" if form == markdown else "\n").join(message.lines), text
+            return "\n".join(("```", *message.lines, "```"))
+        is_markdown = self._plugin.resolve_format(_TEXT) == apprise.NotifyFormat.MARKDOWN
+        return ("\n\n" if is_markdown else "\n").join(message.lines)
 
 
 def _plugin(settings: dict[str, Any]) -> Any:

@@ -72,7 +72,7 @@ def _facts(group: Group) -> Iterator[str]:
     names, more = ", ".join(map(_name, group.named)), len(group.keys) - len(group.named)
     spread = f", in {len(group.namespaces):,} namespaces" if more and len(group.namespaces) > 1 else ""
     yield f"Workload{'s' if len(group.keys) > 1 else ''}: {names}" + (f" and {more:,} more{spread}" if more else "")
-    if cause := inert(first.cause, _MAX_CAUSE):
+    if not needs_approval(first) and (cause := inert(first.cause, _MAX_CAUSE)):  # an approval's is its command
         yield f"Why, for the first: {cause}" if group.causes_differ else f"Why: {cause}"
 
 
