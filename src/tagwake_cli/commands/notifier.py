@@ -71,10 +71,9 @@ async def notifier(flags: NotifierFlags) -> int:
         return 0
     from tagwake.topics.kafka.log import KafkaLog
 
-    async with (
-        KafkaLog.connect(kafka) as topics,
-        Notifier(topics.outcomes, outlets, SYSTEM_CLOCK, is_alone=True).started() as service,
-    ):
+    _ = kafka.connection  # so that a file which cannot be loaded is an error, and not tried for ever
+    journal = KafkaLog(kafka).outcomes  # `connect` would need rights on the other topics
+    async with Notifier(journal, outlets, SYSTEM_CLOCK, is_alone=True).started() as service:
         await serve([service], address)
     return 0
 

@@ -131,3 +131,12 @@ async def test_a_hanging_service_delays_no_other_and_its_late_answer_is_not_sent
         answer.set()
         await rig.pass_time_until(rig.is_committed)
     assert sorted(each.path[:3] for each in inbox.attempts) == ["/1/", "/T0"]
+
+
+@pytest.mark.parametrize("scheme", ["http", "json"])
+async def test_both_kinds_of_target_go_through_the_proxy(rig, inbox, monkeypatch, scheme):
+    monkeypatch.setenv("HTTP_PROXY", inbox.url)
+    async with await rig.notifier(f"{scheme}://127.0.0.1:{inbox.port}/direct {scheme}://behind.invalid/proxied"):
+        await rig.write(outcome())
+        await rig.pass_time_until(rig.is_committed)
+    assert {each.path for each in inbox.taken} == {"/direct", "http://behind.invalid/proxied"}
