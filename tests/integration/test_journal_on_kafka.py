@@ -204,7 +204,14 @@ async def test_added_partitions_hide_nothing_and_keep_each_key_in_order(journal,
         assert {each.value for each in await taken(consumer, 600)} == {each.value for each in records}
 
 
-async def test_a_deleted_topic_comes_back_as_it_should_be_and_is_read_from_its_beginning(journal, admin, topic):
+async def test_a_writer_brings_a_deleted_topic_back_as_it_should_be(journal, admin, topic):
+    await journal.append(numbered(40))
+    await delete(admin, topic)
+    await append_in_the_end(journal, numbered(40))
+    await assert_set_as_wanted(admin, topic)
+
+
+async def test_a_topic_that_is_created_again_is_read_from_its_beginning(journal, admin, topic):
     async with journal.consumer("chat") as consumer:
         await journal.append(numbered(100))
         old = await taken(consumer, 100)

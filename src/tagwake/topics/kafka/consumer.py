@@ -20,7 +20,6 @@ from aiokafka.errors import (
     CommitFailedError,
     ConsumerStoppedError,
     GroupAuthorizationFailedError,
-    IllegalStateError,
     KafkaError,
     TopicAuthorizationFailedError,
     UnknownTopicOrPartitionError,
@@ -84,15 +83,15 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._handed: deque[Stored] = deque()  # and not done with, without their values
         self._done: dict[int, int] = {}  # by partition, the offset to commit
         self._ends: dict[int, int] = {}
+        self._task: asyncio.Task[None]
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
         await self._prepare()
         with reading_errors(self._settings, self._topic, self._group):
             is_new = await self._start_at_the_end()
-        task = asyncio.create_task(self._run())
+        self._task = task = asyncio.create_task(self._run())
         task.add_done_callback(lambda _: self._changed.set())
-        self._task = task
         try:
             if is_new:  # once the group has a member, a twin that also found the name new cannot move its offsets
                 with contextlib.suppress(TimeoutError):
@@ -236,11 +235,11 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         committed = await self._checked_offsets(member, partitions)
         starts = _by_number(await member.beginning_offsets(partitions))
         if partitions is not self._assigned:
-            raise IllegalStateError
+            return
         done = {n: max(start, committed.get(n, 0), self._done.get(n, 0)) for n, start in starts.items()}
         await member.commit({each: done[each.partition] for each in partitions})
         if partitions is not self._assigned:
-            raise IllegalStateError
+            return
         self._done = {number: max(offset, self._done.get(number, 0)) for number, offset in done.items()}
         handed = {each.partition: each.offset + 1 for each in self._handed}
         for each in partitions:
