@@ -118,3 +118,9 @@ async def test_without_apprise_only_a_chat_target_is_refused(sandbox):
     result = await execute(*command, env={"TAGWAKE_NOTIFY": f"{inbox.url} json://127.0.0.1/{SECRET}"}, check=False)
     line = "error: TAGWAKE_NOTIFY[2] is a chat or mail target, which needs Apprise: pip install 'tagwake[notify]'\n"
     assert (result.code, result.err) == (2, line)
+
+
+async def test_the_test_flag_says_when_a_target_is_only_for_some_workloads(sandbox):
+    inbox = await Inbox.start(sandbox)
+    result = await execute(TAGWAKE, "notifier", "--test", env={"TAGWAKE_NOTIFY_URL": inbox.url})
+    assert result.out == "TAGWAKE_NOTIFY_URL[1]: sent a CloudEvent; it hears only of workloads with notify: url\n"

@@ -86,6 +86,8 @@ class Notifier:
     @contextlib.asynccontextmanager
     async def started(self) -> AsyncIterator[Self]:
         log.info("notifying", targets=[each.target.place for each in self._outlets])
+        if all(each.target.routes for each in self._outlets):
+            log.warning(f"{VARIABLE} is not set, so nobody hears of a workload whose rollout rules have no notify")
         self._work = asyncio.create_task(together(*map(self._serve, self._outlets)))
         try:
             await self._clock.wait(self._all_tried, START_SECONDS)

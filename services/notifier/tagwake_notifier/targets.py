@@ -10,8 +10,8 @@ from tagwake.errors import BadInput
 VARIABLE = "TAGWAKE_NOTIFY"
 
 _SCHEME = r"[a-z][a-z0-9+]*://"
-# Apprise's URLs hold lists with commas, so a comma separates only where a scheme follows.
-_SEPARATOR = re.compile(rf"\s+|,(?=[\"']?{_SCHEME})", re.IGNORECASE)
+# Apprise's URLs hold lists with commas, so a comma or semicolon separates only where a scheme follows.
+_SEPARATOR = re.compile(rf"\s+|[,;](?=[\"']?{_SCHEME})", re.IGNORECASE)
 # As Slack, Discord, Teams and Google Chat hand them out. None of them takes a CloudEvent.
 _CHAT_HOOK = re.compile(
     r"https://(hooks\.slack(-gov)?\.com|([\w-]+\.)?discord(app)?\.com|chat\.googleapis\.com"
@@ -36,6 +36,12 @@ class Target:
     @property
     def is_chat(self) -> bool:
         return not self.url.lower().startswith(("http://", "https://")) or bool(_CHAT_HOOK.match(self.url))
+
+    @property
+    def routes(self) -> list[str]:
+        """The `notify` names that it is limited to. Empty if it gets every workload's outcomes."""
+        names = (each.removeprefix(f"{VARIABLE}_").lower() for each in self.variables)
+        return [] if VARIABLE in self.variables else sorted(names)
 
     def gets(self, notify: str | None) -> bool:
         return VARIABLE in self.variables or (notify is not None and variable_for(notify) in self.variables)

@@ -117,8 +117,8 @@ def _show_outcomes(answer: History, query: HistoryQuery, flags: HistoryFlags) ->
         warn(f"Nothing is recorded of {_whom(query, flags)}{' since then' if query.since else ''}.")
     if answer.more:
         warn(
-            f"These are the newest {len(answer.outcomes):,} outcomes, and {answer.left_out:,} older ones are left out. "
-            f"Name a workload or a namespace, or raise --limit (at most {MAX_LIMIT:,})."
+            f"Only the newest are shown, and {answer.left_out:,} older ones are left out. "
+            f"Ask about fewer workloads, or raise --limit (at most {MAX_LIMIT:,})."
         )
     return 0
 

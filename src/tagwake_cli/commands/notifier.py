@@ -88,7 +88,9 @@ async def _test(outlets: Sequence[Outlet], cluster: str) -> int:
         except NotDelivered as failure:
             say(f"{outlet.target.place}: failed: {failure}")
             return False
-        say(f"{outlet.target.place}: sent {'a message' if outlet.target.is_chat else 'a CloudEvent'}")
+        target = outlet.target
+        only = f"; it hears only of workloads with notify: {' or '.join(target.routes)}" if target.routes else ""
+        say(f"{target.place}: sent {'a message' if target.is_chat else 'a CloudEvent'}{only}")
         return True
 
     return 0 if all(await asyncio.gather(*map(is_sent, outlets))) else 1

@@ -12,7 +12,15 @@ A, B = "https://127.0.0.1/a?x=1,2", "mailto://127.0.0.1?to=a@localhost,b@localho
 
 @pytest.mark.parametrize(
     "text",
-    [f"{A} {B}", f"\ufeff{A}\r\n\t{B}\n", f"{A},{B}", f"{A}, {B},", f"\"{A}\",'{B}'", f"# ours\n{A}\n{B}\n{A}"],
+    [
+        f"{A} {B}",
+        f"\ufeff{A}\r\n\t{B}\n",
+        f"{A},{B}",
+        f"{A};{B}",
+        f"{A}, {B},",
+        f"\"{A}\",'{B}'",
+        f"# ours\n{A}\n{B}\n{A}",
+    ],
 )
 def test_urls_are_read_as_people_paste_them(text):
     targets = read_targets({"TAGWAKE_NOTIFY": text, "TAGWAKE_NOTIFIER_PORT": "tcp://x", "TAGWAKE_NOTIFY_X": " \n"})

@@ -5,14 +5,15 @@ from datetime import datetime
 
 from tagwake.model.entry import Entry, Told
 from tagwake.model.health import HealthState
-from tagwake.model.labels import Verdict, fingerprint, rulings
+from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_on
 from tagwake.model.names import PAUSE_LABEL
-from tagwake.model.outcome import Outcome, OutcomeType
+from tagwake.model.outcome import Images, Outcome, OutcomeType
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.outcomes.images import tell_images
-from tagwake.rules.outcomes.telling import Telling, is_frozen, mark, tell_freeze
+from tagwake.rules.outcomes.telling import Telling, followed_images, is_frozen, mark, tell_freeze
 
+_OPENINGS = (OutcomeType.APPROVED, OutcomeType.RESUMED, OutcomeType.UNFROZEN)
 _VERDICTS = {
     Verdict.REJECTED: (OutcomeType.REJECTED, "the digest {digits} is kept out until someone approves it"),
     Verdict.APPROVED: (OutcomeType.APPROVED, "someone approved the digest {digits}"),
@@ -36,6 +37,8 @@ def tell_changes(old: Entry | None, new: Entry, now: datetime, *, relist: bool) 
         _tell_pause(telling, old)
         tell_freeze(telling)
         _tell_health(telling, None if has_new_images else _health(old))
+        if has_new_images:
+            telling.outcomes = _openings_first(telling.outcomes, followed_images(old))
     return telling.result()
 
 
@@ -43,12 +46,19 @@ def _first_sight(entry: Entry, now: datetime, rollouts: int) -> Told:
     return Told(now.replace(microsecond=0), rollouts, freezes=int(is_frozen(entry, now)))
 
 
+def _openings_first(outcomes: list[Outcome], images: Images) -> list[Outcome]:
+    """What let a release through came before it, though both are seen at once."""
+    openings = [replace(each, before=images, after=images) for each in outcomes if each.type in _OPENINGS]
+    return openings + [each for each in outcomes if each.type not in _OPENINGS]
+
+
 def _tell_verdicts(telling: Telling, old: Entry) -> None:
     new = telling.entry
     if new.observed.labels == old.observed.labels:
         return
-    earlier = rulings(old.observed.labels)
-    for ruling in (each for each in rulings(new.observed.labels) if each not in earlier):
+    for ruling in rulings(new.observed.labels):
+        if verdict_on(old.observed.labels, ruling.fingerprint) is ruling.verdict:  # a command dates it anew
+            continue
         type, cause = _VERDICTS[ruling.verdict]
         outcome = telling.outcome(mark(new.workload.uid, *ruling), type, cause.format(digits=ruling.fingerprint[:12]))
         image = next((each for each in _known_images(old) if fingerprint(each) == ruling.fingerprint), None)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tagwake.model.entry import Entry
 from tagwake.model.outcome import How, Images, OutcomeType
-from tagwake.model.reference import same_image
+from tagwake.model.reference import same_image, try_reference
 from tagwake.model.stamp import NO_EVENT
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.on_failure import images_to_restore
@@ -23,7 +23,7 @@ def tell_images(telling: Telling, old: Entry) -> bool:
         telling.told = replace(telling.told, rollouts=telling.told.rollouts + new.revision - old.revision - 2)
         container = next(iter(missed))
         between = before | {each.label: image for each, image in missed.items()}
-        _tell(telling, before, between, How.RELEASE, container, _moved(new, container))
+        _tell(telling, before, between, How.RELEASE, container, _moved(new, container, missed[container]))
         before = between
     after = followed_images(new)
     changed = [each for each in new.observed.images if before.get(each.label) not in (None, after.get(each.label))]
@@ -75,8 +75,10 @@ def _how(old: Entry, new: Entry, container: Container) -> How:
 
 def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
     if how is How.RELEASE:
-        is_pin = is_first_pin(old, container, new.image(container) or "")
-        return "the tag that it names was pinned to its digest" if is_pin else _moved(new, container)
+        image = new.image(container) or ""
+        if is_first_pin(old, container, image):
+            return "the tag that it names was pinned to its digest"
+        return _moved(new, container, image) if old.applied(container) else "it got its first image from tagwake"
     if how is How.SET_BACK:
         return "it was set back to what tagwake had applied"
     if how is How.EDIT:
@@ -88,8 +90,9 @@ def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
     return f"someone ran tagwake {'rollback' if new.asked.paused and not old.asked.paused else 'reject'}"
 
 
-def _moved(entry: Entry, container: Container) -> str:
+def _moved(entry: Entry, container: Container, image: str) -> str:
     source = next((each.source for each in reversed(entry.triggers) if each.container == container), None)
     if source is None:
         return "its tag moved"
-    return f"{source.key.name} has a new tag for {source.policy}" if source.policy else f"{source.key.name} moved"
+    reference = try_reference(image)
+    return f"its policy picked {reference.tag}" if source.policy and reference else f"{source.key.name} moved"

@@ -89,9 +89,19 @@ def test_one_patch_of_two_containers_is_one_update():
     assert update.after == {"web": prod(D1), "side": prod(D1)}
 
 
-def test_a_policy_names_itself():
-    story = Chronicle(f"web={R} semver:^1", f"{R}:1.0.0").releases(D1, f"{R}:1.1.0")
-    assert story.told[0].cause == f"{R} has a new tag for semver:^1"
+def test_a_policy_names_its_pick():
+    story = Chronicle(f"web={R} semver:^1", "placeholder").releases(D1, f"{R}:1.1.0").releases(D2, f"{R}:1.2.0")
+    assert [each.cause for each in story.told] == ["it got its first image from tagwake", "its policy picked 1.2.0"]
+
+
+def test_a_verdict_that_is_written_again_is_no_news():
+    assert on_d1().rule(D2, "rejected").waits(5).rule(D2, "rejected").types == ["rejected"]
+
+
+def test_the_end_of_a_freeze_comes_before_the_release_that_it_let_through():
+    story = on_d1().in_namespace(freeze=json.dumps({"until": at(60).isoformat()})).releases(D2).waits(60).reacts()
+    _, end, update = story.told
+    assert (end.type, end.after, update.type, update.before) == ("unfrozen", {"web": prod(D1)}, "updated", end.after)
 
 
 def test_pauses_verdicts_and_freezes_are_told_each_time():
@@ -162,7 +172,7 @@ STEPS = {
     "release": lambda story: story.releases(digest(story.now + 1)),
     "healthy": lambda story: story.becomes(HEALTHY).reacts(),
     "pause": lambda story: story.label(PAUSE_LABEL, None if story.entry.asked.paused else "true"),
-    "verdict": lambda story: story.waits(1).rule(digest(29), "approved"),
+    "verdict": lambda story: story.waits(1).rule(digest(100 + story.now), "approved"),
     "freeze": lambda story: story.in_namespace(freeze=None if story.namespace.freeze else "true"),
     "scale": lambda story: story.annotate("other", str(story.waits(1).now)),
 }
