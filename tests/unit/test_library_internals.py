@@ -146,8 +146,21 @@ async def test_a_clients_questions_for_metadata_can_be_replaced():
 
 
 def test_a_groups_coordinator_gives_its_offsets_and_its_errors():
-    with relied_on("aiokafka", "src/tagwake/topics/kafka/consumer.py", "fetch_committed_offsets and check_errors"):
+    with relied_on("aiokafka", "src/tagwake/topics/kafka/consumer.py", "the coordinator's requests and errors"):
         from aiokafka.consumer.group_coordinator import GroupCoordinator
 
-        assert list(inspect.signature(GroupCoordinator.fetch_committed_offsets).parameters) == ["self", "partitions"]
+        assert list(inspect.signature(GroupCoordinator._send_req).parameters) == ["self", "request"]
+        assert inspect.iscoroutinefunction(GroupCoordinator.ensure_coordinator_known)
+        assert not inspect.iscoroutinefunction(GroupCoordinator.coordinator_dead)
         assert not inspect.iscoroutinefunction(GroupCoordinator.check_errors)
+
+
+async def test_a_consumers_parts_can_be_closed_one_by_one():
+    with relied_on("aiokafka", "src/tagwake/topics/kafka/clients.py", "consumer._fetcher and consumer._client"):
+        from aiokafka import AIOKafkaConsumer
+        from aiokafka.consumer.fetcher import Fetcher
+
+        consumer = AIOKafkaConsumer(bootstrap_servers=[])
+        assert consumer._fetcher is None
+        assert all(map(inspect.iscoroutinefunction, (Fetcher.close, consumer._client.close)))
+        await consumer.stop()

@@ -2,23 +2,37 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer
-from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError, for_code
+from aiokafka.protocol.commit import OffsetFetchRequest
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.topics import Stored
 from tagwake.topics.kafka.settings import KafkaSettings
 
 ANSWER_SECONDS = 15
+_LAST_MOMENT_SECONDS = 0.5
 
 
 def never_create_topics(client: Any) -> None:
     """aiokafka asks for its topics by name, which may create them with the broker's defaults. A list of all is safe."""
     update = client._metadata_update
     client._metadata_update = lambda cluster, _: update(cluster, None)
+
+
+async def start(client: Any) -> None:
+    """A start that is cancelled leaves its first connection open, so it gets a moment to end by itself."""
+    starting = asyncio.create_task(client.start())
+    try:
+        await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        await asyncio.wait([starting], timeout=_LAST_MOMENT_SECONDS)
+        if not starting.cancel() and not starting.cancelled():
+            starting.exception()
+        raise
 
 
 @contextlib.asynccontextmanager
@@ -30,7 +44,7 @@ async def started_consumer(settings: KafkaSettings, **options: Any) -> AsyncIter
     never_create_topics(consumer._client)
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
-            await consumer.start()
+            await start(consumer)
             await consumer._client.force_metadata_update()
         yield consumer
     finally:
@@ -39,11 +53,32 @@ async def started_consumer(settings: KafkaSettings, **options: Any) -> AsyncIter
 
 async def stop_consumer(consumer: Any) -> None:
     async def stop() -> None:
-        with contextlib.suppress(KafkaError, OSError):
+        try:
             await consumer.stop()
+        except (KafkaError, OSError):  # from leaving the group, which comes before the rest is closed
+            if consumer._fetcher:
+                await consumer._fetcher.close()
+            await consumer._client.close()
 
     # A task of its own, since aiokafka lets the cancellation of its inner tasks escape from stop().
     await asyncio.wait([asyncio.create_task(stop())], timeout=3)
+
+
+async def committed_offsets(consumer: Any, partitions: Sequence[TopicPartition]) -> dict[int, int]:
+    """The group's, in one topic. The library overlooks a coordinator that is still loading, and says there are none."""
+    coordinator = consumer._coordinator
+    while partitions:
+        await coordinator.ensure_coordinator_known()
+        wanted = [(partitions[0].topic, [each.partition for each in partitions])]
+        answer = await coordinator._send_req(OffsetFetchRequest(coordinator.group_id, wanted))
+        rows = [row for _, each in answer.topics for row in each]
+        if not (code := answer.error_code or next((code for *_, code in rows if code), 0)):
+            return {number: offset for number, offset, *_ in rows if offset >= 0}
+        if not (error := for_code(code)()).retriable:
+            raise error
+        coordinator.coordinator_dead()
+        await asyncio.sleep(0.1)
+    return {}
 
 
 def stored(record: Any) -> Stored:

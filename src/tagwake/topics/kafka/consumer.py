@@ -28,7 +28,7 @@ from aiokafka.errors import (
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.runtime.backoff import backoff
 from tagwake.topics import Stored, Topic
-from tagwake.topics.kafka.clients import ANSWER_SECONDS, reading_errors, started_consumer, stored
+from tagwake.topics.kafka.clients import ANSWER_SECONDS, committed_offsets, reading_errors, started_consumer, stored
 from tagwake.topics.kafka.settings import KafkaSettings
 
 _CHECK_SECONDS = 5
@@ -142,7 +142,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned = sorted(assigned)
         if assigned:
             self._member.pause(*assigned)
-        else:
+        elif self._member.partitions_for_topic(self._topic):  # so another member has them
             self._forget()
         self._check_now.set()
 
@@ -152,7 +152,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 await asyncio.sleep(0.1)
                 await consumer._client.force_metadata_update()
             partitions = [TopicPartition(self._topic, number) for number in numbers]
-            if await _committed(consumer, partitions):
+            if await committed_offsets(consumer, partitions):
                 return False
             consumer.assign(partitions)
             consumer.pause(*partitions)
@@ -216,8 +216,8 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             async with asyncio.timeout(_CHECK_SECONDS), self._turn:
                 if not member.partitions_for_topic(self._topic):
-                    self._forget()
-                    raise Unavailable("the topic was deleted")
+                    # A broker that is starting knows no topic either. Only lost offsets prove a deletion.
+                    raise Unavailable("the broker does not know the topic")
                 if partitions and not self._reading:
                     await self._resume(member, partitions)
                 if partitions:
@@ -256,7 +256,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             await member.commit({TopicPartition(self._topic, number): offset for number, offset in ahead.items()})
 
     async def _checked_offsets(self, member: Any, partitions: list[TopicPartition]) -> dict[int, int]:
-        committed = await _committed(member, partitions)
+        committed = await committed_offsets(member, partitions)
         if self._done.keys() - committed.keys():
             self._forget()
             self._failure, self._reading = Unavailable("the topic was deleted"), False
@@ -266,12 +266,6 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def _forget(self) -> None:
         self._handed.clear()
         self._done, self._ends = {}, {}
-
-
-async def _committed(consumer: Any, partitions: list[TopicPartition]) -> dict[int, int]:
-    """In one request, where the library's `committed` takes one for each partition."""
-    offsets = await consumer._coordinator.fetch_committed_offsets(partitions)
-    return {partition.partition: each.offset for partition, each in offsets.items() if each.offset >= 0}
 
 
 def _by_number(offsets: Mapping[TopicPartition, int]) -> dict[int, int]:

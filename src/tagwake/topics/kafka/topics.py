@@ -13,7 +13,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 from tagwake.errors import TagwakeError
 from tagwake.model.outcome import KEPT_FOR
 from tagwake.topics import ESSENTIAL_TOPICS, Topic
-from tagwake.topics.kafka.clients import unreachable
+from tagwake.topics.kafka.clients import start, unreachable
 from tagwake.topics.kafka.settings import KafkaSettings
 
 _HOUR = 3_600_000
@@ -46,7 +46,7 @@ async def ensure_topics(
     admin = AIOKafkaAdminClient(**settings.connection)
     try:
         async with asyncio.timeout(15):
-            await admin.start()
+            await start(admin)
             # Only a list of all topics is safe: asking for one by name may auto-create it, uncompacted.
             existing = await admin.list_topics()
             for topic in topics:

@@ -15,7 +15,7 @@ from aiokafka import AIOKafkaProducer, errors
 
 from tagwake.errors import Unavailable, quoted
 from tagwake.topics import Record, Refused, Topic
-from tagwake.topics.kafka.clients import never_create_topics
+from tagwake.topics.kafka.clients import never_create_topics, start
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.wire.outcomes import CONTENT_TYPE
 
@@ -135,7 +135,7 @@ class KafkaWriter:
         if self._is_journal:
             never_create_topics(producer.client)
         try:
-            await producer.start()
+            await start(producer)
         except BaseException:
             self._discard()
             raise
