@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from tagwake.rules.indexing.annotations.openshift import TRIGGER_LIST
 from tagwake.rules.indexing.annotations.overrides import OverridesAnnotation
+from tagwake.wire.arrivals import StoredArrivals
 from tagwake.wire.entries import TRIGGER_RECORD
 from tagwake.wire.facts import FACT_RECORD
 from tagwake.wire.freeze import FreezeAnnotation
@@ -19,6 +20,7 @@ from tagwake.wire.v1 import ImageEvent, RegistryProblem
 
 ROOT = Path(__file__).parents[1]
 _MODELS: dict[str, TypeAdapter[Any]] = {
+    "arrivals": TypeAdapter(StoredArrivals),
     "fact": FACT_RECORD,
     "outcome": OUTCOME_RECORD,
     "image-event": TypeAdapter(ImageEvent),

@@ -11,14 +11,14 @@ from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import Cluster
 from tagwake.model.access import PullAccess
 from tagwake.model.entry import Entry
-from tagwake.model.release import RegistryProblem
+from tagwake.model.release import LOOKUP_ORIGIN, RegistryProblem
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.winners import find_winners
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.named import named_version
-from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.deciding.policy import Newest, Policy
 from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock
@@ -54,7 +54,9 @@ async def look_up(
     slots = asyncio.Semaphore(_STREAMS_AT_ONCE)
 
     async def winning_tags(registries: Registries, source: SourceKey) -> set[str]:
-        own = policies[source]
+        own = {each for each in policies[source] if not isinstance(each, Newest)}  # one list shows no order
+        if not own:
+            return set()
         looser = {miss.policy for policy in own for miss in policy.near_misses()} if near_misses is not None else set()
         winners = await find_winners(registries, source.repository, own | looser, access[source])
         if near_misses is not None:
@@ -64,7 +66,9 @@ async def look_up(
     async def from_registry(registries: Registries, source: SourceKey) -> None:
         try:
             for tag in {source.tag} if source.tag else await winning_tags(registries, source):
-                table.observe(await registries.resolve(source.repository, tag, access[source], "lookup"), clock.now())
+                table.observe(
+                    await registries.resolve(source.repository, tag, access[source], LOOKUP_ORIGIN), clock.now()
+                )
         except RegistryError as error:
             table.report(RegistryProblem(source, str(error), missing=error.cause == "missing"))
 

@@ -62,14 +62,14 @@ class Registry:
         await self.process.wait_for(lambda: answers(f"{self.url}/v2/", headers=headers))
         return self
 
-    async def push(self, path: str, tag: str, content: str | None = None) -> str:
+    async def push(self, path: str, tag: str, content: str | None = None, created: str | None = None) -> str:
         """An image with no layers. The same content gives the same digest."""
-        return await self.put_manifest(path, tag, await self.build(path, content))
+        return await self.put_manifest(path, tag, await self.build(path, content, created))
 
-    async def push_index(self, path: str, tag: str) -> str:
+    async def push_index(self, path: str, tag: str, created: str | None = None) -> str:
         children = []
         for architecture in ("amd64", "arm64"):
-            child = await self.build(path)
+            child = await self.build(path, created=created)
             body = json.dumps(child).encode()
             await self.put_manifest(path, digest_of(body), child)
             platform = {"os": "linux", "architecture": architecture}
@@ -77,8 +77,9 @@ class Registry:
         index = {"schemaVersion": 2, "mediaType": f"{_OCI}.index.v1+json", "manifests": children}
         return await self.put_manifest(path, tag, index)
 
-    async def build(self, path: str, content: str | None = None) -> Json:
-        config = json.dumps({"os": "linux", "architecture": "amd64", "author": content or secrets.token_hex()}).encode()
+    async def build(self, path: str, content: str | None = None, created: str | None = None) -> Json:
+        fields = {"os": "linux", "architecture": "amd64", "author": content or secrets.token_hex()}
+        config = json.dumps(fields | ({"created": created} if created else {})).encode()
         async with self._session.post(f"{self.url}/v2/{path}/blobs/uploads/") as started:
             upload = URL(self.url).join(URL(started.headers["Location"])).update_query(digest=digest_of(config))
         (await self._session.put(upload, data=config)).release()

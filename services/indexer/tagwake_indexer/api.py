@@ -16,6 +16,7 @@ from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record
+from tagwake.wire.arrivals import stored_arrivals
 from tagwake.wire.facts import FactList, stored_fact
 from tagwake.wire.health import HealthList, WorkloadHealth, stored_health
 from tagwake.wire.history import HistoryQuery
@@ -61,7 +62,12 @@ class Api:
         table = self._state.tags.table
         images = [image_document(release.dated()) for release in table]
         problems = [image_document(problem) for problem in table.problems()]
-        return web.json_response({"images": images, "problems": problems, "streamMap": self._stream_map})
+        arrivals = [
+            stored_arrivals(each).model_dump(mode="json", exclude_none=True) for each in table.arrivals.values()
+        ]
+        return web.json_response(
+            {"images": images, "problems": problems, "arrivals": arrivals, "streamMap": self._stream_map}
+        )
 
     async def _waiting(self, request: web.Request) -> web.Response:
         self._check_token(request)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry
+from tagwake.model.source import SourceKey
 from tagwake.rules.indexing.streams import StreamTags
 from tagwake.rules.tables.triggers import TriggerCache
 
@@ -14,6 +16,7 @@ class Knowledge:
 
     cache: TriggerCache = field(default_factory=TriggerCache)
     streams: StreamTags = field(default_factory=StreamTags)
+    arrivals: dict[SourceKey, Arrivals] = field(default_factory=dict)  # by their keys
     listed: tuple[str, ...] = ()  # prefixes of the keys that a complete list has covered
     by_namespace: dict[str, set[str]] = field(default_factory=dict)  # the cache's keys
     # They hear of every entry: its key, the one before it, and itself.

@@ -17,6 +17,7 @@ import structlog
 
 from tagwake.errors import Unavailable
 from tagwake.kube.watch import Scope
+from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry
 from tagwake.model.health import Health, HealthState
 from tagwake.model.kinds import Kind
@@ -33,7 +34,7 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS
 from tagwake.topics import COMPACTED_TOPICS, Log, Record, Refused, Topic
-from tagwake.topics.views import image_record, tag_tombstone
+from tagwake.topics.views import arrivals_record, image_record, tag_tombstone
 from tagwake_indexer.knowledge import Knowledge
 from tagwake_indexer.recorder import Recorder
 from tagwake_indexer.topic_state import TopicState
@@ -70,6 +71,7 @@ class Publisher:
 
     async def start(self) -> None:
         """The state must have caught up."""
+        self.known.arrivals = dict(self._state.tags.table.arrivals)
         async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
             for entry in entries:
                 self.known.put(entry.key, entry)
@@ -137,6 +139,16 @@ class Publisher:
                 key = STREAMS.key(stream.metadata.namespace, stream.metadata.name)
                 records += self._stream_records(key, stream_events(stream) if present else [])
             await self._publish(Topic.IMAGES, records)
+
+    async def tags_appeared(self, events: Sequence[ImageEvent], find: Callable[[], Arrivals]) -> Arrivals:
+        """`find` is asked under the lock. The events go first, so that no reactor takes the last tag but one."""
+        async with self._order:
+            arrivals, records = find(), list(map(image_record, events))
+            if arrivals != self.known.arrivals.get(arrivals.key):
+                self.known.arrivals[arrivals.key] = arrivals
+                records.append(arrivals_record(arrivals.key, arrivals))
+            await self._publish(Topic.IMAGES, records)
+            return arrivals
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
         prefix, known = f"{scope.resource.name}/{scope.namespace}".removesuffix("/") + "/", self.known

@@ -23,6 +23,7 @@ from tagwake.runtime.metrics import UNFOLLOWED_DROPPED
 from tagwake.topics import Record, Topic
 from tagwake.topics.views import TagChange, image_record, tag_tombstone
 from tagwake.wire.images import parse_image_key
+from tagwake_indexer.arrivals import repair_arrivals
 from tagwake_indexer.picks import picks_of, policies_on
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.repair import repair_entry, repair_problem, repair_tag
@@ -96,6 +97,9 @@ class Sweep:
         async for keys in in_pieces(list(entries)):
             self._put_aside.update(key for key in keys if not self._known.covers(key))
             await self._repair(Topic.TRIGGERS, partial(self._entry_repairs, keys), partial(self._entries.update, keys))
+        # Before the tags: in a topic that was deleted, an old tag's hook would look like a new tag's.
+        changed = {source.without_tag() for source in tags}
+        await self._repair(Topic.IMAGES, partial(self._arrival_repairs, changed), partial(self._suspect, tags))
         async for sources in in_pieces(list(tags)):
             await self._learn_picks(sources)
             await self._repair(Topic.IMAGES, partial(self._tag_repairs, sources), partial(self._suspect, sources))
@@ -137,6 +141,9 @@ class Sweep:
 
     def _entry_repairs(self, keys: Sequence[str]) -> list[Record | None]:
         return [repair_entry(key, self._known, self._state.entries) for key in keys]
+
+    def _arrival_repairs(self, changed: Iterable[SourceKey]) -> list[Record]:
+        return repair_arrivals(changed, self._known, self._state.tags, may_drop=self._all_listed())
 
     def _tag_repairs(self, sources: Sequence[SourceKey]) -> list[Record | None]:
         records, now, topic = [], self._clock.now(), self._state.tags

@@ -111,5 +111,6 @@ class _RememberingTagView(TagView):
     def reset(self) -> None:
         """The sweep writes back what is buried."""
         self.buried.update(release.source for release in self.table)
+        self.buried.update(self.table.arrivals)
         for problem in self.table.problems():
             self.table.clear_problem(problem.source)

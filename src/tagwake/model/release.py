@@ -1,12 +1,13 @@
 """What is heard about tags. An event, once the log has it, is a release that workloads can be given."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import Container
 
 POLL_ORIGIN = "poll"
+LOOKUP_ORIGIN = "lookup"  # a command's own question
 # A clock that was further ahead, and is then put right, would leave old answers looking fresh for that long.
 _MAX_SKEW = timedelta(minutes=5)
 
@@ -23,6 +24,11 @@ class ImageEvent:
     @property
     def digest(self) -> str:
         return self.image.rpartition("@")[2]
+
+    @property
+    def reports_a_push(self) -> bool:
+        """An answer to tagwake's own question says only that the tag exists."""
+        return self.origin not in (POLL_ORIGIN, LOOKUP_ORIGIN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +50,8 @@ class Release:
     appended: datetime
     offset: int
     moved: datetime | None = None  # when the log took the event that brought this image in place of another
+    reported: datetime | None = None  # the time of its tag's first hook or announcement
+    appeared: datetime | None = field(default=None, compare=False)  # its tag's place, where `newest:` offers it
 
     @property
     def order(self) -> tuple[datetime, int]:

@@ -31,6 +31,7 @@ class Applied:
     healthy_before: str | None = None  # the way back from a release that was healthy, and yet wrong
     standing: str | None = None
     left: str | None = None  # the image came by a way back, from the digest with this fingerprint
+    appeared: datetime | None = None  # under `newest:`, when the last tag that it was given did
 
     @property
     def order(self) -> tuple[datetime, int]:

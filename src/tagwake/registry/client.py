@@ -107,13 +107,20 @@ class Registries:
                 yield tags
 
     async def fetch(
-        self, method: str, repository: str, document: str, query: str, access: Iterable[PullAccess], limit: int
+        self,
+        method: str,
+        repository: str,
+        document: str,
+        query: str,
+        access: Iterable[PullAccess],
+        limit: int,
+        topic: str = "signatures",
     ) -> Reply | None:
-        """One of the documents of signatures, such as blobs/DIGEST, of at most `limit` bytes. None if there is none."""
-        host, path, what = self._host(repository), repository.partition("/")[2], f"signatures of {repository}"
+        """A document about signatures or builds, such as blobs/DIGEST, of at most `limit` bytes. None if missing."""
+        host, path, what = self._host(repository), repository.partition("/")[2], f"{topic} of {repository}"
         url = URL(f"{host.root / path / document}?{query}", encoded=True)
         # Kept apart from the repository's tags, so that a refusal or a hang here costs its polls nothing.
-        resource, place = f"{path}/signatures/{document.partition('/')[0]}", host.place(what, what)
+        resource, place = f"{path}/{topic}/{document.partition('/')[0]}", host.place(what, what)
         request, logins = (
             Request(method, url, _MANIFESTS, path, resource, limit),
             partial(self._logins, repository, access),

@@ -7,13 +7,15 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from tagwake.errors import BadInput
+from tagwake.model.arrivals import ARRIVALS, Arrivals
 from tagwake.model.entry import Delta, Entry, WorkloadId
 from tagwake.model.release import ImageEvent, RegistryProblem
-from tagwake.model.source import SourceKey
+from tagwake.model.source import REGISTRY, SourceKey
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.metrics import UNREADABLE
 from tagwake.topics import Record, Stored, Topic
+from tagwake.wire.arrivals import decode_arrivals, encode_arrivals
 from tagwake.wire.entries import decode_entry, encode_entry, workload_of
 from tagwake.wire.images import (
     ImageRecord,
@@ -36,6 +38,10 @@ def entry_record(key: str, delta: Delta, entry: Entry | None) -> Record:
 def image_record(record: ImageRecord) -> Record:
     key = problem_key(record.source) if isinstance(record, RegistryProblem) else event_key(record.source)
     return Record(key, encode_image_record(record))
+
+
+def arrivals_record(key: SourceKey, arrivals: Arrivals | None) -> Record:
+    return Record(str(key), encode_arrivals(arrivals) if arrivals else None)
 
 
 def tag_tombstone(source: SourceKey) -> Record:
@@ -104,6 +110,9 @@ class TagView:
     def apply(self, records: Sequence[Stored]) -> None:
         for record in records:
             keyed, is_problem = parse_image_key(record.key)
+            if keyed.kind == ARRIVALS:
+                self._note_arrivals(keyed, record)
+                continue
             if record.value is None:
                 self._remove(keyed, is_problem)
                 continue
@@ -133,6 +142,16 @@ class TagView:
         else:
             self.buried.discard(event.source)
         self._changed(TagChange(event.source, event, arrival, self.table.rules_picking(event.source)))
+
+    def _note_arrivals(self, key: SourceKey, record: Stored) -> None:
+        try:
+            self.table.note_arrivals(key, None if record.value is None else decode_arrivals(key, record.value))
+        except BadInput as error:
+            skip_record(Topic.IMAGES, record, error)
+            self.buried.add(key)
+        else:
+            self.buried.discard(key)
+            self._changed(TagChange(SourceKey(REGISTRY, key.repository)))
 
     def _remove(self, source: SourceKey, is_problem: bool) -> None:
         if is_problem:

@@ -35,9 +35,9 @@ def format_stamp(stamp: Stamp) -> str:
 
 def _load(a: v1.Applied) -> Applied:
     release = SourceKey.parse(a.source), sys.intern(a.image), a.time, a.offset, a.previous, a.revision
-    return Applied(*release, a.healthy, a.healthy_before, a.standing, a.left)
+    return Applied(*release, a.healthy, a.healthy_before, a.standing, a.left, a.appeared)
 
 
 def _stored(a: Applied) -> v1.Applied:
     release = str(a.source), a.image, a.time, a.offset, a.previous, a.revision
-    return v1.Applied(*release, a.healthy, a.healthy_before, a.standing, a.left)
+    return v1.Applied(*release, a.healthy, a.healthy_before, a.standing, a.left, a.appeared)

@@ -172,6 +172,7 @@ class Applied:
     healthy_before: str | None = None
     standing: str | None = None
     left: str | None = None
+    appeared: AwareDatetime | None = None
 
 
 class ImageEvent(BaseModel):

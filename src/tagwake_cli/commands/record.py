@@ -156,14 +156,17 @@ class _Recorder:
             return  # a way back, or an image that was only noted: the tag never moved to it at that time
         event = {"kind": applied.source.kind, "name": applied.source.name, "image": applied.image, "time": applied.time}
         with contextlib.suppress(BadInput):  # anyone may have edited the stamp
-            self._image(read_image_event(event))
+            self._image(read_image_event(event), has_appeared=applied.appeared is not None)
 
-    def _image(self, event: ImageEvent) -> None:
+    def _image(self, event: ImageEvent, *, has_appeared: bool = False) -> None:
         old = self._tags.latest(event.source)
         arrival = self._tags.observe(event, logged_at(event, self._clock.now()))
         # A stamp may have a repeat's time, beside which the first event would look late.
         is_later = old and event.time and event.time != old.event.time and arrival is Arrival.REPEATED
-        if (arrival is Arrival.MOVED or is_later) and (release := self._tags.latest(event.source)):
+        release = self._tags.latest(event.source)
+        # A recording has no tag lists, so for `newest:` the stamp must tell of a tag that a poll found.
+        is_first_report = has_appeared and old and release and release.reported != old.reported
+        if release and (arrival is Arrival.MOVED or is_later or is_first_report):
             self._write(image_document(release.dated()))
 
     def _write(self, line: Json) -> None:

@@ -10,9 +10,11 @@ from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
+from tagwake.model.arrivals import Arrivals
 from tagwake.model.facts import Facts
 from tagwake.model.release import ImageEvent, RegistryProblem
 from tagwake.wire import v1
+from tagwake.wire.arrivals import StoredArrivals, load_arrivals
 from tagwake.wire.facts import FactList, load_facts
 from tagwake.wire.health import HealthList, WorkloadHealth
 from tagwake.wire.history import History, HistoryQuery
@@ -33,11 +35,13 @@ class KnownTags:
     images: list[ImageEvent]
     problems: list[RegistryProblem]
     stream_map: tuple[str, ...]
+    arrivals: list[Arrivals]
 
 
 class _Listed(BaseModel):
     images: list[v1.ImageEvent]
     problems: list[v1.RegistryProblem] = []
+    arrivals: list[StoredArrivals] = []
     stream_map: tuple[str, ...] = Field(default=(), alias="streamMap")
 
 
@@ -51,7 +55,8 @@ class _NoSuchRoute(TagwakeError):
 
 async def known_tags(server: str) -> KnownTags:
     listed = await get_json(server, "v1/images", _Listed)
-    return KnownTags(list(map(load_event, listed.images)), list(map(load_problem, listed.problems)), listed.stream_map)
+    images, problems = list(map(load_event, listed.images)), list(map(load_problem, listed.problems))
+    return KnownTags(images, problems, listed.stream_map, list(map(load_arrivals, listed.arrivals)))
 
 
 async def waiting_triggers(server: str) -> list[WaitingTrigger]:

@@ -52,6 +52,8 @@ class Survey:
                 self.tags.observe(event, event.time or clock.now(), sys.maxsize)
             for problem in known.problems:
                 self.tags.report(problem)
+            for arrivals in known.arrivals:
+                self.tags.note_arrivals(arrivals.key, arrivals)
         return self
 
     async def look_up(self, entries: Sequence[Entry], cluster: Cluster | None, *, near_misses: bool = False) -> None:

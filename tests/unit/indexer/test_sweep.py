@@ -165,3 +165,35 @@ async def test_an_entry_outside_what_is_listed_is_judged_once_its_kind_is(leader
     await leader.publisher.listed(Scope(parse_resource("cronjobs")), set())
     await leader.sweep.round()
     assert leader.state.entries.unreadable == {}
+
+
+NEWEST = f"web={R} newest:^sha-"
+
+
+async def test_the_order_of_announced_commits_is_noted_mended_and_at_last_dropped(leader):
+    await leader.follow(NEWEST)
+    for tag in ("sha-b", "sha-a", "other", "sha-b"):
+        leader.clock.skip(1)
+        await leader.hear(tag, origin="api")
+    await leader.settle()
+    ((key, arrivals),) = leader.state.tags.table.arrivals.items()
+    assert arrivals.recent == {"sha-b": at(1), "sha-a": at(2)}
+
+    for spoilt in (None, b"{}"):
+        await leader.log.append(Topic.IMAGES, [Record(str(key), spoilt)])
+        await leader.settle()
+        assert (leader.state.tags.table.arrivals, leader.state.tags.buried) == ({key: arrivals}, set())
+
+    leader.publisher.known.put("deployments.apps/shop/w-0", None)
+    await leader.settle()
+    assert leader.state.tags.table.arrivals == {}
+
+
+async def test_a_deleted_topic_gets_that_order_back_before_any_tag(leader):
+    await leader.follow(NEWEST)
+    await leader.hear("sha-a")
+    await leader.settle()
+    leader.log._topics[Topic.IMAGES].last.clear()
+    leader.state.tags.reset()
+    await leader.settle()
+    assert [key.partition("/")[0] for key in leader.log._topics[Topic.IMAGES].last] == ["Arrivals", "DockerImage"]

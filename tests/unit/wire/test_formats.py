@@ -11,9 +11,11 @@ from tagwake.model.entry import Delta
 from tagwake.model.facts import Facts
 from tagwake.model.outcome import OutcomeType
 from tagwake.model.rollout import RolloutRules
+from tagwake.model.source import SourceKey
 from tagwake.rules.indexing.annotations.openshift import read_triggers
 from tagwake.rules.outcomes.changes import tell_changes
 from tagwake.rules.patching.stamps import healthy_sets
+from tagwake.wire.arrivals import decode_arrivals, encode_arrivals
 from tagwake.wire.entries import decode_entry, encode_entry
 from tagwake.wire.facts import FactList, decode_fact, encode_fact, load_facts, parse_fact_key, stored_fact
 from tagwake.wire.images import decode_image_record, encode_image_record
@@ -48,6 +50,14 @@ def test_image_records_open_whole(file):
     for line in file.read_bytes().splitlines():
         schema = "registry-problem" if b"RegistryProblem" in line else "image-event"
         assert json.loads(encode_image_record(decode_image_record(line))) == valid(json.loads(line), schema)
+
+
+@samples("arrivals.jsonl")
+def test_arrivals_open_whole_and_still_know_their_tags(file):
+    for line in map(json.loads, file.read_text().splitlines()):
+        arrivals = decode_arrivals(SourceKey.parse(line["key"]), json.dumps(valid(line["value"], "arrivals")).encode())
+        assert json.loads(encode_arrivals(arrivals)) == line["value"]
+        assert ("sha-old" in arrivals.seen, "sha-next" in arrivals.seen) == (True, False)
 
 
 @samples("facts.jsonl")

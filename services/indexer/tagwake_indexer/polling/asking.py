@@ -16,14 +16,16 @@ from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.recent import Recent
 from tagwake.registry.urgency import Priority
-from tagwake.registry.winners import find_winners
+from tagwake.registry.winners import Winners, find_winners
 from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
+from tagwake.rules.deciding.policy import Newest, Policy
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Record, Topic
 from tagwake.topics.views import image_record
 from tagwake_indexer.picks import picks_of
 from tagwake_indexer.polling.answers import hinted, problem_records
+from tagwake_indexer.polling.appearances import Appearances, Listing
 from tagwake_indexer.polling.flaps import History, after_poll
 from tagwake_indexer.polling.following import Following
 from tagwake_indexer.polling.gauges import Skew
@@ -88,10 +90,7 @@ class Asker:
         polled.waiting = set()
         # An announced pick may be missing from the list because it is too new, or because it was deleted.
         picks = await picks_of(policies, repository, table)
-        access = list(polled.following.access)
-        found = await find_winners(
-            self._client(polled), repository.repository, policies, access, picks, polled.last_list
-        )
+        found = await self._list(polled, policies, picks)
         tags = found.tags | found.unlisted
         dethroned = polled.winners.keys() - tags
         polled.winners = {tag: polled.winners.get(tag, -math.inf) for tag in tags}
@@ -115,6 +114,22 @@ class Asker:
             tag for tag in map(repository.with_tag, dethroned - table.missing(repository)) if tag not in self._polled
         ]
         await self._write([], [record for each in (repository, *over) for record in problem_records(table, each, None)])
+
+    async def _list(self, polled: Polled, policies: set[Policy], picks: set[str]) -> Winners:
+        client, access, last = self._client(polled), list(polled.following.access), polled.last_list
+        asked, newest = self._clock.now(), {each for each in policies if isinstance(each, Newest)}
+        found = await find_winners(client, polled.source.repository, policies - newest, access, picks, last)
+        listing, noted = Listing(polled.source, last.tags, asked, client, access), polled.noted
+        polled.noted = {}
+        for policy in newest:
+            appearances = Appearances(listing, policy, self._publisher, self._tags.table)
+            arrivals = await appearances.note(noted.get(policy, set()))
+            polled.noted[policy] = last.tags - appearances.unanswered if appearances.unanswered else last.tags
+            listed = (tag for tag in arrivals.recent if tag in last.tags)
+            last.winners[policy] = winner = max(listed, key=arrivals.recent.__getitem__, default=None)
+            if winner:
+                found.by_policy[policy] = winner
+        return found
 
     async def _ask_winners(self, polled: Polled, tags: Sequence[str]) -> None:
         events, problems = list[ImageEvent](), list[Record]()

@@ -26,6 +26,7 @@ class Polled:
     answered: asyncio.Event = field(default_factory=asyncio.Event)  # clear while a new trigger's question is open
     waiting: set[Policy] = field(default_factory=set)  # the policies of those triggers
     last_list: LastList = field(default_factory=LastList)
+    noted: dict[Policy, set[str]] = field(default_factory=dict)  # the list that each `newest:` has dealt with
     winners: dict[str, float] = field(default_factory=dict)  # and when each was last asked about
 
     def ask_again(self, urgency: Urgency) -> None:

@@ -6,7 +6,7 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import Reference, try_reference
 from tagwake.model.release import Release
 from tagwake.model.source import Source, SourceKey
-from tagwake.rules.deciding.policy import Policy, make_policy, pick
+from tagwake.rules.deciding.policy import Newest, Policy, make_policy, pick
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -39,7 +39,7 @@ def registry_failure(source: SourceKey, policy: Policy | None, tags: TagTable) -
     if policy and not problem:
         best = tags.best(source, policy)
         wanted = best.tag if best else None
-        if missing := tags.missing(source):
+        if not isinstance(policy, Newest) and (missing := tags.missing(source)):
             wanted = pick(policy, (*missing, wanted or ""))
         if wanted:
             problem = tags.problem(source.with_tag(wanted))

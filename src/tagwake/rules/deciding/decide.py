@@ -3,18 +3,20 @@
 from datetime import datetime
 
 from tagwake.errors import BadInput
+from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.release import Change
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.candidate import Candidate, find_candidate, policy_of, registry_failure
+from tagwake.rules.deciding.appearing import arrivals_for, awaits_first_list, in_doubt, may_have_later, none_appeared
+from tagwake.rules.deciding.candidate import Candidate, find_candidate, policy_of, registry_failure, running_tags
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.gating import through_gates
 from tagwake.rules.deciding.keeping_out import keep_out, rejected
 from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwards, is_stale
-from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.deciding.policy import Newest, Policy
 from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.rules.tables.tags import TagTable
 
@@ -45,8 +47,11 @@ def _decide_one(entry: Entry, position: int, tags: TagTable, now: datetime) -> D
     if source is None:
         return Decision(trigger, _broken(trigger.problem or "the trigger has no source"))
     failure = registry_failure(source.key, policy, tags)
+    arrivals = arrivals_for(trigger, policy, tags)
+    if not failure and awaits_first_list(entry, trigger, arrivals):
+        return Decision(trigger, Reason.FIRST_ANSWER.told(name=source.key.name))
     if candidate is None:
-        return _without_candidate(entry, trigger, source.key, policy, failure, now)
+        return _without_candidate(entry, trigger, source.key, policy, failure, arrivals, now)
     if trigger.problem or container is None:
         return Decision(trigger, _broken(trigger.problem or "the trigger has no container"), candidate.image)
     if _is_overridden(entry, position):
@@ -54,6 +59,8 @@ def _decide_one(entry: Entry, position: int, tags: TagTable, now: datetime) -> D
     stay = _reason_to_stay(entry, trigger, candidate, policy, failure)
     if entry.is_rejected(candidate.image) and (stay is None or stay.reason is Reason.UP_TO_DATE):
         stay = rejected(entry, candidate.image)
+    if (stay and stay.reason is Reason.UP_TO_DATE) or may_have_later(entry, trigger, candidate.release.tag, arrivals):
+        stay = in_doubt(arrivals) or stay
     if stay:
         return Decision(trigger, stay, candidate.image)
 
@@ -78,8 +85,9 @@ def _reason_to_stay(
     if failure:
         if has_it or refusal or candidate.is_gone:
             return Reason.REGISTRY_FAILS.told(failure=failure)
-        # No fresh answer is coming. The last known image beats a placeholder, but not a digest that someone chose.
-        if stale and is_pinned(entry.image(trigger.container)):
+        # No fresh answer is coming. The last known image beats a placeholder, but not one that someone chose.
+        names_a_commit = isinstance(policy, Newest) and running_tags(entry, trigger)
+        if stale and (is_pinned(entry.image(trigger.container)) or names_a_commit):
             return Reason.NO_FRESH_ANSWER.told(failure=failure)
         return None
     if has_it:
@@ -90,7 +98,13 @@ def _reason_to_stay(
 
 
 def _without_candidate(
-    entry: Entry, trigger: Trigger, source: SourceKey, policy: Policy | None, failure: str | None, now: datetime
+    entry: Entry,
+    trigger: Trigger,
+    source: SourceKey,
+    policy: Policy | None,
+    failure: str | None,
+    arrivals: Arrivals | None,
+    now: datetime,
 ) -> Decision:
     due, until = answer_due(entry, trigger, now), None
     if policy and (obstacle := policy.obstacle()):
@@ -99,6 +113,8 @@ def _without_candidate(
         why = Reason.REGISTRY_FAILS.told(failure=failure)
     elif source.is_stream:
         why = Reason.NO_STREAM.told(name=source.name)
+    elif policy and arrivals:
+        why = none_appeared(entry, trigger, policy, arrivals)
     elif policy and due:
         # A list in which nothing matches leaves no record, so only time tells it from one that is still on its way.
         why, until = Reason.FIRST_ANSWER.told(name=source.name), due

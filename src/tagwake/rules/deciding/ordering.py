@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import same_image
+from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.candidate import Candidate, running_tags, stamped_tag
-from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.deciding.policy import Newest, Policy
 from tagwake.rules.deciding.reasons import Reason, Why
 
 # A registry has 10 s for each request, and its first answer for a policy takes a list and a digest.
@@ -29,9 +30,16 @@ def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy:
             if rank and rank > offered and not is_withdrawn:
                 return Reason.LOWER_VERSION.told(offered=release.tag, running=tag)
     applied = entry.applied(trigger.container)
+    if isinstance(policy, Newest) and applied and applied.appeared and _is_another_of(applied.source, release.source):
+        if release.appeared is None or release.appeared < applied.appeared:
+            return Reason.EARLIER_TAG.told(offered=release.tag, given=applied.source.tag)
     if applied is None or applied.source != release.source or same_image(applied.image, candidate.image):
         return None
     return Reason.OLDER_EVENT.told(time=release.time) if release.order < applied.order else None
+
+
+def _is_another_of(one: SourceKey, other: SourceKey) -> bool:
+    return one.without_tag() == other.without_tag() and one.tag != other.tag
 
 
 def is_stale(entry: Entry, trigger: Trigger, candidate: Candidate) -> bool:

@@ -30,6 +30,10 @@ class Reason(Enum):
     """Each cause of a state, with the sentence that tells it."""
 
     UP_TO_DATE = State.CURRENT, "it has the newest known image"
+    NOTHING_APPEARED = (
+        State.CURRENT,
+        "no tag that matches {policy} has appeared since {looked}, when tagwake first looked",
+    )
 
     TAG_MOVED = State.PENDING, "{tag} points at another image"
     KEEPS_OUT = State.PENDING, "it would run an image that is rejected, so it is set back to {image}"
@@ -83,6 +87,15 @@ class Reason(Enum):
 
     NO_STREAM = State.UNKNOWN, "no watched ImageStream has {name}; create it, or map it to a registry with --stream-map"
     NO_MATCH = State.UNKNOWN, "no known tag of {name} matches {policy}"
+    AWAITS_A_TAG = (
+        State.UNKNOWN,
+        "it waits for a new tag that matches {policy}; those from before {looked} are never taken",
+    )
+    NOT_SEEN_APPEARING = (
+        State.UNKNOWN,
+        "no tag of {name} that matches {policy} is known to have appeared; only a running indexer sees that, "
+        "so a command needs --server",
+    )
     NOT_REPORTED = State.UNKNOWN, "no poll, hook or announcement has reported {name} yet"
 
     FIRST_ANSWER = State.WAITING, "it waits for the registry's first answer for {name}"
@@ -93,6 +106,7 @@ class Reason(Enum):
     SIBLING_WAITS = State.WAITING, "it waits for the registry's answer for {name}, so that both change in one rollout"
 
     LOWER_VERSION = State.REFUSED, "the newest known version, {offered}, is below the running {running}"
+    EARLIER_TAG = State.REFUSED, "the newest known tag, {offered}, appeared before {given}, which it has been given"
     CANNOT_COMPARE = State.REFUSED, "{obstacle}"
     OLDER_EVENT = State.REFUSED, "the newest known event, of {time:%FT%T%z}, is older than the applied one"
 

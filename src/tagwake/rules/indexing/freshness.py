@@ -4,6 +4,7 @@ from datetime import datetime
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import is_pinned
+from tagwake.rules.deciding.policy import as_newest
 
 
 def with_freshness(entry: Entry, old: Entry | None, now: datetime) -> Entry:
@@ -23,7 +24,7 @@ def _since(entry: Entry, trigger: Trigger, old: Entry | None, now: datetime) -> 
     if image != old.image(earlier.container):
         if applied and image == applied.image:
             return None  # tagwake wrote it, so it had its answer
-        if is_pinned(image):
+        if is_pinned(image) or (trigger.source and as_newest(trigger.source.policy)):
             return now  # CI may only be ahead of the poll
     return old.observed.since.get(earlier)
 

@@ -80,6 +80,7 @@ def _released(entry: Entry, old: Applied | None, change: Change, release: Releas
         healthy=old.healthy if old else None,
         healthy_before=old.healthy_before if old else None,
         standing=Standing.ON_TRIAL if is_on_trial else None,
+        appeared=release.appeared,
     )
 
 

@@ -1,15 +1,18 @@
 """The known tags: the images topic, folded so that the newest event of each tag wins."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import TypeVar
 
+from tagwake.model.arrivals import Arrivals, arrivals_key
 from tagwake.model.reference import is_image_tag
 from tagwake.model.release import ImageEvent, RegistryProblem, Release
-from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.policy import Policy, pick
+from tagwake.model.source import REGISTRY, SourceKey
+from tagwake.rules.deciding.policy import Newest, Policy
+from tagwake.rules.deciding.policy.base import Rank
 
 MAX_VERSIONS = 50
 _BROKER_RESOLUTION = timedelta(milliseconds=1)
@@ -36,6 +39,7 @@ class TagTable:
         # Kept up to date as tags come. One whose tag has gone is only replaced when it is next asked for.
         self._picks: dict[SourceKey, dict[Policy, str | None]] = {}
         self._highest: dict[SourceKey, dict[Policy, list[str]]] = {}  # until a tag comes or goes
+        self.arrivals: dict[SourceKey, Arrivals] = {}  # by their keys; changed only through `note_arrivals`
 
     def __iter__(self) -> Iterator[Release]:
         return (release for tags in self._releases.values() for release in tags.values())
@@ -47,13 +51,30 @@ class TagTable:
         if old and time < old.time:
             return Arrival.LATE
         releases = self._releases.setdefault(source.without_tag(), {})
+        reported = (old and old.reported) or (time if event.reports_a_push else None)
         if old is None:
-            releases[source.tag] = Release(event, time, appended, offset)
+            releases[source.tag] = Release(event, time, appended, offset, reported=reported)
             self._offer(source)
             return Arrival.MOVED
         same = old.event.image == event.image if source.is_stream else old.digest == event.digest
-        releases[source.tag] = Release(event, time, appended, offset, old.moved if same else appended)
+        releases[source.tag] = Release(event, time, appended, offset, old.moved if same else appended, reported)
+        if reported != old.reported:
+            self._offer(source)
         return Arrival.REPEATED if same else Arrival.MOVED
+
+    def note_arrivals(self, key: SourceKey, arrivals: Arrivals | None) -> None:
+        if arrivals:
+            self.arrivals[key] = arrivals
+        else:
+            self.arrivals.pop(key, None)
+        repository = SourceKey(REGISTRY, key.repository)
+        self._highest.pop(repository, None)
+        picks = self._picks.get(repository, {})
+        for policy in [each for each in picks if isinstance(each, Newest)]:
+            picks[policy] = self._pick(repository, policy, self.tags_of(repository))
+
+    def arrivals_of(self, repository: SourceKey, policy: Newest) -> Arrivals:
+        return self.arrivals.get(arrivals_key(repository, policy.pattern)) or Arrivals(repository, policy.pattern)
 
     def forget(self, source: SourceKey) -> None:
         _remove(self._releases, source)
@@ -77,9 +98,9 @@ class TagTable:
         releases, picks = self._releases.get(repository, {}), self._picks.setdefault(repository, {})
         tag = picks.get(policy)
         if policy not in picks or (tag and not self._can_be_picked(repository.with_tag(tag))):
-            missing = self.missing(repository)
-            picks[policy] = pick(policy, (tag for tag in releases if tag not in missing))
-        return releases.get(picks[policy] or "")
+            picks[policy] = self._pick(repository, policy, self.tags_of(repository))
+        release = releases.get(picks[policy] or "")
+        return release and self._as_offered(release, policy)
 
     def highest(self, repository: SourceKey, policy: Policy) -> list[Release]:
         """The policy's pick and those below it, for gates that may hold the pick and pass another."""
@@ -88,10 +109,9 @@ class TagTable:
             return []
         by_policy = self._highest.setdefault(repository, {})
         if policy not in by_policy:
-            tags = filter(is_image_tag, self.tags_of(repository))
-            ranked = ((rank, tag) for tag in tags if (rank := policy.rank(tag)) is not None)
+            ranked = self._ranked(repository, policy, self.tags_of(repository))
             by_policy[policy] = [tag for _, tag in heapq.nlargest(MAX_VERSIONS, ranked)]
-        return [releases[tag] for tag in by_policy[policy]]
+        return [self._as_offered(releases[tag], policy) for tag in by_policy[policy]]
 
     def rules_picking(self, source: SourceKey) -> set[str] | None:
         """The policies whose pick this tag is, or was until it went. None if that is not known, so it may be any."""
@@ -113,6 +133,24 @@ class TagTable:
     def missing(self, repository: SourceKey) -> set[str]:
         return {tag for tag, problem in self._problems.get(repository, {}).items() if tag and problem.missing}
 
+    def releases_of(self, repository: SourceKey) -> Iterable[Release]:
+        return self._releases.get(repository, {}).values()
+
+    def _pick(self, repository: SourceKey, policy: Policy, tags: Iterable[str]) -> str | None:
+        return max(self._ranked(repository, policy, tags), default=((), None))[1]
+
+    def _ranked(self, repository: SourceKey, policy: Policy, tags: Iterable[str]) -> Iterator[tuple[Rank, str]]:
+        ranked = ((rank, tag) for tag in tags if is_image_tag(tag) and (rank := policy.rank(tag)) is not None)
+        if not isinstance(policy, Newest):
+            return ranked
+        arrivals, releases = self.arrivals_of(repository, policy), self._releases.get(repository, {})
+        return (((time,), tag) for _, tag in ranked if tag in releases and (time := arrivals.appeared(releases[tag])))
+
+    def _as_offered(self, release: Release, policy: Policy) -> Release:
+        if not isinstance(policy, Newest):
+            return release
+        return replace(release, appeared=self.arrivals_of(release.source.without_tag(), policy).appeared(release))
+
     def _can_be_picked(self, source: SourceKey) -> bool:
         problem = self.problem(source)
         return self.latest(source) is not None and not (problem and problem.missing)
@@ -126,7 +164,7 @@ class TagTable:
         elif picks and self._can_be_picked(source) and is_image_tag(source.tag):
             for policy, tag in picks.items():
                 if policy.rank(source.tag) is not None:
-                    picks[policy] = pick(policy, (source.tag, tag or ""))
+                    picks[policy] = self._pick(source.without_tag(), policy, (source.tag, tag or ""))
 
 
 def _remove(table: _ByRepository[T], source: SourceKey) -> None:

@@ -1,15 +1,17 @@
 """Version policies: which of a repository's tags a trigger follows."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.reference import is_image_tag
 from tagwake.rules.deciding.policy.base import Policy
+from tagwake.rules.deciding.policy.newest import Newest
 from tagwake.rules.deciding.policy.regex import Regex
 from tagwake.rules.deciding.policy.semver import Semver
 
-__all__ = ["Policy", "make_policy", "pick"]
+__all__ = ["Newest", "Policy", "as_newest", "make_policy", "pick"]
 
 _QUOTES = "'\"\u2018\u2019\u201c\u201d"  # carried over from YAML or a shell; no tag holds one
 
@@ -22,7 +24,23 @@ def make_policy(text: str, running: tuple[str, ...] = ()) -> Policy:
         return Semver.parse(text, argument.translate(dict.fromkeys(map(ord, _QUOTES))).strip(), running)
     if name.lower() in ("regex", "regexp"):
         return Regex.parse(text, argument.strip().strip(_QUOTES))
-    raise BadInput(f"{quoted(text)} is not a policy: use semver:RANGE, semver:patch, semver:minor or regex:PATTERN")
+    if name.lower() == "newest":
+        return Newest.parse(text, argument.strip().strip(_QUOTES))
+    raise BadInput(
+        f"{quoted(text)} is not a policy: use semver:RANGE, semver:patch, semver:minor, regex:PATTERN or newest:PATTERN"
+    )
+
+
+def as_newest(text: str | None) -> Newest | None:
+    """Unlike other policies, it needs no running tag."""
+    with suppress(BadInput):
+        if (
+            text
+            and text.strip(_QUOTES).lower().startswith("newest:")
+            and isinstance(policy := make_policy(text), Newest)
+        ):
+            return policy
+    return None
 
 
 def pick(policy: Policy, tags: Iterable[str]) -> str | None:

@@ -28,11 +28,7 @@ class Regex(Policy):
 
     @classmethod
     def parse(cls, rule: str, pattern: str) -> Self:
-        try:
-            compiled = re2.compile(pattern, _OPTIONS)
-        except re2.error as error:
-            cause = error.args[0].decode(errors="replace")
-            raise BadInput(f"regex {quoted(pattern)} is not valid RE2: {quoted(cause)}") from None
+        compiled = compile_pattern("regex", pattern)
         if not compiled.groups:
             raise BadInput(rf"regex {quoted(pattern)} gives no order: capture the part to sort by, as in ^main-(\d+)$")
         return cls(rule, pattern, compiled)
@@ -49,11 +45,19 @@ class Regex(Policy):
             return ()
         return (
             f"{self} sorts by a commit's hash, and hashes have no order, so it may stay on an old build or go back to "
-            "one; put a build number or a time in the tag, and capture that",
+            "one; use newest:PATTERN, or put a build number or a time in the tag and capture that",
         )
 
     def __str__(self) -> str:
         return f"regex {quoted(self.pattern)}"
+
+
+def compile_pattern(policy: str, pattern: str) -> Any:
+    try:
+        return re2.compile(pattern, _OPTIONS)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise BadInput(f"{policy} {quoted(pattern)} is not valid RE2: {quoted(cause)}") from None
 
 
 def _sorts_by_hash(pattern: str) -> bool:
