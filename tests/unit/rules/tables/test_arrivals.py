@@ -218,3 +218,27 @@ CREATED, EARLY, LATE = "org.opencontainers.image.created", "2025-01-01T00:00:01Z
 )
 def test_build_times(document, seconds):
     assert read_document(json.dumps(document).encode()).time == (seconds and at(seconds))
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.sampled_from(["push", "push and hook", "hook again", "hook an old one", "poll", "sweep", "apply"])))
+def test_it_never_goes_back_and_ends_on_the_last_push(steps):
+    story, pushed, hooked, ran = Commits(), ["sha-old"], [], []
+    for what in (*steps, "poll"):
+        if what.startswith("push"):
+            pushed.append(f"sha-{99 - len(pushed)}x")
+        if what == "push and hook":
+            story.hook(pushed[-1])
+            hooked.append(pushed[-1])
+        elif what == "hook again" and hooked:
+            story.hook(hooked[len(pushed) % len(hooked)])
+        elif what == "hook an old one":
+            story.hook("sha-older")
+        elif what == "poll":
+            story.poll(*((tag, built) for built, tag in enumerate(pushed) if is_new(story.arrivals, tag)))
+        elif what == "sweep":
+            story.notes(story.arrivals)
+        elif what == "apply":
+            story.sets(f"{R}:sha-old")
+        ran.append(pushed.index(story.tag))
+    assert (ran, ran[-1]) == (sorted(ran), len(pushed) - 1)
