@@ -17,6 +17,7 @@ class Knowledge:
     cache: TriggerCache = field(default_factory=TriggerCache)
     streams: StreamTags = field(default_factory=StreamTags)
     arrivals: dict[SourceKey, Arrivals] = field(default_factory=dict)  # by their keys
+    watched: tuple[str, ...] = ("",)  # prefixes of the keys that this leader is told to watch
     listed: tuple[str, ...] = ()  # prefixes of the keys that a complete list has covered
     by_namespace: dict[str, set[str]] = field(default_factory=dict)  # the cache's keys
     # They hear of every entry: its key, the one before it, and itself.
@@ -36,5 +37,8 @@ class Knowledge:
             listener(key, old, entry)
 
     def covers(self, key: str) -> bool:
-        """Of a workload or stream outside what has been listed, the leader knows only what the last one said."""
-        return key.startswith(self.listed)
+        """Of a workload or stream that is watched and not yet listed, the leader knows only what the last one said.
+
+        One that is not watched needs no list: it has no place in the topics.
+        """
+        return key.startswith(self.listed) or not key.startswith(self.watched)

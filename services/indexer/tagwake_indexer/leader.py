@@ -1,9 +1,9 @@
 """One term of the leading indexer.
 
-It begins once the topic state has caught up, with a new publisher. The watches, the poller, the judge of health and the
-sweep then run side by side, and all write through that publisher. The keeper of facts and the recorder of outcomes
-each have a topic of their own. The term ends by cancellation, when the Lease is lost or the process stops, and nothing
-is carried into the next.
+It begins once the topic state has caught up, with a new publisher, which first deletes what is not to be watched. The
+watches, the poller, the judge of health and the sweep then run side by side, and all write through that publisher. The
+keeper of facts and the recorder of outcomes each have a topic of their own. The term ends by cancellation, when the
+Lease is lost or the process stops, and nothing is carried into the next.
 """
 
 import asyncio
@@ -63,6 +63,7 @@ class Leader:
         # From the moment at which the publisher copies the state.
         with self._state.listening(self._sweep), self._state.listening(self._keeper):
             await self._publisher.start()
+            await self._publisher.narrow_to(self._watches.scopes)
             await self._work(registries)
 
     async def renew(self) -> None:

@@ -28,7 +28,7 @@ from tagwake.model.workload import Workload
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.index import Indexed, index, index_deletion, index_health, index_holds, index_namespace
-from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
+from tagwake.rules.indexing.streams import STREAM_ORIGIN, STREAMS, ImageStream, stream_events, stream_key
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
@@ -76,6 +76,20 @@ class Publisher:
             for entry in entries:
                 self.known.put(entry.key, entry)
                 self._unseen.add(entry.key)
+
+    async def narrow_to(self, scopes: Iterable[Scope]) -> None:
+        """Deletes what an earlier leader published outside these scopes. The sweep deletes what comes later."""
+        known = self.known
+        known.watched = tuple(scope.prefix for scope in scopes)
+        async with self._order:
+            keys = [key for key in known.cache.entries if not key.startswith(known.watched)]
+            from_streams = (each.source for each in self._state.tags.table if each.event.origin == STREAM_ORIGIN)
+            tags = [source for source in from_streams if not stream_key(source).startswith(known.watched)]
+            await self._delete(keys)
+            await self._publish(Topic.IMAGES, list(map(tag_tombstone, tags)))
+        if keys or tags:
+            log.info("removed what is no longer watched", workloads=len(keys), stream_tags=len(tags), keys=keys[:10])
+            await self._state.catch_up()  # the poller takes its sources from there
 
     async def workloads_changed(
         self,
@@ -151,7 +165,7 @@ class Publisher:
             return arrivals
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
-        prefix, known = f"{scope.resource.name}/{scope.namespace}".removesuffix("/") + "/", self.known
+        prefix, known = scope.prefix, self.known
         async with self._order:
             are_streams = scope.resource.name == STREAMS.resource
             async for some in in_pieces(list(known.streams if are_streams else known.cache.entries), _SCAN):
@@ -159,18 +173,14 @@ class Publisher:
                 if are_streams:
                     await self._publish(Topic.IMAGES, [each for key in gone for each in self._stream_records(key, [])])
                 else:
-                    deleted = [index_deletion(key, known.cache.entries[key], self.trials) for key in gone]
-                    await self._publish_entries(list(map(self._remember, deleted)))
+                    await self._delete(gone)
             if prefix not in known.listed:
                 known.listed += (prefix,)
 
     async def drop_unseen(self) -> None:
-        """Deletes the entries whose workloads no watch has shown, such as those in a namespace that is not watched."""
+        """Deletes the entries whose workloads no watch has shown, such as those of a kind that may not be listed."""
         async with self._order:
-            entries = self.known.cache.entries
-            async for keys in in_pieces([key for key in self._unseen if key in entries]):
-                deleted = [index_deletion(key, entries[key], self.trials) for key in keys]
-                await self._publish_entries(list(map(self._remember, deleted)))
+            await self._delete([key for key in self._unseen if key in self.known.cache.entries])
             self._unseen = set()
 
     async def take_written(self) -> dict[Topic, set[str]]:
@@ -223,6 +233,11 @@ class Publisher:
             self._refusal_logged[topic] = now
             keys = refusal.keys
             log.error("the broker refuses records", topic=topic, count=len(keys), keys=keys[:10], cause=str(refusal))
+
+    async def _delete(self, keys: Sequence[str]) -> None:
+        async for some in in_pieces(keys):
+            deleted = [index_deletion(key, self.known.cache.entries[key], self.trials) for key in some]
+            await self._publish_entries(list(map(self._remember, deleted)))
 
     async def _publish_entries(self, changes: Sequence[Indexed]) -> None:
         if self._recorder:

@@ -46,6 +46,7 @@ class Watches:
         namespaces = settings.namespaces or ("",)
         self._streams = [Scope(Resource(STREAMS.resource), namespace) for namespace in namespaces]
         self._workloads = [Scope(resource, namespace) for resource in settings.resources for namespace in namespaces]
+        self.scopes = self._streams + self._workloads
         self._listed: set[Scope] = set()
         self._unavailable: set[Scope] = set()
         self._streams_tried = asyncio.Event()
@@ -85,9 +86,7 @@ class Watches:
 
     def _note(self, scopes: set[Scope], scope: Scope) -> None:
         scopes.add(scope)
-        self.ready = self._have_answered(self._streams + self._workloads) and not self._listed.isdisjoint(
-            self._workloads
-        )
+        self.ready = self._have_answered(self.scopes) and not self._listed.isdisjoint(self._workloads)
         if self._have_answered(self._streams):
             self._streams_tried.set()
 

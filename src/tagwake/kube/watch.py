@@ -65,6 +65,11 @@ class Scope:
         """With this, RBAC takes a list or a watch as being of that name alone."""
         return {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
 
+    @property
+    def prefix(self) -> str:
+        """What the keys of its objects start with."""
+        return f"{self.resource.name}/{self.namespace}".removesuffix("/") + "/"
+
     def __str__(self) -> str:
         if self.name:
             return f"{self.resource.name}/{self.name}"

@@ -197,3 +197,16 @@ async def test_a_deleted_topic_gets_that_order_back_before_any_tag(leader):
     leader.state.tags.reset()
     await leader.settle()
     assert [key.partition("/")[0] for key in leader.log._topics[Topic.IMAGES].last] == ["Arrivals", "DockerImage"]
+
+
+async def test_what_a_wider_leader_writes_late_is_deleted_and_what_is_watched_but_unlisted_stays(leader):
+    leader.all_listed = False
+    await leader.publisher.narrow_to([Scope(parse_resource(each), "shop") for each in ("statefulsets", "daemonsets")])
+    kind, wider = kind_of("apps/v1", "StatefulSet"), Publisher(leader.log, leader.state, NO_SITE, leader.clock)
+    things = [workload("db", namespace, f"web={R}:prod", kind=kind.name) for namespace in ("shop", "shop-2")]
+    await wider.workloads_changed(kind, [(True, read_workload(each, kind.pod_spec)) for each in things])
+    await leader.log.append(Topic.TRIGGERS, [Record("statefulsets.apps/other/db", b"junk")])
+    await leader.state.catch_up()
+    await leader.settle()
+    entries = leader.state.entries
+    assert (list(entries.cache.entries), entries.unreadable) == (["statefulsets.apps/shop/db"], {})
