@@ -27,6 +27,7 @@ COMMANDS = {
     "approve": ("approve", "Let a held or rejected digest through."),
     "freeze": ("freeze", "Hold every release in a namespace."),
     "unfreeze": ("freeze", "End a freeze."),
+    "unfollow": ("unfollow", "Remove tagwake's annotations, labels and field ownership. No pod restarts."),
     "wait": ("wait", "Wait until an image has rolled out, from CI."),
     "announce": ("announce", "Report that a tag has moved, from CI."),
     "record": ("record", "Write a cluster's events for replay."),

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from aiohttp import web
 
-from tagwake.model.names import FREEZE, ROLLOUT
+from tagwake.model.names import FREEZE, ROLLOUT, TRIGGERS
 from tests.support import ROOT
 from tools.sandbox.cluster import Certificates, RequestFailed
 from tools.sandbox.objects import FOLLOW, images_of, workload
@@ -150,6 +150,23 @@ async def test_the_helm_recipe(cluster, ns, registry, webhook, start, rolled, ap
     digest = await registry.push(ns, "next")
     assert await upgrade(f"{registry.host}/{ns}:next") == [f"{registry.host}/{ns}:next@{digest}"]
     assert api.count("PATCH") == 1
+
+
+async def test_it_lets_unfollow_through_unless_a_trigger_stays(cluster, ns, registry, webhook, start, rolled, tagwake):
+    tag, digest = f"{registry.host}/{ns}:prod", await registry.push(ns, "prod")
+    rule = {"from": {"kind": "DockerImage", "name": tag}, "fieldPath": "spec.template.spec.containers[0].image"}
+    web = await cluster.create(workload("web", ns, f"web={tag}", annotations={TRIGGERS: json.dumps([rule])}))
+    app = await start()
+    await app.announce(tag, digest)
+    await rolled(web, image := await app.announce(tag, await registry.push(ns, "prod")))
+    await cluster.patch(web, {"metadata": {"annotations": {FOLLOW: None}}})
+
+    refused = await tagwake("unfollow", "deploy/web", "--openshift-triggers", "keep", code=2)
+    assert "nothing was written, as tagwake's webhook still serves" in refused.err
+    await tagwake("unfollow", "deploy/web", "--openshift-triggers", "remove")
+    await app.settled()
+    after = await cluster.get(web)
+    assert (images_of(after), "tagwake" in json.dumps(after)) == ([image], False)
 
 
 async def test_new_problems_are_rejected_old_ones_never_block_and_a_slow_registry_is_a_warning(

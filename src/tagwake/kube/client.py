@@ -15,12 +15,12 @@ from tagwake.errors import BadInput, TagwakeError, Unavailable
 from tagwake.kube.credentials import Credential, Credentials, impersonation
 from tagwake.kube.kubeconfig import Target, find_target
 from tagwake.kube.route import Route
+from tagwake.model.names import REACTOR_MANAGER
 from tagwake.model.workload import Json
 from tagwake.runtime import tls
 from tagwake.runtime.backoff import retry_after
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 
-FIELD_MANAGER = "tagwake"
 DRY_RUN = {"dryRun": "All"}  # the server checks the write, with its webhooks, and stores nothing
 CALL_TIMEOUT = aiohttp.ClientTimeout(total=15)
 _READ_BUFFER_BYTES = 2**21  # a watch reads a burst of events in one piece
@@ -142,7 +142,7 @@ class Cluster:
             raise
 
     async def patch(
-        self, path: str, operations: list[Json], manager: str = FIELD_MANAGER, *, dry_run: bool = False
+        self, path: str, operations: list[Json], manager: str = REACTOR_MANAGER, *, dry_run: bool = False
     ) -> None:
         # The paths come from the object itself, so the server's second, strict decoding would find nothing.
         query = {"fieldManager": manager, "fieldValidation": "Ignore"}

@@ -8,10 +8,10 @@ from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
 from tagwake.model.workload import Object, PodSpec
 
-_REPLICA_SETS = Kind("replicasets.apps", "apps/v1", "ReplicaSet")
+REPLICA_SETS = Kind("replicasets.apps", "apps/v1", "ReplicaSet")
 _CONTROLLER_REVISIONS = Kind("controllerrevisions.apps", "apps/v1", "ControllerRevision")
 _KEPT_IN = {
-    "deployments.apps": _REPLICA_SETS,
+    "deployments.apps": REPLICA_SETS,
     "statefulsets.apps": _CONTROLLER_REVISIONS,
     "daemonsets.apps": _CONTROLLER_REVISIONS,
 }

@@ -18,6 +18,11 @@ OWN_RULES_LABEL = f"{REVISION_LABEL}-rules"  # a hash of its own rules, where an
 APPLIED_LABELS = f"applied.{PREFIX}"  # and a container's name
 VERDICT_LABELS = f"digest.{PREFIX}"  # and a digest's fingerprint
 
+# The field managers that patches are sent as.
+REACTOR_MANAGER = "tagwake"
+COMMAND_MANAGER = "tagwake-cli"
+MANAGERS = (REACTOR_MANAGER, COMMAND_MANAGER)
+
 # Every annotation that a decision reads, and so every one that a patch guards.
 DECISIVE = (TRIGGERS, FOLLOW, OVERRIDES, ROLLOUT, STAMP, IDENTITY, KAPP_IDENTITY)
 
@@ -29,3 +34,8 @@ EVENT_MESSAGE = f"{PREFIX}message"
 EVENT_WAITING = f"{PREFIX}waiting"
 EVENT_CONTAINER = f"{PREFIX}container"
 EVENT_RUNNING = f"{PREFIX}running"
+
+
+def is_own_key(key: str) -> bool:
+    """Whether a label or an annotation is in tagwake's domain, or in one under it."""
+    return key.startswith(PREFIX) or f".{PREFIX}" in key

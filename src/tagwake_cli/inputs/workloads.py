@@ -10,7 +10,7 @@ from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
 from tagwake.kube.watch import pages
 from tagwake.model.entry import Asked, Entry, WorkloadId
-from tagwake.model.kinds import Resource, parse_resource
+from tagwake.model.kinds import Kind, Resource, parse_resource
 from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
@@ -40,12 +40,16 @@ def kind_and_name(words: Sequence[str]) -> tuple[str, str]:
     return alias, name
 
 
+async def named_kind(cluster: Cluster, alias: str, resources: Sequence[Resource]) -> Kind:
+    wanted = parse_resource(alias)
+    return await discover(cluster, next((each for each in resources if each.name == wanted.name), wanted))
+
+
 async def named_workload(
     cluster: Cluster, words: Sequence[str], namespace: str, resources: Sequence[Resource], site: Site
 ) -> Found:
     alias, name = kind_and_name(words)
-    wanted = parse_resource(alias)
-    kind = await discover(cluster, next((each for each in resources if each.name == wanted.name), wanted))
+    kind = await named_kind(cluster, alias, resources)
     if (found := await read_again(cluster, WorkloadId(kind, namespace, name), site)) is None:
         raise BadInput(f"there is no {alias}/{name} in the namespace {namespace}")
     return (await _in_namespaces(cluster, [found]))[0]

@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated
 
 from tagwake.errors import BadInput, TagwakeError
-from tagwake.kube.client import DRY_RUN, Cluster
+from tagwake.kube.client import Cluster
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.names import FREEZE
@@ -19,9 +19,7 @@ from tagwake_cli.flags import KubeFlags, OutputFlags
 from tagwake_cli.inputs.namespaces import list_namespaces
 from tagwake_cli.output.terminal import say, say_json, warn
 from tagwake_cli.writing.trail import Trail
-from tagwake_cli.writing.writer import MANAGER
-
-_AT_ONCE = 16
+from tagwake_cli.writing.writer import AT_ONCE, merge
 
 
 class FreezerFlags(OutputFlags, KubeFlags):
@@ -43,7 +41,7 @@ class Freezer:
         self._cluster, self._flags, self._wanted = cluster, flags, wanted
         self._text = format_freeze(wanted) if wanted else None
         self._trail = Trail(cluster)
-        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(AT_ONCE)
 
     async def carry_out(self) -> int:
         """Gives the exit code."""
@@ -64,12 +62,10 @@ class Freezer:
 
     async def _act(self, namespace: Metadata) -> Json:
         result: Json = {"namespace": namespace.name, "context": self._cluster.context}
-        query = {"fieldManager": MANAGER} | (DRY_RUN if self._flags.dry_run else {})
         patch = {"metadata": {"annotations": {FREEZE: self._text}}}
         try:
             async with self._slots:
-                path = NAMESPACES.path(name=namespace.name)
-                await self._cluster.call("PATCH", path, query, patch, {"Content-Type": "application/merge-patch+json"})
+                await merge(self._cluster, NAMESPACES.path(name=namespace.name), patch, dry_run=self._flags.dry_run)
                 return result | await self._report(namespace)
         except TagwakeError as error:
             warn(f"error: namespace/{namespace.name}: {error}")

@@ -9,7 +9,7 @@ from typing import Annotated
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import DRY_RUN, ApiError, Cluster
 from tagwake.model.entry import Entry
-from tagwake.model.names import PAUSE_LABEL
+from tagwake.model.names import COMMAND_MANAGER, PAUSE_LABEL
 from tagwake.model.workload import Json
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.patch import build_write
@@ -20,11 +20,16 @@ from tagwake_cli.output.terminal import say, say_json, warn
 from tagwake_cli.writing.order import Order, before_and_after, differences, name_of
 from tagwake_cli.writing.trail import Trail
 
-MANAGER = "tagwake-cli"
-_AT_ONCE = 16
+AT_ONCE = 16
 _ATTEMPTS = 4
 
 Plan = Callable[[Found], Awaitable[Order]]
+
+
+async def merge(cluster: Cluster, path: str, body: Json, *, dry_run: bool, form: str = "merge-patch+json") -> bytes:
+    """Sends a patch that looks like the object, and gives the object that results."""
+    query = {"fieldManager": COMMAND_MANAGER} | (DRY_RUN if dry_run else {})
+    return await cluster.call("PATCH", path, query, body, {"Content-Type": f"application/{form}"})
 
 
 class WriteFlags(OutputFlags, SiteFlags, ScopeFlags, WorkloadFlags):
@@ -74,7 +79,7 @@ class Writer:
 
     async def carry_out(self, targets: Sequence[Found], plan: Plan, *, names_digest: bool = False) -> int:
         """Gives the exit code. With `names_digest`, the plan means the same whatever images a workload has by now."""
-        slots = asyncio.Semaphore(_AT_ONCE)
+        slots = asyncio.Semaphore(AT_ONCE)
 
         async def act(found: Found) -> Json:
             result: Json = {"key": found.entry.key, "context": self.cluster.context}
@@ -126,13 +131,13 @@ class Writer:
         entry = replace(entry, observed=replace(entry.observed, images=images))
         path, dry_run = entry.workload.path, self._flags.dry_run
         try:
-            await self.cluster.patch(path, build_write(entry, edit).operations, MANAGER, dry_run=dry_run)
+            await self.cluster.patch(path, build_write(entry, edit).operations, COMMAND_MANAGER, dry_run=dry_run)
         except ApiError as error:
             if error.status != 422 or not (entry.asked.overrides and edit.images):
                 raise
             # An override that the server refuses must not stand in the way back.
             bare = build_write(entry, edit, with_overrides=False)
-            await self.cluster.patch(path, bare.operations, MANAGER, dry_run=dry_run)
+            await self.cluster.patch(path, bare.operations, COMMAND_MANAGER, dry_run=dry_run)
             warn(f"warning: {name_of(entry)}: its overrides are left as they were: {error}")
 
     async def _share_the_pause(self, found: Found) -> None:
@@ -143,10 +148,7 @@ class Writer:
         await self._patch_metadata(found, body, "apply-patch+yaml")
 
     async def _patch_metadata(self, found: Found, body: Json, form: str) -> None:
-        query = {"fieldManager": MANAGER} | (DRY_RUN if self._flags.dry_run else {})
-        await self.cluster.call(
-            "PATCH", found.entry.workload.path, query, body, {"Content-Type": f"application/{form}"}
-        )
+        await merge(self.cluster, found.entry.workload.path, body, dry_run=self._flags.dry_run, form=form)
 
     async def _report(self, found: Found, order: Order) -> Json:
         name, dry_run = name_of(found.entry), self._flags.dry_run

@@ -34,6 +34,7 @@ class EventReason(StrEnum):
     IMAGE_APPROVED = "ImageApproved"
     FROZEN = "Frozen"
     UNFROZEN = "Unfrozen"
+    UNFOLLOWED = "Unfollowed"
 
 
 # All others are warnings, and so is a ReleaseGated that somebody must mend.
@@ -47,6 +48,7 @@ NORMAL = (
     EventReason.IMAGE_APPROVED,
     EventReason.FROZEN,
     EventReason.UNFROZEN,
+    EventReason.UNFOLLOWED,
 )
 # Why a patch that is due has not been sent yet.
 WAITS = (Reason.QUEUED, Reason.PACED, Reason.THROTTLED, Reason.NAMESPACE_THROTTLED, Reason.NAMESPACE_TROUBLED)

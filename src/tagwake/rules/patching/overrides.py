@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from tagwake.errors import BadInput, quoted
-from tagwake.model.names import OVERRIDES, PREFIX, TRIGGERS
+from tagwake.model.names import OVERRIDES, TRIGGERS, is_own_key
 from tagwake.model.overrides import Override, Overrider, Target
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
@@ -21,7 +21,7 @@ def apply_overrider(target: Target, present: Mapping[str, str] | None, overrider
     for key, value in overrider.value.items():
         if not _KEY.fullmatch(key):
             raise BadInput(f"{quoted(key)} is not a valid key")
-        if key == TRIGGERS or key.startswith(PREFIX) or f".{PREFIX}" in key:
+        if key == TRIGGERS or is_own_key(key):
             raise BadInput(f"{quoted(key)} cannot be overridden")
         if overrider.operator == "remove":
             result.pop(key, None)
