@@ -13,6 +13,8 @@ from pydantic import AfterValidator, PlainValidator, SecretStr
 from tagwake.errors import BadInput, quoted
 from tagwake.model.kinds import Resource, parse_resource, watched
 from tagwake.model.site import Site, check_mapping
+from tagwake.registry.clouds.checks import check_cloud
+from tagwake.registry.clouds.hosts import CLOUDS, CloudName
 from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.signing.keys import Keys, SigningKey, read_key
 from tagwake.topics.kafka.settings import DEFAULT_CLUSTER, DEFAULT_MECHANISM, KafkaSettings
@@ -149,17 +151,24 @@ class RegistryFlags(Flags):
     pull_secrets: Annotated[
         bool, setting(is_flag=True, help="Also use workloads' pull secrets, which needs the right to read them.")
     ] = False
+    cloud_login: Annotated[
+        tuple[CloudName, ...],
+        several(metavar="aws|gcp|azure", help="Log in with the pod's workload identity. Needs --allow-registry."),
+    ] = ()
 
     @property
     def registries(self) -> RegistrySettings:
         if self.docker_config and not self.docker_config.exists():
             raise BadInput(f"--docker-config: there is no file {self.docker_config}")
+        for name in self.cloud_login:
+            check_cloud(CLOUDS[name], self.allow_registry)
         return RegistrySettings(
             allowed=self.allow_registry or ("*",),
             insecure=self.insecure_registry,
             ca=self.registry_ca,
             docker_config=self.docker_config,
             pull_secrets=self.pull_secrets,
+            clouds=self.cloud_login,
         )
 
 

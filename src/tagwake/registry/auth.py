@@ -10,13 +10,17 @@ from yarl import URL
 
 from tagwake.registry.challenges import Challenge, parse_challenge, reading_scopes
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.keyring import Login
+from tagwake.registry.keyring import CloudLogin, Login
 from tagwake.registry.logins import REST_SECONDS, Logins, Resting
 from tagwake.registry.recent import Recent
 from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport
 from tagwake.runtime.clock import Clock
 
 _KEEP_SECONDS = 86_400
+
+
+class ForeignRealm(Exception):
+    """The registry's token service is at another origin, where a cloud's token may not go."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +91,8 @@ class Authoriser:
         if challenge.realm is None:
             ask, check = partial(send, headers | _basic(login)), partial(self._transport.send, "GET", self._root / "")
             return await self._log_in(login, request, ask, partial(check, _basic(login)), for_token=False)
+        if isinstance(login, CloudLogin) and _origin(challenge.realm) != _origin(self._root):
+            raise ForeignRealm
         if (token := self._token(scopes, login)) is None:
             fetch, now = partial(self._fetch, challenge.realm, challenge.service, login), self._clock.monotonic()
             reply = await self._log_in(login, request, partial(fetch, scopes), partial(fetch, ()), for_token=True)
@@ -168,6 +174,10 @@ class Authoriser:
         if not (token := issued.token or issued.access_token):
             raise RegistryError("error", f"the token service of {self._root.host_port_subcomponent} sent no token")
         return token, issued.expires_in or 60
+
+
+def _origin(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.host, url.port
 
 
 def _basic(login: Login | None) -> dict[str, str]:

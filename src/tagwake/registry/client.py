@@ -16,6 +16,7 @@ from tagwake.model.release import ImageEvent
 from tagwake.model.site import matches_host
 from tagwake.model.source import REGISTRY, SourceKey
 from tagwake.registry.auth import Request
+from tagwake.registry.clouds.logins import CloudLogins
 from tagwake.registry.credentials import Credentials, ReadObject
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.host import Host
@@ -57,6 +58,7 @@ class Registries:
         self._settings, self._clock = settings, clock
         self._transport = Transport(settings, clock)
         self._credentials = Credentials(settings, read, clock)
+        self._clouds = CloudLogins(settings, self._transport, clock)
         self._patience = Patience(PATIENCE_SECONDS)
         self._hosts: dict[str, Host] = {}
         self._no_head = Recent[bool](_NO_HEAD_SECONDS, clock)  # repositories where only GET finds a tag
@@ -73,6 +75,7 @@ class Registries:
     async def aclose(self) -> None:
         for host in self._hosts.values():
             host.scheduler.close()
+        self._clouds.close()
         await self._transport.aclose()
 
     async def resolve(self, repository: str, tag: str, access: Iterable[PullAccess], origin: str) -> ImageEvent:
@@ -184,6 +187,9 @@ class Registries:
             if login not in tried and len(tried) < MAX_LOGINS:
                 tried.add(login)
                 yield login
+        # Last, so that an identity service that hangs delays no login that works.
+        async for login in self._clouds.logins(repository.partition("/")[0], faults):
+            yield login
         yield None
 
 

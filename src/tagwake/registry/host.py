@@ -9,9 +9,9 @@ from functools import partial
 
 from yarl import URL
 
-from tagwake.registry.auth import Authoriser, Request
+from tagwake.registry.auth import Authoriser, ForeignRealm, Request
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.keyring import Login
+from tagwake.registry.keyring import CloudLogin, Login
 from tagwake.registry.logins import Logins, Resting
 from tagwake.registry.question import Patience, Question
 from tagwake.registry.recent import Recent
@@ -55,8 +55,13 @@ class Host:
                 except Resting as rest:
                     if login and rest.throttled_for:
                         throttled[login] = rest.throttled_for
+                    elif isinstance(login, CloudLogin):
+                        login.on_refusal()
                     elif login:
                         faults.insert(0, f"it refused the login from {login.source}; check its password and rights")
+                    continue
+                except ForeignRealm:
+                    faults.insert(0, "its token service is on another host, which gets no token of --cloud-login")
                     continue
                 if reply.status == 200:
                     for each in throttled:  # it is not needed here, and may be locked
@@ -68,6 +73,8 @@ class Host:
                 refusals.append(reply)
                 if self._authoriser.challenge is None:
                     break  # no login was sent, so the next would ask the same
+                if isinstance(login, CloudLogin) and reply.status != 404 and not reply.crossed:
+                    login.on_refusal()
             if not throttled:
                 raise self._error(next((each for each in refusals if each.status == 404), refusals[-1]), what, faults)
             await question.throttled_for(wait := min(throttled.values()))

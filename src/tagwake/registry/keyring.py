@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -25,6 +26,13 @@ class Login:
     @property
     def is_refresh_token(self) -> bool:
         return self.username == "<token>"
+
+
+@dataclass(frozen=True, slots=True)
+class CloudLogin(Login):
+    """A cloud's token. It goes only to the registry's own origin, and its giver renews it and reports refusals."""
+
+    on_refusal: Callable[[], None] = field(kw_only=True, compare=False, repr=False)
 
 
 class _Auth(BaseModel):

@@ -11,7 +11,7 @@ import math
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from tagwake.registry.keyring import Login
+from tagwake.registry.keyring import CloudLogin, Login
 from tagwake.registry.recent import Recent
 from tagwake.runtime.clock import Clock
 
@@ -78,13 +78,13 @@ class Logins:
 
     def wrong(self, login: Login) -> None:
         standing = self._standing(login)
-        if not standing.wrong:
+        if not standing.wrong and not isinstance(login, CloudLogin):
             log.warning("%s refused the login from %s; renew its password", self._host, login.source)
         standing.accepted, standing.wrong = False, True
         standing.rests_until = self._clock.monotonic() + REST_SECONDS
 
     def set_aside(self, login: Login, resource: str, why: str) -> None:
-        if not self._reported.get((login, resource), False):
+        if not self._reported.get((login, resource), False) and not isinstance(login, CloudLogin):
             log.warning("%s %s the login from %s for %s", self._host, why, login.source, resource)
         self._reported.put((login, resource), True)
         self._set_aside.put((login, resource), True)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from tagwake.registry.clouds.hosts import CloudName
+
 
 class RegistrySettings(BaseModel, frozen=True):
     """Hosts are patterns, in which `*` is a wildcard."""
@@ -13,3 +15,4 @@ class RegistrySettings(BaseModel, frozen=True):
     ca: Path | None = None
     docker_config: Path | None = None
     pull_secrets: bool = False
+    clouds: tuple[CloudName, ...] = ()
