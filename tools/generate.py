@@ -1,4 +1,4 @@
-"""`make generate`: writes schemas/ from the models, and the PrometheusRule from the alerts."""
+"""`make generate`: writes schemas/, the PrometheusRule, and the chart's schema, alerts and dashboard."""
 
 import json
 import textwrap
@@ -17,6 +17,7 @@ from tagwake.wire.outcomes import OUTCOME_RECORD
 from tagwake.wire.rollout import RolloutAnnotation
 from tagwake.wire.stamp import STAMP_ADAPTER
 from tagwake.wire.v1 import ImageEvent, RegistryProblem
+from tools.chart_schema import values_schema
 
 ROOT = Path(__file__).parents[1]
 _MODELS: dict[str, TypeAdapter[Any]] = {
@@ -34,8 +35,9 @@ _MODELS: dict[str, TypeAdapter[Any]] = {
 }
 
 
-_RULES = """# Written by `make generate` from monitoring/alerts.yaml.
-apiVersion: monitoring.coreos.com/v1
+_CHART = "k8s/charts/tagwake"
+_FROM_ALERTS = "# Written by `make generate` from monitoring/alerts.yaml.\n"
+_RULES = f"""{_FROM_ALERTS}apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: tagwake
@@ -49,8 +51,14 @@ def generated() -> dict[str, str]:
         f"schemas/{name}.json": json.dumps(dialect | model.json_schema(), indent=2) + "\n"
         for name, model in _MODELS.items()
     }
-    alerts = textwrap.indent((ROOT / "monitoring/alerts.yaml").read_text(), "  ")
-    return files | {"k8s/components/monitoring/rules.yaml": _RULES + alerts}
+    alerts = (ROOT / "monitoring/alerts.yaml").read_text()
+    return files | {
+        "k8s/components/monitoring/rules.yaml": _RULES + textwrap.indent(alerts, "  "),
+        # A chart can read no file outside its own folder.
+        f"{_CHART}/files/alerts.yaml": _FROM_ALERTS + alerts,
+        f"{_CHART}/files/dashboard.json": (ROOT / "k8s/components/monitoring/dashboard.json").read_text(),
+        f"{_CHART}/values.schema.json": json.dumps(values_schema(), indent=2) + "\n",
+    }
 
 
 if __name__ == "__main__":

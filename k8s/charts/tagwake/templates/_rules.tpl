@@ -1,0 +1,37 @@
+{{/* The rules of each role. k8s/base/rbac.yaml and the components say what each is for. */}}
+
+{{- define "tagwake.rules.indexer" -}}
+- {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
+- {apiGroups: [image.openshift.io], resources: [imagestreams], verbs: [list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [{{ if .Values.namespaces }}get{{ else }}list, watch{{ end }}]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+{{- range .Values.extraKinds }}
+- verbs: [list, watch]
+  {{- include "tagwake.kind" . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "tagwake.rules.reactor" -}}
+- {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, patch]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [get, patch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- range .Values.extraKinds }}
+- verbs: [get, patch]
+  {{- include "tagwake.kind" . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "tagwake.rules.admission" -}}
+- {apiGroups: [image.openshift.io], resources: [imagestreams], verbs: [get]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+{{- end }}
+
+{{- define "tagwake.rules.pull-secrets" -}}
+- {apiGroups: [""], resources: [secrets, serviceaccounts], verbs: [get]}
+{{- end }}
+
+{{- define "tagwake.rules.leader" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+{{- end }}

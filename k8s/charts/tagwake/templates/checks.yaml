@@ -1,0 +1,22 @@
+{{- /* Values that cannot work together, which would otherwise show only as a pod that keeps failing. */ -}}
+{{- $settings := .Values.settings }}
+{{- if and .Values.kafka.brokers (not $settings.cluster) }}
+  {{- fail "kafka.brokers needs settings.cluster, which names the topics. Give each release on a broker its own, such as prod" }}
+{{- end }}
+{{- if and $settings.peer (not .Values.kafka.brokers) }}
+  {{- fail "settings.peer needs kafka.brokers, since it reads the other cluster's topic" }}
+{{- end }}
+{{- if and .Values.cloudLogin (not (get $settings "allow-registry")) }}
+  {{- fail "cloudLogin needs settings.allow-registry, the list of registries that may be contacted" }}
+{{- end }}
+{{- if and (get $settings "dry-run") (include "tagwake.hasVolume" .) }}
+  {{- fail "settings.dry-run would change what the volume keeps; also set persistence.enabled=false" }}
+{{- end }}
+{{- with .Values.webhook }}
+  {{- if and .certManager .existingSecret }}
+    {{- fail "webhook.certManager and webhook.existingSecret each give the certificate; set only one" }}
+  {{- end }}
+  {{- if ne (empty .existingSecret) (empty .caBundle) }}
+    {{- fail "webhook.existingSecret and webhook.caBundle go together: --set-file webhook.caBundle=ca.crt" }}
+  {{- end }}
+{{- end }}

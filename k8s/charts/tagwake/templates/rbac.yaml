@@ -1,0 +1,50 @@
+{{- /* Each role, and the accounts that hold it. */}}
+{{- $holders := dict "indexer" (list "indexer") "reactor" (list "indexer") }}
+{{- $askRegistries := list "indexer" }}
+{{- if .Values.kafka.brokers }}
+  {{- $_ := set $holders "reactor" (list "reactor") }}
+  {{- $_ := set $holders "leader" (list "indexer") }}
+{{- end }}
+{{- if .Values.webhook.enabled }}
+  {{- $_ := set $holders "admission" (list "admission") }}
+  {{- $askRegistries = append $askRegistries "admission" }}
+{{- end }}
+{{- if .Values.workloadPullSecrets }}
+  {{- $_ := set $holders "pull-secrets" $askRegistries }}
+{{- end }}
+
+{{- range $role, $accounts := $holders }}
+{{- /* The namespace in the name keeps two releases of one name apart. An empty place is the whole cluster. */}}
+{{- $name := printf "%s-%s.%s" (include "tagwake.name" $) $role $.Release.Namespace }}
+{{- $places := ternary (list $.Release.Namespace) ($.Values.namespaces | default (list "")) (eq $role "leader") }}
+{{- range $place := $places }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $place) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  {{- with $place }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "tagwake.labels" $ | nindent 4 }}
+rules:
+  {{- include (print "tagwake.rules." $role) $ | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- with $place }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "tagwake.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  {{- range $accounts }}
+  - {kind: ServiceAccount, name: {{ include "tagwake.name" $ }}-{{ . }}, namespace: {{ quote $.Release.Namespace }}}
+  {{- end }}
+{{- end }}
+{{- end }}

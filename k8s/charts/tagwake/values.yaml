@@ -1,0 +1,112 @@
+# An unknown key or a wrong type is an error. docs/install.md has examples.
+
+image:
+  # Required. No image is published, so build one and push it to your registry.
+  repository: ""
+  # By default the chart's appVersion. It may end in @sha256:DIGEST.
+  tag: ""
+  # The names of Secrets for pulling this image.
+  pullSecrets: []
+
+# The services' other flags (docs/reference.md), by their names without the leading dashes:
+#   poll-interval: 30
+#   allow-registry: [ghcr.io, registry.example]
+settings: {}
+# Variables that are not tagwake's own, such as HTTPS_PROXY. They are stored in a ConfigMap.
+env: {}
+
+# Watch only these namespaces, with a Role in each and no ClusterRole. They must exist. Empty: the whole cluster.
+namespaces: []
+# More kinds, as PLURAL.GROUP or PLURAL.GROUP=PATH, such as rollouts.argoproj.io. Each gets its rights and webhook rule.
+extraKinds: []
+
+# The one pod's volume. It is not used with Kafka.
+persistence:
+  # Without it, a restart forgets announced tags, history, ages and proofs.
+  enabled: true
+  # A claim of your own. Otherwise the chart makes one, which `helm uninstall` keeps.
+  existingClaim: ""
+  # By default the cluster's. Choose block storage or a local disk, since SQLite is not safe on NFS or SMB.
+  storageClass: ""
+  size: 2Gi
+  # The image's group. Set it to null on OpenShift, which assigns one.
+  fsGroup: 65532
+
+kafka:
+  # With brokers, indexers, reactors and a notifier run in place of the one pod. They need settings.cluster.
+  brokers: []
+  replicas: {indexer: 2, reactor: 2}
+
+# The names of existing Secrets in the release's namespace. After changing one's content, restart the pods.
+secrets:
+  # Variables for the indexer: TAGWAKE_TOKEN, and any TAGWAKE_HOOK_SECRET_VENDOR. Hooks are closed without it.
+  hooks: ""
+  # Variables for the notifier: TAGWAKE_NOTIFY, and any TAGWAKE_NOTIFY_NAME.
+  notify: ""
+  # Variables for each service on Kafka: TAGWAKE_KAFKA_PASSWORD, and any other TAGWAKE_KAFKA_ setting.
+  kafka: ""
+  # Files for each service on Kafka, in /kafka. Name them in settings, as in kafka-ca: /kafka/ca.crt.
+  kafkaFiles: ""
+  # Files for the indexer and the webhook, in /registry, for the settings docker-config, registry-ca and signing-key.
+  registryFiles: ""
+
+# Log in to registries with the workloads' own pull secrets. It grants the right to read any Secret where tagwake watches.
+workloadPullSecrets: false
+# aws, gcp or azure: log in to that cloud's registries with the pod's identity. It needs settings.allow-registry.
+cloudLogin: ""
+serviceAccount:
+  # For the accounts that ask registries, which are the indexer's and the webhook's.
+  annotations: {}
+
+# Public keys as PEM, by the names that `signedBy` uses: --set-file signingKeys.release=cosign.pub
+signingKeys: {}
+
+webhook:
+  enabled: false
+  replicas: 2
+  # A private GKE control plane reaches pods only on 443 and 10250, so use 10250 there.
+  port: 8443
+  # By default the chart makes a certificate for ten years, and keeps it across upgrades. `helm template` and Argo CD
+  # cannot read the one that is there, and make another each time. With those, use one of the next two.
+  certManager: false
+  # A TLS Secret for NAME-admission.NAMESPACE.svc. It needs caBundle, the PEM of the CA that signed it.
+  existingSecret: ""
+  caBundle: ""
+
+monitoring:
+  # A PodMonitor, a PrometheusRule and a dashboard for Grafana's sidecar. It needs the Prometheus Operator.
+  enabled: false
+  # For all three. kube-prometheus-stack looks for the name of its own release: {release: kube-prometheus-stack}.
+  labels: {}
+  # These two cover every tagwake that a Prometheus scrapes, so turn them off in a second release.
+  alerts: true
+  dashboard: true
+
+# Limits ingress only. The indexer's port and the webhook's are open to all.
+networkPolicy:
+  enabled: true
+  # Where Prometheus runs.
+  metricsNamespace: monitoring
+
+# The one pod has the indexer's.
+resources:
+  indexer:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  reactor:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  notifier:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  admission:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 256Mi}
+
+# For every pod.
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
