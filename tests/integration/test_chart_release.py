@@ -109,7 +109,7 @@ class Release:
         return self.sandbox.spawn(arguments[0], TAGWAKE, *arguments, env=env)
 
     async def _route_to_webhook(self, objects, service):
-        """In place of a cluster IP, which leads nowhere. The certificate is still checked against the Service's name."""
+        """A cluster IP leads nowhere here. The certificate is still checked against the Service's name."""
         to_loopback = {"type": "ExternalName", "externalName": "127.0.0.1", "clusterIP": None, "clusterIPs": None}
         await self.cluster.patch(by_name(objects, "Service")[f"{self.name}-admission"], {"spec": to_loopback})
         port = int(service.address.rpartition(":")[2])
