@@ -1,13 +1,21 @@
 FROM python:3.11-slim AS build
-RUN python -m venv /opt/tagwake
-COPY requirements /source/requirements
-RUN /opt/tagwake/bin/pip install --no-cache-dir --require-hashes -r /source/requirements/runtime.txt
-COPY pyproject.toml README.md /source/
-COPY src /source/src
-COPY services /source/services
-RUN /opt/tagwake/bin/pip install --no-cache-dir --no-deps /source
+# Only wheels with locked hashes are fetched. pip and the build backend stay in /opt/build, which is left behind.
+ENV PIP_NO_CACHE_DIR=1 PIP_ONLY_BINARY=:all: PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /source
+COPY requirements/build.txt requirements/runtime.txt requirements/
+RUN python -m venv /opt/build && python -m venv --without-pip /opt/tagwake \
+    && /opt/build/bin/pip install --require-hashes -r requirements/build.txt \
+    && /opt/build/bin/pip --python /opt/tagwake/bin/python install --require-hashes -r requirements/runtime.txt
+COPY pyproject.toml README.md ./
+COPY src src
+COPY services services
+RUN /opt/build/bin/hatchling build --target wheel \
+    && /opt/build/bin/pip --python /opt/tagwake/bin/python install --no-index --no-deps dist/*.whl
 
 FROM python:3.11-slim
+LABEL org.opencontainers.image.title="tagwake" \
+      org.opencontainers.image.description="Updates the Kubernetes workloads that follow a container image tag when that tag moves" \
+      org.opencontainers.image.version="0.1.0"
 COPY --from=build /opt/tagwake /opt/tagwake
 ENV PATH=/opt/tagwake/bin:$PATH HOME=/nonexistent TAGWAKE_LISTEN=:8080
 USER 65532:65532

@@ -6,7 +6,7 @@ READY := .venv/.ready
 RELEASE := f00a2fadb345522db938db903e0a40bb29226987
 RELEASED := .venv/released/$(RELEASE)
 
-.PHONY: test test-quick lint test-debian test-upgrade demo demo-kafka chaos bench generate lock
+.PHONY: test test-quick lint test-debian test-install test-upgrade demo demo-kafka chaos bench generate lock
 
 # Most tests wait for servers, so two processes, each with servers of its own, halve the time.
 test: lint
@@ -22,9 +22,14 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# docker-registry and promtool come from apt, which the other targets do not need.
+# docker-registry, promtool, buildah and debootstrap come from apt, which the other targets do not need.
+# The last two build the image, as root or through sudo.
 test-debian: $(READY)
-	$(BIN)/pytest -m debian
+	$(BIN)/pytest -m debian $(ARGS)
+
+# The wheel, and the last commit by its git URL, each in a fresh environment with no extras.
+test-install: $(READY)
+	$(BIN)/pytest -m install tests/packaging $(ARGS)
 
 # The last release comes from git's history, which the other targets do not need.
 test-upgrade: $(READY) $(RELEASED)/.ready
@@ -50,6 +55,7 @@ LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-h
 lock: $(UV)
 	$(LOCK) pyproject.toml --all-extras -o requirements/runtime.txt
 	$(LOCK) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
+	$(LOCK) --group build -c requirements/dev.txt -o requirements/build.txt
 	$(LOCK) --group bench -c requirements/dev.txt -o requirements/bench.txt
 
 $(UV):

@@ -8,13 +8,12 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
         with: {fetch-depth: 0} # make test-upgrade installs an earlier commit
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
-      - run: sudo apt-get update
       - run: .ci/run
   image-and-redpanda:
     runs-on: ubuntu-latest
@@ -23,6 +22,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
+      # On the real base image, for which .ci/run has a stand-in.
       - run: docker build --tag tagwake . && docker run --rm --read-only tagwake --version
       - run: docker compose up --detach --wait redpanda
       - run: make test ARGS=tests/integration

@@ -38,7 +38,7 @@ class SandboxError(Exception):
 
 
 @contextlib.asynccontextmanager
-async def _one_at_a_time(folder: Path) -> AsyncIterator[None]:
+async def one_at_a_time(folder: Path) -> AsyncIterator[None]:
     """Tests run in several processes, which must not fetch into one folder together."""
     CACHE.mkdir(parents=True, exist_ok=True)
     with folder.with_name(f"{folder.name}.lock").open("w") as lock:
@@ -50,7 +50,7 @@ async def program(name: str) -> Path:
     specs = _PACKAGES[name]
     prefix = CACHE / re.sub(r"[^\w.]+", "-", specs[0])
     done = prefix / ".complete"
-    async with _one_at_a_time(prefix):
+    async with one_at_a_time(prefix):
         if not done.exists():
             print(f"Fetching {', '.join(specs)} from conda-forge", file=sys.stderr, flush=True)
             try:
@@ -91,7 +91,7 @@ async def java() -> Path:
 async def kafka_classpath() -> str:
     folder = CACHE / f"kafka-{KAFKA_VERSION}"
     done = folder / ".complete"
-    async with _one_at_a_time(folder):
+    async with one_at_a_time(folder):
         if not done.exists():
             print(f"Fetching Apache Kafka {KAFKA_VERSION} with Maven", file=sys.stderr, flush=True)
             maven = await asyncio.create_subprocess_exec(
