@@ -67,11 +67,11 @@ def setting(*short: str, **options: Any) -> Parameter:
 
 def several(*short: str, **options: Any) -> Parameter:
     """A setting that may be repeated, or hold a list with commas."""
+    return setting(*short, multiple=True, callback=with_commas, **options)
 
-    def split(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(item.strip() for value in values for item in value.split(",") if item.strip()))
 
-    return setting(*short, multiple=True, callback=split, **options)
+def with_commas(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item.strip() for value in values for item in value.split(",") if item.strip()))
 
 
 F = TypeVar("F", bound=Flags)

@@ -2,11 +2,16 @@
 
 import gc
 
-from tagwake.runtime.logs import configure_logs
+from tagwake import __version__
+from tagwake.runtime.logs import configure_logs, log_at_any_level
+from tagwake.runtime.metrics import BUILD_INFO
 from tagwake_cli.flags import ListenerFlags
 
 
-def prepare_process(flags: ListenerFlags) -> None:
+def prepare_process(flags: ListenerFlags, service: str) -> None:
+    """A service calls this first, so that even the log of a failed start says which version it is."""
     configure_logs(flags.log_level)
+    log_at_any_level("starting", service=service, version=__version__)
+    BUILD_INFO.labels(__version__).set(1)
     # Entries hold no cycles, and by default the collector would scan them all again and again while they load.
     gc.set_threshold(50_000)

@@ -44,7 +44,7 @@ async def test_status_and_explain_combine_the_object_its_events_and_the_known_ta
     }
     assert {(row["source"], row["newest"]) for row in rows} == {(TAG, image)}
     table = (await tagwake("status", "--server", app.url, code=1)).out
-    assert (table.split()[:2], "\x1b" in table) == (["NAMESPACE", "WORKLOAD"], False)
+    assert (table.split()[:2], "\x1b" in table) == (["WORKLOAD", "STATE"], False)
     assert "a policy says no" in (await tagwake("explain", "deploy/denied", "--server", app.url, code=1)).out
     assert (
         f"tagwake resume deploy/paused -n {ns}" in (await tagwake("explain", "deployment", "paused", "--offline")).out

@@ -52,7 +52,9 @@ async def test_a_kill_loses_no_acknowledged_announcement_and_frees_the_folder(se
                     service.process.kill()
 
     second = await tagwake("run", "--data-dir", folder, "--poll-interval", 0, "--listen", service.address, code=2)
-    assert second.err == f"error: another tagwake is using {folder}; stop it, or choose another --data-dir\n"
+    assert second.err.splitlines()[1:] == [
+        f"error: another tagwake is using {folder}; stop it, or choose another --data-dir"
+    ]
     await asyncio.gather(*(announce() for _ in range(8)))
     service.process.start()
     await service.ready()

@@ -10,6 +10,7 @@ import pytest
 from aiohttp import web
 from aiokafka import AIOKafkaProducer
 
+from tagwake import __version__
 from tests.support import D1, D2, ROOT, R
 from tools.sandbox.broker import USER, admin_client
 from tools.sandbox.objects import FOLLOW, images_of, pod_spec, workload
@@ -202,7 +203,9 @@ async def test_sasl_plain_client_certificates_and_a_wrong_password(broker, ns, t
     assert "hunter2" not in line
 
 
-async def test_what_cannot_be_reached_or_is_not_allowed_gives_one_line(cluster, ns, kafka, tagwake, account):
+async def test_what_cannot_be_reached_or_is_not_allowed_gives_the_version_and_one_line(
+    cluster, ns, kafka, tagwake, account
+):
     closed, listen = f"127.0.0.1:{free_port()}", ("--listen", f"127.0.0.1:{free_port()}", "--log-level", "error")
     powerless = cluster.write_kubeconfig(await account(), namespace=ns)
     for arguments, advice in (
@@ -210,16 +213,20 @@ async def test_what_cannot_be_reached_or_is_not_allowed_gives_one_line(cluster, 
         (("run", "--kubeconfig", cluster.write_kubeconfig("expired")), "renew the credentials"),
         (("run", "--kubeconfig", "missing"), "there is no kubeconfig"),
         (("reactor", "--brokers", closed), "check --brokers"),
+        (("notifier",), "--brokers is required"),
+        (("admission", "--tls-cert", cluster.kubeconfig, "--tls-key", cluster.kubeconfig), "error: "),
         (("indexer", "--kubeconfig", powerless, *kafka), 'cannot get resource "leases"'),
     ):
-        (line,) = (await tagwake(*arguments, *listen, code=2)).err.splitlines()
+        first, line = (await tagwake(*arguments, *listen, code=2)).err.splitlines()
         assert advice in line
+        assert json.loads(first).items() >= {"service": arguments[0], "version": __version__}.items()
 
 
 async def test_sigterm_finishes_the_rollout_under_way(sandbox, cluster, ns):
     things = [await cluster.create(workload(f"web-{n}", ns, RULE)) for n in range(20)]
     flags = ("--namespace", ns, "--poll-interval", 0, "--max-patches-per-minute", 1200)
     app = await Service.start(sandbox, "run", cluster.kubeconfig, *flags)
+    assert await app.metric("tagwake_build_info", version=__version__) == 1
     assert await answers(f"{app.url}/healthz")
     image = await app.announce(TAG, D1)
     assert await app.process.terminate() == 0

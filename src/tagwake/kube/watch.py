@@ -59,11 +59,14 @@ class Scope:
     resource: Resource
     namespace: str = ""  # all
     name: str = ""  # all
+    labels: str = ""  # a label selector
+    fields: str = ""  # a field selector, where there is no name
 
     @property
     def selector(self) -> dict[str, str]:
-        """With this, RBAC takes a list or a watch as being of that name alone."""
-        return {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
+        """With a name, RBAC takes a list or a watch as being of that name alone."""
+        fields = f"metadata.name={self.name}" if self.name else self.fields
+        return {key: text for key, text in (("fieldSelector", fields), ("labelSelector", self.labels)) if text}
 
     @property
     def prefix(self) -> str:

@@ -33,6 +33,10 @@ def configure_logs(level: str) -> None:
         logging.getLogger("asyncio").addFilter(_not_from_aiokafka)
 
 
+def log_at_any_level(event: str, **fields: str) -> None:
+    structlog.wrap_logger(None, wrapper_class=structlog.make_filtering_bound_logger(logging.INFO)).info(event, **fields)
+
+
 def _not_from_aiokafka(record: logging.LogRecord) -> bool:
     """aiokafka shields its requests, so one that we gave up on fails later, with nobody to receive its error."""
     return not (record.exc_info and type(record.exc_info[1]).__module__.startswith("aiokafka"))

@@ -2,6 +2,7 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
+BUILD_INFO = Gauge("tagwake_build_info", "Always 1. Its label is the version of this process.", ["version"])
 DELTAS = Counter("tagwake_deltas_total", "Trigger entries published, by delta type.", ["type"])
 TRIGGERS = Gauge("tagwake_triggers", "Triggers in this reactor's partitions, by state.", ["state"])
 GATED_TRIGGERS = Gauge("tagwake_gated_triggers", "Triggers in this reactor's partitions that a gate holds.", ["gate"])

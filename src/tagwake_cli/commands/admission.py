@@ -39,7 +39,7 @@ async def admission(flags: AdmissionFlags) -> int:
     Examples:
       tagwake admission --tls-cert tls.crt --tls-key tls.key --listen :8443
     """
-    prepare_process(flags)
+    prepare_process(flags, "admission")
     certificate = Certificate(flags.tls_cert, flags.tls_key)
     async with AsyncExitStack() as stack:
         cluster = None

@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
+from tagwake.runtime.logs import configure_logs
 from tagwake.runtime.service import serve
 from tagwake_cli.command import Flags, command, option, several
 from tagwake_cli.flags import KafkaFlags, ListenerFlags
@@ -59,9 +60,12 @@ async def notifier(flags: NotifierFlags) -> int:
       TAGWAKE_NOTIFY=slack://T000/B000/XXXX tagwake notifier --test
       TAGWAKE_NOTIFY=https://ci.example/hook tagwake notifier --brokers kafka:9092
     """
+    if flags.test:  # a command for people, and no service
+        configure_logs(flags.log_level)
+    else:
+        prepare_process(flags, "notifier")
     if not (flags.brokers or flags.test):
         raise BadInput("--brokers is required; without a broker, use: tagwake run")
-    prepare_process(flags)
     kafka, address = flags.kafka, (flags.listen.host, flags.listen.port)
     outlets = await flags.outlets(SYSTEM_CLOCK)
     if flags.test:

@@ -157,7 +157,7 @@ async def indexer(flags: IndexerFlags) -> int:
     Examples:
       TAGWAKE_TOKEN=... tagwake indexer --brokers kafka:9092 --listen :8080
     """
-    return await _serve(flags)
+    return await _serve(flags, "indexer")
 
 
 @command(ReactorFlags)
@@ -168,7 +168,7 @@ async def reactor(flags: ReactorFlags) -> int:
     Examples:
       tagwake reactor --brokers kafka:9092 --max-patches-per-minute 600
     """
-    return await _serve(flags)
+    return await _serve(flags, "reactor")
 
 
 @command(RunFlags)
@@ -181,7 +181,7 @@ async def run(flags: RunFlags) -> int:
       tagwake run -n shop --dry-run
       tagwake run --data-dir /var/lib/tagwake
     """
-    return await _serve(flags)
+    return await _serve(flags, "run")
 
 
 @asynccontextmanager
@@ -213,10 +213,10 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
         yield services
 
 
-async def _serve(flags: ServiceFlags) -> int:
+async def _serve(flags: ServiceFlags, name: str) -> int:
+    prepare_process(flags, name)
     if not (flags.brokers or isinstance(flags, RunFlags)):
         raise BadInput("--brokers is required; without a broker, use: tagwake run")
-    prepare_process(flags)
     async with wired(flags, SYSTEM_CLOCK) as services:
         await serve(services, (flags.listen.host, flags.listen.port))
     return 0

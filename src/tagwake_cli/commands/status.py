@@ -1,80 +1,180 @@
 """`tagwake status`."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import asyncio
+import os
+import signal
+import stat
+import sys
+from contextlib import aclosing, suppress
+from typing import Annotated, Literal, Self
 
-from tagwake.model.health import ROLLING, HealthState
-from tagwake.model.workload import Json
-from tagwake.rules.deciding.held import SKIPPED_BY_NOW, in_words
-from tagwake.rules.deciding.reasons import GateName, State
-from tagwake_cli.command import command
+import click
+from pydantic import AfterValidator, model_validator
+
+from tagwake.errors import BadInput, quoted
+from tagwake.kube.client import Cluster
+from tagwake.kube.watch import Scope
+from tagwake.model.health import HealthState
+from tagwake.model.kinds import Resource
+from tagwake.model.reference import parse_reference
+from tagwake.model.site import Site
+from tagwake.rules.deciding.reasons import State
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
+from tagwake_cli.command import command, option, with_commas
 from tagwake_cli.flags import ScopeFlags, SurveyFlags, WorkloadFlags
-from tagwake_cli.inputs.events import events_by_uid, with_events
+from tagwake_cli.inputs.events import events_by_uid
 from tagwake_cli.inputs.rollouts import rollouts_of
+from tagwake_cli.inputs.status_rows import Filter, rows_of
 from tagwake_cli.inputs.survey import Survey
-from tagwake_cli.inputs.workloads import connect, listed_workloads, named_workload
-from tagwake_cli.output.terminal import say, say_json, warn
-from tagwake_cli.output.triggers import IN_ORDER, held_in_lines, row, say_rollouts, with_rollout
+from tagwake_cli.inputs.workloads import Found, connect, listed_workloads, named_workload
+from tagwake_cli.inputs.written import dated_model
+from tagwake_cli.output.status import Changes, status_lines
+from tagwake_cli.output.status_table import Table
+from tagwake_cli.output.terminal import say_json, wants_colour, warn
+from tagwake_cli.output.triggers import IN_ORDER
+
+
+def _state(text: str) -> str:
+    if text.lower() not in (*State, *HealthState):
+        raise BadInput(f"{quoted(text)} is no state ({', '.join(State)}) and no health ({', '.join(HealthState)})")
+    return text.lower()
+
+
+def _image(text: str | None) -> str | None:
+    if text is not None:
+        parse_reference(text)
+    return text
 
 
 class StatusFlags(SurveyFlags, ScopeFlags, WorkloadFlags):
     """The flags of `tagwake status`."""
+
+    selector: Annotated[str, option("-l", metavar="LABELS", help="A label selector, as kubectl takes it.")] = ""
+    image: Annotated[
+        str | None,
+        AfterValidator(_image),
+        option(metavar="REF", help="Only followers of this repository or tag, in all namespaces unless -n."),
+    ] = None
+    state: Annotated[
+        tuple[Annotated[str, AfterValidator(_state)], ...],
+        option(
+            multiple=True, callback=with_commas, metavar="STATE", help="Only rows with any of these states or healths."
+        ),
+    ] = ()
+    watch: Annotated[bool, option("-w", is_flag=True, help="Go on, and print each row again when it changes.")] = False
+    output: Annotated[  # type: ignore[assignment]
+        Literal["text", "wide", "json"],
+        option("-o", type=click.Choice(["text", "wide", "json"]), help="text fits 120 columns; wide shortens nothing."),
+    ] = "text"
+
+    @model_validator(mode="after")
+    def _one_way_to_choose(self) -> Self:
+        if self.workload and self.selector:
+            raise BadInput("give either a workload or -l")
+        return self
+
+    @property
+    def filter(self) -> Filter:
+        return Filter(self.image, self.state)
+
+    def scope(self, default: str) -> str:
+        if self.workload:
+            return self.namespace or default
+        return super().scope("" if self.image else default)
+
+    def table(self, namespace: str) -> Table:
+        return Table(self.output == "wide", not namespace, self.watch, wants_colour())
 
 
 @command(StatusFlags)
 async def status(flags: StatusFlags) -> int:
     """List each trigger with its images and its state, and its workload's health.
 
+    AGE is the time since whoever set the WANTED image last wrote to the workload. WAITED is how long the NEXT image is
+    known to have been there. The exit code is about the rows that are shown.
+
     \b
     Examples:
       tagwake status -A
+      tagwake status -A --state failed,gated -l team=shop
+      tagwake status --image ghcr.io/acme/web --watch
       tagwake status -n shop --server http://127.0.0.1:8080 -o json
     """
-    survey = await Survey.begin(flags)
+    if flags.watch:
+        from tagwake.runtime.service import until_first
+
+        with suppress(BrokenPipeError):
+            await until_first(_nobody_reads(), watch(flags, SYSTEM_CLOCK))
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail aloud
+        return 0
+    survey, chosen = await Survey.begin(flags), flags.filter
     async with connect(flags) as cluster:
-        if flags.workload:
-            namespace, complete = flags.namespace or cluster.namespace, True
-            found = [await named_workload(cluster, flags.workload, namespace, flags.resources, survey.site)]
-        else:
-            namespace = flags.scope(cluster.namespace)
-            found, complete = await listed_workloads(cluster, namespace, flags.resources, survey.site)
+        namespace = flags.scope(cluster.namespace)
+        found, complete = await _workloads(cluster, flags, survey.site)
+        found = [each for each in found if chosen.has_image(each.entry)]
         rollouts = await rollouts_of(cluster, found, namespace, flags.server)
-        await survey.look_up([each.entry for each in found], cluster)
+        wanted = [(each, live) for each, (_, live) in zip(rollouts, found, strict=True) if chosen.may_match(each.entry)]
+        await survey.look_up([each.entry for each, _ in wanted], cluster)
         events = await events_by_uid(cluster, namespace)
 
     rows = [
-        with_rollout(row(each.entry, decision), each.entry, each.serving_in(decision.trigger))
-        for each in rollouts
-        for decision in with_events(survey.step(each.entry).decisions, events[each.entry.workload.uid])
+        row
+        for each, live in wanted
+        for row in rows_of(each, live, survey, events[each.entry.workload.uid], chosen.image)
+        if chosen.matches(row)
     ]
     if flags.output == "json":
         say_json(rows)
-    elif not rows:
-        warn("No workload here follows a tag. Try -A, or add the annotation tagwake.dev/follow.")
-    else:
-        say_rollouts(rows)
-        if notes := dict.fromkeys(_notes(rows)):
-            say()
-        for line in itertools.chain(*notes):
-            say(line)
+    elif rows:
+        click.echo("\n".join(status_lines(flags.table(namespace), rows, survey.clock.now())))
+    if not rows:
+        _say_that_nothing_matches(flags, namespace)
+    shown = {each["key"] for each in rows}
     for entry, _ in found:
-        for warning in entry.asked.warnings:
+        for warning in entry.asked.warnings if entry.key in shown or not chosen.states else ():
             warn(f"warning: {entry.workload.namespace} {entry.workload.short}: {warning}")
     return 0 if complete and all(each["state"] in IN_ORDER for each in rows) else 1
 
 
-def _notes(rows: Sequence[Json]) -> Iterator[tuple[str, ...]]:
-    broken = {each["key"] for each in rows if each["state"] == State.BROKEN}
-    for each in rows:
-        name = f"{each['namespace']} {each['workload']}"
-        if each["gate"] not in (None, GateName.REJECTED):
-            yield tuple(held_in_lines(name, each))
-        elif each["state"] == State.HELD and each["key"] in broken:
-            pass  # that row has the cause
-        elif each["state"] not in IN_ORDER or each["state"] == State.GATED:
-            yield (f"{name}: {each['reason']}",)
-        is_blocked = each["health"] == HealthState.ROLLING and each["healthReason"] != ROLLING.reason
-        if each["health"] == HealthState.FAILED or is_blocked:
-            yield (f"{name}: {each['healthReason']}",)
-    if any(gate["gate"] in SKIPPED_BY_NOW for each in rows for gate in each["gates"]):
-        yield (f"For a hot fix, this skips {in_words(SKIPPED_BY_NOW)}: tagwake approve KIND/NAME DIGEST --now",)
+async def watch(flags: StatusFlags, clock: Clock) -> None:
+    """Runs until it is cancelled."""
+    from tagwake_cli.inputs.status_watch import StatusWatch
+
+    site = (await Survey.begin(flags, clock)).site
+    async with connect(flags) as cluster:
+        namespace = flags.scope(cluster.namespace)
+        scopes = [Scope(each, namespace, labels=flags.selector) for each in flags.resources]
+        if flags.workload:
+            named = (await named_workload(cluster, flags.workload, namespace, flags.resources, site)).entry.workload
+            scopes = [Scope(Resource(named.kind.resource, named.kind.pod_spec), namespace, named.name)]
+        changes = Changes(None if flags.output == "json" else flags.table(namespace))
+        async with aclosing(StatusWatch(cluster, flags, site, scopes, flags.filter, clock)) as watching:
+            await watching.start(changes)
+            if not changes.keys:
+                _say_that_nothing_matches(flags, namespace)
+            await watching.run(changes)
+
+
+async def _workloads(cluster: Cluster, flags: StatusFlags, site: Site) -> tuple[list[Found], bool]:
+    namespace = flags.scope(cluster.namespace)
+    if flags.workload:
+        return [await named_workload(cluster, flags.workload, namespace, flags.resources, site, dated_model)], True
+    return await listed_workloads(cluster, namespace, flags.resources, site, flags.selector, dated_model)
+
+
+def _say_that_nothing_matches(flags: StatusFlags, namespace: str) -> None:
+    given = {"-l": flags.selector, "--image": flags.image, "--state": ",".join(flags.state)}
+    if filters := " ".join(f"{flag} {quoted(text)}" for flag, text in given.items() if text):
+        warn(f"No trigger in {f'the namespace {namespace}' if namespace else 'any namespace'} matches {filters}.")
+    elif flags.output != "json":
+        warn("No workload here follows a tag. Try -A, or add the annotation tagwake.dev/follow.")
+
+
+async def _nobody_reads() -> None:
+    """Returns on Ctrl-C, or once the pipe's reader has gone, which a write would show only at the next change."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, ended.set)
+    if sys.platform == "linux" and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
+        loop.add_reader(sys.stdout.fileno(), ended.set)
+    await ended.wait()

@@ -1,7 +1,7 @@
 """The reactor's Kubernetes Events, which hold what only a reactor can know."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pydantic import AliasPath, Field
@@ -27,6 +27,7 @@ from tagwake.rules.deciding.reasons import Reason, State, Why
 from tagwake.rules.patching.way_back import is_of_source, released_digest
 from tagwake_cli.output.terminal import warn
 
+OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector
 # Several reasons can share a kind of Event. Its annotation says which, and otherwise the first stands in.
 _OBSTACLES = {str(event): reason for reason, event in reversed(ONLY_A_REACTOR_KNOWS.items())}
 _BY_NAME: dict[str, Reason] = {reason.name: reason for reason in ONLY_A_REACTOR_KNOWS}
@@ -43,14 +44,18 @@ class Event(Object):
 
 
 async def events_by_uid(cluster: Cluster, namespace: str) -> dict[str, list[Event]]:
-    """Oldest first."""
     found: list[Event] = []
-    query = {"fieldSelector": f"reportingComponent={EVENT_CONTROLLER}"}
+    query = {"fieldSelector": OWN_EVENTS}
     try:
         async for page, _ in pages(cluster, Kind("events", "v1", "Event").path(namespace), Event, query):
             found += page
     except ApiError as error:
         warn(f"warning: Events are left out: {error}")
+    return by_uid(found)
+
+
+def by_uid(found: Iterable[Event]) -> dict[str, list[Event]]:
+    """Oldest first."""
     events = defaultdict(list)
     for event in sorted(found, key=lambda each: each.event_time or ""):
         events[event.uid].append(event)

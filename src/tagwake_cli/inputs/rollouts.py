@@ -1,7 +1,9 @@
 """How each workload's rollout goes: by the indexer's word with `--server`, and otherwise by one look."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from tagwake.kube.client import ApiError, Cluster
@@ -17,6 +19,7 @@ from tagwake_cli.inputs.server import judged_workloads
 from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.output.terminal import warn
 
+PODS_LEFT_OUT = "pods are left out, so a rollout that has failed may show as rolling"
 _LISTS_AT_ONCE = 8
 
 
@@ -33,14 +36,22 @@ class Rollout(NamedTuple):
 async def rollouts_of(cluster: Cluster, found: Sequence[Found], namespace: str, server: str | None) -> list[Rollout]:
     judged = {each.key: each for each in await judged_workloads(server, namespace)} if server else {}
     pods_in = await _pods(cluster, {entry.workload.namespace for entry, live in found if pods_matter(entry, live)})
-    rollouts = []
-    for entry, live in found:
-        pods = pods_in.get(entry.workload.namespace) if pods_matter(entry, live) else None
-        if (health := _indexers(entry, judged.get(entry.key))) is None:
-            lost = await lost_nodes(cluster, own_pods(entry, live, pods)) if pods else ()
-            health = health_at_a_glance(entry, live, pods, lost, SYSTEM_CLOCK.now())
-        rollouts.append(Rollout(entry.with_health(health), serving_images(entry, live, pods)))
-    return rollouts
+    return [await rollout_of(each, judged, pods_in, partial(lost_nodes, cluster), SYSTEM_CLOCK.now()) for each in found]
+
+
+async def rollout_of(
+    found: Found,
+    judged: Mapping[str, WorkloadHealth],
+    pods_in: Mapping[str, Sequence[Pod]],
+    lost_among: Callable[[Sequence[Pod]], Awaitable[set[str]]],
+    now: datetime,
+) -> Rollout:
+    entry, live = found
+    pods = pods_in.get(entry.workload.namespace) if pods_matter(entry, live) else None
+    if (health := _indexers(entry, judged.get(entry.key))) is None:
+        lost = await lost_among(own_pods(entry, live, pods)) if pods else ()
+        health = health_at_a_glance(entry, live, pods, lost, now)
+    return Rollout(entry.with_health(health), serving_images(entry, live, pods))
 
 
 def _indexers(entry: Entry, judged: WorkloadHealth | None) -> Health | None:
@@ -62,5 +73,5 @@ async def _pods(cluster: Cluster, namespaces: set[str]) -> dict[str, list[Pod]]:
 
     await asyncio.gather(*map(read, namespaces))
     if failures:
-        warn(f"warning: pods are left out, so a rollout that has failed may show as rolling: {failures[0]}")
+        warn(f"warning: {PODS_LEFT_OUT}: {failures[0]}")
     return pods

@@ -3,16 +3,19 @@
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
+from datetime import datetime
 from typing import Self
 
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import Facts
+from tagwake.model.reference import try_reference
 from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
+from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.memory import NO_MEMORY
 from tagwake.rules.deciding.passed_over import passed_over
 from tagwake.rules.deciding.step import Action, step
@@ -56,14 +59,22 @@ class Survey:
                 self.tags.note_arrivals(arrivals.key, arrivals)
         return self
 
-    async def look_up(self, entries: Sequence[Entry], cluster: Cluster | None, *, near_misses: bool = False) -> None:
+    async def look_up(
+        self,
+        entries: Sequence[Entry],
+        cluster: Cluster | None,
+        *,
+        near_misses: bool = False,
+        registries: Registries | None = None,
+    ) -> None:
+        """`registries` is for a caller that asks again and again, and so must keep its logins and its back-off."""
         flags, gated = self._flags, [entry for entry in entries if entry.is_gated]
         if flags.server:
             self._facts = await known_facts(flags.server) if gated else self._facts
             return
-        registries = Registries(self._flags.registries, cluster.find if cluster else None, self.clock)
-        async with aclosing(registries):
-            asked, listed = None if self._flags.offline else registries, self._listed if near_misses else None
+        client = registries or Registries(self._flags.registries, cluster.find if cluster else None, self.clock)
+        async with nullcontext() if registries else aclosing(client):
+            asked, listed = None if self._flags.offline else client, self._listed if near_misses else None
             for fault in await look_up(entries, self.tags, asked, cluster, self.clock, listed):
                 warn(f"warning: {fault}")
             signatures = await signatures_for(gated, self.tags, flags.signing_keys, asked) if asked else {}
@@ -80,6 +91,18 @@ class Survey:
 
     def step(self, entry: Entry) -> Action:
         return step(self._as_indexed(entry), self.tags, NO_MEMORY, self.clock.now(), self.facts(entry))
+
+    def first_heard(self, decision: Decision, image: str) -> datetime | None:
+        """Since when its tag is known to have this image. A registry that is asked now cannot say."""
+        if decision.held and self._flags.server:
+            return decision.held.since
+        if (source := decision.trigger.source) is None or not (self._flags.server or source.key.is_stream):
+            return None
+        named = try_reference(image)
+        release = self.tags.latest(
+            source.key.with_tag(named.tag) if source.policy and named and named.tag else source.key
+        )
+        return release.event.time if release and image.endswith(release.digest) else None
 
     def passed_over(self, entry: Entry, trigger: Trigger) -> tuple[str, str] | None:
         if trigger.source is None:

@@ -1,6 +1,6 @@
 """Finds workloads in the cluster, as kubectl's arguments name them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
-from tagwake.kube.watch import pages
+from tagwake.kube.watch import Scope, pages
 from tagwake.model.entry import Asked, Entry, WorkloadId
 from tagwake.model.kinds import Kind, Resource, parse_resource
 from tagwake.model.names import FOLLOW, TRIGGERS
@@ -20,6 +20,8 @@ from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake_cli.flags import KubeFlags
 from tagwake_cli.inputs.namespaces import rules_by_namespace
 from tagwake_cli.output.terminal import warn
+
+ModelFor = Callable[[str], type[Workload]]  # by where a kind keeps its pod spec
 
 
 class Found(NamedTuple):
@@ -46,45 +48,67 @@ async def named_kind(cluster: Cluster, alias: str, resources: Sequence[Resource]
 
 
 async def named_workload(
-    cluster: Cluster, words: Sequence[str], namespace: str, resources: Sequence[Resource], site: Site
+    cluster: Cluster,
+    words: Sequence[str],
+    namespace: str,
+    resources: Sequence[Resource],
+    site: Site,
+    model: ModelFor = workload_model,
 ) -> Found:
     alias, name = kind_and_name(words)
     kind = await named_kind(cluster, alias, resources)
-    if (found := await read_again(cluster, WorkloadId(kind, namespace, name), site)) is None:
+    if (found := await read_again(cluster, WorkloadId(kind, namespace, name), site, model=model)) is None:
         raise BadInput(f"there is no {alias}/{name} in the namespace {namespace}")
     return (await _in_namespaces(cluster, [found]))[0]
 
 
 async def read_again(
-    cluster: Cluster, workload: WorkloadId, site: Site, namespace: NamespaceRules = NO_NAMESPACE_RULES
+    cluster: Cluster,
+    workload: WorkloadId,
+    site: Site,
+    namespace: NamespaceRules = NO_NAMESPACE_RULES,
+    model: ModelFor = workload_model,
 ) -> Found | None:
     """For a workload that follows nothing, an entry without a uid that says so."""
     if (body := await cluster.find(workload.path)) is None:
         return None
-    live = workload_model(workload.kind.pod_spec).model_validate_json(body)
+    live = model(workload.kind.pod_spec).model_validate_json(body)
     nothing = Asked(problems=(f"it follows no tag: it has no rule in {FOLLOW} or {TRIGGERS}",))
     entry = entry_as_stamped(workload.kind, live, site) or Entry(replace(workload, uid=""), nothing)
     return Found(in_namespace(entry, namespace), live)
 
 
 async def listed_workloads(
-    cluster: Cluster, namespace: str, resources: Sequence[Resource], site: Site
+    cluster: Cluster,
+    namespace: str,
+    resources: Sequence[Resource],
+    site: Site,
+    labels: str = "",
+    model: ModelFor = workload_model,
 ) -> tuple[list[Found], bool]:
     """Those that ask for something, and whether every kind could be listed."""
     found, failures = [], []
     for resource in resources:
         try:
             kind = await discover(cluster, resource)
-            async for page, _ in pages(cluster, kind.path(namespace), workload_model(kind.pod_spec)):
+            query = Scope(resource, labels=labels).selector
+            async for page, _ in pages(cluster, kind.path(namespace), model(kind.pod_spec), query):
                 found += [Found(entry, live) for live in page if (entry := entry_as_stamped(kind, live, site))]
         except ApiError as error:
             failures.append(error)
-    if len(failures) == len(resources):
+    check_kinds(failures, len(resources), labels)
+    found.sort(key=lambda each: (each.entry.workload.namespace, each.entry.key))
+    return await _in_namespaces(cluster, found), not failures
+
+
+def check_kinds(failures: Sequence[ApiError], kinds: int, labels: str) -> None:
+    """One that cannot be listed is a warning, unless none can."""
+    if labels and (refusal := next((each for each in failures if each.status == 400), None)):
+        raise BadInput(f"-l: {quoted(labels)} is not a label selector, such as team=shop,tier!=db: {refusal}")
+    if len(failures) == kinds:
         raise failures[0]
     for failure in failures:
         warn(f"warning: a kind is left out: {failure}")
-    found.sort(key=lambda each: (each.entry.workload.namespace, each.entry.key))
-    return await _in_namespaces(cluster, found), not failures
 
 
 async def _in_namespaces(cluster: Cluster, found: Sequence[Found]) -> list[Found]:

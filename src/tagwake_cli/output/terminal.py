@@ -1,6 +1,8 @@
 """Printing. Text from a cluster or a file never reaches the terminal as control characters."""
 
 import json
+import os
+import sys
 from collections.abc import Iterable, Sequence
 
 import click
@@ -8,6 +10,10 @@ import click
 
 def printable(text: object) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def say(line: str = "") -> None:

@@ -72,12 +72,6 @@ def say_rows(rows: Sequence[Json]) -> None:
     say_table(header, map(_cells, rows))
 
 
-def say_rollouts(rows: Sequence[Json]) -> None:
-    """The spec's image is only what is wanted, beside the one that serves."""
-    header = ("NAMESPACE", "WORKLOAD", "CONTAINER", "SOURCE", "WANTED", "NEWEST", "STATE", "HEALTH", "SERVING")
-    say_table(header, ([*_cells(each), each["health"], serving_in_words(each, short_image)] for each in rows))
-
-
 def serving_in_words(shown: Json, spelt: Callable[[str], str] = str) -> str | None:
     if (serving := shown["serving"]) is None:
         return None

@@ -1,6 +1,7 @@
 """Held releases in the commands, and `approve`, on real controllers."""
 
 import json
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -39,7 +40,12 @@ async def shows_every_gate_and_now_skips_them(shop, run, tagwake):
     )
     assert (row["state"], row["gate"], row["waiting"], row["until"]) == ("gated", "min-age", image, None)
     assert gates(row) == gates(waited[0]) == ["min-age", "approval"]
-    assert f"{image} is held\n  min-age: it must be 1h old, which it is at {row['gates'][0]['until']}\n" in table.out
+    aged_at = datetime.fromisoformat(row["gates"][0]["until"])
+    assert (row["next"], datetime.fromisoformat(row["nextSince"])) == (image, aged_at - timedelta(hours=1))
+    assert (
+        f"@{digits(image)} is held\n  min-age: it must be 1h old, which it is at {row['gates'][0]['until']}\n"
+        in table.out
+    )
     assert explained.out.partition("Events:")[0].count(f"{digest_of(image)} --now") == 1
 
     approved = await run("approve", web)

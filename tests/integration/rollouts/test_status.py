@@ -9,6 +9,7 @@ from tests.integration.rollouts.commands import commands, digits
 from tests.integration.rollouts.support import side_by_side
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import digest, workload
+from tools.sandbox.service import TAGWAKE
 
 
 @pytest.fixture
@@ -60,15 +61,20 @@ async def test_health_is_shown_with_wanted_beside_serving_and_changes_no_exit_co
             "nightly": ("unproven", None),
             "soaking": ("soaking", [soaking.newest]),
         }
-    lines = {line.split()[1]: line.split()[4:] for line in table.out.partition("\n\n")[0].splitlines()}
+    lines = {line.split()[0]: line.split()[1:] for line in table.out.partition("\n\n")[0].splitlines()}
     wanted, serving = (f"crashing:prod@{digits(each)}" for each in (crashing.newest, crashing.good))
-    assert lines["WORKLOAD"] == ["WANTED", "NEWEST", "STATE", "HEALTH", "SERVING"]
-    assert lines["deploy/crashing"] == [wanted, wanted, "current", "failed", serving]
-    assert lines["deploy/back"][2:] == ["gated", "healthy", "wanted"]
-    notes = table.out.partition("\n\n")[2].splitlines()
-    assert len(notes) == 2
+    assert lines["WORKLOAD"] == ["STATE", "HEALTH", "WANTED", "AGE", "NEXT", "WAITED"]
+    assert lines["deploy/crashing"][:3] == ["current", "failed", wanted]
+    assert lines["deploy/back"][:2] + lines["deploy/back"][4:5] == [
+        "gated",
+        "healthy",
+        f"back:prod@{digits(back.newest)}",
+    ]
+    notes = table.out.partition("\n\n")[2].replace("\n    ", " ").splitlines()
+    assert len(notes) == 4
     assert "tagwake approve deploy/back" in notes[0]
     assert "crash" in notes[1].partition(": ")[2]
+    assert notes[2].endswith(f"deploy/crashing: ready pods run {serving}")
 
     fields = dict(line.split(None, 1) for line in explained.out.partition("Events:")[0].splitlines() if line)
     assert fields["Health:"].startswith("failed: ")
@@ -99,3 +105,14 @@ async def test_without_a_running_tagwake(shop, cluster, ns, registry, tagwake, a
     assert "Health:    rolling" in without_pods.out
     assert "follows no tag" in plain.out
     assert "Health:" not in plain.out
+
+
+async def test_a_watch_follows_a_rollout_to_its_crash_by_the_pods(shop, sandbox, cluster, ns):
+    await shop.start()
+    web = await shop.healthy("web", rules=None)
+    env = {"KUBECONFIG": str(cluster.write_kubeconfig(namespace=ns))}
+    watch = sandbox.spawn("status", TAGWAKE, "status", web.target, "--watch", "--offline", env=env)
+    await watch.wait_for(lambda: " healthy " in watch.output())
+    await web.push(Behaviour.CRASH_LOOPING)
+    await watch.wait_for(lambda: " failed " in watch.output() and "crash-loops" in watch.output())
+    assert f"ready pods run web:prod@{digits(web.good)}" in watch.output()

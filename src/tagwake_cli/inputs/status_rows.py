@@ -1,0 +1,84 @@
+"""The rows of `status`, and the filters that choose among them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.health import HealthState
+from tagwake.model.labels import fingerprint
+from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
+from tagwake.model.workload import Json, Workload
+from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.deciding.event_reasons import EventReason
+from tagwake.rules.deciding.held import waiting_image
+from tagwake.rules.deciding.reasons import State, time_in_words
+from tagwake.rules.patching.followers import following
+from tagwake_cli.inputs.events import Event, with_events
+from tagwake_cli.inputs.rollouts import Rollout
+from tagwake_cli.inputs.survey import Survey
+from tagwake_cli.inputs.written import Dated
+from tagwake_cli.output.triggers import row, with_rollout
+
+_TAKES_NOTHING = (State.CURRENT, State.REFUSED, State.IGNORED)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """`--image` and `--state`, each applied as early as it can be. The API server applies `-l`."""
+
+    image: str | None = None
+    states: tuple[str, ...] = ()
+
+    def has_image(self, entry: Entry) -> bool:
+        return self.image is None or bool(following(entry, self.image))
+
+    def may_match(self, entry: Entry) -> bool:
+        """By its health alone, since a state is known only once its registry has answered."""
+        if not self.states or not set(self.states) <= set(HealthState):
+            return True
+        return entry.observed.health is not None and entry.observed.health.state in self.states
+
+    def matches(self, shown: Json) -> bool:
+        return not self.states or shown["state"] in self.states or shown["health"] in self.states
+
+
+def rows_of(rollout: Rollout, live: Workload, survey: Survey, events: Sequence[Event], image: str | None) -> list[Json]:
+    """All of a workload's triggers are weighed together, even where `image` shows only some."""
+    entry, rows = rollout.entry, []
+    dated = live if isinstance(live, Dated) else Dated(metadata=live.metadata)
+    for decision in with_events(survey.step(entry).decisions, events):
+        trigger, coming = decision.trigger, _next_image(entry, decision)
+        if image is not None and trigger not in following(entry, image):
+            continue
+        written = dated.written_at(trigger.container) if trigger.container else None
+        seen = [survey.first_heard(decision, coming), *_told_as_held(trigger, coming, events)] if coming else []
+        since = min(filter(None, seen), default=None)
+        times = {
+            "writtenAt": written and time_in_words(written),
+            "next": coming,
+            "nextSince": since and time_in_words(max(since, dated.created or since)),
+        }
+        rows.append(with_rollout(row(entry, decision), entry, rollout.serving_in(trigger)) | times)
+    return rows
+
+
+def _next_image(entry: Entry, decision: Decision) -> str | None:
+    """What it is about to get, or would get but for a gate, a pause or a fault."""
+    if image := waiting_image(decision) or (decision.change and decision.change.image):
+        return image
+    has_it = fingerprint(decision.newest) == fingerprint(entry.image(decision.trigger.container))
+    return None if has_it or decision.state in _TAKES_NOTHING else decision.newest
+
+
+def _told_as_held(trigger: Trigger, image: str, events: Sequence[Event]) -> Iterator[datetime]:
+    """The times of the reactor's Events about this image, back to the last that was about another."""
+    for event in reversed(events):
+        notes = event.metadata.annotations or {}
+        if event.reason == EventReason.IMAGE_UPDATED:
+            return
+        if event.reason == EventReason.RELEASE_GATED and notes.get(EVENT_CONTAINER) == trigger.label:
+            if notes.get(EVENT_WAITING) != image:
+                return
+            if event.event_time:
+                yield datetime.fromisoformat(event.event_time)

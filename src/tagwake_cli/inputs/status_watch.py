@@ -1,0 +1,255 @@
+"""Keeps the rows of `status` up to date, for `--watch`.
+
+Workloads, the reactor's Events and Namespaces are mirrored by watches, and so are the pods of each namespace while a
+rollout there is unfinished. `run` makes the rows again after each change, and every two seconds for what time alone
+changes, which asks nobody. Tags and facts cannot be watched. They are asked for at once when a workload's images or
+rules change, and otherwise in rounds, which run beside the rest so that a slow registry holds up nothing else.
+A failure before the first rows is an error. A later one is a warning, and is tried again until `run` is cancelled.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from tagwake.errors import TagwakeError, Unavailable
+from tagwake.kube.client import Cluster
+from tagwake.kube.pods import lost_nodes
+from tagwake.kube.watch import Scope
+from tagwake.model.entry import Entry
+from tagwake.model.kinds import Kind, Resource
+from tagwake.model.pod import Pod
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
+from tagwake.model.site import Site
+from tagwake.model.workload import Json, Object, Workload
+from tagwake.registry.client import Registries
+from tagwake.rules.health.glance import pods_matter
+from tagwake.rules.indexing.entries import entry_as_stamped
+from tagwake.rules.indexing.namespaces import in_namespace
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.service import together
+from tagwake.wire.health import WorkloadHealth
+from tagwake_cli.flags import SurveyFlags
+from tagwake_cli.inputs.events import OWN_EVENTS, Event, by_uid
+from tagwake_cli.inputs.mirror import Mirror
+from tagwake_cli.inputs.namespaces import rules_by_namespace
+from tagwake_cli.inputs.rollouts import PODS_LEFT_OUT, Rollout, rollout_of
+from tagwake_cli.inputs.server import judged_workloads
+from tagwake_cli.inputs.status_rows import Filter, rows_of
+from tagwake_cli.inputs.survey import Survey
+from tagwake_cli.inputs.workloads import Found, check_kinds
+from tagwake_cli.inputs.written import dated_model
+from tagwake_cli.output.terminal import warn
+
+INDEXER_ROUND_SECONDS = 5
+REGISTRY_ROUND_SECONDS = 30
+_TICK_SECONDS = 2
+_REST_SECONDS = 0.5
+_REST_FOR_WORK = 4  # so that a large cluster takes at most a fifth of a core
+
+T = TypeVar("T")
+O = TypeVar("O", bound=Object)  # noqa: E741
+
+
+class Viewer(Protocol):
+    """What is given the rows."""
+
+    @property
+    def keys(self) -> set[str]:
+        """The workloads that it shows."""
+
+    def show(self, rows: Sequence[Json], matching: Sequence[bool], now: datetime) -> None: ...
+
+
+class _Answer(NamedTuple):
+    entry: Entry  # as it was when its tags were asked for
+    survey: Survey
+
+    def holds_for(self, entry: Entry) -> bool:
+        """An answer from before a new image would call that image out of date."""
+        return self.entry.has_images_of(entry) and self.entry.asked == entry.asked
+
+
+class StatusWatch:
+    """One run of `status --watch`. The scopes are of one namespace, or all."""
+
+    def __init__(
+        self, cluster: Cluster, flags: SurveyFlags, site: Site, scopes: Sequence[Scope], chosen: Filter, clock: Clock
+    ) -> None:
+        self._cluster, self._flags, self._site, self._chosen, self._clock = cluster, flags, site, chosen, clock
+        self._namespace = scopes[0].namespace
+        self._registries = Registries(flags.registries, cluster.find, clock)
+        self._news = asyncio.Event()
+        self._warned: set[str] = set()
+        self._is_cut_off = False
+        self._answers: dict[str, _Answer] = {}
+        self._rules: dict[str, NamespaceRules] = {}
+        self._placed_before: set[str] = set()
+        self._judged: dict[str, WorkloadHealth] = {}
+        self._lost: dict[str, set[str]] = {}
+        self._pods: dict[str, Mirror[Pod]] = {}
+        self._scopes = scopes
+        self._workloads = [self._mirror(each, dated_model(each.resource.pod_spec), self._found) for each in scopes]
+        self._events = self._mirror(Scope(Resource("events"), self._namespace, fields=OWN_EVENTS), Event, _whole)
+        self._namespaces = self._mirror(
+            Scope(Resource("namespaces"), name=self._namespace), Object, self._rules_changed
+        )
+
+    async def aclose(self) -> None:
+        async with aclosing(self._registries):
+            await asyncio.gather(*(each.close() for each in self._mirrors))
+
+    async def start(self, viewer: Viewer) -> None:
+        """Shows the first rows."""
+        await together(*(each.first_list() for each in self._mirrors))
+        check_kinds(
+            [each.refusal for each in self._workloads if each.refusal], len(self._scopes), self._scopes[0].labels
+        )
+        if self._events.refusal:
+            warn(f"warning: Events are left out: {self._events.refusal}")
+        await self._show(viewer)
+
+    async def run(self, viewer: Viewer) -> None:
+        await together(self._follow(viewer), self._ask_in_rounds())
+
+    @property
+    def _mirrors(self) -> list[Mirror[Any]]:
+        return [*self._workloads, self._events, self._namespaces, *self._pods.values()]
+
+    def _mirror(self, scope: Scope, model: type[O], keep: Callable[[Kind, O], T | None]) -> Mirror[T]:
+        return Mirror(self._cluster, scope, model, keep, self._news.set, self._watch_failed, self._clock)
+
+    def _found(self, kind: Kind, live: Workload) -> Found | None:
+        entry = entry_as_stamped(kind, live, self._site)
+        return Found(entry, live) if entry and self._chosen.has_image(entry) else None
+
+    def _rules_changed(self, _: Kind, namespace: Object) -> None:
+        """Rules are read by a get, which more people may do. The watch says when, or else each round does."""
+        if self._rules.pop(namespace.metadata.name, None) is not None:
+            self._news.set()
+
+    def _watch_failed(self, scope: Scope, error: TagwakeError) -> None:
+        if not isinstance(error, Unavailable):
+            self._warn_once(f"cannot watch {scope}, and will try again: {error}")
+        elif not self._is_cut_off:
+            self._is_cut_off = True
+            warn(f"warning: nothing is shown until the API server answers again: {error}")
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            warn(f"warning: {text}")
+
+    async def _follow(self, viewer: Viewer) -> None:
+        while True:
+            await self._clock.wait(self._news, _TICK_SECONDS)
+            began = time.process_time()
+            try:
+                if self._is_cut_off:
+                    await self._cluster.call("GET", "/api")
+                    self._is_cut_off = False
+                    warn("The API server answers again.")
+                await self._show(viewer)
+            except TagwakeError as error:
+                if not self._is_cut_off:
+                    self._warn_once(f"the rows may be out of date: {error}")
+                await self._clock.sleep(_TICK_SECONDS)
+            await asyncio.sleep(max(_REST_SECONDS, (time.process_time() - began) * _REST_FOR_WORK))
+
+    async def _ask_in_rounds(self) -> None:
+        has_failed = False
+        while True:
+            await self._clock.sleep(INDEXER_ROUND_SECONDS if self._flags.server else REGISTRY_ROUND_SECONDS)
+            self._lost.clear()
+            if self._namespaces.refusal:
+                self._rules.clear()
+            before = dict(self._answers)
+            try:
+                answers = await self._ask([each.entry for each in before.values()])
+            except TagwakeError as error:
+                has_failed = True
+                self._warn_once(f"the rows may be out of date: {error}")
+                continue
+            self._answers |= {key: each for key, each in answers.items() if self._answers.get(key) is before[key]}
+            self._news.set()
+            if has_failed:
+                has_failed = False
+                self._warned.clear()
+                warn("The rows are up to date again.")
+
+    async def _ask(self, entries: Sequence[Entry]) -> dict[str, _Answer]:
+        survey = await Survey.begin(self._flags, self._clock)
+        await survey.look_up(entries, self._cluster, registries=self._registries)
+        return {entry.key: _Answer(entry, survey) for entry in entries}
+
+    async def _show(self, viewer: Viewer) -> None:
+        has_news = self._news.is_set()
+        self._news.clear()
+        await together(*(each.first_list() for each in self._mirrors))  # a watch that has died must not go unnoticed
+        found = await self._placed([each for mirror in self._workloads for each in mirror.kept.values()])
+        if has_news and (server := self._flags.server):
+            self._judged = {each.key: each for each in await judged_workloads(server, self._namespace)}
+        shown = viewer.keys
+        wanted = [
+            (rollout, live)
+            for rollout, (entry, live) in zip(await self._rollouts(found), found, strict=True)
+            if self._chosen.may_match(rollout.entry) or entry.key in shown
+        ]
+        answers = await self._answers_for([rollout.entry for rollout, _ in wanted])
+        events, rows = by_uid(self._events.kept.values()), []
+        for rollout, live in wanted:
+            entry = rollout.entry
+            rows += rows_of(rollout, live, answers[entry.key].survey, events[entry.workload.uid], self._chosen.image)
+            for warning in entry.asked.warnings:
+                self._warn_once(f"{entry.workload.namespace} {entry.workload.short}: {warning}")
+        viewer.show(rows, list(map(self._chosen.matches, rows)), self._clock.now())
+
+    async def _placed(self, found: list[Found]) -> list[Found]:
+        names = {entry.workload.namespace for entry, _ in found}
+        rules = {name: self._rules[name] for name in names & self._rules.keys()}
+        if unread := names - rules.keys():
+            self._rules |= dict.fromkeys(unread, NO_NAMESPACE_RULES)  # so that a change during the read is noticed
+            try:
+                rules |= await rules_by_namespace(self._cluster, unread, quiet=unread <= self._placed_before)
+            finally:
+                self._rules = {name: rules[name] for name in rules.keys() & self._rules.keys()}
+            self._placed_before = names
+        found.sort(key=lambda each: (each.entry.workload.namespace, each.entry.key))
+        return [Found(in_namespace(entry, rules[entry.workload.namespace]), live) for entry, live in found]
+
+    async def _rollouts(self, found: Sequence[Found]) -> list[Rollout]:
+        rolling = {entry.workload.namespace for entry, live in found if pods_matter(entry, live)}
+        for name in self._pods.keys() - rolling:
+            await self._pods.pop(name).close()
+        for name in rolling - self._pods.keys():
+            self._pods[name] = self._mirror(Scope(Resource("pods"), name), Pod, _whole)
+        pods = {}
+        for name, mirror in self._pods.items():
+            await mirror.first_list()
+            if mirror.refusal:
+                self._warn_once(f"{PODS_LEFT_OUT}: {mirror.refusal}")
+            else:
+                pods[name] = list(mirror.kept.values())
+        return [
+            await rollout_of(each, self._judged, pods, partial(self._lost_nodes, each.entry.key), self._clock.now())
+            for each in found
+        ]
+
+    async def _lost_nodes(self, key: str, pods: Sequence[Pod]) -> set[str]:
+        """Asked once a round."""
+        if key not in self._lost:
+            self._lost[key] = await lost_nodes(self._cluster, pods)
+        return self._lost[key]
+
+    async def _answers_for(self, entries: Sequence[Entry]) -> dict[str, _Answer]:
+        unasked = [each for each in entries if not ((old := self._answers.get(each.key)) and old.holds_for(each))]
+        fresh = await self._ask(unasked) if unasked else {}
+        self._answers = {each.key: fresh.get(each.key) or self._answers[each.key] for each in entries}
+        return self._answers
+
+
+def _whole(_: Kind, thing: O) -> O:
+    return thing

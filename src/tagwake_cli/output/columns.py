@@ -1,0 +1,52 @@
+"""Text within a number of a terminal's columns. It has been through `printable` by then."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+WIDTH = 120
+_COMMAND = re.compile(r"(?<=: )(?:tagwake|kubectl) [^;]*;?")
+
+
+def width_of(text: str) -> int:
+    return len(text) if text.isascii() else sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def pieces(text: str, width: int) -> list[str]:
+    """All of the text, broken wherever a line is full."""
+    if width_of(text) <= width:
+        return [text]
+    lines, used = [""], 0
+    for character in text:
+        if used + width_of(character) > width:
+            lines.append("")
+            used = 0
+        lines[-1] += character
+        used += width_of(character)
+    return lines
+
+
+def wrapped(text: str, indent: str = "    ") -> list[str]:
+    """Nothing is left out. A word or a command is broken only if no line could hold it."""
+    if width_of(text) <= WIDTH:
+        return [text]
+    room = WIDTH - len(indent)
+    lines = [text[: len(text) - len(text.lstrip())]]
+    for word in _words(text, room):
+        joined = f"{lines[-1]} {word}" if lines[-1].strip() else lines[-1] + word
+        if width_of(joined) <= WIDTH:
+            lines[-1] = joined
+        else:
+            lines += [indent + piece for piece in pieces(word, room)]
+    return [line for line in lines if line.strip()]
+
+
+def _words(text: str, room: int) -> Iterator[str]:
+    """A command that fits a line counts as one word, so that it can be copied."""
+    start = 0
+    for command in _COMMAND.finditer(text):
+        if width_of(command[0]) <= room:
+            yield from text[start : command.start()].split()
+            yield command[0]
+            start = command.end()
+    yield from text[start:].split()

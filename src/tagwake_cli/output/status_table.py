@@ -1,0 +1,147 @@
+"""The rows of `status` as lines of text: within 120 columns, or wide and whole.
+
+Where a table is too wide, images give way first, down to their digests. Names that still do not fit go on a line of
+their own above their row, so no name is ever shortened.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import click
+
+from tagwake.model.health import HealthState
+from tagwake.model.workload import Json
+from tagwake.rules.deciding.reasons import State
+from tagwake_cli.output.ages import age_in_words
+from tagwake_cli.output.columns import WIDTH, pieces, width_of
+from tagwake_cli.output.terminal import printable, short_image
+from tagwake_cli.output.triggers import IN_ORDER, serving_in_words
+
+Cells = dict[str, str]  # by the column's title
+Widths = Mapping[str, int]
+
+_GAP = 2
+_DIGITS = 12
+_NAMES = ("NAMESPACE", "WORKLOAD", "CONTAINER")
+_IMAGES = ("WANTED", "NEXT")
+_ROOM_TO_CHANGE = {"STATE": len(State.CURRENT), "HEALTH": len(HealthState.UNPROVEN), "AGE": len("9m59s")}
+_COLOURS: dict[str, str] = {
+    **{state: "red" for state in State if state not in IN_ORDER},
+    **dict.fromkeys((State.PENDING, State.PAUSED, State.GATED, HealthState.ROLLING, HealthState.SOAKING), "yellow"),
+    State.CURRENT: "green",
+    HealthState.HEALTHY: "green",
+    HealthState.FAILED: "red",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Which columns are shown, and how."""
+
+    is_wide: bool = False
+    has_namespaces: bool = False
+    has_times: bool = False  # for a watch
+    has_colour: bool = False
+
+    def cells(self, rows: Sequence[Json], now: datetime) -> list[Cells]:
+        has_containers = len({each["key"] for each in rows}) < len(rows)
+        left_out = {"NAMESPACE": not self.has_namespaces, "CONTAINER": not has_containers}
+        time = {"TIME": f"{now:%TZ}"} if self.has_times else {}
+        whole = (_wide(each, now) if self.is_wide else _narrow(each, now) for each in rows)
+        return [
+            time
+            | {title: printable(text or "-") for title, text in each.items() if self.is_wide or not left_out.get(title)}
+            for each in whole
+        ]
+
+    def widths(self, rows: Sequence[Cells]) -> Widths:
+        widths = {title: max(len(title), *(width_of(each[title]) for each in rows)) for title in rows[0]}
+        if self.has_times:  # so that later rows usually fit under the same header
+            widths |= {title: max(widths[title], least) for title, least in _ROOM_TO_CHANGE.items()}
+        if self.is_wide:
+            return widths
+        if self.has_times:
+            widths["NEXT"] = max(widths["NEXT"], widths["WANTED"])
+        room = WIDTH - _GAP * (len(widths) - 1) - sum(n for title, n in widths.items() if title not in _NAMES + _IMAGES)
+        widths |= _name_widths(rows, room - sum(min(widths[title], _DIGITS) for title in _IMAGES))
+        room -= sum(widths.get(title, 0) for title in _NAMES)
+        shorter, longer = sorted(_IMAGES, key=widths.__getitem__)
+        widths[shorter] = min(widths[shorter], room // 2)
+        widths[longer] = min(widths[longer], room - widths[shorter])
+        return widths
+
+    def header(self, widths: Widths) -> str:
+        return self._line({title: title for title in widths}, widths)
+
+    def lines(self, cells: Cells, widths: Widths) -> Iterator[str]:
+        names = [title for title in _NAMES if title in widths]
+        if any(width_of(cells[title]) > widths[title] for title in names):
+            yield from _names_apart([cells[title] for title in names])
+            cells = cells | dict.fromkeys(names, "")
+        if not self.is_wide:
+            cells = cells | {title: _image_within(cells[title], widths[title]) for title in _IMAGES}
+        yield self._line(cells, widths)
+
+    def _line(self, cells: Cells, widths: Widths) -> str:
+        line = ""
+        for title, width in widths.items():
+            text = cells[title]
+            colour = self.has_colour and title in ("STATE", "HEALTH") and _COLOURS.get(text)
+            line += (click.style(text, fg=colour) if colour else text) + " " * (width - width_of(text) + _GAP)
+        return line.rstrip()
+
+
+def _narrow(row: Json, now: datetime) -> dict[str, str | None]:
+    return {
+        "NAMESPACE": row["namespace"],
+        "WORKLOAD": row["workload"],
+        "CONTAINER": row["container"],
+        "STATE": row["state"],
+        "HEALTH": row["health"],
+        "WANTED": short_image(row["running"]),
+        "AGE": _age(row["writtenAt"], now),
+        "NEXT": short_image(row["next"]),
+        "WAITED": _age(row["nextSince"], now),
+    }
+
+
+def _wide(row: Json, now: datetime) -> dict[str, str | None]:
+    """Scripts may count on the first seven, in this order."""
+    first = ("namespace", "workload", "container", "source", "running", "newest", "state", "health")
+    return {name.upper(): row[name] for name in first} | {
+        "SERVING": serving_in_words(row),
+        "AGE": _age(row["writtenAt"], now),
+        "NEXT": row["next"],
+        "WAITED": _age(row["nextSince"], now),
+        "GATES": ",".join(each["gate"] for each in row["gates"]),
+        "REASON": row["reason"],
+    }
+
+
+def _age(time: str | None, now: datetime) -> str | None:
+    return age_in_words(now - datetime.fromisoformat(time)) if time else None
+
+
+def _name_widths(rows: Sequence[Cells], room: int) -> dict[str, int]:
+    """Wide enough for as many rows as can be, the shortest first."""
+    widths = {title: len(title) for title in _NAMES if title in rows[0]}
+    for cells in sorted(rows, key=lambda each: sum(len(each[title]) for title in widths)):
+        wider = {title: max(width, width_of(cells[title])) for title, width in widths.items()}
+        if sum(wider.values()) <= room:
+            widths = wider
+    return widths
+
+
+def _names_apart(names: Sequence[str]) -> list[str]:
+    line = (" " * _GAP).join(names)
+    return [line] if width_of(line) <= WIDTH else [piece for name in names for piece in pieces(name, WIDTH)]
+
+
+def _image_within(image: str, width: int) -> str:
+    """It loses its start, since the tag and the digest tell releases apart."""
+    if width_of(image) <= width:
+        return image
+    if width <= _DIGITS + len("…@") and width_of(digits := image.rpartition("@")[2]) <= width:
+        return digits
+    return "…" + pieces(image[::-1], width - 1)[0][::-1]

@@ -1,0 +1,138 @@
+"""What `status` prints for given rows."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+
+import click
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tagwake.model.workload import Container
+from tagwake.rules.deciding.reasons import State
+from tagwake_cli.inputs.written import dated_model
+from tagwake_cli.output.ages import age_in_words
+from tagwake_cli.output.columns import width_of, wrapped
+from tagwake_cli.output.status import Changes, status_lines
+from tagwake_cli.output.status_table import Table
+from tagwake_cli.output.terminal import printable, wants_colour
+from tests.support import D1, D2, R
+
+NOW = datetime(2026, 1, 5, 12, tzinfo=UTC)
+OLD, NEW = f"{R}:prod@{D1}", f"{R}:prod@{D2}"
+
+
+def row(name="web", **fields):
+    unset = dict.fromkeys(("gate", "waiting", "until", "serving", "next", "nextSince", "healthReason"))
+    names = {"key": name, "namespace": "shop", "workload": f"deploy/{name}", "container": "web", "source": f"{R}:prod"}
+    usual = {"running": OLD, "newest": OLD, "state": "current", "reason": "fine", "health": "healthy", "gates": []}
+    return unset | names | usual | {"writtenAt": "2026-01-05T08:30:00Z", "unprotected": False} | fields
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [
+        *((-5, "0s"), (119, "119s"), (120, "2m"), (599, "9m59s"), (659, "10m"), (10_799, "179m"), (10_860, "3h1m")),
+        *((8 * 3600 + 60, "8h"), (47 * 3600, "47h"), (49 * 3600, "2d1h"), (193 * 3600, "8d"), (729 * 86_400, "729d")),
+        *((731 * 86_400, "2y1d"), (2921 * 86_400, "8y")),
+    ],
+)
+def test_ages_are_written_as_by_kubectl(seconds, text):
+    assert age_in_words(timedelta(seconds=seconds)) == text
+
+
+def names(longest):
+    return st.integers(1, longest).map(lambda length: "n" * length)
+
+
+TEXT = st.lists(st.sampled_from(["a", " ", "\x1b[2J", "\n", "画像" * 9, "x" * 70, ": tagwake ", "@", "\u202e"])).map(
+    "".join
+)
+ROWS = st.builds(
+    row,
+    names(253),
+    namespace=names(63),
+    container=names(63),
+    state=st.sampled_from([State.REGISTRY_ERROR.value, State.FAILING.value]),
+    running=TEXT | st.just(OLD),
+    next=TEXT | st.just(NEW),
+    nextSince=st.just("2020-01-01T00:00:00Z"),
+    reason=TEXT,
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(ROWS, min_size=1, max_size=4), st.booleans(), st.booleans())
+def test_any_rows_fit_and_keep_their_names_and_reasons(rows, has_namespaces, has_times):
+    lines = status_lines(Table(has_namespaces=has_namespaces, has_times=has_times), rows, NOW)
+    assert all(width_of(line) <= 120 and line.isprintable() for line in lines)
+    table = "\n".join(lines[: lines.index("")])
+    for each in rows:
+        assert printable(each["reason"]).replace(" ", "") in "".join(lines).replace(" ", "")
+        assert each["workload"] in (table.split() if len(each["workload"]) <= 120 else table.replace("\n", ""))
+
+
+def test_a_long_image_loses_its_start_and_a_long_name_gets_its_own_line():
+    long = f"{R}-{'x' * 90}:1.4.0@{D1}"
+    header, first, name, second = status_lines(Table(), [row(running=long), row("y" * 100)], NOW)
+    assert re.fullmatch(rf"deploy/web +current +healthy +…x+:1.4.0@{D1[7:19]} +3h30m +- +-", first)
+    assert (name, second.index("current")) == (f"deploy/{'y' * 100}", header.index("STATE"))
+
+
+def test_a_command_in_a_reason_stays_on_one_line():
+    command = f"tagwake approve deploy/web -n shop {D1}"
+    assert wrapped(f"shop deploy/web: it needs approval; run: {command}")[1:] == [f"    {command}"]
+
+
+def test_wide_begins_with_the_columns_that_scripts_read_and_cuts_nothing():
+    header, line = status_lines(Table(is_wide=True), [row(newest=NEW, reason="z" * 200)], NOW)
+    assert header.split()[:7] == ["NAMESPACE", "WORKLOAD", "CONTAINER", "SOURCE", "RUNNING", "NEWEST", "STATE"]
+    assert line.split()[:7] == ["shop", "deploy/web", "web", f"{R}:prod", OLD, NEW, "current"]
+    assert line.endswith("z" * 200)
+
+
+def test_colour_adds_nothing_but_colour():
+    rows = [row(), row("api", state="failing", health="rolling")]
+    coloured = status_lines(Table(has_colour=True), rows, NOW)
+    assert click.style("failing", fg="red") in coloured[2]
+    assert list(map(click.unstyle, coloured)) == status_lines(Table(), rows, NOW)
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "no_color", "term", "wanted"),
+    [(True, "", "xterm", True), (False, "", "xterm", False), (True, "1", "xterm", False), (True, "", "dumb", False)],
+)
+def test_colour_is_only_for_a_terminal_that_wants_it(monkeypatch, is_terminal, no_color, term, wanted):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
+    monkeypatch.setenv("NO_COLOR", no_color)
+    monkeypatch.setenv("TERM", term)
+    assert wants_colour() is wanted
+
+
+def test_a_watch_prints_only_news_and_says_what_became_of_a_row(capsys):
+    changes = Changes(Table(has_times=True))
+    changes.show([row(), row("api")], [True, True], NOW)
+    changes.show([row(writtenAt="2026-01-05T11:00:00Z"), row("api")], [True, True], NOW + timedelta(minutes=1))
+    changes.show([row(state="paused")], [False], NOW + timedelta(minutes=2))
+    assert [line.split()[:3] for line in capsys.readouterr().out.splitlines()] == [
+        ["TIME", "WORKLOAD", "STATE"],
+        ["12:00:00Z", "deploy/web", "current"],
+        ["12:00:00Z", "deploy/api", "current"],
+        ["12:02:00Z", "deploy/web", "paused"],
+        ["12:02:00Z", "deploy/api", "gone"],
+    ]
+
+
+def test_an_image_is_dated_by_its_own_manager():
+    def manager(hour, containers):
+        return {"time": f"2026-01-05T{hour}:00:00Z", "fieldsV1": {"f:spec": {"f:containers": containers}}}
+
+    def written(*managers):
+        live = dated_model("spec").model_validate_json(json.dumps({"metadata": {"managedFields": managers}}))
+        return (time := live.written_at(Container("containers", 0, "web"))) and time.hour
+
+    web, side = 'k:{"name":"web"}', 'k:{"name":"side"}'
+    assert written(manager(10, {web: {"f:image": {}}}), manager(11, {web: {"f:env": {}}, side: {"f:image": {}}})) == 10
+    assert written(manager(12, {})) == 12  # the whole list
+    assert written() is None
