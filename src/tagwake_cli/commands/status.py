@@ -62,10 +62,10 @@ class StatusFlags(SurveyFlags, ScopeFlags, WorkloadFlags):
         ),
     ] = ()
     watch: Annotated[bool, option("-w", is_flag=True, help="Go on, and print each row again when it changes.")] = False
-    output: Annotated[  # type: ignore[assignment]
+    output: Annotated[
         Literal["text", "wide", "json"],
         option("-o", type=click.Choice(["text", "wide", "json"]), help="text fits 120 columns; wide shortens nothing."),
-    ] = "text"
+    ] = "text"  # type: ignore[assignment]
 
     @model_validator(mode="after")
     def _one_way_to_choose(self) -> Self:

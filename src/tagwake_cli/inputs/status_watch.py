@@ -94,7 +94,7 @@ class StatusWatch:
         self._scopes = scopes
         self._workloads = [self._mirror(each, dated_model(each.resource.pod_spec), self._found) for each in scopes]
         self._events = self._mirror(Scope(Resource("events"), self._namespace, fields=OWN_EVENTS), Event, _whole)
-        self._namespaces = self._mirror(
+        self._namespaces: Mirror[None] = self._mirror(
             Scope(Resource("namespaces"), name=self._namespace), Object, self._rules_changed
         )
 

@@ -27,7 +27,7 @@ class Dated(Workload):
 @cache
 def dated_model(pod_spec: str) -> type[Workload]:
     times = Annotated[_Times, BeforeValidator(partial(_times_of_images, pod_spec))]
-    written = Field(default={}, validation_alias=AliasPath("metadata", "managedFields"))
+    written: Any = Field(default={}, validation_alias=AliasPath("metadata", "managedFields"))
     model: type[Workload] = create_model("Dated", __base__=(workload_model(pod_spec), Dated), written=(times, written))
     return model
 

@@ -14,7 +14,7 @@ from tagwake_cli.output.status_table import Table, Widths
 from tagwake_cli.output.terminal import printable, say_json
 
 _Identity = tuple[str, str | None, int]
-_GONE = {
+_GONE: Json = {
     **dict.fromkeys(("health", "healthReason", "serving", "gate", "waiting", "next", "nextSince", "reason")),
     "state": "gone",
     "gates": [],
