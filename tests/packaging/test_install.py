@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tagwake import __version__
+from tagwake.registry.clouds.hosts import CLOUDS
 from tests.support import ROOT
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.process import execute, free_port
@@ -83,6 +84,10 @@ async def test_it_rolls_a_workload(tagwake, sandbox, cluster, settings, push_and
     ("extra", "asking"),
     [
         ("notify", {"TAGWAKE_NOTIFY": "json://127.0.0.1:1/"}),
+        *(
+            (name, {"TAGWAKE_CLOUD_LOGIN": name, "TAGWAKE_ALLOW_REGISTRY": each.example})
+            for name, each in CLOUDS.items()
+        ),
     ],
 )
 async def test_asking_for_an_optional_library_names_its_extra(tagwake, cluster, settings, extra, asking):
