@@ -65,7 +65,12 @@ def values_schema() -> Schema:
     toleration = dict.fromkeys(("key", "operator", "value", "effect"), _TEXT) | {"tolerationSeconds": _COUNT}
     values = _all_of(
         {"global": {"type": "object"}},  # Helm gives it to a chart that is another's dependency
-        image=_all_of(repository=_TEXT | {"pattern": "^(.*/)?[^:@/]*$"}, tag=_TEXT, pullSecrets=_list_of(_TEXT)),
+        image=_all_of(
+            repository=_TEXT | {"pattern": "^(.*/)?[^:@/]*$"},
+            tag=_TEXT,
+            pullPolicy={"enum": ["", "Always", "IfNotPresent", "Never"]},
+            pullSecrets=_list_of(_TEXT),
+        ),
         settings=_settings(),
         env=texts | {"propertyNames": {"not": {"pattern": "^TAGWAKE_"}}},
         namespaces=_list_of(_DNS_LABEL),

@@ -61,6 +61,6 @@ async def test_an_indexer_that_cannot_count_still_takes_the_event(sandbox, clust
 async def test_the_route_needs_the_token_and_a_tag(start):
     app = await start()
     route = f"{app.url}/v1/followers"
-    assert await (await app.session.get(f"{route}/{TAG}")).json() == {"workloads": 0, "paused": 0}
+    assert await (await app.session.get(f"{route}/{TAG}")).json() == {"workloads": 0, "paused": 0, "past": 0}
     assert (await app.session.get(f"{route}/{TAG}", headers={"Authorization": "Bearer wrong"})).status == 401
     assert [(await app.session.get(f"{route}/{name}")).status for name in (R, "No Name:1")] == [400, 400]

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import tagwake
+from tagwake.registry.clouds.hosts import CLOUDS
 from tagwake_cli.main import load_command
 from tests.integration.charts import CHART, Helm, by_name, pods_of
 from tests.support import ROOT
@@ -123,6 +124,9 @@ async def test_a_mistake_is_an_error_that_names_its_key(helm):
         "kafka.brokers={kafka:9092}": "needs settings.cluster",
         "settings.peer={staging}": "needs kafka.brokers",
         "cloudLogin=aws": "needs settings.allow-registry",
+        "cloudLogin=aws,settings.allow-registry={*,ghcr.io}": "needs settings.allow-registry",
+        "cloudLogin=azure,settings.allow-registry={*.azurecr.io}": "needs settings.allow-registry",
+        "image.pullPolicy=always": "pullPolicy",
         "settings.dry-run=true": "persistence.enabled=false",
         "webhook.existingSecret=mine": "webhook.caBundle",
         "webhook.existingSecret=mine,webhook.certManager=true": "set only one",
@@ -132,6 +136,14 @@ async def test_a_mistake_is_an_error_that_names_its_key(helm):
     )
     for (mistake, named), result in zip(mistakes.items(), results, strict=True):
         assert (result.code, named in result.err) == (1, True), (mistake, result.err)
+
+
+@pytest.mark.parametrize("cloud", CLOUDS)
+async def test_a_cloud_login_renders_with_a_host_that_the_program_takes(helm, cloud):
+    chosen = f"cloudLogin={cloud},settings.allow-registry={{*,{CLOUDS[cloud].example}}},image.pullPolicy=Always"
+    rendered = (await helm.run("template", CHART, "--set", chosen, values={})).out
+    assert f'TAGWAKE_CLOUD_LOGIN: "{cloud}"' in rendered
+    assert "imagePullPolicy: Always" in rendered
 
 
 async def test_settings_reach_the_flags_as_they_were_written(helm, monkeypatch):

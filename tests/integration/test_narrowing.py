@@ -63,6 +63,8 @@ async def test_what_is_no_longer_watched_gets_no_release_until_it_is_again(
     assert [images_of(await cluster.get(each)) for each in outside] == [[old], [old]]
 
     await narrow.process.terminate()
-    await indexer(admin, *wide)
+    last = await indexer(admin, *wide, "-n", "mistyped")
     for each in outside:
         await rolled(each, new)
+    (line,) = (json.loads(each) for each in last.process.output().splitlines() if "does not exist" in each)
+    assert (line["level"], line["namespace"]) == ("warning", "mistyped")

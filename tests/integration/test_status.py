@@ -73,12 +73,16 @@ async def test_a_watch_follows_workloads_tags_and_time_and_outlives_its_connecti
         return "".join(said)
 
     async def shows(**fields):
-        await until(lambda: (read(), printed and printed[-1].items() >= fields.items())[1], f"a row with {fields}")
+        def is_last():
+            read()
+            return printed and printed[-1].items() >= fields.items()
+
+        await until(is_last, f"a row with {fields}")
 
     await shows(change="added", state="current")
     ends = f"{clock.now() + timedelta(minutes=10):%FT%TZ}"
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns}}
-    await cluster.patch(namespace, {"metadata": {"annotations": {FREEZE: f"until: {ends}"}}})
+    await cluster.patch(namespace, {"metadata": {"annotations": {FREEZE: json.dumps({"until": ends})}}})
     second = f"{tag}@{await registry.push(f'{ns}/web', 'prod', 'second')}"
     assert counted.count("HEAD") == 1
     clock.skip(30)

@@ -1,10 +1,12 @@
 # An unknown key or a wrong type is an error. docs/install.md has examples.
 
 image:
-  # Required. No image is published, so build one and push it to your registry.
+  # Required, and without a tag. No image is published, so build one and push it to your registry.
   repository: ""
   # By default the chart's appVersion. It may end in @sha256:DIGEST.
   tag: ""
+  # Always, IfNotPresent or Never. By default Kubernetes chooses.
+  pullPolicy: ""
   # The names of Secrets for pulling this image.
   pullSecrets: []
 

@@ -128,7 +128,7 @@ class Api:
         if not reference.tag:
             raise BadInput("name a tag, as in /v1/followers/ghcr.io/acme/web:prod")
         tag = SourceKey(REGISTRY, reference.repository, reference.tag)
-        return web.json_response(count_followers(self._state.entries.cache, tag).model_dump())
+        return web.json_response(count_followers(self._state.entries.cache, self._state.tags.table, tag).model_dump())
 
     async def _post(self, request: web.Request) -> web.Response:
         vendor = request.match_info.get("vendor")

@@ -87,13 +87,18 @@ class Namespaces:
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
         self._just_listed.add(scope.name)
-        self.known.listed(scope.name, {key.partition("/")[2] for key in keys})
+        self._note_listed(scope.name, {key.partition("/")[2] for key in keys})
         self._answer(scope.name, None)
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         if isinstance(error, ApiError) and error.status == 403:
             raise error  # ends the watch
         log.warning("cannot watch; trying until it works", scope=str(scope), cause=str(error))
+
+    def _note_listed(self, scope: str, names: set[str]) -> None:
+        if scope and not names and scope in self._unanswered:
+            log.warning("--namespace names a namespace that does not exist", namespace=scope)
+        self.known.listed(scope, names)
 
     async def _follow(self, name: str) -> None:
         scope = Scope(Resource(NAMESPACES.resource), name=name)
@@ -118,7 +123,7 @@ class Namespaces:
                     return False
                 log.warning("cannot read a Namespace; trying until it works", namespace=name, cause=str(error))
             else:
-                self.known.listed(name, [name] if found else [])
+                self._note_listed(name, {name} if found else set())
                 if found and self.known.put(name, namespace_rules(found)):
                     await self._republish([name])
                 self._answer(name, None)

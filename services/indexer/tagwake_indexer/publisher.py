@@ -88,7 +88,7 @@ class Publisher:
             await self._delete(keys)
             await self._publish(Topic.IMAGES, list(map(tag_tombstone, tags)))
         if keys or tags:
-            log.info("removed what is no longer watched", workloads=len(keys), stream_tags=len(tags), keys=keys[:10])
+            log.warning("removed what is no longer watched", workloads=len(keys), stream_tags=len(tags), keys=keys[:10])
             await self._state.catch_up()  # the poller takes its sources from there
 
     async def workloads_changed(

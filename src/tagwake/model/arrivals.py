@@ -56,6 +56,10 @@ class Arrivals:
     def key(self) -> SourceKey:
         return arrivals_key(self.repository, self.pattern)
 
+    def is_past(self, tag: str) -> bool:
+        """It was there from the first, or another has appeared since. No report of it changes that."""
+        return self.recent[tag] < max(self.recent.values()) if tag in self.recent else tag in self.seen
+
     def appeared(self, release: Release) -> datetime | None:
         """A hook or an announcement counts at once, without waiting for the leader to note it here."""
         if release.tag in self.recent:

@@ -8,3 +8,4 @@ class Followers(BaseModel):
 
     workloads: int
     paused: int = 0  # of those
+    past: int = 0  # of those, the ones whose `newest:` has seen this tag before, and will not take it

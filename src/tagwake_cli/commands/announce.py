@@ -9,7 +9,8 @@ from typing import Annotated
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.model.release import ImageEvent
 from tagwake.rules.tables.followers import count_followers
-from tagwake.topics import Topic
+from tagwake.rules.tables.tags import TagTable
+from tagwake.topics import Log, Topic
 from tagwake.topics.views import EntryView, TagView, image_record
 from tagwake.wire.followers import Followers
 from tagwake.wire.images import announced
@@ -67,22 +68,30 @@ async def _to_broker(flags: AnnounceFlags, event: ImageEvent) -> None:
         _say_would_move(event, None)
         _say_followers(event, Followers(workloads=0), "--cluster")
         return
-    tags, entries = TagView(), EntryView()
     async with connect_broker(flags) as topics:
         if flags.dry_run:
+            tags = TagView()
             known = await read_topic(topics, Topic.IMAGES, tags, lambda: tags.table.latest(event.source))
             _say_would_move(event, known.digest if known else None)
         else:
             await topics.append(Topic.IMAGES, [image_record(event)])
             _say_moved(event)
         try:
-            followers = await read_topic(
-                topics, Topic.TRIGGERS, entries, lambda: count_followers(entries.cache, event.source)
-            )
+            followers = await _count_on_broker(topics, event)
         except TagwakeError as error:
             warn(f"its followers were not counted: {error}")
         else:
             _say_followers(event, followers, "--cluster")
+
+
+async def _count_on_broker(topics: Log, event: ImageEvent) -> Followers:
+    tags, entries = TagView(), EntryView()
+    table = TagTable()
+    for each in await read_topic(topics, Topic.IMAGES, tags, lambda: list(tags.table.arrivals.values())):
+        table.note_arrivals(each.key, each)
+    return await read_topic(
+        topics, Topic.TRIGGERS, entries, lambda: count_followers(entries.cache, table, event.source)
+    )
 
 
 def _say_moved(event: ImageEvent) -> None:
@@ -101,3 +110,5 @@ def _say_followers(event: ImageEvent, followers: Followers, flag: str) -> None:
     else:
         paused = f" ({followers.paused} paused)" if followers.paused else ""
         warn(("1 workload follows it" if count == 1 else f"{count} workloads follow it") + paused)
+    if followers.past:
+        warn(f"warning: {followers.past} will not take it, since newest: takes a tag only when it first appears")

@@ -101,7 +101,7 @@ async def _doubt(cluster: Cluster, entry: Entry, flags: ExplainFlags) -> str | N
 def _advice(entry: Entry, decision: Decision, doubt: str | None, flags: ExplainFlags) -> str | None:
     if not entry.workload.uid:
         return "Add one, for example: tagwake.dev/follow: '*'"
-    if decision.reason is Reason.CANNOT_COMPARE:
+    if decision.reason in (Reason.CANNOT_COMPARE, Reason.NOT_SEEN_APPEARING):
         return None  # the reason has it
     if doubt and decision.reason is Reason.TAG_MOVED:
         return doubt

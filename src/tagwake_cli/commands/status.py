@@ -163,11 +163,14 @@ async def _workloads(cluster: Cluster, flags: StatusFlags, site: Site) -> tuple[
 
 
 def _say_that_nothing_matches(flags: StatusFlags, namespace: str) -> None:
+    where = f"the namespace {namespace}" if namespace else "any namespace"
     given = {"-l": flags.selector, "--image": flags.image, "--state": ",".join(flags.state)}
     if filters := " ".join(f"{flag} {quoted(text)}" for flag, text in given.items() if text):
-        warn(f"No trigger in {f'the namespace {namespace}' if namespace else 'any namespace'} matches {filters}.")
+        hint = " An image is named with its registry, as in ghcr.io/acme/web." if flags.image else ""
+        warn(f"No trigger in {where} matches {filters}.{hint}")
     elif flags.output != "json":
-        warn("No workload here follows a tag. Try -A, or add the annotation tagwake.dev/follow.")
+        check = "Check that name, try -A, or add" if namespace else "Add"
+        warn(f"No workload in {where} follows a tag. {check} the annotation tagwake.dev/follow.")
 
 
 async def _nobody_reads() -> None:

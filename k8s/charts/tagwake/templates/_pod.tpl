@@ -77,8 +77,11 @@ imagePullSecrets:
 {{- end }}
 containers:
   - name: tagwake
-    {{- $repository := required "image.repository is required. No image of tagwake is published: build one from the Dockerfile, push it, and add --set image.repository=REGISTRY/tagwake" $values.image.repository }}
+    {{- $repository := required "image.repository is required. No image of tagwake is published: build one from the Dockerfile, push it, and add --set image.repository=REGISTRY/tagwake. An upgrade needs your values again, with -f or --reuse-values" $values.image.repository }}
     image: {{ print $repository ":" ($values.image.tag | default $root.Chart.AppVersion) | quote }}
+    {{- with $values.image.pullPolicy }}
+    imagePullPolicy: {{ . }}
+    {{- end }}
     args:
       - {{ ternary "run" $component $isOnePod }}
       - --listen=:{{ $port }}

@@ -6,8 +6,11 @@
 {{- if and $settings.peer (not .Values.kafka.brokers) }}
   {{- fail "settings.peer needs kafka.brokers, since it reads the other cluster's topic" }}
 {{- end }}
-{{- if and .Values.cloudLogin (not (get $settings "allow-registry")) }}
-  {{- fail "cloudLogin needs settings.allow-registry, the list of registries that may be contacted" }}
+{{- with .Values.cloudLogin }}
+  {{- $host := get (dict "aws" `(^|,)[0-9]+\.dkr[^*,]*(,|$)` "gcp" `pkg\.dev|gcr\.io` "azure" `(^|,)[^*,]*\.azurecr\.`) . }}
+  {{- if not (regexMatch $host (get $settings "allow-registry" | join ",")) }}
+    {{- fail "cloudLogin needs settings.allow-registry to name each of that cloud's registries that may get its token" }}
+  {{- end }}
 {{- end }}
 {{- if and (get $settings "dry-run") (include "tagwake.hasVolume" .) }}
   {{- fail "settings.dry-run would change what the volume keeps; also set persistence.enabled=false" }}

@@ -32,6 +32,8 @@ def may_have_later(entry: Entry, trigger: Trigger, offered: str, arrivals: Arriv
 def none_appeared(entry: Entry, trigger: Trigger, policy: Policy, arrivals: Arrivals) -> Why:
     if arrivals.looked is None:
         return in_doubt(arrivals) or Reason.NOT_SEEN_APPEARING.told(name=arrivals.repository.name, policy=policy)
+    if not (arrivals.seen or arrivals.recent or arrivals.doubt):
+        return Reason.NO_MATCH.told(name=arrivals.repository.name, policy=policy)
     applied, running = entry.applied(trigger.container), entry.image(trigger.container)
     # After a lost log, someone else's tag may be older than the applied one, or newer.
     is_at_rest = running_tags(entry, trigger) and (applied is None or same_image(applied.image, running))

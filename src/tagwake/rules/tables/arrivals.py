@@ -13,7 +13,7 @@ MAX_RECENT = 50
 MAX_AT_ONCE = 20  # new tags in one poll; each one's build time costs up to three requests
 _SPARE = 1_000
 _INSTANT = timedelta(microseconds=1)
-_WAY_OUT = "announce the right one, or push again"
+_WAY_OUT = "push again, or name the right one: tagwake announce REPOSITORY:TAG@DIGEST"
 
 
 class Build(NamedTuple):

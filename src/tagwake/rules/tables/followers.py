@@ -3,20 +3,24 @@
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.source import SourceKey
+from tagwake.rules.deciding.appearing import arrivals_for
 from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.tables.tags import TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.wire.followers import Followers
 
 
-def count_followers(cache: TriggerCache, tag: SourceKey) -> Followers:
-    workloads = paused = 0
+def count_followers(cache: TriggerCache, tags: TagTable, tag: SourceKey) -> Followers:
+    workloads = paused = past = 0
     for key in set(cache.affected_by(tag)):
         entry = cache.entries[key]
         triggers = [trigger for trigger in entry.triggers if _follows(entry, trigger, tag)]
         if triggers and not entry.observed.ignored:
             workloads += 1
             paused += entry.asked.paused or all(trigger.paused for trigger in triggers)
-    return Followers(workloads=workloads, paused=paused)
+            arrivals = [arrivals_for(trigger, policy_of(entry, trigger), tags) for trigger in triggers]
+            past += all(each and each.is_past(tag.tag) for each in arrivals)
+    return Followers(workloads=workloads, paused=paused, past=past)
 
 
 def _follows(entry: Entry, trigger: Trigger, tag: SourceKey) -> bool:

@@ -72,6 +72,12 @@ def test_what_was_there_is_never_taken_even_if_a_hook_names_it():
     assert Commits("placeholder").reason is Reason.AWAITS_A_TAG
 
 
+def test_a_pattern_that_matches_no_tag_says_so_until_one_appears():
+    story = Commits(there=())
+    assert story.reason is Reason.NO_MATCH
+    assert story.hook("sha-a").tag == "sha-a"
+
+
 def test_the_last_to_appear_wins_whatever_its_name_and_however_it_was_heard_of():
     story = Commits()
     assert story.hook("sha-z").tag == "sha-z"

@@ -32,7 +32,7 @@ class Newest(Policy):
             return ()
         return (
             f"{self} matches any part of a tag, so it may also take another branch's or one platform's; "
-            f"it is a regular expression: start it with ^ and end it with $, as in {_EXAMPLE}",
+            f"it is a regular expression: put it between ^ and $, as in {_EXAMPLE}",
         )
 
     def __str__(self) -> str:
