@@ -154,7 +154,7 @@ async def test_settings_reach_the_flags_as_they_were_written(helm, monkeypatch):
         "dry-run": True,
         "cluster": "123",
         "gar-audience": 'a: "b" {{ c }}',
-        "allow-registry": ["*.example", "ghcr.io"],
+        "allow-registry": ["*.example", "gcr.io"],
         "signing-key": ["other=/registry/other.pub"],
     }
     values = {"settings": settings, "persistence": {"enabled": False}, "signingKeys": {"release": KEY}}

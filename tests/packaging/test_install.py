@@ -94,4 +94,6 @@ async def test_asking_for_an_optional_library_names_its_extra(tagwake, cluster, 
     flags = ("--kubeconfig", cluster.kubeconfig, "--listen", f"127.0.0.1:{free_port()}")
     result = await execute(*tagwake, "run", *flags, env=settings | asking, check=False)
     assert result.code == 2
-    assert re.fullmatch(rf"error: .*tagwake\[{extra}\].*\n", result.out + result.err)
+    starting, error = (result.out + result.err).splitlines()
+    assert json.loads(starting)["version"] == __version__
+    assert re.fullmatch(rf"error: .*tagwake\[{extra}\].*", error)

@@ -9,7 +9,6 @@ from typing import Annotated
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.model.release import ImageEvent
 from tagwake.rules.tables.followers import count_followers
-from tagwake.rules.tables.tags import TagTable
 from tagwake.topics import Log, Topic
 from tagwake.topics.views import EntryView, TagView, image_record
 from tagwake.wire.followers import Followers
@@ -86,12 +85,9 @@ async def _to_broker(flags: AnnounceFlags, event: ImageEvent) -> None:
 
 async def _count_on_broker(topics: Log, event: ImageEvent) -> Followers:
     tags, entries = TagView(), EntryView()
-    table = TagTable()
-    for each in await read_topic(topics, Topic.IMAGES, tags, lambda: list(tags.table.arrivals.values())):
-        table.note_arrivals(each.key, each)
-    return await read_topic(
-        topics, Topic.TRIGGERS, entries, lambda: count_followers(entries.cache, table, event.source)
-    )
+    table = await read_topic(topics, Topic.IMAGES, tags, lambda: tags.table)
+    tag = event.source
+    return await read_topic(topics, Topic.TRIGGERS, entries, lambda: count_followers(entries.cache, table, tag))
 
 
 def _say_moved(event: ImageEvent) -> None:
