@@ -191,3 +191,21 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples: []
+  - name: outcomes that are written, and then some that are lost
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x60}
+      - {series: 'tagwake_triggers{state="current"}', values: 2x60}
+      - {series: 'tagwake_outcomes_total{fate="written"}', values: 0+5x60}
+      - {series: 'tagwake_outcomes_total{fate="lost"}', values: 0x9 3x50}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="TagwakeOutcomesLost"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []

@@ -130,6 +130,12 @@ groups:
         annotations:
           summary: A service lacks a right that it should have. Its log says what does not work without it.
           action: Grant what the resource label names, as k8s/base/rbac.yaml does, or for a topic with the broker's ACLs.
+      - alert: TagwakeOutcomesLost
+        expr: sum(increase(tagwake_outcomes_total{fate="lost"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Outcomes could not be written, so history has a gap and nobody was notified of them. Rollouts go on.
+          action: Read the cause in the leading indexer's log, and mend the outcomes topic, its ACLs or the broker.
       - alert: TagwakeNotifyFailing
         expr: max by (target) (tagwake_notify_failing) > 0
         for: 10m
