@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from tagwake.errors import BadInput
 from tagwake.rules.deciding.policy import make_policy, pick
 from tagwake.rules.deciding.reasons import State
 from tests.support import D1, D2, R, decision, deployment, react, registry_problem, table
@@ -86,3 +87,16 @@ def test_a_tag_that_the_registry_lost_is_not_picked():
     assert images_of(react(document, tags)) == [f"{R}:1.1.0@{D2}"]
     tags.report(registry_problem(f"{R}:1.1.0", "gone", missing=True))
     assert images_of(react(document, tags)) == [f"{R}:1.0.0@{D1}"]
+
+
+@pytest.mark.parametrize("name", ["regex", "newest"])
+def test_a_pattern_with_bytes_that_are_not_text_is_refused(name):
+    # As a command's argument has them, from a terminal that is not UTF-8.
+    with pytest.raises(BadInput, match="is not valid UTF-8"):
+        make_policy(name + b":^caf\xe9-(.+)$".decode(errors="surrogateescape"))
+
+
+@pytest.mark.parametrize("filler", [",", " ", ", "])
+def test_a_long_run_of_separators_cannot_run_for_ever(filler):
+    with pytest.raises(BadInput, match="is not patch, minor, major or a version range"):
+        make_policy(f"semver:1.x{filler * 1_000_000}2.x")

@@ -55,6 +55,8 @@ class Regex(Policy):
 def compile_pattern(policy: str, pattern: str) -> Any:
     try:
         return re2.compile(pattern, _OPTIONS)
+    except UnicodeEncodeError:
+        raise BadInput(f"{policy} {quoted(pattern)} is not valid UTF-8") from None
     except re2.error as error:
         cause = error.args[0].decode(errors="replace")
         raise BadInput(f"{policy} {quoted(pattern)} is not valid RE2: {quoted(cause)}") from None

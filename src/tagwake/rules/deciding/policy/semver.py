@@ -10,7 +10,8 @@ from tagwake.rules.deciding.policy.base import NearMiss, Policy, Rank
 from tagwake.rules.deciding.policy.ranges import Range, parse_range
 from tagwake.rules.deciding.policy.versions import FINAL, Version, read_version, variant_of_name
 
-_PRE_RELEASES = re.compile(r"(?:^|[ ,]+)pre-?releases?$", re.IGNORECASE)
+# Only from the start of a run of separators: trying each place in a long one would take a minute.
+_PRE_RELEASES = re.compile(r"(?:^|(?<![ ,])[ ,]+)pre-?releases?$", re.IGNORECASE)
 _FIXED_PARTS = {"patch": 2, "minor": 1}
 _HASHES = 10_000  # a number alone from here up may be a commit's hash
 _YEARS = 1000  # a first number from here up is a year or a date
@@ -18,7 +19,7 @@ _YEARS = 1000  # a first number from here up is a year or a date
 
 @dataclass(frozen=True)
 class Semver(Policy):
-    """Ranks the tags that are versions in a range. All but its first four fields come from the running tag."""
+    """Ranks the tags that are versions in a range. The fields from `variant` to `doubt` come from the running tag."""
 
     rule: str
     text: str
@@ -30,7 +31,7 @@ class Semver(Policy):
     dates: bool = True
     own_tag: str | None = None  # the running tag, where it would not be picked otherwise
     doubt: str | None = None  # why no tag is safe to move to
-    any_variant: bool = False
+    any_variant: bool = False  # only for a near miss
 
     @classmethod
     def parse(cls, rule: str, text: str, running: tuple[str, ...]) -> Self:
