@@ -31,7 +31,7 @@ class Arrival(StrEnum):
 
 
 class TagTable:
-    """Each tag's newest release, and what registries have failed to answer. These are the facts of a decision."""
+    """Each tag's newest release, and what registries have failed to answer."""
 
     def __init__(self) -> None:
         self._releases: _ByRepository[Release] = {}
@@ -46,6 +46,7 @@ class TagTable:
 
     def observe(self, event: ImageEvent, appended: datetime, offset: int = 0) -> Arrival:
         """`appended` is the log's time, not the reader's, so that every rebuild gives the same table."""
+        # An event from the future would outrank every true one until then.
         time = event.time if event.time and event.time < appended + _BROKER_RESOLUTION else appended
         source, old = event.source, self.latest(event.source)
         if old and time < old.time:
@@ -164,7 +165,15 @@ class TagTable:
         elif picks and self._can_be_picked(source) and is_image_tag(source.tag):
             for policy, tag in picks.items():
                 if policy.rank(source.tag) is not None:
-                    picks[policy] = self._pick(source.without_tag(), policy, (source.tag, tag or ""))
+                    picks[policy] = self._pick(source.without_tag(), policy, self._rivals(source, policy, tag))
+
+    def _rivals(self, offered: SourceKey, policy: Policy, picked: str | None) -> Iterable[str]:
+        if picked is None:
+            return (offered.tag,)
+        # A tag's place under `newest:` is forgotten with it, so any tag would beat it, and not only a later one.
+        if isinstance(policy, Newest) and self.latest(offered.with_tag(picked)) is None:
+            return self.tags_of(offered.without_tag())
+        return offered.tag, picked
 
 
 def _remove(table: _ByRepository[T], source: SourceKey) -> None:

@@ -1,5 +1,6 @@
 """Policies' picks are kept up to date, and not made again."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -78,3 +79,15 @@ def test_a_kept_pick_is_always_what_a_fresh_one_would_be(steps):
             # Its followers are woken, as all are by a problem, and will ask again.
             assert step not in ("push", "forget") or rules in (None, {policy.rule})
             asked = None
+
+
+@pytest.mark.parametrize("next_event", ["an older tag answers again", "a poll finds a tag"])
+def test_once_the_tag_that_appeared_last_is_forgotten_the_one_before_it_is_the_pick(next_event):
+    tags, policy = table(*((f"{R}:sha-{letter}", D1) for letter in "abc")), make_policy("newest:^sha-.$")
+    assert tags.best(REPOSITORY, policy).tag == "sha-c"
+    tags.forget(REPOSITORY.with_tag("sha-c"))
+    if next_event == "a poll finds a tag":
+        tags.observe(replace(image_event(f"{R}:sha-d", D1), origin="poll"), at(1000))
+    else:
+        tags.clear_problem(REPOSITORY.with_tag("sha-a"))
+    assert tags.best(REPOSITORY, policy) == tags.latest(REPOSITORY.with_tag("sha-b"))
