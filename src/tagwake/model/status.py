@@ -11,8 +11,9 @@ class _Requirement(Slim):
     values: list[str] | None = None
 
     def holds(self, labels: Mapping[str, str]) -> bool:
-        found = labels.get(self.key) in (self.values or ()) if self.operator.endswith("In") else self.key in labels
-        return found is (self.operator in ("In", "Exists"))
+        has_value, has_key = labels.get(self.key) in (self.values or ()), self.key in labels
+        by_operator = {"In": has_value, "NotIn": not has_value, "Exists": has_key}
+        return by_operator.get(self.operator, not has_key)  # DoesNotExist is the only other
 
 
 class LabelSelector(Slim):

@@ -26,6 +26,7 @@ class Window:
         return began_today or began_yesterday
 
     def next_opening(self, now: datetime) -> datetime:
+        """For a window that is closed, the first moment at which it is open."""
         today = datetime.combine(now.astimezone(self.zone).date(), time())
         for midnight in (today + _DAY * count for count in range(_DAYS_AHEAD)):
             if openings := [each for each in self._moments(midnight) if each > now and self.is_open(each)]:

@@ -88,7 +88,7 @@ def decode_fact(key: FactKey, value: bytes) -> Fact:
     try:
         stored = FACT_RECORD.validate_json(value)
     except ValidationError as error:
-        raise BadInput(quoted(causes(error), 500)[1:-1]) from None
+        raise BadInput(quoted(causes(error), 500)[1:-1]) from None  # pydantic repeats an unknown `kind` as it came
     if _key_of(stored) != key:
         raise BadInput(f"it is about {quoted(fact_key(_key_of(stored)))}, which is not its key")
     return _load(stored)

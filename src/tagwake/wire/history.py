@@ -37,10 +37,9 @@ class HistoryQuery(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def key(self) -> str | None:
-        """If only one can match."""
-        return (
-            f"{self.resource}/{self.namespace}/{self.name}" if self.namespace and self.resource and self.name else None
-        )
+        """The workload's, if only one can match."""
+        parts = self.resource, self.namespace, self.name
+        return "/".join(parts) if all(parts) else None
 
     def covers(self, key: str) -> bool:
         namespace, resource, name = place_of(key)

@@ -44,7 +44,7 @@ def decode_image_record(value: bytes) -> ImageRecord:
     try:
         stored = _STORED.validate_json(value)
     except ValidationError as error:
-        raise BadInput(quoted(causes(error), 500)[1:-1]) from None
+        raise BadInput(quoted(causes(error), 500)[1:-1]) from None  # pydantic repeats an unknown `kind` as it came
     return load_event(stored) if isinstance(stored, v1.ImageEvent) else load_problem(stored)
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.reference import Reference, try_reference
-from tagwake.model.release import Release
+from tagwake.model.reference import Reference, same_image, try_reference
+from tagwake.model.release import Change, Release
 from tagwake.model.source import Source, SourceKey
+from tagwake.model.workload import Container
 from tagwake.rules.deciding.policy import Newest, Policy, make_policy, pick
 from tagwake.rules.tables.tags import TagTable
 
@@ -31,6 +32,12 @@ def candidate_of(source: Source, release: Release, tags: TagTable) -> Candidate:
     # A registry event gives only its digest, so a forged one cannot point a workload at another repository.
     image = f"{source.spelling}:{release.tag}@{release.digest}"
     return Candidate(release, image, is_gone=problem is not None and problem.missing)
+
+
+def change_to(entry: Entry, container: Container, candidate: Candidate) -> Change:
+    applied = entry.applied(container)
+    set_back = applied is not None and same_image(applied.image, candidate.image)
+    return Change(container, candidate.image, candidate.release, set_back)
 
 
 def registry_failure(source: SourceKey, policy: Policy | None, tags: TagTable) -> str | None:

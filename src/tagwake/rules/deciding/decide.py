@@ -7,11 +7,17 @@ from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.names import PAUSE_LABEL
-from tagwake.model.reference import is_pinned, same_image
-from tagwake.model.release import Change
+from tagwake.model.reference import is_pinned
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.appearing import arrivals_for, awaits_first_list, in_doubt, may_have_later, none_appeared
-from tagwake.rules.deciding.candidate import Candidate, find_candidate, policy_of, registry_failure, running_tags
+from tagwake.rules.deciding.candidate import (
+    Candidate,
+    change_to,
+    find_candidate,
+    policy_of,
+    registry_failure,
+    running_tags,
+)
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.gating import through_gates
 from tagwake.rules.deciding.keeping_out import keep_out, rejected
@@ -59,18 +65,17 @@ def _decide_one(entry: Entry, position: int, tags: TagTable, now: datetime) -> D
     stay = _reason_to_stay(entry, trigger, candidate, policy, failure)
     if entry.is_rejected(candidate.image) and (stay is None or stay.reason is Reason.UP_TO_DATE):
         stay = rejected(entry, candidate.image)
+    # While the order of the last tags is in doubt, it is not called current, and is not moved off one of them.
     if (stay and stay.reason is Reason.UP_TO_DATE) or may_have_later(entry, trigger, candidate.release.tag, arrivals):
         stay = in_doubt(arrivals) or stay
     if stay:
         return Decision(trigger, stay, candidate.image)
 
-    applied = entry.applied(container)
-    set_back = applied is not None and same_image(applied.image, candidate.image)
     return Decision(
         trigger,
         Reason.TAG_MOVED.told(tag=candidate.release.source.name),
         candidate.image,
-        Change(container, candidate.image, candidate.release, set_back),
+        change_to(entry, container, candidate),
         failure=Reason.REGISTRY_FAILS.told(failure=failure) if failure else None,
     )
 

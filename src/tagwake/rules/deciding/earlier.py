@@ -1,4 +1,4 @@
-"""The releases before the newest that a gated workload could still take: never one older than it has."""
+"""The releases that a gated workload could take: the newest and some before it, but none older than it has."""
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import MAX_MOVES, Facts
@@ -7,9 +7,11 @@ from tagwake.model.release import ImageEvent, Release
 from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
 from tagwake.model.source import Source
 from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_tags
+from tagwake.rules.deciding.named import named_tag
 from tagwake.rules.deciding.ordering import already_has, goes_backwards
 from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.facts.moves import moves_up_to
+from tagwake.rules.patching.stamps import is_first_pin
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -30,7 +32,26 @@ def releases_on_offer(
 
 
 def candidates(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts) -> list[Candidate]:
-    """The newest first, down to what the container has. None is rejected."""
+    """The newest first, and none that is rejected. Under a policy the last may be the version that is named bare."""
+    found = _down_to_what_it_has(entry, trigger, policy, tags, facts)
+    pin = _first_pin(entry, trigger, policy, tags)
+    return [*found, pin] if pin and pin not in found else found
+
+
+def _first_pin(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable) -> Candidate | None:
+    """Of the version that the container names, which may be pinned while higher ones wait."""
+    source, container, tag = trigger.source, trigger.container, named_tag(entry, trigger)
+    if not (source and container and tag and (release := tags.latest(source.key.with_tag(tag)))):
+        return None
+    pin = candidate_of(source, release, tags)
+    if pin.is_gone or entry.is_rejected(pin.image) or goes_backwards(entry, trigger, pin, policy):
+        return None
+    return pin if is_first_pin(entry, container, pin.image) else None
+
+
+def _down_to_what_it_has(
+    entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts
+) -> list[Candidate]:
     source, container, found = trigger.source, trigger.container, list[Candidate]()
     if source is None or container is None:
         return found

@@ -11,13 +11,11 @@ from datetime import datetime
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import Facts
 from tagwake.model.labels import Verdict
-from tagwake.model.reference import same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.workload import Container
-from tagwake.rules.deciding.candidate import Candidate, candidate_of, policy_of, stamped_tag
+from tagwake.rules.deciding.candidate import change_to, policy_of, stamped_tag
 from tagwake.rules.deciding.decision import Decision, Held
 from tagwake.rules.deciding.earlier import candidates
-from tagwake.rules.deciding.ordering import goes_backwards
 from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.rules.deciding.release_gates import Offer, ReleaseGate
@@ -50,12 +48,13 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
     if rules and rules.problem:  # they might have held anything
         why = decision.why if is_rejected else Reason.RULES_BROKEN.told(problem=rules.problem)
         return _set_back(entry, decision, container, policy, facts) or Decision(trigger, why, decision.newest)
+    # A policy never works its way down from a rejected version, and a bare tag pulls only its newest digest.
     if is_rejected and (policy or (decision.newest and is_first_pin(entry, container, decision.newest))):
         return decision
 
     held: list[Held] = []
-    for candidate in _in_order(entry, trigger, container, policy, tags, facts):
-        change, release = _change(entry, container, candidate), candidate.release
+    for candidate in candidates(entry, trigger, policy, tags, facts):
+        change, release = change_to(entry, container, candidate), candidate.release
         if _only_restores(entry, trigger, change):
             return replace(decision, why=Reason.SET_BACK_WHILE_HELD.told(image=change.image), change=change)
         offer = _offer(entry, release, tags, facts, now)
@@ -73,34 +72,9 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
 
 def _only_restores(entry: Entry, trigger: Trigger, change: Change) -> bool:
     """A new version may have the applied digest. Writing its tag restarts the pods, so that is a release."""
-    is_new_version = (
-        trigger.source
-        and trigger.source.policy
-        and change.release
-        and change.release.tag != stamped_tag(entry, trigger)
-    )
-    return change.set_back and not is_new_version
-
-
-def _in_order(
-    entry: Entry, trigger: Trigger, container: Container, policy: Policy | None, tags: TagTable, facts: Facts
-) -> list[Candidate]:
-    """Under a policy the last is the version that the container names bare, which may be pinned while others wait."""
-    found, named = candidates(entry, trigger, policy, tags, facts), try_reference(entry.image(container))
-    if policy and trigger.source and named and named.tag and not named.digest:
-        if release := tags.latest(trigger.source.key.with_tag(named.tag)):
-            pin = candidate_of(trigger.source, release, tags)
-            is_out = pin.is_gone or entry.is_rejected(pin.image) or goes_backwards(entry, trigger, pin, policy)
-            if not is_out and pin not in found and is_first_pin(entry, container, pin.image):
-                found.append(pin)
-    return found
-
-
-def _change(entry: Entry, container: Container, candidate: Candidate) -> Change:
-    applied = entry.applied(container)
-    return Change(
-        container, candidate.image, candidate.release, bool(applied and same_image(applied.image, candidate.image))
-    )
+    if not (change.set_back and change.release and trigger.source and trigger.source.policy):
+        return change.set_back
+    return change.release.tag == stamped_tag(entry, trigger)
 
 
 def _offer(entry: Entry, release: Release, tags: TagTable, facts: Facts, now: datetime) -> Offer:

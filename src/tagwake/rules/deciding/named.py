@@ -1,4 +1,7 @@
-"""The version that a gated container names bare. Its policy may never pick that, and yet it is to be pinned."""
+"""The version that a gated container names bare. Its policy may never pick that, and yet it is to be pinned.
+
+Polls, signature checks and the gates all take it from here, since a pin needs the three to agree.
+"""
 
 import re
 
@@ -7,12 +10,18 @@ from tagwake.model.reference import try_reference
 from tagwake.rules.deciding.policy import Policy, make_policy
 
 
-def named_version(entry: Entry, trigger: Trigger) -> Policy | None:
-    """As a policy that picks only that tag, so that it is asked for together with the other winners."""
+def named_tag(entry: Entry, trigger: Trigger) -> str | None:
+    """None without gates or a policy, and for an image that is pinned or is of another repository."""
     source = trigger.source
     if not (entry.is_gated and source and source.policy):
         return None
     named = try_reference(entry.image(trigger.container))
-    if named is None or named.digest or not named.tag or named.repository != source.key.repository:
+    if named is None or named.digest or named.repository != source.key.repository:
         return None
-    return make_policy(f"regex:^({re.escape(named.tag)})$")
+    return named.tag
+
+
+def named_version(entry: Entry, trigger: Trigger) -> Policy | None:
+    """As a policy that picks only that tag, so that it is asked for together with the other winners."""
+    tag = named_tag(entry, trigger)
+    return make_policy(f"regex:^({re.escape(tag)})$") if tag else None

@@ -1,11 +1,13 @@
 """`onFailure: rollback`: whether a failed rollout is taken back, and if not, why."""
 
+from collections.abc import Iterator
+
 from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint
 from tagwake.model.names import ROLLOUT
 from tagwake.model.reference import same_image
-from tagwake.model.stamp import Standing
+from tagwake.model.stamp import Applied, Standing
 from tagwake.model.workload import Container
 from tagwake.rules.patching.way_back import Images, digests_left, is_of_source, moves_to, usable_sets
 
@@ -48,15 +50,27 @@ def why_it_stays(entry: Entry) -> str | None:
 
 
 def _came_by_a_way_back(entry: Entry) -> bool:
-    stamped = ((entry.applied(container), image) for container, image in entry.observed.images.items())
-    return any(a and a.left is not None and a.revision == entry.revision and a.image == image for a, image in stamped)
+    return any(
+        applied.left is not None and applied.revision == entry.revision and applied.image == image
+        for _, applied, image in _stamped(entry)
+    )
 
 
 def _on_trial(entry: Entry) -> set[Container]:
     if entry.is_undone:
         return set()
-    stamped = ((container, entry.applied(container), image) for container, image in entry.observed.images.items())
-    return {each for each, a, image in stamped if a and a.standing == Standing.ON_TRIAL and same_image(a.image, image)}
+    return {
+        container
+        for container, applied, image in _stamped(entry)
+        if applied.standing == Standing.ON_TRIAL and same_image(applied.image, image)
+    }
+
+
+def _stamped(entry: Entry) -> Iterator[tuple[Container, Applied, str | None]]:
+    """Each followed container that is in the stamp, with what it was given and what it has now."""
+    for container, image in entry.observed.images.items():
+        if applied := entry.applied(container):
+            yield container, applied, image
 
 
 def _moves(entry: Entry) -> Images:

@@ -1,7 +1,6 @@
 """Finds the newer tag that a policy did not take, for a person who wonders why nothing moved."""
 
 from collections.abc import Collection
-from contextlib import suppress
 
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
@@ -11,10 +10,16 @@ from tagwake.rules.deciding.policy import pick
 
 def passed_over(entry: Entry, trigger: Trigger, tags: Collection[str]) -> tuple[str, str] | None:
     """One of the repository's tags, and why it was passed over."""
-    with suppress(BadInput):
+    try:
         policy = policy_of(entry, trigger)
-        own = [*running_tags(entry, trigger), *filter(None, [pick(policy, tags)])] if policy else []
-        for looser, cause in policy.near_misses() if policy else ():
-            if (tag := pick(looser, [*tags, *own])) and tag not in own:
-                return tag, cause
+    except BadInput:
+        return None
+    if policy is None:
+        return None
+    own = list(running_tags(entry, trigger))
+    if picked := pick(policy, tags):
+        own.append(picked)
+    for looser, cause in policy.near_misses():
+        if (tag := pick(looser, [*tags, *own])) and tag not in own:
+            return tag, cause
     return None

@@ -37,6 +37,7 @@ class Reason(Enum):
 
     TAG_MOVED = State.PENDING, "{tag} points at another image"
     KEEPS_OUT = State.PENDING, "it would run an image that is rejected, so it is set back to {image}"
+    SET_BACK_WHILE_HELD = State.PENDING, "its next release is held, so it is set back to {image}"
     ROLLS_BACK = State.PENDING, "its rollout has failed, so it goes back to {image}"
     PACED = State.PENDING, "the patch waits its turn under --max-patches-per-minute"
     THROTTLED = State.PENDING, "the API server answered 429, so the patch waits for as long as it asked"
@@ -49,8 +50,6 @@ class Reason(Enum):
 
     PAUSED_BY_LABEL = State.PAUSED, "the workload has the label {label}; lift it with: {resume}"
     PAUSED_BY_TRIGGER = State.PAUSED, 'the trigger has "paused": true'
-
-    SET_BACK_WHILE_HELD = State.PENDING, "its next release is held, so it is set back to {image}"
 
     # A gate's sentence follows "IMAGE is held:", beside those of the other gates that hold it.
     TOO_YOUNG = State.GATED, "it must be {age} old, which it is at {until}"

@@ -17,10 +17,14 @@ from tagwake.rules.tables.tags import TagTable
 
 def digests_that_may_return(entry: Entry) -> dict[Container, str]:
     """The fingerprints that a paused workload's containers left, and that nothing keeps out."""
-    left = {each: last_release(entry, each) for each in entry.observed.images} if entry.asked.paused else {}
-    return {
-        c: digits for c, digits in left.items() if digits != released_digest(entry, c) and not entry.rejects(digits)
-    }
+    if not entry.asked.paused:
+        return {}
+    left = {}
+    for container in entry.observed.images:
+        digits = last_release(entry, container)
+        if digits != released_digest(entry, container) and not entry.rejects(digits):
+            left[container] = digits
+    return left
 
 
 def will_return(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS) -> tuple[set[str], set[str]]:

@@ -65,7 +65,7 @@ class Patch:
 
 @dataclass(frozen=True, slots=True)
 class Wait:
-    """Take another step at that time, or sooner if the entry or the facts change."""
+    """Take another step at that time, or sooner if the entry, its tags or its facts change."""
 
     decisions: list[Decision]
     until: datetime
@@ -73,7 +73,7 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Nothing:
-    """There is nothing to do until the entry or the facts change."""
+    """There is nothing to do until the entry, its tags or its facts change."""
 
     decisions: list[Decision]
 
@@ -109,7 +109,8 @@ def _release(context: Context) -> Patch:
     images = {change.container: change.image for change in changes}
     write = build_write(entry, Edit(images, after_changes(entry, changes), tag=first.tag if first else None))
     # After a way back the reactor may remember the image, and yet it is no fight: someone has let it through again.
-    returns = any((applied := entry.applied(c.container)) and applied.left and not c.set_back for c in changes)
+    replaced = (entry.applied(change.container) for change in changes if not change.set_back)
+    returns = any(applied and applied.left for applied in replaced)
     purpose = Purpose.SET_BACK if context.memory.is_set_back(changes) and not returns else Purpose.RELEASE
     return Patch(list(context.decisions), changes, write, purpose)
 

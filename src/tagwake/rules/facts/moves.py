@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import takewhile
 
 from tagwake.model.facts import MAX_MOVES, Move, Moves
 from tagwake.model.release import Release
@@ -15,7 +16,7 @@ def after_release(before: Sequence[Move], release: Release, not_before: datetime
     moved = release.moved or release.appended
     first_seen = max(moved, not_before or moved)
     # A return to an earlier digest takes back those in between.
-    earlier = list(before[: next((n for n, each in enumerate(before) if is_move_to(each, release)), len(before))])
+    earlier = list(takewhile(lambda move: not is_move_to(move, release), before))
     if earlier and earlier[-1].lost_at is None:
         earlier[-1] = replace(earlier[-1], lost_at=moved)  # an indexer that hears of it late adds nothing to that age
     return Moves((*earlier, Move(release.event.image, first_seen, release.time, release.offset))[-MAX_MOVES:])
@@ -26,7 +27,7 @@ def is_move_to(move: Move, release: Release) -> bool:
 
 
 def moves_up_to(moves: Sequence[Move], release: Release) -> Sequence[Move]:
-    """None of them, while they do not end in this release: the two come by different topics, and one is behind."""
+    """The moves if they end in this release, and otherwise none: the two come by different topics, and one lags."""
     return moves if _ends_in(moves, release) else ()
 
 

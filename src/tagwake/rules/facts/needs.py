@@ -11,7 +11,9 @@ def needs_of(entry: Entry | None) -> set[FactKey]:
         return set()
     sources = {trigger.source.key for trigger in entry.triggers if trigger.source}
     needs = {*map(FactKey.moves, sources), *map(FactKey.proof, entry.upstreams)}
-    return needs | set(map(FactKey.signature, sources)) if entry.asked.rules and entry.asked.rules.signed_by else needs
+    if entry.asked.rules and entry.asked.rules.signed_by:
+        needs.update(map(FactKey.signature, sources))
+    return needs
 
 
 def needs_met_by(fact: FactKey) -> set[FactKey]:

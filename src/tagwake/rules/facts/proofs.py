@@ -22,17 +22,12 @@ def after_entry(before: Proof | None, entry: Entry | None) -> Proof:
         cause = next(iter(entry.asked.problems), "none of its triggers is active")
         return replace(before or Proof(), proven=(), problem=f"it follows no tag: {cause}")
     health = entry.observed.health
-    if before and before.uid == entry.workload.uid and 0 <= entry.revision - before.revision <= 1:
-        proven = list(before.proven)
-    else:
-        proven = []
-    if not proven:
-        stamped = (image for images in reversed(healthy_sets(entry.observed.stamp)) for image in images.values())
-        proven = [fingerprint(image) for image in stamped if is_pinned(image)]
+    proven = _carried_over(before, entry) or _in_stamp(entry)
     if health and health.state is HealthState.HEALTHY:
         proven += [fingerprint(image) for image in entry.observed.images.values() if is_pinned(image)]
     withdrawn = _withdrawn(entry)
-    kept = [digits for digits in reversed(dict.fromkeys(reversed(proven))) if digits not in withdrawn]
+    each_once = reversed(dict.fromkeys(reversed(proven)))  # in its latest place
+    kept = [digits for digits in each_once if digits not in withdrawn]
     is_unproven = health is not None and health.state is HealthState.UNPROVEN
     return Proof(
         proven=tuple(kept[-MAX_PROVEN:]),
@@ -48,6 +43,17 @@ def in_peer(proof: Proof, peer: str, own: str) -> Proof:
     """With its upstreams as the cluster `own` names them."""
     keys = (key if ":" in key else f"{peer}:{key}" for key in proof.after)
     return replace(proof, after=tuple(key.removeprefix(f"{own}:") for key in keys))
+
+
+def _carried_over(before: Proof | None, entry: Entry) -> list[str]:
+    """Nothing, if a patch was missed or the workload is another: a digest may have been withdrawn unseen."""
+    follows_on = before and before.uid == entry.workload.uid and 0 <= entry.revision - before.revision <= 1
+    return list(before.proven) if before and follows_on else []
+
+
+def _in_stamp(entry: Entry) -> list[str]:
+    stamped = (image for images in reversed(healthy_sets(entry.observed.stamp)) for image in images.values())
+    return [fingerprint(image) for image in stamped if is_pinned(image)]
 
 
 def _withdrawn(entry: Entry) -> set[str]:

@@ -42,7 +42,9 @@ def referrers_in(index: bytes) -> list[str] | None:
 def layers_in(manifest: bytes) -> list[Layer]:
     """The newest first."""
     parsed, layers = _parsed(manifest), list[Layer]()
-    for each in reversed(_items(parsed, "layers")) if _claim(parsed) in (None, _SIGN) else ():
+    if _claim(parsed) not in (None, _SIGN):
+        return []
+    for each in reversed(_items(parsed, "layers")):
         media_type, digest, size = _at(each, "mediaType"), _digest(each), _at(each, "size")
         if digest is None or not isinstance(size, int) or size > MAX_DOCUMENT_BYTES:
             continue

@@ -8,12 +8,12 @@ from tagwake.errors import BadInput
 from tagwake.model.access import PullAccess
 from tagwake.model.entry import Entry
 from tagwake.model.facts import Facts
-from tagwake.model.reference import try_reference
 from tagwake.model.release import Release
 from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import Source
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.earlier import releases_on_offer
+from tagwake.rules.deciding.named import named_tag
 from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.tables.tags import TagTable
 
@@ -43,9 +43,7 @@ def demands_of(entry: Entry | None) -> set[Demand]:
     for trigger in entry.triggers:
         with suppress(BadInput):  # its policy cannot work, and the trigger says so
             if trigger.source and trigger.container:
-                policy, named = policy_of(entry, trigger), try_reference(entry.image(trigger.container))
-                bare_tag = named.tag if policy and named and not named.digest else None
-                candidates = Candidates(trigger.source, policy, rules, bare_tag)
+                candidates = Candidates(trigger.source, policy_of(entry, trigger), rules, named_tag(entry, trigger))
                 demands.add(Demand(candidates, rules.signed_by, entry.observed.access))
     return demands
 

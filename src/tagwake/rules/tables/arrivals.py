@@ -11,7 +11,7 @@ from tagwake.model.release import Release
 MAX_SEEN = 50_000
 MAX_RECENT = 50
 MAX_AT_ONCE = 20  # new tags in one poll; each one's build time costs up to three requests
-_SPARE = 1_000
+_SPARE = 1_000  # deleted tags that are always kept, however few are listed
 _INSTANT = timedelta(microseconds=1)
 _WAY_OUT = "push again, or name the right one: tagwake announce REPOSITORY:TAG@DIGEST"
 

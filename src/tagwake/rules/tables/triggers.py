@@ -1,4 +1,4 @@
-"""The trigger cache."""
+"""The trigger cache: the triggers topic, folded into each workload's last entry."""
 
 from collections.abc import Collection
 

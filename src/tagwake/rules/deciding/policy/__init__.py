@@ -1,7 +1,6 @@
 """Version policies: which of a repository's tags a trigger follows."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 
 from tagwake.errors import BadInput, quoted
@@ -32,15 +31,14 @@ def make_policy(text: str, running: tuple[str, ...] = ()) -> Policy:
 
 
 def as_newest(text: str | None) -> Newest | None:
-    """Unlike other policies, it needs no running tag."""
-    with suppress(BadInput):
-        if (
-            text
-            and text.strip(_QUOTES).lower().startswith("newest:")
-            and isinstance(policy := make_policy(text), Newest)
-        ):
-            return policy
-    return None
+    """The policy, if it is a valid `newest:`. Unlike the others, that needs no running tag."""
+    if not (text and text.strip(_QUOTES).lower().startswith("newest:")):
+        return None
+    try:
+        policy = make_policy(text)
+    except BadInput:
+        return None
+    return policy if isinstance(policy, Newest) else None
 
 
 def pick(policy: Policy, tags: Iterable[str]) -> str | None:

@@ -32,6 +32,7 @@ class Policy(ABC):
         return ()
 
     def near_misses(self) -> tuple["NearMiss", ...]:
+        """Only for `explain`: what would take a tag that this policy leaves out."""
         return ()
 
 
