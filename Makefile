@@ -6,7 +6,7 @@ READY := .venv/.ready
 RELEASE := f00a2fadb345522db938db903e0a40bb29226987
 RELEASED := .venv/released/$(RELEASE)
 
-.PHONY: test test-quick lint test-debian test-install test-upgrade demo demo-kafka chaos bench generate lock
+.PHONY: test test-quick lint test-debian test-install test-upgrade demo demo-kafka chaos bench fuzz generate lock
 
 # Most tests wait for servers, so two processes, each with servers of its own, halve the time.
 test: lint
@@ -48,6 +48,10 @@ bench: $(READY) $(RELEASED)/.ready
 	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r requirements/bench.txt
 	$(BIN)/python -m tools.bench --released "$(CURDIR)/$(RELEASED)/venv/bin/tagwake" $(ARGS)
 
+fuzz: $(READY)
+	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r requirements/fuzz.txt
+	$(BIN)/python -m tools.fuzz $(ARGS)
+
 generate: $(READY)
 	$(BIN)/python -m tools.generate
 
@@ -57,6 +61,7 @@ lock: $(UV)
 	$(LOCK) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
 	$(LOCK) --group build -c requirements/dev.txt -o requirements/build.txt
 	$(LOCK) --group bench -c requirements/dev.txt -o requirements/bench.txt
+	$(LOCK) --group fuzz -c requirements/dev.txt -o requirements/fuzz.txt
 
 $(UV):
 	@echo "Creating .venv and installing uv"
