@@ -10,6 +10,7 @@ import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from tagwake.errors import Unavailable
 from tagwake.runtime import http
 from tagwake_indexer.hooks import google
 from tagwake_indexer.unfollowed import MAX_UNFOLLOWED
@@ -256,3 +257,16 @@ async def test_an_oidc_token_must_be_googles_for_our_audience_and_account(sandbo
     ):
         assert await status(**wrong) == 401
     assert len(keys.requests) == 1
+
+
+@pytest.mark.parametrize("answer", [b"<html>Sign in</html>", b"\xff", b"[]", b'{"keys": []}'])
+async def test_signing_keys_that_cannot_be_read_are_no_fault_of_the_token(sandbox, registry, monkeypatch, answer):
+    async def publish(_):
+        return web.Response(body=answer)
+
+    keys = await Proxy.start(sandbox, registry.url)
+    keys.intercept = publish
+    monkeypatch.setattr(google, "KEYS_URL", keys.url)
+    token = jwt.encode({}, "k" * 32, "HS256", {"kid": "k"})
+    with pytest.raises(Unavailable, match="cannot fetch Google's signing keys"):
+        await google.GoogleTokens("push@example.test", "tagwake").check(f"Bearer {token}")
