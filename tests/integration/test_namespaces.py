@@ -112,6 +112,21 @@ async def test_without_the_right_it_warns_once(cluster, ns, api, start, rolled, 
     assert capsys.readouterr().out.count("may not list and watch namespaces") == 1
 
 
+async def test_a_term_that_ends_leaves_no_missing_right_behind(cluster, ns, start, account):
+    def missing():
+        return [REGISTRY.get_sample_value("tagwake_missing_rights", {"resource": r}) for r in ("namespaces", "pods")]
+
+    app = await start(token=await account(DEPLOYMENTS))
+    await follower(cluster, ns)
+    await cluster.kubectl(
+        "patch", "deployment", "web", "-n", ns, "--subresource=status", "--type=merge",
+        "--patch", '{"status": {"observedGeneration": 1}}',
+    )  # fmt: skip
+    await until(lambda: missing() == [1, 1], "both refusals")
+    await app.stop()
+    assert missing() == [0, 0]
+
+
 async def test_losing_the_right_opens_no_gate_and_getting_it_back_mends_all(cluster, ns, api, start, rolled, clock):
     await annotate(cluster, ns, {FREEZE: "{}"})
     app = await start()

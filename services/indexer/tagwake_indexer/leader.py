@@ -7,6 +7,7 @@ Lease is lost or the process stops, and nothing is carried into the next.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 
 from tagwake.judging import Judge
@@ -28,6 +29,7 @@ from tagwake_indexer.topic_state import TopicState
 from tagwake_indexer.watches import Watches
 
 LOOK_SECONDS = 0.05
+_WITHOUT_PODS = "a crash is only found at the deadline, and any stalled rollout counts against its image"
 
 
 class Leader:
@@ -49,7 +51,7 @@ class Leader:
         self._keeper = Keeper(topics, state, self._publisher.known, settings, clock, leading, lambda: self.ready)
         self._checker = SignatureChecker(self._keeper, self._publisher.known, state, settings, clock)
         self._sweep = Sweep(state, self._publisher, settings.site, clock, lambda: self.ready, self._keeper.keeps)
-        pods = Right("pods", "a crash is only found at the deadline, and any stalled rollout counts against its image")
+        self._pods = pods = Right("pods", _WITHOUT_PODS)
         self._judge = Judge(
             cluster, self._publisher.trials, clock, self._publisher.health_changed, pods.tried, NodeRight().refused
         )
@@ -82,4 +84,5 @@ class Leader:
         if interval := self._settings.poll_interval:
             poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
             jobs.append(poller.run())
-        await together(*jobs)
+        with contextlib.closing(self._pods):
+            await together(*jobs)

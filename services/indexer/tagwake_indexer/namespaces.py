@@ -59,7 +59,8 @@ class Namespaces:
     async def run(self) -> None:
         for entry in self._publisher.known.cache.entries.values():
             self.known.inherit(entry.workload.namespace, entry.asked.namespace)
-        await together(*map(self._follow, self._scopes))
+        with contextlib.closing(self._right):
+            await together(*map(self._follow, self._scopes))
 
     async def wait_for(self, names: set[str]) -> None:
         """A new Namespace's workloads can overtake it. After a short wait they are published as held."""

@@ -27,6 +27,10 @@ class Right:
                 log.warning(f"may not list and watch {self._resource}", effect=self._without_it, cause=str(refusal))
         MISSING_RIGHTS.labels(self._resource).set(bool(self._lacking))
 
+    def close(self) -> None:
+        """At the end of a term. A standby never tries again, so its alert would outlast the mending."""
+        MISSING_RIGHTS.labels(self._resource).set(0)
+
 
 class NodeRight:
     """The right to get nodes. No metric shows its lack, since an install in one namespace can never have it."""
