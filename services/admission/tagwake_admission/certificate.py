@@ -19,16 +19,24 @@ class Certificate:
     def __init__(self, cert: Path, key: Path) -> None:
         self._files = cert, key
         self._seen: list[bytes] = []
+        self._fault: str | None = None  # of the last check, so that a missing file is not told every second
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._load()
 
     async def keep_fresh(self) -> None:
         while True:
             await asyncio.sleep(CHECK_SECONDS)
-            try:
-                self._load()
-            except TagwakeError as error:
+            self.reload()
+
+    def reload(self) -> None:
+        try:
+            self._load()
+        except TagwakeError as error:
+            if str(error) != self._fault:
                 log.warning("keeping the old certificate", cause=str(error))
+            self._fault = str(error)
+        else:
+            self._fault = None
 
     def _load(self) -> None:
         try:
