@@ -28,9 +28,10 @@ from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.http import read_body
 from tagwake.runtime.metrics import ADMISSIONS
+from tagwake_admission.answer import Answer
 from tagwake_admission.certificate import Certificate
 from tagwake_admission.namespaces import NamespaceReader
-from tagwake_admission.review import Verdict, complete, needs_namespace, review
+from tagwake_admission.review import complete, needs_namespace, review
 
 LOOK_UP_SECONDS = 1.5
 MAX_BODY_BYTES = 7 * 2**20  # two objects of the API server's own limit
@@ -89,22 +90,22 @@ class Admission:
             request = _Review.model_validate_json(await read_body(http, MAX_BODY_BYTES)).request
         except ValidationError as error:
             raise BadInput(f"the body is not an AdmissionReview: {causes(error)}") from None
-        verdict = await self._verdict(request)
-        ADMISSIONS.labels("rejected" if verdict.rejections else "changed" if verdict.operations else "unchanged").inc()
-        response = {"uid": request.uid, **_response(verdict)}
+        answer = await self._answer(request)
+        ADMISSIONS.labels("rejected" if answer.rejections else "changed" if answer.operations else "unchanged").inc()
+        response = {"uid": request.uid, **_response(answer)}
         return web.json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 
-    async def _verdict(self, request: _Request) -> Verdict:
+    async def _answer(self, request: _Request) -> Answer:
         if request.object is None or request.sub_resource or request.operation not in ("CREATE", "UPDATE"):
-            return Verdict()
+            return Answer()
         kind = self._kind(request, request.object)
-        verdict = review(kind, request.namespace, request.object, request.old_object, self._site, self._clock.now())
-        if verdict.to_check:
+        answer = review(kind, request.namespace, request.object, request.old_object, self._site, self._clock.now())
+        if answer.to_check:
             tags, namespace = await asyncio.gather(
-                self._look_up(verdict.to_check, verdict.warnings), self._namespace(verdict, request.namespace)
+                self._look_up(answer.to_check, answer.warnings), self._namespace(answer, request.namespace)
             )
-            complete(verdict, tags, self._clock.now(), namespace)
-        return verdict
+            complete(answer, tags, self._clock.now(), namespace)
+        return answer
 
     async def _look_up(self, entry: Entry, warnings: list[str]) -> TagTable:
         tags = TagTable()
@@ -113,8 +114,8 @@ class Admission:
                 warnings += await look_up([entry], tags, self._registries, self._cluster, self._clock)
         return tags
 
-    async def _namespace(self, verdict: Verdict, name: str) -> NamespaceRules:
-        return await self._namespaces.rules(name, LOOK_UP_SECONDS) if needs_namespace(verdict) else NO_NAMESPACE_RULES
+    async def _namespace(self, answer: Answer, name: str) -> NamespaceRules:
+        return await self._namespaces.rules(name, LOOK_UP_SECONDS) if needs_namespace(answer) else NO_NAMESPACE_RULES
 
     def _kind(self, request: _Request, document: Json) -> Kind:
         kind = kind_of(str(document.get("apiVersion")), str(document.get("kind")), self._resources)
@@ -125,17 +126,17 @@ class Admission:
         return Kind(name, kind.api_version, kind.name, resource.pod_spec)
 
 
-def _response(verdict: Verdict) -> Json:
-    response: Json = {"allowed": not verdict.rejections}
-    if verdict.warnings:
+def _response(answer: Answer) -> Json:
+    response: Json = {"allowed": not answer.rejections}
+    if answer.warnings:
         # The API server drops a warning that holds a control character.
-        printable = ("".join(filter(str.isprintable, text)) for text in verdict.warnings[:_MAX_WARNINGS])
+        printable = ("".join(filter(str.isprintable, text)) for text in answer.warnings[:_MAX_WARNINGS])
         response["warnings"] = [f"tagwake: {text}"[:_WARNING_CHARACTERS] for text in printable]
-    if verdict.rejections:
-        response["status"] = {"code": 400, "message": "; ".join(verdict.rejections)}
-    elif verdict.operations:
+    if answer.rejections:
+        response["status"] = {"code": 400, "message": "; ".join(answer.rejections)}
+    elif answer.operations:
         response |= {
             "patchType": "JSONPatch",
-            "patch": base64.b64encode(json.dumps(verdict.operations).encode()).decode(),
+            "patch": base64.b64encode(json.dumps(answer.operations).encode()).decode(),
         }
     return response
