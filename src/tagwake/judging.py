@@ -45,7 +45,10 @@ class Judge:
         pods_readable: Callable[[str, ApiError | None], None],
         nodes_refused: Callable[[ApiError], None] | None = None,
     ) -> None:
-        """`judged` gets each look's health, with the entry that it is about. `pods_readable` gets each namespace's."""
+        """`judged` gets each look's health, with the entry that it is about.
+
+        `pods_readable` gets a namespace whose pods were asked for, with the refusal if there was one.
+        """
         self._cluster, self._trials, self._clock = cluster, trials, clock
         self._judged, self._pods_readable, self._nodes_refused = judged, pods_readable, nodes_refused
         self._timers_changed, self._needs_changed = asyncio.Event(), asyncio.Event()
@@ -150,9 +153,10 @@ class Judge:
         needed = set(self._trials.namespaces_needing_pods()) - self._forbidden_until.keys()
         for task in self._watches.values():
             if task.done():
-                task.result()
+                task.result()  # a watch only ends by a fault, which must not go unseen
         await self._end_watches([namespace for namespace in self._watches if namespace not in needed])
-        for namespace in sorted(needed & needed_earlier - self._watches.keys())[: MAX_POD_WATCHES - len(self._watches)]:
+        unwatched = sorted((needed & needed_earlier) - self._watches.keys())
+        for namespace in unwatched[: MAX_POD_WATCHES - len(self._watches)]:
             watch = Watch(self._cluster, Scope(Resource(PODS.resource), namespace), Pod, self, self._clock)
             self._watches[namespace] = asyncio.create_task(watch.run())
 

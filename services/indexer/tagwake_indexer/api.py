@@ -171,7 +171,7 @@ class Api:
 
     def _check_token(self, request: web.Request) -> None:
         if not (token := self._settings.token):
-            raise Refusal(401, "/v1/images is closed until the indexer has a TAGWAKE_TOKEN")
+            raise Refusal(401, "/v1 is closed until the indexer has a TAGWAKE_TOKEN")
         if not bearer(Delivery(request.headers, {}, b""), token.get_secret_value()):
             raise Refusal(401, "send Authorization: Bearer with the indexer's TAGWAKE_TOKEN")
 

@@ -75,9 +75,8 @@ class Holds:
         action = step(entry, self._state.tags.table, NO_MEMORY, now, self._state.facts.facts)
         freeze = entry.asked.freeze
         times = [action.until if isinstance(action, Wait) else None, freeze.until if freeze else None]
-        self._set_timer(
-            entry.key, min(((time - now).total_seconds() for time in times if time and time > now), default=None)
-        )
+        soonest = min((time for time in times if time and time > now), default=None)
+        self._set_timer(entry.key, (soonest - now).total_seconds() if soonest else None)
         return action.decisions
 
     def _entry_known(self, key: str, old: Entry | None, new: Entry | None) -> None:

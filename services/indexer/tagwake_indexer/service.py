@@ -1,6 +1,6 @@
 """The indexer: every replica takes events over HTTP, and one leads.
 
-`run` reads both topics for as long as the process lasts, and beside that stands for election. Each time it wins, it
+`run` reads the topics for as long as the process lasts, and beside that stands for election. Each time it wins, it
 catches up and runs a new `Leader` until that term ends. Hooks and announcements are taken throughout, leader or not.
 """
 

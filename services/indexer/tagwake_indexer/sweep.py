@@ -54,8 +54,8 @@ class Sweep:
         self._state, self._publisher, self._known = state, publisher, publisher.known
         self._site, self._clock, self._all_listed = site, clock, all_listed
         self._wake = asyncio.Event()
-        self._entries: set[str] = set()
-        self._tags: dict[SourceKey, None] = {}  # in the order in which they came
+        self._entries: set[str] = set()  # the keys that are suspect
+        self._tags: dict[SourceKey, None] = {}  # the tags that are, in the order in which they came
         self._look_again: OrderedDict[SourceKey, float] = OrderedDict()  # the soonest first
         self._put_aside: set[str] = set()
         self._judged_with: tuple[tuple[str, ...], bool] | None = None  # what had been listed, and whether that was all

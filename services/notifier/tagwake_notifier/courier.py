@@ -26,7 +26,7 @@ class Courier:
     def __init__(self, feed: Feed, stop: asyncio.Event, clock: Clock) -> None:
         self._feed, self._place, self._stop, self._clock = feed, feed.target.place, stop, clock
         self._not_before = 0.0
-        self._retrying = 0
+        self._retrying = 0  # deliveries that have failed, and are still under way
         self._told: str | None = None
         self._counts = {each: NOTIFICATIONS.labels(self._place, each) for each in ("delivered", "failed", "dropped")}
         self._failing = NOTIFY_FAILING.labels(self._place)
@@ -35,12 +35,14 @@ class Courier:
         failures = 0
         try:
             while failure := await self._attempt(send, about):
-                self._retrying += failures == 0
+                if failures == 0:
+                    self._retrying += 1
                 self._failed(failure, failures)
                 failures += 1
                 await self._feed.measure()
         finally:
-            self._retrying -= failures > 0
+            if failures:
+                self._retrying -= 1
             self._failing.set(self._retrying > 0)
         if self._told and not self._retrying:
             self._told = None

@@ -73,7 +73,7 @@ class Notifier:
         self._warnings = Warnings(each.target for each in outlets)
         self._stop, self._all_tried = asyncio.Event(), asyncio.Event()
         self._errors: dict[Target, TagwakeError | None] = {}  # of each one's last attempt to use the topic
-        self._told: set[bool] = set()
+        self._told: set[bool] = set()  # one warning for a refusal (True), and one for an outage (False)
         self._missing = MISSING_RIGHTS.labels("outcomes topic (read)")
         self._work: asyncio.Task[None]
 

@@ -13,7 +13,7 @@ from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login
 from tagwake.registry.logins import REST_SECONDS, Logins, Resting
 from tagwake.registry.recent import Recent
-from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport
+from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport, same_origin
 from tagwake.runtime.clock import Clock
 
 _KEEP_SECONDS = 86_400
@@ -89,9 +89,10 @@ class Authoriser:
         if (challenge := self.challenge) is None:
             return await send(headers)
         if challenge.realm is None:
-            ask, check = partial(send, headers | _basic(login)), partial(self._transport.send, "GET", self._root / "")
-            return await self._log_in(login, request, ask, partial(check, _basic(login)), for_token=False)
-        if isinstance(login, CloudLogin) and _origin(challenge.realm) != _origin(self._root):
+            ask = partial(send, headers | _basic(login))
+            check = partial(self._transport.send, "GET", self._root / "", _basic(login))
+            return await self._log_in(login, request, ask, check, for_token=False)
+        if isinstance(login, CloudLogin) and not same_origin(challenge.realm, self._root):
             raise ForeignRealm
         if (token := self._token(scopes, login)) is None:
             fetch, now = partial(self._fetch, challenge.realm, challenge.service, login), self._clock.monotonic()
@@ -123,10 +124,11 @@ class Authoriser:
             offered = parse_challenge(reply.challenges)
             if reply.status >= 500 or (not for_token and offered and offered.realm and not reply.crossed):
                 return reply
+            is_refused = (reply.status != 200) if for_token else (reply.status in (401, 403) and not reply.crossed)
             if reply.status == 429 and (for_token or not logins.is_accepted(login)):
                 # A locked account gets this too, and must not silence the other logins.
                 logins.throttled(login, reply.retry_after)
-            elif reply.status != 200 if for_token else reply.status in (401, 403) and not reply.crossed:
+            elif is_refused:
                 # A wrong password and a missing right can look the same.
                 if await self._is_wrong(login, reply, check, (401, 403) if for_token else (401,)):
                     logins.wrong(login)
@@ -135,7 +137,7 @@ class Authoriser:
             else:
                 logins.accepted(login)
                 return reply
-            logins.check(login, request.resource)
+            logins.check(login, request.resource)  # raises with the time left, if it was throttled
             raise Resting
 
     async def _is_wrong(
@@ -174,10 +176,6 @@ class Authoriser:
         if not (token := issued.token or issued.access_token):
             raise RegistryError("error", f"the token service of {self._root.host_port_subcomponent} sent no token")
         return token, issued.expires_in or 60
-
-
-def _origin(url: URL) -> tuple[str, str | None, int | None]:
-    return url.scheme, url.host, url.port
 
 
 def _basic(login: Login | None) -> dict[str, str]:

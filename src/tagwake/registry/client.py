@@ -117,17 +117,15 @@ class Registries:
         query: str,
         access: Iterable[PullAccess],
         limit: int,
-        topic: str = "signatures",
+        purpose: str = "signatures",
     ) -> Reply | None:
         """A document about signatures or builds, such as blobs/DIGEST, of at most `limit` bytes. None if missing."""
-        host, path, what = self._host(repository), repository.partition("/")[2], f"{topic} of {repository}"
+        host, path, what = self._host(repository), repository.partition("/")[2], f"{purpose} of {repository}"
         url = URL(f"{host.root / path / document}?{query}", encoded=True)
         # Kept apart from the repository's tags, so that a refusal or a hang here costs its polls nothing.
-        resource, place = f"{path}/{topic}/{document.partition('/')[0]}", host.place(what, what)
-        request, logins = (
-            Request(method, url, _MANIFESTS, path, resource, limit),
-            partial(self._logins, repository, access),
-        )
+        resource, place = f"{path}/{purpose}/{document.partition('/')[0]}", host.place(what, what)
+        request = Request(method, url, _MANIFESTS, path, resource, limit)
+        logins = partial(self._logins, repository, list(access))
         with _counted(host, what):
             try:
                 return (await host.ask(request, what, logins, place, self._patience))[0]

@@ -117,11 +117,16 @@ class Transport:
                 target = url.join(URL(response.headers["Location"]))
             if url.scheme == "https" and target.scheme != "https":
                 raise RegistryError("refused", f"{url.host} redirects from HTTPS to {quoted(target.scheme)}")
-            if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
+            if not same_origin(target, url):
                 crossed = True
                 headers, form = {name: text for name, text in headers.items() if name != "Authorization"}, None
             url = target
         raise RegistryError("error", f"{url.host} redirects more than {_MAX_REDIRECTS} times")
+
+
+def same_origin(one: URL, other: URL) -> bool:
+    """Credentials go no further than this."""
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
 async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:

@@ -133,7 +133,8 @@ class Keeper:
             if not self._state.has_all_tags:
                 await self._state.catch_up()
             self._wake.clear()
-            if (scope := (self._known.listed, all_listed := self._all_listed())) != settled_with:
+            all_listed = self._all_listed()
+            if (scope := (self._known.listed, all_listed)) != settled_with:
                 settled_with = scope
                 self._unsettled.update(self._needs.needs, self._ledger.needs_met)
             self._has_settled_all = False
@@ -158,7 +159,7 @@ class Keeper:
     def _prove(self, upstream: str) -> None:
         name, _, key = upstream.rpartition(":")
         if peer := self._peers.get(name):
-            peer.name(key)
+            peer.want(key)
         elif name:
             problem = f"the indexer does not read the cluster {name}; start it with --peer {name}"
             self._ledger.put(FactKey.proof(upstream), Proof(problem=problem))

@@ -29,7 +29,7 @@ class Peer:
         self._reader: Reader | None = None
         self._has_new_names, self._has_settled = asyncio.Event(), asyncio.Event()
 
-    def name(self, key: str) -> None:
+    def want(self, key: str) -> None:
         self._named.add(key)
         if key not in self._kept:
             self._has_new_names.set()

@@ -79,12 +79,9 @@ class Appearances:
         listing, name = self._listing, self._listing.repository.repository
         events = [event for tag in tags if (event := await self._resolve(tag))]
         digests = {event.digest for event in events}
-        # One image needs no time, however many tags it has.
-        times = {
-            each: await build_time(listing.registries, name, each, listing.access)
-            for each in digests
-            if len(digests) > 1
-        }
+        times = {}
+        if len(digests) > 1:  # one image needs no time, however many tags it has
+            times = {each: await build_time(listing.registries, name, each, listing.access) for each in digests}
         builds = [Build(each.source.tag, each.digest, times.get(each.digest)) for each in events]
         IMAGE_EVENTS.labels(POLL_ORIGIN, "accepted").inc(len(events))
         return await self._publisher.tags_appeared(events, lambda: after_builds(self._present(), builds, listing.asked))

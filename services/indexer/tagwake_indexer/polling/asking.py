@@ -110,10 +110,10 @@ class Asker:
             if polled.wake.is_set():
                 break
 
-        over = [
-            tag for tag in map(repository.with_tag, dethroned - table.missing(repository)) if tag not in self._polled
-        ]
-        await self._write([], [record for each in (repository, *over) for record in problem_records(table, each, None)])
+        # Nobody will ask about a former winner again, so its problem would otherwise stay.
+        former = map(repository.with_tag, dethroned - table.missing(repository))
+        cleared = [repository, *(tag for tag in former if tag not in self._polled)]
+        await self._write([], [record for each in cleared for record in problem_records(table, each, None)])
 
     async def _list(self, polled: Polled, policies: set[Policy], picks: set[str]) -> Winners:
         client, access, last = self._client(polled), list(polled.following.access), polled.last_list
@@ -163,7 +163,8 @@ class Asker:
         if history.is_held:
             cause = f"{tag.name} flaps between digests, as when a registry's caches disagree"
             return [], RegistryError("flapping", f"{cause}; it stays put until {history.hold} polls in a row agree")
-        return [event] if following.is_news(event, table) or self.skew.wants_a_record() else [], None
+        is_worth_a_record = following.is_news(event, table) or self.skew.wants_a_record()
+        return ([event] if is_worth_a_record else []), None
 
     def _client(self, polled: Polled) -> Registries:
         still_waiting = partial(self._still_waiting, polled)

@@ -1,4 +1,4 @@
-"""Sends a message through Apprise. Only this module and `answers` import it, and only when a target needs it.
+"""Sends a message through Apprise. It is an extra, so this module is only imported when a target needs it.
 
 Apprise blocks, so each attempt has a thread. That is a daemon and in no pool, so one that hangs keeps neither another
 target waiting nor the process alive. A target never has two: the next attempt waits for the same thread.

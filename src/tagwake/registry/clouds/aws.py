@@ -82,12 +82,9 @@ def _from_web_identity(session: Any, host: str) -> _Keys:
     role, token = variable("AWS_ROLE_ARN", advice), token_file("AWS_WEB_IDENTITY_TOKEN_FILE", advice)
     sts = session.create_client("sts", config=_config(host, signature_version=UNSIGNED))
     with contextlib.closing(sts), _explained("STS", _STS_ADVICE):
-        keys = sts.assume_role_with_web_identity(RoleArn=role, RoleSessionName="tagwake", WebIdentityToken=token)
-    return (
-        keys["Credentials"]["AccessKeyId"],
-        keys["Credentials"]["SecretAccessKey"],
-        keys["Credentials"]["SessionToken"],
-    )
+        answer = sts.assume_role_with_web_identity(RoleArn=role, RoleSessionName="tagwake", WebIdentityToken=token)
+    keys = answer["Credentials"]
+    return keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"]
 
 
 def _from_pod_identity() -> _Keys:

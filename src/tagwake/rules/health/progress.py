@@ -32,7 +32,7 @@ class Progress:
     desired: int = 0
     updated: int = 0
     outdated: int = 0
-    available: int = 0  # of both
+    available: int = 0  # updated or outdated
     selector: LabelSelector | None = None
     replaces_in_order: bool = False  # a pod that is not ready is never replaced
     runs_on_each_node: bool = False

@@ -125,9 +125,8 @@ def _stalled(trial: Trial, signs: Signs | None, rules: RolloutRules, now: dateti
     trial = replace(trial, moved_at=moved_at, is_obstructed=bool(obstacle))
 
     if deadline is None or now < moved_at + deadline:
-        if trial.health.state is HealthState.SOAKING or (
-            trial.has_crashed and trial.health.state is HealthState.FAILED
-        ):
+        has_failed_by_crash = trial.has_crashed and trial.health.state is HealthState.FAILED
+        if has_failed_by_crash or trial.health.state is HealthState.SOAKING:
             return trial
         return replace(trial, health=Health(HealthState.ROLLING, seen.to_delete) if seen.to_delete else ROLLING)
 

@@ -17,7 +17,7 @@ from tagwake.rules.health.progress import Progress, read_progress
 from tagwake.rules.health.trial import Trial, after_look, after_status, begin, next_look
 from tagwake.wire.rollout import rules_of
 
-_BETWEEN_LOOKS = timedelta(seconds=2)  # that pods ask for
+_BETWEEN_LOOKS = timedelta(seconds=2)  # of those that a pod's news asks for
 
 
 @dataclass(slots=True)

@@ -20,8 +20,8 @@ from tagwake.errors import Unavailable
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.metrics import TOPIC_LAG, TOPIC_REACHABLE
 from tagwake.runtime.service import together
-from tagwake.topics import Sink, Stored, Topic
-from tagwake.topics.kafka.clients import stop_consumer
+from tagwake.topics import Sink, Topic
+from tagwake.topics.kafka.clients import stop_consumer, stored
 from tagwake.topics.kafka.probes import Beginnings, EmptyTails, Span
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.kafka.topics import ensure_topics
@@ -137,15 +137,12 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _fetch(self) -> None:
         while True:
             for partition, records in (await self._consumer.getmany(timeout_ms=60_000, max_records=1000)).items():
-                stored = [
-                    Stored((r.key or b"").decode(errors="replace"), r.value, r.timestamp, r.partition, r.offset)
-                    for r in records
-                ]
-                if stored[0].offset < self._next.get(partition, 0):
+                batch = list(map(stored, records))
+                if batch[0].offset < self._next.get(partition, 0):
                     raise _Replaced
-                self._beginnings.note(partition, stored[0])
-                self._next[partition] = stored[-1].offset + 1
-                self._sink.apply(stored)
+                self._beginnings.note(partition, batch[0])
+                self._next[partition] = batch[-1].offset + 1
+                self._sink.apply(batch)
             await asyncio.sleep(0)  # buffered records come without a pause, which would starve the heartbeat
 
     async def _check(self) -> None:

@@ -13,7 +13,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 from tagwake.errors import TagwakeError
 from tagwake.model.outcome import KEPT_FOR
 from tagwake.topics import ESSENTIAL_TOPICS, Topic
-from tagwake.topics.kafka.clients import start, unreachable
+from tagwake.topics.kafka.clients import ANSWER_SECONDS, start, unreachable
 from tagwake.topics.kafka.settings import KafkaSettings
 
 _HOUR = 3_600_000
@@ -42,10 +42,10 @@ log = structlog.get_logger()
 async def ensure_topics(
     settings: KafkaSettings, topics: Sequence[Topic] = ESSENTIAL_TOPICS, *, warn: bool = True, are_own: bool = True
 ) -> None:
-    """Another cluster's are only looked for."""
+    """Topics that are another cluster's are only looked for, and never created or checked."""
     admin = AIOKafkaAdminClient(**settings.connection)
     try:
-        async with asyncio.timeout(15):
+        async with asyncio.timeout(ANSWER_SECONDS):
             await start(admin)
             # Only a list of all topics is safe: asking for one by name may auto-create it, uncompacted.
             existing = await admin.list_topics()

@@ -15,6 +15,7 @@ def distribution(body: Payload) -> Iterator[Push]:
 
 
 def acr(event: Payload) -> Iterator[Push]:
+    """ACR sends one of Distribution's events, without the envelope."""
     if event.text("action") == "push" and (tag := event.optional("target.tag")):
         repository = f"{event.optional('request.host')}/{event.text('target.repository')}"
         yield Push(repository, tag, event.text("target.digest"), event.time("timestamp"))
@@ -23,10 +24,10 @@ def acr(event: Payload) -> Iterator[Push]:
 def harbor(body: Payload) -> Iterator[Push]:
     formats = {"PUSH_ARTIFACT": ("event_data", "occur_at"), "harbor.artifact.pushed": ("data", "time")}
     if found := formats.get(body.text("type")):
-        for each in body.each(f"{found[0]}.resources"):
-            yield Push(
-                _repository(each.text("resource_url")), each.optional("tag"), each.text("digest"), body.time(found[1])
-            )
+        data, time = found
+        for each in body.each(f"{data}.resources"):
+            repository = _repository(each.text("resource_url"))
+            yield Push(repository, each.optional("tag"), each.text("digest"), body.time(time))
 
 
 def dockerhub(body: Payload) -> Iterator[Push]:
