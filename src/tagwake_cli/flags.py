@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import click
-from pydantic import AfterValidator, PlainValidator, SecretStr
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.kinds import Resource, parse_resource, watched
@@ -69,6 +69,14 @@ def _broker(text: str) -> str:
     if not address(text if has_port else f"{text}:9092").host:
         raise BadInput(f"{quoted(text)} is not HOST:PORT; name the broker's host")
     return text
+
+
+def _cloud(text: str) -> str:
+    if text in CLOUDS:
+        return text
+    # The flag's name invites a key or a password, so only what could be a misspelt cloud is shown.
+    item = quoted(text) if re.fullmatch(r"[A-Za-z]{1,6}", text) else "an item, not shown as it may be a secret,"
+    raise BadInput(f"{item} is not one of {', '.join(CLOUDS)}")
 
 
 Hosts = tuple[Annotated[str, AfterValidator(host)], ...]
@@ -152,7 +160,7 @@ class RegistryFlags(Flags):
         bool, setting(is_flag=True, help="Also use workloads' pull secrets, which needs the right to read them.")
     ] = False
     cloud_login: Annotated[
-        tuple[CloudName, ...],
+        tuple[Annotated[CloudName, BeforeValidator(_cloud)], ...],
         several(metavar="aws|gcp|azure", help="Log in with the pod's workload identity. Needs --allow-registry."),
     ] = ()
 
@@ -216,7 +224,7 @@ class ServerFlags(Flags):
     ] = None
 
 
-class SurveyFlags(OutputFlags, ServerFlags, SiteFlags, RegistryFlags, SigningFlags, NamespaceFlags):
+class SurveyFlags(ServerFlags, SiteFlags, RegistryFlags, SigningFlags, NamespaceFlags):
     """For the commands that show decisions: where to learn of tags, and of what gates ask."""
 
     offline: Annotated[bool, option(is_flag=True, help="Contact no registry.")] = False
@@ -243,7 +251,7 @@ class KafkaFlags(Flags):
         Path | None, setting(type=FILE, help="The CA that signed the brokers' certificates, as PEM.")
     ] = None
     kafka_cert: Annotated[Path | None, setting(type=FILE, help="A client certificate, as PEM.")] = None
-    kafka_key: Annotated[Path | None, setting(type=FILE, help="Its key.")] = None
+    kafka_key: Annotated[Path | None, setting(type=FILE, help="The key of --kafka-cert, as PEM.")] = None
     kafka_username: Annotated[
         str | None, setting(help="Use SASL. The password is TAGWAKE_KAFKA_PASSWORD, or in a file.")
     ] = None

@@ -61,10 +61,10 @@ class Simulation:
         self._time: datetime | None = None  # the recording's
         self._cache, self._tags, self._streams, self._trials = TriggerCache(), TagTable(), StreamTags(), Trials()
         self._pods = KnownPods(self._trials)
-        self._copies: dict[str, Json] = {}
-        self._recorded: dict[str, WorkloadEvent] = {}
+        self._copies: dict[str, Json] = {}  # with this simulation's patches
+        self._recorded: dict[str, WorkloadEvent] = {}  # as the cluster last showed each
         self._waits: dict[str, datetime] = {}
-        self._said: dict[str, list[str]] = {}
+        self._said_problems: dict[str, list[str]] = {}
         self._said_health: dict[str, Health | None] = {}
         self._said_held: dict[str, list[Json]] = {}
         self._known = RecordedFacts()
@@ -114,6 +114,7 @@ class Simulation:
         self._known.entry_seen(key, entry)
 
     def _downstream(self) -> Iterator[Json]:
+        """The workloads that wait, by `after`, for one whose proof has changed."""
         while key := self._known.take_woken():
             if key in self._cache.entries:
                 yield from self._react(key)
@@ -185,6 +186,7 @@ class Simulation:
         yield from self._index(key, event)
 
     def _before_a_way_back(self, recorded: Entry) -> Iterator[Json]:
+        """The cluster has gone back. A deadline that is about to pass here gets its turn first, as it had there."""
         case = self._trials.cases.get(recorded.key)
         due = next_look(case.trial, case.rules) if case and not case.trial.progress.is_complete else None
         if due and due <= self._now + RECORDERS_LAG:
@@ -206,7 +208,14 @@ class Simulation:
             yield {"key": key, "delta": new.delta.value}
         if new.entry is None:
             self._trials.forget(key)
-            for table in (self._copies, self._recorded, self._waits, self._said, self._said_health, self._said_held):
+            for table in (
+                self._copies,
+                self._recorded,
+                self._waits,
+                self._said_problems,
+                self._said_health,
+                self._said_held,
+            ):
                 table.pop(key, None)
             return
         self._copies[key] = event.document
@@ -232,8 +241,8 @@ class Simulation:
             if not entry.asked.problems:  # else those have named the skipped overrides
                 problems += action.write.skipped
             yield from self._patch(entry, action)
-        yield from ({"key": key, "problem": each} for each in problems if each not in self._said.get(key, ()))
-        self._said[key] = problems
+        yield from ({"key": key, "problem": each} for each in problems if each not in self._said_problems.get(key, ()))
+        self._said_problems[key] = problems
         if isinstance(action, Patch) and action.changes and entry.is_gated:
             yield from self._react(key)  # a later release may be held
         else:

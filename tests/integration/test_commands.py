@@ -194,3 +194,9 @@ async def test_replay_reads_what_kubectl_prints(sandbox, cluster, ns, tagwake):
     await kubectl.wait_for(lambda: kubectl.output().endswith("}\n"))
     event = json.dumps({"name": TAG, "image": f"{R}@{D1}"})
     assert f"web={TAG}@{D1}" in (await tagwake("replay", "-", stdin=kubectl.output() + event)).out
+
+
+async def test_a_recording_that_cannot_be_written_is_an_error(cluster, ns, tagwake, tmp_path):
+    await cluster.create(workload("a", ns, RULE))
+    for file, cause in ((tmp_path / "missing/a.jsonl", "No such file"), ("/dev/full", "No space left")):
+        assert f"error: cannot write the recording to {file}: {cause}" in (await tagwake("record", file, code=2)).err

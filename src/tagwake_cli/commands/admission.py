@@ -25,7 +25,7 @@ class AdmissionFlags(RegistryFlags, SiteFlags, ProcessFlags):
 
     listen: Listen = Address("127.0.0.1", 8443)
     tls_cert: Annotated[Path, setting(type=FILE, help="The serving certificate, as PEM. Reloaded when it changes.")]
-    tls_key: Annotated[Path, setting(type=FILE, help="Its key.")]
+    tls_key: Annotated[Path, setting(type=FILE, help="The key of --tls-cert, as PEM.")]
     require_namespace_rules: Annotated[
         bool, setting(is_flag=True, help="Fill in no image where Namespaces may not be read, instead of going on.")
     ] = False

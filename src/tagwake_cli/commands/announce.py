@@ -43,7 +43,7 @@ async def announce(flags: AnnounceFlags) -> int:
     elif flags.brokers:
         await _to_broker(flags, event)
     else:
-        raise BadInput("say where to send it, with --server or --brokers")
+        raise BadInput("say where to send it: name an indexer with --server, or Kafka with --brokers")
     return 0
 
 

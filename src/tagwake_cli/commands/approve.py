@@ -11,8 +11,8 @@ from tagwake.model.reference import parse_reference
 from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.deciding.held import SKIPPED_BY_NOW, gate_of, gates_in_force, in_words
 from tagwake.rules.deciding.reasons import GateName
-from tagwake.rules.patching.chosen import chosen_fingerprint, meant_without_a_digest, unknown_digits, verdicts
-from tagwake.rules.patching.edit import Edit
+from tagwake.rules.patching.approving import chosen_fingerprint, meant_without_a_digest, unknown_digits
+from tagwake.rules.patching.edit import Edit, verdicts
 from tagwake.rules.patching.followers import following_repository
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import argument, command, option
@@ -60,8 +60,8 @@ async def approve(flags: ApproveFlags) -> int:
         raise BadInput(f"--image: {quoted(flags.image)} has no digest; an approval is of one, as in REPOSITORY@DIGEST")
     if "" in flags.workload:  # as from a script's unset variable
         raise BadInput("an argument is empty; name a digest, or leave it out")
-    words = 1 if flags.workload and "/" in flags.workload[0] else 2
-    name, typed = flags.workload[:words], " ".join(flags.workload[words:]) or flags.image
+    name, digest = _name_and_digest(flags.workload)
+    typed = digest or flags.image
     verdict = Verdict.APPROVED_NOW if flags.now else Verdict.APPROVED
 
     async with connect(flags) as cluster:
@@ -76,9 +76,18 @@ async def approve(flags: ApproveFlags) -> int:
         return await writer.carry_out(targets, plan, names_digest=bool(typed))
 
 
+def _name_and_digest(words: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
+    """The name is one word, as in deploy/web, or two, as in deploy web."""
+    length = 1 if words and "/" in words[0] else 2
+    return words[:length], " ".join(words[length:])
+
+
 async def _look(flags: ApproveFlags, cluster: Cluster, entry: Entry, typed: str | None) -> Sighting:
+    """Nobody is asked about a digest that is whole, or that the workload itself remembers."""
     digits = unknown_digits(entry, typed) if typed else ""
-    return await what_waits(flags, cluster, entry, digits) if entry.triggers and digits is not None else Sighting()
+    if digits is None or not entry.triggers:
+        return Sighting()
+    return await what_waits(flags, cluster, entry, digits)
 
 
 def _order(entry: Entry, typed: str | None, verdict: Verdict, seen: Sighting, writer: Writer) -> Order:

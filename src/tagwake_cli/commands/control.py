@@ -27,7 +27,9 @@ class ResumeFlags(WriteFlags, SurveyFlags):
 
 @command(WriteFlags)
 async def pause(flags: WriteFlags) -> int:
-    """Stop changing a workload's images.
+    """Stop changing a workload's images, until resume.
+
+    It only sets a label, so no pod restarts. To go back as well, use rollback.
 
     \b
     Examples:

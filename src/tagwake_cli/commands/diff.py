@@ -33,7 +33,7 @@ class DiffFlags(ResourceFlags, OutputFlags, NamespaceFlags):
 async def diff(flags: DiffFlags) -> int:
     """Compare manifests with the cluster, ignoring defaults, status and followed images.
 
-    It is one-way: what only the cluster has is not drift.
+    It is one-way: what only the cluster has is not drift. It exits with 1 if there is drift.
 
     \b
     Examples:
@@ -41,7 +41,10 @@ async def diff(flags: DiffFlags) -> int:
       helm template shop ./chart | tagwake diff -f -
     """
     watched = flags.resources
-    desired, against, found = read_manifests(flags.filename, watched, whole=True), Manifests(), list[Json]()
+    if flags.against == "":  # as from a script's unset variable
+        raise BadInput("--against is empty; name a file or a folder, or leave the flag out")
+    desired = read_manifests(flags.filename, watched, whole=True)
+    against, found = Manifests(), list[Json]()
     async with AsyncExitStack() as stack:
         if flags.against:
             against, default = read_manifests([flags.against], watched, whole=True), flags.namespace or ""
@@ -59,8 +62,13 @@ async def diff(flags: DiffFlags) -> int:
                 found += _differences(kind, kind.key(namespace, name), manifest.document, current)
             except TagwakeError as error:
                 desired.fault(manifest.place, error)
-    (say_json if flags.output == "json" else _say)(found)
-    return 2 if desired.faults or against.faults else 1 if found else 0
+    if flags.output == "json":
+        say_json(found)
+    else:
+        _say(found)
+    if desired.faults or against.faults:
+        return 2
+    return 1 if found else 0
 
 
 def _differences(kind: Kind, key: str, desired: Json, current: Json | None) -> list[Json]:
@@ -108,7 +116,8 @@ def _say(found: list[Json]) -> None:
     last = None
     for each in found:
         if each["key"] != last:
-            say(last := each["key"])
+            last = each["key"]
+            say(last)
         if not each["path"]:
             say("  does not exist")
             continue

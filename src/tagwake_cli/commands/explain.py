@@ -14,7 +14,7 @@ from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.deciding.held import way_through
 from tagwake.rules.deciding.reasons import Reason, State
 from tagwake_cli.command import argument, command
-from tagwake_cli.flags import SurveyFlags
+from tagwake_cli.flags import OutputFlags, SurveyFlags
 from tagwake_cli.inputs.events import Event, events_by_uid, with_events
 from tagwake_cli.inputs.rollouts import Rollout, rollouts_of
 from tagwake_cli.inputs.survey import Survey
@@ -47,7 +47,7 @@ _IMAGES = ("wanted", "serving", "newest", "waiting", "previous", "fallback")
 _SHOWN = ("container", "source", *_IMAGES, "event", "state", "until", "reason", "note", "advice")
 
 
-class ExplainFlags(SurveyFlags):
+class ExplainFlags(OutputFlags, SurveyFlags):
     """The flags of `tagwake explain`."""
 
     workload: Annotated[tuple[str, ...], argument(nargs=-1, required=True, metavar="KIND/NAME")]
@@ -56,6 +56,8 @@ class ExplainFlags(SurveyFlags):
 @command(ExplainFlags)
 async def explain(flags: ExplainFlags) -> int:
     """Say why a workload did or did not roll, and what to do.
+
+    It shows each trigger's images, state and gates, and the reactor's Events. It exits with 1 if one has a problem.
 
     \b
     Examples:
@@ -107,9 +109,8 @@ def _advice(entry: Entry, decision: Decision, doubt: str | None, flags: ExplainF
         return doubt
     if decision.held:
         sees_only_the_newest = entry.asked.rules and entry.asked.rules.promotes and not flags.server
-        return (
-            " ".join(filter(None, (_EARLIER if sees_only_the_newest else None, way_through(entry, decision)))) or None
-        )
+        sentences = (_EARLIER if sees_only_the_newest else None, way_through(entry, decision))
+        return " ".join(filter(None, sentences)) or None
     return _ADVICE_BY_REASON.get(decision.reason, _ADVICE.get(decision.state))
 
 
@@ -120,7 +121,8 @@ def _described(rollout: Rollout, decision: Decision, survey: Survey) -> Json:
     history |= {"lastHealthy": applied.healthy} if applied and applied.healthy else {}
     described = with_rollout(row(entry, decision), entry, rollout.serving_in(decision.trigger)) | history
     if miss := survey.passed_over(entry, decision.trigger):
-        described |= {"passedOver": miss[0], "note": f"{miss[0]} is newer, but {miss[1]}"}
+        tag, cause = miss
+        described |= {"passedOver": tag, "note": f"{tag} is newer, but {cause}"}
     return described
 
 

@@ -29,9 +29,11 @@ class FreezeFlags(FreezerFlags):
     """The flags of `tagwake freeze`."""
 
     until: Annotated[
-        str | None, option(metavar="TIME", help="A date, a time or both. Without a zone, in this machine's.")
+        str | None, option(metavar="TIME", help="When it ends: a date, a time or both. Without a zone, this machine's.")
     ] = None
-    for_: Annotated[timedelta | None, PlainValidator(_span), option(metavar="DURATION", help="Such as 48h.")] = None
+    for_: Annotated[
+        timedelta | None, PlainValidator(_span), option(metavar="DURATION", help="For this long from now, such as 48h.")
+    ] = None
     reason: Annotated[str | None, option(metavar="TEXT", help="Shown wherever a release is held.")] = None
 
 

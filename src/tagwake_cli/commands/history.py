@@ -22,7 +22,7 @@ from tagwake_cli.inputs.server import history_on_server
 from tagwake_cli.inputs.times import parse_past_time
 from tagwake_cli.inputs.workloads import kind_and_name
 from tagwake_cli.output.outcomes import say_outcomes, say_what_ran
-from tagwake_cli.output.terminal import say_json, warn
+from tagwake_cli.output.terminal import say_json, scope_in_words, warn
 
 
 class HistoryFlags(OutputFlags, ScopeFlags, ServerFlags, KafkaFlags, WorkloadFlags):
@@ -160,5 +160,4 @@ def _say_how_far_back(answer: History, query: HistoryQuery) -> None:
 
 
 def _whom(query: HistoryQuery, flags: HistoryFlags) -> str:
-    where = f"the namespace {query.namespace}" if query.namespace else "any namespace"
-    return f"{'/'.join(flags.workload) or 'a workload'} in {where}"
+    return f"{'/'.join(flags.workload) or 'a workload'} in {scope_in_words(query.namespace)}"

@@ -24,7 +24,7 @@ from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.namespaces import in_namespace, namespace_rules
 from tagwake.rules.indexing.streams import STREAMS, stream_events
 from tagwake_cli.command import command, option
-from tagwake_cli.flags import ScopeFlags, SurveyFlags
+from tagwake_cli.flags import OutputFlags, ScopeFlags, SurveyFlags
 from tagwake_cli.inputs.manifests import Manifests, read_manifests
 from tagwake_cli.inputs.namespaces import rules_by_namespace
 from tagwake_cli.inputs.objects import read_stream, unwatched
@@ -44,15 +44,18 @@ _SECTIONS = {
 
 
 class _Config(Object):
+    """An OpenShift DeploymentConfig."""
+
     triggers: object = Field(default=None, validation_alias=AliasPath("spec", "triggers"))
 
     def native(self) -> list[str]:
+        """Its own key, if it has an image trigger of OpenShift's."""
         listed = self.triggers if isinstance(self.triggers, list) else []
         found = any(isinstance(each, dict) and each.get("type") == "ImageChange" for each in listed)
         return [_CONFIGS.key(self.metadata.namespace, self.metadata.name)] if found else []
 
 
-class PlanFlags(SurveyFlags, ScopeFlags):
+class PlanFlags(OutputFlags, SurveyFlags, ScopeFlags):
     """The flags of `tagwake plan`."""
 
     filename: Annotated[
@@ -65,12 +68,15 @@ class PlanFlags(SurveyFlags, ScopeFlags):
 async def plan(flags: PlanFlags) -> int:
     """Show what tagwake would change. It need not be installed.
 
+    It exits with 1 if a workload would roll or something needs attention, and with 2 if a file cannot be read.
+
     \b
     Examples:
       tagwake plan -A
       tagwake plan -f manifests/ --stream-map 'shop/*=ghcr.io/acme/*'
     """
-    survey, manifests, problems = await Survey.begin(flags), Manifests(), list[str]()
+    survey = await Survey.begin(flags)
+    manifests, problems = Manifests(), list[str]()
     async with AsyncExitStack() as stack:
         # Files need no cluster, but one that is named supplies the ImageStreams.
         needs_cluster = not flags.filename or flags.kubeconfig or flags.context
@@ -80,7 +86,8 @@ async def plan(flags: PlanFlags) -> int:
             listed, complete = await listed_workloads(cluster, namespace, flags.resources, survey.site)
             entries = [each.entry for each in listed]
             configs = await _native_configs(cluster, namespace)
-            problems += [] if complete else ["not every kind could be listed"]
+            if not complete:
+                problems.append("not every kind could be listed")
         else:
             manifests = read_manifests(flags.filename, flags.resources)
             entries, configs = _from_files(manifests, flags, survey, problems)
@@ -118,7 +125,9 @@ async def plan(flags: PlanFlags) -> int:
         say()
         gated = f" Held by gates: {waiting}." if waiting else ""
         say(f"{rollouts} of {len(entries)} workloads with triggers would roll.{gated}")
-    return 2 if manifests.faults else 1 if rollouts or any(sections.values()) else 0
+    if manifests.faults:
+        return 2
+    return 1 if rollouts or any(sections.values()) else 0
 
 
 def _problem(decision: Decision) -> str | None:

@@ -72,6 +72,8 @@ async def record(flags: RecordFlags) -> int:
 
 
 class _Recorder:
+    """Handles the watches of workloads and ImageStreams, and writes a line for whatever is news."""
+
     def __init__(self, file: IO[str], cluster: Cluster, clock: Clock) -> None:
         self._file, self._cluster, self._clock = file, cluster, clock
         self._objects: dict[str, Json] = {}
@@ -82,16 +84,18 @@ class _Recorder:
     async def run(self, flags: RecordFlags) -> None:
         try:
             namespaces = self._namespaces.run(flags.scope(self._cluster.namespace))
-            await together(namespaces, self._watch(self._cluster, flags), self._pods.run(), self._follow_images(flags))
+            await together(namespaces, self._watch(flags), self._pods.run(), self._follow_images(flags))
         except asyncio.CancelledError:
             self._write({"type": END_LINE})
             raise
 
-    async def _watch(self, cluster: Cluster, flags: RecordFlags) -> None:
+    async def _watch(self, flags: RecordFlags) -> None:
         models: dict[Resource, Any] = {each: workload_model(each.pod_spec) for each in flags.resources}
         models[Resource(STREAMS.resource)] = ImageStream
-        namespace = flags.scope(cluster.namespace)
-        watches = (Watch(cluster, Scope(each, namespace), model, self, self._clock) for each, model in models.items())
+        namespace = flags.scope(self._cluster.namespace)
+        watches = (
+            Watch(self._cluster, Scope(each, namespace), model, self, self._clock) for each, model in models.items()
+        )
         await self._namespaces.settled.wait()  # or a replay would let a release past their rules
         await together(*(watch.run() for watch in watches))
 
@@ -171,4 +175,11 @@ class _Recorder:
 
     def _write(self, line: Json) -> None:
         seen = f"{self._clock.now():%Y-%m-%dT%H:%M:%S.%f}Z"
-        print(json.dumps({"seen": seen, **line}, separators=(",", ":")), file=self._file, flush=True)
+        try:
+            print(json.dumps({"seen": seen, **line}, separators=(",", ":")), file=self._file, flush=True)
+        except click.FileError as error:  # it is opened for its first line
+            raise TagwakeError(f"cannot write the recording to {self._file.name}: {error.message}") from None
+        except OSError as error:  # which a watch would take for its own connection's, and go on
+            with contextlib.suppress(OSError):
+                self._file.close()  # or closing it later would fail on the same line again
+            raise TagwakeError(f"cannot write the recording to {self._file.name}: {error.strerror}") from None

@@ -15,8 +15,8 @@ from tagwake.model.status import Spec
 from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.health.pods import read_signs
 from tagwake.rules.health.progress import read_progress
-from tagwake.rules.patching.chosen import chosen_images, known_images, verdicts
-from tagwake.rules.patching.edit import Edit
+from tagwake.rules.patching.chosen import chosen_images
+from tagwake.rules.patching.edit import Edit, verdicts
 from tagwake.rules.patching.followers import (
     containers_of,
     following,
@@ -24,6 +24,7 @@ from tagwake.rules.patching.followers import (
     last_release,
     newest_release,
 )
+from tagwake.rules.patching.known import known_images
 from tagwake.rules.patching.rollback import Basis, Destination, find_destination, written_by_others
 from tagwake.rules.patching.stamps import ImageSet
 from tagwake.rules.patching.way_back import Images, released_digest
@@ -82,7 +83,14 @@ async def rollback(flags: RollbackFlags) -> int:
                 triggers = [t for t in triggers if t.container and last_release(entry, t.container) == newest]
             if not triggers:
                 done = "paused, and not rolled back, as it does not run the image that was applied last"
-                return Order(done, EventReason.PAUSED, Edit(pauses=True), True, (follow_again,), json={"images": {}})
+                return Order(
+                    done,
+                    EventReason.PAUSED,
+                    Edit(pauses=True),
+                    paused=True,
+                    advice=(follow_again,),
+                    json={"images": {}},
+                )
             if flags.to:
                 order = await _going_to(writer, found, triggers, flags.to)
             else:
@@ -151,7 +159,7 @@ async def _destination(
 
 async def _going_to(writer: Writer, found: Found, triggers: Sequence[Trigger], typed: str) -> Order:
     entry = found.entry
-    with suppress(BadInput):
+    with suppress(BadInput):  # its revisions are listed only if the stamp does not know the image
         images = chosen_images(entry, triggers, typed)
         if _has_had(entry, images, ()):
             return await _going_back(writer, found, Destination.of(entry, Basis.CHOSEN, images), (), pauses=True)

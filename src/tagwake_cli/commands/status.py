@@ -1,11 +1,6 @@
 """`tagwake status`."""
 
-import asyncio
-import os
-import signal
-import stat
-import sys
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Annotated, Literal, Self
 
 import click
@@ -30,7 +25,7 @@ from tagwake_cli.inputs.workloads import Found, connect, listed_workloads, named
 from tagwake_cli.inputs.written import dated_model
 from tagwake_cli.output.status import Changes, status_lines
 from tagwake_cli.output.status_table import Table
-from tagwake_cli.output.terminal import say_json, wants_colour, warn
+from tagwake_cli.output.terminal import say_json, scope_in_words, wants_colour, warn
 from tagwake_cli.output.triggers import IN_ORDER
 
 
@@ -65,12 +60,12 @@ class StatusFlags(SurveyFlags, ScopeFlags, WorkloadFlags):
     output: Annotated[
         Literal["text", "wide", "json"],
         option("-o", type=click.Choice(["text", "wide", "json"]), help="text fits 120 columns; wide shortens nothing."),
-    ] = "text"  # type: ignore[assignment]
+    ] = "text"
 
     @model_validator(mode="after")
     def _one_way_to_choose(self) -> Self:
         if self.workload and self.selector:
-            raise BadInput("give either a workload or -l")
+            raise BadInput("give a workload or -l, and not both")
         return self
 
     @property
@@ -83,7 +78,8 @@ class StatusFlags(SurveyFlags, ScopeFlags, WorkloadFlags):
         return super().scope("" if self.image else default)
 
     def table(self, namespace: str) -> Table:
-        return Table(self.output == "wide", not namespace, self.watch, wants_colour())
+        is_wide = self.output == "wide"
+        return Table(is_wide, has_namespaces=not namespace, has_times=self.watch, has_colour=wants_colour())
 
 
 @command(StatusFlags)
@@ -101,11 +97,9 @@ async def status(flags: StatusFlags) -> int:
       tagwake status -n shop --server http://127.0.0.1:8080 -o json
     """
     if flags.watch:
-        from tagwake.runtime.service import until_first
+        from tagwake_cli.output.endless import while_wanted
 
-        with suppress(BrokenPipeError):
-            await until_first(_nobody_reads(), watch(flags, SYSTEM_CLOCK))
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail aloud
+        await while_wanted(watch(flags, SYSTEM_CLOCK))
         return 0
     survey, chosen = await Survey.begin(flags), flags.filter
     async with connect(flags) as cluster:
@@ -131,8 +125,9 @@ async def status(flags: StatusFlags) -> int:
         _say_that_nothing_matches(flags, namespace)
     shown = {each["key"] for each in rows}
     for entry, _ in found:
-        for warning in entry.asked.warnings if entry.key in shown or not chosen.states else ():
-            warn(f"warning: {entry.workload.namespace} {entry.workload.short}: {warning}")
+        if entry.key in shown or not chosen.states:
+            for warning in entry.asked.warnings:
+                warn(f"warning: {entry.workload.namespace} {entry.workload.short}: {warning}")
     return 0 if complete and all(each["state"] in IN_ORDER for each in rows) else 1
 
 
@@ -163,7 +158,7 @@ async def _workloads(cluster: Cluster, flags: StatusFlags, site: Site) -> tuple[
 
 
 def _say_that_nothing_matches(flags: StatusFlags, namespace: str) -> None:
-    where = f"the namespace {namespace}" if namespace else "any namespace"
+    where = scope_in_words(namespace)
     given = {"-l": flags.selector, "--image": flags.image, "--state": ",".join(flags.state)}
     if filters := " ".join(f"{flag} {quoted(text)}" for flag, text in given.items() if text):
         hint = " An image is named with its registry, as in ghcr.io/acme/web." if flags.image else ""
@@ -171,13 +166,3 @@ def _say_that_nothing_matches(flags: StatusFlags, namespace: str) -> None:
     elif flags.output != "json":
         check = "Check that name, try -A, or add" if namespace else "Add"
         warn(f"No workload in {where} follows a tag. {check} the annotation tagwake.dev/follow.")
-
-
-async def _nobody_reads() -> None:
-    """Returns on Ctrl-C, or once the pipe's reader has gone, which a write would show only at the next change."""
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, ended.set)
-    if sys.platform == "linux" and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
-        loop.add_reader(sys.stdout.fileno(), ended.set)
-    await ended.wait()

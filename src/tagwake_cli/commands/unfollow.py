@@ -14,7 +14,7 @@ from tagwake.rules.patching.leaving import own_keys
 from tagwake_cli.command import command
 from tagwake_cli.inputs.managed import Target, list_managed, read_managed
 from tagwake_cli.inputs.namespaces import list_namespaces
-from tagwake_cli.inputs.workloads import connect, kind_and_name, named_kind
+from tagwake_cli.inputs.workloads import check_kinds, connect, kind_and_name, named_kind
 from tagwake_cli.output.terminal import warn
 from tagwake_cli.writing.copies import find_copies
 from tagwake_cli.writing.leaver import Leaver, UnfollowFlags
@@ -48,7 +48,8 @@ async def unfollow(flags: UnfollowFlags) -> int:
 
 
 async def _named(cluster: Cluster, flags: UnfollowFlags) -> Target:
-    (alias, name), namespace = kind_and_name(flags.workload), flags.namespace or cluster.namespace
+    alias, name = kind_and_name(flags.workload)
+    namespace = flags.namespace or cluster.namespace
     kind = await named_kind(cluster, alias, flags.resources)
     if (target := await read_managed(cluster, WorkloadId(kind, namespace, name))) is None:
         raise BadInput(f"there is no {alias}/{name} in the namespace {namespace}")
@@ -67,10 +68,7 @@ async def _listed(cluster: Cluster, flags: UnfollowFlags, leaver: Leaver) -> tup
             targets += [each async for each in listed if leaver.leaving(each) or each.id.key in copied]
         except ApiError as error:
             failures.append(error)
-    if len(failures) == len(flags.resources):
-        raise failures[0]
-    for failure in failures:
-        warn(f"warning: a kind is left out: {failure}")
+    check_kinds(failures, len(flags.resources))
     return sorted(targets, key=lambda each: (each.id.namespace, each.id.key)), not failures
 
 

@@ -17,7 +17,7 @@ from tagwake_cli.flags import OutputFlags, ScopeFlags, SiteFlags
 from tagwake_cli.inputs.followers import Followers
 from tagwake_cli.inputs.workloads import connect
 from tagwake_cli.output.progress import Progress, tally
-from tagwake_cli.output.terminal import say, say_json, short_image
+from tagwake_cli.output.terminal import say, say_json, scope_in_words, short_image
 from tagwake_cli.output.triggers import gate_fields
 from tagwake_cli.writing.order import name_of
 
@@ -29,7 +29,7 @@ class WaitFlags(SiteFlags, OutputFlags, ScopeFlags):
     """The flags of `tagwake wait`."""
 
     image: Annotated[str, argument(metavar="REPOSITORY[:TAG]@DIGEST")]
-    timeout: Annotated[str, option(metavar="DURATION", help="0: look only once.")] = "10m"
+    timeout: Annotated[str, option(metavar="DURATION", help="How long to wait. 0: look only once.")] = "10m"
 
 
 @command(WaitFlags)
@@ -68,7 +68,7 @@ async def wait(flags: WaitFlags) -> int:
         )
         say_json(list(rows))
     elif not arrivals:
-        where = f"the namespace {namespace}" if namespace else "any namespace"
+        where = scope_in_words(namespace)
         say(f"No workload in {where} follows {flags.image.partition('@')[0]}; see the sources in: tagwake status -A")
     else:
         _say(arrivals, flags.image, timeout)
@@ -93,8 +93,8 @@ async def _follow(followers: Followers, wanted: Reference, timeout: timedelta) -
 
 
 def _arrivals(followers: Followers, wanted: Reference) -> dict[str, Arrival]:
-    now, entries = SYSTEM_CLOCK.now(), sorted(followers.entries.values(), key=lambda e: (e.workload.namespace, e.key))
-    facts = followers.surroundings.facts
+    entries = sorted(followers.entries.values(), key=lambda each: (each.workload.namespace, each.key))
+    now, facts = SYSTEM_CLOCK.now(), followers.surroundings.facts
     return {name_of(entry): arrival(entry, awaited_triggers(entry, wanted), wanted, now, facts) for entry in entries}
 
 

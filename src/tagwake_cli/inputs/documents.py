@@ -9,6 +9,8 @@ from typing import IO, NoReturn, cast
 from tagwake.errors import BadInput
 
 MAX_DOCUMENT_CHARACTERS = 16 * 2**20
+# For each fault, json counts lines from the start of its text, so faults without end would take quadratic time.
+_MAX_FAULTS_PER_CHUNK = 100
 _STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')  # one that is left open ends with its line
 _NOT_BLANK = re.compile(r"\S")
 _NEXT_RECORD = re.compile(r"\n(?=\{.*[^,\s]\s*$)", re.MULTILINE)
@@ -60,22 +62,29 @@ def _expects_value(lines: list[str]) -> bool:
 
 
 def _parse(chunk: str, line: int, max_depth: int) -> Iterator[Document]:
-    chunk, counted, position = chunk.rstrip(), 0, 0
-    while start := _NOT_BLANK.search(chunk, position):
-        line, counted = line + chunk.count("\n", counted, start.start()), start.start()
+    chunk = chunk.rstrip()
+    start = position = faults = 0
+    while found := _NOT_BLANK.search(chunk, position):
+        line += chunk.count("\n", start, found.start())
+        start = found.start()
+        if faults == _MAX_FAULTS_PER_CHUNK:
+            last = line + chunk.count("\n", start)
+            yield line, BadInput(f"invalid JSON: after {faults} faults, the rest is skipped, to the end of line {last}")
+            return
         try:
-            document, position = _DECODER.raw_decode(chunk, counted)
+            document, position = _DECODER.raw_decode(chunk, start)
             yield line, _too_deep(max_depth) if _is_deeper(document, max_depth) else document
             continue
         except json.JSONDecodeError as error:
-            place = line + chunk.count("\n", counted, error.pos)
+            place = line + chunk.count("\n", start, error.pos)
             fault = BadInput(f"invalid JSON: {error.msg.removesuffix(' at')} at line {place}, column {error.colno}")
         except RecursionError:
             fault = _too_deep(max_depth)
         except ValueError:
             fault = BadInput("invalid JSON: it holds NaN, Infinity or an enormous number")
         yield line, fault
-        position = _after_bad_document(chunk, counted)
+        faults += 1
+        position = _after_bad_document(chunk, start)
 
 
 def _after_bad_document(chunk: str, start: int) -> int:

@@ -80,7 +80,7 @@ def told_as_waiting(entry: Entry, events: Sequence[Event]) -> list[str]:
     for trigger in entry.triggers:
         if trigger.container and not trigger.paused and (notes := latest.get(trigger.container.label)):
             image, running = notes.get(EVENT_WAITING, ""), released_digest(entry, trigger.container)
-            is_still_so = notes.get(EVENT_RUNNING, "") == running != fingerprint(image)
+            is_still_so = running == notes.get(EVENT_RUNNING, "") and running != fingerprint(image)
             if is_still_so and is_pinned(image) and is_of_source(trigger, image):
                 images.append(image)
     return list(dict.fromkeys(images))

@@ -55,7 +55,9 @@ class Followers:
                     self.news.clear()
                     await self.news.wait()
         except TimeoutError:
-            raise Unavailable("the workloads could not be listed in time") from None
+            raise Unavailable(
+                f"the workloads could not be listed in {seconds:.0f} s; check that the API server answers"
+            ) from None
         if len(self._refusals) == len(self._scopes):
             raise self._refusals[self._scopes[0]]
 

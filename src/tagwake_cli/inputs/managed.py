@@ -1,4 +1,4 @@
-"""Workloads with their field managers, which the services never read."""
+"""Workloads with the whole of their managedFields, which `unfollow` rewrites and the services never read."""
 
 from collections.abc import AsyncIterator
 from functools import cache

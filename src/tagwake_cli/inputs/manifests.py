@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -48,6 +49,10 @@ def read_manifests(names: Sequence[str], resources: Sequence[Resource], *, whole
     """`whole` says that every field of a workload will be used, so that a Template must settle them all."""
     found = Manifests()
     for name in names:
+        if not name:  # from a script's unset variable, it would mean this folder
+            raise BadInput("-f is empty; name a file or a folder, or - for standard input")
+        if name == "-" and sys.stdin.closed:
+            raise BadInput("- is given twice, but standard input can be read only once; save it to a file")
         before = len(found.items), found.faults
         _Input(name, found, resources, whole).read()
         if before == (len(found.items), found.faults):
@@ -70,11 +75,13 @@ class _Input:
 
     def __init__(self, name: str, found: Manifests, resources: Sequence[Resource], whole: bool) -> None:
         self._name, self._found, self._resources, self._whole = name, found, resources, whole
-        self._in_folder = name != "-" and Path(name).is_dir()
+        self._in_folder = False
         self._unrendered: list[str] = []
 
     def read(self) -> None:
         path, first = Path(self._name), len(self._found.items)
+        with suppress(OSError):  # opening it will say why
+            self._in_folder = self._name != "-" and path.is_dir()
         tree = walk(path, self._unreadable) if self._in_folder else Tree([path])
         for chart in tree.charts:
             advice = f"render it first, and give the output of `helm template {shlex.quote(str(chart))}` instead"

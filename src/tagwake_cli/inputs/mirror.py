@@ -19,7 +19,7 @@ T = TypeVar("T")
 O = TypeVar("O", bound=Object)  # noqa: E741
 
 
-class Mirror(Generic[T]):
+class Mirror(Generic[O, T]):
     """`keep` turns each object into what is kept of it, or None for nothing."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Mirror(Generic[T]):
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, O]], *, relist: bool) -> None:
         for is_present, thing in present:
             key = kind.key(thing.metadata.namespace, thing.metadata.name)
-            if is_present and (kept := self._keep(kind, thing)) is not None:  # type: ignore[arg-type]
+            if is_present and (kept := self._keep(kind, thing)) is not None:
                 self.kept[key] = kept
                 self._on_change()
             elif self.kept.pop(key, None) is not None:

@@ -51,12 +51,11 @@ def unwatched(kind: Kind, workload: Workload, resources: Sequence[Resource]) -> 
     """The problem of an object that asks to follow a tag, where its kind is not watched."""
     if any(each.name == kind.resource for each in resources):
         return None
-    entry = entry_for(kind, workload, Site())
-    if entry and kind.api_version == "extensions/v1beta1":
+    if (entry := entry_for(kind, workload, Site())) is None:
+        return None
+    if kind.api_version == "extensions/v1beta1":
         return "Kubernetes no longer serves extensions/v1beta1; use apps/v1"
-    return (
-        (entry.observed.ignored or f"a {kind.name} is not watched; add --resource {kind.resource}") if entry else None
-    )
+    return entry.observed.ignored or f"a {kind.name} is not watched; add --resource {kind.resource}"
 
 
 def read_stream(document: Json) -> ImageStream:

@@ -1,4 +1,4 @@
-"""The answer to a question about the past, from an indexer or from the broker."""
+"""The answer to a question about the past, straight from the broker. server.py asks an indexer instead."""
 
 from datetime import datetime
 

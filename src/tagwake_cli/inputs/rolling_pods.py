@@ -3,6 +3,8 @@
 The owner feeds it each workload. It judges their rollouts only to know which are on trial, and `run` watches the pods
 of a namespace from when one there is, until a few seconds after the last has settled. It hands on the pods that such a
 rollout has selected, and takes them all back when the watch ends. Cancelling `run` ends the watches.
+
+A `Judge` keeps only failing pods and a `Mirror` only the present, whereas a replay needs each change of each pod.
 """
 
 import asyncio

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -100,7 +101,18 @@ async def get_json(
     try:
         return model.model_validate_json(await _call("GET", server, route, query=query, seconds=seconds))
     except ValidationError:
-        raise TagwakeError("--server does not answer as a tagwake indexer does") from None
+        raise TagwakeError("--server does not answer as a tagwake indexer does; check its host and port") from None
+
+
+def _base_url(server: str) -> URL:
+    """An error never shows the text, which may hold a password."""
+    if re.match(r"(\w+://)?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*(/|$)", server):
+        raise BadInput("--server needs brackets around an IPv6 address, as in http://[::1]:8080")
+    with suppress(ValueError):
+        url = URL(server if "://" in server else f"http://{server}")
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    raise BadInput("--server is not an http or https URL, such as http://127.0.0.1:8080")
 
 
 async def _call(
@@ -113,11 +125,10 @@ async def _call(
 ) -> bytes:
     if (token := secret("TAGWAKE_TOKEN")) is None:
         raise BadInput("--server needs the indexer's token in TAGWAKE_TOKEN")
-    if re.match(r"(\w+://)?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*(/|$)", server):
-        raise BadInput("--server needs brackets around an IPv6 address, as in http://[::1]:8080")
+    base = _base_url(server)
     headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
     try:
-        url = URL(server if "://" in server else f"http://{server}") / route
+        url = base / route
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds, connect=_SECONDS)) as session,
             session.request(method, url, params=query, json=body, headers=headers, allow_redirects=False) as response,
@@ -126,7 +137,7 @@ async def _call(
     except ValueError:
         raise BadInput("--server is not a plain URL, or TAGWAKE_TOKEN is not one line") from None
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise Unavailable(f"cannot reach the indexer at {url.origin()}: {str(error) or 'no answer in time'}") from None
+        raise Unavailable(f"cannot reach the indexer at {base.origin()}: {str(error) or 'no answer in time'}") from None
     if response.status == 200:
         return answer
     try:

@@ -90,11 +90,11 @@ class StatusWatch:
         self._placed_before: set[str] = set()
         self._judged: dict[str, WorkloadHealth] = {}
         self._lost: dict[str, set[str]] = {}
-        self._pods: dict[str, Mirror[Pod]] = {}
+        self._pods: dict[str, Mirror[Pod, Pod]] = {}
         self._scopes = scopes
         self._workloads = [self._mirror(each, dated_model(each.resource.pod_spec), self._found) for each in scopes]
         self._events = self._mirror(Scope(Resource("events"), self._namespace, fields=OWN_EVENTS), Event, _whole)
-        self._namespaces: Mirror[None] = self._mirror(
+        self._namespaces: Mirror[Object, None] = self._mirror(
             Scope(Resource("namespaces"), name=self._namespace), Object, self._rules_changed
         )
 
@@ -116,10 +116,10 @@ class StatusWatch:
         await together(self._follow(viewer), self._ask_in_rounds())
 
     @property
-    def _mirrors(self) -> list[Mirror[Any]]:
+    def _mirrors(self) -> list[Mirror[Any, Any]]:
         return [*self._workloads, self._events, self._namespaces, *self._pods.values()]
 
-    def _mirror(self, scope: Scope, model: type[O], keep: Callable[[Kind, O], T | None]) -> Mirror[T]:
+    def _mirror(self, scope: Scope, model: type[O], keep: Callable[[Kind, O], T | None]) -> Mirror[O, T]:
         return Mirror(self._cluster, scope, model, keep, self._news.set, self._watch_failed, self._clock)
 
     def _found(self, kind: Kind, live: Workload) -> Found | None:

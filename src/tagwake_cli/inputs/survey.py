@@ -1,4 +1,4 @@
-"""What `status`, `explain` and `plan` share: they gather the facts that a reactor has, and take its step."""
+"""For the commands that say what a reactor would do: they gather the facts that it has, and take its step."""
 
 import sys
 from collections import defaultdict
@@ -72,9 +72,10 @@ class Survey:
         if flags.server:
             self._facts = await known_facts(flags.server) if gated else self._facts
             return
-        client = registries or Registries(self._flags.registries, cluster.find if cluster else None, self.clock)
+        client = registries or Registries(flags.registries, cluster.find if cluster else None, self.clock)
         async with nullcontext() if registries else aclosing(client):
-            asked, listed = None if self._flags.offline else client, self._listed if near_misses else None
+            asked = None if flags.offline else client
+            listed = self._listed if near_misses else None
             for fault in await look_up(entries, self.tags, asked, cluster, self.clock, listed):
                 warn(f"warning: {fault}")
             signatures = await signatures_for(gated, self.tags, flags.signing_keys, asked) if asked else {}

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from tagwake.errors import BadInput, causes
+from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.kinds import Resource, kind_of
 from tagwake.model.names import DECISIVE, FOLLOW, PAUSE_LABEL, TRIGGERS
 from tagwake.model.workload import Json
@@ -61,7 +61,7 @@ def process(document: Json, resources: Sequence[Resource], *, whole: bool) -> Pr
     try:
         template = _Template.model_validate(document)
     except ValidationError as error:
-        raise BadInput(causes(error)) from None
+        raise BadInput(_parameter_fault(document, error) or causes(error)) from None
     filler, objects, lacking = _Filler(template.parameters or ()), [], set[str]()
     for source in template.objects or ():
         filler.unset = []
@@ -71,6 +71,16 @@ def process(document: Json, resources: Sequence[Resource], *, whole: bool) -> Pr
         if not needed:
             objects.append(filled)
     return Processed(objects, sorted(lacking))
+
+
+def _parameter_fault(document: Json, error: ValidationError) -> str | None:
+    """By its name, since nobody counts parameters. Its value stays out, as it may be a password."""
+    fault = error.errors(include_input=False)[0]
+    match fault["loc"]:
+        case ("parameters", int(position), field) if name := document["parameters"][position].get("name"):
+            advice = "; put it in quotes" if fault["type"] == "string_type" else ""
+            return f"the Template's parameter {quoted(name)}: {field}: {fault['msg']}{advice}"
+    return None
 
 
 def _as_instantiated(source: Json, labels: dict[str, str] | None) -> Json:
@@ -136,5 +146,6 @@ class _Filler:
             return reference[0] if parameter.never_empty else ""
         self._spare -= len(parameter.value)
         if self._spare < 0:
-            raise BadInput(f"the Template's parameters add more than {MAX_DOCUMENT_CHARACTERS} characters")
+            limit = f"the Template's parameters add more than {MAX_DOCUMENT_CHARACTERS} characters"
+            raise BadInput(f"{limit}; shorten {quoted(parameter.name)}, or use it less often")
         return parameter.value

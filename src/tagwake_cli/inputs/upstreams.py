@@ -36,9 +36,10 @@ class Upstreams:
 
     async def read(self, entries: Iterable[Entry], *, afresh: bool = False) -> None:
         """Their upstreams, and those of the upstreams, to find a cycle."""
-        keys, done = {key for entry in entries for key in entry.upstreams}, set() if afresh else set(self.proofs)
+        keys = {key for entry in entries for key in entry.upstreams}
+        done = set() if afresh else set(self.proofs)
         namespaces: dict[str, NamespaceRules] = {}
-        while unread := [key for key in keys - done if ":" not in key]:
+        while unread := [key for key in keys - done if ":" not in key]:  # a colon follows another cluster's name
             done.update(unread)
             found = await asyncio.gather(*(self._proof(key, namespaces) for key in unread), return_exceptions=True)
             for key, proof in zip(unread, found, strict=True):

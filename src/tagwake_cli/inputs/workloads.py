@@ -101,7 +101,7 @@ async def listed_workloads(
     return await _in_namespaces(cluster, found), not failures
 
 
-def check_kinds(failures: Sequence[ApiError], kinds: int, labels: str) -> None:
+def check_kinds(failures: Sequence[ApiError], kinds: int, labels: str = "") -> None:
     """One that cannot be listed is a warning, unless none can."""
     if labels and (refusal := next((each for each in failures if each.status == 400), None)):
         raise BadInput(f"-l: {quoted(labels)} is not a label selector, such as team=shop,tier!=db: {refusal}")

@@ -6,9 +6,9 @@ from datetime import UTC
 
 from tagwake.model.outcome import Images, Outcome
 from tagwake.wire.history import Ran
+from tagwake_cli.output.columns import WIDTH
 from tagwake_cli.output.terminal import printable, say, say_table, short_image
 
-_COLUMNS = 120
 _NARROWEST = 30  # of the last column, beside very long names
 
 
@@ -21,12 +21,14 @@ def say_outcomes(outcomes: Sequence[Outcome], *, with_namespace: bool, with_work
         for each in outcomes
     ]
     widths = [max(map(len, column)) for column in zip(header, *starts, strict=True)]
-    room = max(_COLUMNS - sum(widths) - 3 * len(widths), _NARROWEST)
+    room = max(WIDTH - sum(widths) - 3 * len(widths), _NARROWEST)
     rows = []
     for start, outcome in zip(starts, outcomes, strict=True):
         parts = (*_changes(outcome), outcome.cause)
         lines = [line for part in parts for line in textwrap.wrap(printable(part), room, break_on_hyphens=False)]
-        rows += [[*(start if n == 0 else " " * len(start)), line] for n, line in enumerate(lines or [""])]
+        first, *others = lines or [""]
+        blanks = [" "] * len(start)  # an empty cell would show as -
+        rows += [[*start, first], *([*blanks, line] for line in others)]
     say_table([*header, "WHAT AND WHY"], rows)
 
 

@@ -41,6 +41,10 @@ def short_image(image: str | None) -> str:
     return name.rpartition("/")[2] + (f"@{digest.partition(':')[2][:12]}" if digest else "")
 
 
+def scope_in_words(namespace: str) -> str:
+    return f"the namespace {namespace}" if namespace else "any namespace"
+
+
 def say_section(title: str, lines: Sequence[str]) -> None:
     """Nothing, if there are no lines."""
     if lines:

@@ -154,7 +154,8 @@ class Leaver:
         left.warnings.append(f"kubectl rollout undo may bring tagwake's annotations back from {where}: {error}")
 
     async def _report(self, left: _Left) -> Json:
-        (kind, live), workload, gone, dry_run = left.target, left.target.id, left.gone, self._flags.dry_run
+        kind, live = left.target
+        workload, gone, dry_run = left.target.id, left.gone, self._flags.dry_run
         name = f"{workload.short} in {workload.namespace}"
         result: Json = {"key": workload.key, "context": self._cluster.context}
         if left.error:

@@ -44,3 +44,13 @@ def test_a_bad_document_takes_no_other_from_its_line():
 
 def test_many_documents_back_to_back_keep_their_lines():
     assert read('{\n"a": 1}' * 10_000) == [(line, {"a": 1}) for line in range(1, 10_001)]
+
+
+@pytest.mark.parametrize("bad", ["{oops}", "{\noops}"])
+def test_bad_documents_back_to_back_are_given_up_on_and_the_next_line_is_read(bad):
+    found = read(bad * 10_000 + '\n{"a": 1}')
+    assert [each for _, each in found] == ["bad"] * 101 + [{"a": 1}]
+
+
+def test_bad_documents_on_lines_of_their_own_are_all_reported():
+    assert read("{oops}\n" * 200) == [(line, "bad") for line in range(1, 201)]

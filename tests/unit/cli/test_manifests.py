@@ -102,14 +102,17 @@ def test_a_generated_password_matters_only_to_diff(run):
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        (template({"name": "V", "value": 1.1}), "parameters.4.value: Input should be a valid string"),
+        (template({"name": "V", "value": 1.1}), 'parameter "V": value: Input should be a valid string; put it in'),
+        (template({"name": "V", "required": "perhaps"}), 'parameter "V": required: Input should be a valid boolean'),
+        (template({"value": "1"}), "parameters.4.name: Field required"),
+        (template("V"), "parameters.4: Input should be a valid dictionary"),
         (template(objects="web"), "objects: Input should be a valid list"),
         (template(objects=[template()], parameters=[]), "holds another"),
-        (template({"name": "V", "value": "x" * 5000}, env="${V}" * 5000), "parameters add more than"),
+        (template({"name": "V", "value": "x" * 5000}, env="${V}" * 5000), 'characters; shorten "V"'),
         ({"kind": "List", "items": WEB}, "items are not a list"),
         ({"kind": "List", "items": [WEB, WEB | {"metadata": {}}]}, "t.yaml:1 (item 2): the object's metadata.name"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_bad_wrapper_names_the_cause(run, saved, cause):
     code, _, (line,) = run("plan -f t.yaml", {"t.yaml": saved})

@@ -1,5 +1,6 @@
 """The commands that need no cluster, on files as people really save them."""
 
+import io
 import json
 import re
 import sys
@@ -204,3 +205,26 @@ def test_shell_completion(run):
 async def test_start_up_imports_nothing_heavy(module, absent):
     loaded = await execute(sys.executable, "-c", f"import sys, {module}; print(*sys.modules)")
     assert not absent & set(loaded.out.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("plan", "--offline", "-f", "-", "-f", "-"), "- is given twice"),
+        (("diff", "-f", "-", "--against", "-"), "- is given twice"),
+        (("plan", "--offline", "-f", ""), "-f is empty"),
+        (("diff", "-f", "-", "--against", ""), "--against is empty"),
+        (("plan", "--offline", "-f", "a" * 300), "File name too long"),
+    ],
+)
+def test_a_name_that_can_give_no_manifests_is_an_error(run, monkeypatch, arguments, cause):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(MANIFESTS.encode()))))
+    code, _, err = run(*arguments)
+    assert (code, cause in err) == (2, True)
+
+
+@pytest.mark.parametrize("server", ["ftp:///x", "file:///x", "http://", "http://me:hunter2@127.0.0.1:port"])
+def test_a_server_that_is_no_http_url_is_an_error_and_is_not_shown(run, monkeypatch, server):
+    monkeypatch.setenv("TAGWAKE_TOKEN", "token")
+    code, _, err = run("history", "-A", "--server", server)
+    assert (code, err) == (2, "error: --server is not an http or https URL, such as http://127.0.0.1:8080\n")

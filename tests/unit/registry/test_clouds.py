@@ -104,7 +104,8 @@ def test_only_a_named_registry_gets_a_token(cloud, allowed, host, may):
         ("gcp", ["*", "ghcr.io"], "the only wildcards that count are"),
         ("azure", ["*"], "any Azure customer can own"),
         ("azure", ["*.azurecr.io", "acme*.azurecr.io", "acme.azurecr.*"], "any Azure customer can own"),
-        ("oracle", ["*"], "--cloud-login: Input should be 'aws', 'gcp' or 'azure'"),
+        ("gpc", ["*"], '--cloud-login: "gpc" is not one of aws, gcp, azure'),
+        ("AWS:hunter2", ["*"], "^--cloud-login: an item, not shown as it may be a secret, is not one of aws"),
     ],
 )
 def test_the_flag_refuses_what_names_no_registry(cloud, allowed, why):

@@ -1,130 +1,32 @@
-"""Reads an image or a digest as a person types it for one workload: in full, or as short as `status` prints it."""
+"""Which images `tagwake rollback --to` means, when a person types an image, a digest or the start of one."""
 
-import re
-from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Sequence
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_on, verdict_text
-from tagwake.model.reference import DIGEST, Reference, is_pinned, parse_reference, try_reference
+from tagwake.model.labels import fingerprint
+from tagwake.model.reference import DIGEST, Reference, parse_reference, try_reference
 from tagwake.model.workload import Container
 from tagwake.rules.patching.followers import containers_of
+from tagwake.rules.patching.known import KnownImages, known_images, only_match, short_digest
 from tagwake.rules.patching.stamps import ImageSet
-
-_Known = dict[Container, list[str]]
-_SHORT_DIGEST = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
-_JUST_NOW = timedelta(minutes=10)
 
 
 def chosen_images(
     entry: Entry, triggers: Sequence[Trigger], typed: str, history: Sequence[ImageSet] = ()
 ) -> dict[Container, str]:
-    """For `rollback --to`. `history` has the images of its earlier revisions."""
+    """`history` has the images of its earlier revisions."""
     text, known = typed.strip(), known_images(entry, containers_of(triggers), history)
     if DIGEST.fullmatch(text):
         images = _by_digest(entry, known, text)
-    elif not is_pinned(text) and (short := _SHORT_DIGEST.fullmatch(text)):
-        images = _by_short_digest(entry, known, short[1])
+    elif digits := short_digest(text):
+        images = _by_short_digest(entry, known, digits)
     else:
         images = _by_name(entry, triggers, known, text)
-    for image in filter(entry.is_rejected, images.values()):
+    if image := next(filter(entry.is_rejected, images.values()), None):
         approve = f"{entry.workload.command('approve')} {fingerprint(image)[:12]}"
         raise BadInput(f"{image} is rejected for this workload; to lift that, run: {approve}")
     return images
-
-
-def chosen_fingerprint(entry: Entry, typed: str, waiting: Iterable[str] = ()) -> str:
-    """For `approve`. A short digest is one of the images that wait, or that the workload has had."""
-    text = typed.strip()
-    if DIGEST.fullmatch(text) or is_pinned(text):
-        return fingerprint("@" + text.rpartition("@")[2])
-    if not (short := _SHORT_DIGEST.fullmatch(text)):
-        raise BadInput(f"{quoted(typed)} is not a digest, such as sha256:8168c15d... or its first 12 digits")
-    digits = fingerprint(f"@sha256:{short[1]}")
-    if len(short[1]) == 64:
-        return digits
-    known = _fingerprints(entry) | set(map(fingerprint, waiting))
-    return _only({each for each in known if each.startswith(digits)}, digits)
-
-
-def unknown_digits(entry: Entry, typed: str) -> str | None:
-    """Those of a short digest that the workload itself has no trace of."""
-    short = None if is_pinned(typed.strip()) else _SHORT_DIGEST.fullmatch(typed.strip())
-    if short is None or len(short[1]) == 64:
-        return None
-    digits = fingerprint(f"@sha256:{short[1]}")
-    return None if any(each.startswith(digits) for each in _fingerprints(entry)) else digits
-
-
-def meant_without_a_digest(
-    entry: Entry, waiting: Sequence[str], verdict: Verdict, now: datetime, *, is_complete: bool
-) -> list[str]:
-    """For `approve`: the images that wait, or else the last rejection. `is_complete` says that no other can be waiting.
-
-    A first run may bring the next release to the gate, and a second run must not approve that one unseen.
-    """
-    labels, recent = entry.observed.labels, _just_approved(entry, now)
-    approve = entry.workload.command("approve") + (" --now" if verdict is Verdict.APPROVED_NOW else "")
-    if digests := list(dict.fromkeys(filter(None, map(fingerprint, waiting)))):
-        new = [image for image in waiting if verdict_on(labels, fingerprint(image)) is not verdict]
-        if new and (others := [digits for digits in recent if digits not in digests]):
-            raise BadInput(
-                f"{others[-1][:12]} has just been approved, and now {new[0]} waits; "
-                f"to approve that too, name it: {approve} {new[0].partition('@')[2]}"
-            )
-        return digests
-    if not entry.is_gated:
-        return ruled_last(entry)
-    last = ruled_last(entry) if rulings(labels) else []
-    is_rejection = bool(last) and all(map(entry.rejects, last))
-    if is_complete:
-        if is_rejection or (last and all(each in recent and verdict_on(labels, each) is verdict for each in last)):
-            return last
-        raise BadInput(f"no release is waiting; to approve one all the same, name it: {approve} DIGEST")
-    # Where an earlier digest can still roll, lifting a rejection by mistake would bring a bad image back.
-    if is_rejection and verdict is Verdict.APPROVED and not (entry.asked.rules and entry.asked.rules.promotes):
-        return last
-    raise BadInput(f"it is not known what is waiting; pass --server, or name the digest: {approve} DIGEST")
-
-
-def ruled_last(entry: Entry) -> list[str]:
-    """For `approve` without a digest. One way back may reject several; a second run must not lift an older one too."""
-    known = rulings(entry.observed.labels)
-    if not known:
-        raise BadInput("it has rejected no digest; to approve one all the same, name it")
-    return [each.fingerprint for each in known if each.time == known[-1].time]
-
-
-def verdicts(verdict: Verdict, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
-    """One that is so already is written anew, which makes its label ours: Flux removes one that only kubectl owns."""
-    return {digits: verdict_text(verdict, now) for digits in sorted(fingerprints) if digits}
-
-
-def _just_approved(entry: Entry, now: datetime) -> list[str]:
-    """Either side of now, since another person's clock may have written it."""
-    first, last = (verdict_text(Verdict.APPROVED, now + each).partition(".")[2] for each in (-_JUST_NOW, _JUST_NOW))
-    approvals = (each for each in rulings(entry.observed.labels) if each.verdict is not Verdict.REJECTED)
-    return [each.fingerprint for each in approvals if first <= each.time <= last]
-
-
-def _fingerprints(entry: Entry) -> set[str]:
-    had = {fingerprint(image) for container in entry.observed.images for image in _known(entry, container)}
-    return had | {each.fingerprint for each in rulings(entry.observed.labels)}
-
-
-def _known(entry: Entry, container: Container) -> list[str]:
-    applied = entry.applied(container)
-    stamped = (applied.healthy, applied.healthy_before, applied.previous, applied.image) if applied else ()
-    return [image for image in (*stamped, entry.image(container)) if image and is_pinned(image)]
-
-
-def known_images(entry: Entry, containers: Iterable[Container], history: Sequence[ImageSet] = ()) -> _Known:
-    """The pinned images that each container is known to have had."""
-    return {
-        each: [*_known(entry, each), *filter(is_pinned, (revision.get(each.label, "") for revision in history))]
-        for each in containers
-    }
 
 
 def _known_as(images: Sequence[str], digest: str) -> str | None:
@@ -132,19 +34,13 @@ def _known_as(images: Sequence[str], digest: str) -> str | None:
     return next((image for image in images if image.endswith(f"@{digest}")), None)
 
 
-def _only(found: set[str], digits: str) -> str:
-    if len(found) != 1:
-        cause = "more than one digest starts" if found else "no digest that is remembered for it starts"
-        raise BadInput(f"{cause} with {digits}; give the whole digest, as sha256:...")
-    return found.pop()
-
-
-def _by_short_digest(entry: Entry, known: _Known, digits: str) -> dict[Container, str]:
+def _by_short_digest(entry: Entry, known: KnownImages, digits: str) -> dict[Container, str]:
     digests = {image.partition("@")[2] for images in known.values() for image in images}
-    return _by_digest(entry, known, _only({d for d in digests if d.partition(":")[2].startswith(digits)}, digits))
+    matching = {digest for digest in digests if digest.partition(":")[2].startswith(digits)}
+    return _by_digest(entry, known, only_match(matching, digits))
 
 
-def _by_digest(entry: Entry, known: _Known, digest: str) -> dict[Container, str]:
+def _by_digest(entry: Entry, known: KnownImages, digest: str) -> dict[Container, str]:
     had_it = {each: image for each, images in known.items() if (image := _known_as(images, digest))}
     running = {each: reference for each in known if (reference := try_reference(entry.image(each)))}
     if len({reference.repository for reference in running.values()}) == 1:
@@ -154,7 +50,7 @@ def _by_digest(entry: Entry, known: _Known, digest: str) -> dict[Container, str]
     return had_it
 
 
-def _by_name(entry: Entry, triggers: Sequence[Trigger], known: _Known, text: str) -> dict[Container, str]:
+def _by_name(entry: Entry, triggers: Sequence[Trigger], known: KnownImages, text: str) -> dict[Container, str]:
     wanted, containers = parse_reference(text), containers_of(triggers)
     if not (wanted.tag or wanted.digest):
         raise BadInput(f"{quoted(text)} has no tag and no digest; write REPOSITORY@DIGEST, or a digest alone")

@@ -1,4 +1,4 @@
-"""Which triggers a command's `--image` means."""
+"""Which triggers a command's `--image` means, and which release their containers had last."""
 
 from collections.abc import Iterable
 

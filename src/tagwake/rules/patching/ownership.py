@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 
 from tagwake.model.kinds import Kind
 from tagwake.model.names import PREFIX
@@ -11,6 +12,7 @@ Path = tuple[str, ...]  # as in fieldsV1: ("f:metadata", "f:labels", "f:app")
 
 # The API server gives this name all the fields of an object that has no managers when it is first applied.
 BEFORE_FIRST_APPLY = "before-first-apply"
+WHOLE_LIST = "*"  # a list that is owned as a whole, as in a custom resource without a schema for it
 _PLACEHOLDER = "unfollowed"
 _MAPS = (("f:metadata", "f:annotations"), ("f:metadata", "f:labels"))
 
@@ -29,6 +31,23 @@ def image_path(kind: Kind, container: Container) -> Path:
 def owned(entry: Json) -> set[Path]:
     """Without the maps of labels and annotations themselves, which go with their last key."""
     return {path for path in _leaves(entry.get("fieldsV1") or {}) if path and path not in _MAPS}
+
+
+def image_times(pod_spec: str, entries: Sequence[Json] | None) -> dict[tuple[str, str], datetime]:
+    """When an owner of each image last wrote, by the container's group and name. It walks only the pod spec."""
+    times: dict[tuple[str, str], datetime] = {}
+    for entry in sorted((each for each in entries or () if each.get("time")), key=lambda each: each["time"]):
+        fields, time = entry.get("fieldsV1") or {}, datetime.fromisoformat(entry["time"])
+        for part in pod_spec.split("."):
+            fields = fields.get(f"f:{part}", {})
+        for group in ("initContainers", "containers", "volumes"):
+            if (items := fields.get(f"f:{group}")) == {}:
+                times[group, WHOLE_LIST] = time
+            for key, own in (items or {}).items():
+                is_owner = "f:reference" in own.get("f:image", ()) if group == "volumes" else "f:image" in own
+                if is_owner and key.startswith("k:"):
+                    times[group, str(json.loads(key[2:]).get("name"))] = time
+    return times
 
 
 def without(entry: Json, paths: Collection[Path]) -> Json:

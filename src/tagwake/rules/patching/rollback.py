@@ -11,15 +11,14 @@ from tagwake.model.labels import Verdict, fingerprint
 from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.stamp import Applied
 from tagwake.model.workload import Container
-from tagwake.rules.patching.chosen import verdicts
-from tagwake.rules.patching.edit import Edit
+from tagwake.rules.patching.edit import Edit, verdicts
 from tagwake.rules.patching.followers import has_previous_image, last_release
 from tagwake.rules.patching.stamps import ImageSet, after_way_back
-from tagwake.rules.patching.way_back import Images, moves_to, released_digest, undone, usable_sets
+from tagwake.rules.patching.way_back import Images, moves_to, no_longer_run, released_digest, undone, usable_sets
 
 
 class Basis(Enum):
-    """Why these images. Each value completes "went back to"."""
+    """Why these images. Each value completes "rolled back to" or "stays on"."""
 
     HEALTHY = "its last healthy images"
     PREVIOUS = "its previous images, which are not known to have been healthy"
@@ -41,7 +40,7 @@ class Destination:
 
     def digests_left(self, entry: Entry) -> set[str]:
         """Those that no followed container keeps."""
-        return set(self.left.values()) - set(map(fingerprint, {**entry.observed.images, **self.images}.values()))
+        return no_longer_run(entry, self.left.values(), self.images)
 
     def edit(self, entry: Entry, rejected: Collection[str], now: datetime, *, pauses: bool) -> Edit:
         moves = {each: image for each, image in self.images.items() if not same_image(entry.image(each), image)}

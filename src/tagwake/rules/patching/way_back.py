@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import Verdict, applied_label, fingerprint, verdict_text
+from tagwake.model.labels import Verdict, applied_label, fingerprint
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.workload import Container
-from tagwake.rules.patching.edit import Edit
+from tagwake.rules.patching.edit import Edit, verdicts
 from tagwake.rules.patching.labels import tracks_undo
 from tagwake.rules.patching.stamps import ImageSet, after_way_back, healthy_sets
 
@@ -50,20 +50,20 @@ def released_digest(entry: Entry, container: Container) -> str:
     return fingerprint(next(filter(is_pinned, (entry.image(container), applied.image if applied else None)), None))
 
 
-def way_back(entry: Entry, images: Images, rejected: Iterable[str], now: datetime, *, pauses: bool = False) -> Edit:
+def way_back(entry: Entry, images: Images, rejected: Iterable[str], now: datetime) -> Edit:
     moves = {container: image for container, image in images.items() if not same_image(entry.image(container), image)}
-    return Edit(moves, after_way_back(entry, moves) if moves else None, rejections(entry, rejected, now), pauses)
+    return Edit(moves, after_way_back(entry, moves) if moves else None, _new_rejections(entry, rejected, now))
 
 
 def digests_left(entry: Entry, images: Images) -> set[str]:
     """The fingerprints that no followed container has any more, once these images are restored."""
-    after = {**entry.observed.images, **images}
-    return {released_digest(entry, container) for container in images} - set(map(fingerprint, after.values()))
+    return no_longer_run(entry, (released_digest(entry, container) for container in images), images)
 
 
-def rejections(entry: Entry, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
-    text = verdict_text(Verdict.REJECTED, now)
-    return {digits: text for digits in sorted(fingerprints) if digits and not entry.rejects(digits)}
+def no_longer_run(entry: Entry, fingerprints: Iterable[str], restored: Images) -> set[str]:
+    """Only those may be rejected, since a verdict holds for all of a workload's containers."""
+    after = {**entry.observed.images, **restored}
+    return set(fingerprints) - set(map(fingerprint, after.values()))
 
 
 def undone(entry: Entry) -> dict[Container, str] | None:
@@ -81,8 +81,13 @@ def kept_undo(entry: Entry, now: datetime) -> Edit | None:
     if (left := undone(entry)) is None:
         return None
     restored = {each: str(entry.image(each)) for each in left}
-    gone = set(left.values()) - set(map(fingerprint, entry.observed.images.values()))
-    return Edit(stamp=after_way_back(entry, restored, left), verdicts=rejections(entry, gone, now))
+    gone = no_longer_run(entry, left.values(), {})
+    return Edit(stamp=after_way_back(entry, restored, left), verdicts=_new_rejections(entry, gone, now))
+
+
+def _new_rejections(entry: Entry, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
+    """Unlike a command, the reactor leaves a standing rejection as it is, with its time."""
+    return verdicts(Verdict.REJECTED, (digits for digits in fingerprints if not entry.rejects(digits)), now)
 
 
 def _is_other_version(trigger: Trigger, image: str, running: str | None) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 from tagwake.errors import BadInput
 from tagwake.model.labels import Verdict, fingerprint
-from tagwake.rules.patching.chosen import chosen_fingerprint, meant_without_a_digest, unknown_digits
+from tagwake.rules.patching.approving import chosen_fingerprint, meant_without_a_digest, unknown_digits
 from tests.support import D1, D2, D3, at
 from tests.unit.rules.story import Story, prod
 

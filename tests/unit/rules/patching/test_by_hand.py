@@ -14,7 +14,8 @@ from tagwake.model.release import RegistryProblem
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.deciding.returning import will_return
-from tagwake.rules.patching.chosen import chosen_fingerprint, chosen_images, ruled_last
+from tagwake.rules.patching.approving import chosen_fingerprint, ruled_last
+from tagwake.rules.patching.chosen import chosen_images
 from tagwake.rules.patching.followers import containers_of, newest_release
 from tagwake.rules.patching.patch import apply_patch, build_write
 from tagwake.rules.patching.rollback import Basis, Destination, find_destination
