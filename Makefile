@@ -6,7 +6,7 @@ READY := .venv/.ready
 RELEASE := f00a2fadb345522db938db903e0a40bb29226987
 RELEASED := .venv/released/$(RELEASE)
 
-.PHONY: test test-quick lint test-debian test-install test-upgrade demo demo-kafka chaos bench fuzz generate lock
+.PHONY: test test-quick lint test-debian test-install test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
 
 # Most tests wait for servers, so two processes, each with servers of its own, halve the time.
 test: lint
@@ -40,6 +40,12 @@ demo: $(READY)
 
 demo-kafka: $(READY)
 	$(BIN)/python -m tools.demo --kafka
+
+sandbox: $(READY)
+	$(BIN)/python -m tools.playground
+
+picture: $(READY)
+	$(BIN)/python -m tools.picture
 
 chaos: $(READY)
 	$(BIN)/python -m tools.chaos $(ARGS)

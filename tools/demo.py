@@ -13,13 +13,11 @@ from pathlib import Path
 
 import yaml
 
-from tools.sandbox.broker import Broker
+from tools.playground.servers import Playground, only
 from tools.sandbox.cluster import Cluster, Json
-from tools.sandbox.kubelet import Behaviour, Kubelet
 from tools.sandbox.objects import STAMP, images_of
 from tools.sandbox.process import Sandbox, execute, run_tool, until
-from tools.sandbox.registry import Registry
-from tools.sandbox.service import TAGWAKE, Service
+from tools.sandbox.service import TAGWAKE
 
 EXAMPLE = Path(__file__).parents[1] / "examples/workloads.yaml"
 
@@ -30,30 +28,21 @@ def step(text: str) -> None:
 
 async def demo(kafka: bool) -> int:
     async with Sandbox() as sandbox:
-        step(f"Starting Kubernetes with a stand-in kubelet{', Kafka' if kafka else ''} and a registry on loopback")
-        cluster, registry = await Cluster.start(sandbox), await Registry.start(sandbox)
-        await cluster.start_control_plane(sandbox)
-        kubelet = await Kubelet.start(sandbox, cluster)
-        brokers = ("--brokers", (await Broker.start(sandbox)).address) if kafka else ()
+        services = "Kafka, the indexer and the reactor" if kafka else "and tagwake run"
+        step(f"Starting Kubernetes with a stand-in kubelet, a registry, {services} on loopback")
+        playground = await Playground.start(sandbox, kafka=kafka)
+        cluster, push = playground.cluster, playground.push
 
         step(f"Applying examples/{EXAMPLE.name}")
-        first = await registry.push("acme/web", "prod")
-        await registry.push("acme/worker", "1.4.0")
-        manifests = EXAMPLE.read_text().replace("registry.example", registry.host)
+        first = await push("acme/web", "prod", hook=False)
+        await push("acme/worker", "1.4.0", hook=False)
+        manifests = EXAMPLE.read_text().replace("registry.example", playground.registry.host)
         print((await cluster.kubectl("apply", "-f", "-", stdin=manifests)).out, end="")
         workloads = [each for each in yaml.safe_load_all(manifests) if each["kind"] != "Namespace"]
 
-        step("Starting the indexer and the reactor" if kafka else "Starting tagwake run")
-        access = ("--insecure-registry", registry.host)
-        polling = (*brokers, *access, "--poll-interval", 1)
-        indexer = await Service.start(sandbox, "indexer" if kafka else "run", cluster.kubeconfig, *polling)
-        if kafka:
-            await Service.start(sandbox, "reactor", cluster.kubeconfig, *brokers)
-
         async def tagwake(*arguments: str) -> None:
             print(f"$ tagwake {' '.join(arguments)}")
-            env = {"KUBECONFIG": str(cluster.kubeconfig), "TAGWAKE_INSECURE_REGISTRY": registry.host}
-            print((await execute(TAGWAKE, *arguments, env=env | {"DOCKER_CONFIG": str(sandbox.folder)})).out, end="")
+            print((await execute(*only(playground.settings), TAGWAKE, *arguments)).out, end="")
 
         async def all_pinned() -> bool:
             return all("@" in image for each in await _read(cluster, workloads) for image in images_of(each))
@@ -64,23 +53,23 @@ async def demo(kafka: bool) -> int:
         await tagwake("status", "-n", "shop")
 
         step("Pushing acme/web:prod, and calling the hook as a registry would")
-        await _show(cluster, workloads, "acme/web", _push_with_hook(registry, indexer))
+        await _show(cluster, workloads, "acme/web", push("acme/web", "prod"))
         step("Pushing acme/worker:1.5.0, with no hook: the poller looks once a second")
-        await _show(cluster, workloads, "acme/worker", registry.push("acme/worker", "1.5.0"))
+        await _show(cluster, workloads, "acme/worker", push("acme/worker", "1.5.0", hook=False))
 
         step("Asking for deploy/web to be rolled back on failure, and pushing an acme/web:prod that crashes")
         web, annotate = workloads[0], ("annotate", "deploy/web", "-n", "shop")
         print(f"$ kubectl {' '.join(annotate)} tagwake.dev/rollout='onFailure: rollback'")
         await cluster.kubectl(*annotate, "tagwake.dev/rollout=onFailure: rollback")
         await _proven(cluster, web)
-        kubelet.behave(await registry.push("acme/web", "broken", "a bug"), Behaviour.CRASH_LOOPING)
-        print(f"Pushed web:prod@{(await _push_with_hook(registry, indexer, 'a bug'))[:-52]}")
+        bad = await push("acme/web", "prod", crashing=True)
+        print(f"Pushed web:prod@{bad[:-52]}")
         print(f"Event RolledBack: {await _event(cluster, 'RolledBack')}")
         await _proven(cluster, web)
         await tagwake("status", "-n", "shop")
 
         step("Pushing a fix")
-        await _show(cluster, workloads, "acme/web", _push_with_hook(registry, indexer))
+        await _show(cluster, workloads, "acme/web", push("acme/web", "prod"))
         await _proven(cluster, web)
 
         step("Going back by hand")
@@ -109,14 +98,6 @@ async def _event(cluster: Cluster, reason: str) -> str:
 
     note, *_ = await until(notes, f"an Event {reason}", every=0.1)
     return re.sub(r"(?<=sha256:[0-9a-f]{12})[0-9a-f]+", "", note)
-
-
-async def _push_with_hook(registry: Registry, indexer: Service, content: str | None = None) -> str:
-    digest = await registry.push("acme/web", "prod", content)
-    target = {"repository": "acme/web", "tag": "prod", "digest": digest}
-    hook = {"events": [{"action": "push", "target": target, "request": {"host": registry.host}}]}
-    (await indexer.session.post(f"{indexer.url}/hooks/distribution", json=hook)).raise_for_status()
-    return digest
 
 
 async def _show(cluster: Cluster, workloads: list[Json], path: str, push: Awaitable[str]) -> None:

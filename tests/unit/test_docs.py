@@ -17,13 +17,18 @@ from tagwake_cli.main import COMMANDS, load_command
 from tagwake_indexer.hooks.vendors import VENDORS
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md", *MANUAL]
 REFERENCE = (ROOT / "docs/reference.md").read_text()
 METRICS = {
     each.name + ("_total" if each.type == "counter" else "")
     for each in REGISTRY.collect()
     if each.name.startswith("tagwake_")
 }
+
+
+def path_in_repository(file):
+    return str(file.relative_to(ROOT))
 
 
 def flags_of(command):
@@ -33,7 +38,7 @@ def flags_of(command):
 @pytest.mark.parametrize(
     "file",
     [*PAGES, ROOT / "monitoring/alerts.yaml", ROOT / "k8s/components/monitoring/dashboard.json"],
-    ids=lambda file: file.name,
+    ids=path_in_repository,
 )
 def test_each_metric_that_is_named_exists(file):
     named = {re.sub("_(bucket|count)$", "", name) for name in re.findall(r"\btagwake_[a-z_]+", file.read_text())}
@@ -77,7 +82,7 @@ def test_the_page_on_gates_has_each_gate_and_its_rules_and_windows_can_be_read()
     assert {parse_rollout(each).problem for each in rules} == {None}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=path_in_repository)
 def test_each_example_and_link_is_real(page):
     text = page.read_text()
     for block in re.findall(r"```(?:sh|console)\n(.*?)```", text, re.DOTALL):
@@ -89,3 +94,14 @@ def test_each_example_and_link_is_real(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]  # as GitHub
+
+
+def test_the_index_leads_to_every_page():
+    linked = set(re.findall(r"\]\(([\w-]+\.md)", (ROOT / "docs/README.md").read_text()))
+    assert {page.name for page in MANUAL} - linked == {"README.md"}
+
+
+def test_contributing_names_every_target():
+    targets = re.findall(r"^([a-z-]+):(?!=)", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert "test" in targets
+    assert [name for name in targets if f"`make {name}`" not in (ROOT / "CONTRIBUTING.md").read_text()] == []

@@ -1,0 +1,73 @@
+"""The servers of a playground. All are real but the kubelet, and all listen on loopback."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+from tools.sandbox.broker import Broker
+from tools.sandbox.cluster import Cluster
+from tools.sandbox.kubelet import Behaviour, Kubelet
+from tools.sandbox.process import Sandbox
+from tools.sandbox.registry import Registry, digest_of
+from tools.sandbox.service import TAGWAKE, TOKEN, Service
+
+
+@dataclass
+class Playground:
+    cluster: Cluster
+    kubelet: Kubelet
+    registry: Registry
+    indexer: Service
+    settings: dict[str, str]  # the whole environment of a program that is to reach these servers and no others
+    _builds: Iterator[int] = field(default_factory=itertools.count)
+
+    @classmethod
+    async def start(cls, sandbox: Sandbox, *, kafka: bool = False) -> Self:
+        cluster, registry = await Cluster.start(sandbox), await Registry.start(sandbox)
+        await cluster.start_control_plane(sandbox)
+        kubelet = await Kubelet.start(sandbox, cluster)
+        if kafka:
+            topics = ("--brokers", (await Broker.start(sandbox)).address)
+        else:
+            topics = ("--data-dir", str(sandbox.subfolder("data")))
+        settings = {
+            "HOME": str(sandbox.subfolder("home")),  # so there is no ~/.kube and no ~/.docker
+            "KUBECONFIG": str(cluster.kubeconfig),
+            "TAGWAKE_ALLOW_REGISTRY": registry.host,
+            "TAGWAKE_INSECURE_REGISTRY": registry.host,
+            "TAGWAKE_TOKEN": TOKEN,
+        }
+
+        async def start(command: str, *flags: object) -> Service:
+            return await Service.start(sandbox, command, None, *topics, *flags, program=(*only(settings), TAGWAKE))
+
+        indexer = await start("indexer" if kafka else "run", "--poll-interval", 1)
+        if kafka:
+            await start("reactor")
+        return cls(cluster, kubelet, registry, indexer, settings | {"TAGWAKE_SERVER": indexer.url})
+
+    async def push(self, path: str, tag: str, *, crashing: bool = False, hook: bool = True) -> str:
+        """A new image. They are numbered, so the same pushes give the same digests in every playground."""
+        content = f"build {next(self._builds)}"
+        if crashing:
+            # The kubelet must know the digest before any pod can have it.
+            manifest = await self.registry.build(path, content)
+            self.kubelet.behave(digest_of(json.dumps(manifest).encode()), Behaviour.CRASH_LOOPING)
+        digest = await self.registry.push(path, tag, content)
+        if hook:
+            await self._call_hook(path, tag, digest)
+        return digest
+
+    async def _call_hook(self, path: str, tag: str, digest: str) -> None:
+        """As a registry would. The playground's own sends none."""
+        target = {"repository": path, "tag": tag, "digest": digest}
+        hook = {"events": [{"action": "push", "target": target, "request": {"host": self.registry.host}}]}
+        async with self.indexer.session.post(f"{self.indexer.url}/hooks/distribution", json=hook) as response:
+            response.raise_for_status()
+
+
+def only(settings: dict[str, str]) -> list[str]:
+    """Put before a command, this hides the user's own variables from it: clusters, brokers, proxies and logins."""
+    return ["env", "-i", *(f"{name}={value}" for name, value in settings.items())]
