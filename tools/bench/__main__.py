@@ -13,16 +13,17 @@ from tools.bench import (
     bad_webhook,
     busy_registry,
     data_dir,
+    fleet,
     held_crowd,
     history,
     large_indexer,
     manifests,
     many_patterns,
-    on_cluster,
     on_stub,
     promotion,
+    speed,
     unfollowed_tags,
-    ungated,
+    with_pods,
 )
 from tools.bench.load_report import load_table
 from tools.bench.page import with_table
@@ -51,7 +52,8 @@ async def _manifests(rig: Rig, rounds: int) -> None:
 
 # The fleet is last, since its objects stay in the API server.
 PARTS = {
-    "speed": Part(on_cluster.speed, 5, "contenders"),
+    "speed": Part(speed.speed, 20, "speed"),
+    "pods": Part(with_pods.with_pods, 3, "pods"),
     "churn": Part(on_stub.churn, 3, "churn"),
     "growth": Part(on_stub.growth, 3, "growth"),
     "reactors": Part(on_stub.reactors, 3, "reactors"),
@@ -61,13 +63,12 @@ PARTS = {
     "stalls": Part(large_indexer.stalls, 1, "load"),
     "idle": Part(large_indexer.idle, 1, "load"),
     "unfollowed": Part(unfollowed_tags.unfollowed, 1, "load"),
-    "ungated": Part(ungated.ungated, 5, "load"),
     "held": Part(held_crowd.held, 2, "load"),
     "promotion": Part(promotion.promotion, 40, "load"),
     "data-dir": Part(data_dir.data_dir, 9, "load"),
     "history": Part(history.history, 3, "history"),
     "manifests": Part(_manifests, 1, "manifests"),
-    "fleet": Part(on_cluster.fleet, 3, "contenders"),
+    "fleet": Part(fleet.fleet, 5, "fleet"),
 }
 
 
@@ -88,7 +89,7 @@ async def main(options: argparse.Namespace) -> int:
         for name, text in measured.items():
             page = with_table(page, name, text, whole=name not in partial)
         PAGE.write_text(page)
-        if "contenders" not in partial:
+        if not partial & {"speed", "fleet"}:
             chart(rig.samples, PAGE.with_suffix(".png"))
     return 0
 
@@ -99,13 +100,13 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--write", action="store_true")
     parser.add_argument("--rounds", type=int, help="instead of each part's own number")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes of the loads and the manifests")
-    parser.add_argument("--tagwake", type=Path, default=TAGWAKE, help="another program to measure under load")
-    parser.add_argument("--released", type=Path, help="the last release's program, for `idle` and `ungated`")
+    parser.add_argument("--tagwake", type=Path, default=TAGWAKE, help="another program to measure")
+    parser.add_argument("--released", type=Path, help="the last release's program")
     options = parser.parse_args()
     if options.write and (options.scale != 1 or options.tagwake != TAGWAKE):
         parser.error("the page shows this checkout at full size; leave out --write, or --scale and --tagwake")
-    if {"idle", "ungated"} & set(options.only) and not options.released:
-        parser.error("the parts `idle` and `ungated` need --released; `make bench` installs and passes it")
+    if {"speed", "pods", "fleet", "idle"} & set(options.only) and not options.released:
+        parser.error("speed, pods, fleet and idle need --released; `make bench` installs and passes it")
     for program in (options.tagwake, options.released):
         if program and not program.is_file():
             parser.error(f"there is no program at {program}")

@@ -7,8 +7,8 @@ from typing import Self
 
 from aiohttp import web
 
-from tools.bench.on_cluster import fresh_digest, stopwatch
 from tools.bench.rig import LOADED, QUIET, Rig
+from tools.bench.rounds import fresh_digest, stopwatch
 from tools.sandbox.cluster import MERGE_PATCH, Cluster, Json, in_parallel, location
 from tools.sandbox.objects import workload
 from tools.sandbox.process import Sandbox, until

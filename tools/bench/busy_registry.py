@@ -6,8 +6,8 @@ import time
 from tools.bench.contenders import Stopwatch
 from tools.bench.crowd import CROWD, Follower, serve_crowd
 from tools.bench.hooks import hook_without_digest
-from tools.bench.on_cluster import fresh_digest, stopwatch
 from tools.bench.rig import LOADED, QUIET, Rig
+from tools.bench.rounds import fresh_digest, stopwatch
 from tools.sandbox.objects import digest, workload
 from tools.sandbox.process import Sandbox, until
 from tools.sandbox.service import Service

@@ -1,4 +1,4 @@
-"""The four contenders behind one interface, and the independent watch that times them."""
+"""The contenders behind one interface, and the independent watch that times them."""
 
 import asyncio
 import functools
@@ -16,6 +16,7 @@ from tools.sandbox.process import Process, Sandbox
 from tools.sandbox.service import TAGWAKE, Service, client_session
 
 FLOOR, KOPF, EMBEDDED, KAFKA = "floor", "kopf", "embedded", "Kafka"
+RELEASED = {EMBEDDED: "released, embedded", KAFKA: "released, Kafka"}  # the same two, by the last release
 
 
 def work_of(work: str, contender: str) -> str:
@@ -52,12 +53,17 @@ async def quiet(processes: Sequence[Process], seconds: float = 0.5) -> None:
 
 @dataclass
 class Contender:
-    name: str
+    mode: str
     cluster: Cluster
     namespace: str
     program: Path = TAGWAKE
     kubeconfig: Path | None = None  # instead of the cluster's own
+    is_released: bool = False
     services: dict[str, Service] = field(default_factory=dict)  # the first takes events, and the last patches
+
+    @property
+    def name(self) -> str:
+        return RELEASED[self.mode] if self.is_released else self.mode
 
     @property
     def processes(self) -> list[Process]:
@@ -77,12 +83,12 @@ class Contender:
     async def start(self, sandbox: Sandbox, kafka: Sequence[object], polling: Sequence[object]) -> None:
         config, watching = self.kubeconfig or self.cluster.kubeconfig, ("--namespace", self.namespace, *polling)
         start = functools.partial(Service.start, sandbox, program=[self.program])
-        if self.name == EMBEDDED:
+        if self.mode == EMBEDDED:
             self.services[EMBEDDED] = await start("run", config, *watching)
-        elif self.name == KAFKA:
+        elif self.mode == KAFKA:
             self.services["indexer"] = await start("indexer", config, *kafka, *watching)
             self.services["reactor"] = await start("reactor", config, *kafka)
-        elif self.name == KOPF:
+        elif self.mode == KOPF:
             self.services[KOPF] = service = Service(await client_session(sandbox))
             api = {
                 "API_URL": self.cluster.url,
@@ -94,8 +100,14 @@ class Contender:
             service.process = sandbox.spawn(KOPF, sys.executable, "-m", "kopf", "run", *options, env=env)
             await service.process.wait_for(service.is_ready)
 
+    def cpu_seconds(self) -> float:
+        return sum(map(exact_cpu_seconds, self.processes))
+
+    async def events_written(self) -> float:
+        return await self.reactor.metric("tagwake_kubernetes_events_total") if self.mode in RELEASED else 0
+
     async def move(self, tag: str, digest: str, followers: Sequence[str]) -> None:
-        if self.name != FLOOR:
+        if self.mode != FLOOR:
             await self.indexer.announce(tag, digest)
             return
         root, headers = (

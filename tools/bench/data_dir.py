@@ -1,8 +1,9 @@
 """What `--data-dir` adds to a large rollout."""
 
 from tools.bench.contenders import EMBEDDED, Contender, quiet
-from tools.bench.on_cluster import FOLLOWERS, fresh_digest, rotated, stopwatch
 from tools.bench.rig import LOADED, QUIET, Rig
+from tools.bench.rounds import fresh_digest, rotated, stopwatch
+from tools.bench.speed import FOLLOWERS
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.objects import workload
 from tools.sandbox.process import Sandbox

@@ -10,8 +10,8 @@ from tagwake.rules.deciding.reasons import GateName
 from tools.bench.contenders import EMBEDDED, KAFKA, Contender, exact_cpu_seconds, quiet
 from tools.bench.crowd import CROWD, Follower, serve_crowd
 from tools.bench.large_indexer import FOLLOWERS_OF_A_TAG, SWEEP_SECONDS
-from tools.bench.on_cluster import fresh_digest
 from tools.bench.rig import LOADED, QUIET, Rig
+from tools.bench.rounds import fresh_digest
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.objects import digest
 from tools.sandbox.process import Sandbox, until

@@ -133,7 +133,7 @@ def table(size: int = 5_000_000, runs: int = 1) -> Iterator[str]:
         growth = f"{(full - start_up) / max(quarter - start_up, 0.001):.1f}×"
         cells = [title, f"{sum(map(len, files.values())) / 1e6:.1f}", f"{full:.2f} s", *others, growth]
         yield f"| {' | '.join(cells)} |"
-    yield f"\nStart-up is {start_up:.2f} s of each `plan`. The target is at most 3× `load_all`."
+    yield f"\nStart-up is {start_up:.2f} s of each `plan`."
 
 
 if __name__ == "__main__":

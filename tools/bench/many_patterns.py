@@ -7,8 +7,8 @@ from tools.bench.busy_registry import LATENCY_SECONDS
 from tools.bench.contenders import Stopwatch, exact_cpu_seconds, quiet
 from tools.bench.crowd import CROWD, Follower, serve_crowd
 from tools.bench.hooks import hook_without_digest
-from tools.bench.on_cluster import fresh_digest, stopwatch
 from tools.bench.rig import LOADED, QUIET, Rig
+from tools.bench.rounds import fresh_digest, stopwatch
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.objects import digest, workload
 from tools.sandbox.process import Sandbox

@@ -22,8 +22,8 @@ from tagwake.topics.views import entry_record, image_record
 from tagwake.wire.images import announced
 from tools.bench.contenders import peak_megabytes, quiet
 from tools.bench.crowd import Follower, current, settle
-from tools.bench.on_cluster import fresh_digest
 from tools.bench.rig import Rig
+from tools.bench.rounds import fresh_digest
 from tools.sandbox.cluster import Cluster
 from tools.sandbox.objects import FOLLOW, digest, workload
 from tools.sandbox.process import Sandbox, until

@@ -6,8 +6,8 @@ import time
 from tagwake.model.names import ROLLOUT
 from tools.bench.contenders import EMBEDDED, KAFKA, Contender, Stopwatch
 from tools.bench.crowd import settle
-from tools.bench.on_cluster import fresh_digest, rotated, stopwatch
 from tools.bench.rig import LOADED, QUIET, Rig
+from tools.bench.rounds import fresh_digest, rotated, stopwatch
 from tools.sandbox.cluster import Json, in_parallel
 from tools.sandbox.objects import workload
 from tools.sandbox.process import Sandbox

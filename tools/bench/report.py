@@ -1,44 +1,47 @@
 """Samples, as Markdown tables and a chart."""
 
+import math
 import os
 import platform
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
-from tools.bench.contenders import EMBEDDED, FLOOR, KAFKA, KOPF
+from tools.bench.contenders import EMBEDDED, FLOOR, KAFKA, KOPF, RELEASED
 from tools.bench.rig import Samples
 
-_ROLES = {KAFKA: ("indexer", "reactor")}
+_TITLES = {
+    FLOOR: "Floor",
+    KOPF: "kopf",
+    RELEASED[EMBEDDED]: "Last release, embedded",
+    EMBEDDED: "Embedded",
+    RELEASED[KAFKA]: "Last release, on Kafka",
+    KAFKA: "On Kafka",
+}
+_FLOOR = dict.fromkeys(_TITLES.keys() - {FLOOR}, FLOOR)
+_ENOUGH_ROUNDS = 15  # for 2.1 to be Student's t
+
+
+class _Column(NamedTuple):
+    work: str
+    title: str
+    unit: str
+    bases: Mapping[str, str]  # what each contender's ratio is to
 
 
 def tables(samples: Samples) -> dict[str, str]:
     """By the name of their markers. One that was not measured is empty."""
 
+    def cell(work: str, who: object, unit: str, base: float | None = None) -> str:
+        values = samples[work, who]
+        return summary(values, unit) + (f" **{figure(statistics.median(values) / base)}×**" if base else "")
+
     def median(work: str, who: object) -> float:
         return statistics.median(samples[work, who])
-
-    def cell(work: str, who: object, unit: str, base: float | None = None) -> str:
-        if not (values := samples.get((work, who))):
-            return (
-                "<br>".join(f"{r}: {cell(work, r, unit, base)}" for r in _ROLES[KAFKA])
-                if (work, "indexer") in samples and who == KAFKA
-                else ""
-            )
-        ratio = f" **{figure(median(work, who) / base)}×**" if base else ""
-        return summary(values, unit) + ratio
-
-    def versus(title: str, work: str, unit: str, base: str | None, target: str) -> Iterator[list[str]]:
-        if (work, EMBEDDED) in samples:
-            scale = median(work, base) if base else None
-            yield [
-                title,
-                *(cell(work, who, unit, None if who == base else scale) for who in (FLOOR, KOPF, EMBEDDED, KAFKA)),
-                target,
-            ]
 
     def series(title: str, work: str, unit: str, keys: Sequence[int]) -> Iterator[list[str]]:
         if (work, keys[0]) in samples:
@@ -48,31 +51,20 @@ def tables(samples: Samples) -> dict[str, str]:
                 *(cell(work, key, unit, median(work, keys[0])) for key in keys[1:]),
             ]
 
-    def tail() -> Iterator[list[str]]:
-        if ("single", EMBEDDED) in samples:
-            everyone = (
-                statistics.quantiles(samples["single", who], n=100)[98] for who in (FLOOR, KOPF, EMBEDDED, KAFKA)
-            )
-            yield ["One change, p99", *(f"{figure(value)} ms" for value in everyone), ""]
-
-    def behind() -> Iterator[list[str]]:
-        if ("behind", EMBEDDED) in samples:
-            whole = {who: median("big rollout", who) for who in (EMBEDDED, KAFKA)}
-            cells = (f"{cell('behind', who, ' ms', 1000 * took)} of {figure(took)} s" for who, took in whole.items())
-            yield ["One change behind 5,000 followers", "", "", *cells, "0.05× that rollout"]
-
     return {
-        "contenders": table(
-            ["Work", "Floor", "kopf", "Embedded", "On Kafka", "Target, at most"],
-            *versus("One tag, 1,000 followers", "rollout", " s", FLOOR, "1.15× the floor; on Kafka 1.25×"),
-            *versus("One change", "single", " ms", FLOOR, "2.5× the floor; on Kafka 4×"),
-            *tail(),
-            *versus("The API server's CPU per patch", "server cpu", " ms", FLOOR, ""),
-            *versus("Own CPU per patch", "cpu", " ms", KOPF, "0.2× kopf"),
-            *versus("The same, with the Events written afterwards", "cpu and events", " ms", KOPF, ""),
-            *versus("10,000 Deployments: peak memory", "memory", " MB", None, "150 MB"),
-            *versus("10,000 Deployments: CPU until ready and idle", "start", " s", KOPF, "0.1× kopf"),
-            *behind(),
+        "speed": _versus(
+            samples,
+            _Column("rollout", "One tag, 1,000 followers", " s", _FLOOR),
+            _Column("server cpu", "The API server's CPU per patch", " ms", _FLOOR),
+            _Column("single", "One change", " ms", RELEASED),
+            _Column("cpu", "Own CPU per patch, Events included", " ms", RELEASED),
+        ),
+        "fleet": _versus(
+            samples,
+            _Column("memory", "Peak memory of the largest process", " MB", RELEASED),
+            _Column("start", "CPU until ready and idle", " s", RELEASED),
+            _Column("behind", "One change, behind 5,000 followers", " ms", {}),
+            _Column("big rollout", "Those 5,000", " s", {}),
         ),
         "growth": table(
             ["One reactor", "10,000 entries", "100,000 entries"],
@@ -90,6 +82,26 @@ def tables(samples: Samples) -> dict[str, str]:
     }
 
 
+def _versus(samples: Samples, *columns: _Column) -> str:
+    def cell(who: str, column: _Column) -> str:
+        if not (values := samples.get((column.work, who))):
+            return ""
+        base = samples.get((column.work, column.bases.get(who)))
+        return summary(values, column.unit) + (f"<br>{ratio(values, base)}" if base else "")
+
+    rows = ([title, *(cell(who, each) for each in columns)] for who, title in _TITLES.items())
+    return table(["Contender", *(each.title for each in columns)], *(row for row in rows if any(row[1:])))
+
+
+def ratio(values: Sequence[float], base: Sequence[float]) -> str:
+    """Round by round, so that the machine's slow and fast spells cancel out. With about 95% confidence."""
+    logs = [math.log(value / other) for value, other in zip(values, base, strict=True)]
+    text = f"**{math.exp(statistics.mean(logs)):.2f}×**"
+    if len(logs) < _ENOUGH_ROUNDS:
+        return text
+    return f"{text} ±{math.expm1(2.1 * statistics.stdev(logs) / math.sqrt(len(logs))):.0%}"
+
+
 def chart(samples: Samples, file: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -99,15 +111,15 @@ def chart(samples: Samples, file: Path) -> None:
         "cpu": "CPU per patch (ms)",
         "memory": "Peak memory (MB)",
     }
-    drawing = Figure(figsize=(11, 2.3), layout="constrained")
+    drawing = Figure(figsize=(13, 2.3), layout="constrained")
     for position, (work, title) in enumerate(panels.items(), 1):
         medians = {str(who): statistics.median(values) for (name, who), values in samples.items() if name == work}
-        order = [who for who in (FLOOR, KOPF, EMBEDDED, KAFKA, *_ROLES[KAFKA]) if who in medians]
+        order = [who for who in _TITLES if who in medians]
         axes = drawing.add_subplot(1, len(panels), position, title=title, xticks=[], frame_on=False)
         bars = axes.barh(
-            order,
+            [_TITLES[who] for who in order],
             [medians[who] for who in order],
-            color=["#999" if who in (FLOOR, KOPF) else "#2a6fb0" for who in order],
+            color=["#2a6fb0" if who in (EMBEDDED, KAFKA) else "#999" for who in order],
         )
         axes.bar_label(bars, [figure(medians[who]) for who in order], padding=3)
         axes.margins(x=0.2)

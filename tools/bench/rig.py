@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tools.bench.contenders import EMBEDDED, KAFKA, Contender
 from tools.sandbox.cluster import Cluster
 from tools.sandbox.service import TAGWAKE
 
@@ -36,7 +37,16 @@ class Rig:
         return max(2, round(size * self.scale))
 
     async def namespace(self) -> str:
-        return await self.cluster.create_namespace(f"load-{secrets.token_hex(4)}")
+        return await self.cluster.create_namespace(_new_namespace())
+
+    def contenders(self, *others: str) -> list[Contender]:
+        """Those others, and both programs in both modes. Each still needs its namespace to be created."""
+        assert self.released
+        found = [Contender(name, self.cluster, _new_namespace()) for name in others]
+        for mode in (EMBEDDED, KAFKA):
+            found.append(Contender(mode, self.cluster, _new_namespace(), self.released, is_released=True))
+            found.append(Contender(mode, self.cluster, _new_namespace(), self.tagwake))
+        return found
 
     @contextlib.asynccontextmanager
     async def within(self, seconds: float, case: str, *works: str) -> AsyncIterator[None]:
@@ -48,3 +58,7 @@ class Rig:
         except TimeoutError:
             for work in works:
                 self.samples[work, case].append(Over(min(seconds, time.monotonic() - started)))
+
+
+def _new_namespace() -> str:
+    return f"load-{secrets.token_hex(4)}"
