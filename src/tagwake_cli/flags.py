@@ -35,6 +35,9 @@ class Address:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+CLUSTER_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+
+
 def address(text: str) -> Address:
     found = re.fullmatch(r"(?:\[(.+)\]|([\w.-]*)):([0-9]{1,5})", text, re.ASCII)
     if not found or int(found[3]) > 65535 or (found[1] and not _is_ipv6(found[1])):
@@ -263,7 +266,7 @@ class KafkaFlags(Flags):
     @property
     def kafka(self) -> KafkaSettings:
         # Only here, since a TAGWAKE_CLUSTER that is not used must not stop a command.
-        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", self.cluster):
+        if not CLUSTER_NAME.fullmatch(self.cluster):
             raise BadInput(f"--cluster: {quoted(self.cluster)} is not up to 63 lower-case letters, digits and '-'")
         return KafkaSettings(
             brokers=self.brokers,

@@ -1,5 +1,6 @@
 """The entry point. Exit 0 is success, 1 is differences or problems found, and 2 is an error."""
 
+import gc
 import importlib
 import sys
 
@@ -12,7 +13,7 @@ from tagwake_cli.output.terminal import warn
 COMMANDS = {
     "run": ("services", "Run the indexer, the reactor and the notifier in one process."),
     "indexer": ("services", "Watch workloads and tags, and publish them to Kafka."),
-    "reactor": ("services", "Read both topics from Kafka, and patch workloads."),
+    "reactor": ("services", "Read the topics from Kafka, and patch workloads."),
     "notifier": ("notifier", "Send outcomes from Kafka to chat, mail and other programs."),
     "admission": ("admission", "Serve the optional mutating webhook."),
     "status": ("status", "List each trigger with its images, its state and its health."),
@@ -72,6 +73,8 @@ def tagwake() -> None:
 
 
 def main() -> None:
+    # By default the collector would scan modules, entries and manifests again and again while they load.
+    gc.set_threshold(50_000)
     try:
         tagwake(prog_name="tagwake")
     except Exception as error:

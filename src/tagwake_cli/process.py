@@ -1,7 +1,5 @@
 """Makes this process one that runs for a long time."""
 
-import gc
-
 from tagwake import __version__
 from tagwake.runtime.logs import configure_logs, log_at_any_level
 from tagwake.runtime.metrics import BUILD_INFO
@@ -13,5 +11,3 @@ def prepare_process(flags: ListenerFlags, service: str) -> None:
     configure_logs(flags.log_level)
     log_at_any_level("starting", service=service, version=__version__)
     BUILD_INFO.labels(__version__).set(1)
-    # Entries hold no cycles, and by default the collector would scan them all again and again while they load.
-    gc.set_threshold(50_000)

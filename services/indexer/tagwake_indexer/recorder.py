@@ -79,6 +79,8 @@ class Recorder:
                     self._has_tried.set()
                     await self._has_work.wait()
         finally:
+            if self._is_behind:  # their entries have gone ahead, so the next leader cannot find them again
+                self._lost.inc(len(self._waiting) + len(self._sending))
             MISSING_RIGHTS.labels(_RIGHT).set(0)
 
     async def _wait(self) -> None:

@@ -14,7 +14,7 @@ from tagwake.kube.client import Cluster
 from tagwake.model.entry import Delta
 from tagwake.registry.client import Registries
 from tagwake.runtime.clock import Clock
-from tagwake.runtime.metrics import DELTAS, LEADER
+from tagwake.runtime.metrics import DELTAS, LEADER, OUTCOMES
 from tagwake.runtime.service import together
 from tagwake.topics import Log
 from tagwake_indexer.api import Api
@@ -43,6 +43,7 @@ class Indexer:
         self._was_ready = False
         for delta in Delta:
             DELTAS.labels(delta)
+        OUTCOMES.labels("lost")  # so that an alert sees the first loss as an increase
 
     def routes(self) -> Sequence[web.RouteDef]:
         return self._api.routes()

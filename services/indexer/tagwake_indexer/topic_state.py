@@ -11,9 +11,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Protocol
 
-from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
-from tagwake.model.source import SourceKey
 from tagwake.rules.facts.needs import needs_of
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
@@ -46,7 +44,8 @@ class TopicState:
         self.tags = _RememberingTagView(self._tag_changed)
         self._fact_listeners: list[FactListener] = []
         self.facts = FactFeed(log, self._fact_changed, self._facts_settled)
-        self._readers = (log.reader(Topic.TRIGGERS, self.entries), log.reader(Topic.IMAGES, self.tags))
+        self._tag_reader = log.reader(Topic.IMAGES, self.tags)
+        self._readers = (log.reader(Topic.TRIGGERS, self.entries), self._tag_reader)
 
     @property
     def ready(self) -> bool:
@@ -59,7 +58,7 @@ class TopicState:
     @property
     def has_all_tags(self) -> bool:
         """Otherwise a tag's change is history, and no news."""
-        return self._readers[1].caught_up.is_set()
+        return self._tag_reader.caught_up.is_set()
 
     async def run(self) -> None:
         await together(self.facts.run(), *(reader.run() for reader in self._readers))
@@ -82,11 +81,6 @@ class TopicState:
             yield
         finally:
             self._fact_listeners.remove(listener)
-
-    def followers(self, source: SourceKey) -> list[Entry]:
-        """Of a tag, or of its repository by policy."""
-        cache = self.entries.cache
-        return [cache.entries[key] for key in cache.affected_by(source)]
 
     def _fact_changed(self, key: FactKey) -> None:
         for listener in self._fact_listeners:

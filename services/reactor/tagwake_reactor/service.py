@@ -49,6 +49,8 @@ _FLUSH_SECONDS = 2
 _WOKEN = "woken"  # the queue's lane for keys that have waited for a turn
 _MAX_ORIGINS = 32  # any producer may name an origin, and each becomes a metric's label
 
+StartAfter = Callable[[], Awaitable[None]] | None  # until this returns, a reactor reads nothing
+
 log = structlog.get_logger()
 
 
@@ -64,8 +66,10 @@ class ReactorSettings:
 class Reactor:
     """The service that patches workloads."""
 
-    def __init__(self, cluster: Cluster, topics: Log, settings: ReactorSettings, clock: Clock) -> None:
-        self._settings = settings
+    def __init__(
+        self, cluster: Cluster, topics: Log, settings: ReactorSettings, clock: Clock, start_after: StartAfter = None
+    ) -> None:
+        self._settings, self._start_after = settings, start_after
         self._queue = KeyedQueue(clock)
         self._turns = Turns(clock, settings.concurrency, settings.max_patches_per_minute, self._wake)
         self._entries, self._tags = EntryView(self._entry_changed), TagView(self._tag_changed)
@@ -88,7 +92,6 @@ class Reactor:
         sinks: list[Sink] = [write_log, WaitLog(clock), MetricsSink(), GateMetrics(clock)]
         self._reporter = Reporter(sinks if settings.dry_run else [*sinks, EventSink(self._events, clock)], clock)
         self._origins: set[str] = set()
-        self.start_after: Callable[[], Awaitable[None]] | None = None  # until this returns, it reads nothing
         QUEUE_DEPTH.set_function(lambda: len(self._queue) + len(self._turns))
 
     def routes(self) -> Sequence[web.RouteDef]:
@@ -102,8 +105,8 @@ class Reactor:
         return self._queue.idle.is_set() and len(self._turns) == 0
 
     async def run(self) -> None:
-        if self.start_after:
-            await self.start_after()
+        if self._start_after:
+            await self._start_after()
         workers = asyncio.create_task(self._run_workers())
         try:
             await together(self._entry_reader.run(), self._tag_reader.run(), self._facts.run(), _watch_over(workers))

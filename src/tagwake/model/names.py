@@ -34,6 +34,7 @@ EVENT_MESSAGE = f"{PREFIX}message"
 EVENT_WAITING = f"{PREFIX}waiting"
 EVENT_CONTAINER = f"{PREFIX}container"
 EVENT_RUNNING = f"{PREFIX}running"
+EVENT_BEFORE = f"{PREFIX}before"
 
 
 def is_own_key(key: str) -> bool:

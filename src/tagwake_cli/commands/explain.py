@@ -1,6 +1,7 @@
 """`tagwake explain`."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated
 
 from tagwake.kube.client import ApiError, Cluster
@@ -12,7 +13,7 @@ from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import WAITS
 from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.deciding.held import way_through
-from tagwake.rules.deciding.reasons import Reason, State
+from tagwake.rules.deciding.reasons import Reason, State, time_in_words
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import OutputFlags, SurveyFlags
 from tagwake_cli.inputs.events import Event, events_by_uid, with_events
@@ -134,6 +135,8 @@ def _say(entry: Entry, triggers: Sequence[Json], events: Sequence[Event]) -> Non
     for trigger in triggers:
         say()
         shown = trigger | {"wanted": trigger["running"], "serving": serving_in_words(trigger)}
+        if "event" in trigger:
+            shown["event"] = time_in_words(datetime.fromisoformat(trigger["event"]))
         shown["fallback"] = trigger.get("lastHealthy")
         for name in _SHOWN:
             if name == "reason" and trigger["gates"]:

@@ -1,6 +1,5 @@
 """`tagwake indexer`, `reactor` and `run`, which is both and the notifier in one process."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -17,14 +16,23 @@ from tagwake.topics import Log
 from tagwake.topics.memory import MemoryLog
 from tagwake_cli.command import command, setting, several
 from tagwake_cli.commands.notifier import NotifyFlags
-from tagwake_cli.flags import KafkaFlags, ProcessFlags, RegistryFlags, SigningFlags, SiteFlags, host, secret
+from tagwake_cli.flags import (
+    CLUSTER_NAME,
+    KafkaFlags,
+    ProcessFlags,
+    RegistryFlags,
+    SigningFlags,
+    SiteFlags,
+    host,
+    secret,
+)
 from tagwake_cli.process import prepare_process
 from tagwake_indexer.election import Election
 from tagwake_indexer.hooks.vendors import VENDORS
 from tagwake_indexer.service import Indexer
 from tagwake_indexer.settings import HookSettings, IndexerSettings
 from tagwake_notifier.service import Notifier
-from tagwake_reactor.service import Reactor, ReactorSettings
+from tagwake_reactor.service import Reactor, ReactorSettings, StartAfter
 
 
 def _hook_host(text: str) -> tuple[str, str]:
@@ -35,7 +43,7 @@ def _hook_host(text: str) -> tuple[str, str]:
 
 
 def _peer(name: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
+    if not CLUSTER_NAME.fullmatch(name):
         raise BadInput(f"{quoted(name)} is not a cluster's name: up to 63 lower-case letters, digits and '-'")
     return name
 
@@ -121,9 +129,9 @@ class ReactorFlags(ServiceFlags):
         bool, setting(is_flag=True, help="Log each patch instead of sending it, and never join the reactors' group.")
     ] = False
 
-    def reactor(self, cluster: Cluster, topics: Log, clock: Clock) -> Reactor:
+    def reactor(self, cluster: Cluster, topics: Log, clock: Clock, start_after: StartAfter = None) -> Reactor:
         settings = ReactorSettings(self.concurrency, self.max_patches_per_minute, self.dry_run)
-        return Reactor(cluster, topics, settings, clock)
+        return Reactor(cluster, topics, settings, clock, start_after)
 
 
 class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
@@ -162,7 +170,7 @@ async def indexer(flags: IndexerFlags) -> int:
 
 @command(ReactorFlags)
 async def reactor(flags: ReactorFlags) -> int:
-    """Read both topics from Kafka, and patch workloads.
+    """Read the topics from Kafka, and patch workloads.
 
     \b
     Examples:
@@ -201,12 +209,13 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
 
             topics = await stack.enter_async_context(SqliteLog.open(folder, clock))
         services: list[Service] = []
+        start_after: StartAfter = None
         if isinstance(flags, IndexerFlags):
-            services.append(reading := flags.indexer(cluster, topics, clock))
+            services.append(own_indexer := flags.indexer(cluster, topics, clock))
+            if folder:  # its entries know nothing of a freeze that came while no process ran
+                start_after = own_indexer.renew
         if isinstance(flags, ReactorFlags):
-            services.append(writing := flags.reactor(cluster, topics, clock))
-        if folder:  # its entries know nothing of a freeze that came while no process ran
-            writing.start_after = reading.renew
+            services.append(flags.reactor(cluster, topics, clock, start_after))
         if outlets and isinstance(flags, RunFlags) and not flags.dry_run:
             notifier = Notifier(topics.outcomes, outlets, clock, is_alone=False)
             services.append(await stack.enter_async_context(notifier.started()))

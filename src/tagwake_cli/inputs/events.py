@@ -12,6 +12,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import fingerprint
 from tagwake.model.names import (
+    EVENT_BEFORE,
     EVENT_CONTAINER,
     EVENT_CONTROLLER,
     EVENT_MESSAGE,
@@ -24,7 +25,7 @@ from tagwake.model.workload import Object
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, EventReason
 from tagwake.rules.deciding.reasons import Reason, State, Why
-from tagwake.rules.patching.way_back import is_of_source, released_digest
+from tagwake.rules.patching.way_back import digest_before, is_of_source, released_digest
 from tagwake_cli.output.terminal import warn
 
 OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector
@@ -80,7 +81,8 @@ def told_as_waiting(entry: Entry, events: Sequence[Event]) -> list[str]:
     for trigger in entry.triggers:
         if trigger.container and not trigger.paused and (notes := latest.get(trigger.container.label)):
             image, running = notes.get(EVENT_WAITING, ""), released_digest(entry, trigger.container)
-            is_still_so = running == notes.get(EVENT_RUNNING, "") and running != fingerprint(image)
+            then = notes.get(EVENT_RUNNING, ""), notes.get(EVENT_BEFORE, "")
+            is_still_so = then == (running, digest_before(entry, trigger.container)) and running != fingerprint(image)
             if is_still_so and is_pinned(image) and is_of_source(trigger, image):
                 images.append(image)
     return list(dict.fromkeys(images))

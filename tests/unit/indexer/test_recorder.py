@@ -180,6 +180,14 @@ async def test_only_the_newest_wait(indexer):
     assert lost() - before == 5
 
 
+async def test_those_that_still_wait_when_the_term_ends_are_counted_as_lost(indexer):
+    indexer.journal.fault, before = is_away, lost()
+    await indexer.sees(D2)
+    assert lost() == before
+    await indexer.start()
+    assert lost() == before + 1
+
+
 @pytest.mark.parametrize("fault", [refuses_records, refuses_the_topic])
 async def test_a_refusal_is_told_once_and_ends_by_itself(indexer, fault):
     indexer.journal.fault, before = fault, lost()

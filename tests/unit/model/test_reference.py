@@ -17,7 +17,7 @@ def test_a_reference_reads_as_distribution_reads_it(case):
     assert (found.registry, found.path, found.tag, found.digest) == expected
 
 
-@pytest.mark.parametrize("host", ["169.254.0.7", "[fe80::1]", "fe80::1%eth0", "::ffff:169.254.0.7"])
+@pytest.mark.parametrize("host", ["169.254.0.7", "[fe80::1]", "fe80::1%eth0", "::ffff:169.254.0.7", "[fd00:ec2::7]"])
 def test_link_local_addresses_are_recognised(host):
     assert is_link_local(host)
 

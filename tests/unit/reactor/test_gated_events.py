@@ -110,3 +110,11 @@ async def test_it_no_longer_applies_after_a_release_or_a_new_source(then):
     web = Told("approval: required").push(D2)
     web.decides()
     assert (web.waiting, then(web).waiting) == ([prod(D2)], [])
+
+
+async def test_it_no_longer_applies_after_a_release_and_a_return_that_no_event_has_told_of():
+    web = Told("onFailure: rollback").push(D1).reacts()
+    web.annotate(ROLLOUT, "approval: required").push(D2).decides()
+    assert web.waiting == [prod(D2)]
+    web.annotate(ROLLOUT, None).push(D3).reacts().push(D1).reacts()
+    assert (web.images, web.waiting) == ([prod(D1)], [])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tagwake.kube.events import Notice
 from tagwake.model.entry import Entry
 from tagwake.model.facts import MAX_MOVES
-from tagwake.model.names import EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING
+from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.deciding.held import (
@@ -19,7 +19,7 @@ from tagwake.rules.deciding.held import (
     way_through,
 )
 from tagwake.rules.deciding.reasons import Reason
-from tagwake.rules.patching.way_back import released_digest
+from tagwake.rules.patching.way_back import digest_before, released_digest
 
 
 class _Told(NamedTuple):
@@ -42,8 +42,9 @@ class GatedNotices:
             return None
         holds, running, applied = holds_of(decision), released_digest(entry, container), entry.applied(container)
         reasons, is_bare = [hold.why.reason for hold in holds], runs_unprotected(entry, decision)
+        before = digest_before(entry, container)
         # Not by its words, which have times in them that move.
-        identity = [container.label, image, running, *map(gate_of, holds), "bare" if is_bare else ""]
+        identity = [container.label, image, running, before, *map(gate_of, holds), "bare" if is_bare else ""]
         identity += [reason.name for reason in reasons if reason in (*NEEDS_MENDING, *FACT_IS_MISSING)]
         identity.append(self._returned(entry.key, container.label, image, now))
         if applied and decision.reason is Reason.REJECTED:  # it may have been let through, and have failed again
@@ -56,7 +57,12 @@ class GatedNotices:
             why=decision.why,
             identity=" ".join(identity),
             is_warning=is_bare or any(reason in NEEDS_MENDING for reason in reasons),
-            annotations={EVENT_CONTAINER: container.label, EVENT_WAITING: image, EVENT_RUNNING: running},
+            annotations={
+                EVENT_CONTAINER: container.label,
+                EVENT_WAITING: image,
+                EVENT_RUNNING: running,
+                EVENT_BEFORE: before,
+            },
         )
 
     def _returned(self, key: str, label: str, image: str, now: datetime) -> str:

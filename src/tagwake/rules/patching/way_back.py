@@ -50,6 +50,12 @@ def released_digest(entry: Entry, container: Container) -> str:
     return fingerprint(next(filter(is_pinned, (entry.image(container), applied.image if applied else None)), None))
 
 
+def digest_before(entry: Entry, container: Container) -> str:
+    """The fingerprint of the release before that one. It tells a return to a digest from having stayed on it."""
+    applied = entry.applied(container)
+    return (applied.left or fingerprint(applied.previous)) if applied else ""
+
+
 def way_back(entry: Entry, images: Images, rejected: Iterable[str], now: datetime) -> Edit:
     moves = {container: image for container, image in images.items() if not same_image(entry.image(container), image)}
     return Edit(moves, after_way_back(entry, moves) if moves else None, _new_rejections(entry, rejected, now))
