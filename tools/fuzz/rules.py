@@ -15,7 +15,7 @@ from tagwake.rules.indexing.annotations.follow import parse_follow
 from tagwake.rules.indexing.annotations.openshift import TRIGGER_LIST, parse_triggers, read_triggers
 from tagwake.rules.indexing.entries import entry_for
 from tagwake.wire.entries import decode_entry, encode_entry
-from tagwake.wire.rollout import parse_rollout
+from tagwake.wire.rollout import MAX_CHARACTERS, parse_rollout
 from tools.fuzz.cases import cases, strings_in
 from tools.fuzz.messages import accepted, check_message
 
@@ -29,11 +29,15 @@ def seeds() -> list[str]:
     triggers = sorted({each[TRIGGERS] for each in annotations if TRIGGERS in each})
     policies = sorted({f"web=acme/web {case['rule']}" for case in cases("tags")})
     texts = strings_in("wire/test_rollout.py", "wire/test_gate_rules.py", "rules/indexing/test_spellings.py")
-    return triggers + policies + texts
+    # Those files do not spell these out, and mutation is slow to find them.
+    rare = ["notify: payments", "web=acme/web:prod semver:*", f"web=acme/web@sha256:{'0' * 64}"]
+    return triggers + policies + texts + rare
 
 
 def check(text: str) -> bool:
-    return any([_check_follow(text), _check_triggers(text), _check_rollout(text)])
+    # Rollout rules have a lower limit, and a long text would only ever meet that.
+    rollouts = {text, text[:MAX_CHARACTERS]}
+    return any([_check_follow(text), _check_triggers(text), *map(_check_rollout, rollouts)])
 
 
 def _check_follow(text: str) -> bool:
