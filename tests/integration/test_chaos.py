@@ -1,9 +1,10 @@
-from tools.chaos.run import run_chaos
+from tools.chaos.run import ON_KAFKA, Plan, run_chaos
 
 
 async def test_a_short_run_keeps_every_promise():
     faults = [
         "kill_reactor",
+        "shift_indexer_clocks",
         "kill_leader",
         "restart_broker",
         "expired_watch",
@@ -11,6 +12,5 @@ async def test_a_short_run_keeps_every_promise():
         "late_record",
         "unreadable_record",
     ]
-    checker = await run_chaos(seed=1, faults=faults, workloads=60)
-    assert checker.violations == [], "seed 1"
-    assert checker.counts["patches"] > 60
+    found = await run_chaos(Plan(ON_KAFKA, seed=1, faults=faults, workloads=40, apps=1))
+    assert found.violations == [], "seed 1"

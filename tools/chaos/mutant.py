@@ -1,16 +1,18 @@
-"""tagwake with one safeguard removed, to show that the checker can fail: `python -m tools.chaos.mutant NAME ...`."""
+"""Safeguards that can be removed, to show that the checker can fail."""
 
-import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from unittest import mock
 
-from tagwake_cli.main import main
+from tagwake.rules.deciding import gating
+from tagwake.rules.deciding.release_gates.approval import approval
 
-MUTANTS = {
-    "stamp": ("tagwake.rules.deciding.decide.goes_backwards", None),
-    "guards": ("tagwake.rules.patching.patch.guards", ()),
+_OTHER_GATES = tuple(gate for gate in gating.RELEASE_GATES if gate is not approval)
+
+MUTANTS: dict[str, Callable[[], AbstractContextManager[object]]] = {
+    "stamp": lambda: mock.patch("tagwake.rules.deciding.decide.goes_backwards", return_value=None),
+    "guards": lambda: mock.patch("tagwake.rules.patching.patch.guards", return_value=()),
+    "gate": lambda: mock.patch.object(gating, "RELEASE_GATES", _OTHER_GATES),
+    "every-gate": lambda: mock.patch.object(gating, "RELEASE_GATES", ()),
+    "rejection": lambda: mock.patch("tagwake.model.entry.Entry.is_rejected", return_value=False),
 }
-
-if __name__ == "__main__":
-    target, result = MUTANTS[sys.argv.pop(1)]
-    with mock.patch(target, return_value=result):
-        main()

@@ -1,117 +1,130 @@
-"""Rounds of overlapping faults under traffic. After each round everything must converge."""
+"""Rounds of overlapping faults under traffic. After each round everything must come to rest."""
 
 import asyncio
-import contextlib
 import random
-import shutil
-import tempfile
 import time
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Any
 
-from tools.chaos.checker import Checker
-from tools.chaos.faults import FAULTS, Faults
+from tools.chaos.checker.findings import Findings
+from tools.chaos.checker.record import Record
+from tools.chaos.faults import Faults
+from tools.chaos.kafka_faults import KafkaFaults
+from tools.chaos.on_kafka import OnKafka
+from tools.chaos.one_pod import OnePod, OnePodFaults
 from tools.chaos.recovery import measure_recovery
-from tools.chaos.stage import NAMESPACE, TRIGGERS, Stage
+from tools.chaos.report import keep_evidence
+from tools.chaos.settling import DEPLOYMENTS, Settling
+from tools.chaos.stage import Stage
 from tools.chaos.traffic import Traffic
-from tools.sandbox.objects import FOLLOW
-from tools.sandbox.process import Sandbox, until
+from tools.sandbox.process import Sandbox
 
 ROUND = 10
-CONVERGE_SECONDS = 75
-_DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments"
+_DECK = 24  # at least about this many faults come between those that may cost history
 
 
-def schedule(seed: int, count: int, kinds: Sequence[str]) -> list[str]:
-    """Shuffled decks, so that every kind comes up about equally often."""
-    choose = random.Random(seed)
-    return [kind for _ in range(count) for kind in choose.sample(kinds, len(kinds))][:count]
+@dataclass(frozen=True)
+class Mode:
+    stage: type[Stage]
+    faults: type[Faults[Any]]
 
 
-async def run_chaos(
-    seed: int, faults: Sequence[str], workloads: int, mutant: str | None = None, *, recovery: bool = False
-) -> Checker:
-    checker, choose = Checker(), random.Random(f"faults {seed}")
-    print(f"seed {seed}: {len(faults)} faults on {workloads} workloads", flush=True)
+ON_KAFKA, ONE_POD = Mode(OnKafka, KafkaFaults), Mode(OnePod, OnePodFaults)
+
+
+@dataclass(frozen=True)
+class Plan:
+    mode: Mode
+    seed: int
+    faults: Sequence[str]
+    workloads: int  # in the crowd
+    apps: int  # in the fleet, of nine workloads each
+    mutant: str | None = None
+    recovery: bool = False
+
+
+def schedule(mode: Mode, seed: int, count: int, kinds: Sequence[str]) -> list[str]:
+    """Shuffled decks. The faults that may cost history come together, so that most rounds must have all of it."""
+    choose, faults = random.Random(seed), list[str]()
+    lossy = [kind for kind in kinds if kind in mode.faults.LOSSES]
+    others = [kind for kind in kinds if kind not in lossy]
+    while len(faults) < count:
+        deck = others * max(1, round(_DECK / max(1, len(others))))
+        choose.shuffle(deck)
+        place = choose.randint(0, len(deck))
+        faults += [*deck[:place], *choose.sample(lossy, len(lossy)), *deck[place:]]
+    return faults[:count]
+
+
+async def run_chaos(plan: Plan) -> Findings:
+    print(f"seed {plan.seed}: {len(plan.faults)} faults on {plan.workloads} + {9 * plan.apps} workloads", flush=True)
     async with Sandbox() as sandbox:
-        stage = await Stage.start(sandbox, mutant)
-        traffic = Traffic(stage, checker, seed, workloads)
-        version = (await stage.cluster.request("GET", _DEPLOYMENTS))["metadata"]["resourceVersion"]
-        async with asyncio.TaskGroup() as group:
-            background = [group.create_task(job) for job in (_observe(stage, checker, version), stage.supervise())]
-            await traffic.populate()
-            await _converge(stage, traffic, checker)
-            for start in range(0, len(faults), ROUND):
-                began, names = time.monotonic(), faults[start : start + ROUND]
-                await _round(Faults(stage, traffic, choose), names)
-                await _converge(stage, traffic, checker)
-                checker.counts["faults"] += len(names)
-                print(
-                    f"{time.monotonic() - began:4.0f} s, {len(checker.violations)} violations: {' '.join(names)}",
-                    flush=True,
-                )
-                if checker.violations:
-                    break
-            if recovery and not checker.violations:
-                print("seconds until work resumed:", await measure_recovery(stage, traffic, checker))
-            for task in background:
-                task.cancel()
-        for service in stage.services:
-            if "Traceback" in (log := service.process.output()):
-                checker.violations.append(("crash", next(line for line in log.splitlines() if "Traceback" in line)))
-        if checker.violations:
-            kept = Path(tempfile.mkdtemp(prefix="tagwake-chaos-"))
-            for number, service in enumerate(stage.services):
-                shutil.copy(service.process.log, kept / f"{number}-{service.process.log.name}")
-            print(f"the services' logs are in {kept}")
-    print(dict(checker.counts))
-    print("violations:", dict(Counter(kind for kind, _ in checker.violations)) or "none")
-    return checker
+        stage, has_passed = await plan.mode.stage.start(sandbox, Record(), plan.mutant), False
+        version = (await stage.cluster.request("GET", DEPLOYMENTS))["metadata"]["resourceVersion"]
+        try:
+            async with asyncio.TaskGroup() as group:
+                background = [group.create_task(job) for job in (_observe(stage, version), stage.supervise())]
+                found = await _play(plan, stage)
+                for task in background:
+                    task.cancel()
+            for service in stage.services:
+                if "Traceback" in (log := service.process.output()):
+                    found.violations.append(("crash", next(line for line in log.splitlines() if "Traceback" in line)))
+            has_passed = not found.violations
+        finally:
+            if not has_passed:
+                print(f"the logs and the checker's record are in {keep_evidence(stage)}")
+    return found
 
 
-async def _observe(stage: Stage, checker: Checker, version: str) -> None:
+async def _play(plan: Plan, stage: Stage) -> Findings:
+    traffic = Traffic(stage, plan.seed, plan.workloads, plan.apps)
+    faults = plan.mode.faults(stage, traffic, random.Random(f"faults {plan.seed}"))
+    settling = Settling(stage, traffic.pushes)
+    await settling.prepare()
+    await traffic.populate()
+    found = await settling.settle()
+    for start in range(0, len(plan.faults), ROUND):
+        if found.violations:
+            break
+        began, names = time.monotonic(), plan.faults[start : start + ROUND]
+        await _round(faults, names)
+        ended = time.monotonic()
+        await traffic.fleet.open_gates()
+        found = await settling.settle()
+        took = f"{ended - began:3.0f} s, and {time.monotonic() - ended:2.0f} s to rest"
+        print(f"{took}, {len(found.violations)} violations: {' '.join(names)}", flush=True)
+    if not found.violations:
+        if plan.recovery:
+            print("seconds until work resumed:", await measure_recovery(stage, traffic.crowd))
+        await traffic.fleet.push_fixes()
+        await traffic.fleet.open_gates()
+        found = await settling.settle()
+    found.counts += traffic.counts
+    return found
+
+
+async def _observe(stage: Stage, version: str) -> None:
     while True:
-        async for event in stage.cluster.watch(_DEPLOYMENTS, version):
+        async for event in stage.cluster.watch(DEPLOYMENTS, version):
             if event["type"] == "ERROR":
                 raise RuntimeError(f"the checker's own watch has a gap: {event['object']}")
             version = event["object"]["metadata"]["resourceVersion"]
-            checker.observe(event)
+            stage.record.observe(event, time.time())
 
 
-async def _round(faults: Faults, names: Sequence[str]) -> None:
+async def _round(faults: Faults[Any], names: Sequence[str]) -> None:
     async def inject(name: str, delay: float) -> None:
         await asyncio.sleep(delay)
-        await FAULTS[name](faults)
+        await getattr(faults, name)()
 
+    losses = {faults.LOSSES[name] for name in names if name in faults.LOSSES}
+    faults.stage.record.rounds[-1].losses |= losses
+    faults.traffic.counts.update({"faults": len(names), "rounds": 1, "rounds with history whole": not losses})
     stop = asyncio.Event()
     async with asyncio.TaskGroup() as group:
         group.create_task(faults.traffic.run(stop))
         await asyncio.gather(*(inject(name, position + faults.choose.random()) for position, name in enumerate(names)))
         await asyncio.sleep(2)
         stop.set()
-
-
-async def _converge(stage: Stage, traffic: Traffic, checker: Checker) -> None:
-    async def faults() -> list[str]:
-        listed = {
-            each["metadata"]["name"]: each for each in (await stage.cluster.request("GET", _DEPLOYMENTS))["items"]
-        }
-        if any(checker.objects.get(name, {}).get("metadata") != each["metadata"] for name, each in listed.items()):
-            return ["the checker's watch is behind"]
-        if behind := checker.behind(traffic.latest):
-            return behind
-        last = {record.key.decode(): record.value for record in (await stage.read(TRIGGERS))[0]}
-        indexed = {key.rpartition("/")[2] for key, value in last.items() if value}
-        following = {name for name, each in listed.items() if FOLLOW in each["metadata"]["annotations"]}
-        return [f"{name}: the triggers topic and the cluster disagree" for name in indexed ^ following]
-
-    async def converged() -> bool:
-        return not (checker.behind(traffic.latest) or await faults())
-
-    await stage.all_ready()
-    with contextlib.suppress(TimeoutError):
-        await until(converged, "convergence", CONVERGE_SECONDS, every=0.5)
-        await traffic.audit()
-        return
-    checker.violations += [("lost update", detail) for detail in await faults() or ["it converged too late"]]
