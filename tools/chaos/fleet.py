@@ -60,7 +60,7 @@ class Fleet:
         self._pushing, self._acting = random.Random(f"fleet push {seed}"), random.Random(f"fleet act {seed}")
         self._commanding, self._timing = random.Random(f"fleet command {seed}"), random.Random(f"freeze {seed}")
         self._tags = [pushes.new_tag(is_polled=bool(app % 2)) for app in range(apps)]
-        self._behaviours = itertools.chain([Behaviour.CRASH_LOOPING], _decks(self._pushing, _BEHAVIOURS))
+        self._behaviours = _decks(self._pushing, _BEHAVIOURS)
         self._next_tags, self._regions = _decks(self._pushing, self._tags), itertools.cycle(_REGIONS)
         self._acts = _decks(self._acting, (*[self._undo, self._apply_bare_tag] * 2, self._pause))
         commands = (self._approve, self._approve_now, self._reject, self._lift_rejection)
@@ -88,6 +88,7 @@ class Fleet:
         await in_parallel(map(self._stage.cluster.create, things))
         await self._freeze()
         await until(are_recorded, "the first rollouts to be recorded as healthy", PATIENCE, every=0.2)
+        await self._pushes.push(self._tags[0], Behaviour.CRASH_LOOPING)  # so that the faults begin with rejections
 
     async def push(self) -> None:
         await self._pushes.push(next(self._next_tags), next(self._behaviours))
