@@ -1,7 +1,8 @@
 """Calls to the API server, with a timeout on each and an error that says what to fix."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from functools import lru_cache
 from typing import Self
 from urllib.parse import urlencode
 
@@ -25,11 +26,10 @@ DRY_RUN = {"dryRun": "All"}  # the server checks the write, with its webhooks, a
 CALL_TIMEOUT = aiohttp.ClientTimeout(total=15)
 _READ_BUFFER_BYTES = 2**21  # a watch reads a burst of events in one piece
 _HEADERS = {"User-Agent": f"tagwake/{__version__}", "Content-Type": "application/json"}
-_PATCH_HEADERS = {
-    "Content-Type": "application/json-patch+json",
-    "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
-}
+_BRIEF_ANSWER = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"}
+_PATCH_HEADERS = {"Content-Type": "application/json-patch+json", **_BRIEF_ANSWER}
 _GO_ESCAPES = [(each.encode(), f"\\u{ord(each):04x}".encode()) for each in "<>&\u2028\u2029"]
+_NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError, OSError)
 _ADVICE = {401: "; renew the credentials in the kubeconfig", 403: "; if that is RBAC, grant it (see docs/install.md)"}
 
 
@@ -78,6 +78,15 @@ class Cluster:
 
     @contextlib.asynccontextmanager
     async def stream(
+        self, method: str, path: str, query: Mapping[str, str], timeout: aiohttp.ClientTimeout
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            async with await self._answer(method, path, query, None, None, timeout) as response:
+                yield response
+        except _NETWORK_ERRORS as error:
+            raise self._unreachable(error) from None
+
+    async def call(
         self,
         method: str,
         path: str,
@@ -85,13 +94,47 @@ class Cluster:
         body: object = None,
         headers: Mapping[str, str] | None = None,
         timeout: aiohttp.ClientTimeout = CALL_TIMEOUT,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        url = URL(f"{self._route.base}{path}?{urlencode(query or {})}", encoded=True)
-        data = None if body is None else as_go_writes_it(body)
+    ) -> bytes:
+        try:
+            response = await self._answer(method, path, query, body, headers, timeout)
+            return await response.read()  # which also gives the connection back
+        except _NETWORK_ERRORS as error:
+            raise self._unreachable(error) from None
+
+    async def find(self, path: str, timeout: aiohttp.ClientTimeout = CALL_TIMEOUT) -> bytes | None:
+        try:
+            return await self.call("GET", path, timeout=timeout)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def create(self, path: str, thing: Json) -> None:
+        await self.call("POST", path, {"fieldValidation": "Ignore"}, thing, _BRIEF_ANSWER)
+
+    async def patch(
+        self, path: str, operations: list[Json], manager: str = REACTOR_MANAGER, *, dry_run: bool = False
+    ) -> None:
+        # The paths come from the object itself, so the server's second, strict decoding would find nothing.
+        query = {"fieldManager": manager, "fieldValidation": "Ignore"}
+        await self.call("PATCH", path, query | DRY_RUN if dry_run else query, operations, _PATCH_HEADERS)
+
+    async def _answer(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None,
+        body: object,
+        headers: Mapping[str, str] | None,
+        timeout: aiohttp.ClientTimeout,
+    ) -> aiohttp.ClientResponse:
+        """One that is a success, with its body still unread."""
+        url = URL(f"{self._route.base}{path}?{_encoded(*query.items()) if query else ''}", encoded=True)
+        data = None if body is None else aiohttp.BytesPayload(as_go_writes_it(body))
         sent = [*{**_HEADERS, **(headers or {})}.items(), *self._impersonation]
 
-        async def send(credential: Credential) -> aiohttp.ClientResponse:
-            return await self._session.request(
+        def send(credential: Credential) -> Awaitable[aiohttp.ClientResponse]:
+            return self._session.request(
                 method,
                 url,
                 data=data,
@@ -103,50 +146,26 @@ class Cluster:
                 allow_redirects=False,
             )
 
-        try:
-            credential = await self._credentials.current()
-            response = await send(credential)
-            if response.status == 401:  # nothing was done, so even a write can be sent again
-                async with response:
-                    refusal = _failure(response, await response.read())
-                if (renewed := await self._credentials.replace(credential)) == credential:
-                    raise refusal
-                response = await send(renewed)
-            async with response:
-                if response.status >= 300:
-                    raise _failure(response, await response.read())
-                yield response
-        except (aiohttp.ClientError, TimeoutError, OSError) as error:
-            proxy = self._route.proxy
-            through = f" through the proxy {proxy.host_port_subcomponent}" if proxy else ""
-            raise Unavailable(f"cannot reach the API server at {self._route.base}{through}: {_cause(error)}") from None
+        credential = await self._credentials.current()
+        response = await send(credential)
+        if response.status == 401:  # nothing was done, so even a write can be sent again
+            refusal = _failure(response, await response.read())
+            if (renewed := await self._credentials.replace(credential)) == credential:
+                raise refusal
+            response = await send(renewed)
+        if response.status >= 300:
+            raise _failure(response, await response.read())
+        return response
 
-    async def call(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str] | None = None,
-        body: object = None,
-        headers: Mapping[str, str] | None = None,
-        timeout: aiohttp.ClientTimeout = CALL_TIMEOUT,
-    ) -> bytes:
-        async with self.stream(method, path, query, body, headers, timeout) as response:
-            return await response.read()
+    def _unreachable(self, error: Exception) -> Unavailable:
+        proxy = self._route.proxy
+        through = f" through the proxy {proxy.host_port_subcomponent}" if proxy else ""
+        return Unavailable(f"cannot reach the API server at {self._route.base}{through}: {_cause(error)}")
 
-    async def find(self, path: str, timeout: aiohttp.ClientTimeout = CALL_TIMEOUT) -> bytes | None:
-        try:
-            return await self.call("GET", path, timeout=timeout)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
 
-    async def patch(
-        self, path: str, operations: list[Json], manager: str = REACTOR_MANAGER, *, dry_run: bool = False
-    ) -> None:
-        # The paths come from the object itself, so the server's second, strict decoding would find nothing.
-        query = {"fieldManager": manager, "fieldValidation": "Ignore"}
-        await self.call("PATCH", path, query | DRY_RUN if dry_run else query, operations, _PATCH_HEADERS)
+@lru_cache(maxsize=16)  # every patch has the same
+def _encoded(*query: tuple[str, str]) -> str:
+    return urlencode(query)
 
 
 def as_go_writes_it(body: object) -> bytes:

@@ -1,12 +1,13 @@
 """Writes Kubernetes Events without ever delaying a patch.
 
-`put` only notes what is to be said, in a slot that a later `put` replaces. One task, `run`, takes the oldest slot once
-it is a second old, waits until no prompt namespace is being patched, and posts its Events one at a time. While the API
+`put` only notes what is to be said, in a slot that a later `put` replaces. One task, `run`, takes the oldest slots once
+they are a second old, waits until no prompt namespace is being patched, and posts their Events. While the API
 server is away or throttles, they are kept; past a limit the oldest are dropped. So are those of a namespace in which a
 webhook has just held one up. `flush` sends what is left at shutdown.
 """
 
 import asyncio
+import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
@@ -20,6 +21,7 @@ from tagwake.runtime.metrics import KUBERNETES_EVENTS
 from tagwake_reactor.throttle import is_from_webhook
 
 MAX_PENDING = 20_000
+_AT_ONCE = 16
 _SETTLE_SECONDS = 1  # a problem that passes sooner is not worth an Event
 _LONGEST_DELAY_SECONDS = 60  # on a reactor that is never calm
 _RETRY_SECONDS = 2
@@ -37,7 +39,7 @@ class EventWriter:
         self._pending: OrderedDict[Hashable, list[Notice]] = OrderedDict()
         self._more = asyncio.Event()
         self._not_before = clock.monotonic()
-        self._last_status = 0
+        self._last_status, self._last_was_written = 0, False
         self._shunned: set[str] = set()  # namespaces
 
     def put(self, slot: Hashable, notices: list[Notice]) -> None:
@@ -55,7 +57,7 @@ class EventWriter:
                 self._more.clear()
                 await self._more.wait()
                 continue
-            age = abs(self._clock.now() - next(iter(self._pending.values()))[0].time).total_seconds()
+            age = self._age(next(iter(self._pending.values())))
             if (wait := max(_SETTLE_SECONDS - age, self._held_for())) > 0:
                 await self._clock.sleep(wait)
             elif self._calm.is_set() or age >= _LONGEST_DELAY_SECONDS:
@@ -70,11 +72,20 @@ class EventWriter:
     def _held_for(self) -> float:
         return max(self._quiet_for(), self._not_before - self._clock.monotonic())
 
+    def _age(self, notices: list[Notice]) -> float:
+        return abs(self._clock.now() - notices[0].time).total_seconds()
+
     async def _send_oldest(self) -> None:
-        slot, notices = next(iter(self._pending.items()))
+        """Several at once cost fewer wake-ups. One goes alone unless the last was written and no patch is under way."""
+        count = _AT_ONCE if self._last_was_written and self._calm.is_set() else 1
+        oldest, *others = itertools.islice(self._pending.items(), count)
+        settled = (each for each in others if self._age(each[1]) >= _SETTLE_SECONDS)
+        await asyncio.gather(*itertools.starmap(self._send_slot, (oldest, *settled)))
+
+    async def _send_slot(self, slot: Hashable, notices: list[Notice]) -> None:
         for notice in notices:
             if (wait := await self._send(notice)) is not None:
-                self._not_before = self._clock.monotonic() + wait
+                self._not_before = max(self._not_before, self._clock.monotonic() + wait)
                 if slot in self._pending:
                     self._pending.move_to_end(slot)  # in case the fault is its namespace's alone
                 return
@@ -87,8 +98,9 @@ class EventWriter:
         if namespace in self._shunned:
             KUBERNETES_EVENTS.labels("dropped").inc()
             return None
+        self._last_was_written = False
         try:
-            await self._cluster.call("POST", EVENTS.path(namespace), body=notice.as_event())
+            await self._cluster.create(EVENTS.path(namespace), notice.as_event())
         except Unavailable:
             return _RETRY_SECONDS
         except ApiError as error:
@@ -102,5 +114,6 @@ class EventWriter:
                 self._last_status = error.status
                 log.warning("cannot write Events", workload=notice.workload.key, cause=str(error))
         else:
+            self._last_was_written = True
             KUBERNETES_EVENTS.labels("written").inc()
         return None
