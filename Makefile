@@ -5,6 +5,7 @@ READY := .venv/.ready
 # The commit that `make test-upgrade` upgrades from.
 RELEASE := f00a2fadb345522db938db903e0a40bb29226987
 RELEASED := .venv/released/$(RELEASE)
+MEASURED := .venv/measured
 
 .PHONY: test test-quick lint test-debian test-install test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
 
@@ -50,9 +51,16 @@ picture: $(READY)
 chaos: $(READY)
 	$(BIN)/python -m tools.chaos $(ARGS)
 
+# This checkout is installed as the release is, so that neither compiles its source or imports a development tool.
 bench: $(READY) $(RELEASED)/.ready
+	rm -rf $(MEASURED)
+	$(BIN)/python -m hatchling build --target wheel --directory $(MEASURED)/dist
+	$(UV) venv --quiet --python $(BIN)/python $(MEASURED)/venv
+	$(UV) pip install --quiet --python $(MEASURED)/venv --compile-bytecode --require-hashes -r requirements/runtime.txt
+	$(UV) pip install --quiet --python $(MEASURED)/venv --compile-bytecode --no-deps $(MEASURED)/dist/*.whl
 	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r requirements/bench.txt
-	$(BIN)/python -m tools.bench --released "$(CURDIR)/$(RELEASED)/venv/bin/tagwake" $(ARGS)
+	$(BIN)/python -m tools.bench --tagwake "$(CURDIR)/$(MEASURED)/venv/bin/tagwake" \
+		--released "$(CURDIR)/$(RELEASED)/venv/bin/tagwake" $(ARGS)
 
 fuzz: $(READY)
 	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r requirements/fuzz.txt

@@ -100,11 +100,11 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--write", action="store_true")
     parser.add_argument("--rounds", type=int, help="instead of each part's own number")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes of the loads and the manifests")
-    parser.add_argument("--tagwake", type=Path, default=TAGWAKE, help="another program to measure")
+    parser.add_argument("--tagwake", type=Path, default=TAGWAKE, help="the program to measure")
     parser.add_argument("--released", type=Path, help="the last release's program")
     options = parser.parse_args()
-    if options.write and (options.scale != 1 or options.tagwake != TAGWAKE):
-        parser.error("the page shows this checkout at full size; leave out --write, or --scale and --tagwake")
+    if options.write and options.scale != 1:
+        parser.error("the page shows the full size; leave out --write or --scale")
     if {"speed", "pods", "fleet", "idle"} & set(options.only) and not options.released:
         parser.error("speed, pods, fleet and idle need --released; `make bench` installs and passes it")
     for program in (options.tagwake, options.released):
