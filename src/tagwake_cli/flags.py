@@ -3,7 +3,6 @@
 import ipaddress
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
 from tagwake.errors import BadInput, quoted
 from tagwake.model.kinds import Resource, parse_resource, watched
 from tagwake.model.site import Site, check_mapping
+from tagwake.model.value import Value
 from tagwake.registry.clouds.checks import check_cloud
 from tagwake.registry.clouds.hosts import CLOUDS, CloudName
 from tagwake.registry.settings import RegistrySettings
@@ -24,8 +24,7 @@ from tagwake_cli.command import Flags, argument, option, setting, several
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@dataclass(frozen=True)
-class Address:
+class Address(Value):
     """Where a service listens. An empty host is every address, of IPv4 and IPv6."""
 
     host: str

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -12,6 +11,7 @@ from structlog.testing import capture_logs
 
 from tagwake.model.entry import Delta
 from tagwake.model.source import SourceKey
+from tagwake.model.value import replace
 from tagwake.registry.client import Registries
 from tagwake.registry.scheduler import CONCURRENCY, HANGS_AFTER_SECONDS
 from tagwake.registry.settings import RegistrySettings

@@ -10,7 +10,6 @@ import functools
 import json
 import uuid
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from tagwake.kube.events import EVENTS
 from tagwake.model.names import OWN_RULES_LABEL, ROLLOUT
 from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied, Standing
+from tagwake.model.value import replace
 from tagwake.rules.patching.labels import mark_of
 from tagwake.wire.rollout import parse_rollout
 from tagwake.wire.stamp import format_stamp

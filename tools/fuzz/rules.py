@@ -2,13 +2,13 @@
 
 import json
 import re
-from dataclasses import replace
 
 from tagwake.model.entry import Delta
 from tagwake.model.kinds import kind_of
 from tagwake.model.names import FOLLOW, ROLLOUT, TRIGGERS
 from tagwake.model.rollout import RolloutRules
 from tagwake.model.site import Site
+from tagwake.model.value import replace
 from tagwake.model.workload import read_workload
 from tagwake.rules.indexing.annotations import MAX_TRIGGERS, Parsed
 from tagwake.rules.indexing.annotations.follow import parse_follow

@@ -3,7 +3,6 @@
 `review` defaults the workload, validates the result and says what to look up. `complete` adds what was found.
 """
 
-from dataclasses import replace
 from datetime import datetime
 
 from tagwake.errors import quoted
@@ -12,6 +11,7 @@ from tagwake.model.kinds import Kind
 from tagwake.model.names import IDENTITY, STAMP
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
+from tagwake.model.value import replace
 from tagwake.model.workload import Json, read_workload
 from tagwake.rules.deciding.memory import NO_MEMORY
 from tagwake.rules.deciding.reasons import State

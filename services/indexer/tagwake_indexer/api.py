@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 
 from aiohttp import web
 from pydantic import ValidationError
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 from tagwake.errors import BadInput, TagwakeError, Unavailable, causes, quoted
 from tagwake.model.reference import parse_reference
 from tagwake.model.source import REGISTRY, SourceKey
+from tagwake.model.value import replace
 from tagwake.rules.tables.followers import count_followers
 from tagwake.runtime.http import Refusal, read_body
 from tagwake.runtime.loop import in_pieces

@@ -10,7 +10,6 @@ An entry's outcomes go to the recorder before the entry goes to its topic.
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 import structlog
@@ -24,6 +23,7 @@ from tagwake.model.kinds import Kind
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
+from tagwake.model.value import replace
 from tagwake.model.workload import Workload
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.health.trials import Trials
@@ -35,6 +35,7 @@ from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS
 from tagwake.topics import COMPACTED_TOPICS, Log, Record, Refused, Topic
 from tagwake.topics.views import arrivals_record, image_record, tag_tombstone
+from tagwake.wire.entries import share_entry
 from tagwake_indexer.knowledge import Knowledge
 from tagwake_indexer.recorder import Recorder
 from tagwake_indexer.topic_state import TopicState
@@ -254,6 +255,8 @@ class Publisher:
 
     def _remember(self, indexed: Indexed) -> Indexed:
         self.known.put(indexed.key, indexed.entry)
+        if indexed.value and indexed.entry:
+            share_entry(indexed.value, indexed.entry)
         return indexed
 
     def _stream_records(self, key: str, events: list[ImageEvent]) -> list[Record]:

@@ -1,12 +1,12 @@
 """The sweep's rules: for one key, the record that would make its topic say what the leader knows."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from tagwake.model.entry import Delta
 from tagwake.model.release import RegistryProblem
 from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
+from tagwake.model.value import replace
 from tagwake.rules.indexing.streams import STREAM_ORIGIN, stream_key
 from tagwake.topics import Record
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record, problem_tombstone, tag_tombstone
@@ -24,7 +24,7 @@ def repair_entry(key: str, known: Knowledge, topic: EntryView) -> Record | None:
         return None
     if entry is None:
         return entry_record(key, Delta.DELETED, None) if is_there else None
-    return entry_record(key, Delta.SYNC if is_there else Delta.ADDED, entry) if entry != stored else None
+    return None if entry.says_the_same(stored) else entry_record(key, Delta.SYNC if is_there else Delta.ADDED, entry)
 
 
 def repair_tag(source: SourceKey, known: Knowledge, topic: TagView, is_used: bool, now: datetime) -> Record | None:

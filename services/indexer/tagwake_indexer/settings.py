@@ -1,18 +1,17 @@
 """What the indexer watches, polls and accepts. The command's flags hold the defaults."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from pydantic import SecretStr
 
 from tagwake.model.kinds import Resource
 from tagwake.model.site import Site
+from tagwake.model.value import Value, field
 from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.signing.keys import Keys
 
 
-@dataclass(frozen=True)
-class HookSettings:
+class HookSettings(Value):
     """Who may report a push."""
 
     token: SecretStr | None
@@ -22,8 +21,7 @@ class HookSettings:
     gar_audience: str | None
 
 
-@dataclass(frozen=True)
-class IndexerSettings:
+class IndexerSettings(Value):
     """All that an indexer is told."""
 
     namespaces: tuple[str, ...]  # none means all

@@ -10,13 +10,14 @@ key around a rebalance, which the guards make harmless.
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
+from tagwake.model.value import Value, replace
 from tagwake.model.workload import workload_model
 from tagwake.rules.deciding.decision import Decision, instead, once_applied
 from tagwake.rules.deciding.reasons import Reason, Why
@@ -38,8 +39,7 @@ _REFUSALS = (400, 403, 409, 422)
 _TRY_BARE_AGAIN_AFTER = timedelta(minutes=5)
 
 
-@dataclass(frozen=True, slots=True)
-class _BareRefusal:
+class _BareRefusal(Value):
     """A patch was refused with these words, and so was the same patch bare of its overrides."""
 
     message: str

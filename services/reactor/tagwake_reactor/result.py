@@ -1,10 +1,10 @@
 """What one reconciliation came to. The queue, the log, metrics and Events all take it from here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 
 from tagwake.model.entry import Entry
+from tagwake.model.value import Value
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.step import Patch
 
@@ -21,8 +21,7 @@ class Attempt(StrEnum):
     DRY_RUN = "dry-run"
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Value):
     """A workload's state after one pass, what was tried on the way, and whether to come back."""
 
     key: str

@@ -17,13 +17,13 @@ is left, and the Events two.
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 
 import structlog
 from aiohttp import web
 
 from tagwake.kube.client import Cluster
 from tagwake.model.facts import FactKey
+from tagwake.model.value import Value
 from tagwake.rules.tables.needs import NeedTable
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
@@ -54,8 +54,7 @@ StartAfter = Callable[[], Awaitable[None]] | None  # until this returns, a react
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class ReactorSettings:
+class ReactorSettings(Value):
     """How fast the reactor may patch, and whether it does."""
 
     concurrency: int

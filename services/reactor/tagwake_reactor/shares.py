@@ -15,6 +15,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
+from tagwake.model.value import Value
 from tagwake.runtime.clock import Clock
 
 MOST_CALLS = 4  # times --concurrency, whatever happens
@@ -40,8 +41,7 @@ class _Calls:
     heard: float  # when the last answer came, or else the first call began
 
 
-@dataclass(frozen=True, slots=True)
-class _Trouble:
+class _Trouble(Value):
     pool: _Pool
     time: float
 

@@ -2,9 +2,9 @@
 
 import math
 from collections import OrderedDict
-from dataclasses import dataclass
 
 from tagwake.kube.client import ApiError
+from tagwake.model.value import Value
 from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.runtime.clock import Clock
 
@@ -23,8 +23,7 @@ def _is_servers_own(error: ApiError) -> bool:
     return "answered 429: too many requests" in str(error).lower()
 
 
-@dataclass(frozen=True, slots=True)
-class _Spell:
+class _Spell(Value):
     until: float
     why: Why
 

@@ -3,12 +3,12 @@
 import hashlib
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
 from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE, EVENT_REASON
+from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.event_reasons import NORMAL, EventReason
 from tagwake.rules.deciding.reasons import Why
@@ -16,8 +16,7 @@ from tagwake.rules.deciding.reasons import Why
 EVENTS = Kind("events.events.k8s.io", "events.k8s.io/v1", "Event")
 
 
-@dataclass(frozen=True, slots=True)
-class Notice:
+class Notice(Value):
     """An Event that is still to be written."""
 
     workload: WorkloadId

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -12,12 +11,12 @@ from pydantic import ValidationError
 
 from tagwake.errors import BadInput, TagwakeError, causes, quoted
 from tagwake.kube.schema import Kubeconfig, Server, User
+from tagwake.model.value import Value
 
 POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Value):
     """Where to connect, and as whom. A pod's own account has no `context`."""
 
     context: str | None

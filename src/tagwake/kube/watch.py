@@ -11,7 +11,6 @@ import itertools
 import random
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import aiohttp
@@ -22,6 +21,7 @@ from tagwake.errors import TagwakeError, Unavailable, causes
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
 from tagwake.model.kinds import Kind, Resource
+from tagwake.model.value import Value
 from tagwake.model.workload import Object
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
@@ -52,8 +52,7 @@ class WatchEvent(BaseModel, Generic[T]):
     code: int = Field(default=0, validation_alias=AliasPath("object", "code"))
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Value):
     """What one watch covers."""
 
     resource: Resource

@@ -1,10 +1,9 @@
 """Where a workload's pods get their registry logins."""
 
-from dataclasses import dataclass
+from tagwake.model.value import Value
 
 
-@dataclass(frozen=True, slots=True)
-class PullAccess:
+class PullAccess(Value):
     """The ServiceAccount and pull secrets that a pod spec names."""
 
     namespace: str = ""

@@ -3,12 +3,12 @@
 import bisect
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Final
 
 from tagwake.model.release import Release
 from tagwake.model.source import SourceKey
+from tagwake.model.value import Value, field
 
 ARRIVALS: Final = "Arrivals"
 MARK_BYTES = 5  # among 50,000 tags, one new tag in twenty million is taken for an old one
@@ -18,8 +18,7 @@ def arrivals_key(repository: SourceKey, pattern: str) -> SourceKey:
     return SourceKey(ARRIVALS, repository.repository, _hash(pattern).hex()[:16])
 
 
-@dataclass(frozen=True, slots=True)
-class Seen:
+class Seen(Value):
     """A set of tags, as their sorted hashes."""
 
     marks: bytes = b""
@@ -40,8 +39,7 @@ class Seen:
         return self.marks[position * MARK_BYTES : (position + 1) * MARK_BYTES]
 
 
-@dataclass(frozen=True, slots=True)
-class Arrivals:
+class Arrivals(Value):
     """What is known of the tags of one repository that match one pattern."""
 
     repository: SourceKey

@@ -5,7 +5,6 @@ Beside them it carries `told`, which is the leading indexer's bookmark, and whic
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -19,6 +18,7 @@ from tagwake.model.rollout import NO_NAMESPACE_RULES, Freeze, NamespaceRules, Ro
 from tagwake.model.site import Site
 from tagwake.model.source import Source
 from tagwake.model.stamp import Applied, Stamp
+from tagwake.model.value import Value, field, replace
 from tagwake.model.workload import Container
 
 _CLEAR_NO = ("", "false", "no", "0", "off")
@@ -33,8 +33,7 @@ class Delta(StrEnum):
     SYNC = "Sync"
 
 
-@dataclass(frozen=True, slots=True)
-class WorkloadId:
+class WorkloadId(Value):
     """Which object is meant. One that is deleted and created again has the same key and another uid."""
 
     kind: Kind
@@ -62,8 +61,7 @@ class WorkloadId:
         return f"tagwake {verb} {self.short}" + (f" -n {self.namespace}" if self.namespace else "")
 
 
-@dataclass(frozen=True, slots=True)
-class Trigger:
+class Trigger(Value):
     """One container follows one source. Whichever of the two could not be found is None, and `problem` says why."""
 
     source: Source | None = None
@@ -76,8 +74,7 @@ class Trigger:
         return self.container.label if self.container else None
 
 
-@dataclass(frozen=True, slots=True)
-class Asked:
+class Asked(Value):
     """What the user asked for, in annotations and labels."""
 
     triggers: tuple[Trigger, ...] = ()
@@ -90,8 +87,7 @@ class Asked:
     freeze: Freeze | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Observed:
+class Observed(Value):
     """What the indexer found."""
 
     images: Mapping[Container, str | None] = field(default_factory=dict)  # of the triggers that are not paused
@@ -107,8 +103,7 @@ class Observed:
     health: Health | None = None  # None where nobody has judged it
 
 
-@dataclass(frozen=True, slots=True)
-class Verbatim:
+class Verbatim(Value):
     """What only feeds guards and displays. It may be out of date, since a failed guard is mended by a read."""
 
     generation: int = 0
@@ -118,8 +113,7 @@ class Verbatim:
     paused_images: Mapping[Container, str | None] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class Told:
+class Told(Value):
     """How far the workload's history has been written. Outcomes take their ids from it, so a retold one repeats."""
 
     since: datetime | None = None  # when an indexer first saw it
@@ -134,15 +128,14 @@ class Told:
 UNTOLD = Told()
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(Value):
     """One workload that asks to follow tags."""
 
     workload: WorkloadId
     asked: Asked = field(default_factory=Asked)
     observed: Observed = field(default_factory=Observed)
     verbatim: Verbatim = field(default_factory=Verbatim)
-    told: Told = field(default=UNTOLD, compare=False)
+    told: Told = UNTOLD
 
     @property
     def key(self) -> str:
@@ -197,7 +190,7 @@ class Entry:
         if self.workload != other.workload:
             return False
         own, theirs = self.observed.images, other.observed.images
-        return own == theirs or {c.label: i for c, i in own.items()} == {c.label: i for c, i in theirs.items()}
+        return own == theirs or _by_label(own) == _by_label(theirs)
 
     def polls(self, source: Source) -> bool:
         return not (source.key.is_stream or self.observed.ignored) and self.observed.site.polls(source.key.repository)
@@ -205,11 +198,19 @@ class Entry:
     def decides_like(self, other: "Entry") -> bool:
         return (self.workload, self.asked, self.observed) == (other.workload, other.asked, other.observed)
 
+    def says_the_same(self, other: "Entry | None") -> bool:
+        """In all four parts, wherever their bookmarks are."""
+        return other is not None and self.decides_like(other) and self.verbatim == other.verbatim
+
     def with_since(self, since: Mapping[Trigger, datetime]) -> "Entry":
         return replace(self, observed=replace(self.observed, since=since))
 
     def with_health(self, health: Health | None) -> "Entry":
         return self if health == self.observed.health else replace(self, observed=replace(self.observed, health=health))
+
+
+def _by_label(images: Mapping[Container, str | None]) -> dict[str, str | None]:
+    return {container.label: image for container, image in images.items()}
 
 
 def means_paused(label: str | None) -> bool:

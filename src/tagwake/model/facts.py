@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from tagwake.model.source import SourceKey
+from tagwake.model.value import Value
 
 MAX_MOVES = 10
 MAX_PROVEN = 50
@@ -41,8 +42,7 @@ class FactKey(NamedTuple):
         return cls(FactKind.SIGNATURE, f"{source.without_tag()}@{digest}")
 
 
-@dataclass(frozen=True, slots=True)
-class Move:
+class Move(Value):
     """A tag pointed at this image. `time` and `offset` are its event's place among that tag's events."""
 
     image: str
@@ -52,15 +52,13 @@ class Move:
     lost_at: datetime | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Moves:
+class Moves(Value):
     """A tag's last few images, the oldest first."""
 
     moves: tuple[Move, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Proof:
+class Proof(Value):
     """The fingerprints of the digests on which a workload has been healthy, the oldest first."""
 
     proven: tuple[str, ...] = ()
@@ -71,12 +69,11 @@ class Proof:
     problem: str | None = None  # why it can prove nothing
 
 
-@dataclass(frozen=True, slots=True)
-class Signature:
+class Signature(Value):
     """Which of the indexer's keys have signed a digest."""
 
     signed_by: tuple[str, ...] = ()
-    keys: Mapping[str, str] = field(default_factory=dict)  # the fingerprint of each that was tried, by its name
+    keys: Mapping[str, str] = {}  # the fingerprint of each that was tried, by its name
     problem: str | None = None  # why the registry gave no answer
 
 

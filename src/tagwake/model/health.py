@@ -1,8 +1,9 @@
 """Health: how the rollout of a workload's followed images has gone, whoever wrote them."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+
+from tagwake.model.value import Value
 
 
 class HealthState(StrEnum):
@@ -15,8 +16,7 @@ class HealthState(StrEnum):
     UNPROVEN = "unproven"
 
 
-@dataclass(frozen=True, slots=True)
-class Health:
+class Health(Value):
     """It holds no counts, so that it changes, and is published, only a few times in a rollout."""
 
     state: HealthState

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from urllib.parse import quote
 
 from tagwake.errors import BadInput, quoted
+from tagwake.model.value import Value
 
 _USUAL_POD_SPEC = "spec.template.spec"
 _POD_SPECS = {"cronjobs.batch": "spec.jobTemplate.spec.template.spec", "pods": "spec", "podtemplates": "template.spec"}
@@ -25,16 +25,14 @@ BUILT_IN = {
 _ALIASES = {alias: name for name, aliases in BUILT_IN.items() for alias in aliases}
 
 
-@dataclass(frozen=True, slots=True)
-class Resource:
+class Resource(Value):
     """A kind as `--resource` names it."""
 
     name: str
     pod_spec: str = _USUAL_POD_SPEC
 
 
-@dataclass(frozen=True, slots=True)
-class Kind:
+class Kind(Value):
     """A kind as the API server serves it."""
 
     resource: str

@@ -1,11 +1,11 @@
 """Outcomes: what has happened to a workload, as history and notifications tell it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
 from tagwake.model.entry import WorkloadId
+from tagwake.model.value import Value
 
 KEPT_FOR = timedelta(days=90)
 
@@ -38,8 +38,7 @@ class How(StrEnum):
     UNDO = "undo"
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Value):
     """One thing that happened to one workload. It may be written twice, and then has the same id."""
 
     id: str

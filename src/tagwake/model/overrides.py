@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from tagwake.model.value import Value
+
 Target = Literal["labels", "annotations"]
 
 
@@ -14,8 +16,7 @@ class Overrider:
     value: dict[str, str]
 
 
-@dataclass(frozen=True, slots=True)
-class Override:
+class Override(Value):
     """All the overriders of one map, in order."""
 
     target: Target

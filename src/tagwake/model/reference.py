@@ -1,10 +1,10 @@
 """Image references, read by the grammar of the distribution project."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 
 from tagwake.errors import BadInput, quoted
+from tagwake.model.value import Value
 
 DOCKER_HUB = "docker.io"
 TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
@@ -19,8 +19,7 @@ _MAX_PATH = 255
 _MAX_LENGTH = 800
 
 
-@dataclass(frozen=True, slots=True)
-class Reference:
+class Reference(Value):
     """An image's name in its parts."""
 
     spelling: str  # the repository as its author wrote it

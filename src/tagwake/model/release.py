@@ -1,9 +1,9 @@
 """What is heard about tags. An event, once the log has it, is a release that workloads can be given."""
 
-from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from tagwake.model.source import SourceKey
+from tagwake.model.value import Value, replace
 from tagwake.model.workload import Container
 
 POLL_ORIGIN = "poll"
@@ -12,8 +12,7 @@ LOOKUP_ORIGIN = "lookup"  # a command's own question
 _MAX_SKEW = timedelta(minutes=5)
 
 
-@dataclass(frozen=True, slots=True)
-class ImageEvent:
+class ImageEvent(Value):
     """Someone says that a tag points at an image."""
 
     source: SourceKey
@@ -31,8 +30,7 @@ class ImageEvent:
         return self.origin not in (POLL_ORIGIN, LOOKUP_ORIGIN)
 
 
-@dataclass(frozen=True, slots=True)
-class RegistryProblem:
+class RegistryProblem(Value):
     """Why a registry gave no answer for a tag or a repository."""
 
     source: SourceKey
@@ -41,8 +39,7 @@ class RegistryProblem:
     hinted: datetime | None = None  # when a hook came that the leader has yet to check
 
 
-@dataclass(frozen=True, slots=True)
-class Release:
+class Release(Value):
     """An event with its place among all the events of its tag."""
 
     event: ImageEvent
@@ -51,7 +48,7 @@ class Release:
     offset: int
     moved: datetime | None = None  # when the log took the event that brought this image in place of another
     reported: datetime | None = None  # the time of its tag's first hook or announcement
-    appeared: datetime | None = field(default=None, compare=False)  # its tag's place, where `newest:` offers it
+    appeared: datetime | None = None  # its tag's place, where `newest:` offers it
 
     @property
     def order(self) -> tuple[datetime, int]:
@@ -80,8 +77,7 @@ class Release:
         return replace(self.event, time=self.time)
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Value):
     """One container is to get a release or, with none, an image that it had before."""
 
     container: Container

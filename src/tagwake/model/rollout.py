@@ -1,9 +1,9 @@
 """Rollout rules: what a workload, or its Namespace, asks for in `tagwake.dev/rollout`."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from tagwake.model.value import Value
 from tagwake.model.windows import Window
 
 
@@ -16,8 +16,7 @@ class Upstream(NamedTuple):
     name: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class RolloutRules:
+class RolloutRules(Value):
     """Which releases may go, how their rollouts are judged, and what follows from that."""
 
     rolls_back: bool = False
@@ -41,8 +40,7 @@ class RolloutRules:
         return bool(self.after) or self.needs_approval
 
 
-@dataclass(frozen=True, slots=True)
-class Freeze:
+class Freeze(Value):
     """No release goes in a Namespace."""
 
     until: datetime | None = None
@@ -52,8 +50,7 @@ class Freeze:
         return self.until is None or now < self.until
 
 
-@dataclass(frozen=True, slots=True)
-class NamespaceRules:
+class NamespaceRules(Value):
     """A Namespace's two annotations as they are written, or why they must be known and are not."""
 
     rollout: str | None = None

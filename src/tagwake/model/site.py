@@ -1,16 +1,15 @@
 """The indexer's settings that shape an entry. Entries carry them, so a reactor needs none of its own."""
 
 import re
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.reference import parse_reference
+from tagwake.model.value import Value
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
+class Site(Value):
     """How streams map to repositories, and which registries are polled."""
 
     stream_map: tuple[str, ...] = ()

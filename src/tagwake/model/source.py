@@ -1,10 +1,10 @@
 """What a trigger follows: a registry's tag, a repository's tags by a policy, or an ImageStream's tag."""
 
 import re
-from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 from tagwake.model.reference import TAG, split_tag
+from tagwake.model.value import Value
 
 REGISTRY: Final = "DockerImage"
 STREAM: Final = "ImageStreamTag"
@@ -46,8 +46,7 @@ class SourceKey(NamedTuple):
         return f"{self.kind}/{self.name}"
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(Value):
     """A key, and how one trigger uses it."""
 
     key: SourceKey  # with a policy, it has no tag

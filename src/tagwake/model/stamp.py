@@ -1,11 +1,11 @@
 """The stamp: what tagwake last applied to each container. It lives on the workload, so it outlasts any process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 
 from tagwake.model.source import SourceKey
+from tagwake.model.value import Value
 
 NO_EVENT = datetime.fromtimestamp(0, UTC)  # the time of an image that tagwake noted, and did not choose
 
@@ -17,8 +17,7 @@ class Standing(StrEnum):
     PROVEN = "proven"  # its healthy image is known to be so, whoever has restarted since
 
 
-@dataclass(frozen=True, slots=True)
-class Applied:
+class Applied(Value):
     """The release that one container was last given, and its part of the last two healthy sets."""
 
     source: SourceKey

@@ -1,15 +1,15 @@
 """A time of the week in which releases may go, by the clock on a wall in its zone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
+
+from tagwake.model.value import Value
 
 _DAY, _SECOND = timedelta(days=1), timedelta(seconds=1)
 _DAYS_AHEAD = 16  # a weekly window that the clocks skip comes a week later
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(Value):
     """One that crosses midnight belongs to the day on which it starts."""
 
     text: str

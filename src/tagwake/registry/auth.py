@@ -2,12 +2,12 @@
 
 import base64
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
 from functools import partial
 
 from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
+from tagwake.model.value import Value, replace
 from tagwake.registry.challenges import Challenge, parse_challenge, reading_scopes
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login
@@ -23,8 +23,7 @@ class ForeignRealm(Exception):
     """The registry's token service is at another origin, where a cloud's token may not go."""
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Value):
     """What to ask a registry for."""
 
     method: str

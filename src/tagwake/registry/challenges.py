@@ -1,18 +1,18 @@
 """Reads WWW-Authenticate (RFC 9110, section 11.6.1), and chooses the scopes to ask for."""
 
 import re
-from dataclasses import dataclass
 from urllib.request import parse_http_list
 
 from yarl import URL
+
+from tagwake.model.value import Value
 
 # ACR's scope maps want metadata_read for a tag list.
 _READING = ("pull", "metadata_read")
 _ITEM = re.compile(r"(?:(?P<scheme>[^\s=]++)(?:\s++(?!=)|$))?(?:(?P<name>[^\s=]++)\s*+=\s*+(?P<value>.*))?")
 
 
-@dataclass(frozen=True, slots=True)
-class Challenge:
+class Challenge(Value):
     """How a registry wants to be logged in to."""
 
     realm: URL | None  # None for Basic

@@ -3,12 +3,12 @@
 import itertools
 import math
 from collections.abc import AsyncIterator, Callable
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
 from yarl import URL
 
+from tagwake.model.value import replace
 from tagwake.registry.auth import Authoriser, ForeignRealm, Request
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login

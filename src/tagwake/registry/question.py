@@ -6,9 +6,9 @@ caller would rather be told and wait on. A tag list that waits on loses none of 
 
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from datetime import datetime
 
+from tagwake.model.value import Value
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.scheduler import Place, Scheduler, TooLate
 from tagwake.registry.transport import Reply
@@ -20,8 +20,7 @@ StillWaiting = Callable[[RegistryError], Awaitable[None]]
 _LONGEST_STEP_ASIDE = 30
 
 
-@dataclass(frozen=True, slots=True)
-class Patience:
+class Patience(Value):
     """How long a caller lets one question be throttled, whom to tell instead of giving up, and how urgent it is."""
 
     seconds: float

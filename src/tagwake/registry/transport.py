@@ -2,7 +2,6 @@
 
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
@@ -10,6 +9,7 @@ from yarl import URL
 
 from tagwake import __version__
 from tagwake.errors import BadInput, TagwakeError, quoted
+from tagwake.model.value import Value
 from tagwake.registry.addresses import is_link_local
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings
@@ -24,8 +24,7 @@ _MAX_REDIRECTS = 5
 _LINK_LOCAL = "is a link-local address, which tagwake never contacts"
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Value):
     """A registry's whole answer, after any redirects."""
 
     status: int

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from tagwake.model.access import PullAccess
+from tagwake.model.value import Value
 from tagwake.registry.client import Registries
 from tagwake.rules.deciding.policy import Policy, pick
 
 _RANKS_AT_ONCE = 5_000  # about 20 ms, after which other work gets a turn
 
 
-@dataclass(frozen=True)
-class Winners:
+class Winners(Value):
     """What one pass found."""
 
     by_policy: dict[Policy, str]

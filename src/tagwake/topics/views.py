@@ -1,7 +1,6 @@
 """The triggers and images topics as tables. A record that cannot be read is counted, logged and never acted on."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import structlog
@@ -11,6 +10,7 @@ from tagwake.model.arrivals import ARRIVALS, Arrivals
 from tagwake.model.entry import Delta, Entry, WorkloadId
 from tagwake.model.release import ImageEvent, RegistryProblem
 from tagwake.model.source import REGISTRY, SourceKey
+from tagwake.model.value import Value
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.metrics import UNREADABLE
@@ -52,8 +52,7 @@ def problem_tombstone(source: SourceKey) -> Record:
     return Record(problem_key(source), None)
 
 
-@dataclass(frozen=True, slots=True)
-class Unreadable:
+class Unreadable(Value):
     """What is left of a workload's last record, where that cannot be understood."""
 
     cause: str
@@ -89,8 +88,7 @@ class EntryView:
             self._changed(key)
 
 
-@dataclass(frozen=True, slots=True)
-class TagChange:
+class TagChange(Value):
     """What one record of the images topic did. A problem or a tombstone has no event."""
 
     source: SourceKey

@@ -1,6 +1,7 @@
 """The records of the triggers topic. Reading fails closed: an entry is understood whole, or not at all."""
 
 import sys
+from collections import OrderedDict
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -47,24 +48,37 @@ class _Envelope:
 
 TRIGGER_RECORD = TypeAdapter(v1.TriggerRecord)
 _ENVELOPE = TypeAdapter(_Envelope)
+_MOST_SHARED = 1024  # two pages of a list
+_shared: OrderedDict[bytes, Entry] = OrderedDict()
 
 
 def encode_entry(delta: Delta, entry: Entry) -> bytes:
     return TRIGGER_RECORD.dump_json(v1.TriggerRecord(1, delta.value, _stored(entry)), exclude_defaults=True)
 
 
-@lru_cache(maxsize=512)  # in one process, the indexer and the reactor then share each entry
+def share_entry(value: bytes, entry: Entry) -> None:
+    """Lets this process's readers take the entry that a record was made of, in place of decoding a copy each."""
+    _shared[value] = entry
+    if len(_shared) > _MOST_SHARED:
+        _shared.popitem(last=False)
+
+
 def decode_entry(key: str, value: bytes) -> Entry:
+    if (entry := _shared.get(value)) is None:
+        share_entry(value, entry := _decoded(value))
+    if entry.key != key:
+        raise BadInput("its key names another workload than its value")
+    return entry
+
+
+def _decoded(value: bytes) -> Entry:
     try:
         stored = TRIGGER_RECORD.validate_json(value).entry
     except ValidationError as error:
         raise BadInput(causes(error)) from None
     if unknown := [name for name in stored.requires if name not in UNDERSTOOD]:
         raise BadInput(f"it requires {quoted(', '.join(unknown))}, which this version does not know")
-    entry = _load(stored)
-    if entry.key != key:
-        raise BadInput("its key names another workload than its value")
-    return entry
+    return _load(stored)
 
 
 def workload_of(key: str, value: bytes) -> WorkloadId | None:

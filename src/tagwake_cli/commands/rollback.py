@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated
 
 from tagwake.errors import BadInput, TagwakeError, quoted
@@ -12,6 +11,7 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.labels import Verdict, fingerprint
 from tagwake.model.reference import parse_reference
 from tagwake.model.status import Spec
+from tagwake.model.value import replace
 from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.health.pods import read_signs
 from tagwake.rules.health.progress import read_progress

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from pydantic import AliasPath, Field
 
@@ -21,6 +20,7 @@ from tagwake.model.names import (
     EVENT_WAITING,
 )
 from tagwake.model.reference import is_pinned
+from tagwake.model.value import replace
 from tagwake.model.workload import Object
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, EventReason

@@ -12,6 +12,7 @@ from typing import IO
 
 from tagwake.errors import BadInput
 from tagwake.model.kinds import Kind, Resource
+from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, Document, as_text, json_documents
 from tagwake_cli.inputs.objects import is_compared, kind_in
@@ -24,8 +25,7 @@ from tagwake_cli.output.terminal import warn
 _STARTS_AS_JSON = re.compile(r'\s*+(\[|\{\s*+(["}]|\Z))')
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Value):
     """One object, and the file and line that it came from."""
 
     place: str

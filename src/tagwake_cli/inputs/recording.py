@@ -5,7 +5,6 @@ and the `END` line has nothing but its time.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import IO, Annotated, TypeVar
 
@@ -18,6 +17,7 @@ from tagwake.model.pod import Pod
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.slim import Slim
+from tagwake.model.value import Value
 from tagwake.model.workload import Json, Workload, read_workload
 from tagwake.rules.indexing.namespaces import namespace_rules
 from tagwake.rules.indexing.streams import STREAMS, ImageStream
@@ -34,8 +34,7 @@ _MAX_SKEW = timedelta(minutes=5)
 M = TypeVar("M", bound=Slim)
 
 
-@dataclass(frozen=True)
-class WorkloadEvent:
+class WorkloadEvent(Value):
     """A workload was added, changed or deleted."""
 
     present: bool
@@ -44,16 +43,14 @@ class WorkloadEvent:
     document: Json
 
 
-@dataclass(frozen=True)
-class StreamEvent:
+class StreamEvent(Value):
     """An ImageStream was added, changed or deleted."""
 
     present: bool
     stream: ImageStream
 
 
-@dataclass(frozen=True)
-class NamespaceEvent:
+class NamespaceEvent(Value):
     """A Namespace has these rules from now on."""
 
     name: str

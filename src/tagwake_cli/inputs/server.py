@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
 import aiohttp
@@ -14,6 +13,7 @@ from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.facts import Facts
 from tagwake.model.release import ImageEvent, RegistryProblem
+from tagwake.model.value import Value
 from tagwake.wire import v1
 from tagwake.wire.arrivals import StoredArrivals, load_arrivals
 from tagwake.wire.facts import FactList, load_facts
@@ -29,8 +29,7 @@ _SCAN_SECONDS = 600
 M = TypeVar("M", bound=BaseModel)
 
 
-@dataclass(frozen=True)
-class KnownTags:
+class KnownTags(Value):
     """What an indexer's copy of the images topic says, and how that indexer maps streams."""
 
     images: list[ImageEvent]

@@ -1,13 +1,13 @@
 """The rows of `status`, and the filters that choose among them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint
 from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
+from tagwake.model.value import Value
 from tagwake.model.workload import Json, Workload
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import EventReason
@@ -23,8 +23,7 @@ from tagwake_cli.output.triggers import row, with_rollout
 _TAKES_NOTHING = (State.CURRENT, State.REFUSED, State.IGNORED)
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(Value):
     """`--image` and `--state`, each applied as early as it can be. The API server applies `-l`."""
 
     image: str | None = None

@@ -3,7 +3,6 @@
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.kinds import Resource, kind_of
 from tagwake.model.names import DECISIVE, FOLLOW, PAUSE_LABEL, TRIGGERS
+from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, json_documents
 from tagwake_cli.inputs.objects import is_compared
@@ -44,8 +44,7 @@ class _Template(BaseModel):
     labels: dict[str, str] | None = None
 
 
-@dataclass(frozen=True)
-class Processed:
+class Processed(Value):
     """The objects that the defaults settle, and the parameters that the others lack."""
 
     objects: list[Json]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tagwake.model.value import Value
 from tagwake.model.workload import Json
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -36,8 +37,7 @@ def walk(folder: Path, on_error: Callable[[OSError], None]) -> Tree:
     return tree
 
 
-@dataclass(frozen=True)
-class Kustomization:
+class Kustomization(Value):
     """A kustomization file. tagwake does not build it, and only learns from it which files are not what they seem."""
 
     file: Path

@@ -1,10 +1,9 @@
 """What waits at a workload's gates, for `approve`: by the indexer, else by the reactor's Events, else by a registry."""
 
-from dataclasses import dataclass, field, replace
-
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
 from tagwake.model.labels import fingerprint
+from tagwake.model.value import Value, field, replace
 from tagwake.rules.deciding.held import holds_of, waiting_image
 from tagwake.rules.deciding.reasons import Hold
 from tagwake_cli.flags import SurveyFlags
@@ -12,8 +11,7 @@ from tagwake_cli.inputs.events import events_by_uid, told_as_waiting
 from tagwake_cli.inputs.survey import Survey
 
 
-@dataclass(frozen=True)
-class Sighting:
+class Sighting(Value):
     """The images that wait, each with its holds where those are known."""
 
     waiting: dict[str, tuple[Hold, ...]] = field(default_factory=dict)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
 from typing import NamedTuple
 
 from tagwake.errors import BadInput, quoted
@@ -14,6 +13,7 @@ from tagwake.model.kinds import Kind, Resource, parse_resource
 from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
+from tagwake.model.value import replace
 from tagwake.model.workload import Workload, workload_model
 from tagwake.rules.indexing.entries import entry_as_stamped
 from tagwake.rules.indexing.namespaces import in_namespace

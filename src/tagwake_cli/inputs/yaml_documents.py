@@ -7,7 +7,6 @@ document that cannot be read takes no other with it.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from tagwake.errors import BadInput, quoted
+from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, Document
 from tagwake_cli.inputs.scalars import as_key, tagged, unquoted
@@ -34,8 +34,7 @@ class Unrendered(BadInput):
     """It is not YAML yet, because it holds a template's `{{ }}`."""
 
 
-@dataclass(frozen=True)
-class Remark:
+class Remark(Value):
     """A warning, among the documents, about something that was read all the same."""
 
     text: str

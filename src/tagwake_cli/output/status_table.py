@@ -5,12 +5,12 @@ their own above their row, so no name is ever shortened.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 import click
 
 from tagwake.model.health import HealthState
+from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.reasons import State
 from tagwake_cli.output.ages import age_in_words
@@ -35,8 +35,7 @@ _COLOURS: dict[str, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Value):
     """Which columns are shown, and how."""
 
     is_wide: bool = False

@@ -1,11 +1,11 @@
 """What a command is to do to one workload, and how that is shown."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 
 from tagwake.model.entry import Entry, means_paused
 from tagwake.model.labels import verdict_on
 from tagwake.model.names import PAUSE_LABEL, VERDICT_LABELS
+from tagwake.model.value import Value, field
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.patching.edit import Edit
@@ -13,8 +13,7 @@ from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.output.terminal import short_image
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Value):
     """With no `edit`, only the pause label is written, and whatever else has changed does not matter."""
 
     done: str  # completes "deploy/web in shop ..."
@@ -27,8 +26,7 @@ class Order:
     json: Json = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Value):
     """The parts of a workload that an order is about, before it or after."""
 
     images: Mapping[str, str | None]

@@ -3,13 +3,15 @@
 import asyncio
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict, replace
 from typing import Annotated
+
+from msgspec.structs import asdict
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import DRY_RUN, ApiError, Cluster
 from tagwake.model.entry import Entry
 from tagwake.model.names import COMMAND_MANAGER, PAUSE_LABEL
+from tagwake.model.value import replace
 from tagwake.model.workload import Json
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.patch import build_write

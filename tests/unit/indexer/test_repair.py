@@ -1,8 +1,8 @@
 import json
-from dataclasses import replace
 
 from tagwake.model.entry import Delta
 from tagwake.model.site import Site
+from tagwake.model.value import replace
 from tagwake.rules.indexing.streams import stream_key
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record

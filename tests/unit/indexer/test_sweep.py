@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
 from tagwake.kube.watch import Scope
 from tagwake.model.kinds import kind_of, parse_resource
 from tagwake.model.source import SourceKey
+from tagwake.model.value import replace
 from tagwake.model.workload import read_workload
 from tagwake.topics import Record, Topic
 from tagwake.topics.memory import MemoryLog

@@ -7,6 +7,7 @@ from datetime import timedelta
 import jsonschema
 import pytest
 
+from tagwake.errors import BadInput
 from tagwake.model.entry import Delta
 from tagwake.model.facts import Facts
 from tagwake.model.outcome import OutcomeType
@@ -16,13 +17,13 @@ from tagwake.rules.indexing.annotations.openshift import read_triggers
 from tagwake.rules.outcomes.changes import tell_changes
 from tagwake.rules.patching.stamps import healthy_sets
 from tagwake.wire.arrivals import decode_arrivals, encode_arrivals
-from tagwake.wire.entries import decode_entry, encode_entry
+from tagwake.wire.entries import decode_entry, encode_entry, share_entry
 from tagwake.wire.facts import FactList, decode_fact, encode_fact, load_facts, parse_fact_key, stored_fact
 from tagwake.wire.images import decode_image_record, encode_image_record
 from tagwake.wire.outcomes import decode_outcome, encode_outcome
 from tagwake.wire.stamp import format_stamp, parse_stamp
 from tagwake_cli.inputs.recording import read_recording
-from tests.support import D1, D2, D3, ROOT, R, at, stepped, table, trigger
+from tests.support import D1, D2, D3, ROOT, R, at, deployment, entry_of, stepped, table, trigger
 from tools.generate import generated
 
 FORMATS = ROOT / "tests/data/formats"
@@ -147,3 +148,11 @@ def test_the_annotations_schema_accepts_what_the_parser_does():
 @pytest.mark.parametrize("file", generated())
 def test_generated_files_have_not_drifted(file):
     assert (ROOT / file).read_text() == generated()[file], "run make generate"
+
+
+def test_a_record_that_this_process_made_gives_the_very_entry_but_only_under_its_own_key():
+    entry = entry_of(deployment("*", annotations={"tagwake.dev/rollout": "soak: 7m"}))
+    share_entry(value := encode_entry(Delta.ADDED, entry), entry)
+    assert decode_entry(entry.key, value) is entry
+    with pytest.raises(BadInput, match="another workload"):
+        decode_entry(f"{entry.key}-2", value)

@@ -1,6 +1,5 @@
 """The gates' keys as people type them: read as meant or refused, and never as a weaker gate."""
 
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -8,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tagwake.model.rollout import NamespaceRules, RolloutRules, Upstream
+from tagwake.model.value import replace
 from tagwake.wire.rollout import parse_rollout, rules_of
 from tests.unit.rules.gated_story import GatedStory
 

@@ -8,7 +8,7 @@ task whose digest has not been on offer for a while drops its fact, and ends. Qu
 import asyncio
 import random
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import structlog
 
@@ -17,6 +17,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.facts import Signature
 from tagwake.model.release import Release
 from tagwake.model.source import SourceKey
+from tagwake.model.value import replace
 from tagwake.registry.client import Registries
 from tagwake.registry.signatures import SignatureSearch
 from tagwake.registry.urgency import Priority, Urgency

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from datetime import datetime
 
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.release import RegistryProblem
 from tagwake.model.source import SourceKey
+from tagwake.model.value import Value, replace
 from tagwake.registry.errors import RegistryError
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.policy import Policy
@@ -17,8 +17,7 @@ from tagwake.topics import Record
 from tagwake.topics.views import image_record, problem_tombstone
 
 
-@dataclass(frozen=True, slots=True)
-class Follower:
+class Follower(Value):
     """One trigger of a polled source."""
 
     entry: Entry

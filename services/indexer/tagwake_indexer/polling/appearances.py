@@ -5,7 +5,6 @@ build times are read. A poll that fails notes nothing, so the next finds the sam
 """
 
 from collections.abc import Collection, Set
-from dataclasses import dataclass
 from datetime import datetime
 
 import structlog
@@ -14,6 +13,7 @@ from tagwake.model.access import PullAccess
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.release import POLL_ORIGIN, ImageEvent
 from tagwake.model.source import SourceKey
+from tagwake.model.value import Value
 from tagwake.registry.builds import build_time
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
@@ -37,8 +37,7 @@ from tagwake_indexer.publisher import Publisher
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Value):
     """One whole answer, and how to ask the registry for more."""
 
     repository: SourceKey

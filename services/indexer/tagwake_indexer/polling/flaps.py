@@ -4,7 +4,7 @@ A digest that is new is believed at once, and so is one return to an earlier dig
 the answer has stayed the same for some polls, and for twice as many each time.
 """
 
-from dataclasses import dataclass, replace
+from tagwake.model.value import Value, replace
 
 FIRST_HOLD_POLLS = 3
 LONGEST_HOLD_POLLS = 24
@@ -12,8 +12,7 @@ FORGIVEN_AFTER_POLLS = 10  # with the same answer, past the hold
 _DIGESTS_KEPT = 8
 
 
-@dataclass(frozen=True, slots=True)
-class History:
+class History(Value):
     """What one tag's polls have said."""
 
     believed: str = ""

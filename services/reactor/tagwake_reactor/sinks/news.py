@@ -1,10 +1,10 @@
 """Tells a result that says something new from one that repeats the last, so that people hear each thing once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tagwake.model.health import Health
+from tagwake.model.value import Value
 from tagwake.rules.deciding.reasons import Reason, State
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
@@ -12,8 +12,7 @@ from tagwake_reactor.result import Result
 _HOLD_SECONDS = 4  # less than it takes a wait to earn an Event
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Value):
     """A result, beside what was last said of its workload."""
 
     result: Result

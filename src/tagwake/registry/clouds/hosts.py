@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
 from tagwake.model.site import matches_host
+from tagwake.model.value import Value
 
 CloudName = Literal["aws", "gcp", "azure"]
 
@@ -18,8 +18,7 @@ ECR_HOST = re.compile(
 _LOCATION = r"[a-z]+(?:-[a-z]+[0-9]+)?"
 
 
-@dataclass(frozen=True, slots=True)
-class Cloud:
+class Cloud(Value):
     """What is known of a cloud without its library."""
 
     name: CloudName

@@ -1,18 +1,16 @@
 """The release that a trigger's source offers now, and what is known against it."""
 
-from dataclasses import dataclass
-
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import Reference, same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.source import Source, SourceKey
+from tagwake.model.value import Value
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.policy import Newest, Policy, make_policy, pick
 from tagwake.rules.tables.tags import TagTable
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(Value):
     """A release, and the image that a container would get from it."""
 
     release: Release

@@ -1,16 +1,15 @@
 """What was decided for one trigger."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from datetime import datetime
 
 from tagwake.model.entry import Trigger
 from tagwake.model.release import Change
+from tagwake.model.value import Value, replace
 from tagwake.rules.deciding.reasons import Hold, Reason, State, Why
 
 
-@dataclass(frozen=True, slots=True)
-class Held:
+class Held(Value):
     """The release that is nearest to passing its gates, and all that hold it."""
 
     image: str
@@ -18,8 +17,7 @@ class Held:
     holds: tuple[Hold, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+class Decision(Value):
     """A trigger's state and its reason. A problem of the annotations as a whole has an empty trigger."""
 
     trigger: Trigger

@@ -5,13 +5,13 @@ or else: a first pin, or a set-back to the applied image, or the one that is nea
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import Facts
 from tagwake.model.labels import Verdict
 from tagwake.model.release import Change, Release
+from tagwake.model.value import replace
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import change_to, policy_of, stamped_tag
 from tagwake.rules.deciding.decision import Decision, Held
@@ -59,7 +59,8 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
             return replace(decision, why=Reason.SET_BACK_WHILE_HELD.told(image=change.image), change=change)
         offer = _offer(entry, release, tags, facts, now)
         # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
-        pins = release == tags.latest(release.source) and is_first_pin(entry, container, change.image)
+        is_latest = replace(release, appeared=None) == tags.latest(release.source)
+        pins = is_latest and is_first_pin(entry, container, change.image)
         gates = _NEVER_SKIPPED if pins or offer.verdict is Verdict.APPROVED_NOW else RELEASE_GATES
         if not (holds := tuple(filter(None, (gate(offer) for gate in gates)))):
             why = Reason.TAG_MOVED.told(tag=release.source.name)

@@ -1,12 +1,11 @@
 """A rejection sticks: what a trigger says of a rejected image, and what it sets a container back to instead."""
 
-from dataclasses import replace
-
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.labels import fingerprint
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.release import Change
 from tagwake.model.stamp import Applied
+from tagwake.model.value import replace
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.reasons import Reason, State, Why
 from tagwake.rules.patching.way_back import is_of_source

@@ -1,17 +1,16 @@
 """What a reactor remembers of its own dealings with one workload. Losing it costs a few patches, and no promise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from tagwake.model.release import Change
 from tagwake.model.stamp import Stamp
+from tagwake.model.value import Value, replace
 
 _NOTE_AGAIN_AFTER = timedelta(minutes=1)
 
 
-@dataclass(frozen=True, slots=True)
-class Memory:
+class Memory(Value):
     """The last patch, and what came of it. Commands and the webhook decide with an empty one."""
 
     written: tuple[str, ...] = ()

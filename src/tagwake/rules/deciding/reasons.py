@@ -1,9 +1,10 @@
 """Why a trigger acts or does not. The log, Events, metrics and commands all show these, so they cannot disagree."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import Enum, StrEnum, unique
 from typing import NamedTuple
+
+from tagwake.model.value import Value
 
 
 class State(StrEnum):
@@ -179,8 +180,7 @@ class Why(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(Value):
     """A closed gate. Without `until`, only a new entry or a new fact opens it."""
 
     why: Why

@@ -1,11 +1,11 @@
 """Whether a workload that was rolled back gets the same image again, once it is resumed."""
 
-from dataclasses import replace
 from datetime import datetime
 
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.labels import fingerprint
+from tagwake.model.value import replace
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.memory import NO_MEMORY

@@ -9,7 +9,6 @@
 The reactor, `replay`, `plan`, `status`, `explain` and the webhook all call it, so they cannot disagree.
 """
 
-from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, auto
 
@@ -17,6 +16,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.health import HealthState
 from tagwake.model.release import Change
+from tagwake.model.value import Value, replace
 from tagwake.rules.deciding.decide import decide
 from tagwake.rules.deciding.decision import Decision, instead
 from tagwake.rules.deciding.gates import Context, Gate
@@ -49,8 +49,7 @@ class Purpose(Enum):
     RULES = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Patch:
+class Patch(Value):
     """Send this write."""
 
     decisions: list[Decision]
@@ -63,16 +62,14 @@ class Patch:
         return self.purpose is Purpose.SET_BACK
 
 
-@dataclass(frozen=True, slots=True)
-class Wait:
+class Wait(Value):
     """Take another step at that time, or sooner if the entry, its tags or its facts change."""
 
     decisions: list[Decision]
     until: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Nothing:
+class Nothing(Value):
     """There is nothing to do until the entry, its tags or its facts change."""
 
     decisions: list[Decision]

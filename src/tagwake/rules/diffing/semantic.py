@@ -5,11 +5,11 @@ It is one-way: what only the current object has, such as a server default, is no
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from itertools import chain
 
+from tagwake.model.value import Value
 from tagwake.model.workload import Json
 
 Path = tuple[str | int, ...]
@@ -40,8 +40,7 @@ _FACTORS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Difference:
+class Difference(Value):
     """One field that the current object does not satisfy."""
 
     path: Path

@@ -1,12 +1,12 @@
 """A tag's last digests, and since when it has pointed at each."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
 
 from tagwake.model.facts import MAX_MOVES, Move, Moves
 from tagwake.model.release import Release
+from tagwake.model.value import replace
 
 
 def after_release(before: Sequence[Move], release: Release, not_before: datetime | None = None) -> Moves:

@@ -1,7 +1,6 @@
 """Health and the serving images from one look, for a command that has not watched the rollout."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from tagwake.model.entry import Entry
@@ -9,6 +8,7 @@ from tagwake.model.health import Health
 from tagwake.model.pod import Pod
 from tagwake.model.rollout import DEFAULT_RULES
 from tagwake.model.status import Spec
+from tagwake.model.value import replace
 from tagwake.model.workload import Container, Workload
 from tagwake.rules.health.pods import pods_of, read_signs
 from tagwake.rules.health.progress import Progress, read_progress

@@ -1,7 +1,6 @@
 """What a workload's pods show: whether its images crash, or something else is in the way."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from datetime import datetime
 
 from tagwake.errors import quoted
@@ -9,6 +8,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.labels import fingerprint
 from tagwake.model.pod import ContainerStatus, Pod
 from tagwake.model.reference import same_image
+from tagwake.model.value import Value
 from tagwake.rules.health.progress import Progress
 
 # A program that waits for its database may well crash twice.
@@ -17,8 +17,7 @@ _UNUSABLE = ("InvalidImageName", "ErrImageNeverPull")
 _UNPULLED = ("ErrImagePull", "ImagePullBackOff")
 
 
-@dataclass(frozen=True, slots=True)
-class Signs:
+class Signs(Value):
     """Each is a sentence about one pod, where some pod shows it."""
 
     crash: str | None = None

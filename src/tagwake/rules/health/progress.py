@@ -5,12 +5,12 @@ still tell of the rollout before this one.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from tagwake.errors import quoted
 from tagwake.model.kinds import Kind
 from tagwake.model.status import LabelSelector, Spec, Status
+from tagwake.model.value import Value, replace
 from tagwake.model.workload import Workload
 
 DEFAULT_DEADLINE = timedelta(minutes=10)
@@ -18,8 +18,7 @@ _NEVER = 2**31 - 1  # as a Deployment's progressDeadlineSeconds
 _NO_SPEC, _NO_STATUS = Spec(), Status()
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(Value):
     """With no `deadline`, only the kind's own controller can call it failed."""
 
     unproven: str | None = None  # why there can be no evidence

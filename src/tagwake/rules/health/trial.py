@@ -7,12 +7,12 @@ A status event moves it on through `after_status`. Time alone never does: when `
 workload and its pods afresh and call `after_look`. So a watch that has gone silent cannot fail a good release.
 """
 
-from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from tagwake.model.durations import LONGEST, format_duration
 from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
 from tagwake.model.rollout import RolloutRules
+from tagwake.model.value import Value, replace
 from tagwake.rules.health.pods import Signs
 from tagwake.rules.health.progress import Progress
 
@@ -23,8 +23,7 @@ _STUCK_POD_LOOK, _LOST_NODE_LOOK = timedelta(seconds=3), timedelta(minutes=1)
 _NO_SIGNS = Signs()
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
+class Trial(Value):
     """All that must be remembered of a rollout. Losing it starts the deadline again, which fails nothing early."""
 
     health: Health

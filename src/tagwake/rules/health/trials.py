@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from tagwake.model.entry import Entry
@@ -11,6 +11,7 @@ from tagwake.model.names import ROLLOUT
 from tagwake.model.pod import Pod
 from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
 from tagwake.model.stamp import Standing
+from tagwake.model.value import replace
 from tagwake.model.workload import Workload
 from tagwake.rules.health.pods import has_images, is_failing, read_signs
 from tagwake.rules.health.progress import Progress, read_progress

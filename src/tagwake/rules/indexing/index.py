@@ -1,7 +1,6 @@
 """`index`: from a workload and its old entry to its new entry and the type of delta, as OpenShift's indexer does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from tagwake.model.entry import Delta, Entry
@@ -10,6 +9,7 @@ from tagwake.model.kinds import Kind
 from tagwake.model.outcome import Outcome
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
+from tagwake.model.value import Value
 from tagwake.model.workload import Workload
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.health.trials import Trials
@@ -23,8 +23,7 @@ from tagwake.wire.entries import encode_entry
 MAX_RECORD_BYTES = 500_000
 
 
-@dataclass(frozen=True, slots=True)
-class Indexed:
+class Indexed(Value):
     """A workload's new entry, the record to publish for it, and the outcomes to write before that."""
 
     key: str
@@ -118,7 +117,7 @@ def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relis
         delta = Delta.ADDED
     elif not entry.decides_like(old):
         delta = Delta.UPDATED
-    elif relist and entry != old:
+    elif relist and not entry.says_the_same(old):
         # While nobody watched, a patch may have been made and undone. Only the generation would show it.
         delta = Delta.SYNC
     else:

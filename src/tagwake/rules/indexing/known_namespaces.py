@@ -1,9 +1,9 @@
 """What is known of each Namespace, and so which rules its entries carry."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
+from tagwake.model.value import replace
 
 ALL = ""  # in place of a name
 _UNREAD = "its Namespace has not been read yet, and may have rules or a freeze"

@@ -1,10 +1,9 @@
 """A Namespace's defaults and its freeze, as part of each entry there."""
 
-from dataclasses import replace
-
 from tagwake.model.entry import Entry
 from tagwake.model.names import FREEZE, ROLLOUT
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
+from tagwake.model.value import replace
 from tagwake.model.workload import Metadata
 from tagwake.rules.indexing.annotations.unknown import unknown_annotations
 from tagwake.wire.freeze import parse_freeze

@@ -1,6 +1,5 @@
 """From an entry and the one that was published before it, to what has happened in between."""
 
-from dataclasses import replace
 from datetime import datetime
 
 from tagwake.model.entry import Entry, Told
@@ -8,6 +7,7 @@ from tagwake.model.health import HealthState
 from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_on
 from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.outcome import Images, Outcome, OutcomeType
+from tagwake.model.value import replace
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.outcomes.images import tell_images

@@ -1,11 +1,11 @@
 """The outcomes that no change of a workload shows: a gate holds a release, or a freeze has run out."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime
 
 from tagwake.model.entry import Entry
 from tagwake.model.outcome import Outcome, OutcomeType
+from tagwake.model.value import replace
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.held import FACT_IS_MISSING, gate_of, held_until
 from tagwake.rules.outcomes.telling import Telling, mark, tell_freeze

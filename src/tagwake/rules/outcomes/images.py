@@ -1,11 +1,10 @@
 """`updated` and `rolledback`: the followed images have changed, and the stamp says by whose hand."""
 
-from dataclasses import replace
-
 from tagwake.model.entry import Entry
 from tagwake.model.outcome import How, Images, OutcomeType
 from tagwake.model.reference import same_image, try_reference
 from tagwake.model.stamp import NO_EVENT
+from tagwake.model.value import replace
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.on_failure import images_to_restore
 from tagwake.rules.outcomes.telling import Telling, followed_images

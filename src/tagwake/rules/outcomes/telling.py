@@ -1,11 +1,12 @@
 """What all outcomes of one look at a workload share."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from tagwake.model.entry import Entry, Told
 from tagwake.model.outcome import Images, Outcome, OutcomeType
+from tagwake.model.value import replace
 from tagwake.rules.deciding.reasons import time_in_words
 
 

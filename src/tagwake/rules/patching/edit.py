@@ -1,16 +1,15 @@
 """What a patch is to do, before it is spelt out as operations."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from datetime import datetime
 
 from tagwake.model.labels import Verdict, verdict_text
 from tagwake.model.stamp import Stamp
+from tagwake.model.value import Value, field
 from tagwake.model.workload import Container
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(Value):
     """All of it lands together, or none."""
 
     images: Mapping[Container, str] = field(default_factory=dict)

@@ -1,13 +1,13 @@
 """The labels that go with an edit."""
 
 import hashlib
-from dataclasses import replace
 
 from tagwake.model.entry import Entry
 from tagwake.model.labels import MAX_VERDICTS, NO_LABELS, Labels, applied_label, fingerprint, labelled_revision, rulings
 from tagwake.model.names import OWN_RULES_LABEL, REVISION_LABEL, ROLLOUT, VERDICT_LABELS
 from tagwake.model.reference import is_pinned
 from tagwake.model.stamp import Stamp
+from tagwake.model.value import replace
 from tagwake.rules.patching.edit import Edit
 
 

@@ -1,13 +1,13 @@
 """What `unfollow` takes off a workload. It is all in the metadata, so no controller starts a rollout."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from tagwake.model.entry import means_paused
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import Verdict, rulings
 from tagwake.model.names import FOLLOW, MANAGERS, OVERRIDES, PAUSE_LABEL, ROLLOUT, STAMP, TRIGGERS, is_own_key
 from tagwake.model.reference import is_pinned
+from tagwake.model.value import Value
 from tagwake.model.workload import Json, Workload
 from tagwake.rules.patching.ownership import BEFORE_FIRST_APPLY, Path, image_path, key_path, never_empty, owned, without
 from tagwake.wire.stamp import parse_stamp
@@ -17,8 +17,7 @@ WRITTEN_BY_PEOPLE = (FOLLOW, TRIGGERS, OVERRIDES, ROLLOUT, PAUSE_LABEL)
 _BY_HAND = (BEFORE_FIRST_APPLY, *(f"kubectl-{verb}" for verb in ("annotate", "label", "edit", "patch", "rollout")))
 
 
-@dataclass(frozen=True, slots=True)
-class Leaving:
+class Leaving(Value):
     """All that goes from one workload. It is false if nothing does."""
 
     annotations: Mapping[str, str]

@@ -1,7 +1,6 @@
 """The guarded JSON patch. Its `test` operations make it fail if anything that the decision read has changed."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import jsonpatch
 import jsonpointer
@@ -12,6 +11,7 @@ from tagwake.model.labels import fingerprint
 from tagwake.model.names import DECISIVE, IDENTITY, PAUSE_LABEL, REVISION_LABEL, STAMP, VERDICT_LABELS
 from tagwake.model.overrides import Target
 from tagwake.model.reference import try_reference
+from tagwake.model.value import Value, replace
 from tagwake.model.workload import Json
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.labels import next_labels, past_the_undo
@@ -19,8 +19,7 @@ from tagwake.rules.patching.overrides import render
 from tagwake.wire.stamp import format_stamp
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(Value):
     """One JSON patch, and what it leads to."""
 
     edit: Edit

@@ -1,7 +1,6 @@
 """Where `tagwake rollback` and `tagwake reject` take a workload. In doubt they refuse, and ask for `--to`."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
 
@@ -10,6 +9,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.labels import Verdict, fingerprint
 from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.stamp import Applied
+from tagwake.model.value import Value
 from tagwake.model.workload import Container
 from tagwake.rules.patching.edit import Edit, verdicts
 from tagwake.rules.patching.followers import has_previous_image, last_release
@@ -26,8 +26,7 @@ class Basis(Enum):
     CHOSEN = "the chosen image"
 
 
-@dataclass(frozen=True, slots=True)
-class Destination:
+class Destination(Value):
     """The images to restore, and the fingerprint of the digest that each of those containers gets away from."""
 
     basis: Basis

@@ -1,7 +1,6 @@
 """The next stamp: after a release, after a way back, and once the images have proved healthy."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 
 from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
@@ -9,6 +8,7 @@ from tagwake.model.labels import fingerprint
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.stamp import NO_EVENT, Applied, Stamp, Standing
+from tagwake.model.value import replace
 from tagwake.model.workload import Container
 
 ImageSet = Mapping[str, str]  # by the container's label

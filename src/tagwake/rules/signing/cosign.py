@@ -6,11 +6,11 @@ version 3: the digest's referrers -> manifests -> layers, each a bundle with a s
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pydantic_core import from_json
 
 from tagwake.model.reference import DIGEST
+from tagwake.model.value import Value
 from tagwake.rules.signing.keys import Keys
 
 MAX_DOCUMENT_BYTES = 2**20
@@ -21,8 +21,7 @@ _IN_TOTO = b"application/vnd.in-toto+json"
 _SIGN = "https://sigstore.dev/cosign/sign/v1"
 
 
-@dataclass(frozen=True, slots=True)
-class Layer:
+class Layer(Value):
     """A blob that may be a signature."""
 
     digest: str

@@ -1,7 +1,6 @@
 """Whose signatures a workload's gate may come to read. Followers that ask for the same have equal demands."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tagwake.errors import BadInput
@@ -11,6 +10,7 @@ from tagwake.model.facts import Facts
 from tagwake.model.release import Release
 from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import Source
+from tagwake.model.value import Value
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.earlier import releases_on_offer
 from tagwake.rules.deciding.named import named_tag
@@ -27,8 +27,7 @@ class Candidates(NamedTuple):
     bare_tag: str | None  # under a policy, the version that the container names, which a first pin takes
 
 
-@dataclass(frozen=True, slots=True)
-class Demand:
+class Demand(Value):
     """One trigger's candidates, the key that must have signed them, and the logins to ask with."""
 
     candidates: Candidates

@@ -4,19 +4,18 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from tagwake.errors import BadInput
 from tagwake.model.facts import Signature
+from tagwake.model.value import Value
 
 _MIN_RSA_BITS = 2048
 _USABLE = "use ECDSA (P-256, P-384 or P-521), or RSA of at least 2048 bits"
 
 
-@dataclass(frozen=True, slots=True)
-class SigningKey:
+class SigningKey(Value):
     """A public key. Its fingerprint is the same however its file was saved."""
 
     fingerprint: str

@@ -1,12 +1,12 @@
 """How the memory of `newest:` moves on: by a first list, by hooks and announcements, and by what a later list adds."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tagwake.model.arrivals import Arrivals, Seen
 from tagwake.model.release import Release
+from tagwake.model.value import replace
 
 MAX_SEEN = 50_000
 MAX_RECENT = 50

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import TypeVar
@@ -11,6 +10,7 @@ from tagwake.model.arrivals import Arrivals, arrivals_key
 from tagwake.model.reference import is_image_tag
 from tagwake.model.release import ImageEvent, RegistryProblem, Release
 from tagwake.model.source import REGISTRY, SourceKey
+from tagwake.model.value import replace
 from tagwake.rules.deciding.policy import Newest, Policy
 from tagwake.rules.deciding.policy.base import Rank
 

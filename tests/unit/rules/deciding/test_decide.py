@@ -189,4 +189,4 @@ def test_the_entry_after_a_patch_is_what_the_watch_will_bring():
     document = deployment(FOLLOW, annotations={"tagwake.dev/overrides": overrides})
     entry = entry_of(document)
     patch = stepped(entry, table((f"{R}:prod", D1))).write
-    assert patch.after == entry_of(apply_patch(document, patch.operations))
+    assert patch.after.says_the_same(entry_of(apply_patch(document, patch.operations)))

@@ -1,10 +1,9 @@
-from dataclasses import replace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tagwake.model.entry import Told
+from tagwake.model.value import replace
 from tagwake.rules.history.repeats import Repeats
 from tagwake.rules.history.then import Then
 from tagwake.rules.history.timeline import Timeline

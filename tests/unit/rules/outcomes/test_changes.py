@@ -1,7 +1,6 @@
 """What history says of one workload's life."""
 
 import json
-from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +11,7 @@ from tagwake.model.health import HEALTHY, ROLLING
 from tagwake.model.labels import NO_LABELS, fingerprint
 from tagwake.model.names import FOLLOW, PAUSE_LABEL, ROLLOUT
 from tagwake.model.outcome import How
+from tagwake.model.value import replace
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.outcomes.chronicle import Chronicle
 from tests.unit.rules.story import FAILED, prod

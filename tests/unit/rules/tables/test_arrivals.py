@@ -1,7 +1,6 @@
 """The memory of `newest:`, and what is decided from it."""
 
 import json
-from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +10,7 @@ from tagwake.errors import BadInput
 from tagwake.model.arrivals import Arrivals, Seen
 from tagwake.model.health import HEALTHY
 from tagwake.model.source import SourceKey
+from tagwake.model.value import replace
 from tagwake.rules.deciding.policy import make_policy
 from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.tables.arrivals import (

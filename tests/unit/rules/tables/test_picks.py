@@ -1,6 +1,5 @@
 """Policies' picks are kept up to date, and not made again."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tagwake.model.source import SourceKey
+from tagwake.model.value import replace
 from tagwake.registry.winners import LastList, find_winners
 from tagwake.rules.deciding.policy import make_policy, pick
 from tagwake.rules.deciding.policy.regex import Regex
@@ -90,4 +90,4 @@ def test_once_the_tag_that_appeared_last_is_forgotten_the_one_before_it_is_the_p
         tags.observe(replace(image_event(f"{R}:sha-d", D1), origin="poll"), at(1000))
     else:
         tags.clear_problem(REPOSITORY.with_tag("sha-a"))
-    assert tags.best(REPOSITORY, policy) == tags.latest(REPOSITORY.with_tag("sha-b"))
+    assert tags.best(REPOSITORY, policy).event == tags.latest(REPOSITORY.with_tag("sha-b")).event

@@ -1,11 +1,11 @@
 """Registry hooks: each vendor's format and authentication, behind one interface."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from urllib.parse import parse_qsl
 
 from tagwake.errors import BadInput
 from tagwake.model.reference import is_image_tag, parse_reference
+from tagwake.model.value import Value, replace
 from tagwake_indexer.hooks.vendors import parsers
 from tagwake_indexer.hooks.vendors.auth import Check, Delivery, authorization, signature, signature_or_secret, url_token
 from tagwake_indexer.hooks.vendors.payload import Payload, Push, load_json
@@ -13,8 +13,7 @@ from tagwake_indexer.hooks.vendors.payload import Payload, Push, load_json
 MAX_PUSHES = 500
 
 
-@dataclass(frozen=True, slots=True)
-class Vendor:
+class Vendor(Value):
     """How one registry writes its hooks, and how it proves them."""
 
     parse: Callable[[Payload], Iterator[Push]]

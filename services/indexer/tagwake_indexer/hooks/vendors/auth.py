@@ -3,11 +3,11 @@
 import base64
 import hmac
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+
+from tagwake.model.value import Value
 
 
-@dataclass(frozen=True, slots=True)
-class Delivery:
+class Delivery(Value):
     """One request, as it arrived."""
 
     headers: Mapping[str, str]  # case-insensitive

@@ -1,18 +1,17 @@
 """A hook's JSON, read by dotted path so that an error names the field, and the push that it reports."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from pydantic import AwareDatetime, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from tagwake.errors import BadInput
+from tagwake.model.value import Value
 
 _TIME = TypeAdapter(AwareDatetime)
 
 
-@dataclass(frozen=True, slots=True)
-class Push:
+class Push(Value):
     """A tag that a hook says was pushed."""
 
     repository: str  # with its host; or starting with a slash, where the vendor sends none

@@ -4,18 +4,17 @@ A gate is one file with one function, from a `Context` to a `Hold` or None. `ste
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from tagwake.model.entry import Entry
 from tagwake.model.release import Change
+from tagwake.model.value import Value
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.memory import Memory
 from tagwake.rules.deciding.reasons import Hold
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(Value):
     """All that a gate may look at."""
 
     entry: Entry

@@ -5,9 +5,9 @@ A bound covers all that it leaves unsaid: `<=1.2` takes 1.2.9, and `!=1.4.2` lea
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from tagwake.errors import BadInput, quoted
+from tagwake.model.value import Value
 from tagwake.rules.deciding.policy.versions import EARLIEST, FINAL, Numbers, Stage, Version, read_version, significant
 
 _MAX_CHARACTERS = 200
@@ -18,8 +18,7 @@ _TERM = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Bound:
+class _Bound(Value):
     operator: str
     numbers: Numbers  # up to the first wildcard
     stage: Stage | None = None  # if it names a pre-release
@@ -35,8 +34,7 @@ class _Bound:
         return _compare(version.order[:2], self.operator, (significant(self.numbers), self.stage))
 
 
-@dataclass(frozen=True, slots=True)
-class Range:
+class Range(Value):
     """Alternatives, each a set of bounds that must all hold."""
 
     alternatives: tuple[tuple[_Bound, ...], ...]

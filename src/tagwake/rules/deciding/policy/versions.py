@@ -8,8 +8,9 @@ word is part of its variant, which never changes. So an unknown word can make a 
 """
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from tagwake.model.value import Value
 
 Numbers = tuple[int, ...]
 
@@ -55,8 +56,7 @@ _BUILD = re.compile(rf"_b?([0-9]+(?:\.[0-9]+)*){_ENDS}", re.ASCII)
 _DOTTED = re.compile(r"(?:^|[-_.])[vV]?[0-9]+(?:\.[0-9]|-[0-9]{2}-)", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
-class Version:
+class Version(Value):
     """A tag in its parts."""
 
     prefix: str  # "v", or nothing

@@ -5,7 +5,6 @@ fact is missing holds.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 
 from tagwake.model.entry import Entry
@@ -13,11 +12,11 @@ from tagwake.model.facts import Facts, Move
 from tagwake.model.labels import Verdict, fingerprint, verdict_on
 from tagwake.model.release import Release
 from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
+from tagwake.model.value import Value
 from tagwake.rules.deciding.reasons import Hold
 
 
-@dataclass(frozen=True, slots=True)
-class Offer:
+class Offer(Value):
     """One release for one workload, and all that a gate may look at."""
 
     entry: Entry

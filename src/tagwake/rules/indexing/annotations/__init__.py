@@ -1,14 +1,12 @@
 """Both trigger annotations parse into the same rules, which `targets.bind` ties to a workload."""
 
-from dataclasses import dataclass
-
+from tagwake.model.value import Value
 from tagwake.model.workload import Group
 
 MAX_TRIGGERS = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Selector:
+class Selector(Value):
     """Which container a rule is for."""
 
     group: Group
@@ -16,8 +14,7 @@ class Selector:
     name: str | None = None  # with neither an index nor a name, every container
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(Value):
     """One line or item of an annotation, before it has met the workload."""
 
     place: str  # for messages: "trigger 2"
@@ -30,8 +27,7 @@ class Rule:
     problem: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Parsed:
+class Parsed(Value):
     """All that an annotation says."""
 
     rules: tuple[Rule, ...] = ()
