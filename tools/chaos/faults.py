@@ -97,6 +97,7 @@ class Faults(Generic[S]):
             async with self.stage.killed(self.stage.services):
                 yield
             await self.stage.all_ready()
+            await self.stage.leader()  # until then there are no entries, and the old events would tempt no reactor
             for tag in pushes.announced:
                 await pushes.deliver("/v1/images", pushes.events[tag][0])
             await asyncio.sleep(3)

@@ -5,14 +5,22 @@ from contextlib import AbstractContextManager
 from unittest import mock
 
 from tagwake.rules.deciding import gating
+from tagwake.rules.deciding.release_gates import ReleaseGate
 from tagwake.rules.deciding.release_gates.approval import approval
+from tagwake.rules.deciding.release_gates.frozen import frozen
+from tagwake.rules.deciding.release_gates.window import window
 
-_OTHER_GATES = tuple(gate for gate in gating.RELEASE_GATES if gate is not approval)
+
+def _without(*gates: ReleaseGate) -> AbstractContextManager[object]:
+    return mock.patch.object(gating, "RELEASE_GATES", tuple(each for each in gating.RELEASE_GATES if each not in gates))
+
 
 MUTANTS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "stamp": lambda: mock.patch("tagwake.rules.deciding.decide.goes_backwards", return_value=None),
     "guards": lambda: mock.patch("tagwake.rules.patching.patch.guards", return_value=()),
-    "gate": lambda: mock.patch.object(gating, "RELEASE_GATES", _OTHER_GATES),
-    "every-gate": lambda: mock.patch.object(gating, "RELEASE_GATES", ()),
+    "gate": lambda: _without(approval),
+    "window": lambda: _without(window),
+    "freeze": lambda: _without(frozen),
+    "every-gate": lambda: _without(*gating.RELEASE_GATES),
     "rejection": lambda: mock.patch("tagwake.model.entry.Entry.is_rejected", return_value=False),
 }
