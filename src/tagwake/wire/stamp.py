@@ -34,10 +34,32 @@ def format_stamp(stamp: Stamp) -> str:
 
 
 def _load(a: v1.Applied) -> Applied:
-    release = SourceKey.parse(a.source), sys.intern(a.image), a.time, a.offset, a.previous, a.revision
-    return Applied(*release, a.healthy, a.healthy_before, a.standing, a.left, a.appeared)
+    return Applied(
+        source=SourceKey.parse(a.source),
+        image=sys.intern(a.image),
+        time=a.time,
+        offset=a.offset,
+        previous=a.previous,
+        revision=a.revision,
+        healthy=a.healthy,
+        healthy_before=a.healthy_before,
+        standing=a.standing,
+        left=a.left,
+        appeared=a.appeared,
+    )
 
 
 def _stored(a: Applied) -> v1.Applied:
-    release = str(a.source), a.image, a.time, a.offset, a.previous, a.revision
-    return v1.Applied(*release, a.healthy, a.healthy_before, a.standing, a.left, a.appeared)
+    return v1.Applied(
+        source=str(a.source),
+        image=a.image,
+        time=a.time,
+        offset=a.offset,
+        previous=a.previous,
+        revision=a.revision,
+        healthy=a.healthy,
+        healthy_before=a.healthy_before,
+        standing=a.standing,
+        left=a.left,
+        appeared=a.appeared,
+    )
