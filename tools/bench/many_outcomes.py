@@ -43,7 +43,7 @@ def _update(push: int, time: datetime) -> Outcome:
     old, new = (f"{_TAG}@{digest(n)}" for n in (push, push + 1))
     images = {"web": old}, {"web": new}
     return Outcome(
-        "NUMBER", OutcomeType.UPDATED, workload, time, *images, f"{_TAG} moved", new, How.RELEASE, known_since=time
+        "NUMBER", OutcomeType.UPDATED, workload, time, *images, f"it follows {_TAG}", new, How.RELEASE, known_since=time
     )
 
 

@@ -22,7 +22,7 @@ def tell_images(telling: Telling, old: Entry) -> bool:
         telling.told = replace(telling.told, rollouts=telling.told.rollouts + new.revision - old.revision - 2)
         container = next(iter(missed))
         between = before | {each.label: image for each, image in missed.items()}
-        _tell(telling, before, between, How.RELEASE, container, _moved(new, container, missed[container]))
+        _tell(telling, before, between, How.RELEASE, container, _why_released(new, container, missed[container]))
         before = between
     after = followed_images(new)
     changed = [each for each in new.observed.images if before.get(each.label) not in (None, after.get(each.label))]
@@ -77,7 +77,7 @@ def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
         image = new.image(container) or ""
         if is_first_pin(old, container, image):
             return "the tag that it names was pinned to its digest"
-        return _moved(new, container, image) if old.applied(container) else "it got its first image from tagwake"
+        return _why_released(new, container, image) if old.applied(container) else "it got its first image from tagwake"
     if how is How.SET_BACK:
         return "it was set back to what tagwake had applied"
     if how is How.EDIT:
@@ -89,9 +89,11 @@ def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
     return f"someone ran tagwake {'rollback' if new.asked.paused and not old.asked.paused else 'reject'}"
 
 
-def _moved(entry: Entry, container: Container, image: str) -> str:
+def _why_released(entry: Entry, container: Container, image: str) -> str:
     source = next((each.source for each in reversed(entry.triggers) if each.container == container), None)
     if source is None:
-        return "its tag moved"
+        return "it follows a tag that has this image"
     reference = try_reference(image)
-    return f"its policy picked {reference.tag}" if source.policy and reference else f"{source.key.name} moved"
+    if source.policy and reference:
+        return f"its policy picked {reference.tag}"
+    return f"it follows {source.key.name}"  # which need not have moved: a resume or an undo leads here too

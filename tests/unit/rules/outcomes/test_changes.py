@@ -34,7 +34,12 @@ def test_a_first_pin_and_a_release_are_updates_and_their_proofs_add_nothing():
     assert [each.type for each in told] == ["updated", "healthy"] * 2
     assert (pin.before, pin.cause) == ({"web": f"{R}:prod"}, "the tag that it names was pinned to its digest")
     assert (update.before, update.after, update.image) == ({"web": prod(D1)}, {"web": prod(D2)}, prod(D2))
-    assert (update.how, update.cause, update.time, update.known_since) == (How.RELEASE, f"{R}:prod moved", at(2), at(0))
+    assert (update.how, update.cause, update.time, update.known_since) == (
+        How.RELEASE,
+        f"it follows {R}:prod",
+        at(2),
+        at(0),
+    )
     assert (healthy.before, healthy.after, healthy.image) == (update.after, update.after, prod(D2))
 
 
