@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
 from tests.support import R, at, deployment, image_event, indexed
+from tests.unit.reactor.documents import followed, images
 from tests.unit.reactor.world import ALL, POLLED, World
-from tools.chaos.checker import followed, images
 from tools.sandbox.objects import FOLLOW, PAUSED, digest, pod_spec
 
 ANNOUNCED = [f"{R}:a", f"{R}:b"]

@@ -29,11 +29,11 @@ from tagwake.topics.facts import FactView, fact_record
 from tagwake.topics.views import TagView
 from tests.support import R, deployment, image_event, indexed
 from tests.unit.reactor import gate_oracle as oracle
+from tests.unit.reactor.documents import images
 from tests.unit.reactor.rig import KEY
 from tests.unit.reactor.world import ALL, SITE, World, reactors
 from tests.unit.rules.gated_story import STAGING
 from tests.unit.rules.story import FAILED, Story, verdict_label
-from tools.chaos.checker import images
 from tools.sandbox.objects import digest, pod_spec
 
 TAG = f"{R}:prod"

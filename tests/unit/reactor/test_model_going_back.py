@@ -16,8 +16,8 @@ from tagwake.model.names import ROLLOUT
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.index import index_health
 from tests.support import R, deployment, entry_of, image_event
+from tests.unit.reactor.documents import followed, images
 from tests.unit.reactor.world import ALL, POLLED, World, reactors
-from tools.chaos.checker import followed, images
 from tools.sandbox.objects import PAUSED, digest, pod_spec
 
 A, B = f"{R}:a", f"{R}:b"
