@@ -3,8 +3,10 @@
 from datetime import datetime, timedelta
 
 from tagwake.model.entry import Entry, Trigger
+from tagwake.model.labels import fingerprint, verdict_on
 from tagwake.model.reference import same_image
 from tagwake.model.source import SourceKey
+from tagwake.model.stamp import Applied
 from tagwake.rules.deciding.candidate import Candidate, running_tags, stamped_tag
 from tagwake.rules.deciding.policy import Newest, Policy
 from tagwake.rules.deciding.reasons import Reason, Why
@@ -35,7 +37,18 @@ def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy:
             return Reason.EARLIER_TAG.told(offered=release.tag, given=applied.source.tag)
     if applied is None or applied.source != release.source or same_image(applied.image, candidate.image):
         return None
-    return Reason.OLDER_EVENT.told(time=release.time) if release.order < applied.order else None
+    if release.order >= applied.order or _is_the_one_it_left(entry, applied, candidate):
+        return None
+    return Reason.OLDER_EVENT.told(time=release.time)
+
+
+def _is_the_one_it_left(entry: Entry, applied: Applied, candidate: Candidate) -> bool:
+    """A way back keeps that event's time and offset, and a topic that was filled again has it at a lower offset."""
+    if applied.left is None or candidate.release.time != applied.time:
+        return False
+    digits = fingerprint(candidate.image)
+    # After a second way back, only its verdict still names it.
+    return digits == applied.left or verdict_on(entry.observed.labels, digits) is not None
 
 
 def _is_another_of(one: SourceKey, other: SourceKey) -> bool:

@@ -6,7 +6,7 @@ from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.deciding.step import Purpose
 from tagwake.rules.patching.stamps import healthy_sets
-from tests.support import D1, D2, D3, R, indexed
+from tests.support import D1, D2, D3, R, at, image_event, indexed
 from tests.unit.rules.story import FAILED, RULES, Story, prod
 from tools.sandbox.objects import digest
 
@@ -171,3 +171,20 @@ def test_an_old_failure_is_not_held_against_the_same_digest_once_it_is_approved(
     assert indexed(story.live, old).entry.observed.health == FAILED
     story.reacts().rule(D2, "approved").reacts()
     assert (story.images, indexed(story.live, old).entry.observed.health) == ([prod(D2)], ROLLING)
+
+
+@pytest.mark.parametrize(
+    ("content", "earlier_by", "outcome"), [(D2, 0, prod(D2)), (D2, 1, prod(D1)), (D3, 0, prod(D1))]
+)
+def test_the_release_that_it_left_can_return_from_a_refilled_topic_but_no_older_one(content, earlier_by, outcome):
+    story = Story().proves(D1).fails(D2).loses_the_log()
+    story.tags.observe(image_event(f"{R}:prod", content), at(story.now - earlier_by), offset=0)
+    assert story.reacts().images == [prod(D1)]
+    assert story.rule(D2, "approved").reacts().images == [outcome]
+
+
+def test_so_can_one_that_it_left_two_ways_back():
+    story = Story().proves(D1).proves(D2).fails(D3).rule(D2, "rejected").reacts().loses_the_log()
+    assert story.images == [prod(D1)]
+    story.tags.observe(image_event(f"{R}:prod", D3), at(story.now), offset=0)
+    assert story.rule(D3, "approved").reacts().images == [prod(D3)]
