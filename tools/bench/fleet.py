@@ -29,7 +29,9 @@ async def fleet(rig: Rig, rounds: int) -> None:
             await settle(cluster, await cluster.create(thing))
 
         async def start(contender: Contender, own: Sandbox) -> None:
-            kafka, contender.namespace = ("--brokers", rig.brokers, "--cluster", contender.namespace), namespace
+            # All watch the one fleet. Each names its topics by the namespace that it came with, and so starts cold.
+            kafka = ("--brokers", rig.brokers, "--cluster", contender.namespace)
+            contender.namespace = namespace
             await contender.start(own, kafka, ("--insecure-registry", registry.host, "--poll-interval", 3600))
             await quiet(contender.processes, 1)
 

@@ -4,7 +4,7 @@ import itertools
 
 from tools.chaos.checker.states import EDIT
 from tools.sandbox.cluster import Cluster, Json
-from tools.sandbox.objects import workload
+from tools.sandbox.objects import set_image, workload
 
 _marks = itertools.count()
 
@@ -24,7 +24,7 @@ async def edit(
 
 async def write_image(cluster: Cluster, namespace: str, name: str, image: str) -> None:
     patch = [
-        {"op": "add", "path": "/spec/template/spec/containers/0/image", "value": image},
+        *set_image(image),
         {"op": "add", "path": f"/metadata/annotations/{EDIT.replace('/', '~1')}", "value": str(next(_marks))},
     ]
     await cluster.patch(workload(name, namespace), patch)

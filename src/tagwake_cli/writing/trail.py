@@ -20,7 +20,7 @@ class Trail:
         now = SYSTEM_CLOCK.now()
         event = Notice(about, reason, note, now, now.isoformat()).as_event()
         try:
-            await self._cluster.call("POST", EVENTS.path(about.namespace or "default"), body=event)
+            await self._cluster.create(EVENTS.path(about.namespace or "default"), event)
         except TagwakeError as error:
             if not self._has_warned:
                 self._has_warned = True
