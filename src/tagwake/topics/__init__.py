@@ -49,6 +49,11 @@ class Stored(NamedTuple):
     offset: int
 
 
+def milliseconds(time: datetime) -> int:
+    """As the log dates its records."""
+    return int(time.timestamp() * 1000)
+
+
 class Sink(Protocol):
     """Folds a reader's records into some state. Each key's records come in order."""
 

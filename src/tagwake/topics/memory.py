@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from tagwake.errors import BadInput
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake.topics import COMPACTED_TOPICS, Reader, Record, Sink, Stored, Topic
+from tagwake.topics import COMPACTED_TOPICS, Reader, Record, Sink, Stored, Topic, milliseconds
 from tagwake.topics.memory_journal import MemoryJournal
 
 
@@ -30,7 +30,7 @@ class MemoryLog:
         self.outcomes = MemoryJournal(clock)
 
     async def append(self, topic: Topic, records: Sequence[Record]) -> None:
-        state, now = self._topics[topic], int(self._clock.now().timestamp() * 1000)
+        state, now = self._topics[topic], milliseconds(self._clock.now())
         stored = [Stored(record.key, record.value, now, 0, next(state.offsets)) for record in records]
         for record in stored:
             state.last.pop(record.key, None)

@@ -12,7 +12,7 @@ import structlog
 from tagwake.model.outcome import KEPT_FOR
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
-from tagwake.topics import Consumer, Record, Stored
+from tagwake.topics import Consumer, Record, Stored, milliseconds
 
 MAX_OUTCOMES = 20_000  # a push to 10,000 workloads, and their health
 
@@ -38,7 +38,7 @@ class MemoryJournal:
         pass
 
     async def append(self, records: Sequence[Record]) -> None:
-        now = _milliseconds(self._clock.now())
+        now = milliseconds(self._clock.now())
         for offset, record in enumerate(records, self.end):
             if len(self.kept) == self.kept.maxlen:
                 self.complete_since = datetime.fromtimestamp((self.kept[0].milliseconds + 1) / 1000, UTC)
@@ -52,7 +52,7 @@ class MemoryJournal:
         self, *, key: str | None = None, since: datetime | None = None
     ) -> AsyncGenerator[Sequence[Stored], None]:
         self._expire()
-        earliest = _milliseconds(since) if since else 0
+        earliest = milliseconds(since) if since else 0
         found = [each for each in self.kept if key in (None, each.key) and each.milliseconds >= earliest]
         async for piece in in_pieces(found):
             yield piece
@@ -63,7 +63,7 @@ class MemoryJournal:
         yield _MemoryConsumer(self, name)
 
     def _expire(self) -> None:
-        oldest = _milliseconds(self._clock.now() - KEPT_FOR)
+        oldest = milliseconds(self._clock.now() - KEPT_FOR)
         while self.kept and self.kept[0].milliseconds < oldest:
             self.kept.popleft()
 
@@ -90,7 +90,3 @@ class _MemoryConsumer:
 
     async def behind(self) -> int:
         return self._journal.end - max(self._journal.committed[self._name], self._journal.start)
-
-
-def _milliseconds(time: datetime) -> int:
-    return int(time.timestamp() * 1000)

@@ -9,7 +9,7 @@ from tagwake.errors import BadInput, quoted
 from tagwake.kube.watch import Scope
 from tagwake.model.durations import format_duration, parse_duration
 from tagwake.model.reference import Reference, parse_reference
-from tagwake.rules.deciding.arrival import Arrival, Stage, arrival, awaited_triggers
+from tagwake.rules.deciding.milestone import Milestone, Stage, awaited_triggers, milestone
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.service import until_first
 from tagwake_cli.command import argument, command, option
@@ -57,21 +57,21 @@ async def wait(flags: WaitFlags) -> int:
         followers = Followers(cluster, scopes, flags.site, wanted, SYSTEM_CLOCK)
         await until_first(followers.run(), _follow(followers, wanted, timeout))
 
-    arrivals = _arrivals(followers, wanted)
-    stages = {each.stage for each in arrivals.values()}
+    milestones = _milestones(followers, wanted)
+    stages = {each.stage for each in milestones.values()}
     if flags.output == "json":
         keys = {name_of(entry): key for key, entry in followers.entries.items()}
         rows = (
             {"key": keys[name], "result": each.stage, "state": each.word, "reason": each.reason}
             | gate_fields(followers.entries[keys[name]], each.waiting, each.holds)
-            for name, each in arrivals.items()
+            for name, each in milestones.items()
         )
         say_json(list(rows))
-    elif not arrivals:
+    elif not milestones:
         where = scope_in_words(namespace)
         say(f"No workload in {where} follows {flags.image.partition('@')[0]}; see the sources in: tagwake status -A")
     else:
-        _say(arrivals, flags.image, timeout)
+        _say(milestones, flags.image, timeout)
     return 0 if stages == {Stage.DONE} else 1
 
 
@@ -83,28 +83,28 @@ async def _follow(followers: Followers, wanted: Reference, timeout: timedelta) -
         async with clock.timeout(ends - clock.monotonic()):
             while True:
                 followers.news.clear()
-                arrivals = _arrivals(followers, wanted)
-                progress.show(arrivals)
-                stages = {each.stage for each in arrivals.values()}
+                milestones = _milestones(followers, wanted)
+                progress.show(milestones)
+                stages = {each.stage for each in milestones.values()}
                 if Stage.FAILED in stages or Stage.WAITING not in stages:
                     return
                 await asyncio.sleep(_BETWEEN_PASSES)
                 await followers.news.wait()
 
 
-def _arrivals(followers: Followers, wanted: Reference) -> dict[str, Arrival]:
+def _milestones(followers: Followers, wanted: Reference) -> dict[str, Milestone]:
     entries = sorted(followers.entries.values(), key=lambda each: (each.workload.namespace, each.key))
     now, facts = SYSTEM_CLOCK.now(), followers.surroundings.facts
-    return {name_of(entry): arrival(entry, awaited_triggers(entry, wanted), wanted, now, facts) for entry in entries}
+    return {name_of(entry): milestone(entry, awaited_triggers(entry, wanted), wanted, now, facts) for entry in entries}
 
 
-def _say(arrivals: dict[str, Arrival], image: str, timeout: timedelta) -> None:
-    failed = {name: each for name, each in arrivals.items() if each.stage is Stage.FAILED}
-    waiting = {name: each for name, each in arrivals.items() if each.stage is Stage.WAITING}
+def _say(milestones: dict[str, Milestone], image: str, timeout: timedelta) -> None:
+    failed = {name: each for name, each in milestones.items() if each.stage is Stage.FAILED}
+    waiting = {name: each for name, each in milestones.items() if each.stage is Stage.WAITING}
     for name, each in (failed or waiting).items():
         say(f"{name}: {each.word}: {each.reason}")
     if failed:
         outcome = "did not roll out"
     else:
         outcome = f"has not rolled out after {format_duration(timeout)}" if waiting else "has rolled out"
-    say(f"{short_image(image)} {outcome}; {tally(arrivals)}")
+    say(f"{short_image(image)} {outcome}; {tally(milestones)}")

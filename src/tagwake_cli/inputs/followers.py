@@ -19,7 +19,7 @@ from tagwake.model.labels import fingerprint
 from tagwake.model.reference import Reference
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload, workload_model
-from tagwake.rules.deciding.arrival import awaited_triggers
+from tagwake.rules.deciding.milestone import awaited_triggers
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import entry_as_stamped
 from tagwake.runtime.clock import Clock

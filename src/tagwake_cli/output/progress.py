@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import click
 
-from tagwake.rules.deciding.arrival import Arrival, Stage
 from tagwake.rules.deciding.held import gate_of
+from tagwake.rules.deciding.milestone import Milestone, Stage
 from tagwake_cli.output.terminal import printable, warn
 
 _CLEAR_LINE = "\r\x1b[K"
@@ -19,29 +19,29 @@ class Progress:
 
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()
-        self._said: dict[str, Arrival] = {}
+        self._said: dict[str, Milestone] = {}
 
-    def show(self, arrivals: Mapping[str, Arrival]) -> None:
+    def show(self, milestones: Mapping[str, Milestone]) -> None:
         """By each workload's name."""
         if self._is_terminal:
-            line = printable(tally(arrivals))[: shutil.get_terminal_size().columns - 1]
+            line = printable(tally(milestones))[: shutil.get_terminal_size().columns - 1]
             click.echo(_CLEAR_LINE + line, err=True, nl=False)
             return
-        for name, each in arrivals.items():
+        for name, each in milestones.items():
             if self._said.get(name) != each and each.stage is not Stage.FAILED:
                 warn(f"{name}: {each.word}" + (f": {each.reason}" if each.stage is Stage.WAITING else ""))
-        self._said = dict(arrivals)
+        self._said = dict(milestones)
 
     def close(self) -> None:
         if self._is_terminal:
             click.echo(_CLEAR_LINE, err=True, nl=False)
 
 
-def tally(arrivals: Mapping[str, Arrival]) -> str:
-    done = sum(each.stage is Stage.DONE for each in arrivals.values())
-    words = Counter(map(_word, arrivals.values()))
-    return f"{done} of {len(arrivals)} done: " + ", ".join(f"{count} {word}" for word, count in sorted(words.items()))
+def tally(milestones: Mapping[str, Milestone]) -> str:
+    done = sum(each.stage is Stage.DONE for each in milestones.values())
+    words = Counter(map(_word, milestones.values()))
+    return f"{done} of {len(milestones)} done: " + ", ".join(f"{count} {word}" for word, count in sorted(words.items()))
 
 
-def _word(arrival: Arrival) -> str:
-    return f"{arrival.word} ({', '.join(map(gate_of, arrival.holds))})" if arrival.holds else arrival.word
+def _word(milestone: Milestone) -> str:
+    return f"{milestone.word} ({', '.join(map(gate_of, milestone.holds))})" if milestone.holds else milestone.word

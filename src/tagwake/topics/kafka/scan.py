@@ -14,7 +14,7 @@ from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.protocol.metadata import MetadataRequest
 
 from tagwake.errors import TagwakeError
-from tagwake.topics import Stored, Topic
+from tagwake.topics import Stored, Topic, milliseconds
 from tagwake.topics.kafka.clients import ANSWER_SECONDS, reading_errors, started_consumer, stored
 from tagwake.topics.kafka.settings import KafkaSettings
 
@@ -37,7 +37,7 @@ async def scan(settings: KafkaSettings, key: str | None, since: datetime | None)
         async with started_consumer(settings, **_PROMPTLY) as consumer:
             async with asyncio.timeout(ANSWER_SECONDS):
                 partitions = await _partitions(consumer, name)
-                spans = await _spans(consumer, partitions, max(0, int(since.timestamp() * 1000)) if since else 0)
+                spans = await _spans(consumer, partitions, max(0, milliseconds(since)) if since else 0)
                 if key is not None:
                     spans = await _spans_of_key(consumer, spans, key)
             async with contextlib.aclosing(_merged(consumer, spans, key)) as pieces:

@@ -11,7 +11,7 @@ import structlog
 from tagwake.errors import Unavailable
 from tagwake.model.outcome import KEPT_FOR
 from tagwake.runtime.clock import Clock
-from tagwake.topics import Consumer, Record, Stored, Topic
+from tagwake.topics import Consumer, Record, Stored, Topic, milliseconds
 from tagwake.topics.sqlite import tables
 from tagwake.topics.sqlite.store import Store
 
@@ -41,7 +41,7 @@ class SqliteJournal:
         start: int | None = 0
         key = key and key.encode(errors="replace").decode()  # SQLite takes no lone surrogate
         if since:
-            earliest = max(earliest, tables.milliseconds(since))
+            earliest = max(earliest, milliseconds(since))
             if key is None:
                 start = await self._store.read(partial(tables.first_outcome, since=earliest))
         while start is not None and start < end:
@@ -105,4 +105,4 @@ class _SqliteConsumer:
 
 
 def _oldest_kept(clock: Clock) -> int:
-    return tables.milliseconds(clock.now() - KEPT_FOR)
+    return milliseconds(clock.now() - KEPT_FOR)

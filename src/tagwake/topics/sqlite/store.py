@@ -22,7 +22,7 @@ import structlog
 from tagwake.errors import Unavailable
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import TOPIC_REACHABLE
-from tagwake.topics import ESSENTIAL_TOPICS, Record, Stored, Topic
+from tagwake.topics import ESSENTIAL_TOPICS, Record, Stored, Topic, milliseconds
 from tagwake.topics.sqlite import tables
 from tagwake.topics.sqlite.folder import Damaged, claimed, connect, explained
 
@@ -165,7 +165,7 @@ class Store:
         if not writes:
             return
         now, ends = self._clock.now(), dict(self.ends)
-        time, offsets = tables.milliseconds(now), {name: at for each in writes for name, at in each.offsets.items()}
+        time, offsets = milliseconds(now), {name: at for each in writes for name, at in each.offsets.items()}
         batches: list[list[Stored]] = []
         by_topic: dict[Topic, list[Stored]] = {}
         for topic, records, _, _ in writes:

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from sqlite3 import Connection
 
 from tagwake.model.outcome import KEPT_FOR
-from tagwake.topics import COMPACTED_TOPICS, Stored, Topic
+from tagwake.topics import COMPACTED_TOPICS, Stored, Topic, milliseconds
 
 APPLICATION_ID = b"tagw"
 FORMAT = 1
@@ -35,10 +35,6 @@ CREATE INDEX outcomes_by_time ON outcomes (milliseconds);
 CREATE TABLE consumers (name TEXT PRIMARY KEY, offset INTEGER NOT NULL, seen INTEGER NOT NULL);
 CREATE TABLE padding (bytes BLOB);
 """
-
-
-def milliseconds(time: datetime) -> int:
-    return int(time.timestamp() * 1000)
 
 
 def ends(db: Connection) -> dict[Topic, int]:

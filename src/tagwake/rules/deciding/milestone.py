@@ -29,7 +29,7 @@ class Stage(StrEnum):
     FAILED = "failed"
 
 
-class Arrival(NamedTuple):
+class Milestone(NamedTuple):
     """A stage, with a state or health in one word, and the reason."""
 
     stage: Stage
@@ -57,23 +57,25 @@ def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
     return [] if entry.observed.ignored else list(filter(would_take, following_repository(entry, wanted)))
 
 
-def arrival(
+def milestone(
     entry: Entry, triggers: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts = NO_FACTS
-) -> Arrival:
+) -> Milestone:
     digits, health = fingerprint(f"@{wanted.digest}"), entry.observed.health
     if entry.rejects(digits):
-        return Arrival(
+        return Milestone(
             Stage.FAILED, "rejected", f"it has rejected that digest; see: {entry.workload.command('explain')}"
         )
     if lacking := [trigger for trigger in triggers if fingerprint(entry.image(trigger.container)) != digits]:
         return _not_there_yet(entry, lacking, wanted, now, facts)
     if health is None:
-        return Arrival(Stage.WAITING, HealthState.ROLLING, "it has not been judged yet")
+        return Milestone(Stage.WAITING, HealthState.ROLLING, "it has not been judged yet")
     stages = {HealthState.HEALTHY: Stage.DONE, HealthState.UNPROVEN: Stage.DONE, HealthState.FAILED: Stage.FAILED}
-    return Arrival(stages.get(health.state, Stage.WAITING), health.state, health.reason)
+    return Milestone(stages.get(health.state, Stage.WAITING), health.state, health.reason)
 
 
-def _not_there_yet(entry: Entry, lacking: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts) -> Arrival:
+def _not_there_yet(
+    entry: Entry, lacking: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts
+) -> Milestone:
     """By the step that the reactor takes once it has heard of the push."""
     tags = TagTable()
     for trigger in lacking:
@@ -84,11 +86,11 @@ def _not_there_yet(entry: Entry, lacking: Sequence[Trigger], wanted: Reference, 
         each for each in step(entry.with_health(None), tags, NO_MEMORY, now, facts).decisions if each.trigger in lacking
     ]
     if paused := next((each for each in decisions if entry.asked.paused or each.trigger.paused), None):
-        return Arrival(Stage.FAILED, State.PAUSED, paused.message)
+        return Milestone(Stage.FAILED, State.PAUSED, paused.message)
     if held := next((each for each in decisions if each.state is not State.PENDING), None):
         reason = ". ".join(filter(None, (held.message, way_through(entry, held))))
-        return Arrival(Stage.WAITING, held.state, reason, waiting_image(held), holds_of(held))
+        return Milestone(Stage.WAITING, held.state, reason, waiting_image(held), holds_of(held))
     stamped = filter(None, (entry.applied(trigger.container) for trigger in lacking))
     if any(fingerprint(each.previous) == fingerprint(f"@{wanted.digest}") for each in stamped):
-        return Arrival(Stage.WAITING, State.PENDING, "it has had that digest, and a later push has replaced it")
-    return Arrival(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")
+        return Milestone(Stage.WAITING, State.PENDING, "it has had that digest, and a later push has replaced it")
+    return Milestone(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")
