@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import signal
 
 import jsonschema
 import pytest
@@ -247,7 +246,7 @@ async def test_a_consumer_goes_on_through_a_restart_of_the_broker(journal, broke
     async with journal.consumer("chat") as consumer:
         await journal.append(records := numbered(100))
         got = await taken(consumer, 100)
-        broker.process.child.send_signal(signal.SIGSTOP)
+        broker.process.suspend()
         try:
             await consumer.commit(got[:50])
             assert await consumer.behind() == 50

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import sys
 from pathlib import Path
 
@@ -161,11 +160,11 @@ async def test_a_hook_gets_503_while_the_broker_is_away(sandbox, cluster, ns, br
     async def accepted():
         return await status() == 200
 
-    broker.process.child.send_signal(signal.SIGSTOP)
+    broker.process.suspend()
     try:
         assert await status() == 503
     finally:
-        broker.process.child.send_signal(signal.SIGCONT)
+        broker.process.resume()
     await until(accepted, "the broker to be used again", 60)
 
 

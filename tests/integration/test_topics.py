@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import signal
 import time
 
 import pytest
@@ -277,12 +276,12 @@ async def test_a_cluster_that_denies_producers_refuses_everything_at_once(own_ka
 
 async def test_a_broker_that_is_away_is_only_unavailable(own_kafka, broker, read):
     await own_kafka.append(Topic.TRIGGERS, [Record("before", b"x")])
-    broker.process.child.send_signal(signal.SIGSTOP)
+    broker.process.suspend()
     try:
         with pytest.raises(Unavailable, match="did not take the records"):
             await own_kafka.append(Topic.TRIGGERS, numbered(5))
     finally:
-        broker.process.child.send_signal(signal.SIGCONT)
+        broker.process.resume()
 
     async def appended():
         with contextlib.suppress(Unavailable):

@@ -112,6 +112,14 @@ class Process:
         await until(lambda: self.child.poll() is not None, f"{self.log.stem} to stop")
         return self.child.returncode
 
+    def suspend(self) -> None:
+        """Returns once every thread has stopped. Until then one may still answer a request."""
+        self.child.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def resume(self) -> None:
+        self.child.send_signal(signal.SIGCONT)
+
     def kill(self) -> None:
         self.child.kill()
         self.child.wait()
