@@ -20,13 +20,15 @@ from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.value import Value, replace
 from tagwake.model.workload import workload_model
 from tagwake.rules.deciding.decision import Decision, instead, once_applied
+from tagwake.rules.deciding.ordering import needs_no_repeat
 from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.rules.deciding.step import Action, Nothing, Patch, Wait, step
 from tagwake.rules.indexing.index import next_entry
 from tagwake.rules.patching.labels import rules_mark
 from tagwake.rules.patching.patch import build_write, guards
+from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
-from tagwake.topics.views import EntryView, TagView
+from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.contention import Memories, rivals
 from tagwake_reactor.line import place_of
 from tagwake_reactor.passes import Pass
@@ -77,6 +79,12 @@ class Reconciler:
             work.is_overtaken = True
         expected, entry = self._echoes.pop(key, None), self.entries.cache.entries.get(key)
         return expected is None or entry is None or not entry.decides_like(expected)
+
+    def is_concerned(self, follower: str, change: TagChange) -> bool:
+        """Each new follower of a polled tag can bring a repeat, which must not cost a step for all the others."""
+        if change.arrival is not Arrival.REPEATED:
+            return True
+        return not needs_no_repeat(self.entries.cache.entries[follower], change.source, self.tags.table)
 
     async def reconcile(self, key: str) -> Result:
         result = Result(key)
@@ -164,8 +172,7 @@ class Reconciler:
     async def _leave_alone(self, work: Pass, action: Wait | Nothing) -> Result | None:
         contested = [each.change for each in action.decisions if each.change and each.reason is Reason.CONTESTED]
         workload = work.entry.workload
-        memory = self._memories.recall(workload, self.clock.now())
-        if contested and memory.rivals is None:
+        if contested and (memory := self._memories.recall(workload, self.clock.now())).rivals is None:
             names = rivals(await self._read(work.entry), workload.kind.pod_spec, contested)
             self._memories.keep(workload, replace(memory, rivals=names), self.clock.now())
             work.attempts.append(Attempt.CONTESTED)

@@ -159,7 +159,8 @@ class Reactor:
                 log.info("refused a late event", source=str(source), time=str(event.time))
         if arrival is not Arrival.LATE:
             for follower in self._entries.cache.affected_by(source, change.rules):
-                self._queue.add(follower, source)
+                if self._reconciler.is_concerned(follower, change):
+                    self._queue.add(follower, source)
             if self._needs.workloads:  # gates may pass a version that is not their policy's pick
                 for follower in self._needs.affected_by(FactKey.moves(source)):
                     self._queue.add(follower, source)

@@ -80,9 +80,10 @@ class Rig:
         if self.reconciler.record_came(key):
             self._queue()
 
-    def _tag_changed(self, _):
+    def _tag_changed(self, change):
         self.reconciler.plans.tags_changed()
-        self._queue()
+        if KEY not in self.entries.cache.entries or self.reconciler.is_concerned(KEY, change):
+            self._queue()
 
     def _queue(self):
         self.queued = True

@@ -88,6 +88,17 @@ def test_a_repeated_event_before_the_echo_writes_nothing():
     assert (states(scene.reconcile()), scene.calls()) == ([State.CURRENT], ["PATCH"])
 
 
+def test_a_repeated_event_wakes_only_a_follower_that_lacks_its_image():
+    scene = Scene()
+    scene.reconcile()
+    scene.push(D1)
+    assert not scene.queued
+    scene.undo()
+    scene.queued = False
+    scene.push(D1)
+    assert scene.queued
+
+
 @pytest.mark.parametrize("status", [400, 403, 422])
 @pytest.mark.parametrize("annotations", [None, LABEL_OVERRIDE])
 def test_a_refused_patch_is_failing_and_each_retry_costs_the_same_with_overrides(status, annotations):

@@ -7,9 +7,10 @@ from tagwake.model.labels import fingerprint, verdict_on
 from tagwake.model.reference import same_image
 from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied
-from tagwake.rules.deciding.candidate import Candidate, running_tags, stamped_tag
+from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_tags, stamped_tag
 from tagwake.rules.deciding.policy import Newest, Policy
 from tagwake.rules.deciding.reasons import Reason, Why
+from tagwake.rules.tables.tags import TagTable
 
 # A registry has 10 s for each request, and its first answer for a policy takes a list and a digest.
 ANSWER_DUE_WITHIN = timedelta(seconds=30)
@@ -20,6 +21,18 @@ def already_has(entry: Entry, trigger: Trigger, candidate: Candidate, policy: Po
         return False
     # A new version may have the old one's digest. Its tag must still be written, as the next pick starts from it.
     return policy is None or running_tags(entry, trigger)[:1] == (candidate.release.tag,)
+
+
+def needs_no_repeat(entry: Entry, source: SourceKey, tags: TagTable) -> bool:
+    """It has this tag's image wherever it follows the tag, so a later time for that image changes no decision."""
+    release, keys = tags.latest(source), (source, source.without_tag())
+    if release is None or entry.is_gated:
+        return False
+    for trigger in entry.triggers:
+        if (own := trigger.source) and own.key in keys:
+            if own.policy or entry.image(trigger.container) != candidate_of(own, release, tags).image:
+                return False
+    return True
 
 
 def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy: Policy | None) -> Why | None:
