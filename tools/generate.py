@@ -5,18 +5,18 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from pydantic import TypeAdapter
 
 from tagwake.rules.indexing.annotations.openshift import TRIGGER_LIST
 from tagwake.rules.indexing.annotations.overrides import OverridesAnnotation
 from tagwake.wire.arrivals import StoredArrivals
-from tagwake.wire.entries import TRIGGER_RECORD
 from tagwake.wire.facts import FACT_RECORD
 from tagwake.wire.freeze import FreezeAnnotation
 from tagwake.wire.outcomes import OUTCOME_RECORD
 from tagwake.wire.rollout import RolloutAnnotation
 from tagwake.wire.stamp import STAMP_ADAPTER
-from tagwake.wire.v1 import ImageEvent, RegistryProblem
+from tagwake.wire.v1 import ImageEvent, RegistryProblem, TriggerRecord
 from tools.chart_schema import values_schema
 
 ROOT = Path(__file__).parents[1]
@@ -26,7 +26,6 @@ _MODELS: dict[str, TypeAdapter[Any]] = {
     "outcome": OUTCOME_RECORD,
     "image-event": TypeAdapter(ImageEvent),
     "registry-problem": TypeAdapter(RegistryProblem),
-    "trigger-event": TRIGGER_RECORD,
     "triggers-annotation": TRIGGER_LIST,
     "overrides-annotation": TypeAdapter(OverridesAnnotation),
     "rollout-annotation": TypeAdapter(RolloutAnnotation),
@@ -47,10 +46,9 @@ spec:
 
 def generated() -> dict[str, str]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    files = {
-        f"schemas/{name}.json": json.dumps(dialect | model.json_schema(), indent=2) + "\n"
-        for name, model in _MODELS.items()
-    }
+    schemas = {name: model.json_schema() for name, model in _MODELS.items()}
+    schemas["trigger-event"] = msgspec.json.schema(TriggerRecord)
+    files = {f"schemas/{name}.json": json.dumps(dialect | each, indent=2) + "\n" for name, each in schemas.items()}
     alerts = (ROOT / "monitoring/alerts.yaml").read_text()
     return files | {
         "k8s/components/monitoring/rules.yaml": _RULES + textwrap.indent(alerts, "  "),

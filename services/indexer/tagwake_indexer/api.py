@@ -18,7 +18,7 @@ from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record
 from tagwake.wire.arrivals import stored_arrivals
 from tagwake.wire.facts import FactList, stored_fact
-from tagwake.wire.health import HealthList, WorkloadHealth, stored_health
+from tagwake.wire.health import HealthList, WorkloadHealth, listed_health
 from tagwake.wire.history import HistoryQuery
 from tagwake.wire.images import image_document, parse_image_key, read_image_event
 from tagwake.wire.waiting import Waiting, WaitingTrigger
@@ -96,7 +96,7 @@ class Api:
                 if health and namespace in (None, "", workload.namespace):
                     images = {container.label: image for container, image in entry.observed.images.items()}
                     listed.workloads.append(
-                        WorkloadHealth(key=workload.key, uid=workload.uid, images=images, health=stored_health(health))
+                        WorkloadHealth(key=workload.key, uid=workload.uid, images=images, health=listed_health(health))
                     )
         return web.json_response(text=listed.model_dump_json())
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from tagwake.errors import BadInput, quoted
 from tagwake.model.value import Value
 
-_USUAL_POD_SPEC = "spec.template.spec"
+USUAL_POD_SPEC = "spec.template.spec"
 _POD_SPECS = {"cronjobs.batch": "spec.jobTemplate.spec.template.spec", "pods": "spec", "podtemplates": "template.spec"}
 BUILT_IN = {
     "deployments.apps": ("deploy", "deployment", "deployments"),
@@ -29,7 +29,7 @@ class Resource(Value):
     """A kind as `--resource` names it."""
 
     name: str
-    pod_spec: str = _USUAL_POD_SPEC
+    pod_spec: str = USUAL_POD_SPEC
 
 
 class Kind(Value):
@@ -38,7 +38,7 @@ class Kind(Value):
     resource: str
     api_version: str
     name: str
-    pod_spec: str = _USUAL_POD_SPEC
+    pod_spec: str = USUAL_POD_SPEC
 
     def key(self, namespace: str, name: str) -> str:
         return f"{self.resource}/{namespace}/{name}" if namespace else f"{self.resource}/{name}"
@@ -59,7 +59,7 @@ def parse_resource(text: str) -> Resource:
     if not found:
         raise BadInput(f"{quoted(text)} is not PLURAL.GROUP or PLURAL.GROUP=PATH, such as rollouts.argoproj.io")
     name = _ALIASES.get(found[1].lower(), found[1].lower())
-    return Resource(name, found[2] or _POD_SPECS.get(name, _USUAL_POD_SPEC))
+    return Resource(name, found[2] or _POD_SPECS.get(name, USUAL_POD_SPEC))
 
 
 def watched(extra: Iterable[Resource] = ()) -> tuple[Resource, ...]:
@@ -74,4 +74,4 @@ def kind_of(api_version: str, name: str, resources: Iterable[Resource] = ()) -> 
     group = api_version.rpartition("/")[0]
     resource = f"{plural}.{group}" if group else plural
     pod_specs = _POD_SPECS | {each.name: each.pod_spec for each in resources}
-    return Kind(resource, api_version, name, pod_specs.get(resource, _USUAL_POD_SPEC))
+    return Kind(resource, api_version, name, pod_specs.get(resource, USUAL_POD_SPEC))

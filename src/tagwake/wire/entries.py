@@ -2,12 +2,11 @@
 
 import sys
 from collections import OrderedDict
-from dataclasses import dataclass
 from functools import lru_cache
 
-from pydantic import TypeAdapter, ValidationError
+from msgspec import DecodeError, json
 
-from tagwake.errors import BadInput, causes, quoted
+from tagwake.errors import BadInput, quoted
 from tagwake.model.access import PullAccess
 from tagwake.model.entry import (
     UNTOLD,
@@ -22,6 +21,7 @@ from tagwake.model.entry import (
     images_by_use,
     means_paused,
 )
+from tagwake.model.health import Health, HealthState
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import NO_LABELS
 from tagwake.model.names import ROLLOUT, STAMP
@@ -29,10 +29,10 @@ from tagwake.model.overrides import Override, Overrider
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.source import REGISTRY, STREAM, Source, SourceKey
+from tagwake.model.value import Value
 from tagwake.model.workload import Container
 from tagwake.wire import v1
 from tagwake.wire.freeze import parse_freeze
-from tagwake.wire.health import load_health, stored_health
 from tagwake.wire.rollout import rules_of
 from tagwake.wire.stamp import own_stamp
 
@@ -41,19 +41,19 @@ _NAMESPACE_RULES = "namespace-rules"
 UNDERSTOOD = frozenset({_NAMESPACE_RULES})
 
 
-@dataclass(slots=True)
-class _Envelope:
+class _Envelope(Value):
     entry: v1.Named
 
 
-TRIGGER_RECORD = TypeAdapter(v1.TriggerRecord)
-_ENVELOPE = TypeAdapter(_Envelope)
+_RECORD, _ENVELOPE = json.Decoder(v1.TriggerRecord), json.Decoder(_Envelope)
+_UNREADABLE = (DecodeError, UnicodeDecodeError, RecursionError)
 _MOST_SHARED = 1024  # two pages of a list
 _shared: OrderedDict[bytes, Entry] = OrderedDict()
 
 
 def encode_entry(delta: Delta, entry: Entry) -> bytes:
-    return TRIGGER_RECORD.dump_json(v1.TriggerRecord(1, delta.value, _stored(entry)), exclude_defaults=True)
+    encoded = json.encode(v1.TriggerRecord(1, delta.value, _stored(entry)))
+    return bytes(memoryview(encoded))  # without msgspec's spare room, since the log in memory keeps it
 
 
 def share_entry(value: bytes, entry: Entry) -> None:
@@ -73,9 +73,9 @@ def decode_entry(key: str, value: bytes) -> Entry:
 
 def _decoded(value: bytes) -> Entry:
     try:
-        stored = TRIGGER_RECORD.validate_json(value).entry
-    except ValidationError as error:
-        raise BadInput(causes(error)) from None
+        stored = _RECORD.decode(value).entry
+    except _UNREADABLE as error:
+        raise BadInput(quoted(error, 500)[1:-1]) from None  # it may repeat a value as it came
     if unknown := [name for name in stored.requires if name not in UNDERSTOOD]:
         raise BadInput(f"it requires {quoted(', '.join(unknown))}, which this version does not know")
     return _load(stored)
@@ -84,15 +84,15 @@ def _decoded(value: bytes) -> Entry:
 def workload_of(key: str, value: bytes) -> WorkloadId | None:
     """Whom a record is about, where that much can be read of one that `decode_entry` refuses."""
     try:
-        workload = _load_workload(_ENVELOPE.validate_json(value).entry)
-    except ValidationError:
+        workload = _load_workload(_ENVELOPE.decode(value).entry)
+    except _UNREADABLE:
         return None
     return workload if workload.key == key else None
 
 
 def _stored(entry: Entry) -> v1.Entry:
     workload, asked, observed, verbatim = entry.workload, entry.asked, entry.observed, entry.verbatim
-    kind, given = workload.kind, asked.namespace
+    kind, given, site = workload.kind, asked.namespace, observed.site
     namespace = None if given == NO_NAMESPACE_RULES else v1.NamespaceRules(given.rollout, given.freeze, given.problem)
     return v1.Entry(
         kind=v1.Kind(kind.resource, kind.api_version, kind.name, kind.pod_spec),
@@ -111,13 +111,17 @@ def _stored(entry: Entry) -> v1.Entry:
         overrides=tuple(_stored_override(entry, override) for override in asked.overrides),
         service_account=observed.access.service_account,
         pull_secrets=observed.access.pull_secrets,
-        site=v1.Site(observed.site.stream_map, observed.site.polled),
+        site=v1.Site(site.stream_map, site.polled) if site.stream_map or site.polled else v1.NO_SITE,
         labels=dict(observed.labels),
-        health=stored_health(observed.health) if observed.health else None,
+        health=_stored_health(observed.health) if observed.health else None,
         requires=(_NAMESPACE_RULES,) if namespace else (),
         namespace_rules=namespace,
         told=None if entry.told == UNTOLD else _stored_told(entry.told),
     )
+
+
+def _stored_health(health: Health) -> v1.Health:
+    return v1.Health(health.state.value, health.reason, health.blames_image, health.since)
 
 
 def _stored_told(told: Told) -> v1.Told:
@@ -125,13 +129,14 @@ def _stored_told(told: Told) -> v1.Told:
 
 
 def _stored_trigger(entry: Entry, trigger: Trigger) -> v1.Trigger:
-    stored = v1.Trigger(paused=trigger.paused, problem=trigger.problem, since=entry.observed.since.get(trigger))
-    if source := trigger.source:
-        kind: v1.SourceKind = STREAM if source.key.is_stream else REGISTRY
-        stored.source = v1.Source(kind, source.key.name, source.spelling, source.policy)
-    if container := trigger.container:
-        stored.container = v1.Container(container.group, container.position, container.name, entry.image(container))
-    return stored
+    source = _stored_source(trigger.source) if trigger.source else None
+    own, since = trigger.container, entry.observed.since.get(trigger)
+    container = v1.Container(own.group, own.position, own.name, entry.image(own)) if own else None
+    return v1.Trigger(source, container, trigger.paused, trigger.problem, since)
+
+
+def _stored_source(source: Source) -> v1.Source:
+    return v1.Source(STREAM if source.key.is_stream else REGISTRY, source.key.name, source.spelling, source.policy)
 
 
 def _stored_override(entry: Entry, override: Override) -> v1.Override:
@@ -175,7 +180,7 @@ def _load(stored: v1.Entry) -> Entry:
         access=PullAccess(stored.namespace, stored.service_account, stored.pull_secrets),
         site=_load_site(stored.site),
         labels=stored.labels or NO_LABELS,
-        health=load_health(stored.health) if stored.health else None,
+        health=_load_health(stored.health) if stored.health else None,
     )
     verbatim = Verbatim(stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused)
     return Entry(_load_workload(stored), asked, observed, verbatim, _load_told(stored.told) if stored.told else UNTOLD)
@@ -207,6 +212,11 @@ def _load_site(stored: v1.Site) -> Site:
 @lru_cache(maxsize=256)
 def _load_namespace(stored: v1.NamespaceRules) -> NamespaceRules:
     return NamespaceRules(stored.rollout, stored.freeze, stored.problem)
+
+
+@lru_cache(maxsize=256)
+def _load_health(stored: v1.Health) -> Health:
+    return Health(HealthState(stored.state), stored.reason, stored.blames_image, stored.since)
 
 
 @lru_cache(maxsize=256)

@@ -1,11 +1,17 @@
-"""Health as an entry stores it, and as `GET /v1/health` answers."""
+"""The answer of `GET /v1/health`."""
 
-from functools import lru_cache
-
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel
 
 from tagwake.model.health import Health, HealthState
-from tagwake.wire import v1
+
+
+class ListedHealth(BaseModel):
+    """How the rollout of the followed images has gone. `since` is when a soak began."""
+
+    state: HealthState
+    reason: str = ""
+    blames_image: bool = False
+    since: AwareDatetime | None = None
 
 
 class WorkloadHealth(BaseModel):
@@ -14,7 +20,7 @@ class WorkloadHealth(BaseModel):
     key: str
     uid: str
     images: dict[str, str | None]
-    health: v1.Health
+    health: ListedHealth
 
 
 class HealthList(BaseModel):
@@ -23,10 +29,9 @@ class HealthList(BaseModel):
     workloads: list[WorkloadHealth] = []
 
 
-def stored_health(health: Health) -> v1.Health:
-    return v1.Health(health.state.value, health.reason, health.blames_image, health.since)
+def listed_health(health: Health) -> ListedHealth:
+    return ListedHealth(state=health.state, reason=health.reason, blames_image=health.blames_image, since=health.since)
 
 
-@lru_cache(maxsize=256)  # most entries have one of a few
-def load_health(stored: v1.Health) -> Health:
-    return Health(HealthState(stored.state), stored.reason, stored.blames_image, stored.since)
+def load_health(listed: ListedHealth) -> Health:
+    return Health(listed.state, listed.reason, listed.blames_image, listed.since)

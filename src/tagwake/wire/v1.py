@@ -2,33 +2,43 @@
 
 Released services read them, so a field is never renamed or removed, and a new one has a default. Readers skip fields
 that they do not know: one that they must not skip is also named in the entry's `requires`.
+
+Only tagwake writes trigger records, and many of them, so those are msgspec's. People and their programs also write the
+rest, which are pydantic's, for its lenience and its messages.
 """
 
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal, Self
 
+from msgspec import Meta
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from tagwake.errors import BadInput, quoted
+from tagwake.model.kinds import USUAL_POD_SPEC
 from tagwake.model.reference import parse_reference
 from tagwake.model.source import STREAM_TAG
+from tagwake.model.value import Value, field
 
 SourceKind = Literal["DockerImage", "ImageStreamTag"]
 DeltaType = Literal["Added", "Updated", "Deleted", "Sync"]
+_Time = Annotated[datetime, Meta(tz=True)]
 
 
-@dataclass(frozen=True, slots=True)
-class Kind:
+class _Part(Value, frozen=True, omit_defaults=True):
+    """A field is left out where it holds its default: that very object, or an empty dict."""
+
+
+class Kind(_Part):
     """A kind as the API server serves it."""
 
     resource: str
     api_version: str
     name: str
-    pod_spec: str = "spec.template.spec"
+    pod_spec: str = USUAL_POD_SPEC
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(_Part):
     """What a trigger follows. With a policy, the name is a repository alone."""
 
     kind: SourceKind
@@ -37,8 +47,7 @@ class Source:
     policy: str | None = None
 
 
-@dataclass(slots=True)
-class Container:
+class Container(_Part):
     """A place in a pod spec that holds an image: a container, an init container or an image volume."""
 
     group: Literal["initContainers", "containers", "volumes"]
@@ -47,27 +56,24 @@ class Container:
     image: str | None
 
 
-@dataclass(slots=True)
-class Trigger:
+class Trigger(_Part):
     """One container follows one source. Only an event after `since` may change its image."""
 
     source: Source | None = None
     container: Container | None = None
     paused: bool = False
     problem: str | None = None
-    since: AwareDatetime | None = None
+    since: _Time | None = None
 
 
-@dataclass(slots=True)
-class Overrider:
+class Overrider(_Part):
     """One operation on some labels or annotations."""
 
     operator: str
     value: dict[str, str]
 
 
-@dataclass(slots=True)
-class Override:
+class Override(_Part):
     """The overriders of one map, and the present values of the keys that they name."""
 
     target: Literal["labels", "annotations"]
@@ -75,26 +81,26 @@ class Override:
     present: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
+class Site(_Part):
     """The indexer's stream map, and patterns of the registries that it polls."""
 
     stream_map: tuple[str, ...] = ()
     polled: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Health:
+NO_SITE = Site()
+
+
+class Health(_Part):
     """How the rollout of the followed images has gone. `since` is when a soak began."""
 
     state: Literal["rolling", "soaking", "healthy", "failed", "unproven"]
     reason: str = ""
     blames_image: bool = False
-    since: AwareDatetime | None = None
+    since: _Time | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class NamespaceRules:
+class NamespaceRules(_Part):
     """The Namespace's annotations tagwake.dev/rollout and tagwake.dev/freeze, or why they are unknown."""
 
     rollout: str | None = None
@@ -102,11 +108,10 @@ class NamespaceRules:
     problem: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Told:
+class Told(_Part):
     """The leading indexer's bookmark in the workload's outcomes. `since` is when an indexer first saw it."""
 
-    since: AwareDatetime | None = None
+    since: _Time | None = None
     rollouts: int = 0
     healthy: int = 0
     failures: int = 0
@@ -115,8 +120,7 @@ class Told:
     holds: tuple[str, ...] = ()
 
 
-@dataclass(slots=True)
-class Named:
+class Named(_Part):
     """The fields that say which workload an entry is about."""
 
     kind: Kind
@@ -125,7 +129,6 @@ class Named:
     uid: str
 
 
-@dataclass(slots=True)
 class Entry(Named):
     """A workload that follows tags. A reader that does not know all that it `requires` must leave it alone."""
 
@@ -141,7 +144,7 @@ class Entry(Named):
     overrides: tuple[Override, ...] = ()
     service_account: str | None = None
     pull_secrets: tuple[str, ...] = ()
-    site: Site = field(default_factory=Site)
+    site: Site = NO_SITE
     requires: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
     health: Health | None = None
@@ -149,8 +152,7 @@ class Entry(Named):
     told: Told | None = None
 
 
-@dataclass(slots=True)
-class TriggerRecord:
+class TriggerRecord(_Part):
     """A value of the triggers topic. `Deleted` is a tombstone, and has none."""
 
     version: Literal[1]

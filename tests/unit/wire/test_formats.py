@@ -156,3 +156,22 @@ def test_a_record_that_this_process_made_gives_the_very_entry_but_only_under_its
     assert decode_entry(entry.key, value) is entry
     with pytest.raises(BadInput, match="another workload"):
         decode_entry(f"{entry.key}-2", value)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b'"shop"', b'"\xff"', "UTF-8|utf-8"),
+        (b'"shop"', b'"\\ud800"', "malformed|truncated"),
+        (b'"Added"', b'"\\u001b[2J\\n' + b"x" * 9000 + b'"', "enum"),
+        (b'"entry":', b'"later":' + b"[" * 100_000 + b',"entry":', "recursion"),
+        (b"00:00:00Z", b"00:00:00", "timezone"),
+    ],
+    ids=["not UTF-8", "half a character", "long, with an escape", "deep", "a time without a zone"],
+)
+def test_a_damaged_trigger_record_gives_one_short_line(old, new, cause):
+    entry = entry_of(deployment("*"))
+    with pytest.raises(BadInput, match=cause) as refusal:
+        decode_entry(entry.key, encode_entry(Delta.ADDED, entry).replace(old, new))
+    assert str(refusal.value).isprintable()
+    assert len(str(refusal.value)) < 600
