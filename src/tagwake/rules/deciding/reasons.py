@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 from enum import Enum, StrEnum, unique
-from typing import NamedTuple
 
 from tagwake.model.value import Value
 
@@ -96,7 +95,11 @@ class Reason(Enum):
         "no tag of {name} that matches {policy} is known to have appeared; only a running indexer sees that, "
         "so a command needs --server",
     )
-    NOT_REPORTED = State.UNKNOWN, "no poll, hook or announcement has reported {name} yet"
+    NOT_REPORTED = (
+        State.UNKNOWN,
+        "no poll, hook or announcement has reported {name} yet; if it should be polled, check --allow-registry "
+        "and --poll-interval",
+    )
 
     FIRST_ANSWER = State.WAITING, "it waits for the registry's first answer for {name}"
     FRESH_ANSWER = (
@@ -173,7 +176,7 @@ _GATE_REASONS = {
 GATE_NAMES = {reason: gate for gate, reasons in _GATE_REASONS.items() for reason in reasons}
 
 
-class Why(NamedTuple):
+class Why(Value):
     """A reason, with its sentence filled in."""
 
     reason: Reason
