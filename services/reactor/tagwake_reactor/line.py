@@ -2,11 +2,11 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
 
 from tagwake.model.entry import Entry
 from tagwake.model.reference import is_pinned
 from tagwake.model.release import Change
+from tagwake.model.value import Value
 
 RELEASES_IN_A_ROW = 8  # then one other patch goes, so that none waits for ever
 _RETRIES, _WAYS_BACK, _NOTES = "retries", "ways back", "notes"
@@ -14,7 +14,7 @@ _RETRIES, _WAYS_BACK, _NOTES = "retries", "ways back", "notes"
 _Lanes = OrderedDict[Hashable, OrderedDict[str, None]]
 
 
-class Place(NamedTuple):
+class Place(Value):
     """Where a patch stands in the line."""
 
     namespace: str

@@ -1,9 +1,9 @@
 """Patches that were decided and then had to wait for a turn, kept so that a large rollout takes each step once."""
 
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from tagwake.model.entry import Entry
+from tagwake.model.value import Value
 from tagwake.rules.deciding.step import Patch
 from tagwake.rules.tables.tags import TagTable
 
@@ -11,7 +11,7 @@ _MOST = 2000
 _GOOD_FOR = timedelta(seconds=10)
 
 
-class _Plan(NamedTuple):
+class _Plan(Value):
     patch: Patch
     entry: Entry
     tags: TagTable

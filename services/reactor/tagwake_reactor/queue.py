@@ -11,6 +11,7 @@ from collections import OrderedDict, deque
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from tagwake.model.value import Value
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock, Timer
 
@@ -26,7 +27,7 @@ class Work(NamedTuple):
     since: float  # when the first change that is still unhandled came, by the monotonic clock
 
 
-class _Queued(NamedTuple):
+class _Queued(Value):
     lane: Hashable
     since: float
 

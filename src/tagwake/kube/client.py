@@ -7,8 +7,8 @@ from typing import Self
 from urllib.parse import urlencode
 
 import aiohttp
+import msgspec
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
 from yarl import URL
 
 from tagwake import __version__
@@ -170,7 +170,7 @@ def _encoded(*query: tuple[str, str]) -> str:
 
 def as_go_writes_it(body: object) -> bytes:
     """The API server's `test` compares strings as encoded bytes, so `>=1.4` only equals itself in Go's escaping."""
-    encoded = to_json(body)
+    encoded = msgspec.json.encode(body)
     for plain, escaped in _GO_ESCAPES:
         encoded = encoded.replace(plain, escaped)
     return encoded

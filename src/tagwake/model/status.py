@@ -56,6 +56,9 @@ class Condition(Slim):
     message: str | None = None
 
 
+_NO_CONDITION = Condition()
+
+
 class Status(Slim):
     """What the workload's controller reports. A count of zero is left out."""
 
@@ -72,4 +75,4 @@ class Status(Slim):
     message: str | None = None
 
     def condition(self, name: str) -> Condition:
-        return next((each for each in self.conditions or () if each.type == name), Condition())
+        return next((each for each in self.conditions or () if each.type == name), _NO_CONDITION)

@@ -35,7 +35,7 @@ class EventSink:
         if result.patched and result.applied:
             self._writer.put((result.key, now, "patch"), list(_of_patch(result.patched, result.applied, now)))
         if result.entry and report.health and report.health != report.health_before:
-            self._writer.put((result.key, "health"), list(_of_health(result.entry, report.health, report, now)))
+            self._writer.put((result.key, "health"), _of_health(result.entry, report.health, report.health_before, now))
         if result.entry is None:
             self._gated.forget(result.key)
         if not report.is_news:
@@ -88,17 +88,19 @@ def _of_patch(entry: Entry, patch: Patch, now: datetime) -> Iterator[Notice]:
         yield Notice(workload, EventReason.OVERRIDE_SKIPPED, problem, now)
 
 
-def _of_health(entry: Entry, health: Health, report: Report, now: datetime) -> Iterator[Notice]:
-    before, occasion = report.health_before, str(sorted(entry.observed.images.items())) + str(entry.revision)
+def _of_health(entry: Entry, health: Health, before: Health | None, now: datetime) -> list[Notice]:
     if health.state is HealthState.FAILED:
         stays = why_it_stays(entry)
-        note = f"{health.reason}; {stays}" if stays else health.reason
-        yield Notice(entry.workload, EventReason.ROLLOUT_FAILED, note, now, occasion)
+        reason, note = EventReason.ROLLOUT_FAILED, f"{health.reason}; {stays}" if stays else health.reason
     elif health.state is HealthState.ROLLING and health.reason != ROLLING.reason:
-        yield Notice(entry.workload, EventReason.ROLLOUT_BLOCKED, health.reason, now, occasion)
+        reason, note = EventReason.ROLLOUT_BLOCKED, health.reason
     elif health.state is HealthState.HEALTHY and before and (entry.asked.rules or before.state is HealthState.FAILED):
         # Without rules it would double the Events of every push, and with no `before` it is only a restart.
-        yield Notice(entry.workload, EventReason.ROLLOUT_HEALTHY, health.reason, now, occasion)
+        reason, note = EventReason.ROLLOUT_HEALTHY, health.reason
+    else:
+        return []
+    occasion = str(sorted(entry.observed.images.items())) + str(entry.revision)
+    return [Notice(entry.workload, reason, note, now, occasion)]
 
 
 def _of_decisions(entry: Entry, decisions: Iterable[Decision], gated: GatedNotices, now: datetime) -> Iterator[Notice]:

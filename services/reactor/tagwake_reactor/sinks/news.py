@@ -1,7 +1,6 @@
 """Tells a result that says something new from one that repeats the last, so that people hear each thing once."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from tagwake.model.health import Health
 from tagwake.model.value import Value
@@ -29,10 +28,13 @@ class Report(Value):
 Sink = Callable[[Report], None]
 
 
-class _Said(NamedTuple):
+class _Said(Value):
     states: tuple[State, ...] = ()
     fingerprint: int = 0  # of the words, which would take too much memory
     health: Health | None = None
+
+
+_NOTHING = _Said()
 
 
 class Reporter:
@@ -59,7 +61,7 @@ class Reporter:
             self._tell(result, since)
 
     def _tell(self, result: Result, since: float) -> None:
-        before, said = self._said.pop(result.key, _Said()), _Said()
+        before, said = self._said.pop(result.key, _NOTHING), _NOTHING
         if entry := result.entry:
             words = (entry.workload.uid, entry.asked.warnings, *(each.message for each in result.decisions))
             states = tuple(each.state for each in result.decisions)

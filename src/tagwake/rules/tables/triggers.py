@@ -5,6 +5,8 @@ from collections.abc import Collection
 from tagwake.model.entry import Entry
 from tagwake.model.source import SourceKey
 
+_Followed = set[tuple[SourceKey, str | None]]  # sources, each with its policy
+
 
 class TriggerCache:
     """Entries by key, with an index by source and policy, so that finding a tag's followers is never a scan."""
@@ -14,16 +16,9 @@ class TriggerCache:
         self._followers: dict[SourceKey, dict[str | None, dict[str, None]]] = {}  # then by policy: ordered sets of keys
 
     def put(self, key: str, entry: Entry | None) -> None:
-        before, after = _followed(self.entries.get(key)), _followed(entry)
-        for source, rule in before - after:
-            by_rule = self._followers[source]
-            del by_rule[rule][key]
-            if not by_rule[rule]:
-                del by_rule[rule]
-            if not by_rule:
-                del self._followers[source]
-        for source, rule in after - before:
-            self._followers.setdefault(source, {}).setdefault(rule, {})[key] = None
+        old = self.entries.get(key)
+        if not (old and entry and old.triggers == entry.triggers):
+            self._refile(key, _followed(old), _followed(entry))
         if entry is None:
             self.entries.pop(key, None)
         else:
@@ -47,6 +42,17 @@ class TriggerCache:
         by_policy = self.followers(source.without_tag(), rules)
         return self.followers(source) + by_policy if source.tag else by_policy
 
+    def _refile(self, key: str, before: _Followed, after: _Followed) -> None:
+        for source, rule in before - after:
+            by_rule = self._followers[source]
+            del by_rule[rule][key]
+            if not by_rule[rule]:
+                del by_rule[rule]
+            if not by_rule:
+                del self._followers[source]
+        for source, rule in after - before:
+            self._followers.setdefault(source, {}).setdefault(rule, {})[key] = None
 
-def _followed(entry: Entry | None) -> set[tuple[SourceKey, str | None]]:
+
+def _followed(entry: Entry | None) -> _Followed:
     return {(t.source.key, t.source.policy) for t in entry.triggers if t.source} if entry else set()
