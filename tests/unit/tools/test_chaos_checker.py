@@ -191,6 +191,11 @@ def undone():
     return proven().writes(NEW).writes(OLD, by=Author.UNDO)
 
 
+def rejected_after_an_undo():
+    """`tagwake reject` came before the reactor, and has kept the undo in its place."""
+    return undone().writes(labels=verdict(NEW, "rejected"), by=Author.COMMAND)
+
+
 def crowding(count):
     newer = [verdict(f"@{digest(f'other {n}')}", "approved", "20280101T000000") for n in range(count)]
     return verdict(BAD, None) | {key: text for each in newer for key, text in each.items()}
@@ -205,6 +210,7 @@ def crowding(count):
         (rolled_back().writes(BAD, by=Author.UNDO).writes(OLD), []),
         (rolled_back().writes(labels=verdict(BAD, "approved"), by=Author.COMMAND).writes(BAD), []),
         (rolled_back().writes(MID), ["backward move"]),
+        (rejected_after_an_undo().writes(labels=verdict(NEW, "approved"), by=Author.COMMAND).writes(NEW), []),
         (rolled_back().writes(labels=verdict(BAD, None)), ["rejection forgotten"]),
         (rolled_back().writes(labels=verdict(BAD, "approved")), ["rejection forgotten", "approval invented"]),
         (rolled_back().writes(labels=crowding(16), by=Author.COMMAND), []),
@@ -238,6 +244,8 @@ def test_going_back(trace, expected):
         (rolled_back().writes(BAD, by=Author.UNDO), ["not set back"]),
         (undone(), ["undo not kept", "lost update"]),
         (undone().writes(labels=verdict(NEW, "rejected")), []),
+        (rejected_after_an_undo(), []),
+        (undone().writes(labels=verdict(MID, "approved"), by=Author.COMMAND), ["undo not kept", "lost update"]),
     ],
 )
 def test_where_a_workload_must_come_to_rest(trace, expected):

@@ -114,7 +114,16 @@ def _after(write: Write) -> Past:
         return replace(past, released={}, fallback={}, is_undone=True, notes_due=past.notes_due + 1)
     if write.author is Author.COMMAND and write.changed:
         return replace(past, given={**past.given, **write.changed}, fallback={}, is_undone=False)
+    if write.author is Author.COMMAND and _keeps_the_undo(write):
+        return replace(past, given=write.after.images, is_undone=False)
     return _after_service(write, past) if write.author is Author.SERVICE else past
+
+
+def _keeps_the_undo(write: Write) -> bool:
+    """`tagwake reject` may come before the reactor, and reject what the undo has left."""
+    before, after = write.before, write.after
+    left = [fingerprint(image) for image in undo_to_keep(before, write.past).values()]
+    return any(digits in after.rejected and before.verdicts.get(digits) != after.verdicts[digits] for digits in left)
 
 
 def _after_service(write: Write, past: Past) -> Past:
