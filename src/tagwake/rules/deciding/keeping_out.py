@@ -34,9 +34,11 @@ def keep_out(entry: Entry, decision: Decision) -> Decision:
     runs_it = entry.is_rejected(running) or names_it_bare or entry.rejects(left)
     # A digest that someone else wrote may be a release that the stamp never saw. After a way back there can be none.
     is_overwritten = is_held and applied is not None and (applied.left is not None or not is_pinned(running))
-    if not (runs_it or is_overwritten) or trigger.problem:
+    # An undo rewinds the stamp, which then gives the rejected release as the applied one.
+    covers_it = applied is not None and entry.is_rejected(applied.image) and _is_bare(applied, running)
+    if not (runs_it or is_overwritten or covers_it) or trigger.problem:
         return decision
-    image = _image_to_keep(entry, trigger, applied) if applied else None
+    image = image_to_keep(entry, trigger, applied) if applied else None
     if image and not same_image(running, image):
         change = Change(container, image, None, set_back=True)
         return Decision(trigger, Reason.KEEPS_OUT.told(image=image), decision.newest, change)
@@ -50,13 +52,17 @@ def _has_what_was_left(applied: Applied, running: str | None) -> bool:
     """The digest that a way back left, or a bare tag or placeholder that stands for it."""
     if applied.left is None or same_image(running, applied.image):
         return False
-    if is_pinned(running):
-        return fingerprint(running) == applied.left
+    return fingerprint(running) == applied.left if is_pinned(running) else _is_bare(applied, running)
+
+
+def _is_bare(applied: Applied, running: str | None) -> bool:
+    """A placeholder, or the tag of that release with no digest."""
     reference = try_reference(running)
-    return reference is None or reference.tag in (None, applied.source.tag)
+    return not is_pinned(running) and (reference is None or reference.tag in (None, applied.source.tag))
 
 
-def _image_to_keep(entry: Entry, trigger: Trigger, applied: Applied) -> str | None:
+def image_to_keep(entry: Entry, trigger: Trigger, applied: Applied) -> str | None:
+    """The latest in the stamp that is not rejected."""
     earlier = filter(is_pinned, (applied.image, applied.healthy, applied.healthy_before, applied.previous))
     known = (applied.image, *earlier) if applied.left is not None else earlier
     return next((each for each in known if each and is_of_source(trigger, each) and not entry.is_rejected(each)), None)

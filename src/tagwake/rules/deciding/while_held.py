@@ -5,17 +5,23 @@ from tagwake.model.facts import Facts
 from tagwake.model.labels import fingerprint
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.stamp import Applied
+from tagwake.rules.deciding.keeping_out import image_to_keep
 from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.patching.way_back import is_of_source
 
 
 def image_to_restore(entry: Entry, trigger: Trigger, policy: Policy | None, facts: Facts) -> str | None:
     applied, running = entry.applied(trigger.container), entry.image(trigger.container)
-    if applied is None or same_image(running, applied.image) or entry.is_rejected(applied.image):
+    if applied is None or same_image(running, applied.image):
         return None
     if not (is_pinned(applied.image) and is_of_source(trigger, applied.image)):
         return None
-    return None if _may_be_later(running, applied, policy, facts) else applied.image
+    if _may_be_later(running, applied, policy, facts):
+        return None
+    if entry.is_rejected(applied.image):
+        # A digest may be someone's way out. A bare tag would pull the very release that is held.
+        return None if is_pinned(running) else image_to_keep(entry, trigger, applied)
+    return applied.image
 
 
 def _may_be_later(running: str | None, applied: Applied, policy: Policy | None, facts: Facts) -> bool:

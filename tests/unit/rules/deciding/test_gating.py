@@ -121,6 +121,23 @@ def test_a_set_back_restores_the_applied_image_and_not_the_newest(rules, written
     assert story.patches[0].purpose is Purpose.SET_BACK
 
 
+def undone_onto_a_rejected_release():
+    """The undo rewinds the stamp, which then says that D2 is applied. D3 is held."""
+    story = on_d1(f"{RULES}\n{APPROVAL}").rule(D2, "approved").fails(D2)
+    return story.push(D3).undo()
+
+
+@pytest.mark.parametrize("written", [BARE, "placeholder", f"{R}:other", prod(D2)])
+def test_where_the_applied_image_is_rejected_a_set_back_restores_the_healthy_one(written):
+    story = undone_onto_a_rejected_release().sets(written)
+    assert (story.runs, story.rejected, story.reason) == (D1, {D2}, Reason.NOT_APPROVED)
+    assert story.rule(D3, "approved").runs == D3
+
+
+def test_a_digest_that_someone_wrote_in_place_of_a_rejected_one_stays():
+    assert undone_onto_a_rejected_release().sets(prod(D4)).runs == D4
+
+
 def test_a_set_back_needs_no_facts():
     assert on_d1(SHUT).push(D2).loses_the_facts().sets(BARE).runs == D1
 

@@ -19,6 +19,12 @@ def test_whatever_stands_for_a_rejected_digest_is_set_back(image, loses_the_log)
     assert [patch.purpose for patch in story.patches] == [Purpose.SET_BACK]
 
 
+@pytest.mark.parametrize("image", [f"{R}:prod", R, " "])
+def test_so_is_a_bare_tag_over_an_undo_onto_a_rejected_digest_while_no_tag_is_known(image):
+    story = rolled_back().undo().sets(image).loses_the_log()
+    assert (story.reacts().images, story.rejected) == ([prod(D1)], {D2})
+
+
 def test_setting_another_digest_back_does_not_forget_what_the_bare_tag_stands_for():
     story = rolled_back().sets(prod(D3)).reacts()
     assert story.loses_the_log().sets(f"{R}:prod").reacts().images == [prod(D1)]
