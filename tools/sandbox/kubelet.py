@@ -1,54 +1,92 @@
 """A stand-in for the kubelets of a few Nodes, since the sandbox can run no container.
 
-`start` registers the Nodes and watches the pods that the scheduler binds to them. Each pod gets a task, which reports
-the statuses that a kubelet would for the behaviour of its images, and then ends. A pod that is being deleted is removed
-at once. Everything stops with the sandbox.
+`start` registers the Nodes and watches the pods that the scheduler binds to them. `sequences` says what each container
+does, and `pod_status` what a kubelet would report of that. This module writes those reports on time and in order, and
+removes a deleted pod once its containers have stopped. Everything stops with the sandbox.
 """
 
 import asyncio
 import contextlib
-import itertools
+import time
 from collections.abc import Coroutine, Iterator
 from datetime import UTC, datetime
-from enum import Enum, auto
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from tools.sandbox import pod_status
 from tools.sandbox.cluster import MERGE_PATCH, Cluster, Json, RequestFailed, location
-from tools.sandbox.process import Sandbox
+from tools.sandbox.pod_status import Sequences, Steps, containers, has_ended, is_kubelets, with_conditions
+from tools.sandbox.process import Sandbox, until
+from tools.sandbox.sequences import SPEED, Behaviour, recorded, steps_of
+
+__all__ = ["NODES", "Behaviour", "Kubelet"]
 
 NODES = ("node-1", "node-2", "node-3")
-_BETWEEN_CRASHES_SECONDS = 0.1
+_STOP_SECONDS = 0.1  # from SIGTERM until a container exits
+_CLEAN_UP_SECONDS = 0.1  # from then until its pod is removed
 
 
-class Behaviour(Enum):
-    """What the containers of an image do."""
+class _Pod:
+    """A bound pod: what it will do, and how much of that has been reported."""
 
-    READY = auto()
-    NEVER_READY = auto()
-    CRASH_LOOPING = auto()
-    CANNOT_PULL = auto()
-    LACKS_CONFIG = auto()
-    CRASHES_LATER = auto()  # ready, and crash-looping after `seconds`
-    SLOW = auto()  # ready after `seconds`
+    def __init__(self, document: Json, sequences: Sequences) -> None:
+        self.document, self._sequences = document, sequences
+        self.status: Json = {}  # as last written
+        self.deleted_at: float | None = None
+        self.writer: asyncio.Task[None] | None = None
+        self.news = asyncio.Event()
+        self.writing = asyncio.Lock()
+        self._begin()
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.document["metadata"]["namespace"], self.document["metadata"]["name"]
 
-class _Stage(NamedTuple):
-    """What a container shows from `at` seconds on."""
+    @property
+    def node(self) -> str:
+        return str(self.document["spec"]["nodeName"])
 
-    at: float = 0
-    ready: bool = False
-    waiting: str | None = None
-    restarts: int = 0
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def latest(self) -> Json:
+        """Its status as last written, or else its first."""
+        return self.status or self._timeline[0].status
+
+    def next_report(self) -> pod_status.Report | None:
+        coming = (each for each in self._timeline if each.at > self.reported_until)
+        return None if has_ended(self.status) else next(coming, None)
+
+    def change(self, changes: Sequences) -> None:
+        self._sequences = pod_status.changed(self.document, self._sequences, self.age, changes)
+        self._timeline = pod_status.timeline(self.document, self._sequences, self._start)
+
+    def catch_up(self) -> None:
+        """Skips what happened while its Node was lost. A pod that came in that time starts only now."""
+        if self.status:
+            *missed, _ = (each.at for each in self._timeline if each.at <= self.age)
+            self.reported_until = max(missed, default=-1)
+        else:
+            self._begin()
+
+    def _begin(self) -> None:
+        self._start, self._began, self.reported_until = _now(), time.monotonic(), -1.0
+        self._timeline = pod_status.timeline(self.document, self._sequences, self._start)
 
 
 class Kubelet:
-    """Gives each bound pod the status that a test chose for its images. Any other image is ready at once."""
+    """Gives each bound pod the status that a test chose for its images. Any other image is ready at once.
+
+    An `image` is a whole reference, or only its digest.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._behaviours: dict[str, list[_Stage]] = {}
-        self._pods: dict[str, Json] = {}  # by uid
-        self._runs: dict[str, asyncio.Task[None]] = {}
+        self._image_steps: dict[str, Steps] = {}
+        self._pod_steps: dict[tuple[str, str], Steps] = {}  # by namespace and name
+        self._stop_seconds: dict[str, float] = {}  # by image
+        self._pods: dict[str, _Pod] = {}  # by uid
         self._tasks: set[asyncio.Task[None]] = set()
         self._failures: list[BaseException] = []
         self._lost: set[str] = set()
@@ -64,24 +102,45 @@ class Kubelet:
         return self
 
     def behave(self, image: str, behaviour: Behaviour, seconds: float = 1) -> None:
-        """`image` is a whole reference, or only its digest. Pods that already run it change their ways too."""
-        self._behaviours[image] = _stages(behaviour, seconds)
-        for pod in self._pods.values():
-            if any(image in _names(each) for each in _containers(pod)):
-                self._run(pod)
+        """Sets what an image's containers do. Pods that already run it change their ways too."""
+        self._set_steps(image, steps_of(behaviour, seconds))
+
+    def play(self, image: str, case_name: str, speed: float = SPEED) -> None:
+        """Makes an image's containers take every step of a case in kubelet.json, `speed` times as fast."""
+        self._set_steps(image, recorded(case_name, speed))
+
+    def behave_pod(self, namespace: str, name: str, behaviour: Behaviour, seconds: float = 1) -> None:
+        """Sets what one pod's `containers` do, whatever their images. A pod that replaces it is not affected."""
+        steps = self._pod_steps[namespace, name] = steps_of(behaviour, seconds)
+        if pod := self._find(namespace, name):
+            pod.change({each["name"]: steps for each in pod.document["spec"]["containers"]})
+            self._wake(pod)
+
+    def ignore_sigterm(self, image: str, seconds: float) -> None:
+        """Keeps an image's containers running for `seconds` after a deletion, or until the grace period ends."""
+        self._stop_seconds[image] = seconds
+
+    async def evict(self, namespace: str, name: str, *, for_node_pressure: bool = False) -> None:
+        """Fails a pod for its own disk limit, or for its Node's lack of memory. The pod stays until it is deleted."""
+        pod = await until(lambda: self._find(namespace, name), f"pod {name} in {namespace} to be on a Node")
+        async with pod.writing:
+            status = pod_status.evicted(pod.document, pod.latest, _now(), for_node_pressure=for_node_pressure)
+            await self._write(pod, status)
 
     async def set_node(self, name: str, *, ready: bool) -> None:
         """As the node controller would, a lost Node's pods are marked as not ready. Nothing more is heard of them."""
         taints = None if ready else [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]
-        await self._set_status(_node(name), {"conditions": [_condition("Ready", ready)]})
+        readiness = [{"type": "Ready", "status": str(ready)}]
+        await self._set_status(_node(name), {"conditions": with_conditions([], readiness, _now())})
         await self._cluster.patch(_node(name), {"spec": {"taints": taints}})
         self._lost = self._lost - {name} if ready else self._lost | {name}
-        for pod in [each for each in self._pods.values() if each["spec"]["nodeName"] == name]:
-            if ready:
-                self._run(pod)
-            else:
-                others = [each for each in pod["status"].get("conditions", ()) if each["type"] != "Ready"]
-                await self._set_status(pod, {"conditions": [*others, _condition("Ready", False)]})
+        for pod in [each for each in self._pods.values() if each.node == name]:
+            async with pod.writing:
+                if ready:
+                    pod.catch_up()
+                    self._wake(pod)
+                elif pod.status:
+                    await self._write(pod, pod.status | {"conditions": readiness})
 
     def check(self) -> None:
         """Raises what went wrong in the background, if anything did."""
@@ -99,33 +158,98 @@ class Kubelet:
                 self._see(event["object"], is_gone=event["type"] == "DELETED")
 
     def _see(self, listed: Json, *, is_gone: bool) -> None:
-        pod, uid = {"apiVersion": "v1", "kind": "Pod", **listed}, listed["metadata"]["uid"]
+        document, uid = {"apiVersion": "v1", "kind": "Pod", **listed}, listed["metadata"]["uid"]
+        pod = self._pods.get(uid)
         if is_gone:
+            self._pod_steps.pop((listed["metadata"]["namespace"], listed["metadata"]["name"]), None)
             self._pods.pop(uid, None)
-            if run := self._runs.pop(uid, None):
-                run.cancel()
-        elif pod["spec"].get("nodeName") in NODES:
-            before, self._pods[uid] = self._pods.get(uid), pod
-            if before is None or _is_deleted(pod) != _is_deleted(before):
-                self._run(pod)
+            if pod and pod.writer:
+                pod.writer.cancel()
+        elif document["spec"].get("nodeName") in NODES:
+            if pod is None:
+                pod = self._pods[uid] = _Pod(document, self._sequences(document))
+                self._wake(pod)
+            pod.document = document
+            if pod.deleted_at is None and "deletionTimestamp" in document["metadata"]:
+                pod.deleted_at = time.monotonic()
+                self._wake(pod)
 
-    def _run(self, pod: Json) -> None:
-        uid = pod["metadata"]["uid"]
-        if earlier := self._runs.get(uid):
-            earlier.cancel()
-        if pod["spec"]["nodeName"] not in self._lost:
-            self._runs[uid] = self._spawn(self._remove(pod) if _is_deleted(pod) else self._live(pod))
+    def _find(self, namespace: str, name: str) -> _Pod | None:
+        return next((each for each in self._pods.values() if each.key == (namespace, name)), None)
 
-    async def _live(self, pod: Json) -> None:
-        lives = {
-            container["name"]: next(filter(None, map(self._behaviours.get, _names(container))), [_Stage(ready=True)])
-            for container in _containers(pod)
-        }
-        started, moments = _now(), sorted({stage.at for life in lives.values() for stage in life})
-        for last, moment in itertools.pairwise([0, *moments]):
-            await asyncio.sleep(moment - last)
-            stages = {name: [each for each in life if each.at <= moment][-1] for name, life in lives.items()}
-            await self._set_status(pod, _pod_status(pod, stages, started))
+    def _sequences(self, document: Json) -> Sequences:
+        def steps(container: Json) -> Steps:
+            return next(filter(None, map(self._image_steps.get, _names(container))), steps_of(Behaviour.READY))
+
+        return {each["name"]: steps(each) for each in containers(document)} | self._overrides(document)
+
+    def _overrides(self, document: Json) -> dict[str, Steps]:
+        steps = self._pod_steps.get((document["metadata"]["namespace"], document["metadata"]["name"]))
+        return {each["name"]: steps for each in document["spec"]["containers"]} if steps else {}
+
+    def _set_steps(self, image: str, steps: Steps) -> None:
+        self._image_steps[image] = steps
+        for pod in self._pods.values():
+            names = {each["name"] for each in containers(pod.document) if image in _names(each)}
+            if names := names - self._overrides(pod.document).keys():
+                pod.change(dict.fromkeys(names, steps))
+                self._wake(pod)
+
+    def _wake(self, pod: _Pod) -> None:
+        # A writer is not cancelled and replaced, since its last request could then land after a newer one.
+        pod.news.set()
+        if pod.writer is None or pod.writer.done():
+            pod.writer = self._spawn(self._report(pod))
+
+    async def _report(self, pod: _Pod) -> None:
+        """Writes each of a pod's statuses when it is due. One that is late is still written."""
+        while pod.node not in self._lost:
+            if pod.deleted_at is not None:
+                await self._shut_down(pod, pod.deleted_at)
+                return
+            if (report := pod.next_report()) is None:
+                return
+            if (delay := report.at - pod.age) > 0:
+                pod.news.clear()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(delay):
+                        await pod.news.wait()
+            else:
+                pod.reported_until = report.at
+                async with pod.writing:
+                    await self._write(pod, report.status)
+
+    async def _shut_down(self, pod: _Pod, deleted_at: float) -> None:
+        """Stops a deleted pod's containers and removes it, both within its grace period."""
+        grace = pod.document["metadata"].get("deletionGracePeriodSeconds", 0)
+        statuses = (*pod.latest["initContainerStatuses"], *pod.latest["containerStatuses"])
+        needs = {each["name"]: self._seconds_to_stop(each) for each in statuses if "running" in each["state"]}
+        stops_after = max(needs.values(), default=_STOP_SECONDS)
+
+        async def is_heard_after(seconds: float) -> bool:
+            await asyncio.sleep(deleted_at + min(seconds, grace) - time.monotonic())
+            return pod.node not in self._lost
+
+        if await is_heard_after(stops_after):
+            killed = [name for name, seconds in needs.items() if seconds > grace]
+            async with pod.writing:
+                await self._write(pod, pod_status.stopped(pod.document, pod.latest, _now(), killed))
+            if await is_heard_after(stops_after + _CLEAN_UP_SECONDS):
+                await self._remove(pod.document)
+
+    def _seconds_to_stop(self, container: Json) -> float:
+        chosen = (self._stop_seconds[each] for each in _names(container) if each in self._stop_seconds)
+        return next(chosen, _STOP_SECONDS)
+
+    async def _write(self, pod: _Pod, status: Json) -> None:
+        """Writes a status, unless it says nothing new or the pod has ended."""
+        own = with_conditions(pod.status.get("conditions", []), [*filter(is_kubelets, status["conditions"])], _now())
+        status = status | {"conditions": own}
+        if status != pod.status and not has_ended(pod.status):
+            pod.status = status
+            # A merge patch replaces a list whole. That drops a container's stale keys, and others' conditions too.
+            others = [each for each in pod.document["status"].get("conditions", ()) if not is_kubelets(each)]
+            await self._set_status(pod.document, status | {"conditions": [*others, *own]})
 
     async def _remove(self, pod: Json) -> None:
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
@@ -165,60 +289,15 @@ def _unless_replaced() -> Iterator[None]:
             raise
 
 
-def _stages(behaviour: Behaviour, seconds: float) -> list[_Stage]:
-    def crashes(start: float) -> list[_Stage]:
-        return [_Stage(start + n * _BETWEEN_CRASHES_SECONDS, False, "CrashLoopBackOff", n + 1) for n in range(3)]
-
-    return {
-        Behaviour.READY: [_Stage(ready=True)],
-        Behaviour.NEVER_READY: [_Stage()],
-        Behaviour.CRASH_LOOPING: crashes(0),
-        Behaviour.CANNOT_PULL: [_Stage(waiting="ImagePullBackOff")],
-        Behaviour.LACKS_CONFIG: [_Stage(waiting="CreateContainerConfigError")],
-        Behaviour.CRASHES_LATER: [_Stage(ready=True), *crashes(seconds)],
-        Behaviour.SLOW: [_Stage(), _Stage(seconds, ready=True)],
-    }[behaviour]
-
-
-def _pod_status(pod: Json, stages: dict[str, _Stage], started: str) -> Json:
-    def status(container: Json) -> Json:
-        stage = stages[container["name"]]
-        state = {"waiting": {"reason": stage.waiting}} if stage.waiting else {"running": {"startedAt": started}}
-        names = {"name": container["name"], "image": container["image"], "imageID": ""}
-        return {**names, "ready": stage.ready, "restartCount": stage.restarts, "state": state}
-
-    is_ready = all(stage.ready for stage in stages.values())
-    is_pending = any(stage.waiting and not stage.restarts for stage in stages.values())
-    scheduled = [each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled"]
-    return {
-        "phase": "Pending" if is_pending else "Running",
-        "conditions": [*scheduled, _condition("ContainersReady", is_ready), _condition("Ready", is_ready)],
-        "initContainerStatuses": list(map(status, pod["spec"].get("initContainers", ()))),
-        "containerStatuses": list(map(status, pod["spec"]["containers"])),
-    }
-
-
 def _node(name: str) -> Json:
     room = {"cpu": "64", "memory": "256Gi", "pods": "5000"}
     metadata = {"name": name, "labels": {"kubernetes.io/hostname": name}}
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"capacity": room, "allocatable": room}}
 
 
-def _condition(name: str, holds: bool) -> Json:
-    return {"type": name, "status": str(holds), "lastTransitionTime": _now()}
-
-
-def _containers(pod: Json) -> list[Json]:
-    return [*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]]
-
-
 def _names(container: Json) -> tuple[str, str]:
     return container["image"], container["image"].partition("@")[2]
 
 
-def _is_deleted(pod: Json) -> bool:
-    return "deletionTimestamp" in pod["metadata"]
-
-
-def _now() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+def _now() -> datetime:
+    return datetime.now(UTC)
