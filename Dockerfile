@@ -15,7 +15,7 @@ RUN /opt/build/bin/hatchling build --target wheel \
 FROM python:3.11-slim
 LABEL org.opencontainers.image.title="tagwake" \
       org.opencontainers.image.description="Updates the Kubernetes workloads that follow a container image tag when that tag moves" \
-      org.opencontainers.image.version="0.1.0"
+      org.opencontainers.image.version="0.2.0"
 COPY --from=build /opt/tagwake /opt/tagwake
 ENV PATH=/opt/tagwake/bin:$PATH HOME=/nonexistent TAGWAKE_LISTEN=:8080
 USER 65532:65532

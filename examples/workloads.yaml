@@ -11,6 +11,7 @@ metadata:
   namespace: shop
   annotations:
     tagwake.dev/follow: "*" # each container follows the tag it names
+    tagwake.dev/rollout: "soak: 0.5s" # for the demo; by default new pods must stay ready for 30 s
 spec:
   selector:
     matchLabels: {app: web}

@@ -20,6 +20,7 @@ from tools.sandbox.process import Sandbox, execute, run_tool, until
 from tools.sandbox.service import TAGWAKE
 
 EXAMPLE = Path(__file__).parents[1] / "examples/workloads.yaml"
+RULES = "{soak: 0.5s, onFailure: rollback}"
 
 
 def step(text: str) -> None:
@@ -58,9 +59,9 @@ async def demo(kafka: bool) -> int:
         await _show(cluster, workloads, "acme/worker", push("acme/worker", "1.5.0", hook=False))
 
         step("Asking for deploy/web to be rolled back on failure, and pushing an acme/web:prod that crashes")
-        web, annotate = workloads[0], ("annotate", "deploy/web", "-n", "shop")
-        print(f"$ kubectl {' '.join(annotate)} tagwake.dev/rollout='onFailure: rollback'")
-        await cluster.kubectl(*annotate, "tagwake.dev/rollout=onFailure: rollback")
+        web, annotate = workloads[0], ("annotate", "--overwrite", "deploy/web", "-n", "shop")
+        print(f"$ kubectl {' '.join(annotate)} tagwake.dev/rollout='{RULES}'")
+        await cluster.kubectl(*annotate, f"tagwake.dev/rollout={RULES}")
         await _proven(cluster, web)
         bad = await push("acme/web", "prod", crashing=True)
         print(f"Pushed web:prod@{bad[:-52]}")

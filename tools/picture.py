@@ -13,7 +13,7 @@ PICTURE = Path(__file__).parents[1] / "docs/rollback.svg"
 _SETUP = (
     "push web:prod",
     "kubectl create deployment web --image=$REGISTRY/web:prod --replicas=2",
-    "kubectl annotate deploy/web tagwake.dev/follow='*' tagwake.dev/rollout='onFailure: rollback'",
+    "kubectl annotate deploy/web tagwake.dev/follow='*' tagwake.dev/rollout='{onFailure: rollback, soak: 1s}'",
 )
 
 _BACKGROUND, _PLAIN, _TYPED = "#161b22", "#c9d1d9", "#79c0ff"

@@ -17,13 +17,20 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
-  # Only while something rolls, to tell a bad image from a cluster's own trouble. Without these the deadline still works.
+  # Only while something rolls or soaks, to find its own pods and see how they do. Without these nothing is rolled back.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, controllerrevisions]
+    verbs: [list]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get]
+  # For a Deployment whose pods an Argo Rollout runs, by `workloadRef`.
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -63,6 +70,10 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [get, patch]
+  # Only a StatefulSet's crashed pod, which would keep it from going back.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]

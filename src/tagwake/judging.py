@@ -1,33 +1,33 @@
 """Keeps the health of rollouts up to date between status events, for the indexer and for `tagwake wait`.
 
-The owner feeds its workloads to `Trials` and calls `wake`. `run` then does what needs the API server. It *looks* at a
-rollout whose time has come: it makes sure that the status which it knows is the present one, reads the pods, and hands
-the new health to the owner. And while something in a namespace has been rolling for a second, it watches that
-namespace's pods, only to hear of a crash at once. It keeps only failing pods, and reads none while nothing rolls.
+The owner feeds its workloads to `Trials` and calls `wake`. `run` then does what needs the API server. It *looks* at the
+rollouts whose time has come, all of a namespace's together, and hands their new health to the owner. While something
+in a namespace has been on trial for a second, it watches that namespace's pods, to hear of a crash at once. No verdict
+waits for that watch, and it reads no pod while nothing is on trial.
 """
 
 import asyncio
+import contextlib
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.kube.pods import list_pods, lost_nodes
-from tagwake.kube.watch import Scope, Watch, pages
+from tagwake.kube.looks import Looker, OnRight, Subject
+from tagwake.kube.watch import Scope, Watch
 from tagwake.model.entry import Entry
-from tagwake.model.health import Health
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import PODS, Pod
-from tagwake.model.workload import workload_model
-from tagwake.rules.health.pods import pods_of
-from tagwake.rules.health.progress import Progress, read_progress
 from tagwake.rules.health.trials import Trials
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 
-MAX_POD_WATCHES = 100  # namespaces beyond that wait for one to end, or for their deadlines
+MAX_POD_WATCHES = 100  # namespaces beyond that wait for one to end, and are looked at all the same
 _LOOKS_AT_ONCE = 4
+_REST_SECONDS = 0.25  # between two looks at one namespace, so that rollouts which fall due meanwhile share the next
+_REST_FOR_WORK = 3
 _LOOK_AGAIN = timedelta(seconds=2)
 _WATCH_AFTER_SECONDS = 1
 _FORBIDDEN_SECONDS = 300
@@ -41,17 +41,22 @@ class Judge:
         cluster: Cluster,
         trials: Trials,
         clock: Clock,
-        judged: Callable[[Entry, Health], Awaitable[None]],
-        pods_readable: Callable[[str, ApiError | None], None],
-        nodes_refused: Callable[[ApiError], None] | None = None,
+        judged: Callable[[Sequence[Entry]], Awaitable[None]],
+        on_right: OnRight,
     ) -> None:
-        """`judged` gets each look's health, with the entry that it is about.
-
-        `pods_readable` gets a namespace whose pods were asked for, with the refusal if there was one.
-        """
-        self._cluster, self._trials, self._clock = cluster, trials, clock
-        self._judged, self._pods_readable, self._nodes_refused = judged, pods_readable, nodes_refused
+        """`judged` gets the entries of each look, with their new health."""
+        self._cluster, self._trials, self._clock, self._judged, self._on_right = (
+            cluster,
+            trials,
+            clock,
+            judged,
+            on_right,
+        )
+        self._looker = Looker(cluster, clock, on_right)
+        trials.may_have_rollouts = self._looker.may_have_rollouts
         self._timers_changed, self._needs_changed = asyncio.Event(), asyncio.Event()
+        self._due: dict[str, set[str]] = {}  # by namespace. One stays here while it is queued, looked at or resting
+        self._queue: asyncio.Queue[str] = asyncio.Queue()
         self._watches: dict[str, asyncio.Task[None]] = {}
         self._forbidden_until: dict[str, float] = {}
 
@@ -61,80 +66,69 @@ class Judge:
             self._needs_changed.set()
 
     async def run(self) -> None:
-        due: asyncio.Queue[str] = asyncio.Queue(1)
-        await together(self._keep_time(due), self._keep_watches(), *(self._look(due) for _ in range(_LOOKS_AT_ONCE)))
+        await together(self._keep_time(), self._keep_watches(), *(self._look() for _ in range(_LOOKS_AT_ONCE)))
 
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, Any]], *, relist: bool) -> None:
         before = self._trials.next_due()
-        for _, pod in present:
-            self._trials.pod_changed(pod, self._clock.now())
+        for exists, pod in present:
+            self._trials.pod_changed(pod, self._clock.now(), is_gone=not exists)
         if self._trials.next_due() != before:
             self._timers_changed.set()
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
-        self._pods_readable(scope.namespace, None)
+        self._on_right(PODS.resource, scope.namespace, None)
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         if isinstance(error, ApiError) and error.status == 403:
             self._forbidden_until[scope.namespace] = self._clock.monotonic() + _FORBIDDEN_SECONDS
-            self._pods_readable(scope.namespace, error)
+            self._on_right(PODS.resource, scope.namespace, error)
             self._needs_changed.set()
 
-    async def _keep_time(self, due: asyncio.Queue[str]) -> None:
+    async def _keep_time(self) -> None:
         while True:
             self._timers_changed.clear()
             while key := self._trials.take_due(self._clock.now()):
-                await due.put(key)
-            if time := self._trials.next_due():
-                await self._clock.wait(self._timers_changed, (time - self._clock.now()).total_seconds())
+                namespace = self._trials.cases[key].entry.workload.namespace
+                if namespace not in self._due:
+                    self._queue.put_nowait(namespace)
+                self._due.setdefault(namespace, set()).add(key)
+            if due := self._trials.next_due():
+                await self._clock.wait(self._timers_changed, (due - self._clock.now()).total_seconds())
             else:
                 await self._timers_changed.wait()
 
-    async def _look(self, due: asyncio.Queue[str]) -> None:
+    async def _look(self) -> None:
         while True:
-            key = await due.get()
-            try:
-                is_done = await self._look_at(key)
-            except (ApiError, Unavailable):  # the watches report an API server that is away
-                is_done = False
-            if not is_done:
+            namespace, started = await self._queue.get(), time.monotonic()
+            keys, self._due[namespace] = self._due[namespace], set()
+            with contextlib.suppress(ApiError, Unavailable):  # the watches report an API server that is away
+                keys -= await self._look_at(namespace, keys)
+            for key in keys:
                 self._trials.look_at(key, self._clock.now() + _LOOK_AGAIN)
             self.wake()
+            rest = max(_REST_SECONDS, _REST_FOR_WORK * (time.monotonic() - started))
+            asyncio.get_running_loop().call_later(rest, self._rested, namespace)
 
-    async def _look_at(self, key: str) -> bool:
-        if (case := self._trials.cases.get(key)) is None:
-            return True
-        entry, progress = case.entry, case.trial.progress
-        pods = await self._pods(entry, progress)
-        lost = await lost_nodes(self._cluster, pods_of(progress, pods or ()), self._nodes_refused)
-        # Read last, so that the pods are not of a later rollout than this status.
-        if await self._present_progress(entry) != progress:
-            return False
-        if self._trials.cases.get(key) is not case or case.trial.progress != progress:
-            return False
-        await self._judged(case.entry, self._trials.looked(key, pods, self._clock.now(), lost))
-        return True
+    def _rested(self, namespace: str) -> None:
+        if self._due[namespace]:
+            self._queue.put_nowait(namespace)
+        else:
+            del self._due[namespace]
 
-    async def _present_progress(self, entry: Entry) -> Progress | None:
-        """By a list, since the indexer has no right to get."""
-        kind, namespace, name = entry.workload.kind, entry.workload.namespace, entry.workload.name
-        model, query = workload_model(kind.pod_spec), {"fieldSelector": f"metadata.name={name}"}
-        found = [each async for page, _ in pages(self._cluster, kind.path(namespace), model, query) for each in page]
-        return read_progress(kind, found[0]) if found and found[0].metadata.uid == entry.workload.uid else None
-
-    async def _pods(self, entry: Entry, progress: Progress) -> list[Pod] | None:
-        if progress.selector is None:
-            return None
-        namespace = entry.workload.namespace
-        try:
-            pods = await list_pods(self._cluster, namespace, progress.selector)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            self._pods_readable(namespace, error)
-            return None
-        self._pods_readable(namespace, None)
-        return pods
+    async def _look_at(self, namespace: str, keys: set[str]) -> set[str]:
+        """Returns the keys that got their look."""
+        cases = {key: case for key in keys if (case := self._trials.cases.get(key))}
+        began = self._clock.now()
+        looks = await self._looker.look(
+            namespace, [Subject(each.entry, each.trial.progress) for each in cases.values()]
+        )
+        judged = []
+        for key, look in looks.items():
+            if self._trials.cases.get(key) is cases[key]:
+                self._trials.looked(key, look, began)
+                judged.append(cases[key].entry)
+        await self._judged(judged)
+        return {entry.key for entry in judged}
 
     async def _keep_watches(self) -> None:
         try:

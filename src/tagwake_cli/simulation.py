@@ -20,7 +20,6 @@ from tagwake.rules.deciding.memory import NO_MEMORY
 from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.reasons import State
 from tagwake.rules.deciding.step import Patch, Purpose, Wait, step
-from tagwake.rules.health.trial import next_look
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.index import index, index_deletion, next_entry
@@ -68,6 +67,7 @@ class Simulation:
         self._said_health: dict[str, Health | None] = {}
         self._said_held: dict[str, list[Json]] = {}
         self._known = RecordedFacts()
+        self._trials.is_upstream = self._known.needs.is_upstream
         self._namespaces: dict[str, NamespaceRules] = {}
 
     @property
@@ -152,9 +152,11 @@ class Simulation:
 
     def _pods_changed(self, event: PodsEvent) -> Iterator[Json]:
         """At once: the indexer's pause between looks spares the API server, and may have ended sooner than ours."""
-        self._pods.take(event, self._now)
-        for key in [key for key, case in self._trials.cases.items() if case.is_wanted]:
-            self._trials.cases[key].is_wanted = False
+        self._pods.take(event, self._now, (each.workload for each in self._recorded.values()))
+        yield from self._looks_due()
+
+    def _looks_due(self) -> Iterator[Json]:
+        while key := self._trials.take_due(self._now):
             yield from self._look(key)
 
     def _look(self, key: str) -> Iterator[Json]:
@@ -188,7 +190,7 @@ class Simulation:
     def _before_a_way_back(self, recorded: Entry) -> Iterator[Json]:
         """The cluster has gone back. A deadline that is about to pass here gets its turn first, as it had there."""
         case = self._trials.cases.get(recorded.key)
-        due = next_look(case.trial, case.rules) if case and not case.trial.progress.is_complete else None
+        due = case.next_look if case and not case.trial.progress.is_complete else None
         if due and due <= self._now + RECORDERS_LAG:
             self._move_to(due)
             yield from self._look(recorded.key)
@@ -226,8 +228,8 @@ class Simulation:
     def _judge(self, entry: Entry, event: WorkloadEvent) -> Iterator[Json]:
         if self._time:
             self._put(entry.key, self._trials.see(entry, event.workload, self._time))
-        is_failing = self._pods.show_a_crash(entry.key)  # their lines may have come before this status
-        yield from self._look(entry.key) if is_failing else self._react(entry.key)
+        yield from self._looks_due()
+        yield from self._react(entry.key)
 
     def _react(self, key: str) -> Iterator[Json]:
         entry = self._cache.entries[key]

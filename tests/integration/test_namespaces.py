@@ -1,6 +1,7 @@
 """A Namespace's rules and freeze, on their way from the API server into the entries."""
 
 import asyncio
+from functools import partial
 
 import pytest
 from aiohttp import web
@@ -10,7 +11,7 @@ from tagwake.kube.client import Cluster
 from tagwake.kube.pods import lost_nodes
 from tagwake.model.names import FREEZE, ROLLOUT
 from tagwake_indexer.namespaces import ARRIVAL_SECONDS, GET_SECONDS, WATCH_AGAIN_SECONDS
-from tagwake_indexer.rights import NodeRight
+from tagwake_indexer.rights import HealthRights
 from tests.integration.conftest import App
 from tests.support import D1, D2, R
 from tests.unit.rules.health.support import pod
@@ -109,7 +110,7 @@ async def test_without_the_right_it_warns_once(cluster, ns, api, start, rolled, 
     assert await is_held(app, cluster, thing) == bool(flags)
     await in_time(clock, WATCH_AGAIN_SECONDS, lambda: api.count("GET", "/api/v1/namespaces?") >= 2, "a second try")
     assert await app.metric("tagwake_missing_rights", resource="namespaces") == 1
-    assert capsys.readouterr().out.count("may not list and watch namespaces") == 1
+    assert capsys.readouterr().out.count("may not read namespaces") == 1
 
 
 async def test_a_term_that_ends_leaves_no_missing_right_behind(cluster, ns, start, account):
@@ -196,14 +197,14 @@ async def test_with_rights_to_workloads_alone_a_whole_cluster_is_served_as_ever(
     thing = await cluster.create(workload("web", ns, f"web={R}:{ns}"))
     await rolled(thing, await app.announce(f"{R}:{ns}", D2))
     assert entry(app, ns).asked.rules is None
-    assert capsys.readouterr().out.count("may not list and watch namespaces") == 1
+    assert capsys.readouterr().out.count("may not read namespaces") == 1
 
 
 async def test_a_missing_right_to_get_nodes_is_told_once_and_in_no_metric(cluster, capsys):
-    right = NodeRight()
+    refused = partial(HealthRights().tried, "nodes", "")
     async with Cluster.connect(str(cluster.write_kubeconfig(cluster.guest_token))) as guest:
         for _ in range(2):
-            assert await lost_nodes(guest, [pod()], right.refused) == set()
+            assert await lost_nodes(guest, [pod()], refused) == set()
     assert capsys.readouterr().out.count("may not get nodes") == 1
     assert REGISTRY.get_sample_value("tagwake_missing_rights", {"resource": "nodes"}) is None
 

@@ -106,7 +106,8 @@ async def test_a_watch_follows_workloads_tags_and_time_and_outlives_its_connecti
 
     assert {each["workload"] for each in printed} == {"deploy/web"}
     assert "The API server answers again" in read()
-    assert sum("/deployments?" in path and "watch=" not in path for _, path in api.requests) == 1
+    lists = [path for _, path in api.requests if "/deployments?" in path and "watch=" not in path]
+    assert sum("metadata.name" not in path for path in lists) == 1
     assert counted.count("HEAD") <= 5
 
 

@@ -18,7 +18,7 @@ from tagwake_indexer.hooks.vendors import VENDORS
 from tests.support import ROOT
 
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md", *MANUAL]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md", ROOT / "CHANGELOG.md", *MANUAL]
 REFERENCE = (ROOT / "docs/reference.md").read_text()
 METRICS = {
     each.name + ("_total" if each.type == "counter" else "")

@@ -49,7 +49,7 @@ class Follower(NamedTuple):
 
 def current(name: str, namespace: str, follower: Follower, applied: datetime) -> Json:
     """A Deployment that tagwake has patched, once its controller has finished the rollout."""
-    image, stamp = _patched(follower.tag, applied, has_rules=bool(follower.rules))
+    image, stamp = _patched(follower.tag, applied)
     notes = {STAMP: stamp, "tagwake.dev/identity": f"v1;{namespace}/apps/Deployment/{name};apps/v1"}
     if follower.rules:
         notes[ROLLOUT] = follower.rules
@@ -85,11 +85,11 @@ def _settled_status(generation: int) -> Json:
 
 
 @functools.lru_cache(maxsize=1)  # the followers of a tag come together
-def _patched(tag: str, applied: datetime, *, has_rules: bool) -> tuple[str, str]:
+def _patched(tag: str, applied: datetime) -> tuple[str, str]:
     image = f"{tag}@{digest(tag)}"
     stamped = Applied(SourceKey.named(tag), image, applied, 1, f"{tag}@{digest(0)}", 1)
-    if has_rules:  # else its health would still have to be recorded, by a patch
-        stamped = replace(stamped, healthy=image, standing=Standing.PROVEN)
+    # Recorded as healthy, since it has no pods to show that.
+    stamped = replace(stamped, healthy=image, standing=Standing.PROVEN)
     return image, format_stamp({"web": stamped})
 
 

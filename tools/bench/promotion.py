@@ -39,7 +39,7 @@ def _workloads(namespace: str) -> tuple[Json, Json, Json]:
     rules = {ROLLOUT: f"after: [{namespace}/deploy/staging]"}
     return (
         workload("plain", namespace, f"web={_PLAIN}"),
-        workload("staging", namespace, f"web={_STAGING}"),
+        workload("staging", namespace, f"web={_STAGING}", annotations={ROLLOUT: "soak: 0"}),
         workload("production", namespace, f"web={_PRODUCTION}", annotations=rules),
     )
 

@@ -60,6 +60,9 @@ async def _rollout(contender: Contender, names: Sequence[str], *, has_rules: boo
         stamps = (json.loads(each["metadata"]["annotations"][STAMP]) for each in await deployments())
         return all(each["web"].get("standing") == "proven" for each in stamps)
 
+    async def have_soaked() -> bool:
+        return await contender.reactor.metric("tagwake_workloads", health="healthy") >= len(names)
+
     async def are_told() -> bool:
         return await contender.events_written() >= expected
 
@@ -68,6 +71,7 @@ async def _rollout(contender: Contender, names: Sequence[str], *, has_rules: boo
     await contender.move(_TAG, digest, names)
     await until(have_rolled, "the pods to be replaced", 300, every=0.5)
     rolled = time.perf_counter() - started
+    await until(have_soaked, "the soaks to end", 120, every=0.5)
     if has_rules:
         await until(are_recorded, "the health to be recorded", 120, every=0.5)
     await until(are_told, "each patch's Event", 120, every=0.5)

@@ -28,14 +28,14 @@ from tools.sandbox.process import until
 
 T = TypeVar("T")
 _REGIONS = ("eu", "us")
-_ROLLS_BACK = {"onFailure": "rollback", "deadline": "4s"}
+_ROLLS_BACK = {"onFailure": "rollback", "deadline": "4s", "soak": "0"}
 _BEHAVIOURS = (*[Behaviour.READY] * 4, Behaviour.CRASH_LOOPING, Behaviour.CANNOT_PULL)
 _LAST_SECONDS = 4  # of a freeze that is left to run out
 
 
 def _workloads(app: int) -> Iterator[tuple[str, str, Json]]:
     yield "dev", f"canary-{app}", _ROLLS_BACK | {"soak": "1s"}
-    yield "dev", f"stays-{app}", {"onFailure": "stay"}
+    yield "dev", f"stays-{app}", {"onFailure": "stay", "soak": "0"}
     yield "dev", f"aged-{app}", _ROLLS_BACK | {"minAge": "6s"}
     for region in _REGIONS:
         yield region, f"after-{app}", _ROLLS_BACK | {"after": f"dev/deploy/canary-{app}"}

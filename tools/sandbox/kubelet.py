@@ -103,11 +103,11 @@ class Kubelet:
 
     def behave(self, image: str, behaviour: Behaviour, seconds: float = 1) -> None:
         """Sets what an image's containers do. Pods that already run it change their ways too."""
-        self._set_steps(image, steps_of(behaviour, seconds))
+        self.take_steps(image, steps_of(behaviour, seconds))
 
     def play(self, image: str, case_name: str, speed: float = SPEED) -> None:
         """Makes an image's containers take every step of a case in kubelet.json, `speed` times as fast."""
-        self._set_steps(image, recorded(case_name, speed))
+        self.take_steps(image, recorded(case_name, speed))
 
     def behave_pod(self, namespace: str, name: str, behaviour: Behaviour, seconds: float = 1) -> None:
         """Sets what one pod's `containers` do, whatever their images. A pod that replaces it is not affected."""
@@ -187,7 +187,8 @@ class Kubelet:
         steps = self._pod_steps.get((document["metadata"]["namespace"], document["metadata"]["name"]))
         return {each["name"]: steps for each in document["spec"]["containers"]} if steps else {}
 
-    def _set_steps(self, image: str, steps: Steps) -> None:
+    def take_steps(self, image: str, steps: Steps) -> None:
+        """Makes an image's containers take these steps."""
         self._image_steps[image] = steps
         for pod in self._pods.values():
             names = {each["name"] for each in containers(pod.document) if image in _names(each)}

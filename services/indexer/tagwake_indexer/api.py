@@ -94,9 +94,13 @@ class Api:
             for entry in entries:
                 workload, health = entry.workload, entry.observed.health
                 if health and namespace in (None, "", workload.namespace):
-                    images = {container.label: image for container, image in entry.observed.images.items()}
                     listed.workloads.append(
-                        WorkloadHealth(key=workload.key, uid=workload.uid, images=images, health=listed_health(health))
+                        WorkloadHealth(
+                            key=workload.key,
+                            uid=workload.uid,
+                            images=entry.images_by_label,
+                            health=listed_health(health),
+                        )
                     )
         return web.json_response(text=listed.model_dump_json())
 

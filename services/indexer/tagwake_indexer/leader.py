@@ -22,14 +22,13 @@ from tagwake_indexer.holds import Holds
 from tagwake_indexer.polling.poller import Poller
 from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.recorder import Recorder
-from tagwake_indexer.rights import NodeRight, Right
+from tagwake_indexer.rights import HealthRights
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.sweep import Sweep
 from tagwake_indexer.topic_state import TopicState
 from tagwake_indexer.watches import Watches
 
 LOOK_SECONDS = 0.05
-_WITHOUT_PODS = "a crash is only found at the deadline, and any stalled rollout counts against its image"
 
 
 class Leader:
@@ -51,10 +50,9 @@ class Leader:
         self._keeper = Keeper(topics, state, self._publisher.known, settings, clock, leading, lambda: self.ready)
         self._checker = SignatureChecker(self._keeper, self._publisher.known, state, settings, clock)
         self._sweep = Sweep(state, self._publisher, settings.site, clock, lambda: self.ready, self._keeper.keeps)
-        self._pods = pods = Right("pods", _WITHOUT_PODS)
-        self._judge = Judge(
-            cluster, self._publisher.trials, clock, self._publisher.health_changed, pods.tried, NodeRight().refused
-        )
+        self._rights, trials = HealthRights(), self._publisher.trials
+        trials.is_upstream = self._keeper.is_upstream
+        self._judge = Judge(cluster, trials, clock, self._publisher.health_changed, self._rights.tried)
         self._watches = Watches(cluster, self._publisher, settings, clock, self._listed, self._judge.wake)
 
     @property
@@ -84,5 +82,5 @@ class Leader:
         if interval := self._settings.poll_interval:
             poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
             jobs.append(poller.run())
-        with contextlib.closing(self._pods):
+        with contextlib.closing(self._rights):
             await together(*jobs)

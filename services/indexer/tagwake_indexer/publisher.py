@@ -18,7 +18,7 @@ from tagwake.errors import Unavailable
 from tagwake.kube.watch import Scope
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry
-from tagwake.model.health import Health, HealthState
+from tagwake.model.health import HealthState
 from tagwake.model.kinds import Kind
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NamespaceRules
@@ -131,14 +131,18 @@ class Publisher:
                 published += changed
             return published
 
-    async def health_changed(self, judged: Entry, health: Health) -> None:
+    async def health_changed(self, judged: Sequence[Entry]) -> None:
+        """Publishes the health that a look has given these entries."""
         async with self._order:
-            old, case = self.known.cache.entries.get(judged.key), self.trials.cases.get(judged.key)
-            # A status event may have come while this waited for the lock, and then has the later word.
-            is_latest = case.trial.health == health if case else health.state is HealthState.HEALTHY
-            if old and is_latest and old.has_images_of(judged):
-                if (new := index_health(old, health, self._clock.now())).delta:
-                    await self._publish_entries([self._remember(new)])
+            now, changed = self._clock.now(), []
+            for entry in judged:
+                old, case = self.known.cache.entries.get(entry.key), self.trials.cases.get(entry.key)
+                # A status event may have come while this waited for the lock, and then has the later word.
+                health = case.health if case else entry.observed.health
+                is_latest = case is not None or (health is not None and health.state is HealthState.HEALTHY)
+                if old and health and is_latest and (case.entry if case else entry).continues_rollout_of(old):
+                    changed.append(index_health(old, health, now))
+            await self._publish_entries([self._remember(new) for new in changed if new.delta])
 
     async def holds_checked(self, keys: Iterable[str], decide: Callable[[Entry, datetime], list[Decision]]) -> None:
         """`decide` is asked under the lock, so that it is about the present entry."""

@@ -3,7 +3,11 @@
 import structlog
 
 from tagwake.kube.client import ApiError
+from tagwake.model.pod import PODS
+from tagwake.model.revision import CONTROLLER_REVISIONS, REPLICA_SETS
 from tagwake.runtime.metrics import MISSING_RIGHTS
+
+_WITHOUT_PODS = "a crash is only found at the deadline, and nothing is rolled back"
 
 log = structlog.get_logger()
 
@@ -24,7 +28,7 @@ class Right:
             self._lacking.add(namespace)
             if not self._was_told:
                 self._was_told = True
-                log.warning(f"may not list and watch {self._resource}", effect=self._without_it, cause=str(refusal))
+                log.warning(f"may not read {self._resource}", effect=self._without_it, cause=str(refusal))
         MISSING_RIGHTS.labels(self._resource).set(bool(self._lacking))
 
     def close(self) -> None:
@@ -32,13 +36,21 @@ class Right:
         MISSING_RIGHTS.labels(self._resource).set(0)
 
 
-class NodeRight:
-    """The right to get nodes. No metric shows its lack, since an install in one namespace can never have it."""
+class HealthRights:
+    """The rights that judging health needs. No metric shows that to get nodes, which one namespace cannot grant."""
 
     def __init__(self) -> None:
-        self._was_told = False
+        kinds = (PODS, REPLICA_SETS, CONTROLLER_REVISIONS)
+        self._rights = {kind.resource: Right(kind.resource.partition(".")[0], _WITHOUT_PODS) for kind in kinds}
+        self._has_told_of_nodes = False
 
-    def refused(self, refusal: ApiError) -> None:
-        if not self._was_told:
-            self._was_told = True
+    def tried(self, resource: str, namespace: str, refusal: ApiError | None) -> None:
+        if right := self._rights.get(resource):
+            right.tried(namespace, refusal)
+        elif refusal and not self._has_told_of_nodes:
+            self._has_told_of_nodes = True
             log.warning("may not get nodes", effect="a pod on a lost node can fail a rollout", cause=str(refusal))
+
+    def close(self) -> None:
+        for right in self._rights.values():
+            right.close()

@@ -15,6 +15,7 @@ from datetime import datetime, timedelta
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.pods import delete_pod
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.value import Value, replace
@@ -23,6 +24,7 @@ from tagwake.rules.deciding.decision import Decision, instead, once_applied
 from tagwake.rules.deciding.ordering import needs_no_repeat
 from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.rules.deciding.step import Action, Nothing, Patch, Wait, step
+from tagwake.rules.health.stuck import delete_command, pods_to_delete
 from tagwake.rules.indexing.index import next_entry
 from tagwake.rules.patching.labels import rules_mark
 from tagwake.rules.patching.patch import build_write, guards
@@ -125,7 +127,8 @@ class Reconciler:
         """None after a conflict, which leaves the live object's entry in the pass."""
         action = self._step(work)
         if not isinstance(action, Patch):
-            return await self._leave_alone(work, action)
+            result = await self._leave_alone(work, action)
+            return result and await self._delete_stuck_pods(work.entry, result)
         if work.entry.is_gated and any(not each.set_back and each.release for each in action.changes):
             if not self.in_touch():  # a timer has opened a gate, and a freeze or a later push may have gone unheard
                 return replace(work.result(instead(action.decisions, Reason.OUT_OF_TOUCH.told())), retry=True)
@@ -182,6 +185,18 @@ class Reconciler:
         is_behind = work.entry is not work.cached
         return replace(work.result(action.decisions), retry=is_behind, again_in=None if is_behind else again_in)
 
+    async def _delete_stuck_pods(self, entry: Entry, result: Result) -> Result:
+        """The indexer has found them not ready on rejected images, and each one's uid guards the call."""
+        for pod in () if self.dry_run else pods_to_delete(entry):
+            self._respect_retry_after(entry)
+            try:
+                if await delete_pod(self.cluster, entry.workload.namespace, pod):
+                    result = replace(result, deleted_pods=(*result.deleted_pods, pod.name))
+            except (ApiError, Unavailable) as error:
+                note = f"pod {pod.name} cannot be deleted, as {error}; run: {delete_command(entry, pod)}"
+                return replace(result, undeleted_pod=note, retry=True)
+        return result
+
     async def _without_overrides(self, work: Pass, action: Patch, refusal: ApiError) -> Result | None:
         """An override must never block the image. Raises the refusal if that is not the overrides' doing."""
         key, time = work.entry.key, self.clock.now()
@@ -211,7 +226,11 @@ class Reconciler:
             self.entries.cache.put(key, work.entry)
         times = [(each.until - time).total_seconds() for each in action.decisions if each.until]
         decisions = once_applied(action.decisions)
-        if work.entry.is_gated or not (action.changes and all(change.release for change in action.changes)):
+        if (
+            before.is_gated
+            or before.soak_holds_until
+            or not (action.changes and all(change.release for change in action.changes))
+        ):
             # Only a release without gates is known to leave nothing more to do. With them, a newer one may be held.
             following = self._step_from(work.entry, time)
             decisions, times = following.decisions, [] if isinstance(following, Nothing) else [0]

@@ -30,6 +30,8 @@ class Result(Value):
     attempts: Sequence[Attempt] = ()
     patch: Patch | None = None  # the one that landed, or that a dry run would have sent
     patched: Entry | None = None  # the entry before it landed
+    deleted_pods: Sequence[str] = ()
+    undeleted_pod: str | None = None  # why one is still there, and what to run
     retry: bool = False  # come back with backoff
     in_line: bool = False  # it is woken when its turn comes
     again_in: float | None = None  # seconds

@@ -1,22 +1,33 @@
-"""Reads a workload's pods, and asks after their nodes."""
+"""Reads and deletes pods, and asks after their nodes."""
 
 from collections.abc import Callable, Iterable
 
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
+from tagwake.model.health import PodId
 from tagwake.model.kinds import Kind
 from tagwake.model.pod import PODS, Node, Pod
-from tagwake.model.status import LabelSelector
 
 _NODES = Kind("nodes", "v1", "Node")
 _MAX_NODES = 20
 
 
-async def list_pods(cluster: Cluster, namespace: str, selector: LabelSelector | None = None) -> list[Pod]:
-    """The selector only narrows the list: its expressions are left to the caller."""
-    labels = (selector.match_labels or {}) if selector else {}
-    query = {"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())}
-    return [pod async for page, _ in pages(cluster, PODS.path(namespace), Pod, query) for pod in page]
+async def list_pods(cluster: Cluster, namespace: str, labels: str = "") -> list[Pod]:
+    """`labels` is a label selector."""
+    return [
+        pod async for page, _ in pages(cluster, PODS.path(namespace), Pod, {"labelSelector": labels}) for pod in page
+    ]
+
+
+async def delete_pod(cluster: Cluster, namespace: str, pod: PodId) -> bool:
+    """Deletes this very pod. False if it has gone already, or another has its name."""
+    try:
+        await cluster.call("DELETE", PODS.path(namespace, pod.name), body={"preconditions": {"uid": pod.uid}})
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise
+        return False
+    return True
 
 
 async def lost_nodes(

@@ -1,4 +1,6 @@
-"""The images of a workload's earlier revisions, from where `kubectl rollout history` reads them."""
+"""Reads workloads' revisions, from where `kubectl rollout history` reads them."""
+
+from collections.abc import Mapping
 
 from pydantic import AliasPath, Field
 
@@ -6,18 +8,13 @@ from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
+from tagwake.model.revision import KEPT_IN, Revision
 from tagwake.model.workload import Object, PodSpec
 
-REPLICA_SETS = Kind("replicasets.apps", "apps/v1", "ReplicaSet")
-_CONTROLLER_REVISIONS = Kind("controllerrevisions.apps", "apps/v1", "ControllerRevision")
-_KEPT_IN = {
-    "deployments.apps": REPLICA_SETS,
-    "statefulsets.apps": _CONTROLLER_REVISIONS,
-    "daemonsets.apps": _CONTROLLER_REVISIONS,
-}
+_NUMBERED_BY = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")
 
 
-class _Revision(Object):
+class _Listed(Object):
     """A ReplicaSet or a ControllerRevision."""
 
     revision: int = 0
@@ -27,30 +24,34 @@ class _Revision(Object):
         default=None, validation_alias=AliasPath("data", "spec", "template", "spec"), union_mode="left_to_right"
     )
 
-    @property
-    def number(self) -> int:
-        noted = (self.metadata.annotations or {}).get("deployment.kubernetes.io/revision", "")
-        return self.revision or (int(noted) if noted.isdecimal() else 0)
-
-    def belongs_to(self, workload: WorkloadId) -> bool:
-        owners = self.metadata.owner_references or ()
-        return any((owner.kind, owner.name) == (workload.kind.name, workload.name) for owner in owners)
-
-    def images(self) -> dict[str, str]:
-        pod = self.own_pod or self.kept_pod
+    def as_revision(self, owner: str) -> Revision:
+        meta, pod = self.metadata, self.own_pod or self.kept_pod
+        noted = ((meta.annotations or {}).get(name, "") for name in _NUMBERED_BY)
         found = pod.images() if isinstance(pod, PodSpec) else {}
-        return {container.label: image for container, image in found.items() if image}
+        return Revision(
+            id=meta.uid if self.own_pod else f"{owner}/{meta.name.rpartition('-')[2]}",
+            owner=owner,
+            number=self.revision or next((int(each) for each in noted if each.isdecimal()), 0),
+            images={container.label: image for container, image in found.items() if image},
+        )
 
 
-async def revision_images(cluster: Cluster, workload: WorkloadId) -> list[dict[str, str]]:
+async def list_revisions(cluster: Cluster, kind: Kind, namespace: str, labels: str = "") -> list[Revision]:
+    """Lists the objects of `kind` that have an owner. `labels` is a label selector."""
+    listed = pages(cluster, kind.path(namespace), _Listed, {"labelSelector": labels})
+    return [
+        each.as_revision(owner.uid) async for page, _ in listed for each in page if (owner := each.metadata.controller)
+    ]
+
+
+async def revision_images(cluster: Cluster, workload: WorkloadId) -> list[Mapping[str, str]]:
     """By container, the newest first. Empty for a kind that keeps none, and where they may not be read."""
-    if (kind := _KEPT_IN.get(workload.kind.resource)) is None:
+    if (kind := KEPT_IN.get(workload.kind.resource)) is None:
         return []
     try:
-        listed = pages(cluster, kind.path(workload.namespace), _Revision)
-        own = [each async for page, _ in listed for each in page if each.belongs_to(workload)]
+        own = [each for each in await list_revisions(cluster, kind, workload.namespace) if each.owner == workload.uid]
     except ApiError as error:
         if error.status == 403:
             return []
         raise
-    return [each.images() for each in sorted(own, key=lambda each: each.number, reverse=True)]
+    return [each.images for each in sorted(own, key=lambda each: each.number, reverse=True)]

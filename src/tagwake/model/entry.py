@@ -9,11 +9,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from tagwake.model.access import PullAccess
-from tagwake.model.health import Health
+from tagwake.model.health import Health, HealthState
 from tagwake.model.identity import identity
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint, labelled_revision, verdict_on
 from tagwake.model.overrides import Override, Target
+from tagwake.model.reference import is_mirror_of
 from tagwake.model.rollout import NO_NAMESPACE_RULES, Freeze, NamespaceRules, RolloutRules
 from tagwake.model.site import Site
 from tagwake.model.source import Source
@@ -111,6 +112,7 @@ class Verbatim(Value):
     has_labels: bool = False
     pause_label: str | None = None
     paused_images: Mapping[Container, str | None] = field(default_factory=dict)
+    rewritten_images: Mapping[Container, str | None] = field(default_factory=dict)  # as stored; see `as_written`
 
 
 class Told(Value):
@@ -150,6 +152,15 @@ class Entry(Value):
             return None
         return self.observed.images.get(container, self.verbatim.paused_images.get(container))
 
+    def stored_image(self, container: Container) -> str | None:
+        """The text that the API server has, which a webhook may have rewritten."""
+        return self.verbatim.rewritten_images.get(container) or self.image(container)
+
+    @property
+    def images_by_label(self) -> dict[str, str | None]:
+        """The followed ones."""
+        return {container.label: image for container, image in self.observed.images.items()}
+
     def applied(self, container: Container | None) -> Applied | None:
         return self.observed.stamp.get(container.label) if container else None
 
@@ -168,6 +179,11 @@ class Entry(Value):
         """Something may hold its releases, whether or not it does now."""
         rules = self.asked.rules
         return self.asked.freeze is not None or (rules is not None and (rules.has_gates or bool(rules.problem)))
+
+    @property
+    def soak_holds_until(self) -> datetime | None:
+        """Until when its next release waits for the verdict on this one, if it does."""
+        return self.observed.health.holds_until if self.observed.health else None
 
     @property
     def upstreams(self) -> list[str]:
@@ -189,8 +205,16 @@ class Entry(Value):
         """By the containers' labels, since a container may have moved within its list."""
         if self.workload != other.workload:
             return False
-        own, theirs = self.observed.images, other.observed.images
-        return own == theirs or _by_label(own) == _by_label(theirs)
+        return self.observed.images == other.observed.images or self.images_by_label == other.images_by_label
+
+    def continues_rollout_of(self, earlier: "Entry") -> bool:
+        """Whether the earlier entry's health is this one's too.
+
+        Images may have been taken back and released again while nobody watched, which only the stamp shows.
+        """
+        health = earlier.observed.health
+        is_settled = health is None or health.state in (HealthState.HEALTHY, HealthState.UNPROVEN)
+        return self.has_images_of(earlier) and (is_settled or self.revision == earlier.revision)
 
     def polls(self, source: Source) -> bool:
         return not (source.key.is_stream or self.observed.ignored) and self.observed.site.polls(source.key.repository)
@@ -209,8 +233,11 @@ class Entry(Value):
         return self if health == self.observed.health else replace(self, observed=replace(self.observed, health=health))
 
 
-def _by_label(images: Mapping[Container, str | None]) -> dict[str, str | None]:
-    return {container.label: image for container, image in images.items()}
+def rewritten(
+    stored: Mapping[Container, str | None], written: Mapping[Container, str | None]
+) -> dict[Container, str | None]:
+    """Those of the stored images that `as_written` has replaced."""
+    return {container: image for container, image in stored.items() if image != written[container]}
 
 
 def means_paused(label: str | None) -> bool:
@@ -218,6 +245,25 @@ def means_paused(label: str | None) -> bool:
     if label is None:
         return False
     return label.lower() not in _CLEAR_NO
+
+
+def as_written(
+    triggers: tuple[Trigger, ...], images: Mapping[Container, str | None], stamp: Stamp
+) -> dict[Container, str | None]:
+    """The images, each as tagwake wrote it if a policy webhook has since pointed it at a mirror.
+
+    That is so where a container has the applied digest in another repository, and still follows the applied source.
+    """
+    written = dict(images)
+    for trigger in triggers:
+        container, source = trigger.container, trigger.source
+        if container and source and (applied := stamp.get(container.label)) and images[container] != applied.image:
+            if (
+                is_mirror_of(images[container], applied.image)
+                and source.key.without_tag() == applied.source.without_tag()
+            ):
+                written[container] = applied.image
+    return written
 
 
 def images_by_use(

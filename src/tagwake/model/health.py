@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from tagwake.model.value import Value
 
@@ -16,6 +17,13 @@ class HealthState(StrEnum):
     UNPROVEN = "unproven"
 
 
+class PodId(NamedTuple):
+    """One pod. A StatefulSet's next pod has the same name, and another uid."""
+
+    name: str
+    uid: str
+
+
 class Health(Value):
     """It holds no counts, so that it changes, and is published, only a few times in a rollout."""
 
@@ -23,9 +31,13 @@ class Health(Value):
     reason: str
     blames_image: bool = False  # only such a failure is rolled back
     since: datetime | None = None  # when a soak began
+    holds_until: datetime | None = None  # the next release waits for this soak's verdict, until then at most
+    old_pods_failed: bool = False  # before the patch, so no failure of this rollout blames the image
+    stuck_pods: tuple[PodId, ...] = ()  # a StatefulSet's, on rejected images, for the reactor to delete
 
 
 ROLLING = Health(HealthState.ROLLING, "not all pods run these images yet")
+SOAKING = Health(HealthState.SOAKING, "all pods run these images, and the soak lasts")
 HEALTHY = Health(HealthState.HEALTHY, "the rollout of these images has completed")
 
 

@@ -93,6 +93,19 @@ def same_image(one: str | None, other: str | None) -> bool:
     return a.repository == b.repository and (a.digest or a.tag or "latest") == (b.digest or b.tag or "latest")
 
 
+def same_content(one: str | None, other: str | None) -> bool:
+    """Whether both are the same image, wherever a webhook has pointed one of them."""
+    return same_image(one, other) or is_mirror_of(one, other)
+
+
+def is_mirror_of(one: str | None, other: str | None) -> bool:
+    """Whether both are in different repositories, with one digest. Without a digest, the last name and tag decide."""
+    a, b = try_reference(one), try_reference(other)
+    if a is None or b is None or a.repository == b.repository or a.digest != b.digest:
+        return False
+    return a.digest is not None or (a.path.rpartition("/")[2], a.tag) == (b.path.rpartition("/")[2], b.tag)
+
+
 def is_image_tag(tag: str) -> bool:
     """False for a digest in a tag's place, and for the tags that hold signatures and attestations."""
     return bool(TAG.fullmatch(tag)) and not _ATTACHMENT.fullmatch(tag)

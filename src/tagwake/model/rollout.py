@@ -6,6 +6,8 @@ from typing import NamedTuple
 from tagwake.model.value import Value
 from tagwake.model.windows import Window
 
+DEFAULT_SOAK = timedelta(seconds=30)
+
 
 class Upstream(NamedTuple):
     """A workload that `after` names. An empty part is the same as that of the workload which names it."""
@@ -21,7 +23,7 @@ class RolloutRules(Value):
 
     rolls_back: bool = False
     deadline: timedelta | None = None  # None: the workload's own
-    soak: timedelta = timedelta()
+    soak: timedelta = DEFAULT_SOAK
     min_age: timedelta = timedelta()
     windows: tuple[Window, ...] = ()
     after: tuple[Upstream, ...] = ()

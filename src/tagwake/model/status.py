@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from pydantic import AwareDatetime
+
 from tagwake.model.slim import Slim
 
 
@@ -36,6 +38,11 @@ class _UpdateStrategy(Slim):
     rolling_update: _RollingUpdate | None = None
 
 
+class _WorkloadRef(Slim):
+    kind: str = ""
+    name: str = ""
+
+
 class Spec(Slim):
     """How many pods are wanted, and how they are replaced."""
 
@@ -45,6 +52,7 @@ class Spec(Slim):
     pod_management_policy: str | None = None
     update_strategy: _UpdateStrategy | None = None
     selector: LabelSelector | None = None
+    workload_ref: _WorkloadRef | None = None  # where an Argo Rollout takes its template from
 
 
 class Condition(Slim):
@@ -54,15 +62,17 @@ class Condition(Slim):
     status: str = ""
     reason: str | None = None
     message: str | None = None
+    last_transition_time: AwareDatetime | None = None
 
 
-_NO_CONDITION = Condition()
+NO_CONDITION = Condition()
 
 
 class Status(Slim):
     """What the workload's controller reports. A count of zero is left out."""
 
     observed_generation: int | str = 0  # Argo Rollouts write a string
+    workload_observed_generation: str | None = None  # of an Argo Rollout's `workloadRef`
     conditions: list[Condition] | None = None
     replicas: int = 0
     updated_replicas: int = 0
@@ -75,4 +85,4 @@ class Status(Slim):
     message: str | None = None
 
     def condition(self, name: str) -> Condition:
-        return next((each for each in self.conditions or () if each.type == name), _NO_CONDITION)
+        return next((each for each in self.conditions or () if each.type == name), NO_CONDITION)

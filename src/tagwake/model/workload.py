@@ -18,6 +18,7 @@ class Owner(Slim):
 
     kind: str = ""
     name: str = ""
+    uid: str = ""
     controller: bool | None = None
 
 
@@ -32,6 +33,15 @@ class Metadata(Slim):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: list[Owner] | None = None
+
+    @property
+    def version(self) -> int:
+        """The resourceVersion, which orders the states of one object. Zero in a recording."""
+        return int(self.resource_version) if self.resource_version.isdecimal() else 0
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((each for each in self.owner_references or () if each.controller), None)
 
 
 class Object(Slim):

@@ -18,10 +18,12 @@ from tagwake.model.entry import (
     Trigger,
     Verbatim,
     WorkloadId,
+    as_written,
     images_by_use,
     means_paused,
+    rewritten,
 )
-from tagwake.model.health import Health, HealthState
+from tagwake.model.health import Health, HealthState, PodId
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import NO_LABELS
 from tagwake.model.names import ROLLOUT, STAMP
@@ -37,8 +39,8 @@ from tagwake.wire.rollout import rules_of
 from tagwake.wire.stamp import own_stamp
 
 # What an entry may name in `requires`. A feature that must hold a workload where it is not understood adds its name.
-_NAMESPACE_RULES = "namespace-rules"
-UNDERSTOOD = frozenset({_NAMESPACE_RULES})
+_NAMESPACE_RULES, _SOAK_HOLD, _STUCK_PODS = "namespace-rules", "soak-hold", "stuck-pods"
+UNDERSTOOD = frozenset({_NAMESPACE_RULES, _SOAK_HOLD, _STUCK_PODS})
 
 
 class _Envelope(Value):
@@ -114,14 +116,25 @@ def _stored(entry: Entry) -> v1.Entry:
         site=v1.Site(site.stream_map, site.polled) if site.stream_map or site.polled else v1.NO_SITE,
         labels=dict(observed.labels),
         health=_stored_health(observed.health) if observed.health else None,
-        requires=(_NAMESPACE_RULES,) if namespace else (),
+        requires=_requires(entry),
         namespace_rules=namespace,
         told=None if entry.told == UNTOLD else _stored_told(entry.told),
     )
 
 
-def _stored_health(health: Health) -> v1.Health:
-    return v1.Health(health.state.value, health.reason, health.blames_image, health.since)
+def _requires(entry: Entry) -> tuple[str, ...]:
+    health = entry.observed.health
+    used = {
+        _NAMESPACE_RULES: entry.asked.namespace != NO_NAMESPACE_RULES,
+        _SOAK_HOLD: health and health.holds_until,
+        _STUCK_PODS: health and health.stuck_pods,
+    }
+    return tuple(name for name, is_used in used.items() if is_used)
+
+
+def _stored_health(h: Health) -> v1.Health:
+    stuck = tuple(v1.PodId(*each) for each in h.stuck_pods)
+    return v1.Health(h.state.value, h.reason, h.blames_image, h.since, h.holds_until, h.old_pods_failed, stuck)
 
 
 def _stored_told(told: Told) -> v1.Told:
@@ -131,7 +144,7 @@ def _stored_told(told: Told) -> v1.Told:
 def _stored_trigger(entry: Entry, trigger: Trigger) -> v1.Trigger:
     source = _stored_source(trigger.source) if trigger.source else None
     own, since = trigger.container, entry.observed.since.get(trigger)
-    container = v1.Container(own.group, own.position, own.name, entry.image(own)) if own else None
+    container = v1.Container(own.group, own.position, own.name, entry.stored_image(own)) if own else None
     return v1.Trigger(source, container, trigger.paused, trigger.problem, since)
 
 
@@ -169,11 +182,13 @@ def _load(stored: v1.Entry) -> Entry:
         namespace=namespace,
         freeze=parse_freeze(namespace.freeze),
     )
-    followed, paused = images_by_use(asked.triggers, images)
+    stamp = own_stamp(stored.annotations.get(STAMP), copied=stored.copied)
+    written = as_written(asked.triggers, images, stamp)
+    followed, paused = images_by_use(asked.triggers, written)
     observed = Observed(
         images=followed,
         since=since,
-        stamp=own_stamp(stored.annotations.get(STAMP), copied=stored.copied),
+        stamp=stamp,
         overridden={override.target: override.present for override in stored.overrides},
         ignored=stored.ignored,
         copied=stored.copied,
@@ -182,7 +197,9 @@ def _load(stored: v1.Entry) -> Entry:
         labels=stored.labels or NO_LABELS,
         health=_load_health(stored.health) if stored.health else None,
     )
-    verbatim = Verbatim(stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused)
+    verbatim = Verbatim(
+        stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused, rewritten(images, written)
+    )
     return Entry(_load_workload(stored), asked, observed, verbatim, _load_told(stored.told) if stored.told else UNTOLD)
 
 
@@ -215,8 +232,9 @@ def _load_namespace(stored: v1.NamespaceRules) -> NamespaceRules:
 
 
 @lru_cache(maxsize=256)
-def _load_health(stored: v1.Health) -> Health:
-    return Health(HealthState(stored.state), stored.reason, stored.blames_image, stored.since)
+def _load_health(h: v1.Health) -> Health:
+    stuck = tuple(PodId(each.name, each.uid) for each in h.stuck_pods)
+    return Health(HealthState(h.state), h.reason, h.blames_image, h.since, h.holds_until, h.old_pods_failed, stuck)
 
 
 @lru_cache(maxsize=256)

@@ -12,6 +12,7 @@ class ListedHealth(BaseModel):
     reason: str = ""
     blames_image: bool = False
     since: AwareDatetime | None = None
+    holds_until: AwareDatetime | None = None  # the next release waits for this soak's verdict, until then at most
 
 
 class WorkloadHealth(BaseModel):
@@ -30,8 +31,14 @@ class HealthList(BaseModel):
 
 
 def listed_health(health: Health) -> ListedHealth:
-    return ListedHealth(state=health.state, reason=health.reason, blames_image=health.blames_image, since=health.since)
+    return ListedHealth(
+        state=health.state,
+        reason=health.reason,
+        blames_image=health.blames_image,
+        since=health.since,
+        holds_until=health.holds_until,
+    )
 
 
 def load_health(listed: ListedHealth) -> Health:
-    return Health(listed.state, listed.reason, listed.blames_image, listed.since)
+    return Health(listed.state, listed.reason, listed.blames_image, listed.since, listed.holds_until)

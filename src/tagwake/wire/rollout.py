@@ -14,7 +14,7 @@ from pydantic.alias_generators import to_camel
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.durations import parse_duration
 from tagwake.model.names import ROLLOUT
-from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules, RolloutRules, Upstream
+from tagwake.model.rollout import DEFAULT_SOAK, NO_NAMESPACE_RULES, NamespaceRules, RolloutRules, Upstream
 from tagwake.model.windows import Window
 from tagwake.wire.upstreams import PLAIN_UPSTREAM, parse_upstream
 from tagwake.wire.windows import PLAIN_WINDOW, parse_windows
@@ -121,8 +121,8 @@ class RolloutAnnotation(BaseModel):
         "By default progressDeadlineSeconds, or 10m.",
     )
     soak: Annotated[timedelta, BeforeValidator(_duration), _SOAK] = Field(
-        default_factory=timedelta,
-        description="Complete and not failing for this long, up to 3650d, is healthy. By default 0.",
+        default_factory=lambda: DEFAULT_SOAK,
+        description="A release is healthy once its pods have stayed ready for this long, up to 3650d. By default 30s.",
     )
     min_age: Annotated[timedelta, BeforeValidator(_age), _SOAK] = Field(
         default_factory=timedelta, description="A release waits until its tag has pointed at it for this long."

@@ -91,13 +91,27 @@ class Site(_Part):
 NO_SITE = Site()
 
 
+class PodId(_Part):
+    """One pod of the workload's namespace."""
+
+    name: str
+    uid: str
+
+
 class Health(_Part):
-    """How the rollout of the followed images has gone. `since` is when a soak began."""
+    """How the rollout of the followed images has gone.
+
+    `since` is when a soak began, and the next release waits for its verdict until `holds_until`. `old_pods_failed` says
+    that the images before these were failing too. `stuck_pods` are a StatefulSet's, for the reactor to delete.
+    """
 
     state: Literal["rolling", "soaking", "healthy", "failed", "unproven"]
     reason: str = ""
     blames_image: bool = False
     since: _Time | None = None
+    holds_until: _Time | None = None
+    old_pods_failed: bool = False
+    stuck_pods: tuple[PodId, ...] = ()
 
 
 class NamespaceRules(_Part):

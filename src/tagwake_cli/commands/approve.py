@@ -37,7 +37,7 @@ class ApproveFlags(WriteFlags, SurveyFlags):
         option(metavar="REPO@DIGEST", help="For every follower of this repository, in all namespaces unless -n."),
     ] = None
     now: Annotated[
-        bool, option(is_flag=True, help="Also skip minAge, windows, after and a freeze; never the signature.")
+        bool, option(is_flag=True, help="Also skip minAge, windows, after, a soak and a freeze; never the signature.")
     ] = False
 
 

@@ -4,17 +4,13 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Annotated
 
-from tagwake.errors import BadInput, TagwakeError, quoted
-from tagwake.kube.pods import list_pods
+from tagwake.errors import BadInput, quoted
 from tagwake.kube.revisions import revision_images
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.labels import Verdict, fingerprint
 from tagwake.model.reference import parse_reference
-from tagwake.model.status import Spec
 from tagwake.model.value import replace
 from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.health.pods import read_signs
-from tagwake.rules.health.progress import read_progress
 from tagwake.rules.patching.chosen import chosen_images
 from tagwake.rules.patching.edit import Edit, verdicts
 from tagwake.rules.patching.followers import (
@@ -94,7 +90,7 @@ async def rollback(flags: RollbackFlags) -> int:
             if flags.to:
                 order = await _going_to(writer, found, triggers, flags.to)
             else:
-                order = await _going_back(writer, found, await _destination(writer, entry, triggers), (), pauses=True)
+                order = _going_back(writer, found, await _destination(writer, entry, triggers), (), pauses=True)
             return replace(order, done=f"paused and {order.done}", advice=(*order.advice, follow_again))
 
         return await writer.carry_out(targets, plan, names_digest=bool(flags.to or newest))
@@ -122,7 +118,7 @@ async def reject(flags: RejectFlags) -> int:
                 order = await _rejecting(writer, found, following_repository(entry, bad), fingerprint(flags.image))
             else:
                 destination = await _destination(writer, entry, entry.triggers)
-                order = await _going_back(writer, found, destination, destination.digests_left(entry), pauses=False)
+                order = _going_back(writer, found, destination, destination.digests_left(entry), pauses=False)
             paused = (f"It stays paused. To follow again: {writer.command(entry, 'resume')}",)
             return replace(order, advice=order.advice + paused) if entry.asked.paused else order
 
@@ -162,10 +158,10 @@ async def _going_to(writer: Writer, found: Found, triggers: Sequence[Trigger], t
     with suppress(BadInput):  # its revisions are listed only if the stamp does not know the image
         images = chosen_images(entry, triggers, typed)
         if _has_had(entry, images, ()):
-            return await _going_back(writer, found, Destination.of(entry, Basis.CHOSEN, images), (), pauses=True)
+            return _going_back(writer, found, Destination.of(entry, Basis.CHOSEN, images), (), pauses=True)
     history = await revision_images(writer.cluster, entry.workload)
     images = chosen_images(entry, triggers, typed, history)
-    order = await _going_back(writer, found, Destination.of(entry, Basis.CHOSEN, images), (), pauses=True)
+    order = _going_back(writer, found, Destination.of(entry, Basis.CHOSEN, images), (), pauses=True)
     unknown = "it is not known to have run that image, and no registry was asked whether it exists"
     return order if _has_had(entry, images, history) else replace(order, warning=unknown)
 
@@ -186,10 +182,10 @@ async def _rejecting(writer: Writer, found: Found, triggers: Sequence[Trigger], 
     except BadInput as error:
         done = f"rejects {digits[:12]}, and still runs it"
         return replace(kept_out, done=done, warning=str(error), is_partial=True)
-    return await _going_back(writer, found, destination, [digits], pauses=False)
+    return _going_back(writer, found, destination, [digits], pauses=False)
 
 
-async def _going_back(
+def _going_back(
     writer: Writer, found: Found, destination: Destination, rejected: Collection[str], *, pauses: bool
 ) -> Order:
     edit = destination.edit(found.entry, rejected, SYSTEM_CLOCK.now(), pauses=pauses)
@@ -202,26 +198,7 @@ async def _going_back(
         EventReason.ROLLED_BACK if edit.images else otherwise,
         edit,
         paused=pauses or None,
-        advice=(
-            *await _pod_to_delete(writer, found, destination),
-            *(further if destination.basis is Basis.SAME else ()),
-        ),
+        advice=further if destination.basis is Basis.SAME else (),
+        leaves=tuple(filter(None, destination.digests_left(found.entry))),
         json={"images": images, "basis": destination.basis.name.lower()},
     )
-
-
-async def _pod_to_delete(writer: Writer, found: Found, destination: Destination) -> tuple[str, ...]:
-    entry, live = found
-    progress = read_progress(entry.workload.kind, live)
-    if not (progress.replaces_in_order and isinstance(live.spec, Spec)):
-        return ()
-    namespace, selector = entry.workload.namespace, live.spec.selector
-    try:
-        pods = await list_pods(writer.cluster, namespace, selector)
-    except TagwakeError:
-        return (
-            f"A StatefulSet replaces no pod that is not ready. If one stays: kubectl delete pod NAME -n {namespace}",
-        )
-    after = replace(entry, observed=replace(entry.observed, images={**entry.observed.images, **destination.images}))
-    stuck = read_signs(after, replace(progress, selector=selector), pods).to_delete
-    return (stuck,) if stuck else ()

@@ -13,7 +13,6 @@ from tagwake.judging import Judge
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
 from tagwake.model.entry import Entry
-from tagwake.model.health import Health
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import fingerprint
 from tagwake.model.reference import Reference
@@ -40,7 +39,7 @@ class Followers:
         self._refusals: dict[Scope, ApiError] = {}
         self._refused_login: ApiError | None = None
         self._trials = Trials()
-        self._judge = Judge(cluster, self._trials, clock, self._judged, self._pods_readable)
+        self._judge = Judge(cluster, self._trials, clock, self._judged, self._on_right)
         self._warned_of_pods = False
         upstreams = Upstreams(cluster, [scope.resource for scope in scopes], site, clock)
         self.surroundings = Surroundings(cluster, upstreams, clock)
@@ -116,11 +115,13 @@ class Followers:
 
     def _see(self, entry: Entry, workload: Workload) -> None:
         old = self.entries.get(entry.key)
-        if old and entry.has_images_of(old):
+        if old and entry.continues_rollout_of(old):
             entry = entry.with_health(old.observed.health)
         running = {fingerprint(entry.image(trigger.container)) for trigger in entry.triggers}
         if fingerprint(f"@{self._wanted.digest}") in running:
             entry = self._trials.see(entry, workload, self._clock.now())
+            if self._trials.awaits_first_look(entry.key):
+                entry = entry.with_health(None)
         else:  # how its old images do is no concern
             self._trials.forget(entry.key)
         self.entries[entry.key] = entry
@@ -131,12 +132,13 @@ class Followers:
         if self.entries.pop(key, None):
             self.news.set()
 
-    async def _judged(self, entry: Entry, health: Health) -> None:
-        if entry.key in self.entries:
-            self.entries[entry.key] = self.entries[entry.key].with_health(health)
-            self.news.set()
+    async def _judged(self, judged: Sequence[Entry]) -> None:
+        for entry in judged:
+            if entry.key in self.entries:
+                self.entries[entry.key] = self.entries[entry.key].with_health(entry.observed.health)
+                self.news.set()
 
-    def _pods_readable(self, namespace: str, error: ApiError | None) -> None:
-        if error and not self._warned_of_pods:
+    def _on_right(self, resource: str, namespace: str, error: ApiError | None) -> None:
+        if error and resource != "nodes" and not self._warned_of_pods:
             self._warned_of_pods = True
             warn(f"warning: pods are left out, so a crash shows only at the deadline: {error}")

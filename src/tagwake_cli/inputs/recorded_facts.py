@@ -13,18 +13,18 @@ class RecordedFacts:
 
     def __init__(self) -> None:
         self.facts = Facts(absence="the recording does not say")
-        self._needs = NeedTable()
+        self.needs = NeedTable()
         self._woken: dict[str, None] = {}
 
     def tag_seen(self, release: Release) -> None:
         self.facts.known[FactKey.moves(release.source)] = after_release(self.facts.moves(release.source), release)
 
     def entry_seen(self, key: str, entry: Entry | None) -> None:
-        self._needs.put(key, entry)
+        self.needs.put(key, entry)
         before = self.facts.proof(key)
         if (entry or before) and (proof := after_entry(before, entry)) != before:
             self.facts.known[FactKey.proof(key)] = proof
-            self._woken |= dict.fromkeys(sorted(self._needs.needing(FactKey.proof(key))))
+            self._woken |= dict.fromkeys(sorted(self.needs.needing(FactKey.proof(key))))
 
     def take_woken(self) -> str | None:
         """A workload whose upstream has had news since it was last taken."""

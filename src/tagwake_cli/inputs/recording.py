@@ -1,7 +1,7 @@
 """The lines of a recording: watch events as kubectl prints them, image events, and what `record` adds.
 
-Any line may have `seen`, the time at which it was recorded. A `PODS` line has changes to the pods of rolling workloads,
-and the `END` line has nothing but its time.
+Any line may have `seen`, the time at which it was recorded. A `PODS` line has changes to the pods and revisions of
+rolling workloads, and the `END` line has nothing but its time.
 """
 
 from collections.abc import Iterator, Sequence
@@ -57,12 +57,22 @@ class NamespaceEvent(Value):
     rules: NamespaceRules
 
 
+class RecordedRevision(Slim):
+    """A ReplicaSet or a ControllerRevision, as far as it says whose a pod is."""
+
+    id: str
+    owner: str
+    number: int
+    images: dict[str, str]
+
+
 class PodsEvent(Slim):
     """Pods of one namespace have changed or gone. The first such event also says that its pods can be read."""
 
     namespace: str
     changed: list[Pod] = Field(default_factory=list)
     gone: list[str] = Field(default_factory=list)
+    revisions: list[RecordedRevision] = Field(default_factory=list)  # those that are new or have changed
     lost_nodes: list[str] = Field(default_factory=list)  # all that are so now
 
 

@@ -1,10 +1,10 @@
 """The pods of the workloads that are rolling, for `record`.
 
 The owner feeds it each workload. It judges their rollouts only to know which are on trial, and `run` watches the pods
-of a namespace from when one there is, until a few seconds after the last has settled. It hands on the pods that such a
-rollout has selected, and takes them all back when the watch ends. Cancelling `run` ends the watches.
+of a namespace from when one there is, until a few seconds after the last has settled. It hands on the pods and
+revisions of such a rollout, and takes the pods back when the watch ends. Cancelling `run` ends the watches.
 
-A `Judge` keeps only failing pods and a `Mirror` only the present, whereas a replay needs each change of each pod.
+A `Judge` keeps only a summary of each pod, whereas a replay needs each change of each pod.
 """
 
 import asyncio
@@ -12,16 +12,19 @@ import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tagwake.errors import TagwakeError
-from tagwake.kube.client import Cluster
+from msgspec import to_builtins
+
+from tagwake.errors import TagwakeError, Unavailable
+from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.pods import lost_nodes
+from tagwake.kube.revisions import list_revisions
 from tagwake.kube.watch import Scope, Watch
-from tagwake.model.entry import Entry
+from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import PODS, Pod
+from tagwake.model.revision import KEPT_IN, Revision
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
-from tagwake.model.status import LabelSelector
 from tagwake.model.workload import Json, Workload
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import entry_for
@@ -55,12 +58,12 @@ class RollingPods:
             self.forget(key)
             return
         self._entries[key] = self._trials.see(entry, workload, now)
-        if (case := self._trials.cases.get(key)) and (selector := case.trial.progress.selector):
+        if (case := self._trials.cases.get(key)) and case.trial.progress.may_have_pods:
             name = entry.workload.namespace
             if name not in self._namespaces:
-                self._namespaces[name] = _Namespace(name, self._changed)
+                self._namespaces[name] = _Namespace(self._cluster, name, self._changed)
+            if self._namespaces[name].select(entry.workload):
                 self._has_new.set()
-            self._namespaces[name].select(key, selector)
             self._namespaces[name].needed_at = self._clock.monotonic()
 
     async def wait_for_causes(self, kind: Kind, workloads: Iterable[Workload]) -> None:
@@ -88,7 +91,7 @@ class RollingPods:
                     self._entries[key] = self._entries[key].with_health(self._known.look(key, self._clock.now()))
                 await self._adjust_watches()
                 for namespace in list(self._namespaces.values()):
-                    await namespace.check_nodes(self._cluster)
+                    await namespace.catch_up()
                 await self._clock.wait(self._has_new, _TICK_SECONDS)
         finally:
             for task in self._watches.values():
@@ -97,7 +100,8 @@ class RollingPods:
 
     async def _adjust_watches(self) -> None:
         now, ended = self._clock.monotonic(), []
-        on_trial = {case.entry.workload.namespace for case in self._trials.cases.values()}
+        with_pods = (case for case in self._trials.cases.values() if case.trial.progress.may_have_pods)
+        on_trial = {case.entry.workload.namespace for case in with_pods}
         for name, namespace in list(self._namespaces.items()):
             if name in on_trial:
                 namespace.needed_at = now
@@ -120,37 +124,46 @@ class RollingPods:
 class _Namespace:
     """One watch's pods, and what has been written of them."""
 
-    def __init__(self, name: str, write: Callable[[Json], None]) -> None:
-        self._name, self._write = name, write
-        self.needed_at = 0.0
-        self._selectors: dict[str, LabelSelector] = {}
-        self._labels: set[str] = set()
+    def __init__(self, cluster: Cluster, name: str, write: Callable[[Json], None]) -> None:
+        self._cluster, self._name, self._write = cluster, name, write
+        self.needed_at, self._last_error = 0.0, ""
+        self._workloads: set[WorkloadId] = set()
+        self._revisions: dict[str, Revision] = {}  # theirs, by id
+        self._unwritten: list[Revision] = []
         self._pods: dict[str, Pod] = {}
         self._written: dict[str, Json] = {}
         self._lost_nodes: set[str] = set()
-        self._is_listed = self._are_nodes_checked = False
+        self._is_listed = self._are_nodes_checked = self._are_revisions_read = False
 
-    def select(self, key: str, selector: LabelSelector) -> None:
-        if self._selectors.get(key) != selector:
-            self._selectors[key] = selector
-            self._labels |= {*(selector.match_labels or ()), *(each.key for each in selector.match_expressions or ())}
-            self._tell(name for name, pod in self._pods.items() if selector.selects(pod.metadata.labels or {}))
+    def select(self, workload: WorkloadId) -> bool:
+        """Adds a workload whose pods are to be written. Says whether it is new."""
+        is_new = workload not in self._workloads
+        self._workloads.add(workload)
+        self._are_revisions_read &= not is_new
+        return is_new
 
     def close(self) -> None:
         self._pods.clear()
         self._tell(list(self._written))
 
-    async def check_nodes(self, cluster: Cluster) -> None:
+    async def catch_up(self) -> None:
+        """Reads what no watch tells of."""
+        if self._is_listed and not self._are_revisions_read:
+            await self._read_revisions()
+            self._tell(self._pods)
         if self._are_nodes_checked:
             return
         self._are_nodes_checked = True
         with contextlib.suppress(TagwakeError):  # the watches report an API server that is away
-            lost = await lost_nodes(cluster, [self._pods[name] for name in self._written if name in self._pods])
+            lost = await lost_nodes(self._cluster, [self._pods[name] for name in self._written if name in self._pods])
             if lost != self._lost_nodes:
                 self._lost_nodes = lost
                 self._tell((), even_if_none=True)
 
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, Any]], *, relist: bool) -> None:
+        names = {each.name for each in self._workloads}
+        if any(pod.metadata.name not in self._pods and pod.workload_name in names for _, pod in present):
+            await self._read_revisions()  # a new pod may be of a new one
         for exists, pod in present:
             if exists:
                 self._pods[pod.metadata.name] = pod
@@ -166,7 +179,23 @@ class _Namespace:
         self._tell({**self._written, **self._pods}, even_if_none=True)
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
-        warn(f"warning: cannot watch {scope}, so a replay may see a crash only at its deadline: {error}")
+        if str(error) != self._last_error:
+            self._last_error = str(error)
+            warn(f"warning: cannot read {scope}, so a replay may see a crash only at its deadline: {error}")
+
+    async def _read_revisions(self) -> None:
+        owners, self._are_revisions_read = {each.uid for each in self._workloads}, True
+        for kind in {KEPT_IN[each.kind.resource] for each in self._workloads}:
+            try:
+                listed = await list_revisions(self._cluster, kind, self._name)
+            except ApiError as error:
+                self.failed(Scope(Resource(kind.resource), self._name), error)
+            except Unavailable:
+                self._are_revisions_read = False
+            else:
+                if news := [each for each in listed if each.owner in owners and self._revisions.get(each.id) != each]:
+                    self._revisions |= {each.id: each for each in news}
+                    self._unwritten += news
 
     def _tell(self, names: Iterable[str], *, even_if_none: bool = False) -> None:
         if not self._is_listed:
@@ -174,14 +203,17 @@ class _Namespace:
         changed, gone = [], []
         for name in names:
             pod = self._pods.get(name)
-            if pod and any(each.selects(pod.metadata.labels or {}) for each in self._selectors.values()):
-                if (document := stripped_pod(pod, self._labels)) != self._written.get(name):
+            if pod and pod.revision_id in self._revisions:
+                if (document := stripped_pod(pod)) != self._written.get(name):
                     self._written[name] = document
                     changed.append(document)
             elif self._written.pop(name, None):
                 gone.append(name)
+        revisions, self._unwritten = to_builtins(self._unwritten), []
         if changed or gone:
             self._are_nodes_checked = False
-        if changed or gone or even_if_none:
-            fields = {"namespace": self._name, "changed": changed, "gone": gone, "lostNodes": sorted(self._lost_nodes)}
-            self._write({name: value for name, value in fields.items() if value})
+        if changed or gone or revisions or even_if_none:
+            fields = {"namespace": self._name, "changed": changed, "gone": gone, "revisions": revisions}
+            self._write(
+                {name: value for name, value in (fields | {"lostNodes": sorted(self._lost_nodes)}).items() if value}
+            )

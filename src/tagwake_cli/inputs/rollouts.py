@@ -1,26 +1,26 @@
 """How each workload's rollout goes: by the indexer's word with `--server`, and otherwise by one look."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from functools import partial
 from typing import NamedTuple
 
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.kube.pods import list_pods, lost_nodes
+from tagwake.kube.looks import Looker, Subject
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.health import Health
-from tagwake.model.pod import Pod
 from tagwake.model.workload import Container
-from tagwake.rules.health.glance import health_at_a_glance, own_pods, pods_matter, serving_images
-from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.rules.health.case import Look
+from tagwake.rules.health.glance import Glance, glance, needs_a_look, serving_images
+from tagwake.rules.health.progress import read_progress
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.wire.health import WorkloadHealth, load_health
 from tagwake_cli.inputs.server import judged_workloads
 from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.output.terminal import warn
 
-PODS_LEFT_OUT = "pods are left out, so a rollout that has failed may show as rolling"
-_LISTS_AT_ONCE = 8
+_LOOKS_AT_ONCE = 8
 
 
 class Rollout(NamedTuple):
@@ -28,50 +28,60 @@ class Rollout(NamedTuple):
 
     entry: Entry
     serving: Mapping[Container, list[str]]
+    until: datetime | None = None  # when time alone may change its health
 
     def serving_in(self, trigger: Trigger) -> list[str] | None:
         return self.serving.get(trigger.container) if trigger.container else None
 
 
+class Glances:
+    """Judges workloads by one look each time, with the indexer's rule. `on_warning` hears once of unreadable pods."""
+
+    def __init__(self, cluster: Cluster, clock: Clock, on_warning: Callable[[str], None] | None = None) -> None:
+        self._looker, self._clock, self._on_warning = Looker(cluster, clock, self._on_right), clock, on_warning
+        self._slots = asyncio.Semaphore(_LOOKS_AT_ONCE)
+
+    async def rollouts(
+        self, found: Sequence[Found], judged: Mapping[str, WorkloadHealth] | None = None
+    ) -> list[Rollout]:
+        """`judged` has the indexer's verdicts, which count before any look."""
+        subjects, wanted = [], defaultdict(list)
+        for entry, live in found:
+            known = _indexers(entry, (judged or {}).get(entry.key))
+            subjects.append(subject := Subject(entry.with_health(known), read_progress(entry.workload.kind, live)))
+            if needs_a_look(*subject):
+                wanted[entry.workload.namespace].append(subject)
+        now, looks = self._clock.now(), dict[str, Look]()
+        for some in await asyncio.gather(*(self._look(*each) for each in wanted.items())):
+            looks |= some
+        return [_rollout(entry, looks.get(entry.key, Look(progress, None)), now) for entry, progress in subjects]
+
+    async def _look(self, namespace: str, subjects: Sequence[Subject]) -> dict[str, Look]:
+        try:
+            async with self._slots:
+                return await self._looker.look(namespace, subjects)
+        except ApiError as error:
+            self._on_right("", namespace, error)
+            return {}
+
+    def _on_right(self, resource: str, namespace: str, error: ApiError | None) -> None:
+        if error and resource != "nodes" and self._on_warning:
+            self._on_warning(
+                f"pods are left out, so a rollout may show as rolling or soaking whatever came of it: {error}"
+            )
+            self._on_warning = None
+
+
 async def rollouts_of(cluster: Cluster, found: Sequence[Found], namespace: str, server: str | None) -> list[Rollout]:
     judged = {each.key: each for each in await judged_workloads(server, namespace)} if server else {}
-    pods_in = await _pods(cluster, {entry.workload.namespace for entry, live in found if pods_matter(entry, live)})
-    return [await rollout_of(each, judged, pods_in, partial(lost_nodes, cluster), SYSTEM_CLOCK.now()) for each in found]
+    return await Glances(cluster, SYSTEM_CLOCK, lambda text: warn(f"warning: {text}")).rollouts(found, judged)
 
 
-async def rollout_of(
-    found: Found,
-    judged: Mapping[str, WorkloadHealth],
-    pods_in: Mapping[str, Sequence[Pod]],
-    lost_among: Callable[[Sequence[Pod]], Awaitable[set[str]]],
-    now: datetime,
-) -> Rollout:
-    entry, live = found
-    pods = pods_in.get(entry.workload.namespace) if pods_matter(entry, live) else None
-    if (health := _indexers(entry, judged.get(entry.key))) is None:
-        lost = await lost_among(own_pods(entry, live, pods)) if pods else ()
-        health = health_at_a_glance(entry, live, pods, lost, now)
-    return Rollout(entry.with_health(health), serving_images(entry, live, pods))
+def _rollout(entry: Entry, look: Look, now: datetime) -> Rollout:
+    health, until = Glance(entry.observed.health) if entry.observed.health else glance(entry, look, now)
+    return Rollout(entry.with_health(health), serving_images(entry, look), until)
 
 
 def _indexers(entry: Entry, judged: WorkloadHealth | None) -> Health | None:
-    images = {container.label: image for container, image in entry.observed.images.items()}
-    return (
-        load_health(judged.health) if judged and (judged.uid, judged.images) == (entry.workload.uid, images) else None
-    )
-
-
-async def _pods(cluster: Cluster, namespaces: set[str]) -> dict[str, list[Pod]]:
-    slots, pods, failures = asyncio.Semaphore(_LISTS_AT_ONCE), {}, []
-
-    async def read(namespace: str) -> None:
-        try:
-            async with slots:
-                pods[namespace] = await list_pods(cluster, namespace)
-        except ApiError as error:
-            failures.append(error)
-
-    await asyncio.gather(*map(read, namespaces))
-    if failures:
-        warn(f"warning: {PODS_LEFT_OUT}: {failures[0]}")
-    return pods
+    is_of_it = judged and (judged.uid, judged.images) == (entry.workload.uid, entry.images_by_label)
+    return load_health(judged.health) if judged and is_of_it else None

@@ -2,7 +2,7 @@
 
 Workloads, the reactor's Events and Namespaces are mirrored by watches, and so are the pods of each namespace while a
 rollout there is unfinished. `run` makes the rows again after each change, and every two seconds for what time alone
-changes, which asks nobody. Tags and facts cannot be watched. They are asked for at once when a workload's images or
+changes. Tags and facts cannot be watched. They are asked for at once when a workload's images or
 rules change, and otherwise in rounds, which run beside the rest so that a slow registry holds up nothing else.
 A failure before the first rows is an error. A later one is a warning, and is tried again until `run` is cancelled.
 """
@@ -17,16 +17,15 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.kube.client import Cluster
-from tagwake.kube.pods import lost_nodes
 from tagwake.kube.watch import Scope
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource
-from tagwake.model.pod import Pod
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, Object, Workload
 from tagwake.registry.client import Registries
-from tagwake.rules.health.glance import pods_matter
+from tagwake.rules.health.glance import needs_a_look
+from tagwake.rules.health.progress import read_progress
 from tagwake.rules.indexing.entries import entry_as_stamped
 from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake.runtime.clock import Clock
@@ -36,7 +35,7 @@ from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.events import OWN_EVENTS, Event, by_uid
 from tagwake_cli.inputs.mirror import Mirror
 from tagwake_cli.inputs.namespaces import rules_by_namespace
-from tagwake_cli.inputs.rollouts import PODS_LEFT_OUT, Rollout, rollout_of
+from tagwake_cli.inputs.rollouts import Glances, Rollout
 from tagwake_cli.inputs.server import judged_workloads
 from tagwake_cli.inputs.status_rows import Filter, rows_of
 from tagwake_cli.inputs.survey import Survey
@@ -73,6 +72,20 @@ class _Answer(NamedTuple):
         return self.entry.has_images_of(entry) and self.entry.asked == entry.asked
 
 
+class _Seen(NamedTuple):
+    found: Found
+    judged: WorkloadHealth | None
+    rollout: Rollout
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Its pods can still change its row."""
+        entry = self.rollout.entry
+        progress = read_progress(entry.workload.kind, self.found.live)
+        is_soaking = entry.observed.health is not None and entry.observed.health.since is not None
+        return needs_a_look(entry, progress) or (is_soaking and progress.may_have_pods)
+
+
 class StatusWatch:
     """One run of `status --watch`. The scopes are of one namespace, or all."""
 
@@ -89,8 +102,9 @@ class StatusWatch:
         self._rules: dict[str, NamespaceRules] = {}
         self._placed_before: set[str] = set()
         self._judged: dict[str, WorkloadHealth] = {}
-        self._lost: dict[str, set[str]] = {}
-        self._pods: dict[str, Mirror[Pod, Pod]] = {}
+        self._glances, self._seen = Glances(cluster, clock, self._warn_once), dict[str, _Seen]()
+        self._pods: dict[str, Mirror[Object, Object]] = {}
+        self._stirred: set[str] = set()  # the namespaces whose pods have changed since the last rows
         self._scopes = scopes
         self._workloads = [self._mirror(each, dated_model(each.resource.pod_spec), self._found) for each in scopes]
         self._events = self._mirror(Scope(Resource("events"), self._namespace, fields=OWN_EVENTS), Event, _whole)
@@ -163,7 +177,7 @@ class StatusWatch:
         has_failed = False
         while True:
             await self._clock.sleep(INDEXER_ROUND_SECONDS if self._flags.server else REGISTRY_ROUND_SECONDS)
-            self._lost.clear()
+            self._stirred.update(self._pods)  # a node may have been lost
             if self._namespaces.refusal:
                 self._rules.clear()
             before = dict(self._answers)
@@ -221,28 +235,35 @@ class StatusWatch:
         return [Found(in_namespace(entry, rules[entry.workload.namespace]), live) for entry, live in found]
 
     async def _rollouts(self, found: Sequence[Found]) -> list[Rollout]:
-        rolling = {entry.workload.namespace for entry, live in found if pods_matter(entry, live)}
-        for name in self._pods.keys() - rolling:
-            await self._pods.pop(name).close()
-        for name in rolling - self._pods.keys():
-            self._pods[name] = self._mirror(Scope(Resource("pods"), name), Pod, _whole)
-        pods = {}
-        for name, mirror in self._pods.items():
-            await mirror.first_list()
-            if mirror.refusal:
-                self._warn_once(f"{PODS_LEFT_OUT}: {mirror.refusal}")
-            else:
-                pods[name] = list(mirror.kept.values())
-        return [
-            await rollout_of(each, self._judged, pods, partial(self._lost_nodes, each.entry.key), self._clock.now())
-            for each in found
-        ]
+        """Looks again only where a workload or a pod has changed, or a soak or a deadline has run out."""
+        now, stirred, self._stirred = self._clock.now(), self._stirred, set()
 
-    async def _lost_nodes(self, key: str, pods: Sequence[Pod]) -> set[str]:
-        """Asked once a round."""
-        if key not in self._lost:
-            self._lost[key] = await lost_nodes(self._cluster, pods)
-        return self._lost[key]
+        def is_current(each: Found) -> bool:
+            seen = self._seen.get(each.entry.key)
+            if seen is None or (seen.found, seen.judged) != (each, self._judged.get(each.entry.key)):
+                return False
+            is_due = seen.rollout.until is not None and seen.rollout.until <= now
+            return not (is_due or (seen.is_unfinished and each.entry.workload.namespace in stirred))
+
+        stale = [each for each in found if not is_current(each)]
+        for each, rollout in zip(stale, await self._glances.rollouts(stale, self._judged), strict=True):
+            self._seen[each.entry.key] = _Seen(each, self._judged.get(each.entry.key), rollout)
+        self._seen = {entry.key: self._seen[entry.key] for entry, _ in found}
+        await self._watch_pods(
+            {each.found.entry.workload.namespace for each in self._seen.values() if each.is_unfinished}
+        )
+        return [each.rollout for each in self._seen.values()]
+
+    async def _watch_pods(self, namespaces: set[str]) -> None:
+        for name in self._pods.keys() - namespaces:
+            await self._pods.pop(name).close()
+        for name in namespaces - self._pods.keys():
+            scope, on_change = Scope(Resource("pods"), name), partial(self._pods_changed, name)
+            self._pods[name] = Mirror(self._cluster, scope, Object, _whole, on_change, self._watch_failed, self._clock)
+
+    def _pods_changed(self, namespace: str) -> None:
+        self._stirred.add(namespace)
+        self._news.set()
 
     async def _answers_for(self, entries: Sequence[Entry]) -> dict[str, _Answer]:
         unasked = [each for each in entries if not ((old := self._answers.get(each.key)) and old.holds_for(each))]

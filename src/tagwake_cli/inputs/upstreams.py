@@ -12,10 +12,11 @@ from tagwake.model.kinds import Kind, Resource
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.rules.facts.proofs import after_entry
-from tagwake.rules.health.glance import health_at_a_glance
+from tagwake.rules.health.case import settled_health
 from tagwake.rules.indexing.namespaces import in_namespace, namespace_rules
 from tagwake.runtime.clock import Clock
-from tagwake_cli.inputs.workloads import read_again
+from tagwake_cli.inputs.rollouts import Glances
+from tagwake_cli.inputs.workloads import Found, read_again
 
 _READS_AT_ONCE = 8
 
@@ -24,7 +25,7 @@ class Upstreams:
     """One in another cluster has no proof here. Nor has one that may not be read, or whose Namespace may not."""
 
     def __init__(self, cluster: Cluster, resources: Sequence[Resource], site: Site, clock: Clock) -> None:
-        self._cluster, self._site, self._clock = cluster, site, clock
+        self._cluster, self._site, self._glances = cluster, site, Glances(cluster, clock)
         self._resources = {each.name: each for each in resources}
         self._kinds: dict[str, Kind] = {}
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
@@ -69,4 +70,7 @@ class Upstreams:
             metadata = await read_namespace(self._cluster, namespace)
             namespaces[namespace] = namespace_rules(metadata) if metadata else NO_NAMESPACE_RULES
         entry = in_namespace(found.entry, namespaces.get(namespace, NO_NAMESPACE_RULES))
-        return entry.with_health(health_at_a_glance(entry, found.live, None, (), self._clock.now()))
+        if health := settled_health(entry):
+            return entry.with_health(health)
+        (rollout,) = await self._glances.rollouts([Found(entry, found.live)])
+        return rollout.entry

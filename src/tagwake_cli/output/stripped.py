@@ -1,14 +1,13 @@
 """Objects as a recording holds them. Each is rebuilt from the fields that tagwake reads, so no secret slips through."""
 
-from collections.abc import Collection
-
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import own_labels
 from tagwake.model.names import DECISIVE, PAUSE_LABEL
-from tagwake.model.pod import Pod
+from tagwake.model.pod import REVISION_HASH, Pod
 from tagwake.model.slim import Slim
 from tagwake.model.status import Spec, Status
 from tagwake.model.workload import Json, PodSpec, Workload
+from tagwake.rules.health.kubelet import telling_phrase
 
 # A message may quote what a container printed as it died.
 _MESSAGES: Json = {"message": True, "conditions": {"__all__": {"message"}}}
@@ -37,12 +36,19 @@ def stripped_workload(kind: Kind, workload: Workload) -> Json:
     return document
 
 
-def stripped_pod(pod: Pod, labels: Collection[str]) -> Json:
-    """`labels` names those that a selector reads."""
-    metadata = _dump(pod.metadata, include={"name", "namespace", "deletion_timestamp"})
-    metadata["labels"] = {key: value for key, value in (pod.metadata.labels or {}).items() if key in labels}
-    spec = _dump(pod.spec, include={"node_name"}) | _images(pod.spec)
-    return {"metadata": metadata, "spec": spec, "status": _dump(pod.status, exclude=_MESSAGES)}
+def stripped_pod(pod: Pod) -> Json:
+    """Of the kubelet's messages it keeps only the phrases that a verdict rests on."""
+    named = {"name", "namespace", "uid", "owner_references", "creation_timestamp", "deletion_timestamp"}
+    metadata = _dump(pod.metadata, include=named)
+    if hash := (pod.metadata.labels or {}).get(REVISION_HASH):
+        metadata["labels"] = {REVISION_HASH: hash}
+    spec, status = _dump(pod.spec, include={"node_name"}) | _images(pod.spec), _dump(pod.status)
+    containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    waiting = (each.get(state, {}).get("waiting", {}) for each in containers for state in ("state", "lastState"))
+    for part in (status, *status.get("conditions", ()), *waiting):
+        if phrase := telling_phrase(part.pop("message", "")):
+            part["message"] = phrase
+    return {"metadata": metadata, "spec": spec, "status": status}
 
 
 def _images(pod: PodSpec) -> Json:

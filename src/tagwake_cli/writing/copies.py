@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.kube.revisions import REPLICA_SETS
 from tagwake.kube.watch import pages
+from tagwake.model.revision import REPLICA_SETS
 from tagwake.model.workload import Metadata, Object
 from tagwake.rules.patching.leaving import own_keys
 from tagwake_cli.writing.writer import merge

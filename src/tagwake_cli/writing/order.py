@@ -21,6 +21,7 @@ class Order(Value):
     edit: Edit | None = None
     paused: bool | None = None  # None leaves it as it is
     advice: tuple[str, ...] = ()
+    leaves: tuple[str, ...] = ()  # the fingerprints of the digests that a way back gets away from
     warning: str | None = None
     is_partial: bool = False  # it does less than was asked, so the exit code is 1
     json: Json = field(default_factory=dict)

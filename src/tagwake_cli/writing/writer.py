@@ -20,6 +20,7 @@ from tagwake_cli.flags import OutputFlags, ScopeFlags, SiteFlags, WorkloadFlags
 from tagwake_cli.inputs.workloads import Found, listed_workloads, named_workload, read_again
 from tagwake_cli.output.terminal import say, say_json, warn
 from tagwake_cli.writing.order import Order, before_and_after, differences, name_of
+from tagwake_cli.writing.stuck_pods import delete_stuck_pods
 from tagwake_cli.writing.trail import Trail
 
 AT_ONCE = 16
@@ -87,7 +88,13 @@ class Writer:
             result: Json = {"key": found.entry.key, "context": self.cluster.context}
             try:
                 async with slots:
-                    return result | await self._report(*await self._write(found, plan, names_digest))
+                    found, order = await self._write(found, plan, names_digest)
+                    if order.leaves:
+                        done = await delete_stuck_pods(
+                            self.cluster, found, order.leaves, self._flags.site, dry_run=self._flags.dry_run
+                        )
+                        order = replace(order, advice=(*done, *order.advice))
+                    return result | await self._report(found, order)
             except TagwakeError as error:
                 warn(f"error: {name_of(found.entry)}: {error}")
                 self._code = 2

@@ -1,6 +1,6 @@
 """The real command, run on the workloads of `support.py`."""
 
-from tests.integration.rollouts.support import ROLLOUT, Follower
+from tests.integration.rollouts.support import ROLLOUT, Follower, brisk
 from tools.sandbox.objects import workload
 
 _ASK_FOR_TAGS = ("resume", "status", "explain", "approve")
@@ -22,7 +22,7 @@ async def follower(shop, name, tag, follow="*", rules=None, **options):
     """Several may share a repository. `tag` is what its container names, and what `push` moves."""
     made = Follower(shop, name, rules, "Deployment", {})
     made.tag = f"127.0.0.1:1/{shop.namespace}/{tag}"
-    notes = {ROLLOUT: rules} if rules else {}
+    notes = {ROLLOUT: brisk(rules)} if rules else {}
     made.manifest = workload(name, shop.namespace, follow, {"web": made.tag}, annotations=notes, **options)
     await shop.cluster.create(made.manifest)
     return made

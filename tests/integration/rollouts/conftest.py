@@ -1,15 +1,20 @@
 """A cluster of this folder's own, in which pods run. The other tests rely on one where nothing reacts."""
 
 import asyncio
+import base64
 import collections
+import json
 
 import pytest
+from aiohttp import web
 
 from tests.integration.rollouts.fleet import Fleet
 from tests.integration.rollouts.support import Shop
-from tools.sandbox.cluster import Cluster
+from tools.sandbox.cluster import Cluster, collection
 from tools.sandbox.kubelet import Kubelet
-from tools.sandbox.objects import images_of
+from tools.sandbox.objects import images_of, workload
+from tools.sandbox.process import until
+from tools.sandbox.proxy import Proxy
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +36,8 @@ def _pods_run(kubelet):
 
 
 @pytest.fixture
-def shop(cluster, kubelet, ns, start):
-    return Shop(cluster, kubelet, ns, start)
+def shop(cluster, kubelet, ns, start, clock):
+    return Shop(cluster, kubelet, ns, start, clock)
 
 
 @pytest.fixture
@@ -70,3 +75,48 @@ async def history(cluster, ns):
     yield seen
     assert task.cancel(), task.exception()
     await asyncio.wait([task])
+
+
+@pytest.fixture
+def mirror(sandbox, cluster, ns):
+    """Starts a policy webhook that rewrites each container's image, in this namespace's Deployments or pods."""
+
+    async def mirror(resource, rewrite):
+        called, kind = asyncio.Event(), {"deployments": "Deployment", "pods": "Pod"}[resource]
+        path = "/spec/template/spec" if kind == "Deployment" else "/spec"
+
+        async def review(request):
+            called.set()
+            asked = await request.json()
+            images = enumerate(map(rewrite, images_of(asked["request"]["object"])))
+            patch = [{"op": "add", "path": f"{path}/containers/{n}/image", "value": image} for n, image in images]
+            encoded = base64.b64encode(json.dumps(patch).encode()).decode()
+            answer = {"uid": asked.pop("request")["uid"], "allowed": True, "patchType": "JSONPatch", "patch": encoded}
+            return web.json_response(asked | {"response": answer})
+
+        server = await Proxy.start(sandbox, upstream="", tls=cluster.certificates.server_context())
+        server.intercept = review
+        operations = ["CREATE", "UPDATE"] if kind == "Deployment" else ["CREATE"]
+        webhook = {
+            "name": "mirror.tagwake.dev",
+            "clientConfig": {
+                "url": server.url,
+                "caBundle": base64.b64encode(cluster.certificates.ca.read_bytes()).decode(),
+            },
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["v1"], "operations": operations, "resources": [resource]}],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns}},
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+        }
+        named = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
+        registered = await cluster.create(named | {"metadata": {"name": ns}, "webhooks": [webhook]})
+        sandbox.push_async_callback(cluster.delete, registered)
+
+        async def is_in_force():
+            probe = workload("probe", ns, kind=kind)
+            await cluster.request("POST", f"{collection(probe)}?dryRun=All", probe)
+            return called.is_set()
+
+        await until(is_in_force, "the API server to call the webhook")
+
+    return mirror

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from tagwake.rules.deciding.reasons import GATE_NAMES
 from tagwake.wire.facts import FactList, load_facts
-from tests.integration.rollouts.support import ROLLOUT, Follower, Shop, side_by_side
+from tests.integration.rollouts.support import ROLLOUT, Follower, Shop, brisk, side_by_side
 from tools.sandbox.broker import admin_client
 from tools.sandbox.objects import workload
 from tools.sandbox.process import until
@@ -59,7 +59,7 @@ class Fleet(Shop):
         """With `of`, it follows the tag of that other one."""
         made = Follower(self, name, rules, "Deployment", spec)
         made.namespace, made.tag = namespace or self.namespace, of.tag if of else made.tag
-        notes = {ROLLOUT: rules} if rules else {}
+        notes = {ROLLOUT: brisk(rules)} if rules else {}
         made.manifest = workload(name, made.namespace, f"web={made.tag}", {"web": made.tag}, annotations=notes)
         made.manifest["spec"] |= spec
         await self.cluster.create(made.manifest)

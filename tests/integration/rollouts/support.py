@@ -3,9 +3,11 @@
 import asyncio
 import itertools
 import json
+from datetime import datetime
 
 import pytest
 
+from tagwake.model.rollout import DEFAULT_SOAK
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import STAMP, digest, images_of, workload
 from tools.sandbox.process import until
@@ -17,6 +19,11 @@ on_both_logs = pytest.mark.parametrize("log", ["memory", "kafka"])
 _pushes = itertools.count()
 
 
+def brisk(rules):
+    """The rules with no soak, unless they name one, so that a test of something else does not sit out 30 s."""
+    return rules if not rules or "soak" in rules else f"{rules}\nsoak: 0"
+
+
 async def side_by_side(*scenarios):
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(each) for each in scenarios]
@@ -26,8 +33,9 @@ async def side_by_side(*scenarios):
 class Shop:
     """One namespace, and the tagwake that serves it."""
 
-    def __init__(self, cluster, kubelet, namespace, start):
+    def __init__(self, cluster, kubelet, namespace, start, clock=None):
         self.cluster, self.kubelet, self.namespace, self._start = cluster, kubelet, namespace, start
+        self.clock = clock
         self.app = None
 
     async def start(self, *flags, **options):
@@ -60,7 +68,7 @@ class Follower:
     def __init__(self, shop, name, rules, kind, spec):
         self.shop, self.cluster, self.name, self.namespace = shop, shop.cluster, name, shop.namespace
         self.tag, self.target = f"127.0.0.1:1/{shop.namespace}/{name}:prod", f"{kind.lower()}/{name}"
-        notes = {ROLLOUT: rules} if rules else {}
+        notes = {ROLLOUT: brisk(rules)} if rules else {}
         self.manifest = workload(
             name, self.namespace, f"web={self.tag}", {"web": self.tag}, kind=kind, annotations=notes
         )
@@ -84,7 +92,7 @@ class Follower:
         return await self.cluster.patch(self.manifest, patch)
 
     async def set_rules(self, rules):
-        await self.patch({"metadata": {"annotations": {ROLLOUT: rules}}})
+        await self.patch({"metadata": {"annotations": {ROLLOUT: brisk(rules)}}})
 
     async def kubectl(self, *arguments):
         return await self.cluster.kubectl(*arguments, self.target, "-n", self.namespace)
@@ -127,8 +135,14 @@ class Follower:
         return next((each["health"] for each in own if image in (None, each["images"].get("web"))), None)
 
     async def becomes(self, state, image=None, containing=""):
+        """With no rules to shorten a soak, it moves the clock past one that is in the way."""
+
         async def is_so():
             health = await self.health(image)
+            if health and (state, health["state"]) == ("healthy", "soaking") and self.shop.clock:
+                if ROLLOUT not in (await self.get())["metadata"]["annotations"]:
+                    ends = datetime.fromisoformat(health["since"]) + DEFAULT_SOAK
+                    self.shop.clock.skip(max((ends - self.shop.clock.now()).total_seconds(), 0))
             return health if health and health["state"] == state and containing in health["reason"] else None
 
         return await self.until(is_so, f"be {state} {containing}")

@@ -2,32 +2,50 @@
 
 import asyncio
 
-from tagwake.model.labels import fingerprint
-from tests.integration.rollouts.support import ROLLS_BACK, side_by_side
+import pytest
+
+from tests.integration.rollouts.support import ROLLS_BACK
+from tools.sandbox.cluster import in_parallel
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.process import until
 
-RELEASED_RULES = (
+ALL_BUT_PODS = (
     {"apiGroups": ["apps", "batch"], "resources": ["*"], "verbs": ["list", "watch", "get", "patch"]},
     {"apiGroups": ["image.openshift.io"], "resources": ["imagestreams"], "verbs": ["list", "watch"]},
     {"apiGroups": ["events.k8s.io"], "resources": ["events"], "verbs": ["create"]},
 )
+ALL_BUT_REVISIONS = (
+    ALL_BUT_PODS[0] | {"resources": ["deployments", "statefulsets", "daemonsets", "cronjobs"]},
+    {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]},
+    *ALL_BUT_PODS[1:],
+)
 
 
-async def test_without_the_right_to_read_pods_the_deadline_still_works_and_that_is_said_once(shop, account, capsys):
-    app = await shop.start(token=await account(*RELEASED_RULES))
+@pytest.mark.parametrize(("lacking", "rules"), [("pods", ALL_BUT_PODS), ("replicasets", ALL_BUT_REVISIONS)])
+async def test_without_a_right_a_rollout_fails_at_its_deadline_with_no_blame(shop, account, capsys, lacking, rules):
+    app = await shop.start(token=await account(*rules))
+    web = await shop.healthy("web")
+    await web.set_rules(f"{ROLLS_BACK}\ndeadline: 2s")
+    bad = await web.push(Behaviour.CRASH_LOOPING)
+    (note,) = await web.told("RolloutFailed")
+    assert note.startswith("no progress for 2s: its pods cannot be read")
+    assert (await web.image(), await web.rejected()) == (bad, set())
+    assert await app.metric("tagwake_missing_rights", resource=lacking) == 1
+    assert capsys.readouterr().out.count(f"may not read {lacking}") == 1
 
-    async def taken_back(name, behaviour):
-        web = await shop.healthy(name)
-        await web.set_rules(f"{ROLLS_BACK}\ndeadline: 3s")
-        bad = await web.push(behaviour)
-        assert "no progress for 3s: its pods cannot be read" in (await web.told("RolledBack"))[0]
-        await web.proven(web.good)
-        assert await web.rejected() == {fingerprint(bad)}
 
-    await side_by_side(taken_back("crashes", Behaviour.CRASH_LOOPING), taken_back("hangs", Behaviour.NEVER_READY))
-    assert await app.metric("tagwake_missing_rights", resource="pods") == 1
-    assert capsys.readouterr().out.count("may not list and watch pods") == 1
+async def test_soaks_that_end_together_share_their_reads(fleet, api, clock):
+    webs = [await fleet.follower("web-0")]
+    webs += [await fleet.follower(f"web-{n}", of=webs[0]) for n in range(1, 60)]
+    await fleet.start()
+    image = await webs[0].push()
+    await in_parallel(web.becomes("soaking", image) for web in webs)
+    api.requests.clear()
+    clock.skip(30)
+    await in_parallel(web.becomes("healthy", image) for web in webs)
+    lists = [path.partition("?")[0].rpartition("/")[2] for method, path in api.requests if "limit=" in path]
+    assert sorted(set(lists) - {"rollouts"}) == ["deployments", "pods", "replicasets"]
+    assert len(lists) <= 8, "one look, or two if some fell due sooner"
 
 
 async def test_a_rollout_publishes_only_its_changes_of_health_and_pods_are_read_only_while_it_lasts(shop, api, clock):
@@ -50,7 +68,7 @@ async def test_a_rollout_publishes_only_its_changes_of_health_and_pods_are_read_
     await until(lambda: any(not each.done() for each in watchers), "a watch of pods")
     shop.kubelet.behave(image, Behaviour.READY)
     await web.becomes("healthy", image)
-    assert await cost() == (published + 2, patches + 1)
+    assert await cost() == (published + 3, patches + 1)
 
     async def is_down():
         return not (await web.status()).get("availableReplicas")
@@ -63,4 +81,4 @@ async def test_a_rollout_publishes_only_its_changes_of_health_and_pods_are_read_
     for barrier in ("first", "second"):  # they come through the same watch, and have no pods
         clock.skip(3600)
         await (await shop.create(barrier, replicas=0)).becomes("unproven")
-    assert (api.count("GET", "/pods"), await cost()) == (requests, (published + 2, patches + 1))
+    assert (api.count("GET", "/pods"), await cost()) == (requests, (published + 3, patches + 1))

@@ -54,7 +54,7 @@ async def test_a_kill_loses_no_age_and_no_proof(sandbox, cluster, ns, fleet, log
 
 async def test_a_proof_that_was_withdrawn_while_it_was_down_opens_no_gate(fleet, tagwake, ns, clock):
     upstream = await fleet.follower("staging", "deadline: 1d")
-    after = await fleet.follower("after", "{after: deploy/staging, minAge: 1h}", of=upstream, replicas=0)
+    after = await fleet.follower("after", "after: deploy/staging\nminAge: 1h", of=upstream, replicas=0)
     await fleet.start()
     await upstream.proven(first := await upstream.push())
     await after.gets(first)

@@ -2,7 +2,7 @@
 
 from tagwake.model.labels import fingerprint
 from tests.integration.rollouts.fleet import window_from
-from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, on_both_logs, side_by_side
+from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, brisk, on_both_logs, side_by_side
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.process import until
@@ -13,7 +13,7 @@ NO_PODS = {"replicas": 0, "paused": True}
 @on_both_logs
 async def test_a_push_goes_to_production_by_itself_and_then_by_approval_in_a_window(fleet, clock, history, tagwake):
     in_dev, in_staging = await fleet.add_namespace("dev"), await fleet.add_namespace("staging")
-    dev = await fleet.follower("web", namespace=in_dev)
+    dev = await fleet.follower("web", "soak: 0", namespace=in_dev)
     staging = await fleet.follower("web", f"after: {in_dev}", of=dev, namespace=in_staging)
     production = await fleet.follower("web", f"after: {in_staging}", of=dev)
     await fleet.start()
@@ -41,7 +41,7 @@ async def test_a_push_goes_to_production_by_itself_and_then_by_approval_in_a_win
 
 @on_both_logs
 async def test_a_bad_push_stops_at_the_canary(fleet, cluster, history):
-    rules = {"metadata": {"annotations": {ROLLOUT: f"{ROLLS_BACK}\nafter: deploy/canary"}}}
+    rules = {"metadata": {"annotations": {ROLLOUT: brisk(f"{ROLLS_BACK}\nafter: deploy/canary")}}}
     await cluster.patch({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": fleet.namespace}}, rules)
     canary, names, followers = await fleet.follower("canary"), [f"web-{n}" for n in range(200)], []
 
@@ -70,7 +70,7 @@ async def test_with_the_tag_ahead_production_takes_the_proven_digest_and_never_a
         await tagwake("approve", web.target, image.partition("@")[2])
 
     async def ahead():
-        staging = await fleet.follower("staging")
+        staging = await fleet.follower("staging", "soak: 0")
         production = await fleet.follower("production", "after: deploy/staging\napproval: required", of=staging)
         await production.gets(first := await staging.push())
         await staging.becomes("healthy", proven := await staging.push())

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shlex
 
 import pytest
 from aiohttp import web as http
@@ -149,9 +148,8 @@ async def an_apply_after_a_rollback(shop, run):
 async def a_stateful_set_needs_a_pod_deleted(shop, run):
     db = await shop.healthy("db", rules=None, kind="StatefulSet", replicas=2)
     await db.becomes("failed", await db.push(Behaviour.CRASH_LOOPING))
-    command = (await run("rollback", db)).out.partition("run: kubectl ")[2].splitlines()[0]
-    assert command == f"delete pod db-1 -n {shop.namespace} --wait=false"
-    await shop.cluster.kubectl(*shlex.split(command))
+    assert "would be deleted" in (await run("rollback", db, "--dry-run")).out
+    assert "Deleted pod db-1," in (await run("rollback", db)).out
     await db.becomes("healthy", db.good)
 
 

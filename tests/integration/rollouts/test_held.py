@@ -7,7 +7,7 @@ import pytest
 
 from tagwake.model.names import FREEZE
 from tests.integration.rollouts.commands import commands, digest_of, digits, follower
-from tests.integration.rollouts.support import ROLLOUT, side_by_side
+from tests.integration.rollouts.support import ROLLOUT, brisk, side_by_side
 from tests.integration.rollouts.test_wait import next_line, outcome, waiting
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import digest, workload
@@ -88,8 +88,8 @@ async def test_with_a_running_tagwake(shop, run, tagwake):
 async def test_wait_and_record_follow_a_namespace_and_an_upstream(shop, cluster, ns, sandbox, tagwake, tmp_path):
     await shop.start()
     canary, web = [await follower(shop, name, "shared:prod") for name in ("canary", "web")]
-    await web.becomes("healthy", await canary.push())
-    await annotate_namespace(cluster, ns, {ROLLOUT: "after: deploy/canary", FREEZE: "true"})
+    await web.gets(await canary.push())
+    await annotate_namespace(cluster, ns, {ROLLOUT: brisk("after: deploy/canary"), FREEZE: "true"})
     file, options = tmp_path / "recording.jsonl", ("--kubeconfig", cluster.kubeconfig, "-n", ns)
     recorder = sandbox.spawn("record", TAGWAKE, "record", file, *options)
     await recorder.wait_for(lambda: "recording deployments.apps" in recorder.output())
@@ -121,7 +121,7 @@ async def test_without_a_running_tagwake(shop, cluster, ns, registry, cosign, ta
     pushed = await registry.push(f"{ns}/web", "prod")
     old, new = f"{tag}@{digest(ns)}", f"{tag}@{pushed}"
     await cosign.sign(f"{registry.host}/{ns}/web@{pushed}")
-    await annotate_namespace(cluster, ns, {ROLLOUT: "after: deploy/canary"})
+    await annotate_namespace(cluster, ns, {ROLLOUT: brisk("after: deploy/canary")})
     rules = {
         "canary": None,
         "proven": "signedBy: release",

@@ -8,7 +8,7 @@ from tagwake.model.labels import fingerprint
 from tests.integration.rollouts.support import ROLLS_BACK, side_by_side
 from tools.sandbox.cluster import MERGE_PATCH, location
 from tools.sandbox.kubelet import NODES, Behaviour
-from tools.sandbox.objects import install_kind
+from tools.sandbox.objects import install_kind, workload
 
 SOON = f"{ROLLS_BACK}\ndeadline: 3s"
 
@@ -32,7 +32,20 @@ async def recovers_unaided(shop, name, kind, behaviour, **spec):
     assert {pod["spec"]["containers"][0]["image"] for pod in await web.pods()} == {web.good}
 
 
-async def needs_a_pod_deleted(shop):
+async def test_a_stateful_sets_crashed_pod_is_deleted_once_it_has_gone_back(shop):
+    await shop.start()
+    web = await shop.healthy("ordered", kind="StatefulSet", replicas=2)
+    first = (await web.pods())[0]["metadata"]["uid"]
+    await is_taken_back(web, await web.push(Behaviour.CRASH_LOOPING))
+    await web.proven(web.good)
+    (note,) = await web.told("PodDeleted")
+    assert note.startswith("Deleted pod ordered-1,")
+    assert (await web.pods())[0]["metadata"]["uid"] == first
+
+
+async def test_without_the_right_to_delete_that_pod_it_gives_the_command(shop, account):
+    rules = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch", "patch", "create"]}
+    await shop.start(token=await account(rules))
     web = await shop.healthy("ordered", kind="StatefulSet", replicas=2)
     await is_taken_back(web, await web.push(Behaviour.CRASH_LOOPING))
     (note,) = await web.told("RolloutBlocked")
@@ -52,7 +65,6 @@ async def test_stateful_sets_and_daemon_sets(shop):
     parallel = {"replicas": 2, "podManagementPolicy": "Parallel"}
     partition = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
     await side_by_side(
-        needs_a_pod_deleted(shop),
         recovers_unaided(shop, "parallel", "StatefulSet", Behaviour.NEVER_READY, **parallel),
         recovers_unaided(shop, "agent", "DaemonSet", Behaviour.CRASH_LOOPING),
         recovers_unaided(shop, "hanging-agent", "DaemonSet", Behaviour.NEVER_READY),
@@ -80,7 +92,7 @@ async def test_a_lost_node_does_not_fail_a_daemon_set(shop, kubelet):
 
 def argo(generation, is_good):
     phase = {"phase": "Healthy"} if is_good else {"phase": "Degraded", "message": "RolloutAborted: analysis failed"}
-    return {"observedGeneration": str(generation), **phase}
+    return {"observedGeneration": str(generation), "updatedReplicas": 1, "availableReplicas": 1, **phase}
 
 
 def knative(generation, is_good):
@@ -108,9 +120,49 @@ async def judged_by_its_controller(shop, kind, status):
     await web.proven(web.good)
 
 
-async def test_argo_rollouts_and_knative_services_are_judged_by_their_controllers(shop, other_projects, api):
+async def test_argo_rollouts_and_knative_services_are_judged_by_their_controllers(shop, other_projects):
     await shop.start(*other_projects)
     await side_by_side(
         judged_by_its_controller(shop, "Rollout", argo), judged_by_its_controller(shop, "Service", knative)
     )
-    assert api.count("GET", "/pods") == 0
+
+
+async def test_a_deployment_that_lends_its_template_to_an_argo_rollout_goes_by_that(shop, other_projects, tagwake):
+    await shop.start()
+    web = await shop.create("web", replicas=0)
+    reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    rollout = workload("canary", shop.namespace, kind="Rollout") | {"spec": {"workloadRef": reference}}
+    await shop.cluster.create(rollout)
+
+    async def report(is_good):
+        seen = {"workloadObservedGeneration": str((await web.get())["metadata"]["generation"])}
+        patch = {"status": argo(1, is_good) | seen}
+        await shop.cluster.request("PATCH", f"{location(rollout)}/status", patch, {"Content-Type": MERGE_PATCH})
+        shop.clock.skip(5)  # no watch tells of it
+
+    await web.becomes("rolling", good := await web.push())
+    await report(is_good=True)
+    await web.proven(good)
+    await web.set_rules("onFailure: stay")
+    await web.becomes("rolling", bad := await web.push())  # though the Rollout still tells of a success
+    await report(is_good=False)
+    await web.becomes("failed", bad, "Degraded")
+    assert "failed: Argo Rollouts calls it Degraded" in (await tagwake("wait", bad, code=1)).out
+    await web.set_rules(ROLLS_BACK)
+    await web.gets(good)
+
+
+async def test_a_deployment_that_flagger_tries_as_a_canary_proves_nothing(shop, cluster):
+    await shop.start()
+    await install_kind(cluster, "flagger.app/v1beta1", "Canary")
+    primary = workload("web-primary", shop.namespace)
+    owner = {"apiVersion": "flagger.app/v1beta1", "kind": "Canary", "metadata": {"name": "web"}}
+    uid = (await cluster.request("POST", f"/apis/flagger.app/v1beta1/namespaces/{shop.namespace}/canarys", owner))[
+        "metadata"
+    ]["uid"]
+    reference = {"apiVersion": owner["apiVersion"], "kind": "Canary", "name": "web", "uid": uid, "controller": True}
+    primary["metadata"]["ownerReferences"] = [reference]
+    await cluster.create(primary)
+    web = await shop.create("web")
+    await web.becomes("unproven", await web.push(), "Flagger runs its pods")
+    assert "healthy" not in (await web.stamp())["web"]

@@ -31,7 +31,7 @@ async def test_a_recorded_crash_loop_replays_to_the_same_rollback(shop, sandbox,
     lines = [json.loads(line) for line in file.read_text().splitlines()]
     pods = [pod for line in lines for pod in line.get("changed", ())]
     assert (lines[-1]["type"], "hunter2" in file.read_text()) == ("END", False)
-    assert {pod["metadata"]["labels"]["app"] for pod in pods} == {web.name}, f"{idle.name} never rolled"
+    assert {pod["metadata"]["name"].partition("-")[0] for pod in pods} == {web.name}, f"{idle.name} never rolled"
     moves = [line["image"].partition("@")[2] for line in lines if line.get("name") == web.tag]
     assert moves == [good.partition("@")[2], bad.partition("@")[2]]
 
@@ -40,5 +40,5 @@ async def test_a_recorded_crash_loop_replays_to_the_same_rollback(shop, sandbox,
     story = [each.get("health") or each.get("delta") or each["images"]["web"] for each in outcomes]
     assert story == ["Added", "healthy", bad, "rolling", "failed", good, "rolling", "healthy"]
     assert (outcomes[5]["rollback"], set(outcomes[5]["rejected"])) == (True, await web.rejected())
-    assert outcomes[4]["reason"].endswith("crash-loops")
+    assert outcomes[4]["reason"].endswith("crash-loops (Error, exit code 1)")
     assert outcomes[5]["rejected"] == [fingerprint(bad)]

@@ -120,7 +120,7 @@ async def unschedulable(shop):
 
 async def lacking_config(shop):
     web = await shop.healthy("unconfigured", SOON)
-    await web.becomes("failed", await web.push(Behaviour.LACKS_CONFIG), "lacks a ConfigMap")
+    await web.becomes("failed", await web.push(Behaviour.LACKS_CONFIG), 'configmap \\"settings\\" not found')
     shop.kubelet.behave(web.newest, Behaviour.READY)
     await web.proven(web.newest)
     return web

@@ -40,7 +40,7 @@ async def test_health_is_shown_with_wanted_beside_serving_and_changes_no_exit_co
     back, crashing, fine, hanging, _, soaking = await side_by_side(
         taken_back(),
         pushed(shop, "crashing", Behaviour.CRASH_LOOPING, "failed"),
-        shop.healthy("fine", rules=None),
+        shop.healthy("fine", "soak: 0"),
         pushed(shop, "hanging", Behaviour.NEVER_READY, "rolling"),
         first_push("nightly", "unproven", kind="CronJob"),
         first_push("soaking", "soaking", "soak: 1h"),
@@ -109,7 +109,7 @@ async def test_without_a_running_tagwake(shop, cluster, ns, registry, tagwake, a
 
 async def test_a_watch_follows_a_rollout_to_its_crash_by_the_pods(shop, sandbox, cluster, ns):
     await shop.start()
-    web = await shop.healthy("web", rules=None)
+    web = await shop.healthy("web", "soak: 1s")
     env = {"KUBECONFIG": str(cluster.write_kubeconfig(namespace=ns))}
     watch = sandbox.spawn("status", TAGWAKE, "status", web.target, "--watch", "--offline", env=env)
     await watch.wait_for(lambda: " healthy " in watch.output())

@@ -11,7 +11,7 @@ import pytest
 from tests.integration.rollouts.commands import digest_of, digits, follower, released, repository
 from tests.integration.rollouts.support import side_by_side
 from tools.sandbox.kubelet import Behaviour
-from tools.sandbox.objects import PAUSED, digest
+from tools.sandbox.objects import PAUSED, STAMP, digest
 from tools.sandbox.process import until
 from tools.sandbox.service import TAGWAKE
 
@@ -45,19 +45,20 @@ def about_to_push(web, behaviour):
 
 
 async def follows_a_rollout_in_plain_lines(shop):
-    web = await shop.healthy("plain", rules=None)
+    web = await shop.healthy("plain", rules="soak: 1s")
     image, name = about_to_push(web, Behaviour.NEVER_READY), f"deploy/plain in {shop.namespace}"
     async with waiting(shop, image) as child:
         assert await next_line(child) == f"{name}: pending: tagwake has not given it that digest yet"
         await web.announce()
         assert await next_line(child) == f"{name}: rolling: not all pods run these images yet"
         shop.kubelet.behave(image, Behaviour.READY)
+        assert await next_line(child) == f"{name}: soaking: all pods run these images, and the soak lasts"
         assert await next_line(child) == f"{name}: healthy"
         assert await outcome(child) == (0, [f"plain:prod@{digits(image)} has rolled out; 1 of 1 done: 1 healthy"])
 
 
 async def writes_over_one_line_on_a_terminal(shop):
-    web = await shop.healthy("terminal", rules=None)
+    web = await shop.healthy("terminal", rules="soak: 0")
     screen, terminal = pty.openpty()
     os.set_blocking(screen, False)
     shown = bytearray()
@@ -99,7 +100,7 @@ async def takes_unproven_as_done(shop, tagwake):
 
 
 async def counts_the_policies_that_would_take_it(shop, tagwake):
-    minor = await follower(shop, "minor", "app:1.0.0", "web semver:1.x")
+    minor = await follower(shop, "minor", "app:1.0.0", "web semver:1.x", "soak: 0")
     await follower(shop, "patch", "app:1.0.0", "web semver:1.0.x")
     await follower(shop, "ahead", "app:1.2.0", "web semver:1.x")
     await follower(shop, "fixed", "app:prod")
@@ -177,8 +178,9 @@ async def test_it_exits_with_1_and_names_each_workload_and_why(shop, tagwake):
 
 async def test_it_needs_only_to_read_workloads(shop, tagwake, account):
     await shop.start()
-    web = await shop.healthy("web", rules=None)
+    web = await shop.healthy("web", rules="soak: 1s")
     await shop.stop()
+    await web.patch({"metadata": {"annotations": {STAMP: None}}})  # so it must judge for itself
     token = await account({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list", "watch"]})
     env = {"KUBECONFIG": str(shop.cluster.write_kubeconfig(token, namespace=shop.namespace))}
     expired = {"KUBECONFIG": str(shop.cluster.write_kubeconfig("expired", namespace=shop.namespace))}

@@ -22,7 +22,7 @@ from tools.sandbox.objects import STAMP, images_of
 TEXT = (ROOT / "tests/data/formats/v1-rollouts/timed-recording.jsonl").read_text()
 LINES = [json.loads(line) for line in TEXT.splitlines()]
 GOOD, BAD = (f"{line['name']}@{line['image'].partition('@')[2]}" for line in LINES if "image" in line)
-STORY = ["Added", "healthy", BAD, "rolling", "soaking", "failed", GOOD, "rolling", "soaking", "healthy"]
+STORY = ["Added", "healthy", BAD, "rolling", "soaking", "rolling", "failed", GOOD, "rolling", "soaking", "healthy"]
 
 
 def first(condition):
@@ -63,7 +63,7 @@ def test_the_example_shows_the_rollback(run):  # noqa: F811
     code, out, err = run("replay", ROOT / "examples/bad-push.jsonl")
     said = [line.split("  ") for line in out.splitlines()]
     assert [each[2] for each in said] == [{BAD: "patched", GOOD: "rolled back"}.get(word, word) for word in STORY]
-    assert (said[6][0], said[6][3]) == ("10:21:18", f"web={GOOD}; rejects {fingerprint(BAD)[:12]}")
+    assert (said[7][0], said[7][3]) == ("10:21:18", f"web={GOOD}; rejects {fingerprint(BAD)[:12]}")
     assert (code, f"{BAD} is rejected" in err) == (0, True)
 
 
@@ -74,7 +74,7 @@ def test_the_rollback_is_decided_and_not_copied_from_the_recording():
 
 def test_without_the_rule_it_fails_and_stays():
     lines = json.loads(json.dumps(LINES[: CRASH + 1]).replace("onFailure: rollback", "onFailure: stay"))
-    assert story(lines) == STORY[:6]
+    assert story(lines) == STORY[:7]
     assert "tagwake reject deploy/web" in replayed(lines)[-1]["stays"]
 
 
@@ -83,16 +83,29 @@ def test_the_closing_mark_ends_a_soak():
     assert story([*LINES[:SOAKING], end(LINES[SOAKING - 1], 11)]) == [*STORY[:5], "healthy"]
 
 
-def test_without_pods_the_deadline_takes_it_back_at_its_own_time():
+def never_ready():
+    """The recording up to where the new pod should get ready, and a line that shows it running and not ready."""
+    (new,) = LINES[CRASH]["changed"]
+    status = {"containerStatuses": [{"name": "web", "state": {"running": {}}}]}
     stuck = without_pods(LINES[: STUCK + 1])
+    return [*stuck, LINES[CRASH] | {"seen": stuck[-1]["seen"], "changed": [new | {"status": status}]}]
+
+
+def test_the_deadline_takes_it_back_at_its_own_time():
+    stuck = never_ready()
     assert story([*stuck, end(stuck[-1], 599)]) == STORY[:4]
     *_, failed, rollback, _ = replayed([*stuck, end(stuck[-1], 3600)])
     assert (failed["health"], rollback["images"], rollback["time"]) == ("failed", {"web": GOOD}, later(stuck[-1], 600))
 
 
+def test_without_pods_it_fails_at_the_deadline_and_stays():
+    stuck = without_pods(LINES[: STUCK + 1])
+    assert story([*stuck, end(stuck[-1], 3600)]) == [*STORY[:4], "failed"]
+
+
 @pytest.mark.parametrize(("seconds", "is_ours"), [(599, True), (60, False)])
 def test_a_recorded_way_back_is_ours_only_if_the_deadline_was_upon_it(seconds, is_ours):
-    stuck = without_pods(LINES[: STUCK + 1])
+    stuck = never_ready()
     said = story([*stuck, LINES[WAY_BACK] | {"seen": later(stuck[-1], seconds)}])
     assert (GOOD in said, any("taken back in the cluster" in each for each in said)) == (is_ours, not is_ours)
 
@@ -163,11 +176,13 @@ def test_no_message_or_other_label_is_recorded():
     document = deployment("*", labels={"note": "hunter2"}) | {"status": status}
     kind = kind_of("apps/v1", "Deployment")
     died = {"name": "web", "state": {"terminated": {"message": "hunter2"}}}
+    waits = {"name": "side", "state": {"waiting": {"reason": "ErrImagePull", "message": "hunter2: not found"}}}
     pod = {
         "metadata": {"name": "web-1", "labels": {"app": "web", "note": "hunter2"}, "annotations": {"a": "hunter2"}},
         "spec": {"containers": [{"name": "web", "env": [{"name": "A", "value": "hunter2"}]}]},
-        "status": status | {"containerStatuses": [died]},
+        "status": status | {"containerStatuses": [died, waits]},
     }
-    kept = stripped_workload(kind, read_workload(document, kind.pod_spec)), stripped_pod(Pod(**pod), {"app"})
+    kept = stripped_workload(kind, read_workload(document, kind.pod_spec)), stripped_pod(Pod(**pod))
     assert "hunter2" not in json.dumps(kept)
-    assert (kept[0]["status"]["message"], kept[1]["metadata"]["labels"]) == ("RolloutAborted", {"app": "web"})
+    assert kept[0]["status"]["message"] == "RolloutAborted"
+    assert kept[1]["status"]["containerStatuses"][1]["state"]["waiting"]["message"] == ": not found"

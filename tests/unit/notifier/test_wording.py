@@ -95,7 +95,7 @@ def test_no_text_keeps_a_mention_a_link_or_markup(text):
 
 def test_the_manuals_samples_are_real():
     text = (ROOT / "docs/notifications.md").read_text().replace("ghcr.io/acme/web", R).replace("sha256:8168…", D2)
-    cause = "its rollout failed: container web of pod web-6d4f9-x2x7k crash-loops"
+    cause = "its rollout failed: container web of pod web-6d4f9-x2x7k crash-loops (Error, exit code 1)"
     for fields in ({"type": "rolledback", "how": "way-back", "cause": cause}, APPROVAL):
         each = message(group_of(outcome(**fields)))
         assert "\n".join((each.title, *each.lines)) in text

@@ -1,7 +1,7 @@
 """Promise 8 and the ways back, through arbitrary interleavings of pushes, failures, verdicts, undos and losses.
 
-Health is judged by the real trials, from a Deployment's counts. What is rejected, on trial or healthy is tracked here
-from what happened, and never read from the stamp.
+Health is judged by the real trials, from a Deployment's counts and pods, which restart, are evicted, and have others'
+pods beside them. What is rejected, on trial or healthy is tracked here from what happened, not read from the stamp.
 """
 
 import copy
@@ -13,10 +13,12 @@ from hypothesis.stateful import initialize, invariant, rule
 
 from tagwake.model.health import HealthState
 from tagwake.model.names import ROLLOUT
+from tagwake.rules.health.case import Look
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.index import index_health
 from tests.support import R, deployment, entry_of, image_event
 from tests.unit.reactor.documents import followed, images
+from tests.unit.reactor.pods import Pods
 from tests.unit.reactor.world import ALL, POLLED, World, reactors
 from tools.sandbox.objects import PAUSED, digest, pod_spec
 
@@ -48,6 +50,9 @@ class Model(World):
         self.trials, self.tags = Trials(), {POLLED: GOOD[0]}
         self.in_registry = GOOD[0]
         self.replica_sets = {}  # the annotations that each template last had, the newest last
+        self.pods, self.is_watched = Pods(self.clock, self.a_pod_changed), True
+        self.images_came = self.clock.now()
+        self.old_pods_failed = False  # before this release, or before one that it replaced on trial
         self.rejected = set()
         self.given = {}  # the images, as of tagwake's last patch
         self.on_trial = {}  # releases that a failure may take back
@@ -60,6 +65,9 @@ class Model(World):
     # The cluster
 
     def write(self, document, generation=1):
+        if self.api.live and images(document) != images(self.api.live):
+            self.images_came = self.clock.now()
+            self.old_pods_failed |= not self.pods.is_ready or self.pods.crashes > 1
         super().write(document, generation)
         template = json.dumps(images(document))
         self.replica_sets[template] = self.replica_sets.pop(template, {}) | document["metadata"]["annotations"]
@@ -69,10 +77,49 @@ class Model(World):
         """With luck a bad image gets ready, and without it a good one does not, or crashes long after."""
         live = copy.deepcopy(self.api.live)
         is_ready = luck if luck is not None else not set(map(digest_of, images(live).values())) & set(BAD)
+        self.pods.run(json.dumps(images(live)), is_ready=is_ready)
         counts = {"replicas": 1, "updatedReplicas": 1, "availableReplicas": int(is_ready)}
         live["status"] = {"observedGeneration": self.generation, **counts}
         if live != self.api.live:
             self.write(live, generation=0)
+
+    @rule(
+        mishaps=st.lists(
+            st.sampled_from(["restart", "restart", "own limit", "node pressure", "Job", "ReplicaSet"]),
+            min_size=1,
+            max_size=4,
+        ),
+        apart=st.sampled_from([1, 12]),
+        is_watched=st.booleans(),
+    )
+    def ready_pods_have_mishaps(self, mishaps, apart, is_watched):
+        self.is_watched = is_watched
+        self.the_pods_report(luck=True)
+        for mishap in mishaps:
+            self.the_judge_looks()
+            self.clock.skip(apart)
+            if mishap == "restart":
+                self.pods.restart()
+            elif mishap in ("own limit", "node pressure"):
+                self.pods.evict(for_its_own_limit=mishap == "own limit")
+            else:
+                self.pods.crash_anothers(mishap)
+        self.the_judge_looks()
+
+    def a_pod_changed(self, pod):
+        if self.is_watched:
+            self.trials.pod_changed(pod, self.clock.now())
+
+    def judge_verdict(self, case, before):
+        """Of a look that has just changed the health."""
+        now, pods, health = self.clock.now(), self.pods, case.health
+        if health.state is HealthState.HEALTHY:
+            assert pods.is_ready, "it proved a release whose pod is not ready"
+            assert now - max(pods.disturbed_at or self.images_came, self.images_came) >= case.rules.soak, (
+                "it cut a soak short"
+            )
+        elif health.blames_image and not before.blames_image:
+            assert pods.crashes >= 3 or not pods.is_ready, "it blamed a release whose own pod has not failed"
 
     def index(self, result):
         super().index(result)
@@ -89,7 +136,10 @@ class Model(World):
     def the_judge_looks(self):
         self.the_indexer_looks(relist=False)
         if key := self.trials.take_due(self.clock.now()):
-            self.index(index_health(self.known, self.trials.looked(key, None, self.clock.now()), self.clock.now()))
+            case, before = self.trials.cases[key], self.known.observed.health
+            look = Look(case.trial.progress, self.pods.snapshot(self.replica_sets))
+            self.index(index_health(self.known, self.trials.looked(key, look, self.clock.now()), self.clock.now()))
+            self.judge_verdict(case, before)
 
     @rule(luck=st.sampled_from([None, True, False]), seconds=st.sampled_from([25, 40]))
     def a_rollout_is_judged_while_no_reactor_works(self, luck, seconds):
@@ -113,8 +163,9 @@ class Model(World):
         assert self.undo_left is None, "it missed an undo"
         running = {name: images(self.api.live)[name] for name in followed(self.api.live)}
         if self.health() is HealthState.HEALTHY and all(map(digest_of, running.values())) and self.has_rules():
-            self.last_healthy, self.on_trial = running, {}
-        if self.health() is HealthState.FAILED and self.owes_rollback and self.rolls_back() and self.last_healthy:
+            self.last_healthy, self.on_trial, self.old_pods_failed = running, {}, False
+        is_owed = self.owes_rollback and self.rolls_back() and self.last_healthy and not self.old_pods_failed
+        if self.health() is HealthState.FAILED and is_owed:
             good = set(map(digest_of, self.last_healthy.values()))
             left = {digest_of(image) for name, image in self.on_trial.items() if running[name] == image}
             assert good & self.rejected or not left - good, "a failed release was not rolled back"

@@ -34,9 +34,9 @@ def test_rules_are_read_as_people_type_them(text):
     assert parse_rollout(text) == RolloutRules(True, timedelta(minutes=10), timedelta(minutes=90))
 
 
-@pytest.mark.parametrize("text", ["", "{}", "# none yet", "onFailure: stay", "soak: 0"])
-def test_the_defaults_are_to_stay_and_not_to_soak(text):
-    assert parse_rollout(text) == RolloutRules()
+@pytest.mark.parametrize("text", ["", "{}", "# none yet", "onFailure: stay", "soak: 30s"])
+def test_the_defaults_are_to_stay_and_to_soak_for_30_seconds(text):
+    assert parse_rollout(text) == RolloutRules(rolls_back=False, soak=timedelta(seconds=30))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@
 - {apiGroups: [image.openshift.io], resources: [imagestreams], verbs: [list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [{{ if .Values.namespaces }}get{{ else }}list, watch{{ end }}]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [list]}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
 {{- range .Values.extraKinds }}
 - verbs: [list, watch]
   {{- include "tagwake.kind" . | nindent 2 }}
@@ -16,6 +18,7 @@
 {{- define "tagwake.rules.reactor" -}}
 - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, patch]}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [get, patch]}
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- range .Values.extraKinds }}
 - verbs: [get, patch]

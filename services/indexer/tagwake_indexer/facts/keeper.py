@@ -90,6 +90,9 @@ class Keeper:
         """A gated workload could take this tag."""
         return bool(self._needs.needs) and bool(self.facts.moves(source))
 
+    def is_upstream(self, key: str) -> bool:
+        return self._needs.is_upstream(key)
+
     def wake(self) -> None:
         """More has been listed."""
         self._wake.set()
@@ -119,7 +122,7 @@ class Keeper:
             self._unsettle(self._needs.put(key, new))
             if self._needs.needs:
                 self._state.facts.want()
-        if self._ledger.is_loaded and self._needs.needing(FactKey.proof(key)):
+        if self._ledger.is_loaded and self.is_upstream(key):
             self._prove(key)
 
     def _unsettle(self, needs: Iterable[FactKey]) -> None:

@@ -36,6 +36,8 @@ class EventSink:
             self._writer.put((result.key, now, "patch"), list(_of_patch(result.patched, result.applied, now)))
         if result.entry and report.health and report.health != report.health_before:
             self._writer.put((result.key, "health"), _of_health(result.entry, report.health, report.health_before, now))
+        if result.entry and (result.deleted_pods or result.undeleted_pod):
+            self._writer.put((result.key, now, "pods"), list(_of_pods(result.entry, result, now)))
         if result.entry is None:
             self._gated.forget(result.key)
         if not report.is_news:
@@ -88,11 +90,19 @@ def _of_patch(entry: Entry, patch: Patch, now: datetime) -> Iterator[Notice]:
         yield Notice(workload, EventReason.OVERRIDE_SKIPPED, problem, now)
 
 
+def _of_pods(entry: Entry, result: Result, now: datetime) -> Iterator[Notice]:
+    for name in result.deleted_pods:
+        note = f"Deleted pod {name}, which was not ready on rejected images and kept the StatefulSet from going on"
+        yield Notice(entry.workload, EventReason.POD_DELETED, note, now, now.isoformat())
+    if result.undeleted_pod:
+        yield Notice(entry.workload, EventReason.ROLLOUT_BLOCKED, result.undeleted_pod, now, str(entry.revision))
+
+
 def _of_health(entry: Entry, health: Health, before: Health | None, now: datetime) -> list[Notice]:
     if health.state is HealthState.FAILED:
         stays = why_it_stays(entry)
         reason, note = EventReason.ROLLOUT_FAILED, f"{health.reason}; {stays}" if stays else health.reason
-    elif health.state is HealthState.ROLLING and health.reason != ROLLING.reason:
+    elif health.state is HealthState.ROLLING and health.reason != ROLLING.reason and not health.stuck_pods:
         reason, note = EventReason.ROLLOUT_BLOCKED, health.reason
     elif health.state is HealthState.HEALTHY and before and (entry.asked.rules or before.state is HealthState.FAILED):
         # Without rules it would double the Events of every push, and with no `before` it is only a restart.

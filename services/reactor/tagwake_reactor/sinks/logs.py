@@ -34,6 +34,10 @@ def write_log(report: Report) -> None:
     result = report.result
     if patch := result.patch:
         _log_patch(report, patch)
+    for name in result.deleted_pods:
+        log.info("deleted a stuck pod", workload=result.key, pod=name)
+    if result.undeleted_pod:
+        log.warning("cannot delete a stuck pod", workload=result.key, cause=result.undeleted_pod)
     health = report.health
     if result.entry and health and health != report.health_before and health.state is HealthState.FAILED:
         log.warning("rollout failed", workload=result.key, reason=health.reason, stays=why_it_stays(result.entry))

@@ -33,7 +33,7 @@ def decide(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS)
         never = Reason.NEVER_PATCHED.told(cause=ignored)
         return [Decision(trigger, never) for trigger in entry.triggers or (Trigger(),)]
     decisions = [_decide_one(entry, position, tags, now) for position in range(len(entry.triggers))]
-    if entry.is_gated:
+    if entry.is_gated or entry.soak_holds_until:
         decisions = [through_gates(entry, each, tags, facts, now) for each in decisions]
     decisions = [each if _is_overridden(entry, n) else keep_out(entry, each) for n, each in enumerate(decisions)]
     return decisions + [Decision(Trigger(), _broken(problem)) for problem in entry.asked.problems]

@@ -26,6 +26,7 @@ class EventReason(StrEnum):
     ROLLOUT_FAILED = "RolloutFailed"
     ROLLOUT_BLOCKED = "RolloutBlocked"
     ROLLED_BACK = "RolledBack"
+    POD_DELETED = "PodDeleted"
     UNDO_KEPT = "UndoKept"
     # Commands write these, and RolledBack too.
     PAUSED = "Paused"

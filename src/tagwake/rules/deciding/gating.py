@@ -24,6 +24,7 @@ from tagwake.rules.deciding.release_gates.approval import approval
 from tagwake.rules.deciding.release_gates.frozen import frozen
 from tagwake.rules.deciding.release_gates.min_age import min_age
 from tagwake.rules.deciding.release_gates.signature import signature
+from tagwake.rules.deciding.release_gates.soak import soak
 from tagwake.rules.deciding.release_gates.window import window
 from tagwake.rules.deciding.while_held import image_to_restore
 from tagwake.rules.facts.moves import is_move_to, moves_up_to
@@ -31,7 +32,7 @@ from tagwake.rules.patching.stamps import is_first_pin
 from tagwake.rules.tables.tags import TagTable
 
 # The first that holds names the `gate`.
-RELEASE_GATES: tuple[ReleaseGate, ...] = (min_age, window, frozen, after, approval, signature)
+RELEASE_GATES: tuple[ReleaseGate, ...] = (min_age, window, frozen, after, approval, signature, soak)
 _NEVER_SKIPPED = (signature,)  # by a first pin, or by `approve --now`
 _HOPELESS = (Reason.LOST_ITS_TAG, Reason.WITHDRAWN)
 UNPROTECTED = "meanwhile its bare tag runs unprotected, and pulls whatever was pushed last"

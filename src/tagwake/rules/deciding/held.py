@@ -9,7 +9,7 @@ from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.reasons import GATE_NAMES, GateName, Hold, Reason
 from tagwake.rules.patching.stamps import is_first_pin
 
-SKIPPED_BY_NOW = (GateName.MIN_AGE, GateName.WINDOW, GateName.FROZEN, GateName.AFTER)
+SKIPPED_BY_NOW = (GateName.MIN_AGE, GateName.WINDOW, GateName.FROZEN, GateName.AFTER, GateName.SOAK)
 FACT_IS_MISSING = (Reason.AGE_UNKNOWN, Reason.PROOF_UNKNOWN, Reason.SIGNATURE_UNKNOWN)
 NEEDS_MENDING = (Reason.CYCLE, Reason.CANNOT_PROVE, Reason.NO_SUCH_KEY, Reason.SIGNATURE_UNCHECKED)
 

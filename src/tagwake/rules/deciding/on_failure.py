@@ -6,10 +6,17 @@ from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint
 from tagwake.model.names import ROLLOUT
-from tagwake.model.reference import same_image
+from tagwake.model.reference import is_mirror_of, same_content
 from tagwake.model.stamp import Applied, Standing
 from tagwake.model.workload import Container
-from tagwake.rules.patching.way_back import Images, digests_left, is_of_source, moves_to, usable_sets
+from tagwake.rules.patching.way_back import (
+    Images,
+    came_by_a_way_back,
+    digests_left,
+    is_of_source,
+    moves_to,
+    usable_sets,
+)
 
 
 def images_to_restore(entry: Entry) -> Images:
@@ -26,7 +33,7 @@ def why_it_stays(entry: Entry) -> str | None:
     if not (health and health.blames_image):
         return "the image is not plainly at fault, so nothing is rolled back or rejected"
     on_trial = _on_trial(entry)
-    if not on_trial and _came_by_a_way_back(entry):
+    if not on_trial and came_by_a_way_back(entry):
         return "these are the images that it went back to, so it goes no further"
     if rules and rules.problem:
         return f"its rollout rules cannot be read ({rules.problem}), so it stays; to go back, run: {reject}"
@@ -49,20 +56,13 @@ def why_it_stays(entry: Entry) -> str | None:
     return None
 
 
-def _came_by_a_way_back(entry: Entry) -> bool:
-    return any(
-        applied.left is not None and applied.revision == entry.revision and applied.image == image
-        for _, applied, image in _stamped(entry)
-    )
-
-
 def _on_trial(entry: Entry) -> set[Container]:
     if entry.is_undone:
         return set()
     return {
         container
         for container, applied, image in _stamped(entry)
-        if applied.standing == Standing.ON_TRIAL and same_image(applied.image, image)
+        if applied.standing == Standing.ON_TRIAL and same_content(applied.image, image)
     }
 
 
@@ -77,4 +77,6 @@ def _moves(entry: Entry) -> Images:
     """A container that has been pointed at another tag since stays there: going back would change what it follows."""
     moves = moves_to(entry, next(iter(usable_sets(entry)), {}))
     fitting = {t.container for t in entry.triggers if t.container in moves and is_of_source(t, moves[t.container])}
+    # Under `*`, a webhook that points tagwake's write at a mirror changes the source too, and would do so again.
+    fitting |= {container for container, applied, image in _stamped(entry) if is_mirror_of(image, applied.image)}
     return {container: image for container, image in moves.items() if container in fitting}

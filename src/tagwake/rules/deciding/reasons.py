@@ -66,6 +66,10 @@ class Reason(Enum):
     PROOF_UNKNOWN = State.GATED, "it is not known whether {upstream} has been healthy on it, as {cause}"
     CANNOT_PROVE = State.GATED, "it comes after {upstream}, but {problem}"
     CYCLE = State.GATED, "after goes round in a cycle, {cycle}, so none of them can go first"
+    STILL_SOAKING = (
+        State.GATED,
+        "the release before it first ends its soak, by {until}, so that it can be promoted or gone back to",
+    )
     NOT_APPROVED = State.GATED, "it needs approval; run: {approve}"
     NOT_SIGNED = State.GATED, "it has no cosign signature by the key {key}"
     SIGNATURE_UNKNOWN = State.GATED, "it is not known whether the key {key} has signed it, as {cause}"
@@ -159,6 +163,7 @@ class GateName(StrEnum):
     WINDOW = "window"
     FROZEN = "frozen"
     AFTER = "after"
+    SOAK = "soak"
     APPROVAL = "approval"
     SIGNATURE = "signature"
     REJECTED = "rejected"
@@ -169,6 +174,7 @@ _GATE_REASONS = {
     GateName.WINDOW: (Reason.OUTSIDE_WINDOWS,),
     GateName.FROZEN: (Reason.FROZEN,),
     GateName.AFTER: (Reason.NOT_PROVEN, Reason.WITHDRAWN, Reason.PROOF_UNKNOWN, Reason.CANNOT_PROVE, Reason.CYCLE),
+    GateName.SOAK: (Reason.STILL_SOAKING,),
     GateName.APPROVAL: (Reason.NOT_APPROVED,),
     GateName.SIGNATURE: (Reason.NOT_SIGNED, Reason.SIGNATURE_UNKNOWN, Reason.SIGNATURE_UNCHECKED, Reason.NO_SUCH_KEY),
     GateName.REJECTED: (Reason.REJECTED,),

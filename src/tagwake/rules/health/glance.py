@@ -1,59 +1,52 @@
 """Health and the serving images from one look, for a command that has not watched the rollout."""
 
-from collections.abc import Collection, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from tagwake.model.entry import Entry
-from tagwake.model.health import Health
-from tagwake.model.pod import Pod
-from tagwake.model.rollout import DEFAULT_RULES
-from tagwake.model.status import Spec
+from tagwake.model.health import Health, HealthState
 from tagwake.model.value import replace
-from tagwake.model.workload import Container, Workload
-from tagwake.rules.health.pods import pods_of, read_signs
-from tagwake.rules.health.progress import Progress, read_progress
-from tagwake.rules.health.trial import after_look, begin
-from tagwake.rules.health.trials import settled_health
-
-_WITH_OWN_PODS = ("deployments.apps", "statefulsets.apps", "daemonsets.apps", "rollouts.argoproj.io")
+from tagwake.model.workload import Container
+from tagwake.rules.health.case import Case, Look, settled_health
+from tagwake.rules.health.progress import Progress
 
 
-def pods_matter(entry: Entry, workload: Workload) -> bool:
-    """Not where the status alone says that all pods are ready with the wanted images."""
-    progress = read_progress(entry.workload.kind, workload)
-    return not progress.is_complete and _with_selector(entry, workload, progress).selector is not None
+class Glance(NamedTuple):
+    """A health, and when time alone may change it."""
+
+    health: Health
+    until: datetime | None = None
 
 
-def own_pods(entry: Entry, workload: Workload, pods: Sequence[Pod]) -> list[Pod]:
-    return pods_of(_with_selector(entry, workload, read_progress(entry.workload.kind, workload)), pods)
+def glance(entry: Entry, look: Look, now: datetime) -> Glance:
+    """Opens the indexer's trial and gives it this one look. The deadline counts from the pods' last step forward."""
+    if health := settled_health(entry):
+        return Glance(health)
+    case = Case.open(entry, look.progress, now)
+    case.see_look(look, now)
+    if case.health.state is HealthState.ROLLING and case.evidence and case.evidence.pods:
+        pods = case.evidence.pods
+        last_step = max(pod.ready_since or pod.last_step for pod in pods)
+        case.trial = replace(case.trial, headway=replace(case.trial.headway, moved_at=last_step))
+        case.see_look(look, now)
+    return Glance(
+        replace(case.health, holds_until=None), None if case.health.state is HealthState.HEALTHY else case.next_look
+    )
 
 
-def health_at_a_glance(
-    entry: Entry, workload: Workload, pods: Sequence[Pod] | None, lost_nodes: Collection[str], now: datetime
-) -> Health:
-    """The deadline counts from the pods' last step forward."""
-    progress, rules = read_progress(entry.workload.kind, workload), entry.asked.rules or DEFAULT_RULES
-    if health := settled_health(entry, progress):
-        return health
-    if pods is None or progress.selector is None:
-        return begin(None, progress, rules, now).health
-    signs = read_signs(entry, progress, pods, lost_nodes)
-    return after_look(begin(None, progress, rules, min(signs.last_change or now, now)), signs, rules, now).health
+def needs_a_look(entry: Entry, progress: Progress) -> bool:
+    """Whether its health, or the images that serve, are still to be found out."""
+    if entry.observed.health or settled_health(entry):
+        return progress.may_have_pods and not progress.is_complete
+    return progress.selector is not None
 
 
-def serving_images(entry: Entry, workload: Workload, pods: Sequence[Pod] | None) -> dict[Container, list[str]]:
+def serving_images(entry: Entry, look: Look) -> dict[Container, list[str]]:
     """What the ready pods run. Empty where that is not known."""
     containers = [trigger.container for trigger in entry.triggers if trigger.container]
-    if read_progress(entry.workload.kind, workload).is_complete:
+    if look.progress.is_complete:
         return {each: [image] for each in containers if (image := entry.image(each))}
-    if pods is None:
+    if look.snapshot is None:
         return {}
-    ready = [pod for pod in own_pods(entry, workload, pods) if pod.is_ready and not pod.has_ended]
+    ready = [pod for pod in look.snapshot.pods_of(look.progress.owner) if pod.is_ready and not pod.has_ended]
     return {each: sorted({image for pod in ready if (image := pod.image(each))}) for each in containers}
-
-
-def _with_selector(entry: Entry, workload: Workload, progress: Progress) -> Progress:
-    """A rollout that proves nothing, or that its controller has not seen, still has pods that serve."""
-    if entry.workload.kind.resource in _WITH_OWN_PODS and isinstance(workload.spec, Spec):
-        return replace(progress, selector=workload.spec.selector)
-    return progress

@@ -1,155 +1,273 @@
 """One rollout on trial, from new images until it is healthy.
 
-    rolling --complete--> soaking --soak has passed--> healthy, until the images change
-    rolling or soaking --a crash loop, or no progress for the deadline--> failed --complete--> soaking
+    rolling --complete--> soaking --its pods have stayed ready for the soak--> healthy, until the images change
+    soaking --a restart, or a loss of readiness--> rolling, or soaking from the start
+    rolling or soaking --a third crash, or no progress for the deadline--> failed --its pods recover--> soaking
 
-A status event moves it on through `after_status`. Time alone never does: when `next_look` is due, someone must read the
-workload and its pods afresh and call `after_look`. So a watch that has gone silent cannot fail a good release.
+A status event moves it between rolling and soaking, through `after_status`. A verdict takes a look: when `next_look` is
+due, someone reads the workload and its pods afresh and calls `after_look`. So a watch that has gone silent can neither
+fail a good release nor prove a bad one.
 """
 
 from datetime import datetime, timedelta
 
 from tagwake.model.durations import LONGEST, format_duration
-from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
-from tagwake.model.rollout import RolloutRules
+from tagwake.model.health import HEALTHY, ROLLING, SOAKING, Health, HealthState
+from tagwake.model.rollout import DEFAULT_SOAK, RolloutRules
 from tagwake.model.value import Value, replace
-from tagwake.rules.health.pods import Signs
+from tagwake.rules.health.deadline import Headway, after_counts, after_pods, after_stop, begun_again
+from tagwake.rules.health.evidence import Evidence, are_failing, crash_loop, last_disturbed, ready_since, why_stalled
+from tagwake.rules.health.kubelet import Finding
+from tagwake.rules.health.pod_records import PodRecord
 from tagwake.rules.health.progress import Progress
 
-# A crashing container without a probe is ready for a moment each time.
-SOAK_AFTER_CRASH = timedelta(seconds=30)
 # Counts do not show a StatefulSet's pod that needs deleting, or a DaemonSet's node that is lost.
 _STUCK_POD_LOOK, _LOST_NODE_LOOK = timedelta(seconds=3), timedelta(minutes=1)
-_NO_SIGNS = Signs()
+_LOOK_AGAIN = timedelta(seconds=5)  # where no event may come
+_OLD_PODS_FAILED = "over half of the old pods were failing before it too"
+_CHANGED_NO_IMAGE = "its last revision changed no followed image"
 
 
 class Trial(Value):
     """All that must be remembered of a rollout. Losing it starts the deadline again, which fails nothing early."""
 
-    health: Health
+    state: Health  # what it is while its clocks run
     progress: Progress
-    best: tuple[int, ...]  # the highest marks so far, so that readiness which comes and goes is no progress
-    moved_at: datetime
+    began_at: datetime
+    headway: Headway
     looked_at: datetime | None = None
+    completed_at: datetime | None = None  # when the soak last began with every pod ready
+    was_found_complete: bool = False  # so its pods may have been ready for long
+    has_restarted: bool = False  # its soak has, or was stopped
+    dipped_at: datetime | None = None  # when its status last showed too few pods available
+    stopped_at: datetime | None = None  # since when there can be no evidence
+    soaked: timedelta | None = None  # before it was stopped
     has_crashed: bool = False
-    is_obstructed: bool = False
+    is_obstructed: bool = False  # it has passed its deadline for a cause that is not the image
+    revision: str | None = None  # the first that it had
+    changed_no_image: bool = False
+    old_pods_failed: bool = False
+    has_seen_old_pods: bool = False
+
+    @property
+    def health(self) -> Health:
+        if self.progress.unproven:
+            return Health(HealthState.UNPROVEN, self.progress.unproven)
+        return (
+            replace(self.state, old_pods_failed=True) if self.old_pods_failed and self.state != HEALTHY else self.state
+        )
+
+    @property
+    def has_failed(self) -> bool:
+        return self.state.state is HealthState.FAILED
 
 
-def begin(health: Health | None, progress: Progress, rules: RolloutRules, now: datetime) -> Trial:
-    """`health` is what was last published of these images."""
+def begin(health: Health | None, progress: Progress, now: datetime, *, old_pods_failed: bool = False) -> Trial:
+    """Opens a trial. `health` is what was last published of these images, perhaps by an earlier leader."""
     known = health if health and health.state is not HealthState.UNPROVEN else ROLLING
-    may_have_crashed = known.blames_image and progress.deadline is not None
-    trial = Trial(known, progress, progress.marks, now, has_crashed=may_have_crashed)
-    return _judged(trial, rules, now, was_complete=False)
+    trial = Trial(
+        state=Health(known.state, known.reason, known.blames_image, known.since),
+        progress=replace(progress, is_complete=False),
+        began_at=now,
+        headway=Headway(now),
+        completed_at=known.since,
+        was_found_complete=progress.is_complete and known.since is None,
+        has_restarted=known.state is not HealthState.ROLLING and known.holds_until is None,
+        dipped_at=now if known.since else None,  # nobody watched it meanwhile
+        has_crashed=known.state is HealthState.FAILED and progress.deadline is not None,
+        old_pods_failed=old_pods_failed or known.old_pods_failed,
+        has_seen_old_pods=known.old_pods_failed,
+    )
+    return after_status(trial, progress, now)
 
 
-def after_status(trial: Trial, progress: Progress, rules: RolloutRules, now: datetime) -> Trial:
-    before = trial.progress
-    if _basis(progress) != _basis(before):
-        best, has_moved = progress.marks, True
-    else:
-        best = tuple(map(max, trial.best, progress.marks))
-        has_moved = best != trial.best
-    trial = replace(trial, progress=progress, best=best)
-    if has_moved:
-        health = ROLLING if trial.health.state is HealthState.FAILED and not trial.has_crashed else trial.health
-        trial = replace(trial, health=health, moved_at=now)
-    return _judged(trial, rules, now, was_complete=before.is_complete)
+def after_status(trial: Trial, progress: Progress, now: datetime) -> Trial:
+    before, trial = trial.progress, replace(trial, progress=progress)
+    if progress.unproven:
+        return _stopped(trial, now)
+    if trial.stopped_at:
+        trial = replace(trial, headway=after_stop(trial.headway, now - trial.stopped_at), stopped_at=None)
+    headway = after_counts(trial.headway, progress, now)
+    has_moved = trial.headway.desired is not None and headway.moved_at != trial.headway.moved_at
+    if before.is_complete or (before.obstacle and progress.is_seen and not progress.obstacle):
+        headway = begun_again(headway, now)
+    trial = replace(trial, headway=headway)
 
-
-def after_look(trial: Trial, signs: Signs | None, rules: RolloutRules, now: datetime) -> Trial:
-    """`signs` is None where pods cannot be read."""
-    progress, seen = trial.progress, signs or _NO_SIGNS
-    trial = replace(trial, looked_at=now)
-    if progress.failure:
+    if trial.state.since:
+        return replace(trial, dipped_at=now) if progress.is_down or before.is_down else trial
+    if trial.has_failed and (trial.has_crashed or progress.failure or not progress.is_seen):
         return trial
-    if seen.crash:
-        health = Health(HealthState.FAILED, seen.crash, seen.crash_is_the_images)
-        return replace(trial, health=health, has_crashed=True)
-    if progress.is_complete or seen.is_complete:
-        trial, soak_ends = replace(trial, moved_at=now), _soak_ends(trial, rules)
-        return replace(trial, health=HEALTHY) if soak_ends and now >= soak_ends else _completed(trial, rules, now)
-    return _stalled(trial, signs, rules, now)
+    if progress.is_complete:
+        return _soaking(trial, now)
+    return replace(trial, state=ROLLING) if trial.has_failed and (has_moved or progress.deadline is None) else trial
+
+
+def after_look(trial: Trial, evidence: Evidence | None, rules: RolloutRules, now: datetime) -> Trial:
+    """Gives the verdict that is due, if one is. `evidence` is None where pods cannot be read."""
+    progress, trial = trial.progress, replace(trial, looked_at=now)
+    if progress.unproven:
+        return trial
+    if evidence:
+        trial = _with_evidence(trial, evidence, now)
+    if progress.failure:
+        return _failed(trial, Finding(progress.failure, not progress.obstacle))
+    if evidence and (crash := _crash(trial, evidence, rules, now)):
+        return replace(_failed(trial, crash), has_crashed=True)
+
+    is_complete = progress.is_complete or (evidence is not None and evidence.is_complete)
+    if trial.has_failed and trial.has_crashed and is_complete:
+        trial = replace(trial, state=ROLLING, was_found_complete=True)
+    if is_complete and trial.state.since is None:
+        trial = _soaking(trial, now)
+    if trial.state.since:
+        trial = _after_soak_look(trial, evidence, rules, now) if evidence else _after_blind_look(trial, rules, now)
+    if is_complete or trial.state == HEALTHY or (trial.state.since and progress.is_seen and not progress.is_down):
+        return replace(trial, headway=begun_again(trial.headway, now))
+    return _stalled(trial, evidence, rules, now)
 
 
 def next_look(trial: Trial, rules: RolloutRules) -> datetime | None:
+    """When a verdict may be due, without any further event."""
     progress, looked_at = trial.progress, trial.looked_at
-    if trial.health.state is HealthState.FAILED:
-        # The crash may have been the last, with nothing more to come from the controller.
-        return looked_at + SOAK_AFTER_CRASH if looked_at and progress.is_complete else None
-    soak_ends = _soak_ends(trial, rules)
-    if progress.is_complete:
-        return soak_ends
-    if not (deadline := _deadline(progress, rules)):
+    if progress.unproven:
         return None
-    once = [soak_ends] if soak_ends else []
-    if progress.is_seen and progress.replaces_in_order:
-        once.append(trial.moved_at + _STUCK_POD_LOOK)
-    if progress.is_seen and progress.runs_on_each_node:
-        once.append(trial.moved_at + _LOST_NODE_LOOK)
-    return min([trial.moved_at + deadline, *(time for time in once if looked_at is None or looked_at < time)])
+    if trial.has_failed:
+        # The crash may have been the last, with nothing more to come from the controller.
+        return (looked_at or trial.began_at) + DEFAULT_SOAK if progress.is_complete or progress.run_by else None
+    if progress.failure or trial.was_found_complete:
+        return looked_at or trial.began_at
+    once, again = [trial.dipped_at], []
+    if trial.state.since:
+        once.append(trial.state.since + _soak(rules))
+    if progress.is_seen and not progress.is_complete:
+        once.append(trial.headway.moved_at + _STUCK_POD_LOOK if progress.replaces_in_order else None)
+        once.append(trial.headway.moved_at + _LOST_NODE_LOOK if progress.runs_on_each_node else None)
+    due = [time for time in once if time and (looked_at is None or looked_at < time)]
+    if looked_at and (progress.run_by or (not due and (progress.is_complete or trial.state.since))):
+        again.append(looked_at + _LOOK_AGAIN)
+    if not progress.is_complete and (deadline := _deadline(progress, rules)):
+        again.append(trial.headway.moved_at + deadline)
+    return min(due + again, default=None)
 
 
-def _basis(progress: Progress) -> tuple[object, ...]:
-    """When any of this changes, as by scaling, the counts start from somewhere else and the deadline starts again."""
-    return progress.generation, progress.is_seen, progress.desired, progress.is_complete, progress.obstacle
-
-
-def _judged(trial: Trial, rules: RolloutRules, now: datetime, *, was_complete: bool) -> Trial:
-    progress, has_failed = trial.progress, trial.health.state is HealthState.FAILED
-    if progress.failure:
-        return replace(trial, health=Health(HealthState.FAILED, progress.failure, not progress.obstacle))
-    if progress.is_complete and not (has_failed and was_complete):
-        return _completed(trial, rules, now)
-    return replace(trial, health=ROLLING) if has_failed and progress.deadline is None else trial
-
-
-def _completed(trial: Trial, rules: RolloutRules, now: datetime) -> Trial:
-    if trial.health.state is HealthState.SOAKING:
+def _stopped(trial: Trial, now: datetime) -> Trial:
+    """Time with no pods to judge stops the soak and the deadline, and resets neither."""
+    if trial.stopped_at:
         return trial
-    if not _soak(trial, rules):
-        return replace(trial, health=HEALTHY)
+    if since := trial.state.since:
+        trial = replace(trial, state=ROLLING, soaked=now - max(since, trial.dipped_at or since), has_restarted=True)
+    return replace(trial, stopped_at=now)
+
+
+def _soaking(trial: Trial, now: datetime) -> Trial:
+    state = replace(SOAKING, since=now - (trial.soaked or timedelta()))
+    return replace(trial, state=state, completed_at=now, dipped_at=None, is_obstructed=False)
+
+
+def _with_evidence(trial: Trial, evidence: Evidence, now: datetime) -> Trial:
+    revision = trial.revision or evidence.revision
+    changed_no_image = evidence.changed_no_image
+    if changed_no_image is None:
+        changed_no_image = evidence.revision not in (None, revision)
+    # Only the first look can tell of the time before the patch. With no old pod left, their last status counts.
+    is_first = not trial.has_seen_old_pods and bool(evidence.old_pods)
     return replace(
-        trial, health=Health(HealthState.SOAKING, "all pods run these images, and the soak lasts", since=now)
+        trial,
+        headway=after_pods(trial.headway, evidence),
+        revision=revision,
+        changed_no_image=changed_no_image,
+        old_pods_failed=are_failing(evidence.old_pods, now) if is_first else trial.old_pods_failed,
+        has_seen_old_pods=True,
     )
 
 
-def _stalled(trial: Trial, signs: Signs | None, rules: RolloutRules, now: datetime) -> Trial:
-    progress, seen, deadline = trial.progress, signs or _NO_SIGNS, _deadline(trial.progress, rules)
-    obstacle = progress.obstacle or seen.obstacle or seen.to_delete
-    if trial.is_obstructed and not obstacle:  # only now has the image had its chance
-        moved_at = now
-    else:
-        moved_at = max(trial.moved_at, min(seen.last_change or trial.moved_at, now))
-    trial = replace(trial, moved_at=moved_at, is_obstructed=bool(obstacle))
+def _crash(trial: Trial, evidence: Evidence, rules: RolloutRules, now: datetime) -> Finding | None:
+    """A rollout that has failed stays so until its pods have been ready for a whole soak, and for 30 s at least."""
+    if trial.has_crashed:
+        return crash_loop(evidence.pods, calm_before=now - max(_soak(rules), DEFAULT_SOAK), made_after=None)
+    return crash_loop(evidence.pods, calm_before=now - DEFAULT_SOAK, made_after=trial.began_at)
 
-    if deadline is None or now < moved_at + deadline:
-        has_failed_by_crash = trial.has_crashed and trial.health.state is HealthState.FAILED
-        if has_failed_by_crash or trial.health.state is HealthState.SOAKING:
-            return trial
-        return replace(trial, health=Health(HealthState.ROLLING, seen.to_delete) if seen.to_delete else ROLLING)
 
+def _failed(trial: Trial, finding: Finding) -> Trial:
+    """The first words stand for as long as the blame does, so that a failure is told once."""
+    excuse = _OLD_PODS_FAILED if trial.old_pods_failed else _CHANGED_NO_IMAGE if trial.changed_no_image else None
+    if finding.blames_image and excuse:
+        finding = Finding(f"{finding.text}, but {excuse}")
+    if not (trial.has_failed and trial.state.blames_image == finding.blames_image):
+        trial = replace(trial, state=Health(HealthState.FAILED, finding.text, finding.blames_image))
+    return replace(trial, was_found_complete=False, has_restarted=True, soaked=None, dipped_at=None)
+
+
+def _after_soak_look(trial: Trial, evidence: Evidence, rules: RolloutRules, now: datetime) -> Trial:
+    pods, since = evidence.pods, trial.state.since or now
+    all_ready = ready_since(pods)
+    if trial.was_found_complete:
+        since = min(since, all_ready or since)
+        trial = replace(trial, state=replace(trial.state, since=since), was_found_complete=False)
+    if pod := last_disturbed(pods, trial.completed_at or since):
+        if pod.ready_since is None or pod.ready_since > since:
+            trial = _restarted(trial, pod.ready_since, _disturbance(pod))
+    # Pods that only replaced others may be too young to have shown a crash.
+    young = now - (timedelta() if trial.soaked else min(_soak(rules), DEFAULT_SOAK))
+    has_witness = any(each.ready_since and each.ready_since <= young for each in pods)
+    return _ended_if_due(trial, rules, now) if all_ready and has_witness else trial
+
+
+def _after_blind_look(trial: Trial, rules: RolloutRules, now: datetime) -> Trial:
+    """Without pods, the status must have shown them available for the whole soak."""
+    progress, since = trial.progress, trial.state.since or now
+    if trial.was_found_complete:
+        since = min(since, progress.ready_since or since)
+        trial = replace(trial, state=replace(trial.state, since=since), was_found_complete=False)
+    if progress.is_down:
+        return _restarted(trial, None, "too few pods are available")
+    if trial.dipped_at and trial.dipped_at > since:
+        trial = _restarted(trial, trial.dipped_at, "its pods were not seen to stay available")
+    return _ended_if_due(trial, rules, now) if progress.is_seen else trial
+
+
+def _restarted(trial: Trial, since: datetime | None, cause: str) -> Trial:
+    """With no `since`, the soak waits for the rollout to be complete again."""
+    state = HealthState.SOAKING if since else HealthState.ROLLING
+    health = Health(state, f"{cause}, so the soak starts again", since=since)
+    return replace(trial, state=health, has_restarted=True, soaked=None, dipped_at=None)
+
+
+def _ended_if_due(trial: Trial, rules: RolloutRules, now: datetime) -> Trial:
+    return replace(trial, state=HEALTHY) if trial.state.since and now >= trial.state.since + _soak(rules) else trial
+
+
+def _disturbance(pod: PodRecord) -> str:
+    return f"pod {pod.name} has {'crashed' if pod.crashes else 'lost its readiness'}"
+
+
+def _stalled(trial: Trial, evidence: Evidence | None, rules: RolloutRules, now: datetime) -> Trial:
+    progress, deadline = trial.progress, _deadline(trial.progress, rules)
+    cause = _cause(progress, evidence)
+    if trial.is_obstructed and cause.blames_image:  # only now has the image had its chance
+        trial = replace(trial, headway=begun_again(trial.headway, now), is_obstructed=False)
+    if deadline and now >= trial.headway.moved_at + deadline:
+        finding = Finding(f"no progress for {format_duration(deadline)}: {cause.text}", cause.blames_image)
+        return replace(_failed(trial, finding), is_obstructed=not cause.blames_image)
+    if trial.has_failed and not trial.has_crashed:
+        return replace(trial, state=ROLLING, was_found_complete=False)
+    return replace(trial, was_found_complete=False)
+
+
+def _cause(progress: Progress, evidence: Evidence | None) -> Finding:
     if not progress.is_seen:
-        cause, blames_image = "its controller has not seen this generation", False
-    elif obstacle:
-        cause, blames_image = obstacle, False
-    elif signs:
-        cause, blames_image = signs.not_ready or "no pod of these images is at fault", signs.not_ready is not None
-    else:
-        cause, blames_image = "its pods cannot be read, so the cause is not known", progress.updated > 0
-    reason = f"no progress for {format_duration(deadline)}: {cause}"
-    return replace(trial, health=Health(HealthState.FAILED, reason, blames_image))
+        return Finding("its controller has not seen this generation")
+    if progress.obstacle:
+        return Finding(progress.obstacle)
+    if evidence is None:
+        return Finding("its pods cannot be read, so the cause is not known")
+    return why_stalled(evidence.pods) or Finding("no pod of these images is at fault")
 
 
 def _deadline(progress: Progress, rules: RolloutRules) -> timedelta | None:
     return progress.deadline and (rules.deadline or progress.deadline)
 
 
-def _soak(trial: Trial, rules: RolloutRules) -> timedelta:
-    if rules.problem:  # they may ask for any soak, and `healthy` opens other workloads' gates
-        return LONGEST
-    return max(rules.soak, SOAK_AFTER_CRASH) if trial.has_crashed else rules.soak
-
-
-def _soak_ends(trial: Trial, rules: RolloutRules) -> datetime | None:
-    return trial.health.since + _soak(trial, rules) if trial.health.since else None
+def _soak(rules: RolloutRules) -> timedelta:
+    """Rules that cannot be read may ask for any soak, and `healthy` opens other workloads' gates."""
+    return LONGEST if rules.problem else rules.soak

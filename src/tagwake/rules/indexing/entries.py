@@ -4,7 +4,17 @@ from collections.abc import Mapping
 
 from tagwake.errors import quoted
 from tagwake.model.access import PullAccess
-from tagwake.model.entry import Asked, Entry, Observed, Verbatim, WorkloadId, images_by_use, means_paused
+from tagwake.model.entry import (
+    Asked,
+    Entry,
+    Observed,
+    Verbatim,
+    WorkloadId,
+    as_written,
+    images_by_use,
+    means_paused,
+    rewritten,
+)
 from tagwake.model.identity import foreign_identity
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import own_labels
@@ -18,7 +28,7 @@ from tagwake.rules.indexing.annotations.openshift import parse_triggers
 from tagwake.rules.indexing.annotations.overrides import parse_overrides
 from tagwake.rules.indexing.annotations.unknown import unknown_annotations
 from tagwake.rules.indexing.sources import stamped_mappings
-from tagwake.rules.indexing.targets import bind
+from tagwake.rules.indexing.targets import bind, why_nothing_to_follow
 from tagwake.wire.rollout import parse_rollout
 from tagwake.wire.stamp import own_stamp, parse_stamp
 
@@ -55,15 +65,19 @@ def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
         return broken(kind, meta, _MISPLACED.format(ROLLOUT))
     rules = parse_rollout(read[ROLLOUT]) if ROLLOUT in read else None
     problems = parsed.problems + skipped + ((rules.problem,) if rules and rules.problem else ())
+    if not (triggers or parsed.problems):
+        problems += (why_nothing_to_follow(images, parse_stamp(read.get(STAMP, "{}")) or {}),)
     asked = Asked(triggers, overrides, means_paused(labels.get(PAUSE_LABEL)), problems, warnings, rules)
 
     workload_id = WorkloadId(kind, meta.namespace, meta.name, meta.uid)
     copy_of = foreign_identity(read, workload_id.identity)
-    followed, paused = images_by_use(triggers, images)
+    stamp = own_stamp(read.get(STAMP), copied=copy_of is not None)
+    written = as_written(triggers, images, stamp)
+    followed, paused = images_by_use(triggers, written)
     secrets = tuple(secret.name for secret in pod.image_pull_secrets or () if secret.name)
     observed = Observed(
         images=followed,
-        stamp=own_stamp(read.get(STAMP), copied=copy_of is not None),
+        stamp=stamp,
         overridden={each.target: _present(each, meta) for each in overrides},
         ignored=_why_ignored(kind, meta, copy_of),
         copied=copy_of is not None,
@@ -71,7 +85,9 @@ def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
         site=site,
         labels=own_labels(labels),
     )
-    verbatim = Verbatim(meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused)
+    verbatim = Verbatim(
+        meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused, rewritten(images, written)
+    )
     return Entry(workload_id, asked, observed, verbatim)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from tagwake.model.entry import Delta, Entry
-from tagwake.model.health import Health, HealthState, on_new_images
+from tagwake.model.health import Health, on_new_images
 from tagwake.model.kinds import Kind
 from tagwake.model.outcome import Outcome
 from tagwake.model.rollout import NamespaceRules
@@ -102,14 +102,8 @@ def next_entry(
         entry = in_namespace(entry, namespace)
     if entry and old:
         health = old.observed.health
-        entry = entry.with_health(health if _is_same_rollout(entry, old) else on_new_images(health))
+        entry = entry.with_health(health if entry.continues_rollout_of(old) else on_new_images(health))
     return with_freshness(entry, old, now) if entry and site.polled else entry
-
-
-def _is_same_rollout(entry: Entry, old: Entry) -> bool:
-    """Images that failed may since have been taken back, approved and released again. That is a new trial."""
-    has_failed = old.observed.health is not None and old.observed.health.state is HealthState.FAILED
-    return entry.has_images_of(old) and not (has_failed and entry.revision != old.revision)
 
 
 def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relist: bool) -> Indexed:

@@ -4,14 +4,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Trigger
-from tagwake.model.reference import try_reference
+from tagwake.model.reference import same_content, try_reference
 from tagwake.model.site import Site
 from tagwake.model.source import REGISTRY, STREAM, Source
+from tagwake.model.stamp import Stamp
 from tagwake.model.workload import Container
 from tagwake.rules.indexing.annotations import Rule, Selector
 from tagwake.rules.indexing.sources import registry_source, stream_source
 
 _EVERY = Selector("containers")
+_INJECTED = "auto"  # Istio puts its proxy's image in each pod, in place of this
 
 
 def bind(
@@ -36,10 +38,21 @@ def bind(
             yield trigger(rule, container, rule.problem)
 
 
+def why_nothing_to_follow(images: Mapping[Container, str | None], stamp: Stamp) -> str:
+    """Explains a `*` that has found no container."""
+    for container, image in images.items():
+        if (applied := stamp.get(container.label)) and same_content(image, applied.image):
+            return (
+                f"* finds no tag to follow, as {quoted(applied.image, 300)} was stored as {quoted(image, 300)}, "
+                f"perhaps by a policy webhook; name the source: {container.label}={applied.image.partition('@')[0]}"
+            )
+    return "* finds no tag to follow, as no container's image has one; name the source, as in web=ghcr.io/acme/web:prod"
+
+
 def _can_move(rule: Rule, text: str | None) -> bool:
-    """A container with a digest and no tag names nothing to follow, so `*` leaves it alone."""
+    """`*` leaves alone what names nothing to follow: a digest with no tag, and a mesh's placeholder."""
     image = try_reference(text)
-    return bool(rule.name or rule.policy or image is None or image.tag or not image.digest)
+    return text != _INJECTED and bool(rule.name or rule.policy or image is None or image.tag or not image.digest)
 
 
 def _find(selector: Selector, containers: Collection[Container]) -> Container | None:

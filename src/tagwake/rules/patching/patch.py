@@ -45,9 +45,9 @@ def guards(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> list[Jso
         expected[metadata_pointer("labels", name)] = entry.observed.labels.get(name)
     for name in DECISIVE:
         expected[metadata_pointer("annotations", name)] = verbatim.annotations.get(name)
-    for container, image in entry.observed.images.items():
+    for container in entry.observed.images:
         expected[f"{container.pointer(pod_spec)}/name"] = container.name
-        expected[container.image_pointer(pod_spec)] = image
+        expected[container.image_pointer(pod_spec)] = entry.stored_image(container)
     for override in entry.asked.overrides if with_overrides else ():
         if override.target == "annotations" or verbatim.has_labels:
             present = entry.observed.overridden[override.target]
@@ -88,7 +88,12 @@ def build_write(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Wri
         health=on_new_images(entry.observed.health) if images else entry.observed.health,
     )
     has_labels = entry.verbatim.has_labels or bool(label_edits)
-    verbatim = replace(entry.verbatim, annotations={**entry.verbatim.annotations, **written}, has_labels=has_labels)
+    verbatim = replace(
+        entry.verbatim,
+        annotations={**entry.verbatim.annotations, **written},
+        has_labels=has_labels,
+        rewritten_images={each: image for each, image in entry.verbatim.rewritten_images.items() if each not in images},
+    )
     operations = [*guards(entry, edit, with_overrides=with_overrides), *edits, *label_edits]
     return Write(edit, operations, Entry(entry.workload, entry.asked, observed, verbatim), skipped)
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.labels import Verdict, applied_label, fingerprint
-from tagwake.model.reference import is_pinned, same_image, try_reference
+from tagwake.model.reference import is_pinned, same_content, same_image, try_reference
 from tagwake.model.workload import Container
 from tagwake.rules.patching.edit import Edit, verdicts
 from tagwake.rules.patching.labels import tracks_undo
@@ -54,6 +54,18 @@ def digest_before(entry: Entry, container: Container) -> str:
     """The fingerprint of the release before that one. It tells a return to a digest from having stayed on it."""
     applied = entry.applied(container)
     return (applied.left or fingerprint(applied.previous)) if applied else ""
+
+
+def came_by_a_way_back(entry: Entry) -> bool:
+    """Whether the last patch restored an image that a container still has."""
+    stamped = ((entry.applied(container), image) for container, image in entry.observed.images.items())
+    return any(
+        applied
+        and applied.left is not None
+        and applied.revision == entry.revision
+        and same_content(applied.image, image)
+        for applied, image in stamped
+    )
 
 
 def way_back(entry: Entry, images: Images, rejected: Iterable[str], now: datetime) -> Edit:

@@ -38,5 +38,9 @@ class NeedTable:
     def needing(self, need: FactKey) -> Collection[str]:
         return self._needing.get(need, {}).keys()
 
+    def is_upstream(self, key: str) -> bool:
+        """Some workload's `after` names this one."""
+        return FactKey.proof(key) in self._needing
+
     def affected_by(self, fact: FactKey) -> list[str]:
         return [key for need in needs_met_by(fact) for key in self.needing(need)]

@@ -17,7 +17,7 @@ def knative(ready, revision=None, **more):
 
 
 def argo(phase, generation="2", **more):
-    return shown({"phase": phase, "observedGeneration": generation, **more}, "Rollout")
+    return shown(counts(1, 1, 1) | {"phase": phase, "observedGeneration": generation, **more}, "Rollout")
 
 
 CASES = {
@@ -47,6 +47,12 @@ CASES = {
     "a DaemonSet on delete": (shown(on_nodes(3, 0, 3), "DaemonSet", updateStrategy=ON_DELETE), "unproven"),
     "Argo: healthy": (argo("Healthy"), "complete"),
     "Argo: healthy before": (argo("Healthy", "1"), "under way"),
+    "Argo: healthy, with its counts behind": (argo("Healthy", updatedReplicas=0), "under way"),
+    "Argo: healthy, with old pods kept for a while": (argo("Healthy", replicas=2), "complete"),
+    "Argo: degraded by a quota": (
+        argo("Degraded", conditions=[condition("ReplicaFailure", True, "FailedCreate")]),
+        "failed, not by the image",
+    ),
     "Argo: at a canary's pause": (argo("Paused"), "under way"),
     "Argo: degraded": (argo("Degraded", message="RolloutAborted"), "failed"),
     "Argo: degraded before": (argo("Degraded", "1"), "under way"),
@@ -57,6 +63,7 @@ CASES = {
     "Knative: not ready": (knative(False), "failed"),
     "Knative: not ready before": (knative(False, observedGeneration=1), "under way"),
     "Knative: only its route fails": (knative(False, revision=True), "failed, not by the image"),
+    "Knative: its route fails while the revision is on its way": (knative(False, revision="Unknown"), "under way"),
     "a status of another shape": (shown({"replicas": "many"}, "Rollout"), "under way"),
 }
 

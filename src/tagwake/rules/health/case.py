@@ -1,0 +1,170 @@
+"""A trial together with its workload and the records of its pods, and the health that is published of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple, Self
+
+from tagwake.model.entry import Entry
+from tagwake.model.health import HEALTHY, Health, HealthState
+from tagwake.model.names import ROLLOUT
+from tagwake.model.pod import Pod
+from tagwake.model.reference import is_pinned
+from tagwake.model.rollout import DEFAULT_RULES, DEFAULT_SOAK, RolloutRules
+from tagwake.model.stamp import Standing
+from tagwake.model.value import replace
+from tagwake.rules.health.evidence import Evidence, gather
+from tagwake.rules.health.pod_records import QUIET, PodRecord, record_pod
+from tagwake.rules.health.progress import Progress
+from tagwake.rules.health.snapshot import Snapshot
+from tagwake.rules.health.stuck import with_stuck_pods
+from tagwake.rules.health.trial import Trial, after_look, after_status, begin, next_look
+from tagwake.rules.patching.way_back import came_by_a_way_back, usable_sets
+from tagwake.wire.rollout import rules_of
+
+_TIME_FOR_A_LOOK = timedelta(seconds=5)
+_EVICTED_PER_POD = 4  # records that are kept of pods which have gone
+
+
+class Look(NamedTuple):
+    """What was read afresh of one workload. There is no snapshot where its pods cannot be read."""
+
+    progress: Progress
+    snapshot: Snapshot | None
+
+
+@dataclass(slots=True)
+class Case:
+    """One workload on trial."""
+
+    entry: Entry
+    trial: Trial
+    rules: RolloutRules
+    is_upstream: bool = False  # some `after` names it
+    records: dict[str, PodRecord] = field(default_factory=dict)  # by uid
+    evidence: Evidence | None = None  # of the last look
+    due: datetime | None = None
+    is_wanted: bool = False  # a look was asked for, whatever the trial says
+
+    @classmethod
+    def open(cls, entry: Entry, progress: Progress, now: datetime, before: "Case | None" = None) -> Self:
+        """`before` is the case of the images that these have replaced, if they were still on trial."""
+        old_pods_failed = (progress.was_down and _follows_healthy(entry)) or (
+            before is not None and before.trial.old_pods_failed
+        )
+        return cls(
+            entry, begin(entry.observed.health, progress, now, old_pods_failed=old_pods_failed), _rules_of(entry)
+        )
+
+    @property
+    def health(self) -> Health:
+        health = self.trial.health
+        if health.since and not self.trial.has_restarted and (wait := self._wait_for_soak()):
+            return replace(health, holds_until=health.since + wait + _TIME_FOR_A_LOOK)
+        if self.evidence and self.evidence.stuck:
+            return with_stuck_pods(health, self.entry, self.evidence.stuck)
+        return health
+
+    @property
+    def next_look(self) -> datetime | None:
+        return next_look(self.trial, self.rules)
+
+    @property
+    def needs_pods(self) -> bool:
+        """Once it has failed, pods could only change who is to blame, and that matters only to a rollback."""
+        trial = self.trial
+        if trial.progress.selector is None or trial.progress.unproven or trial.was_found_complete:
+            return False
+        return not trial.has_failed or (
+            self.rules.rolls_back and not (trial.state.blames_image or trial.old_pods_failed)
+        )
+
+    def follow(self, entry: Entry) -> None:
+        """Rules that cannot be read leave the last ones in force, so that a slip of the hand ends no soak."""
+        self.entry, rules = entry, _rules_of(entry)
+        if not rules.problem:
+            self.rules = rules
+
+    def see_status(self, progress: Progress, now: datetime) -> None:
+        """Where another controller runs the pods, the workload's own status says nothing."""
+        if not (self.trial.progress.run_by or progress.is_older_than(self.trial.progress)):
+            self.trial = after_status(self.trial, progress, now)
+
+    def see_pod(self, pod: Pod, now: datetime, *, is_gone: bool = False) -> bool:
+        """Records a watch's news of a pod that may be this workload's. Says whether that is worth a look."""
+        old = self.records.get(pod.metadata.uid)
+        new = record_pod(old, self.entry, pod, self.trial.began_at, now)
+        self.records[new.uid] = replace(new, has_ended=True, ready_since=None) if is_gone else new
+        if not self.trial.progress.is_seen:
+            return False
+        if self.trial.has_failed or (self.evidence is not None and bool(self.evidence.stuck)):
+            return True
+        if new.has_ended or is_gone:
+            return new.evicted_at is not None and new != old
+        return new.alarms != (old.alarms if old else QUIET)
+
+    def see_look(self, look: Look, now: datetime) -> None:
+        if not (look.progress == self.trial.progress or look.progress.is_older_than(self.trial.progress)):
+            self.trial = after_status(self.trial, look.progress, now)
+        progress, snapshot, self.evidence = self.trial.progress, look.snapshot, None
+        if snapshot:
+            absent = self._record(snapshot.pods_of(progress.owner), now)
+            self.evidence = gather(self.entry, progress, snapshot, self.records.values())
+            evicted = [uid for uid in absent if self.records[uid].evicted_at]
+            for uid in set(absent).difference(evicted[-_EVICTED_PER_POD * max(progress.desired, 1) :]):
+                del self.records[uid]
+        self.trial = after_look(self.trial, self.evidence, self.rules, now)
+
+    def _record(self, pods: Iterable[Pod], now: datetime) -> list[str]:
+        """Records a list of the workload's pods, and returns the uids of those that it lacks."""
+        records, began = self.records, self.trial.began_at
+        listed = {
+            pod.metadata.uid: record_pod(records.get(pod.metadata.uid), self.entry, pod, began, now) for pod in pods
+        }
+        absent = [uid for uid in records if uid not in listed]
+        records |= {uid: replace(records[uid], has_ended=True, ready_since=None) for uid in absent} | listed
+        return absent
+
+    def _wait_for_soak(self) -> timedelta | None:
+        """How long a next release waits: so that this one can be promoted, or be the first that it could go back to."""
+        entry, rules = self.entry, self.rules
+        if rules.problem or not (self.is_upstream or rules.rolls_back) or came_by_a_way_back(entry):
+            return None
+        healthy = {image for each in usable_sets(entry) for image in each.values() if is_pinned(image)}
+        if all(image in healthy for image in entry.observed.images.values() if is_pinned(image)):
+            return None
+        if self.is_upstream:
+            return rules.soak
+        return None if healthy else min(rules.soak, DEFAULT_SOAK)
+
+
+def settled_health(entry: Entry) -> Health | None:
+    """The health of a workload that needs no trial, whatever its status says."""
+    known = entry.observed.health
+    if (known and known.state is HealthState.HEALTHY) or is_recorded_healthy(entry):
+        return HEALTHY
+    if entry.observed.ignored or not entry.observed.images:
+        return Health(HealthState.UNPROVEN, "tagwake sets none of its images")
+    return None
+
+
+def is_recorded_healthy(entry: Entry) -> bool:
+    for container, image in entry.observed.images.items():
+        applied = entry.applied(container)
+        if not (applied and applied.standing == Standing.PROVEN and applied.healthy == image):
+            return False
+    return bool(entry.observed.images) and not entry.is_undone
+
+
+def _follows_healthy(entry: Entry) -> bool:
+    """Whether the last release replaced the very images that a rollback would restore."""
+    last = [each for each in entry.observed.stamp.values() if each.revision == entry.revision]
+    return bool(last) and all(each.healthy and each.previous == each.healthy for each in last)
+
+
+def _rules_of(entry: Entry) -> RolloutRules:
+    """A Namespace that is out of sight holds releases, and must not also cut a soak short."""
+    rules, namespace = entry.asked.rules, entry.asked.namespace
+    if namespace.problem:
+        rules = rules_of(entry.verbatim.annotations.get(ROLLOUT), replace(namespace, problem=None))
+    return rules or DEFAULT_RULES
