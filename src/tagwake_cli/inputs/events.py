@@ -31,7 +31,8 @@ from tagwake_cli.output.terminal import warn
 OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector
 # Several reasons can share a kind of Event. Its annotation says which, and otherwise the first stands in.
 _OBSTACLES = {str(event): reason for reason, event in reversed(ONLY_A_REACTOR_KNOWS.items())}
-_BY_NAME: dict[str, Reason] = {reason.name: reason for reason in ONLY_A_REACTOR_KNOWS}
+# Nor can a command know that some `after` names a workload, whose soak then holds a release.
+_BY_NAME: dict[str, Reason] = {reason.name: reason for reason in (*ONLY_A_REACTOR_KNOWS, Reason.STILL_SOAKING)}
 _SUCCESSES = (EventReason.IMAGE_UPDATED, EventReason.IMAGE_SET_BACK)
 
 
@@ -65,13 +66,15 @@ def by_uid(found: Iterable[Event]) -> dict[str, list[Event]]:
 
 def with_events(decisions: Sequence[Decision], events: Sequence[Event]) -> list[Decision]:
     """A pending change may be one that a reactor has reported an obstacle to, since its last success."""
-    last = next((each for each in reversed(events) if each.reason in (*_OBSTACLES, *_SUCCESSES)), None)
-    if last is None or last.reason in _SUCCESSES:
+    last = next((each for each in reversed(events) if each.reason in _SUCCESSES or _obstacle(each)), None)
+    if last is None or (reason := _obstacle(last)) is None:
         return list(decisions)
-    notes = last.metadata.annotations or {}
-    reason = _BY_NAME.get(notes.get(EVENT_REASON, ""), _OBSTACLES[last.reason])
-    why = Why(reason, notes.get(EVENT_MESSAGE, last.message))
+    why = Why(reason, (last.metadata.annotations or {}).get(EVENT_MESSAGE, last.message))
     return [replace(each, why=why) if each.state is State.PENDING else each for each in decisions]
+
+
+def _obstacle(event: Event) -> Reason | None:
+    return _BY_NAME.get((event.metadata.annotations or {}).get(EVENT_REASON, "")) or _OBSTACLES.get(event.reason)
 
 
 def told_as_waiting(entry: Entry, events: Sequence[Event]) -> list[str]:

@@ -47,7 +47,7 @@ class Glances:
         """`judged` has the indexer's verdicts, which count before any look."""
         subjects, wanted = [], defaultdict(list)
         for entry, live in found:
-            known = _indexers(entry, (judged or {}).get(entry.key))
+            known = health_by_indexer(entry, (judged or {}).get(entry.key))
             subjects.append(subject := Subject(entry.with_health(known), read_progress(entry.workload.kind, live)))
             if needs_a_look(*subject):
                 wanted[entry.workload.namespace].append(subject)
@@ -82,6 +82,6 @@ def _rollout(entry: Entry, look: Look, now: datetime) -> Rollout:
     return Rollout(entry.with_health(health), serving_images(entry, look), until)
 
 
-def _indexers(entry: Entry, judged: WorkloadHealth | None) -> Health | None:
+def health_by_indexer(entry: Entry, judged: WorkloadHealth | None) -> Health | None:
     is_of_it = judged and (judged.uid, judged.images) == (entry.workload.uid, entry.images_by_label)
     return load_health(judged.health) if judged and is_of_it else None

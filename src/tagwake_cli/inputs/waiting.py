@@ -8,6 +8,8 @@ from tagwake.rules.deciding.held import holds_of, waiting_image
 from tagwake.rules.deciding.reasons import Hold
 from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.events import events_by_uid, told_as_waiting
+from tagwake_cli.inputs.rollouts import health_by_indexer
+from tagwake_cli.inputs.server import judged_workloads
 from tagwake_cli.inputs.survey import Survey
 
 
@@ -27,7 +29,9 @@ class Sighting(Value):
 async def what_waits(flags: SurveyFlags, cluster: Cluster, entry: Entry, digits: str = "") -> Sighting:
     """With `digits`, Events count only if they name a digest that starts so."""
     if flags.server:
-        return await _surveyed(flags, cluster, entry, "the indexer")
+        judged = {each.key: each for each in await judged_workloads(flags.server, entry.workload.namespace)}
+        health = health_by_indexer(entry, judged.get(entry.key))  # whose soak may hold a release
+        return await _surveyed(flags, cluster, entry.with_health(health), "the indexer")
     events = (await events_by_uid(cluster, entry.workload.namespace))[entry.workload.uid]
     told = told_as_waiting(entry, events)
     if any(fingerprint(image).startswith(digits) for image in told):

@@ -1,6 +1,7 @@
 """Health by what a kubelet really reports: no crashing release is proven, and no good one is rolled back."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -279,14 +280,26 @@ async def test_an_upstream_ends_its_soak_before_it_takes_the_next_release_and_sa
         await side_by_side(production.gets(soaking), staging.becomes("soaking", newest))
 
 
-@pytest.mark.parametrize("way", ["approve", "reject", "a restart of its pod"])
+async def test_a_command_without_the_indexer_learns_of_that_wait_from_its_event(fleet, ns, registry, tagwake):
+    tag, asks = f"{registry.host}/{ns}/web:prod", ("--insecure-registry", registry.host)
+    staging = await fleet.follower("staging", "soak: 10m", of=SimpleNamespace(tag=tag))
+    await fleet.follower("production", "after: deploy/staging", of=staging, replicas=0)
+    await fleet.start()
+    await staging.becomes("soaking", await staging.push())
+    newest = await fleet.app.announce(tag, await registry.push(f"{ns}/web", "prod"))
+    await staging.told("ReleaseGated")
+    (row,) = await tagwake("status", staging.target, *asks, "-o", "json")
+    assert (row["state"], row["gate"], row["waiting"]) == ("gated", "soak", newest)
+
+
+@pytest.mark.parametrize("way", ["approve", "approve by the indexer", "reject", "a restart of its pod"])
 async def test_what_ends_an_upstreams_wait(fleet, tagwake, way):
     staging, _ = await upstream_and_downstream(fleet)
     soaking, newest = staging.newest, await staging.push()
     await staging.told("ReleaseGated")
     assert await staging.image() == soaking
-    if way == "approve":
-        await tagwake("approve", staging.target, "--now")
+    if way.startswith("approve"):
+        await tagwake("approve", staging.target, "--now", *(() if way == "approve" else ("--server", fleet.app.url)))
     elif way == "reject":
         await tagwake("reject", staging.target)
     else:

@@ -72,6 +72,14 @@ def test_the_rollback_is_decided_and_not_copied_from_the_recording():
     assert (rollback["images"], rollback["rollback"], rollback["rejected"]) == ({"web": GOOD}, True, [fingerprint(BAD)])
 
 
+def test_a_recording_with_owners_and_revisions_replays_to_its_rollback():
+    lines = list(
+        map(json.loads, (ROOT / "tests/data/formats/v1-health/timed-recording.jsonl").read_text().splitlines())
+    )
+    said = [word for word in story(lines) if "@" not in word]
+    assert said == ["Added", "healthy", "rolling", "failed", "rolling", "healthy"]
+
+
 def test_without_the_rule_it_fails_and_stays():
     lines = json.loads(json.dumps(LINES[: CRASH + 1]).replace("onFailure: rollback", "onFailure: stay"))
     assert story(lines) == STORY[:7]

@@ -19,6 +19,7 @@ class Pods:
         self._clock, self._heard, self._numbers = clock, heard, itertools.count()
         self._listed, self._own, self._template = {}, None, None
         self.crashes = 0  # of the present template, with its evictions
+        self.first_crashed_at = None  # None once some of them may be lost
         self.disturbed_at = None  # when it last crashed, or lost its readiness
         self.is_ready = False
 
@@ -35,13 +36,15 @@ class Pods:
 
     def restart(self):
         """Between two statuses, so that only the count shows it."""
-        self.crashes, self.disturbed_at = self.crashes + 1, self._clock.now()
+        self._crashed()
         self._report(restarts=self._own["restarts"] + 1, started_at=self._clock.now())
 
     def evict(self, *, for_its_own_limit):
         self._report(eviction=OVER_ITS_LIMIT if for_its_own_limit else NODE_WAS_LOW, changed_at=self._clock.now())
         if for_its_own_limit:
-            self.crashes, self.disturbed_at = self.crashes + 1, self._clock.now()
+            self._crashed()
+        else:  # as after a drain, this pod's own restarts go with it
+            self.first_crashed_at = self.disturbed_at = None
         self._new_pod()
 
     def crash_anothers(self, kind):
@@ -52,6 +55,10 @@ class Pods:
     def snapshot(self, templates):
         numbered = enumerate(templates, 1)
         return Snapshot(self._listed.values(), [Revision(each, "u-1", n, json.loads(each)) for n, each in numbered])
+
+    def _crashed(self):
+        self.first_crashed_at = self.first_crashed_at if self.crashes else self._clock.now()
+        self.crashes, self.disturbed_at = self.crashes + 1, self._clock.now()
 
     def _new_pod(self):
         now = self._clock.now()

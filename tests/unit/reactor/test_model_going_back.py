@@ -6,6 +6,7 @@ pods beside them. What is rejected, on trial or healthy is tracked here from wha
 
 import copy
 import json
+from datetime import timedelta
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -24,8 +25,9 @@ from tools.sandbox.objects import PAUSED, digest, pod_spec
 
 A, B = f"{R}:a", f"{R}:b"
 FOLLOWS = [f"web={A}", f"web={POLLED}", f"web={A}\nside={B}"]
-ROLLS_BACK = ["onFailure: rollback\ndeadline: 30s", "onFailure: rollback\ndeadline: 30s\nsoak: 20s"]
+ROLLS_BACK = ["onFailure: rollback\ndeadline: 30s", "onFailure: rollback\ndeadline: 30s\nsoak: 45s"]
 GOOD, BAD = [digest(f"good-{n}") for n in range(3)], [digest(f"bad-{n}") for n in range(2)]
+MISHAPS = ["restart", "restart", "own limit", "own limit", "node pressure", "Job", "ReplicaSet"]
 VERDICT = "digest.tagwake.dev/"
 digests, containers = st.sampled_from(BAD + GOOD), st.sampled_from(["web", "side"])
 settles = st.sampled_from([True, "with every pod crashing", False])
@@ -84,35 +86,41 @@ class Model(World):
             self.write(live, generation=0)
 
     @rule(
-        mishaps=st.lists(
-            st.sampled_from(["restart", "restart", "own limit", "node pressure", "Job", "ReplicaSet"]),
-            min_size=1,
-            max_size=4,
-        ),
+        content=st.sampled_from([None, *GOOD]),
+        mishaps=st.lists(st.sampled_from(MISHAPS), min_size=3, max_size=5),
         apart=st.sampled_from([1, 12]),
         is_watched=st.booleans(),
     )
-    def ready_pods_have_mishaps(self, mishaps, apart, is_watched):
+    def ready_pods_have_mishaps(self, content, mishaps, apart, is_watched):
+        """Those of a new release, or whichever run now."""
+        if content:
+            self.a_push_rolls_and_is_not_judged_yet("web", content)
         self.is_watched = is_watched
         self.the_pods_report(luck=True)
-        for mishap in mishaps:
+        for mishap in (*mishaps, *[None] * 4):
             self.the_judge_looks()
-            self.clock.skip(apart)
+            self.clock.skip(apart if mishap else 16)
             if mishap == "restart":
                 self.pods.restart()
             elif mishap in ("own limit", "node pressure"):
                 self.pods.evict(for_its_own_limit=mishap == "own limit")
-            else:
+            elif mishap:
                 self.pods.crash_anothers(mishap)
-        self.the_judge_looks()
 
     def a_pod_changed(self, pod):
         if self.is_watched:
             self.trials.pod_changed(pod, self.clock.now())
 
+    def has_seen_all_crashes(self, case):
+        """Its pods are of these images, and were not evicted before this indexer's trial began."""
+        first = self.pods.first_crashed_at
+        return case.trial.progress.is_seen and first is not None and case.trial.began_at <= first
+
     def judge_verdict(self, case, before):
         """Of a look that has just changed the health."""
         now, pods, health = self.clock.now(), self.pods, case.health
+        if pods.crashes >= 3 and self.has_seen_all_crashes(case) and now - pods.disturbed_at < timedelta(seconds=30):
+            assert health.state is HealthState.FAILED, "it passed over a third crash"
         if health.state is HealthState.HEALTHY:
             assert pods.is_ready, "it proved a release whose pod is not ready"
             assert now - max(pods.disturbed_at or self.images_came, self.images_came) >= case.rules.soak, (

@@ -13,6 +13,7 @@ from tagwake.model.facts import Facts
 from tagwake.model.outcome import OutcomeType
 from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import SourceKey
+from tagwake.rules.health.stuck import pods_to_delete
 from tagwake.rules.indexing.annotations.openshift import read_triggers
 from tagwake.rules.outcomes.changes import tell_changes
 from tagwake.rules.patching.stamps import healthy_sets
@@ -113,6 +114,14 @@ def test_stored_health_rules_and_verdicts_keep_their_meaning():
     assert [change.image for change in stepped(failed, table()).changes] == [f"{R}:prod@{D2}"]
     assert [back.is_rejected(f"{R}@{each}") for each in (D1, D2, D3)] == [False, False, True]
     assert not back.is_undone
+
+
+def test_stored_health_keeps_what_the_reactor_must_do_about_it():
+    values = [json.loads(line) for line in (FORMATS / "v1-health/triggers.jsonl").read_text().splitlines()]
+    holding, stuck, excused = (decode_entry(each["key"], json.dumps(each["value"]).encode()) for each in values)
+    assert (holding.soak_holds_until, pods_to_delete(stuck)) == (at(35), [("web-1", "web-1")])
+    assert excused.observed.health.old_pods_failed
+    assert [each["value"]["entry"].get("requires") for each in values] == [["soak-hold"], ["stuck-pods"], None]
 
 
 def test_stored_namespace_rules_keep_their_meaning():

@@ -58,7 +58,7 @@ def record_pod(old: PodRecord | None, entry: Entry, pod: Pod, began: datetime, n
     step = min(max(_steps(pod), default=created), now)
     new = PodRecord(meta.uid, meta.name, pod.revision_id, pod.spec.node_name, meta.version, created, step, mark)
     if pod.has_ended:
-        return _ended(old or new, pod, began, is_first_sight=old is None)
+        return _ended(old or new, pod, began, was_seen_alive=old is not None and not old.has_ended)
 
     crashes, hopeless = max(crash_count(pod), old.crashes if old else 0), cannot_start(entry, pod)
     has_crashed = old is not None and crashes > old.crashes
@@ -105,7 +105,7 @@ def with_evictions(records: Iterable[PodRecord], desired: int) -> list[PodRecord
     return live + list(unreplaced)[: max(desired - len(live), 0)]
 
 
-def _ended(record: PodRecord, pod: Pod, began: datetime, *, is_first_sight: bool) -> PodRecord:
+def _ended(record: PodRecord, pod: Pod, began: datetime, *, was_seen_alive: bool) -> PodRecord:
     """The kubelet stops the containers of a pod that is being deleted, and that is no crash."""
     ended = replace(record, has_ended=True, ready_since=None)
     if (found := eviction(pod)) is None:
@@ -113,7 +113,7 @@ def _ended(record: PodRecord, pod: Pod, began: datetime, *, is_first_sight: bool
     changes = (each.last_transition_time for each in pod.status.conditions or ())
     exits = (each.state.terminated.finished_at for each in pod.statuses if each.state.terminated)
     time = max(filter(None, (*changes, *exits, record.created_at)))
-    if is_first_sight and time < began - CLOCK_SLACK:  # a ReplicaSet that is used again keeps its evicted pods
+    if not was_seen_alive and time < began - CLOCK_SLACK:  # a ReplicaSet that is used again keeps its evicted pods
         return ended
     crashes = max((each.restart_count for each in pod.statuses), default=0) + 1
     return replace(ended, evicted_at=time, crashes=crashes, crash=found, trouble=found, is_disturbed=True)

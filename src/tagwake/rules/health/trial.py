@@ -88,7 +88,7 @@ def after_status(trial: Trial, progress: Progress, now: datetime) -> Trial:
     if trial.stopped_at:
         trial = replace(trial, headway=after_stop(trial.headway, now - trial.stopped_at), stopped_at=None)
     headway = after_counts(trial.headway, progress, now)
-    has_moved = trial.headway.desired is not None and headway.moved_at != trial.headway.moved_at
+    has_moved = headway.moved_at != trial.headway.moved_at
     if before.is_complete or (before.obstacle and progress.is_seen and not progress.obstacle):
         headway = begun_again(headway, now)
     trial = replace(trial, headway=headway)
@@ -99,7 +99,9 @@ def after_status(trial: Trial, progress: Progress, now: datetime) -> Trial:
         return trial
     if progress.is_complete:
         return _soaking(trial, now)
-    return replace(trial, state=ROLLING) if trial.has_failed and (has_moved or progress.deadline is None) else trial
+    if trial.has_failed and (has_moved or progress.deadline is None):
+        return replace(trial, state=ROLLING, is_obstructed=False)
+    return trial
 
 
 def after_look(trial: Trial, evidence: Evidence | None, rules: RolloutRules, now: datetime) -> Trial:
@@ -132,8 +134,7 @@ def next_look(trial: Trial, rules: RolloutRules) -> datetime | None:
     if progress.unproven:
         return None
     if trial.has_failed:
-        # The crash may have been the last, with nothing more to come from the controller.
-        return (looked_at or trial.began_at) + DEFAULT_SOAK if progress.is_complete or progress.run_by else None
+        return _look_after_failure(trial, rules)
     if progress.failure or trial.was_found_complete:
         return looked_at or trial.began_at
     once, again = [trial.dipped_at], []
@@ -148,6 +149,15 @@ def next_look(trial: Trial, rules: RolloutRules) -> datetime | None:
     if not progress.is_complete and (deadline := _deadline(progress, rules)):
         again.append(trial.headway.moved_at + deadline)
     return min(due + again, default=None)
+
+
+def _look_after_failure(trial: Trial, rules: RolloutRules) -> datetime | None:
+    progress, looked_at = trial.progress, trial.looked_at or trial.began_at
+    if progress.is_complete or progress.run_by:  # the last crash may have been the last, with no status to follow
+        return looked_at + DEFAULT_SOAK
+    deadline = _deadline(progress, rules)
+    # An obstacle may clear where no pods are watched.
+    return looked_at + max(deadline, DEFAULT_SOAK) if deadline and trial.is_obstructed and rules.rolls_back else None
 
 
 def _stopped(trial: Trial, now: datetime) -> Trial:

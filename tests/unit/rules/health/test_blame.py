@@ -209,7 +209,9 @@ def test_two_evictions_and_a_recovery_are_healthy():
 
 
 def test_pods_that_were_evicted_in_an_earlier_rollout_of_these_images_do_not_count():
-    court = Court([*(evicted(n, 2 * n - 100, OWN_LIMITS[0]) for n in range(5)), pod(name="new", ready=True)])
+    court = Court(
+        [*(evicted(n, 2 * n - 100, OWN_LIMITS[0]) for n in range(5)), pod(name="new", ready=True)], rules=ROLLS_BACK
+    )
     court.sees(STUCK)
     court.sees(counts(1, 1, 1))
     assert court.waits(30) == "healthy"

@@ -163,6 +163,26 @@ def test_an_image_gets_its_whole_deadline_once_an_obstacle_is_gone():
     assert court.health.blames_image
 
 
+def test_that_also_holds_where_no_watch_tells_of_it():
+    court = Court([pod(node=None)], rules=ROLLS_BACK)
+    court.sees(STUCK)
+    court.waits(600)
+    court.pods = [pod()]
+    assert (court.waits(600), court.waits(600), court.verdict) == ("rolling", "failed", BLAMED)
+
+
+def test_a_rollout_that_its_controller_sees_only_after_the_deadline_gets_a_new_one():
+    court = Court([pod()])
+    court.sees(UNSEEN)
+    assert (court.waits(600), court.sees(STUCK), court.waits(599), court.waits(1)) == (
+        "failed",
+        "rolling",
+        "rolling",
+        "failed",
+    )
+    assert court.verdict == BLAMED
+
+
 def test_a_rollout_that_failed_at_its_deadline_can_still_become_healthy():
     court = Court([pod()])
     court.sees(STUCK)
