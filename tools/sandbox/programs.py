@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -19,7 +20,8 @@ KAFKA_VERSION = "4.1.2"
 _KUBERNETES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4")
 _JAVA = ("openjdk>=17", "maven=3.9")
 _PACKAGES = {
-    **dict.fromkeys(("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"), _KUBERNETES),
+    **dict.fromkeys(("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"), _KUBERNETES),
+    **dict.fromkeys(("kubectl", "kubelet"), _KUBERNETES),
     **dict.fromkeys(("java", "mvn"), _JAVA),
     "prometheus": ("prometheus=2.34",),
     "actionlint": ("actionlint=1.7",),
@@ -66,18 +68,25 @@ async def program(name: str) -> Path:
 
 
 def debian_program(name: str) -> Path:
-    """From PATH, or unpacked from Debian's package. Installing it would need root, and would start a server."""
-    folder = CACHE / f"debian-{name}"
-    found = Path(shutil.which(name) or folder / "usr/bin" / name)
-    if not found.exists():
+    """From PATH, or else from Debian's package."""
+    return Path(shutil.which(name) or debian_package(_DEBIAN_PACKAGES[name]) / "usr/bin" / name)
+
+
+def debian_package(name: str) -> Path:
+    """The folder that holds a Debian package's files. Installing it would need root, and might start a server."""
+    folder = CACHE / f"deb-{name}"
+    if not folder.exists():
         print(f"Fetching {name} with apt-get", file=sys.stderr, flush=True)
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            subprocess.run(["apt-get", "download", _DEBIAN_PACKAGES[name]], cwd=folder, capture_output=True, check=True)
-            subprocess.run(["dpkg", "--extract", max(folder.glob("*.deb")), folder], check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            raise SandboxError(f"cannot fetch {name} ({error}); run apt-get update, or put it on PATH") from error
-    return found
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            try:
+                subprocess.run(["apt-get", "download", name], cwd=scratch, capture_output=True, check=True)
+                subprocess.run(["dpkg", "--extract", *Path(scratch).glob("*.deb"), "files"], cwd=scratch, check=True)
+            except (OSError, subprocess.CalledProcessError) as error:
+                raise SandboxError(f"cannot fetch {name} ({error}); on Debian or Ubuntu, run apt-get update") from error
+            with contextlib.suppress(OSError):  # another process may have been quicker
+                Path(scratch, "files").rename(folder)
+    return folder
 
 
 async def java() -> Path:
