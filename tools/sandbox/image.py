@@ -17,6 +17,16 @@ _NAME = "localhost/tagwake"
 _BASE_ENV = ("PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels")
 
 
+async def fetch_for_build(context: Path) -> None:
+    """Fetches all that a build needs, for one that will run where there is no network."""
+    await base_tree()
+    await _wheels(context)
+
+
+async def _wheels(context: Path) -> Path:
+    return await locked_wheels([context / "requirements/build.txt", context / "requirements/runtime.txt"])
+
+
 class Image:
     """The built image, and one container of it, which shares the machine's loopback."""
 
@@ -35,7 +45,7 @@ class Image:
         self = cls(sandbox)
         (base,) = set(re.findall(r"^FROM (\S+)", (context / "Dockerfile").read_text(), re.MULTILINE))
         await self._stand_in_for(base)
-        wheels = await locked_wheels([context / "requirements/build.txt", context / "requirements/runtime.txt"])
+        wheels = await _wheels(context)
         options = ("--isolation=chroot", "--pull-never", f"--volume={wheels}:/wheels:ro", f"--tag={_NAME}")
         await self._buildah("build", *options, context)
         self.config = json.loads(await self._buildah("inspect", "--type=image", _NAME))["OCIv1"]["config"]
@@ -53,6 +63,10 @@ class Image:
         await self._buildah("add", container, await base_tree(), "/")
         await self._buildah("config", *(f"--env={each}" for each in _BASE_ENV), container)
         await self._buildah("commit", "--rm", container, base)
+
+    async def push(self, name: str) -> None:
+        """Pushes the image to one of the sandbox's registries."""
+        await execute(*self._root, *self._program, "push", "--tls-verify=false", _NAME, f"docker://{name}")
 
     def _in_container(self, *options: str) -> tuple[str, ...]:
         return *self._root, *self._program, "run", "--isolation=chroot", *options, self._container, "--"
