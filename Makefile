@@ -7,7 +7,7 @@ RELEASE := f00a2fadb345522db938db903e0a40bb29226987
 RELEASED := .venv/released/$(RELEASE)
 MEASURED := .venv/measured
 
-.PHONY: test test-quick lint test-debian test-install test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
+.PHONY: test test-quick lint test-debian test-install test-node test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
 
 # Most tests wait for servers, so two processes, each with servers of its own, halve the time.
 test: lint
@@ -31,6 +31,10 @@ test-debian: $(READY)
 # The wheel, and the last commit by its git URL, each in a fresh environment with no extras.
 test-install: $(READY)
 	$(BIN)/pytest -m install tests/packaging $(ARGS)
+
+# Containers on a real kubelet. pytest runs as root in the node's namespaces, so it must write no cache here.
+test-node: $(READY)
+	$(BIN)/python -m tools.sandbox.node $(BIN)/pytest -p no:cacheprovider -m node tests/node $(ARGS)
 
 # The last release comes from git's history, which the other targets do not need.
 test-upgrade: $(READY) $(RELEASED)/.ready
