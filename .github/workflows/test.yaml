@@ -14,7 +14,8 @@ jobs:
         with: {fetch-depth: 0} # make test-upgrade installs an earlier commit
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
-      - run: .ci/run
+      # All but test-node, which needs cgroup v1. GitHub's runners have only v2.
+      - run: .ci/run test test-upgrade test-install test-debian
   image-and-redpanda:
     runs-on: ubuntu-latest
     timeout-minutes: 30
