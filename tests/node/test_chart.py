@@ -69,7 +69,9 @@ def follower(node, installed):
                 yield rollout
         finally:
             print(rollout.report(pod_log()))
-        assert [line for line in pod_log().splitlines() if "forbidden" in line.lower() or "Traceback" in line] == []
+        troubles = [line for line in pod_log().splitlines() if "forbidden" in line.lower() or "Traceback" in line]
+        # A release for named namespaces has only Roles, which cannot grant Nodes.
+        assert [line for line in troubles if "may not get nodes" not in line] == []
 
     return follower
 
