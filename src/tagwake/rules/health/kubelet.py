@@ -67,10 +67,17 @@ def has_failed(pod: Pod) -> bool:
 
 def eviction(pod: Pod) -> Finding | None:
     """Describes an eviction for the pod's own limit. A drain or a node's pressure is none."""
-    message = pod.status.message or ""
-    if pod.status.reason != "Evicted" or not _OWN_LIMIT.search(message):
-        return None
-    return Finding(f"pod {pod.metadata.name} was evicted ({quoted(message.strip(), _MESSAGE_CHARACTERS)})", True)
+    name, message = pod.metadata.name, pod.status.message or ""
+    if pod.status.reason == "Evicted" and _OWN_LIMIT.search(message):
+        return Finding(f"pod {name} was evicted ({quoted(message.strip(), _MESSAGE_CHARACTERS)})", True)
+    # If its program exits with 0 when told to stop, the kubelet gives no reason. Every other end of a workload's pod
+    # shows as a deletion or a DisruptionTarget.
+    has_cause = (
+        pod.status.reason or pod.metadata.deletion_timestamp or pod.condition("DisruptionTarget").status == "True"
+    )
+    if pod.status.phase == "Succeeded" and not has_cause:
+        return Finding(f"pod {name} was ended by its kubelet, as when it is evicted for its own disk limit", True)
+    return None
 
 
 def why_not_ready(entry: Entry, pod: Pod, earlier: Finding | None = None) -> Finding:

@@ -166,7 +166,8 @@ def test_only_more_than_a_tenth_of_the_pods_so_far_fail_a_release(total, crashin
 
 
 def evicted(number, second, message):
-    status = {"phase": "Failed", "reason": "Evicted", "message": message}
+    """`message` may be the whole status instead."""
+    status = message if isinstance(message, dict) else {"phase": "Failed", "reason": "Evicted", "message": message}
     return pod(name=f"web-{number}", made=second, since=second + 2, status=status)
 
 
@@ -194,10 +195,24 @@ def test_evictions_for_a_pods_own_limit_are_crashes_that_count_across_its_replac
     assert (court.verdict, message[:9] in court.health.reason) == (BLAMED, True)
 
 
-def test_evictions_by_a_nodes_pressure_are_no_crashes():
+def test_so_are_those_of_a_program_that_exits_with_0_when_told_to_stop():
     court = Court()
     court.sees(STUCK)
-    assert set(evictions(court, 5, NODE_PRESSURE)) == {"soaking"}
+    assert (evictions(court, 3, {"phase": "Succeeded"})[-1], court.verdict) == ("failed", BLAMED)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        NODE_PRESSURE,
+        {"phase": "Succeeded", "conditions": [condition("DisruptionTarget", True, "TerminationByKubelet")]},
+    ],
+    ids=["killed", "it exits with 0"],
+)
+def test_evictions_by_a_nodes_pressure_are_no_crashes(ending):
+    court = Court()
+    court.sees(STUCK)
+    assert set(evictions(court, 5, ending)) == {"soaking"}
 
 
 def test_two_evictions_and_a_recovery_are_healthy():
