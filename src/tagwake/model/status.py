@@ -48,6 +48,7 @@ class Spec(Slim):
 
     replicas: int | None = None
     paused: bool | None = None
+    min_ready_seconds: int = 0
     progress_deadline_seconds: int | None = None
     pod_management_policy: str | None = None
     update_strategy: _UpdateStrategy | None = None

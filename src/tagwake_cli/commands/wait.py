@@ -23,6 +23,8 @@ from tagwake_cli.writing.order import name_of
 
 _BETWEEN_PASSES = 0.1  # a large rollout's events come by the thousand
 _TO_LIST_SECONDS = 30  # even with --timeout 0
+# For the running tagwake to note a release as healthy. A next push before that could not go back to this one.
+_TO_RECORD_SECONDS = 5
 
 
 class WaitFlags(SiteFlags, OutputFlags, ScopeFlags):
@@ -79,6 +81,7 @@ async def _follow(followers: Followers, wanted: Reference, timeout: timedelta) -
     clock, progress = SYSTEM_CLOCK, Progress()
     ends = clock.monotonic() + timeout.total_seconds()
     await followers.first_lists(max(timeout.total_seconds(), _TO_LIST_SECONDS))
+    waited_at = clock.monotonic()
     with contextlib.suppress(TimeoutError), contextlib.closing(progress):
         async with clock.timeout(ends - clock.monotonic()):
             while True:
@@ -86,10 +89,15 @@ async def _follow(followers: Followers, wanted: Reference, timeout: timedelta) -
                 milestones = _milestones(followers, wanted)
                 progress.show(milestones)
                 stages = {each.stage for each in milestones.values()}
-                if Stage.FAILED in stages or Stage.WAITING not in stages:
+                if Stage.FAILED in stages:
+                    return
+                is_overdue = clock.monotonic() >= waited_at + _TO_RECORD_SECONDS
+                if Stage.WAITING not in stages and (followers.are_recorded or is_overdue):
                     return
                 await asyncio.sleep(_BETWEEN_PASSES)
-                await followers.news.wait()
+                if Stage.WAITING in stages:
+                    await followers.news.wait()
+                    waited_at = clock.monotonic()
 
 
 def _milestones(followers: Followers, wanted: Reference) -> dict[str, Milestone]:

@@ -69,7 +69,8 @@ def with_events(decisions: Sequence[Decision], events: Sequence[Event]) -> list[
     last = next((each for each in reversed(events) if each.reason in _SUCCESSES or _obstacle(each)), None)
     if last is None or (reason := _obstacle(last)) is None:
         return list(decisions)
-    why = Why(reason, (last.metadata.annotations or {}).get(EVENT_MESSAGE, last.message))
+    message = (last.metadata.annotations or {}).get(EVENT_MESSAGE, last.message)
+    why = Why(reason, message.rpartition(" is held: ")[2] if reason is Reason.STILL_SOAKING else message)
     return [replace(each, why=why) if each.state is State.PENDING else each for each in decisions]
 
 

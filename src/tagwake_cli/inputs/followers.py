@@ -13,12 +13,14 @@ from tagwake.judging import Judge
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
 from tagwake.model.entry import Entry
+from tagwake.model.health import HEALTHY, ROLLING, HealthState
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import fingerprint
 from tagwake.model.reference import Reference
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload, workload_model
 from tagwake.rules.deciding.milestone import awaited_triggers
+from tagwake.rules.health.case import is_recorded_healthy
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import entry_as_stamped
 from tagwake.runtime.clock import Clock
@@ -45,10 +47,10 @@ class Followers:
         self.surroundings = Surroundings(cluster, upstreams, clock)
 
     async def first_lists(self, seconds: float) -> None:
-        """Until then, `entries` may lack some followers."""
+        """Until then, `entries` may lack some followers, and their pods have not been read."""
         try:
             async with self._clock.timeout(seconds):
-                while self._unlisted - self._refusals.keys():
+                while self._unlisted - self._refusals.keys() or any(map(self._trials.awaits_first_look, self.entries)):
                     if self._refused_login:
                         raise self._refused_login
                     self.news.clear()
@@ -59,6 +61,12 @@ class Followers:
             ) from None
         if len(self._refusals) == len(self._scopes):
             raise self._refusals[self._scopes[0]]
+
+    @property
+    def are_recorded(self) -> bool:
+        """Whether the running tagwake has recorded each healthy rollout, as it does under rollout rules."""
+        healthy = (each for each in self.entries.values() if each.observed.health == HEALTHY and each.asked.rules)
+        return all(map(is_recorded_healthy, healthy))
 
     async def run(self) -> None:
         watches = (
@@ -121,7 +129,10 @@ class Followers:
         if fingerprint(f"@{self._wanted.digest}") in running:
             entry = self._trials.see(entry, workload, self._clock.now())
             if self._trials.awaits_first_look(entry.key):
-                entry = entry.with_health(None)
+                self._trials.look_at(entry.key, self._clock.now())
+                # Whether one with no replicas is unproven depends on that look.
+                is_unproven = entry.observed.health and entry.observed.health.state is HealthState.UNPROVEN
+                entry = entry.with_health(ROLLING) if is_unproven else entry
         else:  # how its old images do is no concern
             self._trials.forget(entry.key)
         self.entries[entry.key] = entry

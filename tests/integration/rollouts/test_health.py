@@ -50,7 +50,6 @@ async def test_a_release_that_crashes_is_never_proven_and_is_taken_back(shop, ta
     production = await follower(shop, "production", "web:prod", rules="after: deploy/web")
     await production.gets(web.good)
     bad = await web.push(behaviour, 0.2)
-    await web.gets(bad)
     await tagwake("wait", bad, code=1)
     (note,) = await web.told("RolledBack")
     assert words in note
@@ -273,7 +272,7 @@ async def test_an_upstream_ends_its_soak_before_it_takes_the_next_release_and_sa
     staging, production = await upstream_and_downstream(fleet)
     for _ in range(3):
         soaking, _, newest = staging.newest, await staging.push(), await staging.push()
-        await fleet.holds(staging, newest, "soak", saying="first ends its soak")
+        await fleet.holds(staging, newest, "soak", saying="must first end its soak")
         (row,) = await tagwake("status", staging.target, "--server", fleet.app.url, "-o", "json")
         assert (row["state"], row["gate"], row["waiting"]) == ("gated", "soak", newest)
         clock.skip(600)

@@ -176,6 +176,29 @@ async def test_it_exits_with_1_and_names_each_workload_and_why(shop, tagwake):
     )
 
 
+async def test_it_returns_only_once_a_next_push_could_go_back_to_the_release(shop, tagwake):
+    await shop.start()
+    web = await shop.healthy("web", "onFailure: rollback\nsoak: 1s")
+    await tagwake("wait", good := await web.push())
+    assert (await web.stamp())["web"]["healthy"] == good
+
+
+async def test_with_no_time_to_wait_it_still_reads_the_pods(shop, tagwake):
+    await shop.start()
+    web = await shop.healthy("web", "soak: 0")
+    idle = await follower(shop, "idle", "web:prod")
+    await idle.patch({"spec": {"replicas": 0}})
+    await idle.gets(web.good)
+    crashing = await shop.healthy("crashing", "soak: 0")
+    await crashing.becomes("failed", await crashing.push(Behaviour.CRASH_LOOPING))
+    await shop.stop()
+    await web.patch({"metadata": {"annotations": {STAMP: None}}})
+    await web.kubectl("rollout", "status")
+    rows = await tagwake("wait", web.good, "--timeout", "0", "-o", "json")
+    rows += await tagwake("wait", crashing.newest, "--timeout", "0", "-o", "json", code=1)
+    assert [row["state"] for row in rows] == ["unproven", "healthy", "failed"]
+
+
 async def test_it_needs_only_to_read_workloads(shop, tagwake, account):
     await shop.start()
     web = await shop.healthy("web", rules="soak: 1s")

@@ -21,17 +21,18 @@ class Pods:
         self.crashes = 0  # of the present template, with its evictions
         self.first_crashed_at = None  # None once some of them may be lost
         self.disturbed_at = None  # when it last crashed, or lost its readiness
-        self.is_ready = False
+        self.is_ready, self.first_ready_at = False, None
 
     def run(self, template, *, is_ready):
         """The template's pod, which replaces any other, is ready or not."""
         if template != self._template:
             self._listed = {name: pod for name, pod in self._listed.items() if pod.status.reason or not pod.revision_id}
             self._template, self.crashes, self.disturbed_at, self.is_ready = template, 0, None, False
+            self.first_ready_at = None
             self._new_pod()
         if is_ready != self.is_ready:
             self.disturbed_at = self._clock.now() if self.is_ready or self.disturbed_at else None
-            self.is_ready = is_ready
+            self.is_ready, self.first_ready_at = is_ready, self.first_ready_at or self._clock.now()
             self._report(changed_at=self._clock.now())
 
     def restart(self):

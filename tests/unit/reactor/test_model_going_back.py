@@ -53,7 +53,6 @@ class Model(World):
         self.in_registry = GOOD[0]
         self.replica_sets = {}  # the annotations that each template last had, the newest last
         self.pods, self.is_watched = Pods(self.clock, self.a_pod_changed), True
-        self.images_came = self.clock.now()
         self.old_pods_failed = False  # before this release, or before one that it replaced on trial
         self.rejected = set()
         self.given = {}  # the images, as of tagwake's last patch
@@ -68,7 +67,6 @@ class Model(World):
 
     def write(self, document, generation=1):
         if self.api.live and images(document) != images(self.api.live):
-            self.images_came = self.clock.now()
             self.old_pods_failed |= not self.pods.is_ready or self.pods.crashes > 1
         super().write(document, generation)
         template = json.dumps(images(document))
@@ -123,9 +121,7 @@ class Model(World):
             assert health.state is HealthState.FAILED, "it passed over a third crash"
         if health.state is HealthState.HEALTHY:
             assert pods.is_ready, "it proved a release whose pod is not ready"
-            assert now - max(pods.disturbed_at or self.images_came, self.images_came) >= case.rules.soak, (
-                "it cut a soak short"
-            )
+            assert now - (pods.disturbed_at or pods.first_ready_at) >= case.rules.soak, "it cut a soak short"
         elif health.blames_image and not before.blames_image:
             assert pods.crashes >= 3 or not pods.is_ready, "it blamed a release whose own pod has not failed"
 

@@ -66,10 +66,7 @@ class Reason(Enum):
     PROOF_UNKNOWN = State.GATED, "it is not known whether {upstream} has been healthy on it, as {cause}"
     CANNOT_PROVE = State.GATED, "it comes after {upstream}, but {problem}"
     CYCLE = State.GATED, "after goes round in a cycle, {cycle}, so none of them can go first"
-    STILL_SOAKING = (
-        State.GATED,
-        "the release before it first ends its soak, by {until}, so that it can be promoted or gone back to",
-    )
+    STILL_SOAKING = State.GATED, "the running release must first end its soak, which it does by {until}"
     NOT_APPROVED = State.GATED, "it needs approval; run: {approve}"
     NOT_SIGNED = State.GATED, "it has no cosign signature by the key {key}"
     SIGNATURE_UNKNOWN = State.GATED, "it is not known whether the key {key} has signed it, as {cause}"

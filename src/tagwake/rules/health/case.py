@@ -53,7 +53,15 @@ class Case:
             before is not None and before.trial.old_pods_failed
         )
         return cls(
-            entry, begin(entry.observed.health, progress, now, old_pods_failed=old_pods_failed), _rules_of(entry)
+            entry,
+            begin(
+                entry.observed.health,
+                progress,
+                now,
+                old_pods_failed=old_pods_failed,
+                goes_back=came_by_a_way_back(entry),
+            ),
+            _rules_of(entry),
         )
 
     @property
@@ -73,7 +81,7 @@ class Case:
     def needs_pods(self) -> bool:
         """Once it has failed, pods could only change who is to blame, and that matters only to a rollback."""
         trial = self.trial
-        if trial.progress.selector is None or trial.progress.unproven or trial.was_found_complete:
+        if trial.progress.selector is None or trial.progress.unproven or trial.has_older_pods:
             return False
         return not trial.has_failed or (
             self.rules.rolls_back and not (trial.state.blames_image or trial.old_pods_failed)
@@ -128,14 +136,17 @@ class Case:
     def _wait_for_soak(self) -> timedelta | None:
         """How long a next release waits: so that this one can be promoted, or be the first that it could go back to."""
         entry, rules = self.entry, self.rules
-        if rules.problem or not (self.is_upstream or rules.rolls_back) or came_by_a_way_back(entry):
+        if rules.problem or not (self.is_upstream or rules.rolls_back) or self.trial.goes_back:
             return None
         healthy = {image for each in usable_sets(entry) for image in each.values() if is_pinned(image)}
         if all(image in healthy for image in entry.observed.images.values() if is_pinned(image)):
             return None
         if self.is_upstream:
             return rules.soak
-        return None if healthy else min(rules.soak, DEFAULT_SOAK)
+        if healthy:
+            return None
+        # A long soak is not waited for, unless the first look may find it over.
+        return rules.soak if rules.soak <= DEFAULT_SOAK else _TIME_FOR_A_LOOK if self.trial.has_older_pods else None
 
 
 def settled_health(entry: Entry) -> Health | None:

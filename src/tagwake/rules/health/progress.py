@@ -39,6 +39,7 @@ class Progress(Value):
     is_down: bool = False  # more than a tenth of what should serve does not
     was_down: bool = False  # by the status of an earlier generation, over half of its pods were not available
     ready_since: datetime | None = None  # by its controller's word, for a kind whose pods are not read
+    min_ready: timedelta = timedelta()  # from a pod being ready to its being available
     selector: LabelSelector | None = None
     replaces_in_order: bool = False  # a pod that is not ready is never replaced
     runs_on_each_node: bool = False
@@ -78,7 +79,10 @@ def read_progress(kind: Kind, workload: Workload) -> Progress:
     spec = workload.spec if isinstance(workload.spec, Spec) else _NO_SPEC
     status = workload.status if isinstance(workload.status, Status) else _NO_STATUS
     selector = spec.selector if kind.resource in KEPT_IN else None
-    start = Progress(owner=workload.metadata.uid, version=workload.metadata.version, selector=selector)
+    min_ready = timedelta(seconds=min(max(spec.min_ready_seconds, 0), _NEVER))
+    start = Progress(
+        owner=workload.metadata.uid, version=workload.metadata.version, selector=selector, min_ready=min_ready
+    )
     if spec.paused:
         return replace(start, unproven="its spec is paused, so no pod gets the images")
     if spec.replicas == 0:

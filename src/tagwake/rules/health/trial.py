@@ -18,7 +18,7 @@ from tagwake.model.value import Value, replace
 from tagwake.rules.health.deadline import Headway, after_counts, after_pods, after_stop, begun_again
 from tagwake.rules.health.evidence import Evidence, are_failing, crash_loop, last_disturbed, ready_since, why_stalled
 from tagwake.rules.health.kubelet import Finding
-from tagwake.rules.health.pod_records import PodRecord
+from tagwake.rules.health.pod_records import CLOCK_SLACK, PodRecord
 from tagwake.rules.health.progress import Progress
 
 # Counts do not show a StatefulSet's pod that needs deleting, or a DaemonSet's node that is lost.
@@ -37,7 +37,8 @@ class Trial(Value):
     headway: Headway
     looked_at: datetime | None = None
     completed_at: datetime | None = None  # when the soak last began with every pod ready
-    was_found_complete: bool = False  # so its pods may have been ready for long
+    goes_back: bool = False  # to images whose pods may never have left
+    has_older_pods: bool = False  # they may have been ready for long, and the next look counts that as soaked
     has_restarted: bool = False  # its soak has, or was stopped
     dipped_at: datetime | None = None  # when its status last showed too few pods available
     stopped_at: datetime | None = None  # since when there can be no evidence
@@ -62,7 +63,7 @@ class Trial(Value):
         return self.state.state is HealthState.FAILED
 
 
-def begin(health: Health | None, progress: Progress, now: datetime, *, old_pods_failed: bool = False) -> Trial:
+def begin(health: Health | None, progress: Progress, now: datetime, *, old_pods_failed: bool, goes_back: bool) -> Trial:
     """Opens a trial. `health` is what was last published of these images, perhaps by an earlier leader."""
     known = health if health and health.state is not HealthState.UNPROVEN else ROLLING
     trial = Trial(
@@ -71,10 +72,11 @@ def begin(health: Health | None, progress: Progress, now: datetime, *, old_pods_
         began_at=now,
         headway=Headway(now),
         completed_at=known.since,
-        was_found_complete=progress.is_complete and known.since is None,
+        has_older_pods=progress.is_complete and known.since is None,
         has_restarted=known.state is not HealthState.ROLLING and known.holds_until is None,
         dipped_at=now if known.since else None,  # nobody watched it meanwhile
         has_crashed=known.state is HealthState.FAILED and progress.deadline is not None,
+        goes_back=goes_back,
         old_pods_failed=old_pods_failed or known.old_pods_failed,
         has_seen_old_pods=known.old_pods_failed,
     )
@@ -98,7 +100,7 @@ def after_status(trial: Trial, progress: Progress, now: datetime) -> Trial:
     if trial.has_failed and (trial.has_crashed or progress.failure or not progress.is_seen):
         return trial
     if progress.is_complete:
-        return _soaking(trial, now)
+        return replace(_soaking(trial, now), has_older_pods=trial.has_older_pods or trial.goes_back)
     if trial.has_failed and (has_moved or progress.deadline is None):
         return replace(trial, state=ROLLING, is_obstructed=False)
     return trial
@@ -118,7 +120,7 @@ def after_look(trial: Trial, evidence: Evidence | None, rules: RolloutRules, now
 
     is_complete = progress.is_complete or (evidence is not None and evidence.is_complete)
     if trial.has_failed and trial.has_crashed and is_complete:
-        trial = replace(trial, state=ROLLING, was_found_complete=True)
+        trial = replace(trial, state=ROLLING, has_older_pods=True)
     if is_complete and trial.state.since is None:
         trial = _soaking(trial, now)
     if trial.state.since:
@@ -135,7 +137,7 @@ def next_look(trial: Trial, rules: RolloutRules) -> datetime | None:
         return None
     if trial.has_failed:
         return _look_after_failure(trial, rules)
-    if progress.failure or trial.was_found_complete:
+    if progress.failure or trial.has_older_pods:
         return looked_at or trial.began_at
     once, again = [trial.dipped_at], []
     if trial.state.since:
@@ -205,15 +207,16 @@ def _failed(trial: Trial, finding: Finding) -> Trial:
         finding = Finding(f"{finding.text}, but {excuse}")
     if not (trial.has_failed and trial.state.blames_image == finding.blames_image):
         trial = replace(trial, state=Health(HealthState.FAILED, finding.text, finding.blames_image))
-    return replace(trial, was_found_complete=False, has_restarted=True, soaked=None, dipped_at=None)
+    return replace(trial, has_older_pods=False, has_restarted=True, soaked=None, dipped_at=None)
 
 
 def _after_soak_look(trial: Trial, evidence: Evidence, rules: RolloutRules, now: datetime) -> Trial:
     pods, since = evidence.pods, trial.state.since or now
     all_ready = ready_since(pods)
-    if trial.was_found_complete:
-        since = min(since, all_ready or since)
-        trial = replace(trial, state=replace(trial.state, since=since), was_found_complete=False)
+    if trial.has_older_pods:
+        # No earlier than a judge that had watched would have seen the rollout complete.
+        since = min(since, all_ready + trial.progress.min_ready + CLOCK_SLACK) if all_ready else since
+        trial = replace(trial, state=replace(trial.state, since=since), has_older_pods=False)
     if pod := last_disturbed(pods, trial.completed_at or since):
         if pod.ready_since is None or pod.ready_since > since:
             trial = _restarted(trial, pod.ready_since, _disturbance(pod))
@@ -226,9 +229,9 @@ def _after_soak_look(trial: Trial, evidence: Evidence, rules: RolloutRules, now:
 def _after_blind_look(trial: Trial, rules: RolloutRules, now: datetime) -> Trial:
     """Without pods, the status must have shown them available for the whole soak."""
     progress, since = trial.progress, trial.state.since or now
-    if trial.was_found_complete:
-        since = min(since, progress.ready_since or since)
-        trial = replace(trial, state=replace(trial.state, since=since), was_found_complete=False)
+    if trial.has_older_pods:
+        since = min(since, progress.ready_since + CLOCK_SLACK) if progress.ready_since else since
+        trial = replace(trial, state=replace(trial.state, since=since), has_older_pods=False)
     if progress.is_down:
         return _restarted(trial, None, "too few pods are available")
     if trial.dipped_at and trial.dipped_at > since:
@@ -260,8 +263,8 @@ def _stalled(trial: Trial, evidence: Evidence | None, rules: RolloutRules, now: 
         finding = Finding(f"no progress for {format_duration(deadline)}: {cause.text}", cause.blames_image)
         return replace(_failed(trial, finding), is_obstructed=not cause.blames_image)
     if trial.has_failed and not trial.has_crashed:
-        return replace(trial, state=ROLLING, was_found_complete=False)
-    return replace(trial, was_found_complete=False)
+        return replace(trial, state=ROLLING, has_older_pods=False)
+    return replace(trial, has_older_pods=False)
 
 
 def _cause(progress: Progress, evidence: Evidence | None) -> Finding:

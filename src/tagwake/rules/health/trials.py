@@ -87,9 +87,8 @@ class Trials:
             self._set_timer(case, time)
 
     def awaits_first_look(self, key: str) -> bool:
-        """Whether a workload is unproven only until a look has found no Argo Rollout that runs its pods."""
         case = self.cases.get(key)
-        return case is not None and _is_only_a_question(case) and case.trial.looked_at is None
+        return case is not None and case.trial.looked_at is None
 
     def next_due(self) -> datetime | None:
         while self._timers:
@@ -149,6 +148,6 @@ class Trials:
 
 
 def _is_only_a_question(case: Case) -> bool:
-    """It has had no pods from the first, so there is no clock to keep."""
+    """It has had no pods from the first, and is a case only until a look has found no Argo Rollout that runs them."""
     trial = case.trial
     return trial.stopped_at == trial.began_at and trial.headway.desired is None and not trial.progress.run_by

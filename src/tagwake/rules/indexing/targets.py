@@ -46,7 +46,8 @@ def why_nothing_to_follow(images: Mapping[Container, str | None], stamp: Stamp) 
                 f"* finds no tag to follow, as {quoted(applied.image, 300)} was stored as {quoted(image, 300)}, "
                 f"perhaps by a policy webhook; name the source: {container.label}={applied.image.partition('@')[0]}"
             )
-    return "* finds no tag to follow, as no container's image has one; name the source, as in web=ghcr.io/acme/web:prod"
+    first = next(iter(images)).label
+    return f"* finds no tag to follow, as no container's image has one; name the source: {first}=REPOSITORY:TAG"
 
 
 def _can_move(rule: Rule, text: str | None) -> bool:

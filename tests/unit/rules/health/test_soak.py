@@ -4,7 +4,7 @@ import pytest
 
 from tagwake.rules.health.case import Look
 from tagwake.rules.health.glance import glance
-from tests.support import D3, R, at
+from tests.support import D2, D3, R, at
 from tests.unit.rules.health.support import (
     BLAMED,
     NEW,
@@ -186,19 +186,23 @@ def test_a_knative_service_must_stay_ready_through_the_soak():
     assert (court.waits(29), court.waits(1)) == ("soaking", "healthy")
 
 
-@pytest.mark.parametrize(("ready_for", "left"), [(86400, 0), (20, 10)])
+@pytest.mark.parametrize(("ready_for", "left"), [(86400, 0), (20, 12)])
 def test_pods_that_were_ready_before_tagwake_looked_have_soaked_that_long(ready_for, left):
     court = Court([pod(None, 7 * (not left), ready=True, made=-90000, since=-ready_for)])
     assert court.sees(DONE) == ("soaking" if left else "healthy")
     assert not left or (court.waits(left - 1), court.waits(1)) == ("soaking", "healthy")
 
 
-def test_going_back_to_pods_that_never_left_does_not_count_their_old_restarts():
+def test_that_counts_from_when_they_were_available():
+    court = Court([pod(ready=True, made=-40)], minReadySeconds=20)
+    assert (court.sees(DONE), court.waits(11), court.waits(1)) == ("soaking", "soaking", "healthy")
+
+
+def test_going_back_to_pods_that_never_left_is_healthy_at_once_whatever_their_old_restarts():
     court = Court([pod(None, 7, ready=True, image=OLD, made=-90000, since=-86400)], rules=ROLLS_BACK)
     court.sees(STUCK)
-    court.sees(counts(2, 1, 1), image=OLD, generation=3)
-    court.sees(DONE)
-    assert court.waits(30) == "healthy"
+    court.sees(counts(2, 1, 1), image=OLD, generation=3, stamp=stamp_of(OLD, None, left=D2[7:47], standing=None))
+    assert court.sees(DONE) == "healthy"
 
 
 def test_a_rollout_under_unreadable_rules_is_not_healthy_until_they_are_mended():
@@ -248,11 +252,11 @@ def test_a_soak_that_was_restarted_or_stopped_holds_nothing(how):
     [
         (ROLLS_BACK, stamp_of(), None),
         (ROLLS_BACK, stamp_of(healthy=None), at(45)),
-        (f"{ROLLS_BACK}\nsoak: 1h", stamp_of(healthy=None), at(45)),
+        (f"{ROLLS_BACK}\nsoak: 1h", stamp_of(healthy=None), None),
         (ROLLS_BACK, stamp_of(healthy=None, left=D3[7:47]), None),
         (None, stamp_of(healthy=None), None),
     ],
-    ids=["it can go back", "it could not", "for 30 s at most", "it has just gone back", "it never goes back"],
+    ids=["it can go back", "it could not", "but not for a long soak", "it has just gone back", "it never goes back"],
 )
 def test_any_other_soak_holds_only_where_a_rollback_would_have_nothing_to_restore(rules, stamp, holds_until):
     assert soaking([READY], rules=rules, stamp=stamp).health.holds_until == holds_until
