@@ -49,20 +49,9 @@ class Case:
     @classmethod
     def open(cls, entry: Entry, progress: Progress, now: datetime, before: "Case | None" = None) -> Self:
         """`before` is the case of the images that these have replaced, if they were still on trial."""
-        old_pods_failed = (progress.was_down and _follows_healthy(entry)) or (
-            before is not None and before.trial.old_pods_failed
-        )
-        return cls(
-            entry,
-            begin(
-                entry.observed.health,
-                progress,
-                now,
-                old_pods_failed=old_pods_failed,
-                goes_back=came_by_a_way_back(entry),
-            ),
-            _rules_of(entry),
-        )
+        failed, goes_back = _old_pods_failed(entry, progress, before), came_by_a_way_back(entry)
+        trial = begin(entry.observed.health, progress, now, old_pods_failed=failed, goes_back=goes_back)
+        return cls(entry, trial, _rules_of(entry))
 
     @property
     def health(self) -> Health:
@@ -83,9 +72,8 @@ class Case:
         trial = self.trial
         if trial.progress.selector is None or trial.progress.unproven or trial.has_older_pods:
             return False
-        return not trial.has_failed or (
-            self.rules.rolls_back and not (trial.state.blames_image or trial.old_pods_failed)
-        )
+        is_decided = trial.state.blames_image or trial.old_pods_failed
+        return not trial.has_failed or (self.rules.rolls_back and not is_decided)
 
     def follow(self, entry: Entry) -> None:
         """Rules that cannot be read leave the last ones in force, so that a slip of the hand ends no soak."""
@@ -167,10 +155,12 @@ def is_recorded_healthy(entry: Entry) -> bool:
     return bool(entry.observed.images) and not entry.is_undone
 
 
-def _follows_healthy(entry: Entry) -> bool:
-    """Whether the last release replaced the very images that a rollback would restore."""
+def _old_pods_failed(entry: Entry, progress: Progress, before: Case | None) -> bool:
+    """Whether the pods on the images that a rollback would restore were failing, when they were last seen."""
+    if before and before.entry.images_by_label not in usable_sets(entry):
+        return before.trial.old_pods_failed  # the last status is of other images
     last = [each for each in entry.observed.stamp.values() if each.revision == entry.revision]
-    return bool(last) and all(each.healthy and each.previous == each.healthy for each in last)
+    return progress.was_down and bool(last) and all(each.healthy and each.previous == each.healthy for each in last)
 
 
 def _rules_of(entry: Entry) -> RolloutRules:

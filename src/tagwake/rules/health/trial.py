@@ -54,9 +54,7 @@ class Trial(Value):
     def health(self) -> Health:
         if self.progress.unproven:
             return Health(HealthState.UNPROVEN, self.progress.unproven)
-        return (
-            replace(self.state, old_pods_failed=True) if self.old_pods_failed and self.state != HEALTHY else self.state
-        )
+        return HEALTHY if self.state == HEALTHY else replace(self.state, old_pods_failed=self.old_pods_failed)
 
     @property
     def has_failed(self) -> bool:

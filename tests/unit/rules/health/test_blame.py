@@ -275,6 +275,15 @@ def test_the_old_pods_are_the_control(old_pods, last_status, stamp, verdict):
     assert ("old pods were failing" in court.health.reason) == (verdict == EXCUSED)
 
 
+def test_a_releases_own_failing_pods_are_no_excuse_after_an_apply_that_is_set_back():
+    court = released([], FINE)
+    court.sees(DOWN | UNSEEN, image=f"{R}:prod", generation=3)
+    court.sees(DOWN | UNSEEN, image=NEW, generation=4)
+    court.sees(DOWN)
+    court.hears_of(pod(CRASH, 2))
+    assert court.verdict == BLAMED
+
+
 def test_old_pods_that_fail_only_after_the_patch_are_no_excuse():
     court = released(old(3, ready=True), FINE)
     court.waits(10)
