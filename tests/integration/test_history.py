@@ -72,11 +72,11 @@ async def test_what_stands_in_its_way_is_named(sandbox, start, tagwake):
         return web.Response(status=404)
 
     app = await start()
-    older = await Proxy.start(sandbox, app.url)
-    older.intercept = without_the_route
+    other = await Proxy.start(sandbox, app.url)
+    other.intercept = without_the_route
     for words, cause in (
         (("-A",), "--server, or Kafka with --brokers"),
-        (("-A", "--server", older.url), "too old to keep history"),
+        (("-A", "--server", other.url), "--server has no /v1/history"),
         (("--server", app.url), "give -n or -A"),
         (("dply/web", "-A", "--server", app.url), "is not a kind"),
     ):

@@ -49,10 +49,6 @@ class _Error(BaseModel):
     error: str
 
 
-class _NoSuchRoute(TagwakeError):
-    pass
-
-
 async def known_tags(server: str) -> KnownTags:
     listed = await get_json(server, "v1/images", _Listed)
     images, problems = list(map(load_event, listed.images)), list(map(load_problem, listed.problems))
@@ -60,34 +56,20 @@ async def known_tags(server: str) -> KnownTags:
 
 
 async def waiting_triggers(server: str) -> list[WaitingTrigger]:
-    try:
-        return (await get_json(server, "v1/waiting", Waiting)).triggers
-    except _NoSuchRoute:
-        return []  # an older indexer
+    return (await get_json(server, "v1/waiting", Waiting)).triggers
 
 
 async def judged_workloads(server: str, namespace: str) -> list[WorkloadHealth]:
-    try:
-        return (await get_json(server, "v1/health", HealthList, {"namespace": namespace})).workloads
-    except _NoSuchRoute:
-        return []  # an older indexer
+    return (await get_json(server, "v1/health", HealthList, {"namespace": namespace})).workloads
 
 
 async def known_facts(server: str) -> Facts:
-    try:
-        return load_facts(await get_json(server, "v1/facts", FactList))
-    except _NoSuchRoute:
-        return Facts(absence="the indexer is of a version that keeps no facts for gates")
+    return load_facts(await get_json(server, "v1/facts", FactList))
 
 
 async def history_on_server(server: str, query: HistoryQuery) -> History:
     asked = {name: str(value) for name, value in query.model_dump(mode="json", exclude_defaults=True).items()}
-    try:
-        return await get_json(server, "v1/history", History, asked, _SCAN_SECONDS)
-    except _NoSuchRoute:
-        raise TagwakeError(
-            "--server has no /v1/history: it is not an indexer, or one too old to keep history"
-        ) from None
+    return await get_json(server, "v1/history", History, asked, _SCAN_SECONDS)
 
 
 async def post_event(server: str, event: ImageEvent) -> None:
@@ -139,9 +121,11 @@ async def _call(
         raise Unavailable(f"cannot reach the indexer at {base.origin()}: {str(error) or 'no answer in time'}") from None
     if response.status == 200:
         return answer
+    if response.status == 404:
+        raise TagwakeError(f"--server has no /{route}; check that it is a tagwake indexer of this version")
     try:
         cause = _Error.model_validate_json(answer).error
     except ValidationError:
         cause = quoted(response.reason)
-    kind = Unavailable if response.status >= 500 else _NoSuchRoute if response.status == 404 else TagwakeError
+    kind = Unavailable if response.status >= 500 else TagwakeError
     raise kind(f"the indexer answered {response.status}: {cause}")

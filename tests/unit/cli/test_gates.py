@@ -2,11 +2,7 @@
 
 import json
 
-from aiohttp import test_utils
-from aiohttp.web import Application
-
 from tagwake.model.names import FREEZE, ROLLOUT, VERDICT_LABELS
-from tagwake_cli.inputs.server import known_facts
 from tests.support import D1, D2, R, at
 from tests.unit.cli.test_offline import run  # noqa: F401
 from tests.unit.cli.test_replay_time import replayed
@@ -107,10 +103,3 @@ def test_plan_takes_rules_from_a_namespace_in_the_files_and_shows_what_they_hold
     (row,) = plan(frozen)[1]["triggers"]
     assert (row["until"], [each["until"] for each in row["gates"]]) == (None, [None, "2999-01-01T00:00:00Z"])
     assert "pass --server" in row["gates"][0]["reason"]
-
-
-async def test_an_older_indexer_has_no_facts(monkeypatch):
-    monkeypatch.setenv("TAGWAKE_TOKEN", "token")
-    async with test_utils.TestServer(Application(), host="127.0.0.1") as server:
-        facts = await known_facts(str(server.make_url("/")))
-    assert (facts.known, "keeps no facts" in facts.absence) == ({}, True)
