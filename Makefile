@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/.ready
-# The commit that `make test-upgrade` upgrades from.
-RELEASE := f00a2fadb345522db938db903e0a40bb29226987
+# The last release: `make test-upgrade` upgrades from it, and `make bench` compares with it.
+RELEASE := 61ebc6926e1fc40e113628641f189618fcb3d6bb
 RELEASED := .venv/released/$(RELEASE)
 MEASURED := .venv/measured
 

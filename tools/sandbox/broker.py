@@ -15,7 +15,7 @@ from tools.sandbox.programs import java, kafka_classpath
 USER = "tagwake"
 # Kafka's codes for the parts of an ACL.
 _TOPIC, _GROUP, _CLUSTER = 2, 3, 4
-_ALL, _READ, _WRITE, _CREATE, _IDEMPOTENT_WRITE = 2, 3, 4, 5, 12
+_ALL, _READ, _WRITE, _IDEMPOTENT_WRITE = 2, 3, 4, 12
 _DENY, _ALLOW = 2, 3
 _LITERAL = 3
 
@@ -76,12 +76,6 @@ class Broker:
     def deny_access(self, topic: str) -> contextlib.AbstractAsyncContextManager[None]:
         """Inside the block nobody may even see the topic."""
         return self._deny(_TOPIC, topic, _ALL)
-
-    @contextlib.asynccontextmanager
-    async def deny_creation(self, topic: str) -> AsyncIterator[None]:
-        """Inside the block it is as if the ACLs named each topic that may be used, and left this one out."""
-        async with self._deny(_CLUSTER, "kafka-cluster", _CREATE), self.deny_access(topic):
-            yield
 
     @contextlib.asynccontextmanager
     async def deny_producers(self) -> AsyncIterator[None]:
