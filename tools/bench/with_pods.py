@@ -16,7 +16,7 @@ from tools.sandbox.process import Sandbox, until
 
 WORKLOADS = 300
 _TAG = "registry.example/shop/base:stable"
-_UNJUDGED, _JUDGED, _WITH_RULES = "The last release, which judges no health", "Without rules", "`onFailure: rollback`"
+_RELEASED, _PLAIN, _WITH_RULES = "The last release, without rules", "Without rules", "`onFailure: rollback`"
 _COLUMNS = {
     "rolled": ("Until all pods are replaced", " s"),
     "cpu": ("Own CPU per workload", " ms"),
@@ -30,11 +30,11 @@ async def with_pods(rig: Rig, rounds: int) -> None:
         cluster, cases = await Cluster.start(sandbox), []
         await cluster.start_control_plane(sandbox)
         kubelet = await Kubelet.start(sandbox, cluster)
-        for number, case in enumerate((_UNJUDGED, _JUDGED, _WITH_RULES)):
+        for number, case in enumerate((_RELEASED, _PLAIN, _WITH_RULES)):
             namespace = await cluster.create_namespace(f"pods-{number}")
             notes = {ROLLOUT: "onFailure: rollback"} if case == _WITH_RULES else {}
             await in_parallel(cluster.create(workload(n, namespace, f"web={_TAG}", annotations=notes)) for n in names)
-            contender = Contender(EMBEDDED, cluster, namespace, rig.released if case == _UNJUDGED else rig.tagwake)
+            contender = Contender(EMBEDDED, cluster, namespace, rig.released if case == _RELEASED else rig.tagwake)
             await contender.start(sandbox, (), ("--poll-interval", 0))
             cases.append((case, contender))
         for turn in range(-1, rounds):  # the first round only warms up
@@ -88,8 +88,8 @@ def _has_rolled(deployment: Json, digest: str) -> bool:
 
 def _table(samples: Samples, cases: Sequence[str]) -> str:
     def cell(work: str, case: str, unit: str) -> str:
-        values, base = samples[work, case], samples[work, _UNJUDGED]
-        return summary(values, unit) + ("" if case == _UNJUDGED else f"<br>{ratio(values, base)}")
+        values, base = samples[work, case], samples[work, _RELEASED]
+        return summary(values, unit) + ("" if case == _RELEASED else f"<br>{ratio(values, base)}")
 
     rows = ([case, *(cell(work, case, unit) for work, (_, unit) in _COLUMNS.items())] for case in cases)
     return table(["300 Deployments", *(title for title, _ in _COLUMNS.values())], *rows)
