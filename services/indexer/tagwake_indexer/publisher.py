@@ -14,7 +14,6 @@ from datetime import datetime
 
 import structlog
 
-from tagwake.errors import Unavailable
 from tagwake.kube.watch import Scope
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry
@@ -29,7 +28,6 @@ from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.index import Indexed, index, index_deletion, index_health, index_holds, index_namespace
 from tagwake.rules.indexing.streams import STREAM_ORIGIN, STREAMS, ImageStream, stream_events, stream_key
-from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS
@@ -39,6 +37,7 @@ from tagwake.wire.entries import share_entry
 from tagwake_indexer.knowledge import Knowledge
 from tagwake_indexer.recorder import Recorder
 from tagwake_indexer.topic_state import TopicState
+from tagwake_indexer.writing import require_leading, write_until_done
 
 _BATCH = 500
 _SCAN = 5_000
@@ -216,20 +215,18 @@ class Publisher:
         return refused
 
     async def _append(self, topic: Topic, records: Sequence[Record]) -> None:
-        """Tries until the log answers, but never once this leader's term is over."""
-        failures = 0
-        while True:
-            try:
-                if not self._leading():
-                    raise Unavailable("this indexer's term as leader is over")
-                return await self._topics.append(topic, records)
-            except Unavailable as error:
-                if failures == 0:
-                    log.warning("cannot publish; trying until it works", cause=str(error))
-            await self._clock.sleep(backoff(failures, 0.2, 3))
-            failures += 1
+        """Appends the records, and tries until the log answers, but never once this leader's term is over."""
+
+        async def append() -> None:
+            require_leading(self._leading)
+            await self._topics.append(topic, records)
+
+        async def sleep(seconds: float) -> None:
+            await self._clock.sleep(seconds)
             if self._recorder and topic is Topic.TRIGGERS:
                 await self._recorder.try_now()
+
+        await write_until_done(append, sleep, "cannot publish")
 
     def _report(self, topic: Topic, refusal: Refused) -> None:
         self.last_refusal, now = refusal, self._clock.monotonic()

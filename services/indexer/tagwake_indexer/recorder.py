@@ -16,11 +16,11 @@ import structlog
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.model.outcome import Outcome
-from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import MISSING_RIGHTS, OUTCOMES
 from tagwake.topics import Journal, Record, Refused
 from tagwake.wire.outcomes import encode_outcome
+from tagwake_indexer.writing import require_leading, write_until_done
 
 PATIENCE_SECONDS = 3
 AFTER_REFUSAL_SECONDS = 15
@@ -61,23 +61,14 @@ class Recorder:
             await self._wait()
 
     async def run(self) -> None:
-        failures = 0
         MISSING_RIGHTS.labels(_RIGHT).set(0)
         try:
             while True:
-                self._try_again.clear()
-                try:
-                    await self._write()
-                except TagwakeError as error:
-                    self._failed(error, is_first=failures == 0)
-                    pause = AFTER_REFUSAL_SECONDS if self._is_refused else backoff(failures, 0.2, 3)
-                    await self._clock.wait(self._try_again, pause)
-                    failures += 1
-                else:
-                    failures, self._is_behind = 0, self._is_refused
-                    self._has_work.clear()
-                    self._has_tried.set()
-                    await self._has_work.wait()
+                await write_until_done(self._attempt, self._sleep, "cannot write outcomes", errors=TagwakeError)
+                self._is_behind = self._is_refused
+                self._has_work.clear()
+                self._has_tried.set()
+                await self._has_work.wait()
         finally:
             if self._is_behind:  # their entries have gone ahead, so the next leader cannot find them again
                 self._lost.inc(len(self._waiting) + len(self._sending))
@@ -88,26 +79,34 @@ class Recorder:
         await self._clock.wait(self._has_tried, PATIENCE_SECONDS)
         self._is_behind |= not self._has_tried.is_set()
 
+    async def _attempt(self) -> None:
+        self._try_again.clear()
+        try:
+            await self._write()
+        except TagwakeError as error:
+            self._failed(error)
+            raise
+
+    async def _sleep(self, seconds: float) -> None:
+        await self._clock.wait(self._try_again, AFTER_REFUSAL_SECONDS if self._is_refused else seconds)
+
     async def _write(self) -> None:
         if not self._is_prepared:
             await self._journal.prepare()
             self._is_prepared = True
             self._note_refusal(False)
         while self._waiting or self._sending:
-            if not self._leading():
-                raise Unavailable("this indexer's term as leader is over")
+            require_leading(self._leading)
             self._sending = self._sending or [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
             await self._journal.append(self._sending)
             self._written.inc(len(self._sending))
             self._sending = []
             self._note_refusal(False)
 
-    def _failed(self, error: TagwakeError, *, is_first: bool) -> None:
+    def _failed(self, error: TagwakeError) -> None:
         self._is_behind = True
         self._has_tried.set()
         if isinstance(error, Unavailable):
-            if is_first:
-                log.warning("cannot write outcomes; trying until it works", cause=str(error))
             return
         self._note_refusal(True)
         taken = len(self._sending) - len(error.keys) if isinstance(error, Refused) else 0

@@ -14,13 +14,13 @@ import structlog
 from tagwake.errors import Unavailable
 from tagwake.model.facts import Fact, FactKey, Facts
 from tagwake.rules.facts.needs import needs_met_by
-from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import MISSING_RIGHTS
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Refused, Topic
 from tagwake.topics.facts import FactFeed, fact_record
+from tagwake_indexer.writing import require_leading, write_until_done
 
 _BATCH = 500
 _BETWEEN_CHECKS_SECONDS = 1
@@ -93,29 +93,28 @@ class Ledger:
             MISSING_RIGHTS.labels(_RIGHT).set(0)
 
     async def _write(self) -> None:
-        failures = 0
         while True:
             await self._write_now.wait()
-            if not self._feed.caught_up:  # the topic may be gone, and a write could create it uncompacted
-                await self._feed.catch_up()
-            self._write_now.clear()
-            self._sending, self._unwritten = list(self._unwritten), {}
-            try:
-                async for keys in in_pieces(self._sending, _BATCH):
-                    await self._append(keys)
-                failures = 0
-            except Unavailable as error:
-                if failures == 0:
-                    log.warning("cannot publish facts; trying until it works", cause=str(error))
-                self._mark(self._sending)
-                await self._clock.sleep(backoff(failures, 0.2, 3))
-                failures += 1
+            await write_until_done(self._write_marked, self._clock.sleep, "cannot publish facts")
+
+    async def _write_marked(self) -> None:
+        """Writes the latest values of the marked keys, and marks them again if the broker is away."""
+        if not self._feed.caught_up:  # the topic may be gone, and a write could create it uncompacted
+            await self._feed.catch_up()
+        self._write_now.clear()
+        self._sending, self._unwritten = list(self._unwritten), {}
+        try:
+            async for keys in in_pieces(self._sending, _BATCH):
+                await self._append(keys)
+        except Unavailable:
+            self._mark(self._sending)
+            raise
+        finally:
             self._suspect(self._sending)
             self._sending = []
 
     async def _append(self, keys: Collection[FactKey]) -> None:
-        if not self._leading():
-            raise Unavailable("this indexer's term as leader is over")
+        require_leading(self._leading)
         records = {key: fact_record(key, self.facts) for key in keys}
         refused: set[str] = set()
         try:
