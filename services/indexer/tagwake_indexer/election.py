@@ -15,6 +15,7 @@ from typing import Any
 
 import aiohttp
 import structlog
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
@@ -133,11 +134,13 @@ class Election:
         written: Json = json.loads(answer)
         return written
 
+    @retry(
+        retry=retry_if_exception_type((ApiError, Unavailable)),
+        stop=stop_after_attempt(2),  # a renewal that was under way may land in between
+        retry_error_callback=lambda _: None,  # the Lease then runs out by itself
+    )
     async def _release(self) -> None:
         self._term_end = 0
-        for _ in range(2):  # a renewal that was under way may land in between
-            with contextlib.suppress(ApiError, Unavailable):
-                lease = await self._read()
-                if lease and lease["spec"].get("holderIdentity") == self.identity:
-                    await self._write(lease, "")
-                return
+        lease = await self._read()
+        if lease and lease["spec"].get("holderIdentity") == self.identity:
+            await self._write(lease, "")

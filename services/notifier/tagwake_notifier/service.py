@@ -7,7 +7,6 @@ Leaving `started` lets each finish what it has fetched, for a few seconds, and c
 
 import asyncio
 import contextlib
-import itertools
 from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Protocol, Self
 
@@ -16,7 +15,7 @@ from aiohttp import web
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.model.outcome import Outcome
-from tagwake.runtime.backoff import backoff
+from tagwake.runtime.backoff import retrying, wait_backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import MISSING_RIGHTS
 from tagwake.runtime.service import together
@@ -102,19 +101,23 @@ class Notifier:
         await asyncio.shield(self._work)
 
     async def _serve(self, outlet: Outlet) -> None:
-        target = outlet.target
-        for failures in itertools.count():
-            try:
-                async with self._journal.consumer(target.consumer) as consumer:
-                    self._tried(target, None)
-                    feed = Feed(target, consumer, self._warnings, self._stop, self._clock)
-                    with contextlib.suppress(Stopping):
-                        await outlet.relay(feed, Courier(feed, self._stop, self._clock))
-            except TagwakeError as error:
-                self._tried(target, error)
-                await self._clock.wait(self._stop, backoff(failures, 0.5, 30))
-            if self._stop.is_set():
-                return
+        def failed(error: TagwakeError, _attempt: int) -> None:
+            self._tried(outlet.target, error)
+
+        with contextlib.suppress(Stopping):
+            await retrying(self._sleep, TagwakeError, wait_backoff(0.5, 30), failed)(self._relay, outlet)
+
+    async def _relay(self, outlet: Outlet) -> None:
+        async with self._journal.consumer(outlet.target.consumer) as consumer:
+            self._tried(outlet.target, None)
+            feed = Feed(outlet.target, consumer, self._warnings, self._stop, self._clock)
+            with contextlib.suppress(Stopping):
+                await outlet.relay(feed, Courier(feed, self._stop, self._clock))
+
+    async def _sleep(self, seconds: float) -> None:
+        await self._clock.wait(self._stop, seconds)
+        if self._stop.is_set():
+            raise Stopping
 
     def _tried(self, target: Target, error: TagwakeError | None) -> None:
         self._errors[target] = error

@@ -8,6 +8,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.facts import Facts
 from tagwake.model.rollout import NamespaceRules
 from tagwake.rules.indexing.namespaces import in_namespace
+from tagwake.runtime.backoff import retrying
 from tagwake.runtime.clock import Clock
 from tagwake_cli.inputs.namespaces import rules_by_namespace
 from tagwake_cli.inputs.upstreams import Upstreams
@@ -34,21 +35,27 @@ class Surroundings:
         return in_namespace(entry, self._namespaces[entry.workload.namespace])
 
     async def pause(self) -> None:
-        reads = len(self._namespaces) + len(self._upstreams.proofs)
-        await self._clock.sleep(max(_PAUSE_SECONDS, reads / _READS_PER_SECOND))
+        await self._clock.sleep(self._pause_seconds())
 
     async def read(self, entries: Collection[Entry], *, afresh: bool = False) -> None:
-        """It tries until it has an answer: without its Namespace's soak, a rollout would be called healthy too soon."""
-        while True:
-            try:
-                names = {entry.workload.namespace for entry in entries}
-                unread = names if afresh else names - self._namespaces.keys()
-                self._namespaces |= await rules_by_namespace(self._cluster, unread, quiet=afresh)
-                await self._upstreams.read(map(self.placed, entries), afresh=afresh)
-            except TagwakeError as error:
-                if str(error) != self._last_error:
-                    self._last_error = str(error)
-                    warn(f"warning: cannot read a Namespace or an upstream, and will try again: {error}")
-                await self.pause()
-            else:
-                return
+        """Reads the entries' Namespaces and upstreams, and tries until it has an answer.
+
+        Without its Namespace's soak, a rollout would be called healthy too soon.
+        """
+        until_answered = retrying(self._clock.sleep, TagwakeError, lambda _: self._pause_seconds(), self._warn)
+        await until_answered(self._read_once, entries, afresh=afresh)
+
+    async def _read_once(self, entries: Collection[Entry], *, afresh: bool) -> None:
+        names = {entry.workload.namespace for entry in entries}
+        unread = names if afresh else names - self._namespaces.keys()
+        self._namespaces |= await rules_by_namespace(self._cluster, unread, quiet=afresh)
+        await self._upstreams.read(map(self.placed, entries), afresh=afresh)
+
+    def _pause_seconds(self) -> float:
+        reads = len(self._namespaces) + len(self._upstreams.proofs)
+        return max(_PAUSE_SECONDS, reads / _READS_PER_SECOND)
+
+    def _warn(self, error: TagwakeError, _attempt: int) -> None:
+        if str(error) != self._last_error:
+            self._last_error = str(error)
+            warn(f"warning: cannot read a Namespace or an upstream, and will try again: {error}")

@@ -4,11 +4,13 @@ The workloads go first and their ReplicaSets after, since a Deployment's control
 """
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 import click
+from tenacity import AsyncRetrying, RetryError, retry_if_exception, stop_after_attempt
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError, Cluster
@@ -16,7 +18,7 @@ from tagwake.model.names import TRIGGERS
 from tagwake.model.workload import Json, Metadata, Object
 from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.patching.leaving import WRITTEN_BY_PEOPLE, Leaving, comebacks, consequences, leaving, merge_patch
-from tagwake.runtime.backoff import backoff
+from tagwake.runtime.backoff import wait_backoff
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import option
 from tagwake_cli.flags import KubeFlags, OutputFlags, ResourceFlags, WorkloadFlags
@@ -97,20 +99,23 @@ class Leaver:
             return _Left(target, self.leaving(target), str(error))
 
     async def _write(self, target: Target) -> _Left:
-        for failures in range(_ATTEMPTS):
-            try:
-                if gone := self.leaving(target):
-                    await self._send(target, gone)
-            except ApiError as error:
-                if error.status != 409:
-                    raise
-            else:
-                return _Left(target, gone)
-            await SYSTEM_CLOCK.sleep(backoff(failures, 0.02, 1))
-            fresh = await read_managed(self._cluster, target.id)
-            if fresh is None or fresh.id != target.id:
-                break
-            target = fresh
+        attempts = AsyncRetrying(
+            SYSTEM_CLOCK.sleep,
+            retry=retry_if_exception(lambda error: isinstance(error, ApiError) and error.status == 409),
+            stop=stop_after_attempt(_ATTEMPTS),
+            wait=wait_backoff(0.02, 1),
+        )
+        with contextlib.suppress(RetryError):
+            async for attempt in attempts:
+                if attempt.retry_state.attempt_number > 1:
+                    fresh = await read_managed(self._cluster, target.id)
+                    if fresh is None or fresh.id != target.id:
+                        break
+                    target = fresh
+                with attempt:
+                    if gone := self.leaving(target):
+                        await self._send(target, gone)
+                    return _Left(target, gone)
         raise TagwakeError("nothing was written, as it has just changed; look, and run this again")
 
     async def _send(self, target: Target, gone: Leaving) -> None:

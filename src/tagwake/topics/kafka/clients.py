@@ -8,6 +8,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError, for_code
 from aiokafka.protocol.commit import OffsetFetchRequest
+from tenacity import TryAgain, retry, retry_never, wait_fixed
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.topics import Stored
@@ -64,21 +65,25 @@ async def stop_consumer(consumer: Any) -> None:
     await asyncio.wait([asyncio.create_task(stop())], timeout=3)
 
 
+@retry(retry=retry_never, wait=wait_fixed(0.1))  # only after TryAgain
 async def committed_offsets(consumer: Any, partitions: Sequence[TopicPartition]) -> dict[int, int]:
-    """The group's, in one topic. The library overlooks a coordinator that is still loading, and says there are none."""
+    """Returns the group's committed offsets in one topic, by partition.
+
+    The library overlooks a coordinator that is still loading, and says there are none.
+    """
+    if not partitions:
+        return {}
     coordinator = consumer._coordinator
-    while partitions:
-        await coordinator.ensure_coordinator_known()
-        wanted = [(partitions[0].topic, [each.partition for each in partitions])]
-        answer = await coordinator._send_req(OffsetFetchRequest(coordinator.group_id, wanted))
-        rows = [row for _, each in answer.topics for row in each]
-        if not (code := answer.error_code or next((code for *_, code in rows if code), 0)):
-            return {number: offset for number, offset, *_ in rows if offset >= 0}
-        if not (error := for_code(code)()).retriable:
-            raise error
-        coordinator.coordinator_dead()
-        await asyncio.sleep(0.1)
-    return {}
+    await coordinator.ensure_coordinator_known()
+    wanted = [(partitions[0].topic, [each.partition for each in partitions])]
+    answer = await coordinator._send_req(OffsetFetchRequest(coordinator.group_id, wanted))
+    rows = [row for _, each in answer.topics for row in each]
+    if not (code := answer.error_code or next((code for *_, code in rows if code), 0)):
+        return {number: offset for number, offset, *_ in rows if offset >= 0}
+    if not (error := for_code(code)()).retriable:
+        raise error
+    coordinator.coordinator_dead()
+    raise TryAgain
 
 
 def stored(record: Any) -> Stored:

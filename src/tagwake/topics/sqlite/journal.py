@@ -7,9 +7,11 @@ from datetime import datetime
 from functools import partial
 
 import structlog
+from tenacity import wait_fixed
 
 from tagwake.errors import Unavailable
 from tagwake.model.outcome import KEPT_FOR
+from tagwake.runtime.backoff import retrying
 from tagwake.runtime.clock import Clock
 from tagwake.topics import Consumer, Record, Stored, Topic, milliseconds
 from tagwake.topics.sqlite import tables
@@ -74,24 +76,24 @@ class _SqliteConsumer:
         self._position = self._committed = offset
 
     async def fetch(self, limit: int) -> Sequence[Stored]:
-        while True:
-            while self._position >= (end := self._store.ends[Topic.OUTCOMES]):
-                await self._grown.wait()
-            start, since = self._position, _oldest_kept(self._clock)
-            try:
-                page = await self._store.read(
-                    partial(tables.read, topic=Topic.OUTCOMES, start=start, limit=limit, since=since)
-                )
-            except Unavailable:
-                await self._clock.sleep(_RETRY_SECONDS)
-                continue
-            if lost := (page[0].offset if page else end) - start:
-                log.warning("outcomes expired before they were delivered", consumer=self._name, count=lost)
-                if self._committed == start:
-                    self._committed += lost
-            self._position = page[-1].offset + 1 if page else end
-            if page:
-                return page
+        until_read = retrying(self._clock.sleep, Unavailable, wait_fixed(_RETRY_SECONDS))
+        page: Sequence[Stored] = ()
+        while not page:
+            page = await until_read(self._next_page, limit)
+        return page
+
+    async def _next_page(self, limit: int) -> Sequence[Stored]:
+        """Waits for new records and returns them, or an empty page if they have all expired."""
+        while self._position >= (end := self._store.ends[Topic.OUTCOMES]):
+            await self._grown.wait()
+        start, since = self._position, _oldest_kept(self._clock)
+        page = await self._store.read(partial(tables.read, topic=Topic.OUTCOMES, start=start, limit=limit, since=since))
+        if lost := (page[0].offset if page else end) - start:
+            log.warning("outcomes expired before they were delivered", consumer=self._name, count=lost)
+            if self._committed == start:
+                self._committed += lost
+        self._position = page[-1].offset + 1 if page else end
+        return page
 
     async def commit(self, records: Sequence[Stored]) -> None:
         if records:
