@@ -4,13 +4,14 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from datetime import datetime
 
-from pydantic import AliasPath, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from tagwake.model.entry import WorkloadId
 from tagwake.model.release import Change
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.gates.contention import LONGEST_WAIT
 from tagwake.rules.deciding.memory import NO_MEMORY, Memory
+from tagwake.rules.patching.ownership import MANAGED_FIELDS, image_owners
 
 _FORGET_AFTER = 2 * LONGEST_WAIT
 
@@ -36,25 +37,11 @@ def _is_old(memory: Memory, now: datetime) -> bool:
     return memory.written_at is None or now - memory.written_at > _FORGET_AFTER
 
 
-class _Manager(BaseModel):
-    manager: str = ""
-    fields: Json = Field(default={}, alias="fieldsV1")
-
-
 class _Managed(BaseModel):
-    managers: list[_Manager] = Field(default=[], validation_alias=AliasPath("metadata", "managedFields"))
+    entries: list[Json] = Field(default=[], validation_alias=MANAGED_FIELDS)
 
 
 def rivals(live: bytes, pod_spec: str, changes: Sequence[Change]) -> tuple[str, ...]:
-    """The field managers that own the contested images."""
-
-    def owns(fields: Json, change: Change) -> bool:
-        for step in (*pod_spec.split("."), change.container.group):
-            if f"f:{step}" not in fields:
-                return False
-            fields = fields[f"f:{step}"]
-        # A custom resource's list is usually owned as a whole.
-        return not fields or "f:image" in fields.get(f'k:{{"name":"{change.container.name}"}}', {})
-
-    managers = _Managed.model_validate_json(live).managers
-    return tuple(sorted({each.manager for each in managers if any(owns(each.fields, change) for change in changes)}))
+    """Returns the names of the field managers that own the contested images, sorted."""
+    entries = _Managed.model_validate_json(live).entries
+    return tuple(sorted(image_owners(pod_spec, entries, [each.container for each in changes])))

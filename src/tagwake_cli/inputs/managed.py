@@ -4,19 +4,20 @@ from collections.abc import AsyncIterator
 from functools import cache
 from typing import NamedTuple, cast
 
-from pydantic import AliasPath, Field, create_model
+from pydantic import Field, create_model
 
 from tagwake.kube.client import Cluster
 from tagwake.kube.watch import pages
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
 from tagwake.model.workload import Json, Workload, workload_model
+from tagwake.rules.patching.ownership import MANAGED_FIELDS
 
 
 class Managed(Workload):
     """A workload, and its `metadata.managedFields` as the server sent them."""
 
-    managed: list[Json] = Field(default=[], validation_alias=AliasPath("metadata", "managedFields"))
+    managed: list[Json] = Field(default=[], validation_alias=MANAGED_FIELDS)
 
 
 class Target(NamedTuple):

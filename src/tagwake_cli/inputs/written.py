@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import AliasPath, AwareDatetime, BeforeValidator, Field, create_model
 
 from tagwake.model.workload import Container, Workload, workload_model
-from tagwake.rules.patching.ownership import WHOLE_LIST, image_times
+from tagwake.rules.patching.ownership import MANAGED_FIELDS, WHOLE_LIST, image_times
 
 _Times = dict[tuple[str, str], AwareDatetime]  # as `image_times` gives them
 
@@ -30,6 +30,6 @@ class Dated(Workload):
 @cache
 def dated_model(pod_spec: str) -> type[Workload]:
     times = Annotated[_Times, BeforeValidator(partial(image_times, pod_spec))]
-    written: Any = Field(default={}, validation_alias=AliasPath("metadata", "managedFields"))
+    written: Any = Field(default={}, validation_alias=MANAGED_FIELDS)
     model: type[Workload] = create_model("Dated", __base__=(workload_model(pod_spec), Dated), written=(times, written))
     return model
