@@ -7,7 +7,6 @@ import pytest
 from aiohttp import web
 
 from tagwake.kube.client import ApiError, Cluster
-from tagwake_reactor.throttle import is_from_webhook
 from tests.support import D1, D2, R
 from tools.sandbox.cluster import RequestFailed, in_parallel, location
 from tools.sandbox.objects import images_of, set_image, workload
@@ -135,7 +134,7 @@ async def test_what_the_api_server_passes_on_of_a_webhooks_429(cluster, policy):
             policy.answer = answer
             with pytest.raises(ApiError) as refusal:
                 await client.patch(location(policy.probe), set_image("another"))
-            seen.append((refusal.value.status, refusal.value.wait, is_from_webhook(refusal.value)))
+            seen.append((refusal.value.status, refusal.value.wait, refusal.value.is_from_webhook))
     assert seen == [(429, 30, True), (500, None, True)]
 
 

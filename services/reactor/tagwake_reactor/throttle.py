@@ -13,16 +13,6 @@ _SEVERAL = 3  # namespaces
 _FORGET_SECONDS = 600
 
 
-def is_from_webhook(error: ApiError) -> bool:
-    """The API server passes on a webhook's status and Retry-After, and puts its own words before the message."""
-    return any(words in str(error) for words in ('admission webhook "', 'failed calling webhook "'))
-
-
-def _is_servers_own(error: ApiError) -> bool:
-    """Priority and fairness, and max-in-flight, answer in plain text, for which the status's name stands in."""
-    return "answered 429: too many requests" in str(error).lower()
-
-
 class _Spell(Value):
     until: float
     why: Why
@@ -41,12 +31,12 @@ class Throttle:
         now, spell = self._clock.monotonic(), self._spells.get(namespace)
         until = now + (error.wait or _DEFAULT_SECONDS)
         # Neither a webhook nor a namespace that is known to be throttled says anything of the others.
-        if not (spell or is_from_webhook(error)):
+        if not (spell or error.is_from_webhook):
             self._since_success.add(namespace)
-        if _is_servers_own(error) or len(self._since_success) >= _SEVERAL:
+        if error.is_server_limit or len(self._since_success) >= _SEVERAL:
             self._quiet_until = max(self._quiet_until, until)
             self._since_success.clear()
-        if _is_servers_own(error):
+        if error.is_server_limit:
             return
         # The first words stay, or a message that names each workload would be news to all the others every time.
         spell = spell or _Spell(until, Reason.NAMESPACE_THROTTLED.told(error=error))

@@ -38,12 +38,26 @@ class _Status(BaseModel):
 
 
 class ApiError(TagwakeError):
-    """The API server answered with an error. `wait` is its Retry-After, in seconds."""
+    """The API server answered with an error. `wait` is its Retry-After, in seconds.
 
-    def __init__(self, status: int, message: str, wait: float | None = None) -> None:
+    `is_from_webhook` says that an admission webhook refused or failed. `is_server_limit` says that it is a 429 from the
+    API server's own limits, which are not one namespace's.
+    """
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        wait: float | None = None,
+        *,
+        is_from_webhook: bool = False,
+        is_server_limit: bool = False,
+    ) -> None:
         super().__init__(f"the API server answered {status}: {message}{_ADVICE.get(status, '')}")
         self.status = status
         self.wait = wait
+        self.is_from_webhook = is_from_webhook
+        self.is_server_limit = is_server_limit
 
 
 class Cluster:
@@ -181,7 +195,16 @@ def _failure(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
         message = _Status.model_validate_json(body).message
     except ValidationError:
         message = response.reason or ""
-    return ApiError(response.status, " ".join(message.split())[:500], retry_after(response.headers.get("Retry-After")))
+    message = " ".join(message.split())[:500]
+    return ApiError(
+        response.status,
+        message,
+        retry_after(response.headers.get("Retry-After")),
+        # The API server passes on a webhook's status and Retry-After, and puts its own words before the message.
+        is_from_webhook='admission webhook "' in message or 'failed calling webhook "' in message,
+        # Priority and fairness, and max-in-flight, answer in plain text, for which the status's name stands in.
+        is_server_limit=response.status == 429 and message.lower().startswith("too many requests"),
+    )
 
 
 def _cause(error: Exception) -> str:

@@ -189,11 +189,9 @@ def test_a_fight_that_is_long_over_is_forgotten(fight):
     assert fight.reconcile().applied
 
 
-@pytest.mark.parametrize(
-    ("message", "reason"), [("Too Many Requests", Reason.THROTTLED), ("slow down", Reason.NAMESPACE_THROTTLED)]
-)
-def test_a_429_during_a_fight_stops_every_call_for_as_long_as_it_asks(fight, message, reason):
-    fight.refuse(ApiError(429, message, 30), method="GET")
+@pytest.mark.parametrize(("is_server_limit", "reason"), [(True, Reason.THROTTLED), (False, Reason.NAMESPACE_THROTTLED)])
+def test_a_429_during_a_fight_stops_every_call_for_as_long_as_it_asks(fight, is_server_limit, reason):
+    fight.refuse(ApiError(429, "slow down", 30, is_server_limit=is_server_limit), method="GET")
     assert fight.reconcile().again_in == 30
     for seconds in (0, 10, 19):
         fight.clock.skip(seconds)

@@ -1,6 +1,7 @@
 """Turns to patch, against a played API server whose time is counted in ticks of a set clock."""
 
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -14,7 +15,9 @@ from tools.sandbox.clock import MovableClock
 
 SLOTS, TICK = 16, 1 / 64
 PLACE = Place("shop", "tag", is_release=True)
-OWN, WEBHOOKS = "Too Many Requests", 'admission webhook "policy" denied the request: Too many requests'
+OWN = partial(ApiError, 429, "Too Many Requests", is_server_limit=True)
+WEBHOOKS = partial(ApiError, 429, 'admission webhook "policy" denied the request', is_from_webhook=True)
+BUSY = partial(ApiError, 429, "busy")
 HANGS, THROTTLES, REFUSES = (640, 500), (1, 429), (1, 403)  # ticks, and the status
 
 
@@ -56,7 +59,7 @@ class Play:
         del self.calls[key]
         self.clock.skip(1e-7)  # no two answers come at the same instant
         if status == 429:
-            self.turns.throttle.refused(place.namespace, ApiError(429, WEBHOOKS))
+            self.turns.throttle.refused(place.namespace, WEBHOOKS())
         self.turns.answered(key, succeeded=status == 200)
         self.turns.leave(key)
         if status != 200:
@@ -165,21 +168,21 @@ def test_retry_after_holds_even_without_a_limit():
     clock = MovableClock(at(0))
     turns = Turns(clock, SLOTS, 0, lambda _: None)
     for wait in (30, 1):
-        turns.throttle.refused("another", ApiError(429, OWN, wait))
+        turns.throttle.refused("another", OWN(wait))
     assert (turns.take("a", PLACE).reason, turns.throttle.quiet_for()) == (Reason.THROTTLED, 30)
     clock.skip(30)
     assert [turns.take(key, PLACE) for key in "ab"] == [None, None]
 
 
 @pytest.mark.parametrize(
-    ("message", "namespaces", "everyone"),
-    [(OWN, "a", 7), (WEBHOOKS, "abcde", 0), ("busy", "aaab", 0), ("busy", "abc", 7), ("busy", "ab+c", 0)],
+    ("error", "namespaces", "everyone"),
+    [(OWN, "a", 7), (WEBHOOKS, "abcde", 0), (BUSY, "aaab", 0), (BUSY, "abc", 7), (BUSY, "ab+c", 0)],
 )
-def test_whom_a_429_quiets(message, namespaces, everyone):
+def test_whom_a_429_quiets(error, namespaces, everyone):
     throttle = Play().turns.throttle
     for namespace in namespaces:
         if namespace == "+":
             throttle.succeeded("shop")
         else:
-            throttle.refused(namespace, ApiError(429, message, 7))
+            throttle.refused(namespace, error(7))
     assert (throttle.quiet_for("a"), throttle.quiet_for("shop")) == (7, everyone)

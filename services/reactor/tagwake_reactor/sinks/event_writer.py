@@ -18,7 +18,6 @@ from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.events import EVENTS, Notice
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import KUBERNETES_EVENTS
-from tagwake_reactor.throttle import is_from_webhook
 
 MAX_PENDING = 20_000
 _AT_ONCE = 16
@@ -104,7 +103,7 @@ class EventWriter:
         except Unavailable:
             return _RETRY_SECONDS
         except ApiError as error:
-            if error.status in (429, 500) and is_from_webhook(error):
+            if error.status in (429, 500) and error.is_from_webhook:
                 self._shunned.add(namespace)
                 self._clock.call_later(_SHUN_SECONDS, lambda: self._shunned.discard(namespace))
             elif error.status == 429:
