@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tagwake.errors import BadInput
+from tagwake.model.text import stray_character
 
 VARIABLE = "TAGWAKE_NOTIFY"
 
@@ -58,13 +59,14 @@ def read_targets(environment: Mapping[str, str]) -> list[Target]:
         for position, url in enumerate(_words(environment[name]), start=1):
             place = f"{name}[{position}]"
             if not (re.match(f"{_SCHEME}.", url, re.IGNORECASE) and url.isprintable()):
-                raise BadInput(f"{place} is not a URL such as https://… or slack://…; write a space in a URL as %20")
+                advice = stray_character(url) or "write a space in a URL as %20"
+                raise BadInput(f"{place} is not a URL such as https://… or slack://…; {advice}")
             known = targets.get(url, Target(url, place, frozenset()))
             targets[url] = replace(known, variables=known.variables | {variable})
     return list(targets.values())
 
 
 def _words(text: str) -> Iterator[str]:
-    for line in text.removeprefix("\ufeff").splitlines():
+    for line in text.splitlines():
         if not line.lstrip().startswith("#"):
             yield from filter(None, (word.strip(",\"'") for word in _SEPARATOR.split(line)))

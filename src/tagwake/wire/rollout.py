@@ -15,13 +15,14 @@ from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.durations import parse_duration
 from tagwake.model.names import ROLLOUT
 from tagwake.model.rollout import DEFAULT_SOAK, NO_NAMESPACE_RULES, NamespaceRules, RolloutRules, Upstream
+from tagwake.model.text import stray_character
 from tagwake.model.windows import Window
 from tagwake.wire.upstreams import PLAIN_UPSTREAM, parse_upstream
 from tagwake.wire.windows import PLAIN_WINDOW, parse_windows
 
 MAX_CHARACTERS = 4096
 _MAX_BRACKETS = 32  # the YAML scanner takes a second over a thousand that stay open
-_AS_TYPED = str.maketrans("\t\u00a0\u2018\u2019\u201c\u201d", "  ''\"\"", "\ufeff\u200b")
+_SPACES = str.maketrans("\t\u00a0", "  ", "\u200b")
 _NO_NAMES = "true|false|null"  # YAML and JSON mean something else by these
 KEY_NAME = re.compile(rf"(?!(?:none|{_NO_NAMES})$)[A-Za-z0-9][A-Za-z0-9._-]{{0,62}}")
 _TARGET_NAME = re.compile(rf"(?!(?:{_NO_NAMES})$)[A-Za-z0-9][A-Za-z0-9_-]{{0,62}}")
@@ -184,19 +185,21 @@ def _read(text: str) -> dict[str, object]:
         raise BadInput(f"it has more than {MAX_CHARACTERS} characters")
     if text.count("[") + text.count("{") > _MAX_BRACKETS:
         raise BadInput(f"it has more than {_MAX_BRACKETS} opening brackets")
-    plain = textwrap.dedent("\n".join(text.translate(_AS_TYPED).splitlines()))
+    plain = textwrap.dedent("\n".join(text.translate(_SPACES).splitlines()))
     try:
         # Nodes, not values: YAML would read 9:00 as a number, and keep only the last of two equal keys.
         root = yaml.compose(plain, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(f"it is not YAML{line}; {_ONE_A_LINE}") from None
+        stray = stray_character(re.sub(r"(?m)(^| )#.*", "", plain))  # a comment may hold anything
+        raise BadInput(f"it is not YAML{line}; {stray or _ONE_A_LINE}") from None
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # the last two for an escape beyond Unicode
         raise BadInput(f"it is not YAML; {_ONE_A_LINE}") from None
     if root is None:
         return {}
     if not isinstance(root, yaml.MappingNode):
-        raise BadInput(f"{quoted(plain.strip())} has no keys; {_ONE_A_LINE}, with a space after the colon")
+        advice = stray_character(plain) or f"{_ONE_A_LINE}, with a space after the colon"
+        raise BadInput(f"{quoted(plain.strip())} has no keys; {advice}")
     given: dict[str, object] = {}
     for name, value in root.value:
         key = _known_key(_text(name, "a key"))
@@ -218,6 +221,8 @@ def _text(node: yaml.Node, what: str) -> str:
     start = node.start_mark
     if str(start.buffer).startswith("!", start.pointer):  # YAML would read `!Fri 9-17` as every day
         raise BadInput(f"{what} must not start with !")
+    if stray := stray_character(node.value):
+        raise BadInput(f"{what}: {stray}")
     return str(node.value)
 
 

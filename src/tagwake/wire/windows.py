@@ -13,7 +13,7 @@ from tagwake.model.windows import Window
 _EXAMPLE = "Mon-Thu 09:00-16:00 Europe/Berlin"
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SPANS = {"daily": "mon-sun", "everyday": "mon-sun", "weekdays": "mon-fri", "weekend": "sat-sun", "weekends": "sat-sun"}
-_DASH = re.compile(r" *[-\u2010-\u2015] *| +to +", re.IGNORECASE)
+_DASH = re.compile(r" *- *| +to +", re.IGNORECASE)
 _TIME = r"([0-9]{1,2})(?:[:.]([0-9]{2}))? ?([ap]m)?"
 _HOURS = re.compile(rf"(?<![\w:.+/-]){_TIME}(?:{_DASH.pattern}){_TIME}(?![\w:.])", re.IGNORECASE | re.ASCII)
 _DAY = timedelta(days=1)

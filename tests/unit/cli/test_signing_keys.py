@@ -33,15 +33,20 @@ def keys(*given):
     "content",
     [
         PUBLIC.replace("\n", "\r\n").encode("utf-8-sig"),
-        PUBLIC.replace("\n", "\r\n").encode("utf-16"),
         PUBLIC.replace("\n", "  \n    ").encode(),
         f"# clé\n\n{PUBLIC.strip()}".encode("cp1252"),
     ],
-    ids=["Notepad", "PowerShell", "indented", "comment"],
+    ids=["Notepad", "indented", "comment"],
 )
 def test_a_key_is_the_same_however_it_was_saved(tmp_path, content):
     (tmp_path / "saved.pub").write_bytes(content)
     assert keys("release=saved.pub") == keys("release=cosign.pub")
+
+
+def test_a_key_in_utf_16_is_refused_with_the_way_out(tmp_path):
+    (tmp_path / "saved.pub").write_bytes(PUBLIC.replace("\n", "\r\n").encode("utf-16"))
+    with pytest.raises(BadInput, match=r"is UTF-16.*save it as UTF-8"):
+        keys("release=saved.pub")
 
 
 def test_the_variable_holds_several(monkeypatch):

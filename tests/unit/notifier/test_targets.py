@@ -14,7 +14,7 @@ A, B = "https://127.0.0.1/a?x=1,2", "mailto://127.0.0.1?to=a@localhost,b@localho
     "text",
     [
         f"{A} {B}",
-        f"\ufeff{A}\r\n\t{B}\n",
+        f"{A}\r\n\t{B}\n",
         f"{A},{B}",
         f"{A};{B}",
         f"{A}, {B},",
@@ -26,6 +26,11 @@ def test_urls_are_read_as_people_paste_them(text):
     targets = read_targets({"TAGWAKE_NOTIFY": text, "TAGWAKE_NOTIFIER_PORT": "tcp://x", "TAGWAKE_NOTIFY_X": " \n"})
     assert [(each.url, each.place) for each in targets] == [(A, "TAGWAKE_NOTIFY[1]"), (B, "TAGWAKE_NOTIFY[2]")]
     assert "127" not in repr(targets)
+
+
+def test_a_byte_order_mark_is_named():
+    with pytest.raises(BadInput, match=r"TAGWAKE_NOTIFY\[1\] .* byte order mark"):
+        read_targets({"TAGWAKE_NOTIFY": f"\ufeff{A}"})
 
 
 def test_a_consumers_name_never_changes_since_it_holds_the_position():

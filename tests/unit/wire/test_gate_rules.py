@@ -41,7 +41,7 @@ def test_gates_are_read_as_people_type_them(text):
     ("text", "expected"),
     [
         ("Monday to Friday 9am to 5:30pm america/new york", [(WEEKDAYS, 9, 17.5, "America/New_York")]),
-        ("Mon \u2013 Fri, 09.00 \u2013 17.00 (Europe/Berlin)", [(WEEKDAYS, 9, 17, "Europe/Berlin")]),
+        ("Mon - Fri, 09.00 - 17.00 (Europe/Berlin)", [(WEEKDAYS, 9, 17, "Europe/Berlin")]),
         ("Tues, Thurs 12am-12pm", [("13", 0, 12, "UTC")]),
         ("Fri-Mon 22-6", [("0456", 22, 30, "UTC")]),
         ("every day 18:00-0:00", [(WEEK, 18, 24, "UTC")]),

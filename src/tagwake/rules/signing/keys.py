@@ -1,7 +1,6 @@
 """The public keys that `signedBy` names. `cryptography` is heavy, so it is only imported once there is a key."""
 
 import hashlib
-import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 
 from tagwake.errors import BadInput
 from tagwake.model.facts import Signature
+from tagwake.model.text import stray_character, was_utf_16
 from tagwake.model.value import Value
 
 _MIN_RSA_BITS = 2048
@@ -44,19 +44,22 @@ def still_signed_by(stored: Signature, keys: Keys) -> tuple[str, ...]:
 
 
 def read_key(content: bytes) -> SigningKey:
-    """Raises BadInput with what follows the file's name in a sentence, and never with any of its content."""
+    """Return the public key in a PEM file. An error's message follows the file's name, and has none of its content."""
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_public_key
 
-    text = content.decode(json.detect_encoding(content), errors="replace")  # PowerShell's > writes UTF-16
+    text = content.decode("utf-8-sig", errors="surrogateescape")
+    if was_utf_16(text):
+        raise BadInput("is UTF-16, as PowerShell's > writes it; save it as UTF-8")
     if "PRIVATE KEY-----" in text:
         raise BadInput("holds a private key; give tagwake only the public one, such as cosign.pub")
     if text.count("-----BEGIN ") > 1:
         raise BadInput("holds more than one key; give each its own file and name")
     try:
-        key = load_pem_public_key("\n".join(line.strip() for line in text.splitlines()).encode())
+        key = load_pem_public_key("\n".join(line.strip() for line in text.splitlines()).encode(errors="replace"))
     except (ValueError, UnsupportedAlgorithm):
-        raise BadInput("is not a public key in PEM, as cosign.pub is") from None
+        stray = stray_character(text)
+        raise BadInput("is not a public key in PEM, as cosign.pub is" + (f": {stray}" if stray else "")) from None
     fingerprint = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).hexdigest()
     return SigningKey(fingerprint, _schemes(key))
 

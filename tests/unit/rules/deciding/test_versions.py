@@ -54,7 +54,7 @@ def moved_to(running, rule, tags):
         ("bookworm", "semver:*", "13.1", "bookworm"),
         ("REPLACE_ME", "semver:*", "1.0.0", "1.0.0"),
         ("1.2.0", '"semver:^1"', "1.3.0", "1.3.0"),
-        ("1.2.0", "Semver:\u201c~> 1.2\u201d", "1.2.5 1.3.0", "1.2.5"),
+        ("1.2.0", 'Semver:"~> 1.2"', "1.2.5 1.3.0", "1.2.5"),
         ("main-9", r"regex:'^main-(\d+)$'", "main-10", "main-10"),
     ],
 )
@@ -78,6 +78,12 @@ def test_what_is_picked(running, rule, tags, expected):
 def test_a_bound_covers_all_that_it_leaves_unsaid(text, admitted):
     tags = ["0.2.3", "0.3.0", "1.2.0", "1.2.9", "1.2.9.1", "1.3.0", "2.0.0"]
     assert [tag for tag in tags if pick(make_policy(f"semver:{text}"), [tag])] == admitted.split()
+
+
+@pytest.mark.parametrize("text", ["Semver:\u201c~> 1.2\u201d", "regex:\u2018^v(.+)$\u2019", "newest:main\u2013.*"])
+def test_a_typographic_quote_or_dash_is_named(text):
+    with pytest.raises(BadInput, match="it has a typographic"):
+        make_policy(text)
 
 
 @pytest.mark.parametrize("text", ["", "1.2 ||", ">=", "1..2", "1.2 -", "1.2-1.9", ">=1.2 soon", "1" * 201])

@@ -6,6 +6,7 @@ import pytest
 
 from tagwake.model.names import FOLLOW
 from tagwake.rules.deciding.reasons import State
+from tagwake.rules.indexing.annotations.overrides import parse_overrides
 from tests.support import D1, D2, TRIGGERS, R, decide, decision, deployment, entry_of, react, table, trigger
 from tools.sandbox.objects import images_of, pod_spec
 
@@ -24,7 +25,6 @@ def annotated(text, **options):
         (trigger(path="containers[0].image"), None),
         (trigger() | {"from": {"kind": "ImageStreamTag", "name": "web:stable", "namespace": "shop"}}, None),
         (json.dumps([trigger()], indent=2).replace("\n", "\r\n") + "\n", None),
-        ("\ufeff" + CLEAN, None),
         (trigger(paused=False), None),
         (trigger(pause="false"), "OpenShift ignores it"),
         (trigger(paused="false"), "OpenShift would reject"),
@@ -50,6 +50,9 @@ def test_it_pauses(pause):
         (annotated(CLEAN.replace('\\"', '"')), "escape the quotes inside fieldPath"),
         (annotated(str([trigger(path="containers[0].image")])), "needs double quotes"),
         (annotated(CLEAN.replace('"from"', "\u201cfrom\u201d")), "curly quotes"),
+        (annotated("\ufeff" + CLEAN), "byte order mark"),
+        (deployment(f"\ufeff  web = {R}:prod"), "byte order mark"),
+        (deployment("\u201c*\u201d"), "typographic quote"),
         (annotated(json.dumps(trigger())), "must be a list"),
         (annotated(trigger(paused="perhaps")), "paused: Input should be a valid boolean"),
         (annotated(trigger("shared/web:latest")), "put its namespace in from.namespace"),
@@ -92,8 +95,9 @@ def test_it_is_switched_off(document):
     "text",
     [
         f"web={R}:prod",
-        f"\ufeff  web = {R}:prod \r\n\r\n",
+        f"  web = {R}:prod \r\n\r\n",
         f"# ours\nweb={R}:prod\t# stable",
+        f"web={R}:prod # \u201cstable\u201d \u2013 ours",
         f"web\u00a0=\u00a0{R}:prod",
         f"*={R}:prod",
         f"containers[0]={R}:prod",
@@ -106,6 +110,11 @@ def test_the_short_form(text):
 @pytest.mark.parametrize("text", [">=1.4 <2", ">=1.4, <2", ">= 1.4 < 2", "^1.4", "v1.x", " ~1.5 || 3", "*"])
 def test_ranges(text):
     assert images_of(react(deployment(f"web={R} semver:{text}"), TAGS)) == [f"{R}:1.5.0@{D2}"]
+
+
+def test_overrides_with_a_byte_order_mark_name_it():
+    overrides, (problem,) = parse_overrides("\ufeff{}")
+    assert (overrides, "byte order mark" in problem) == ((), True)
 
 
 def test_a_star_covers_the_rest_and_leaves_a_bare_digest_alone():

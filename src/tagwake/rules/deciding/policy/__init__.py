@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.reference import is_image_tag
+from tagwake.model.text import stray_character
 from tagwake.rules.deciding.policy.base import Policy
 from tagwake.rules.deciding.policy.newest import Newest
 from tagwake.rules.deciding.policy.regex import Regex
@@ -12,12 +13,17 @@ from tagwake.rules.deciding.policy.semver import Semver
 
 __all__ = ["Newest", "Policy", "as_newest", "make_policy", "pick"]
 
-_QUOTES = "'\"\u2018\u2019\u201c\u201d"  # carried over from YAML or a shell; no tag holds one
+_QUOTES = "'\""  # carried over from YAML or a shell; no tag holds one
 
 
 @lru_cache(maxsize=4096)
 def make_policy(text: str, running: tuple[str, ...] = ()) -> Policy:
-    """`running` holds the tags that the container has or was last given, the most telling first."""
+    """Return the policy that a text names.
+
+    `running` holds the tags that the container has or was last given, the most telling first.
+    """
+    if stray := stray_character(text):  # as a part of a pattern, it would silently match no tag
+        raise BadInput(f"{quoted(text)} is not a policy: {stray}")
     name, _, argument = text.strip(_QUOTES).partition(":")
     if name.lower() == "semver":
         return Semver.parse(text, argument.translate(dict.fromkeys(map(ord, _QUOTES))).strip(), running)

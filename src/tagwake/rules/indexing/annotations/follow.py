@@ -6,6 +6,7 @@ from functools import lru_cache
 from tagwake.errors import BadInput, quoted
 from tagwake.model.names import FOLLOW
 from tagwake.model.reference import parse_reference
+from tagwake.model.text import stray_character
 from tagwake.rules.deciding.policy import make_policy
 from tagwake.rules.indexing.annotations import MAX_TRIGGERS, Parsed, Rule, Selector
 
@@ -19,7 +20,7 @@ _ONE_A_LINE = "write one rule a line, in a YAML block that starts with |"
 def parse_follow(text: str) -> Parsed:
     rules: dict[Selector | None, Rule] = {}
     problems: list[str] = []
-    for number, raw in enumerate(re.split(r"\r\n?|\n", text.lstrip("\ufeff")), 1):
+    for number, raw in enumerate(re.split(r"\r\n?|\n", text), 1):
         if not (line := re.split(r"(?:^| )#", " ".join(raw.split()))[0]):
             continue
         if len(rules) + len(problems) == MAX_TRIGGERS:
@@ -38,6 +39,8 @@ def parse_follow(text: str) -> Parsed:
 
 
 def _rule(place: str, line: str) -> Rule:
+    if stray := stray_character(line):
+        raise BadInput(stray)
     found = _LINE.fullmatch(line)
     target = _TARGET.fullmatch(found["target"]) if found else None
     if not (found and target):

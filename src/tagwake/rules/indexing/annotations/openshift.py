@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.names import TRIGGERS
+from tagwake.model.text import stray_character
 from tagwake.model.workload import Group, Json
 from tagwake.rules.indexing.annotations import MAX_TRIGGERS, Parsed, Rule, Selector
 
@@ -84,7 +85,7 @@ def _decode(text: str) -> object:
         return {_KEYS.get(key.lower(), key.lower()): value for key, value in pairs if value is not None}
 
     try:
-        items = json.loads(text.lstrip("\ufeff"), object_pairs_hook=as_go_reads_it)
+        items = json.loads(text, object_pairs_hook=as_go_reads_it)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise BadInput(f"invalid JSON at {place}: {_likely_cause(text) or error.msg}") from None
@@ -98,8 +99,8 @@ def _likely_cause(text: str) -> str | None:
         return "it is empty; write [] for no triggers"
     if re.search(r"\{\s*'", text):
         return "JSON needs double quotes around keys and strings, not single ones"
-    if re.search("[\u201c\u201d]", text):
-        return "it has curly quotes; type plain ones"
+    if stray := stray_character(text):
+        return stray
     if re.search(r'name\s*==?\s*"', text):
         return r"escape the quotes inside fieldPath, as in [?(@.name==\"web\")]"
     return None

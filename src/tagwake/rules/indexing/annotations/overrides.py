@@ -5,6 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tagwake.errors import causes
 from tagwake.model.names import OVERRIDES
 from tagwake.model.overrides import Override, Overrider
+from tagwake.model.text import stray_character
 from tagwake.rules.patching.overrides import render
 
 MAX_KEYS = 64
@@ -22,9 +23,10 @@ class OverridesAnnotation(BaseModel):
 def parse_overrides(text: str) -> tuple[tuple[Override, ...], tuple[str, ...]]:
     """The overrides, and the problems that they have with any image."""
     try:
-        parsed = OverridesAnnotation.model_validate_json(text.lstrip("\ufeff"))
+        parsed = OverridesAnnotation.model_validate_json(text)
     except ValidationError as error:
-        return (), (f"{OVERRIDES} is skipped: {causes(error)}",)
+        stray = error.errors()[0]["type"] == "json_invalid" and stray_character(text)
+        return (), (f"{OVERRIDES} is skipped: {causes(error)}" + (f"; {stray}" if stray else ""),)
     if sum(len(overrider.value) for overrider in (*parsed.labels, *parsed.annotations)) > MAX_KEYS:
         return (), (f"{OVERRIDES} is skipped: it has more than {MAX_KEYS} keys",)
     both = Override("labels", tuple(parsed.labels)), Override("annotations", tuple(parsed.annotations))
