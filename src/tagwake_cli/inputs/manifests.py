@@ -12,13 +12,15 @@ from typing import IO
 
 from tagwake.errors import BadInput
 from tagwake.model.kinds import Kind, Resource
+from tagwake.model.text import was_utf_16
 from tagwake.model.value import Value
 from tagwake.model.workload import Json
-from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, Document, as_text, json_documents
+from tagwake_cli.inputs.documents import IS_UTF_16, MAX_DOCUMENT_CHARACTERS, Document, as_text, json_documents
 from tagwake_cli.inputs.objects import is_compared, kind_in
 from tagwake_cli.inputs.templates import is_template, process
 from tagwake_cli.inputs.trees import Kustomization, Tree, is_kustomization, normal, walk
-from tagwake_cli.inputs.yaml_documents import MAX_DEPTH, SEPARATOR, Remark, Unrendered, yaml_documents
+from tagwake_cli.inputs.yaml_documents import SEPARATOR, Remark, Unrendered, yaml_documents
+from tagwake_cli.inputs.yaml_limits import MAX_DEPTH
 from tagwake_cli.output.terminal import warn
 
 # YAML may start with a bracket too, but not JSON with a bare key, a comment or a template's `{{`.
@@ -62,7 +64,9 @@ def read_manifests(names: Sequence[str], resources: Sequence[Resource], *, whole
 
 def manifest_documents(stream: IO[bytes]) -> Iterator[Document]:
     text = as_text(stream).read(MAX_DOCUMENT_CHARACTERS + 1)
-    if len(text) > MAX_DOCUMENT_CHARACTERS:
+    if was_utf_16(text):
+        yield 1, BadInput(IS_UTF_16)
+    elif len(text) > MAX_DOCUMENT_CHARACTERS:
         yield 1, BadInput(f"the file is longer than {MAX_DOCUMENT_CHARACTERS} characters; split it")
     elif _STARTS_AS_JSON.match(text) and not SEPARATOR.search(text):
         yield from json_documents(io.StringIO(text), MAX_DEPTH)

@@ -27,9 +27,18 @@ _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{
 _FLOAT = re.compile(r"[-+]?(\.[0-9]++|[0-9]++(\.[0-9]*+)?)([eE][-+]?[0-9]++)?")
 _TAGGED = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
 
+MERGE = f"{_STANDARD}merge"
+_UNQUOTED = "tag:tagwake.dev,2025:unquoted"
+# For PyYAML: a tag, the scalars without quotes that get it, and their first characters. All others are text.
+RESOLVERS = (
+    (MERGE, re.compile(r"<<\Z"), ["<"]),
+    (_UNQUOTED, re.compile(rf"({'|'.join(_WORDS)})\Z"), {word[:1] for word in _WORDS}),
+    (_UNQUOTED, re.compile(r"[-+.\w]+\Z"), list("+-.0123456789")),
+)
+
 
 @lru_cache(maxsize=4096)
-def unquoted(text: str) -> Scalar:
+def _unquoted(text: str) -> Scalar:
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789":
@@ -46,8 +55,10 @@ def unquoted(text: str) -> Scalar:
     return text
 
 
-def tagged(tag: str, text: str) -> Scalar:
-    """A tag that kubectl does not know leaves the text as it is."""
+def scalar(tag: str, text: str) -> Scalar:
+    """Return a scalar's value. A tag that kubectl does not know leaves the text as it is."""
+    if tag == _UNQUOTED:
+        return _unquoted(text)
     name = tag.removeprefix(_STANDARD)
     if name == "binary":
         try:
@@ -56,12 +67,13 @@ def tagged(tag: str, text: str) -> Scalar:
             raise BadInput("a !!binary value is not base64") from None
     if name not in _TAGGED:
         return text
-    if type(value := unquoted(text)) not in _TAGGED[name]:
+    if type(value := _unquoted(text)) not in _TAGGED[name]:
         raise BadInput(f"a value does not fit its tag !!{name}")
     return value
 
 
-def as_key(value: object) -> str:
-    if isinstance(value, int | float):
-        return json.dumps(value)
-    raise BadInput("a key is empty, a list or a map")
+def as_key(value: object) -> str | None:
+    """Return a key as JSON has it, or None if it cannot be one."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value) if isinstance(value, int | float) else None

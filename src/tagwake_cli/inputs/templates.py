@@ -14,7 +14,7 @@ from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, json_documents
 from tagwake_cli.inputs.objects import is_compared
-from tagwake_cli.inputs.yaml_documents import MAX_DEPTH
+from tagwake_cli.inputs.yaml_limits import MAX_DEPTH
 
 _AS_TEXT = re.compile(r"\$\{(\w+)\}", re.ASCII)
 _AS_JSON = re.compile(r"\$\{\{(\w+)\}\}", re.ASCII)

@@ -1,33 +1,31 @@
 """Reads YAML documents into what kubectl would send as JSON.
 
-libyaml only parses. Values are built here from its events, because its composer recurses in C without a limit, and
-because limits must hold before a document is in memory. As in kubectl, the text is first cut at each `---`, so a
-document that cannot be read takes no other with it.
+As in kubectl, the text is first cut at each `---`, so a document that cannot be read takes no other with it.
 """
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import yaml
-from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
+from yaml.composer import Composer
+from yaml.constructor import ConstructorError
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.value import Value
-from tagwake.model.workload import Json
-from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, Document
-from tagwake_cli.inputs.scalars import as_key, tagged, unquoted
-
-MAX_DEPTH = 100
-MAX_VALUES = 1_000_000
-_TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
-_TOO_MANY = f"it holds more than {MAX_VALUES} values; split it into several documents"
+from tagwake_cli.inputs.documents import BAD_BYTE, MAX_DOCUMENT_CHARACTERS, NOT_UTF_8, Document
+from tagwake_cli.inputs.scalars import MERGE, RESOLVERS, as_key, scalar
+from tagwake_cli.inputs.yaml_limits import TOO_DEEP, OverLimit, check_limits
 
 SEPARATOR = re.compile(r"^(?:%.*\n){0,8}---(?!\S)", re.MULTILINE)  # directives belong to the document that follows
 _BARE_BRACES = re.compile(r"""[^"'#]*\{\{""")
 _HELM_CODE = re.compile(r"\{\{[^{}]*(\.(Values|Release|Chart)\b|\binclude \")")
-_Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # PyYAML can be built without libyaml
+_UNREADABLE = (
+    (BAD_BYTE, NOT_UTF_8),
+    # libyaml would read it as a part of the key, or of the `---`, that follows it.
+    (re.compile("^\ufeff", re.MULTILINE), "it has a byte order mark (U+FEFF), as where files were joined; remove it"),
+)
 
 
 class Unrendered(BadInput):
@@ -40,149 +38,123 @@ class Remark(Value):
     text: str
 
 
-class _Anchored(NamedTuple):
-    """An anchor's value, and what each alias of it adds to the document."""
+class _KubectlLoader(Composer, yaml.CSafeLoader):
+    """Loads YAML with kubectl's scalars, keys and merges. Its text must have passed `check_limits`.
 
-    value: object
-    values: int
-    characters: int
-    height: int
+    libyaml parses, and PyYAML's Python `Composer` makes the nodes. The one in C refuses an anchor's name that is used
+    twice, which kubectl allows, and cannot be overridden.
+    """
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    yaml_constructors: ClassVar[dict[Any, Any]] = {}
+
+    def __init__(self, text: str) -> None:
+        yaml.CSafeLoader.__init__(self, text)
+        Composer.__init__(self)
+
+    def documents(self, line: int) -> Iterator[Document]:
+        """Yield each document after the remarks about it, counting the text's lines from `line`."""
+        while self.check_node():
+            root: Any = self.get_node()
+            self._root, self._remarks = root, list[tuple[int, Remark]]()
+            document = self.construct_document(root)
+            yield from ((line + offset, remark) for offset, remark in self._remarks)
+            yield line + root.start_mark.line, document
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event: Any = self.peek_event()
+        if type(event) is not yaml.AliasEvent:
+            self.anchors.pop(event.anchor, None)
+            if event.tag == "!":  # PyYAML would read `! 1` as a number
+                event.tag = self.DEFAULT_SCALAR_TAG
+        return super().compose_node(parent, index)
+
+    def construct_value(self, node: Any) -> object:
+        """Return a node's value. A tag on a list or a map means nothing to kubectl."""
+        if type(node) is not yaml.ScalarNode:
+            return self.construct_mapping(node) if type(node) is yaml.MappingNode else self.construct_sequence(node)
+        try:
+            return scalar(node.tag, node.value)
+        except BadInput as error:
+            raise _refusal(node, str(error)) from None
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        found: dict[str, object] = {}
+        written = set()
+        for key_node, value_node in node.value:
+            if key_node.tag == MERGE:
+                # Unlike the YAML specification, kubectl lets a merge replace the keys above it.
+                found |= self._merged(value_node)
+                continue
+            if (key := as_key(self.construct_object(key_node))) is None:
+                raise _refusal(key_node, "a key is empty, a list or a map")
+            if key in written:
+                repeated = f"the key {quoted(key)} is repeated"
+                if node is self._root:  # kubectl would lose the first of two objects without a word
+                    raise _refusal(key_node, f"{repeated}; remove one, or put --- between two objects")
+                remark = Remark(f"{repeated}; as in kubectl, the last one counts")
+                self._remarks.append((key_node.start_mark.line, remark))
+            written.add(key)
+            found[key] = self.construct_object(value_node)
+        return found
+
+    def _merged(self, node: Any) -> dict[str, object]:
+        """Return the keys that a `<<` adds. Of several maps, the first wins."""
+        value = self.construct_object(node)
+        merged: dict[str, object] = {}
+        for each in reversed(value) if isinstance(value, list) else [value]:
+            if not isinstance(each, dict):
+                raise _refusal(node, "<< needs a map or a list of maps")
+            merged |= each
+        return merged
+
+
+_KubectlLoader.yaml_constructors[None] = _KubectlLoader.construct_value  # for every tag
+for _resolver in RESOLVERS:
+    _KubectlLoader.add_implicit_resolver(*_resolver)
 
 
 def yaml_documents(text: str) -> Iterator[Document]:
-    text = text.replace("\n\ufeff", "\n")  # files that were joined keep their byte order marks
+    """Yield each document of the text, or its fault, with its line."""
     starts = [found.start() for found in SEPARATOR.finditer(text)]
     line, spare = 1, MAX_DOCUMENT_CHARACTERS
     for start, end in pairwise([0, *starts, len(text)]):
-        reader = _Reader(text[start:end], line, spare)
+        piece = text[start:end]
         try:
-            yield from reader.documents()
-            spare -= reader.repeated
-        except (yaml.YAMLError, BadInput, UnicodeError) as error:  # the last is from a tag's %-escapes
-            yield reader.fault(error)
-        line += text.count("\n", start, end)
+            if unreadable := _unreadable(piece, line):
+                yield unreadable
+            else:
+                spare -= check_limits(piece, spare)
+                yield from _KubectlLoader(piece).documents(line)
+        except (yaml.YAMLError, UnicodeError) as error:  # the last is from a tag's %-escapes
+            offset, fault = _fault(error, piece)
+            yield line + offset, fault
+        line += piece.count("\n")
 
 
-class _Reader:
-    """Builds the values of one piece of text. An alias shares its anchor's value, but counts as a copy."""
-
-    def __init__(self, text: str, line: int, spare: int) -> None:
-        self._text, self._line, self._spare = text, line, spare
-        self._anchors: dict[str, _Anchored] = {}
-        self._remarks: list[Document] = []
-        self._values = self._deepest = self.repeated = 0
-        self._last: Any = None  # the event being read, for the place of a fault
-
-    def documents(self) -> Iterator[Document]:
-        self._next = _Parser(self._text).get_event
-        while event := self._next():
-            if isinstance(event, yaml.NodeEvent):
-                document = self._value(event, 0)
-                yield from self._remarks
-                self._remarks.clear()
-                yield self._line_of(event), document
-
-    def fault(self, error: Exception) -> Document:
-        if isinstance(error, yaml.MarkedYAMLError):
-            marks, cause = [error.problem_mark, error.context_mark], str(error.problem)
-            if "nesting depth" in cause:  # some builds of libyaml have a limit, and reach it as they look ahead
-                cause = _TOO_DEEP
-            elif error.context == "while scanning an alias":
-                cause = 'text that starts with * needs quotes, as in "*"'
-        else:
-            marks, cause = [self._last and self._last.start_mark], str(error).partition("\n")[0]
-        numbers = [mark.line for mark in marks if mark] or [0]
-        lines = self._text.splitlines()
-        blamed = (lines[number] for number in numbers if number < len(lines))
-        if any(map(_BARE_BRACES.match, blamed)) or _HELM_CODE.search(self._text):
-            return self._line + numbers[0], Unrendered()
-        return self._line + numbers[0], BadInput(cause if cause in (_TOO_DEEP, _TOO_MANY) else f"invalid YAML: {cause}")
-
-    def _line_of(self, event: Any) -> int:
-        return self._line + int(event.start_mark.line)
-
-    def _value(self, event: Any, depth: int) -> object:
-        self._last = event
-        if event.anchor is None:
-            return self._node(event, depth)
-        return self._alias(event, depth) if type(event) is AliasEvent else self._anchor(event, depth)
-
-    def _node(self, event: Any, depth: int) -> object:
-        self._values += 1
-        if self._values > MAX_VALUES:
-            raise BadInput(_TOO_MANY)
-        if type(event) is ScalarEvent:
-            if event.tag:
-                return tagged(event.tag, event.value)
-            return event.value if event.style else unquoted(event.value)
-        self._reach(depth + 1)
-        if type(event) is MappingStartEvent:
-            return self._mapping(depth + 1)
-        items = []
-        while type(event := self._next()) is not SequenceEndEvent:
-            items.append(self._value(event, depth + 1))
-        self._last = event
-        return items
-
-    def _mapping(self, depth: int) -> Json:
-        found: Json = {}
-        written = set()
-        while type(event := self._next()) is not MappingEndEvent:
-            key = self._value(event, depth)
-            self._values -= 1  # a key is no value
-            if key == "<<" and type(event) is ScalarEvent and not event.style:
-                # Unlike the YAML specification, kubectl lets a merge replace the keys above it.
-                found |= _merged(self._value(self._next(), depth))
-                continue
-            if not isinstance(key, str):
-                key = as_key(key)
-            if key in written:
-                self._repeat(key, event, depth)
-            written.add(key)
-            found[key] = self._value(self._next(), depth)
-        self._last = event
-        return found
-
-    def _repeat(self, key: str, event: Any, depth: int) -> None:
-        if depth == 1:  # kubectl would lose the first of two objects without a word
-            raise BadInput(f"the key {quoted(key)} is repeated; remove one, or put --- between two objects")
-        remark = Remark(f"the key {quoted(key)} is repeated; as in kubectl, the last one counts")
-        self._remarks.append((self._line_of(event), remark))
-
-    def _anchor(self, event: Any, depth: int) -> object:
-        values, repeated, deepest = self._values, self.repeated, self._deepest
-        self._anchors.pop(event.anchor, None)
-        self._deepest = depth
-        value = self._node(event, depth)
-        characters = self._last.end_mark.index - event.start_mark.index + self.repeated - repeated
-        self._anchors[event.anchor] = _Anchored(value, self._values - values, characters, self._deepest - depth)
-        self._reach(deepest)
-        return value
-
-    def _alias(self, event: Any, depth: int) -> object:
-        if not (anchored := self._anchors.get(event.anchor)):
-            raise BadInput("an alias names no finished anchor of its document; put text that starts with * in quotes")
-        self._reach(depth + anchored.height)
-        self._values += anchored.values
-        self.repeated += anchored.characters
-        if self._values > MAX_VALUES:
-            raise BadInput(_TOO_MANY)
-        if self.repeated > self._spare:
-            raise BadInput(f"the file's aliases repeat more than {MAX_DOCUMENT_CHARACTERS} characters")
-        return anchored.value
-
-    def _reach(self, depth: int) -> None:
-        if depth > self._deepest:
-            self._deepest = depth
-            if depth > MAX_DEPTH:
-                raise BadInput(_TOO_DEEP)
+def _unreadable(text: str, line: int) -> Document | None:
+    """Return the fault of a text that has a byte that is not UTF-8, or a line that starts with a byte order mark."""
+    for pattern, cause in () if text.isascii() else _UNREADABLE:
+        if found := pattern.search(text):
+            return line + text.count("\n", 0, found.start()), BadInput(cause)
+    return None
 
 
-def _merged(value: object) -> Json:
-    """Of several maps, the first wins."""
-    merged: Json = {}
-    for each in reversed(value) if isinstance(value, list) else [value]:
-        if not isinstance(each, dict):
-            raise BadInput("<< needs a map or a list of maps")
-        merged |= each
-    return merged
+def _refusal(node: Any, cause: str) -> ConstructorError:
+    return ConstructorError(problem=cause, problem_mark=node.start_mark)
+
+
+def _fault(error: Exception, text: str) -> tuple[int, BadInput]:
+    """Return the line of the text that an error is about, counted from 0, and what to say of it."""
+    numbers, cause = [], "invalid YAML: " + str(error).partition("\n")[0]
+    if isinstance(error, yaml.MarkedYAMLError):
+        numbers = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        cause = str(error.problem) if isinstance(error, OverLimit) else f"invalid YAML: {error.problem}"
+        if "nesting depth" in cause:  # some builds of libyaml have a limit, and reach it as they look ahead
+            cause = TOO_DEEP
+        elif error.context == "while scanning an alias":
+            cause = 'invalid YAML: text that starts with * needs quotes, as in "*"'
+    numbers, lines = numbers or [0], text.splitlines()
+    blamed = (lines[number] for number in numbers if number < len(lines))
+    is_template = any(map(_BARE_BRACES.match, blamed)) or _HELM_CODE.search(text)
+    return numbers[0], Unrendered() if is_template else BadInput(cause)

@@ -208,8 +208,10 @@ def test_a_kind_that_wraps_others_is_pointed_out(run, version, kind, body):
         ("a: .inf", "put it in quotes"),
         ("<<: 1", "needs a map"),
         ("a: !%C0%80 1", "invalid YAML"),
+        ("\ufeffa: 1", "byte order mark"),
+        ("a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)), "values"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_the_documents_after_a_bad_one_are_read(run, bad, cause):
     code, out, (line,) = run("plan -f all.yaml", {"all.yaml": f"{RULES}---\n{bad}\n---\n{TEXT}"})

@@ -59,7 +59,7 @@ def test_the_example_recording(run):
     "saved",
     [
         RECORDING.encode("utf-8-sig"),
-        RECORDING.replace("\n", "\r\n").encode("utf-16"),
+        RECORDING.replace("\n", "\r\n").encode(),
         RECORDING.replace("\n", "\r").encode(),
         ("\n" + RECORDING.replace("\n", " \n\n").rstrip()).encode(),
         "\n".join(json.dumps(line, indent=4) for line in LINES).encode(),
@@ -85,16 +85,27 @@ def test_a_recording_however_it_was_saved(run, saved):
         ),
         (json.dumps(deployment("*")), "--output-watch-events"),
         (json.dumps({"name": f"{R}:prod", "image": "\x1b[2J"}), "is not an image reference"),
+        ('\ufeff{"type": "BOOKMARK"}', "byte order mark"),
+        ('{"type": \u201cBOOKMARK\u201d}', "typographic quote"),
+        ('{"type": "BOOKMARK", "by": "Ren\udce9"}', "save the file as UTF-8"),
+        ('{"type": "BOOKMARK", "by": "Ren\udcc3', "invalid JSON"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_bad_line_is_reported_with_its_place_and_the_rest_goes_on(run, line, cause):
     first, rest = RECORDING.split("\n", 1)
-    code, out, _ = run("replay", f"{first}\n{line}\n{rest}".encode())
+    code, out, _ = run("replay", f"{first}\n{line}\n{rest}".encode(errors="surrogateescape"))
     said = out.splitlines()
     assert (code, "\x1b" in out) == (1, False)
     assert re.match(f"problem  line 2: .*{cause}", said.pop(1))
     assert said == run("replay", RECORDING.encode())[1].splitlines()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_recording_in_utf_16_is_one_problem(run, encoding):
+    code, out, _ = run("replay", RECORDING.replace("\n", "\r\n").encode(encoding))
+    (line,) = out.splitlines()
+    assert (code, "is UTF-16" in line, "save it as UTF-8" in line) == (1, True, True)
 
 
 def test_a_pattern_that_sorts_by_a_hash_gets_a_warning(run):
@@ -116,12 +127,11 @@ def test_a_kind_that_is_not_watched_is_pointed_out(run):
     "saved",
     [
         MANIFESTS.replace("\n", "\r\n").encode("utf-8-sig"),
-        MANIFESTS.encode("utf-16"),
         f"---\n{MANIFESTS}---\n# nothing\n".encode(),
         json.dumps({"kind": "List", "items": OBJECTS}, indent="\t").encode(),
         "".join(map(json.dumps, OBJECTS)).encode(),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_manifests_however_they_were_saved(run, saved):
     assert run("diff", "-f", saved, "--against", MANIFESTS.encode())[:2] == (0, "")
@@ -150,6 +160,23 @@ def test_a_bad_manifest_names_the_cause(run, content, cause):
         code, _, err = run(*command, "-f", content.encode())
         assert code == 2
         assert cause in err
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (MANIFESTS.encode("utf-16"), ":1: the file is UTF-16"),
+        (json.dumps(OBJECTS).encode("utf-16-be"), ":1: the file is UTF-16"),
+        (f"\n# caf\u00e9\n{MANIFESTS}".encode("cp1252"), ":2: it has a byte that is not UTF-8"),
+        (f"# one\n\ufeff---\n{MANIFESTS}".encode(), ":2: it has a byte order mark"),
+        (f"---\n\ufeff{MANIFESTS}".encode(), ":2: it has a byte order mark"),
+    ],
+    ids=range(5),
+)
+def test_a_manifest_that_is_not_plain_utf_8_names_the_cause(run, saved, cause):
+    for command in (("plan", "--offline"), ("diff", "--against", MANIFESTS.encode())):
+        code, _, err = run(*command, "-f", saved)
+        assert (code, cause in err) == (2, True)
 
 
 def test_a_folder_goes_on_past_what_is_broken_or_no_manifest(run, tmp_path):
