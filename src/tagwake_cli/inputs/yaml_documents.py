@@ -11,6 +11,8 @@ from typing import Any, ClassVar
 import yaml
 from yaml.composer import Composer
 from yaml.constructor import ConstructorError
+from yaml.parser import ParserError
+from yaml.scanner import ScannerError
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.value import Value
@@ -25,6 +27,10 @@ _UNREADABLE = (
     (BAD_BYTE, NOT_UTF_8),
     # libyaml would read it as a part of the key, or of the `---`, that follows it.
     (re.compile("^\ufeff", re.MULTILINE), "it has a byte order mark (U+FEFF), as where files were joined; remove it"),
+)
+_INVISIBLE = (
+    (re.compile(r"^ *\t", re.MULTILINE), "indent with spaces, not tabs"),
+    (re.compile("\u00a0"), "this line or the one above has a no-break space (U+00A0); type a plain one"),
 )
 
 
@@ -155,6 +161,9 @@ def _fault(error: Exception, text: str) -> tuple[int, BadInput]:
         elif error.context == "while scanning an alias":
             cause = 'invalid YAML: text that starts with * needs quotes, as in "*"'
     numbers, lines = numbers or [0], text.splitlines()
+    nearby = "\n".join(lines[max(numbers[0] - 1, 0) : numbers[0] + 1])  # libyaml may notice a line late
+    if isinstance(error, ScannerError | ParserError):
+        cause += next((f"; {advice}" for pattern, advice in _INVISIBLE if pattern.search(nearby)), "")
     blamed = (lines[number] for number in numbers if number < len(lines))
     is_template = any(map(_BARE_BRACES.match, blamed)) or _HELM_CODE.search(text)
     return numbers[0], Unrendered() if is_template else BadInput(cause)

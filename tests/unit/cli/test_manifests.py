@@ -210,8 +210,10 @@ def test_a_kind_that_wraps_others_is_pointed_out(run, version, kind, body):
         ("a: !%C0%80 1", "invalid YAML"),
         ("\ufeffa: 1", "byte order mark"),
         ("a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)), "values"),
+        ("a:\n\tb: 1", "not tabs"),
+        ("a:\u00a01\nb: 2", "no-break space"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_the_documents_after_a_bad_one_are_read(run, bad, cause):
     code, out, (line,) = run("plan -f all.yaml", {"all.yaml": f"{RULES}---\n{bad}\n---\n{TEXT}"})
