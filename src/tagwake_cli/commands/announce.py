@@ -57,7 +57,7 @@ async def _to_server(server: str, flags: AnnounceFlags, event: ImageEvent) -> No
     try:
         followers = await get_json(server, f"v1/followers/{event.source.name}", Followers)
     except TagwakeError as error:
-        warn(f"its followers were not counted, which needs an indexer that serves /v1/followers: {error}")
+        warn(f"its followers were not counted: {error}")
     else:
         _say_followers(event, followers, "--server")
 
