@@ -48,7 +48,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 100m, memory: 192Mi}
             limits: {memory: 512Mi}
           securityContext:
             allowPrivilegeEscalation: false

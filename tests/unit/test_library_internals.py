@@ -1,4 +1,4 @@
-"""What tagwake uses of aiokafka beyond its documented interface, and why pyproject.toml caps it.
+"""What tagwake uses of aiokafka and kubernetes-asyncio beyond their documented interfaces, and why they are capped.
 
 Before raising the cap, make these pass. None needs a server.
 """
@@ -6,6 +6,7 @@ Before raising the cap, make these pass. None needs a server.
 import asyncio
 import contextlib
 import inspect
+import ssl
 from importlib.metadata import version
 
 import pytest
@@ -164,3 +165,13 @@ async def test_a_consumers_parts_can_be_closed_one_by_one():
         assert consumer._fetcher is None
         assert all(map(inspect.iscoroutinefunction, (Fetcher.close, consumer._client.close)))
         await consumer.stop()
+
+
+async def test_a_cluster_sessions_tls_context_and_cookie_jar_can_be_reached():
+    with relied_on("kubernetes-asyncio", "src/tagwake/kube/login.py", "RESTClientObject's session and its context"):
+        from kubernetes_asyncio.client import Configuration
+        from kubernetes_asyncio.client.rest import RESTClientObject
+
+        async with RESTClientObject(Configuration()).pool_manager as session:
+            assert isinstance(session.connector._ssl, ssl.SSLContext)
+            assert session._cookie_jar is session.cookie_jar

@@ -93,16 +93,16 @@ networkPolicy:
 # The one pod has the indexer's.
 resources:
   indexer:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 192Mi}
     limits: {memory: 512Mi}
   reactor:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 192Mi}
     limits: {memory: 512Mi}
   notifier:
     requests: {cpu: 20m, memory: 128Mi}
     limits: {memory: 512Mi}
   admission:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 256Mi}
 
 # For every pod.

@@ -46,7 +46,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
           resources:
-            requests: {cpu: 50m, memory: 128Mi}
+            requests: {cpu: 50m, memory: 192Mi}
             limits: {memory: 256Mi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from functools import lru_cache
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import urlencode
 
 import aiohttp
@@ -13,7 +13,6 @@ from yarl import URL
 
 from tagwake import __version__
 from tagwake.errors import BadInput, TagwakeError, Unavailable
-from tagwake.kube.credentials import Credential, Credentials, impersonation
 from tagwake.kube.kubeconfig import Target, find_target
 from tagwake.kube.route import Route
 from tagwake.model.names import REACTOR_MANAGER
@@ -22,9 +21,11 @@ from tagwake.runtime import tls
 from tagwake.runtime.backoff import retry_after
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 
+if TYPE_CHECKING:
+    from tagwake.kube.credentials import Credential
+
 DRY_RUN = {"dryRun": "All"}  # the server checks the write, with its webhooks, and stores nothing
 CALL_TIMEOUT = aiohttp.ClientTimeout(total=15)
-_READ_BUFFER_BYTES = 2**21  # a watch reads a burst of events in one piece
 _HEADERS = {"User-Agent": f"tagwake/{__version__}", "Content-Type": "application/json"}
 _BRIEF_ANSWER = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"}
 _PATCH_HEADERS = {"Content-Type": "application/json-patch+json", **_BRIEF_ANSWER}
@@ -63,9 +64,11 @@ class ApiError(TagwakeError):
 class Cluster:
     """A connection to one API server, as one user. In a pod with no kubeconfig, `context` is None."""
 
-    def __init__(self, target: Target, session: aiohttp.ClientSession, clock: Clock) -> None:
+    def __init__(self, target: Target, clock: Clock) -> None:
+        # Only now, since kubernetes-asyncio takes 0.2 s to load and many commands need no cluster.
+        from tagwake.kube.credentials import Credentials, impersonation  # noqa: PLC0415
+
         self.context, self.namespace = target.context, target.namespace
-        self._session = session
         self._route = Route.to(target.server)
         self._server_name = (self._route.secure and target.server.tls_server_name) or None
         self._impersonation = impersonation(target.user)
@@ -77,13 +80,10 @@ class Cluster:
         cls, kubeconfig: str | None = None, context: str | None = None, clock: Clock = SYSTEM_CLOCK
     ) -> AsyncIterator[Self]:
         target = find_target(kubeconfig, context)
-        async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection, and none may starve
-            cookie_jar=aiohttp.DummyCookieJar(),
-            read_bufsize=_READ_BUFFER_BYTES,
-        ) as session:
+        async with contextlib.AsyncExitStack() as stack:
             try:
-                cluster = cls(target, session, clock)
+                cluster = cls(target, clock)
+                stack.push_async_callback(cluster._credentials.close)
                 await cluster._credentials.start()
             except (BadInput, Unavailable) as error:
                 raise TagwakeError(f"cannot use {target}: {error}") from None
@@ -147,15 +147,14 @@ class Cluster:
         data = None if body is None else aiohttp.BytesPayload(as_go_writes_it(body))
         sent = [*{**_HEADERS, **(headers or {})}.items(), *self._impersonation]
 
-        def send(credential: Credential) -> Awaitable[aiohttp.ClientResponse]:
-            return self._session.request(
+        def send(credential: "Credential") -> Awaitable[aiohttp.ClientResponse]:
+            return credential.session.request(
                 method,
                 url,
                 data=data,
                 headers=[*sent, ("Authorization", credential.authorization)] if credential.authorization else sent,
                 timeout=timeout,
                 proxy=self._route.proxy,
-                ssl=credential.tls,
                 server_hostname=self._server_name,
                 allow_redirects=False,
             )

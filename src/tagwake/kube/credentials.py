@@ -2,18 +2,19 @@
 
 Nothing runs in the background. The first request that finds the credential expired, or that the server refused,
 renews it under a lock, and the others wait for that. A plugin's credential lasts until its expiry; files are read
-again each minute. A new certificate gets a new TLS context, and so new connections.
+again each minute. A new certificate gets a new session, and so new connections.
 """
 
 import asyncio
-import base64
 import contextlib
 import math
-import ssl
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+import aiohttp
+
 from tagwake.errors import BadInput, Unavailable, quoted
+from tagwake.kube import login
 from tagwake.kube.kubeconfig import read_file
 from tagwake.kube.oidc import OidcTokens
 from tagwake.kube.plugin import is_interactive, run_plugin
@@ -23,6 +24,7 @@ from tagwake.runtime.clock import Clock
 
 _FILE_SECONDS = 60
 _PLUGIN_SECONDS = 30
+_DRAIN_SECONDS = 3600  # longer than any watch that a replaced session still carries
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,12 @@ class Credential:
     """What a request presents. `expires` is in Unix time, which goes on while a laptop sleeps."""
 
     authorization: str = field(repr=False)
-    tls: ssl.SSLContext
+    session: aiohttp.ClientSession
     expires: float = field(compare=False)
 
 
 class Credentials:
-    """Gives each request its credential. Call `start` first."""
+    """Gives each request its credential. Call `start` first, and `close` last."""
 
     _current: Credential
 
@@ -45,7 +47,8 @@ class Credentials:
         self._user = user if route.secure else User.model_validate({})
         self._route, self._clock = route, clock
         self._lock = asyncio.Lock()
-        self._last_tls: tuple[tuple[bytes, bytes], ssl.SSLContext] | None = None
+        self._certificate: tuple[bytes, bytes] | None = None
+        self._sessions: list[tuple[float, aiohttp.ClientSession]] = []  # with when each was opened; the last is in use
         has_own = user.token or user.token_file or user.username or _has_certificate(user)
         self._plugin = None if has_own else self._user.exec
         provider = None if user.token or user.token_file or user.username else self._user.auth_provider
@@ -53,7 +56,11 @@ class Credentials:
 
     async def start(self) -> None:
         """With no time limit, since someone may be logging in with a browser."""
-        self._current = await self._issued() or self._read(self._user)
+        self._current = await self._issued() or await self._read(self._user)
+
+    async def close(self) -> None:
+        for _, session in self._sessions:
+            await session.close()
 
     async def current(self) -> Credential:
         held = self._current
@@ -66,7 +73,7 @@ class Credentials:
             prompts = self._plugin and is_interactive(self._plugin)
             async with contextlib.nullcontext() if prompts else self._clock.timeout(_PLUGIN_SECONDS), self._lock:
                 if self._current is stale:
-                    self._current = await self._issued() or self._reread()
+                    self._current = await self._issued() or await self._reread()
                 return self._current
         except TimeoutError:
             cause = f"the exec plugin did not finish within {_PLUGIN_SECONDS} s"
@@ -75,43 +82,43 @@ class Credentials:
         raise Unavailable(f"cannot renew the cluster credentials: {cause}")
 
     async def _issued(self) -> Credential | None:
-        """None for a user whose credentials are only read."""
+        """Asks the OIDC issuer or the exec plugin. None for a user who has neither."""
         if self._oidc:
             token, expires = await self._oidc.current(self._now())
-            return Credential(_bearer(token), self._read(self._user).tls, max(expires, self._now() + 1))
-        return await self._ask(self._plugin) if self._plugin else None
+            return await self._read(self._user.model_copy(update={"token": token}), max(expires, self._now() + 1))
+        if not self._plugin:
+            return None
+        issued = await run_plugin(self._plugin, self._route, self._clock)
+        fields = {
+            "token": issued.token or "",
+            "client_certificate_data": (issued.certificate or "").encode(),
+            "client_key_data": (issued.key or "").encode(),
+        }
+        user = User.model_validate({}).model_copy(update=fields)
+        return await self._read(user, issued.expires.timestamp() if issued.expires else math.inf)
 
-    async def _ask(self, plugin: Exec) -> Credential:
-        issued = await run_plugin(plugin, self._route, self._clock)
-        context = self._tls((issued.certificate or "").encode(), (issued.key or "").encode())
-        return Credential(
-            _bearer(issued.token or ""), context, issued.expires.timestamp() if issued.expires else math.inf
-        )
-
-    def _reread(self) -> Credential:
+    async def _reread(self) -> Credential:
         # `token` stands in for an unreadable tokenFile only at the start. Later, that would change the user.
         user = self._user.model_copy(update={"token": ""}) if self._user.token_file else self._user
         try:
-            return self._read(user)
+            return await self._read(user)
         except BadInput:
             # A file may be missing or half written while it is replaced. The server judges what we still hold.
-            return Credential(self._current.authorization, self._current.tls, self._now() + _FILE_SECONDS)
+            return Credential(self._current.authorization, self._current.session, self._now() + _FILE_SECONDS)
 
-    def _read(self, user: User) -> Credential:
-        certificate, key = user.client_certificate_data, user.client_key_data
-        if user.client_certificate:
-            certificate = read_file(user.client_certificate, "client-certificate")
-            if not certificate:
-                raise BadInput(f"the client-certificate {quoted(user.client_certificate)} is empty")
-        if certificate and user.client_key:
-            key = read_file(user.client_key, "client-key")
-        return Credential(_authorization(user), self._tls(certificate, key), self._now() + _FILE_SECONDS)
+    async def _read(self, user: User, expires: float | None = None) -> Credential:
+        certificate = _certificate(user)
+        authorization = await login.authorization(user)
+        if certificate != self._certificate:
+            await self._open_session(certificate)
+        return Credential(authorization, self._sessions[-1][1], expires or self._now() + _FILE_SECONDS)
 
-    def _tls(self, certificate: bytes, key: bytes) -> ssl.SSLContext:
-        """Connections are pooled by context, so it is kept for as long as the certificate is."""
-        if not self._last_tls or self._last_tls[0] != (certificate, key):
-            self._last_tls = (certificate, key), self._route.tls_context(certificate, key)
-        return self._last_tls[1]
+    async def _open_session(self, certificate: tuple[bytes, bytes]) -> None:
+        """Also closes the sessions that were replaced long enough ago."""
+        self._sessions.append((self._now(), await login.open_session(self._route, *certificate)))
+        self._certificate = certificate
+        while len(self._sessions) > 2 and self._sessions[1][0] + _DRAIN_SECONDS < self._now():
+            await self._sessions.pop(0)[1].close()
 
     def _now(self) -> float:
         return self._clock.now().timestamp()
@@ -155,28 +162,13 @@ def _check(user: User) -> None:
         raise BadInput(f"its user has the auth-provider {name}, which tagwake cannot use; change to an exec plugin")
 
 
-def _authorization(user: User) -> str:
-    if user.token_file:
-        try:
-            return _bearer(_file_token(user.token_file))
-        except BadInput:
-            if not user.token:
-                raise
-    if user.token:
-        return _bearer(user.token)
-    if user.username:
-        return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-    return ""
-
-
-def _file_token(path: str) -> str:
-    if token := read_file(path, "tokenFile").decode(errors="replace").strip():
-        return token
-    raise BadInput(f"the tokenFile {quoted(path)} is empty")
-
-
-def _bearer(token: str) -> str:
-    token = token.strip()
-    if not token.isprintable():
-        raise BadInput("the token holds a line break or another control character; correct it")
-    return token and f"Bearer {token}"
+def _certificate(user: User) -> tuple[bytes, bytes]:
+    """The client certificate and its key as they are now. Both are empty for a user who has none."""
+    certificate, key = user.client_certificate_data, user.client_key_data
+    if user.client_certificate:
+        certificate = read_file(user.client_certificate, "client-certificate")
+        if not certificate:
+            raise BadInput(f"the client-certificate {quoted(user.client_certificate)} is empty")
+    if certificate and user.client_key:
+        key = read_file(user.client_key, "client-key")
+    return certificate, key

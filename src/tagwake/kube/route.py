@@ -1,6 +1,5 @@
 """The way to the API server: its address, the proxy in between, and whom to trust at the far end."""
 
-import ssl
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -35,6 +34,8 @@ class Route:
         ca = server.certificate_authority_data or None
         if server.certificate_authority:
             ca = read_file(server.certificate_authority, "certificate-authority")
+        if ca is not None:
+            _check_is_pem(ca)
         if server.proxy_url:
             proxy: str | None = checked_proxy(server.proxy_url, "proxy-url")
         else:
@@ -45,20 +46,12 @@ class Route:
     def secure(self) -> bool:
         return self.base.startswith("https:")
 
-    def tls_context(self, certificate: bytes, key: bytes) -> ssl.SSLContext:
-        try:
-            context = tls.client_context(self.ca)
-        except OSError as error:
-            raise BadInput(f"the certificate authority is not PEM: {tls.reason(error)}") from None
-        if self.server.insecure_skip_tls_verify:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if certificate:
-            try:
-                tls.present(context, certificate, key)
-            except OSError as error:
-                cause = tls.reason(error)
-                raise BadInput(f"cannot load the client certificate and its key as unencrypted PEM: {cause}") from None
-        return context
+
+def _check_is_pem(ca: bytes) -> None:
+    try:
+        tls.client_context(ca)
+    except OSError as error:
+        raise BadInput(f"the certificate authority is not PEM: {tls.reason(error)}") from None
 
 
 def _url(server: str) -> URL:

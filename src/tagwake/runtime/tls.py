@@ -4,7 +4,6 @@ Only the standard library is imported, so that the tests can run this file on ot
 """
 
 import ssl
-import tempfile
 
 
 def client_context(ca: bytes | None = None, *, also_system: bool = False) -> ssl.SSLContext:
@@ -20,14 +19,6 @@ def client_context(ca: bytes | None = None, *, also_system: bool = False) -> ssl
         # Bundles have comments in any language, and OpenSSL is given only ASCII. An empty text would be a ValueError.
         context.load_verify_locations(cadata=ca.decode("ascii", "ignore") + "\n")
     return context
-
-
-def present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    """Adds a client certificate. Raises OSError unless both are PEM, and belong together."""
-    with tempfile.NamedTemporaryFile() as file:  # ssl loads a key only from a file; this one is private
-        file.write(certificate + b"\n" + key)
-        file.flush()
-        context.load_cert_chain(file.name, password="")  # or OpenSSL would prompt for an encrypted key
 
 
 def reason(error: BaseException) -> str:
