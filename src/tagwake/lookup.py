@@ -18,8 +18,8 @@ from tagwake.registry.errors import RegistryError
 from tagwake.registry.winners import find_winners
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.named import named_version
-from tagwake.rules.deciding.policy import Newest, Policy
 from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
+from tagwake.rules.policies import Newest, Policy
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock
 

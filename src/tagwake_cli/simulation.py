@@ -18,7 +18,6 @@ from tagwake.model.workload import Json, read_workload
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.memory import NO_MEMORY
 from tagwake.rules.deciding.on_failure import why_it_stays
-from tagwake.rules.deciding.reasons import State
 from tagwake.rules.deciding.step import Patch, Purpose, Wait, step
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.indexing.entries import entry_for
@@ -26,6 +25,7 @@ from tagwake.rules.indexing.index import index, index_deletion, next_entry
 from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake.rules.indexing.streams import STREAMS, StreamTags, stream_events
 from tagwake.rules.patching.patch import apply_patch
+from tagwake.rules.reasons import State
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.clock import Clock

@@ -15,8 +15,8 @@ from tagwake.model.value import replace
 from tagwake.registry.client import Registries
 from tagwake.registry.scheduler import CONCURRENCY, HANGS_AFTER_SECONDS
 from tagwake.registry.settings import RegistrySettings
-from tagwake.rules.deciding.policy.regex import Regex
 from tagwake.rules.deciding.step import Patch
+from tagwake.rules.policies.regex import Regex
 from tagwake.topics import Topic
 from tagwake.topics.memory import MemoryLog
 from tagwake.topics.views import entry_record

@@ -14,7 +14,7 @@ from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.winners import find_winners
-from tagwake.rules.deciding.policy import make_policy
+from tagwake.rules.policies import make_policy
 from tools.sandbox.cluster import Certificates, in_parallel
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy

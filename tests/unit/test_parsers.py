@@ -16,8 +16,8 @@ from tagwake.model.reference import parse_reference
 from tagwake.model.site import check_mapping
 from tagwake.registry.challenges import parse_challenge
 from tagwake.registry.keyring import parse_docker_config
-from tagwake.rules.deciding.policy import make_policy, pick
 from tagwake.rules.diffing.semantic import differences
+from tagwake.rules.policies import make_policy, pick
 from tagwake.runtime.backoff import retry_after
 from tagwake.wire.entries import decode_entry, encode_entry
 from tagwake.wire.images import decode_image_record

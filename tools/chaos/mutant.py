@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from unittest import mock
 
 from tagwake.rules.deciding import gating
-from tagwake.rules.deciding.release_gates import ReleaseGate
-from tagwake.rules.deciding.release_gates.approval import approval
-from tagwake.rules.deciding.release_gates.frozen import frozen
-from tagwake.rules.deciding.release_gates.window import window
+from tagwake.rules.gates import ReleaseGate
+from tagwake.rules.gates.approval import approval
+from tagwake.rules.gates.frozen import frozen
+from tagwake.rules.gates.window import window
 
 
 def _without(*gates: ReleaseGate) -> AbstractContextManager[object]:

@@ -4,9 +4,9 @@ from itertools import combinations
 
 from tagwake.model.reference import TAG, is_image_tag, parse_reference, same_image
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.rules.deciding.policy import Newest, as_newest, make_policy, pick
-from tagwake.rules.deciding.policy.ranges import parse_range
-from tagwake.rules.deciding.policy.versions import Version, read_version
+from tagwake.rules.policies import Newest, as_newest, make_policy, pick
+from tagwake.rules.policies.ranges import parse_range
+from tagwake.rules.policies.versions import Version, read_version
 from tools.fuzz.cases import cases, strings_in
 from tools.fuzz.messages import accepted, check_message
 

@@ -14,12 +14,12 @@ from tagwake.model.site import Site
 from tagwake.model.value import replace
 from tagwake.model.workload import Json, read_workload
 from tagwake.rules.deciding.memory import NO_MEMORY
-from tagwake.rules.deciding.reasons import State
 from tagwake.rules.deciding.step import Patch, step
 from tagwake.rules.diffing.semantic import dig, equivalent
 from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake.rules.patching.patch import add, apply_patch
+from tagwake.rules.reasons import State
 from tagwake.rules.tables.tags import TagTable
 from tagwake_admission.answer import Answer
 from tagwake_admission.defaulting import default

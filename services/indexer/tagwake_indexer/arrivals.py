@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from tagwake.model.arrivals import ARRIVALS, Arrivals, arrivals_key
 from tagwake.model.reference import is_image_tag
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.rules.deciding.policy import Newest, as_newest
+from tagwake.rules.policies import Newest, as_newest
 from tagwake.rules.tables.arrivals import after_reports
 from tagwake.rules.tables.tags import TagTable
 from tagwake.topics import Record

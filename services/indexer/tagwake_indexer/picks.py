@@ -6,7 +6,7 @@ from contextlib import suppress
 from tagwake.errors import BadInput
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.candidate import policy_of
-from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.policies import Policy
 from tagwake.rules.tables.tags import TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.loop import in_pieces

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from tagwake.model.entry import WorkloadId
 from tagwake.model.release import Change
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.gates.contention import LONGEST_WAIT
+from tagwake.rules.deciding.blockers.contention import LONGEST_WAIT
 from tagwake.rules.deciding.memory import NO_MEMORY, Memory
 from tagwake.rules.patching.ownership import MANAGED_FIELDS, image_owners
 

@@ -22,12 +22,12 @@ from tagwake.model.value import Value, replace
 from tagwake.model.workload import workload_model
 from tagwake.rules.deciding.decision import Decision, instead, once_applied
 from tagwake.rules.deciding.ordering import needs_no_repeat
-from tagwake.rules.deciding.reasons import Reason, Why
 from tagwake.rules.deciding.step import Action, Nothing, Patch, Wait, step
 from tagwake.rules.health.stuck import delete_command, pods_to_delete
 from tagwake.rules.indexing.index import next_entry
 from tagwake.rules.patching.labels import rules_mark
 from tagwake.rules.patching.patch import build_write, guards
+from tagwake.rules.reasons import Reason, Why
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.topics.views import EntryView, TagChange, TagView

@@ -5,7 +5,7 @@ from collections import OrderedDict
 
 from tagwake.kube.client import ApiError
 from tagwake.model.value import Value
-from tagwake.rules.deciding.reasons import Reason, Why
+from tagwake.rules.reasons import Reason, Why
 from tagwake.runtime.clock import Clock
 
 _DEFAULT_SECONDS = 1

@@ -10,7 +10,7 @@ import asyncio
 import math
 from collections.abc import Callable
 
-from tagwake.rules.deciding.reasons import Reason, Why
+from tagwake.rules.reasons import Reason, Why
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.line import Line, Place
 from tagwake_reactor.shares import Shares

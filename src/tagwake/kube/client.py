@@ -66,7 +66,7 @@ class Cluster:
 
     def __init__(self, target: Target, clock: Clock) -> None:
         # Only now, since kubernetes-asyncio takes 0.2 s to load and many commands need no cluster.
-        from tagwake.kube.credentials import Credentials, impersonation  # noqa: PLC0415
+        from tagwake.kube.credentials import Credentials, impersonation
 
         self.context, self.namespace = target.context, target.namespace
         self._route = Route.to(target.server)

@@ -11,7 +11,7 @@ from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE, EVENT_REASON
 from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.event_reasons import NORMAL, EventReason
-from tagwake.rules.deciding.reasons import Why
+from tagwake.rules.reasons import Why
 
 EVENTS = Kind("events.events.k8s.io", "events.k8s.io/v1", "Event")
 

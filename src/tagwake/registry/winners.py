@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tagwake.model.access import PullAccess
 from tagwake.model.value import Value
 from tagwake.registry.client import Registries
-from tagwake.rules.deciding.policy import Policy, pick
+from tagwake.rules.policies import Policy, pick
 
 _RANKS_AT_ONCE = 5_000  # about 20 ms, after which other work gets a turn
 

@@ -13,7 +13,7 @@ from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import WAITS
 from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.deciding.held import way_through
-from tagwake.rules.deciding.reasons import Reason, State, time_in_words
+from tagwake.rules.reasons import Reason, State, time_in_words
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import OutputFlags, SurveyFlags
 from tagwake_cli.inputs.events import Event, events_by_uid, with_events

@@ -11,7 +11,7 @@ from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.kube.kubeconfig import find_target
 from tagwake.model.kinds import BUILT_IN, parse_resource
 from tagwake.model.outcome import KEPT_FOR, Outcome
-from tagwake.rules.deciding.reasons import time_in_words
+from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.wire.history import DEFAULT_LIMIT, MAX_LIMIT, History, HistoryQuery
 from tagwake.wire.outcomes import decode_outcome

@@ -16,13 +16,13 @@ from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES
 from tagwake.model.workload import Object, read_workload
 from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.deciding.step import Patch
 from tagwake.rules.indexing.annotations.follow import parse_follow
 from tagwake.rules.indexing.annotations.openshift import parse_triggers
 from tagwake.rules.indexing.entries import entry_for
 from tagwake.rules.indexing.namespaces import in_namespace, namespace_rules
 from tagwake.rules.indexing.streams import STREAMS, stream_events
+from tagwake.rules.reasons import Reason
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import OutputFlags, ScopeFlags, SurveyFlags
 from tagwake_cli.inputs.manifests import Manifests, read_manifests

@@ -13,7 +13,7 @@ from tagwake.model.health import HealthState
 from tagwake.model.kinds import Resource
 from tagwake.model.reference import parse_reference
 from tagwake.model.site import Site
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.reasons import State
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake_cli.command import command, option, with_commas
 from tagwake_cli.flags import ScopeFlags, SurveyFlags, WorkloadFlags

@@ -24,8 +24,8 @@ from tagwake.model.value import replace
 from tagwake.model.workload import Object
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, EventReason
-from tagwake.rules.deciding.reasons import Reason, State, Why
 from tagwake.rules.patching.way_back import digest_before, is_of_source, released_digest
+from tagwake.rules.reasons import Reason, State, Why
 from tagwake_cli.output.terminal import warn
 
 OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector

@@ -12,8 +12,8 @@ from tagwake.model.workload import Json, Workload
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.deciding.held import waiting_image
-from tagwake.rules.deciding.reasons import State, time_in_words
 from tagwake.rules.patching.followers import following
+from tagwake.rules.reasons import State, time_in_words
 from tagwake_cli.inputs.events import Event, with_events
 from tagwake_cli.inputs.rollouts import Rollout
 from tagwake_cli.inputs.survey import Survey

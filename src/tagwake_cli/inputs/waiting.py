@@ -5,7 +5,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.labels import fingerprint
 from tagwake.model.value import Value, field, replace
 from tagwake.rules.deciding.held import holds_of, waiting_image
-from tagwake.rules.deciding.reasons import Hold
+from tagwake.rules.reasons import Hold
 from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.events import events_by_uid, told_as_waiting
 from tagwake_cli.inputs.rollouts import health_by_indexer

@@ -7,7 +7,7 @@ from datetime import datetime
 import click
 
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.reasons import time_in_words
+from tagwake.rules.reasons import time_in_words
 from tagwake_cli.output.columns import wrapped
 from tagwake_cli.output.status_notes import notes_on, way_past_gates
 from tagwake_cli.output.status_table import Table, Widths

@@ -12,7 +12,7 @@ import click
 from tagwake.model.health import HealthState
 from tagwake.model.value import Value
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.reasons import State
 from tagwake_cli.output.ages import age_in_words
 from tagwake_cli.output.columns import WIDTH, pieces, width_of
 from tagwake_cli.output.terminal import printable, short_image

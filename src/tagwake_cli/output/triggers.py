@@ -10,7 +10,7 @@ from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.deciding.held import gate_of, held_until, holds_of, runs_unprotected, waiting_image
 from tagwake.rules.deciding.on_failure import why_it_stays
-from tagwake.rules.deciding.reasons import Hold, State, time_in_words
+from tagwake.rules.reasons import Hold, State, time_in_words
 from tagwake_cli.output.terminal import say_table, short_image
 
 IN_ORDER = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other makes the exit code 1

@@ -11,7 +11,7 @@ from tagwake.model.names import FREEZE
 from tagwake.model.rollout import Freeze
 from tagwake.model.workload import Json, Metadata
 from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.deciding.reasons import time_in_words
+from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.wire.freeze import format_freeze, parse_freeze, written_reason
 from tagwake_cli.command import option

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagwake.model.workload import Container
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.reasons import State
 from tagwake_cli.inputs.written import dated_model
 from tagwake_cli.output.ages import age_in_words
 from tagwake_cli.output.columns import width_of, wrapped

@@ -2,7 +2,7 @@ import pytest
 
 from tagwake.model.identity import identity, names_same_object
 from tagwake.model.names import IDENTITY, KAPP_IDENTITY
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.reasons import State
 from tests.support import D1, D2, R, cases, decision, deployment, react, table
 from tools.sandbox.objects import images_of
 

@@ -19,11 +19,11 @@ from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
 from tagwake.model.names import ROLLOUT
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.facts.moves import after_release
 from tagwake.rules.facts.needs import needs_met_by, needs_of
 from tagwake.rules.facts.proofs import after_entry
 from tagwake.rules.indexing.index import index_health
+from tagwake.rules.reasons import Reason
 from tagwake.topics import Stored
 from tagwake.topics.facts import FactView, fact_record
 from tagwake.topics.views import TagView

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tagwake.kube.client import ApiError
-from tagwake.rules.deciding.reasons import Reason
+from tagwake.rules.reasons import Reason
 from tagwake_reactor.line import RELEASES_IN_A_ROW, Place
 from tagwake_reactor.shares import MOST_CALLS
 from tagwake_reactor.turns import Turns

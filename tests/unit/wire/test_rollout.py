@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tagwake.model.names import ROLLOUT
 from tagwake.model.rollout import RolloutRules
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.reasons import State
 from tagwake.wire.rollout import parse_rollout
 from tests.support import D1, ROOT
 from tests.unit.rules.story import Story

@@ -17,7 +17,7 @@ from tagwake.model.source import REGISTRY, Source, SourceKey
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.urgency import Priority, Urgency
-from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.policies import Policy
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.topics import Record

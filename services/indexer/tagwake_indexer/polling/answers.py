@@ -11,7 +11,7 @@ from tagwake.model.source import SourceKey
 from tagwake.model.value import Value, replace
 from tagwake.registry.errors import RegistryError
 from tagwake.rules.deciding.candidate import policy_of
-from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.policies import Policy
 from tagwake.rules.tables.tags import TagTable
 from tagwake.topics import Record
 from tagwake.topics.views import image_record, problem_tombstone

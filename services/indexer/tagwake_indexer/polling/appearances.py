@@ -17,7 +17,7 @@ from tagwake.model.value import Value
 from tagwake.registry.builds import build_time
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
-from tagwake.rules.deciding.policy import Newest
+from tagwake.rules.policies import Newest
 from tagwake.rules.tables.arrivals import (
     MAX_AT_ONCE,
     Build,

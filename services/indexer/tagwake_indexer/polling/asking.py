@@ -18,7 +18,7 @@ from tagwake.registry.recent import Recent
 from tagwake.registry.urgency import Priority
 from tagwake.registry.winners import Winners, find_winners
 from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
-from tagwake.rules.deciding.policy import Newest, Policy
+from tagwake.rules.policies import Newest, Policy
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Record, Topic

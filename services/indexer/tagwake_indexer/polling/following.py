@@ -8,7 +8,7 @@ from typing import TypeVar
 from tagwake.model.access import PullAccess
 from tagwake.model.release import ImageEvent, Release
 from tagwake.rules.deciding.named import named_version
-from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.policies import Policy
 from tagwake.rules.tables.tags import TagTable
 from tagwake_indexer.polling.answers import Follower
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from tagwake.model.source import SourceKey
 from tagwake.registry.urgency import Priority, Urgency
 from tagwake.registry.winners import LastList
-from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.policies import Policy
 from tagwake_indexer.polling.following import Following
 
 

@@ -18,8 +18,8 @@ from tagwake.rules.deciding.held import (
     waiting_image,
     way_through,
 )
-from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.patching.way_back import digest_before, released_digest
+from tagwake.rules.reasons import Reason
 
 
 class _Told(NamedTuple):

@@ -4,8 +4,8 @@ from collections import Counter
 from functools import partial
 
 from tagwake.model.health import HealthState
-from tagwake.rules.deciding.reasons import State
 from tagwake.rules.deciding.step import Purpose
+from tagwake.rules.reasons import State
 from tagwake.runtime.metrics import PATCHES, REACTION, ROLLBACKS, TRIGGERS, WORKLOADS
 from tagwake_reactor.result import Attempt
 from tagwake_reactor.sinks.news import Report

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tagwake.model.health import Health
 from tagwake.model.value import Value
-from tagwake.rules.deciding.reasons import Reason, State
+from tagwake.rules.reasons import Reason, State
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
 

@@ -4,8 +4,8 @@ from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import same_image
 from tagwake.rules.deciding.candidate import running_tags
-from tagwake.rules.deciding.policy import Newest, Policy
-from tagwake.rules.deciding.reasons import Reason, Why, time_in_words
+from tagwake.rules.policies import Newest, Policy
+from tagwake.rules.reasons import Reason, Why, time_in_words
 from tagwake.rules.tables.tags import TagTable
 
 

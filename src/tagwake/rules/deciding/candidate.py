@@ -6,7 +6,7 @@ from tagwake.model.release import Change, Release
 from tagwake.model.source import Source, SourceKey
 from tagwake.model.value import Value
 from tagwake.model.workload import Container
-from tagwake.rules.deciding.policy import Newest, Policy, make_policy, pick
+from tagwake.rules.policies import Newest, Policy, make_policy, pick
 from tagwake.rules.tables.tags import TagTable
 
 

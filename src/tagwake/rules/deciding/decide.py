@@ -22,8 +22,8 @@ from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.gating import through_gates
 from tagwake.rules.deciding.keeping_out import keep_out, rejected
 from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwards, is_stale
-from tagwake.rules.deciding.policy import Newest, Policy
-from tagwake.rules.deciding.reasons import Reason, Why
+from tagwake.rules.policies import Newest, Policy
+from tagwake.rules.reasons import Reason, Why
 from tagwake.rules.tables.tags import TagTable
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from tagwake.model.entry import Trigger
 from tagwake.model.release import Change
 from tagwake.model.value import Value, replace
-from tagwake.rules.deciding.reasons import Hold, Reason, State, Why
+from tagwake.rules.reasons import Hold, Reason, State, Why
 
 
 class Held(Value):

@@ -9,9 +9,9 @@ from tagwake.model.source import Source
 from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_tags
 from tagwake.rules.deciding.named import named_tag
 from tagwake.rules.deciding.ordering import already_has, goes_backwards
-from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.facts.moves import moves_up_to
 from tagwake.rules.patching.stamps import is_first_pin
+from tagwake.rules.policies import Policy
 from tagwake.rules.tables.tags import TagTable
 
 

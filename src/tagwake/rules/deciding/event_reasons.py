@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from tagwake.rules.deciding.reasons import Reason, State
+from tagwake.rules.reasons import Reason, State
 
 
 class EventReason(StrEnum):

@@ -16,19 +16,19 @@ from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import change_to, policy_of, stamped_tag
 from tagwake.rules.deciding.decision import Decision, Held
 from tagwake.rules.deciding.earlier import candidates
-from tagwake.rules.deciding.policy import Policy
-from tagwake.rules.deciding.reasons import Reason, Why
-from tagwake.rules.deciding.release_gates import Offer, ReleaseGate
-from tagwake.rules.deciding.release_gates.after import after
-from tagwake.rules.deciding.release_gates.approval import approval
-from tagwake.rules.deciding.release_gates.frozen import frozen
-from tagwake.rules.deciding.release_gates.min_age import min_age
-from tagwake.rules.deciding.release_gates.signature import signature
-from tagwake.rules.deciding.release_gates.soak import soak
-from tagwake.rules.deciding.release_gates.window import window
 from tagwake.rules.deciding.while_held import image_to_restore
 from tagwake.rules.facts.moves import is_move_to, moves_up_to
+from tagwake.rules.gates import Offer, ReleaseGate
+from tagwake.rules.gates.after import after
+from tagwake.rules.gates.approval import approval
+from tagwake.rules.gates.frozen import frozen
+from tagwake.rules.gates.min_age import min_age
+from tagwake.rules.gates.signature import signature
+from tagwake.rules.gates.soak import soak
+from tagwake.rules.gates.window import window
 from tagwake.rules.patching.stamps import is_first_pin
+from tagwake.rules.policies import Policy
+from tagwake.rules.reasons import Reason, Why
 from tagwake.rules.tables.tags import TagTable
 
 # The first that holds names the `gate`.

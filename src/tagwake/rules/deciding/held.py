@@ -6,8 +6,8 @@ from datetime import datetime
 from tagwake.model.entry import Entry
 from tagwake.model.rollout import DEFAULT_RULES
 from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.reasons import GATE_NAMES, GateName, Hold, Reason
 from tagwake.rules.patching.stamps import is_first_pin
+from tagwake.rules.reasons import GATE_NAMES, GateName, Hold, Reason
 
 SKIPPED_BY_NOW = (GateName.MIN_AGE, GateName.WINDOW, GateName.FROZEN, GateName.AFTER, GateName.SOAK)
 FACT_IS_MISSING = (Reason.AGE_UNKNOWN, Reason.PROOF_UNKNOWN, Reason.SIGNATURE_UNKNOWN)

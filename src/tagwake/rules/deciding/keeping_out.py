@@ -7,8 +7,8 @@ from tagwake.model.release import Change
 from tagwake.model.stamp import Applied
 from tagwake.model.value import replace
 from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.reasons import Reason, State, Why
 from tagwake.rules.patching.way_back import is_of_source
+from tagwake.rules.reasons import Reason, State, Why
 
 
 def rejected(entry: Entry, image: str) -> Why:

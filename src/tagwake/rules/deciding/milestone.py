@@ -15,9 +15,9 @@ from tagwake.model.release import ImageEvent
 from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.deciding.held import holds_of, waiting_image, way_through
 from tagwake.rules.deciding.memory import NO_MEMORY
-from tagwake.rules.deciding.reasons import Hold, State
 from tagwake.rules.deciding.step import step
 from tagwake.rules.patching.followers import following_repository
+from tagwake.rules.reasons import Hold, State
 from tagwake.rules.tables.tags import TagTable
 
 

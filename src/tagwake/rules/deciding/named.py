@@ -7,7 +7,7 @@ import re
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import try_reference
-from tagwake.rules.deciding.policy import Policy, make_policy
+from tagwake.rules.policies import Policy, make_policy
 
 
 def named_tag(entry: Entry, trigger: Trigger) -> str | None:

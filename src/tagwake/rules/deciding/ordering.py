@@ -8,8 +8,8 @@ from tagwake.model.reference import same_image
 from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied
 from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_tags, stamped_tag
-from tagwake.rules.deciding.policy import Newest, Policy
-from tagwake.rules.deciding.reasons import Reason, Why
+from tagwake.rules.policies import Newest, Policy
+from tagwake.rules.reasons import Reason, Why
 from tagwake.rules.tables.tags import TagTable
 
 # A registry has 10 s for each request, and its first answer for a policy takes a list and a digest.

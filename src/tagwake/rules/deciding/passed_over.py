@@ -5,7 +5,7 @@ from collections.abc import Collection
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
 from tagwake.rules.deciding.candidate import policy_of, running_tags
-from tagwake.rules.deciding.policy import pick
+from tagwake.rules.policies import pick
 
 
 def passed_over(entry: Entry, trigger: Trigger, tags: Collection[str]) -> tuple[str, str] | None:

@@ -2,8 +2,8 @@
 
     first:        an undo to keep, or a failed release to take back    (on_failure.py, patching/way_back.py)
     each trigger: candidate -> ordering -> a change, or why not        (decide.py)
-    if gated:     the newest release that its gates pass               (gating.py, release_gates/)
-    all of them:  workload gates -> one guarded patch                  (gates/, patching/patch.py)
+    if gated:     the newest release that its gates pass               (gating.py, ../gates/)
+    all of them:  blockers -> one guarded patch                        (blockers/, patching/patch.py)
     or else:      healthy images to note in the stamp, or new gates in a label
 
 The reactor, `replay`, `plan`, `status`, `explain` and the webhook all call it, so they cannot disagree.
@@ -17,25 +17,25 @@ from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.health import HealthState
 from tagwake.model.release import Change
 from tagwake.model.value import Value, replace
+from tagwake.rules.deciding.blockers import Blocker, Context
+from tagwake.rules.deciding.blockers.broken_sibling import broken_sibling
+from tagwake.rules.deciding.blockers.contention import contention
+from tagwake.rules.deciding.blockers.first_answers import first_answers
+from tagwake.rules.deciding.blockers.rules_in_doubt import rules_in_doubt
 from tagwake.rules.deciding.decide import decide
 from tagwake.rules.deciding.decision import Decision, instead
-from tagwake.rules.deciding.gates import Context, Gate
-from tagwake.rules.deciding.gates.broken_sibling import broken_sibling
-from tagwake.rules.deciding.gates.contention import contention
-from tagwake.rules.deciding.gates.first_answers import first_answers
-from tagwake.rules.deciding.gates.rules_in_doubt import rules_in_doubt
 from tagwake.rules.deciding.memory import Memory
 from tagwake.rules.deciding.on_failure import images_to_restore
-from tagwake.rules.deciding.reasons import Reason, State
 from tagwake.rules.patching.edit import Edit
 from tagwake.rules.patching.labels import own_rules_are_noted, rules_mark
 from tagwake.rules.patching.patch import Write, build_write
 from tagwake.rules.patching.stamps import after_changes, after_proof
 from tagwake.rules.patching.way_back import Images, digests_left, kept_undo, way_back
+from tagwake.rules.reasons import Reason, State
 from tagwake.rules.tables.tags import TagTable
 
 # The first that holds gives the reason.
-GATES: tuple[Gate, ...] = (broken_sibling, rules_in_doubt, first_answers, contention)
+BLOCKERS: tuple[Blocker, ...] = (broken_sibling, rules_in_doubt, first_answers, contention)
 
 
 class Purpose(Enum):
@@ -79,7 +79,7 @@ Action = Patch | Wait | Nothing
 
 
 def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Facts = NO_FACTS) -> Action:
-    """Without `facts`, each gate that needs one holds."""
+    """Decide what one workload should run next, and why. Without `facts`, each gate that needs one holds."""
     decisions = decide(entry, tags, now, facts)
     if not (entry.asked.paused or entry.observed.ignored):
         if undo := kept_undo(entry, now):
@@ -88,7 +88,7 @@ def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fac
             return _rollback(entry, decisions, images, now)
     if changes := [decision.change for decision in decisions if decision.change]:
         context = Context(entry, decisions, changes, memory, now)
-        hold = next(filter(None, (gate(context) for gate in GATES)), None)
+        hold = next(filter(None, (blocker(context) for blocker in BLOCKERS)), None)
         if hold is None:
             return _release(context)
         decisions = instead(decisions, hold.why, hold.until)

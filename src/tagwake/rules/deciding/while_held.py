@@ -6,8 +6,8 @@ from tagwake.model.labels import fingerprint
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.stamp import Applied
 from tagwake.rules.deciding.keeping_out import image_to_keep
-from tagwake.rules.deciding.policy import Policy
 from tagwake.rules.patching.way_back import is_of_source
+from tagwake.rules.policies import Policy
 
 
 def image_to_restore(entry: Entry, trigger: Trigger, policy: Policy | None, facts: Facts) -> str | None:

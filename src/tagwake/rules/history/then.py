@@ -6,8 +6,8 @@ from datetime import datetime
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.outcome import Images, Outcome
 from tagwake.model.value import Value
-from tagwake.rules.deciding.reasons import time_in_words
 from tagwake.rules.outcomes.telling import followed_images
+from tagwake.rules.reasons import time_in_words
 from tagwake.wire.history import Ran, place_of
 
 

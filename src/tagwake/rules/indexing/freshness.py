@@ -4,7 +4,7 @@ from datetime import datetime
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import is_pinned
-from tagwake.rules.deciding.policy import as_newest
+from tagwake.rules.policies import as_newest
 
 
 def with_freshness(entry: Entry, old: Entry | None, now: datetime) -> Entry:

@@ -7,7 +7,7 @@ from datetime import datetime
 from tagwake.model.entry import Entry, Told
 from tagwake.model.outcome import Images, Outcome, OutcomeType
 from tagwake.model.value import replace
-from tagwake.rules.deciding.reasons import time_in_words
+from tagwake.rules.reasons import time_in_words
 
 
 def followed_images(entry: Entry) -> dict[str, str]:

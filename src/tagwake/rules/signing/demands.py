@@ -14,7 +14,7 @@ from tagwake.model.value import Value
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.earlier import releases_on_offer
 from tagwake.rules.deciding.named import named_tag
-from tagwake.rules.deciding.policy import Policy
+from tagwake.rules.policies import Policy
 from tagwake.rules.tables.tags import TagTable
 
 

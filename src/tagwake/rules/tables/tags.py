@@ -11,8 +11,8 @@ from tagwake.model.reference import is_image_tag
 from tagwake.model.release import ImageEvent, RegistryProblem, Release
 from tagwake.model.source import REGISTRY, SourceKey
 from tagwake.model.value import replace
-from tagwake.rules.deciding.policy import Newest, Policy
-from tagwake.rules.deciding.policy.base import Rank
+from tagwake.rules.policies import Newest, Policy
+from tagwake.rules.policies.base import Rank
 
 MAX_VERSIONS = 50
 _BROKER_RESOLUTION = timedelta(milliseconds=1)

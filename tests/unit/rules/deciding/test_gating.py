@@ -4,8 +4,8 @@ import pytest
 
 from tagwake.model.health import HEALTHY
 from tagwake.model.names import ROLLOUT
-from tagwake.rules.deciding.reasons import Reason, State
 from tagwake.rules.deciding.step import Purpose
+from tagwake.rules.reasons import Reason, State
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.gated_story import HOUR, GatedStory, digits, on_d1
 from tests.unit.rules.story import FAILED, RULES, prod

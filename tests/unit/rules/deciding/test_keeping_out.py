@@ -1,8 +1,8 @@
 import pytest
 
 from tagwake.model.names import PAUSE_LABEL, ROLLOUT, STAMP
-from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.deciding.step import Purpose
+from tagwake.rules.reasons import Reason
 from tests.support import D1, D2, D3, R
 from tests.unit.rules.story import FAILED, Story, prod, verdict_label
 

@@ -3,9 +3,9 @@ import pytest
 from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
 from tagwake.model.names import FOLLOW, PAUSE_LABEL, ROLLOUT
 from tagwake.rules.deciding.on_failure import why_it_stays
-from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.deciding.step import Purpose
 from tagwake.rules.patching.stamps import healthy_sets
+from tagwake.rules.reasons import Reason
 from tests.support import D1, D2, D3, R, at, image_event, indexed
 from tests.unit.rules.story import FAILED, RULES, Story, prod
 from tools.sandbox.objects import digest

@@ -3,8 +3,8 @@ import itertools
 import pytest
 
 from tagwake.errors import BadInput
-from tagwake.rules.deciding.policy import make_policy, pick
-from tagwake.rules.deciding.reasons import State
+from tagwake.rules.policies import make_policy, pick
+from tagwake.rules.reasons import State
 from tests.support import D1, D2, R, decision, deployment, react, registry_problem, table
 from tools.sandbox.objects import FOLLOW, images_of, pod_spec
 

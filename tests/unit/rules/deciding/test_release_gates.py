@@ -4,7 +4,7 @@ import pytest
 
 from tagwake.model.facts import FactKey, Proof, Signature
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.reasons import GATE_NAMES, Reason, State
+from tagwake.rules.reasons import GATE_NAMES, Reason, State
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.gated_story import HOUR, STAGING, GatedStory, digits, on_d1
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tagwake.rules.deciding.decision import once_applied
-from tagwake.rules.deciding.reasons import Reason, State
 from tagwake.rules.deciding.step import Nothing, Patch, Wait
+from tagwake.rules.reasons import Reason, State
 from tests.support import D1, D2, POLLED, R, at, decide, deployment, entry_of, react, registry_problem, stepped, table
 
 THREE = entry_of(deployment("*", {name: f"{R}:{name}" for name in "abc"}), site=POLLED)

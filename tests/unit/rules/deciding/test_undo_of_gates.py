@@ -5,7 +5,7 @@ import pytest
 from tagwake.model.health import HEALTHY, ROLLING
 from tagwake.model.names import ROLLOUT
 from tagwake.model.rollout import NamespaceRules
-from tagwake.rules.deciding.reasons import Reason
+from tagwake.rules.reasons import Reason
 from tests.support import D1, D2, D3
 from tests.unit.rules.gated_story import GatedStory
 

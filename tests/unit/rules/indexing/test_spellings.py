@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tagwake.model.names import FOLLOW
-from tagwake.rules.deciding.reasons import State
 from tagwake.rules.indexing.annotations.overrides import parse_overrides
+from tagwake.rules.reasons import State
 from tests.support import D1, D2, TRIGGERS, R, decide, decision, deployment, entry_of, react, table, trigger
 from tools.sandbox.objects import images_of, pod_spec
 

@@ -12,13 +12,13 @@ from tagwake.model.labels import fingerprint
 from tagwake.model.names import PAUSE_LABEL, STAMP
 from tagwake.model.release import RegistryProblem
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.reasons import Reason
 from tagwake.rules.deciding.returning import will_return
 from tagwake.rules.patching.approving import chosen_fingerprint, ruled_last
 from tagwake.rules.patching.chosen import chosen_images
 from tagwake.rules.patching.followers import containers_of, newest_release
 from tagwake.rules.patching.patch import apply_patch, build_write
 from tagwake.rules.patching.rollback import Basis, Destination, find_destination
+from tagwake.rules.reasons import Reason
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.story import FAILED, Story, prod
 from tools.sandbox.objects import digest, images_of

@@ -11,8 +11,8 @@ from tagwake.model.arrivals import Arrivals, Seen
 from tagwake.model.health import HEALTHY
 from tagwake.model.source import SourceKey
 from tagwake.model.value import replace
-from tagwake.rules.deciding.policy import make_policy
-from tagwake.rules.deciding.reasons import Reason
+from tagwake.rules.policies import make_policy
+from tagwake.rules.reasons import Reason
 from tagwake.rules.tables.arrivals import (
     MAX_RECENT,
     MAX_SEEN,

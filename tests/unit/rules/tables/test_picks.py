@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from tagwake.model.source import SourceKey
 from tagwake.model.value import replace
 from tagwake.registry.winners import LastList, find_winners
-from tagwake.rules.deciding.policy import make_policy, pick
-from tagwake.rules.deciding.policy.regex import Regex
+from tagwake.rules.policies import make_policy, pick
+from tagwake.rules.policies.regex import Regex
 from tagwake.rules.tables.triggers import TriggerCache
 from tests.support import D1, R, at, deployment, entry_of, image_event, registry_problem, table
 

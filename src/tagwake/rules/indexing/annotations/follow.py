@@ -7,8 +7,8 @@ from tagwake.errors import BadInput, quoted
 from tagwake.model.names import FOLLOW
 from tagwake.model.reference import parse_reference
 from tagwake.model.text import stray_character
-from tagwake.rules.deciding.policy import make_policy
 from tagwake.rules.indexing.annotations import MAX_TRIGGERS, Parsed, Rule, Selector
+from tagwake.rules.policies import make_policy
 
 _LINE = re.compile(r"(?P<target>[^ =]+)(?: ?= ?(?P<image>[^ ]*))?(?: (?P<policy>.+))?")
 _TARGET = re.compile(r"\*|containers\[(?P<index>[0-9]{1,6})\]|(?P<volume>volume/)?(?P<name>[a-z0-9][a-z0-9-]{0,62})")

@@ -6,9 +6,9 @@ from itertools import takewhile
 from typing import Self
 
 from tagwake.errors import BadInput, quoted
-from tagwake.rules.deciding.policy.base import NearMiss, Policy, Rank
-from tagwake.rules.deciding.policy.ranges import Range, parse_range
-from tagwake.rules.deciding.policy.versions import FINAL, Version, read_version, variant_of_name
+from tagwake.rules.policies.base import NearMiss, Policy, Rank
+from tagwake.rules.policies.ranges import Range, parse_range
+from tagwake.rules.policies.versions import FINAL, Version, read_version, variant_of_name
 
 # Only from the start of a run of separators: trying each place in a long one would take a minute.
 _PRE_RELEASES = re.compile(r"(?:^|(?<![ ,])[ ,]+)pre-?releases?$", re.IGNORECASE)

@@ -1,7 +1,7 @@
 """`signedBy`: the indexer has found a cosign signature of this digest, by that key."""
 
-from tagwake.rules.deciding.reasons import Hold, Reason
-from tagwake.rules.deciding.release_gates import Offer
+from tagwake.rules.gates import Offer
+from tagwake.rules.reasons import Hold, Reason
 
 
 def signature(offer: Offer) -> Hold | None:

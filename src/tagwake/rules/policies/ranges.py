@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.value import Value
-from tagwake.rules.deciding.policy.versions import EARLIEST, FINAL, Numbers, Stage, Version, read_version, significant
+from tagwake.rules.policies.versions import EARLIEST, FINAL, Numbers, Stage, Version, read_version, significant
 
 _MAX_CHARACTERS = 200
 _TERM = re.compile(

@@ -6,10 +6,10 @@ from functools import lru_cache
 from tagwake.errors import BadInput, quoted
 from tagwake.model.reference import is_image_tag
 from tagwake.model.text import stray_character
-from tagwake.rules.deciding.policy.base import Policy
-from tagwake.rules.deciding.policy.newest import Newest
-from tagwake.rules.deciding.policy.regex import Regex
-from tagwake.rules.deciding.policy.semver import Semver
+from tagwake.rules.policies.base import Policy
+from tagwake.rules.policies.newest import Newest
+from tagwake.rules.policies.regex import Regex
+from tagwake.rules.policies.semver import Semver
 
 __all__ = ["Newest", "Policy", "as_newest", "make_policy", "pick"]
 

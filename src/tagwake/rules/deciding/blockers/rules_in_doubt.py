@@ -1,9 +1,9 @@
 """Rules that an undo took away might have held this release. So it waits."""
 
 from tagwake.model.names import REVISION_LABEL
-from tagwake.rules.deciding.gates import Context
-from tagwake.rules.deciding.reasons import Hold, Reason
+from tagwake.rules.deciding.blockers import Context
 from tagwake.rules.patching.labels import undo_dropped_rules
+from tagwake.rules.reasons import Hold, Reason
 
 
 def rules_in_doubt(context: Context) -> Hold | None:

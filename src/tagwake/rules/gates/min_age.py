@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from tagwake.model.durations import format_duration
 from tagwake.model.labels import fingerprint
-from tagwake.rules.deciding.reasons import Hold, Reason, time_in_words
-from tagwake.rules.deciding.release_gates import Offer
+from tagwake.rules.gates import Offer
+from tagwake.rules.reasons import Hold, Reason, time_in_words
 
 
 def min_age(offer: Offer) -> Hold | None:

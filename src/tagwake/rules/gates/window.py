@@ -1,7 +1,7 @@
 """`windows`: releases go only while somebody is there to watch."""
 
-from tagwake.rules.deciding.reasons import Hold, Reason, time_in_words
-from tagwake.rules.deciding.release_gates import Offer
+from tagwake.rules.gates import Offer
+from tagwake.rules.reasons import Hold, Reason, time_in_words
 
 
 def window(offer: Offer) -> Hold | None:

@@ -1,8 +1,8 @@
 """`approval: required`: a person has named this digest."""
 
 from tagwake.model.labels import Verdict
-from tagwake.rules.deciding.reasons import Hold, Reason
-from tagwake.rules.deciding.release_gates import Offer
+from tagwake.rules.gates import Offer
+from tagwake.rules.reasons import Hold, Reason
 
 
 def approval(offer: Offer) -> Hold | None:

@@ -1,6 +1,6 @@
-"""Workload gates: reasons to hold back changes that each trigger, taken alone, would make.
+"""Blockers: reasons to hold back changes that each trigger, taken alone, would make.
 
-A gate is one file with one function, from a `Context` to a `Hold` or None. `step.GATES` lists them.
+A blocker is one file with one function, from a `Context` to a `Hold` or None. `step.BLOCKERS` lists them.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,11 +11,11 @@ from tagwake.model.release import Change
 from tagwake.model.value import Value
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.memory import Memory
-from tagwake.rules.deciding.reasons import Hold
+from tagwake.rules.reasons import Hold
 
 
 class Context(Value):
-    """All that a gate may look at."""
+    """All that a blocker may look at."""
 
     entry: Entry
     decisions: Sequence[Decision]
@@ -24,4 +24,4 @@ class Context(Value):
     now: datetime
 
 
-Gate = Callable[[Context], Hold | None]
+Blocker = Callable[[Context], Hold | None]

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tagwake.errors import BadInput, quoted
-from tagwake.rules.deciding.policy.base import Policy, Rank
-from tagwake.rules.deciding.policy.regex import compile_pattern
+from tagwake.rules.policies.base import Policy, Rank
+from tagwake.rules.policies.regex import compile_pattern
 
 _EXAMPLE = "newest:^sha-[0-9a-f]{7}$"
 

@@ -1,7 +1,7 @@
 """A release waits while the one before it ends its soak, where the indexer says that its verdict is needed."""
 
-from tagwake.rules.deciding.reasons import Hold, Reason, time_in_words
-from tagwake.rules.deciding.release_gates import Offer
+from tagwake.rules.gates import Offer
+from tagwake.rules.reasons import Hold, Reason, time_in_words
 
 
 def soak(offer: Offer) -> Hold | None:

@@ -1,7 +1,7 @@
 """As on OpenShift: containers that were meant to move together do not move without each other."""
 
-from tagwake.rules.deciding.gates import Context
-from tagwake.rules.deciding.reasons import Hold, Reason, State
+from tagwake.rules.deciding.blockers import Context
+from tagwake.rules.reasons import Hold, Reason, State
 
 
 def broken_sibling(context: Context) -> Hold | None:

@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from tagwake.rules.deciding.gates import Context
-from tagwake.rules.deciding.reasons import Hold, Reason
+from tagwake.rules.deciding.blockers import Context
+from tagwake.rules.reasons import Hold, Reason
 
 FREE_ROUNDS = 3
 FIRST_WAIT = timedelta(seconds=5)

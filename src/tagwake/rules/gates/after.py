@@ -3,8 +3,8 @@
 from collections import deque
 
 from tagwake.model.facts import Facts
-from tagwake.rules.deciding.reasons import Hold, Reason, Why
-from tagwake.rules.deciding.release_gates import Offer
+from tagwake.rules.gates import Offer
+from tagwake.rules.reasons import Hold, Reason, Why
 from tagwake.wire.upstreams import upstream_text
 
 

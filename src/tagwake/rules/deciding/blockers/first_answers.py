@@ -1,8 +1,8 @@
 """A workload's answers come in one by one. Waiting a little for them all makes one rollout instead of several."""
 
-from tagwake.rules.deciding.gates import Context
+from tagwake.rules.deciding.blockers import Context
 from tagwake.rules.deciding.ordering import answer_due
-from tagwake.rules.deciding.reasons import Hold, Reason, State
+from tagwake.rules.reasons import Hold, Reason, State
 
 
 def first_answers(context: Context) -> Hold | None:

@@ -8,7 +8,7 @@ import re2
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.reference import is_image_tag
-from tagwake.rules.deciding.policy.base import Policy, Rank
+from tagwake.rules.policies.base import Policy, Rank
 
 _NUMBERS = re.compile(r"[0-9]+(?:\.[0-9]+)*")
 _FIRST_GROUP = re.compile(r"(?P<before>.*?)(?<!\\)\((?:\?P?<\w+>|(?!\?))(?P<group>[^()]*)\)")

@@ -13,7 +13,7 @@ from tagwake.model.labels import Verdict, fingerprint, verdict_on
 from tagwake.model.release import Release
 from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
 from tagwake.model.value import Value
-from tagwake.rules.deciding.reasons import Hold
+from tagwake.rules.reasons import Hold
 
 
 class Offer(Value):

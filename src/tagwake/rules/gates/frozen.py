@@ -1,7 +1,7 @@
 """`tagwake freeze`: no release goes in a Namespace."""
 
-from tagwake.rules.deciding.reasons import Hold, Reason, time_in_words
-from tagwake.rules.deciding.release_gates import Offer
+from tagwake.rules.gates import Offer
+from tagwake.rules.reasons import Hold, Reason, time_in_words
 
 
 def frozen(offer: Offer) -> Hold | None:
