@@ -10,7 +10,8 @@ import tagwake
 from tagwake.model import names
 from tagwake.model.health import HealthState
 from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.reasons import GateName, State
+from tagwake.rules.gates.table import GateName
+from tagwake.rules.reasons import State
 from tagwake.runtime import metrics  # noqa: F401 - registers them
 from tagwake.wire.rollout import RolloutAnnotation, parse_rollout
 from tagwake_cli.main import COMMANDS, load_command

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from tagwake.rules.reasons import GateName
+from tagwake.rules.gates.table import GateName
 from tools.bench.contenders import EMBEDDED, KAFKA, Contender, exact_cpu_seconds, quiet
 from tools.bench.crowd import CROWD, Follower, serve_crowd
 from tools.bench.large_indexer import FOLLOWERS_OF_A_TAG, SWEEP_SECONDS

@@ -153,32 +153,6 @@ class Reason(Enum):
         return Why(self, self.sentence.format(**details))
 
 
-class GateName(StrEnum):
-    """What holds a trigger whose state is `gated`. Users' scripts and alerts match these."""
-
-    MIN_AGE = "min-age"
-    WINDOW = "window"
-    FROZEN = "frozen"
-    AFTER = "after"
-    SOAK = "soak"
-    APPROVAL = "approval"
-    SIGNATURE = "signature"
-    REJECTED = "rejected"
-
-
-_GATE_REASONS = {
-    GateName.MIN_AGE: (Reason.TOO_YOUNG, Reason.PUSHED_TOO_FAST, Reason.LOST_ITS_TAG, Reason.AGE_UNKNOWN),
-    GateName.WINDOW: (Reason.OUTSIDE_WINDOWS,),
-    GateName.FROZEN: (Reason.FROZEN,),
-    GateName.AFTER: (Reason.NOT_PROVEN, Reason.WITHDRAWN, Reason.PROOF_UNKNOWN, Reason.CANNOT_PROVE, Reason.CYCLE),
-    GateName.SOAK: (Reason.STILL_SOAKING,),
-    GateName.APPROVAL: (Reason.NOT_APPROVED,),
-    GateName.SIGNATURE: (Reason.NOT_SIGNED, Reason.SIGNATURE_UNKNOWN, Reason.SIGNATURE_UNCHECKED, Reason.NO_SUCH_KEY),
-    GateName.REJECTED: (Reason.REJECTED,),
-}
-GATE_NAMES = {reason: gate for gate, reasons in _GATE_REASONS.items() for reason in reasons}
-
-
 class Why(Value):
     """A reason, with its sentence filled in."""
 

@@ -9,11 +9,11 @@ from tagwake.model.entry import Entry
 from tagwake.model.labels import Verdict, fingerprint, rulings
 from tagwake.model.reference import parse_reference
 from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.deciding.held import SKIPPED_BY_NOW, gate_of, gates_in_force, in_words
+from tagwake.rules.deciding.held import in_words
+from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gate_of, gates_in_force
 from tagwake.rules.patching.approving import chosen_fingerprint, meant_without_a_digest, unknown_digits
 from tagwake.rules.patching.edit import Edit, verdicts
 from tagwake.rules.patching.followers import following_repository
-from tagwake.rules.reasons import GateName
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import SurveyFlags

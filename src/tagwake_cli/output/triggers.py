@@ -8,8 +8,9 @@ from tagwake.model.health import HealthState
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.gating import UNPROTECTED
-from tagwake.rules.deciding.held import gate_of, held_until, holds_of, runs_unprotected, waiting_image
+from tagwake.rules.deciding.held import held_until, holds_of, runs_unprotected, waiting_image
 from tagwake.rules.deciding.on_failure import why_it_stays
+from tagwake.rules.gates.table import gate_of
 from tagwake.rules.reasons import Hold, State, time_in_words
 from tagwake_cli.output.terminal import say_table, short_image
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from tagwake.rules.reasons import GATE_NAMES
+from tagwake.rules.gates.table import GATE_NAMES
 from tagwake.wire.facts import FactList, load_facts
 from tests.integration.rollouts.support import ROLLOUT, Follower, Shop, brisk, side_by_side
 from tools.sandbox.broker import admin_client

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tagwake.model.entry import WorkloadId
 from tagwake.model.outcome import How, Outcome, OutcomeType
-from tagwake.rules.reasons import GateName
+from tagwake.rules.gates.table import GateName
 
 RELEASE, APPROVAL, ALL = "release", "approval", "all"
 CHAT_TYPES = (RELEASE, APPROVAL, *map(str, OutcomeType), ALL)

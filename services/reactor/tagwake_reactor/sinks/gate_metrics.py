@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import partial
 
-from tagwake.rules.reasons import GATE_NAMES, GateName
+from tagwake.rules.gates.table import GATE_NAMES, GateName
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import GATE_WAIT, GATED_TRIGGERS
 from tagwake_reactor.sinks.news import Report

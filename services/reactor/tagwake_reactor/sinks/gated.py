@@ -12,12 +12,12 @@ from tagwake.rules.deciding.event_reasons import EventReason
 from tagwake.rules.deciding.held import (
     FACT_IS_MISSING,
     NEEDS_MENDING,
-    gate_of,
     holds_of,
     runs_unprotected,
     waiting_image,
     way_through,
 )
+from tagwake.rules.gates.table import gate_of
 from tagwake.rules.patching.way_back import digest_before, released_digest
 from tagwake.rules.reasons import Reason
 

@@ -18,22 +18,13 @@ from tagwake.rules.deciding.decision import Decision, Held
 from tagwake.rules.deciding.earlier import candidates
 from tagwake.rules.deciding.while_held import image_to_restore
 from tagwake.rules.facts.moves import is_move_to, moves_up_to
-from tagwake.rules.gates import Offer, ReleaseGate
-from tagwake.rules.gates.after import after
-from tagwake.rules.gates.approval import approval
-from tagwake.rules.gates.frozen import frozen
-from tagwake.rules.gates.min_age import min_age
-from tagwake.rules.gates.signature import signature
-from tagwake.rules.gates.soak import soak
-from tagwake.rules.gates.window import window
+from tagwake.rules.gates import Offer
+from tagwake.rules.gates.table import GATES
 from tagwake.rules.patching.stamps import is_first_pin
 from tagwake.rules.policies import Policy
-from tagwake.rules.reasons import Reason, Why
+from tagwake.rules.reasons import Hold, Reason, Why
 from tagwake.rules.tables.tags import TagTable
 
-# The first that holds names the `gate`.
-RELEASE_GATES: tuple[ReleaseGate, ...] = (min_age, window, frozen, after, approval, signature, soak)
-_NEVER_SKIPPED = (signature,)  # by a first pin, or by `approve --now`
 _HOPELESS = (Reason.LOST_ITS_TAG, Reason.WITHDRAWN)
 UNPROTECTED = "meanwhile its bare tag runs unprotected, and pulls whatever was pushed last"
 
@@ -62,14 +53,17 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
         is_latest = replace(release, appeared=None) == tags.latest(release.source)
         pins = is_latest and is_first_pin(entry, container, change.image)
-        gates = _NEVER_SKIPPED if pins or offer.verdict is Verdict.APPROVED_NOW else RELEASE_GATES
-        if not (holds := tuple(filter(None, (gate(offer) for gate in gates)))):
+        if not (holds := _holds(offer, skips=pins or offer.verdict is Verdict.APPROVED_NOW)):
             why = Reason.TAG_MOVED.told(tag=release.source.name)
             return replace(decision, why=why, change=change, until=_next_opening(held))
         held.append(Held(candidate.image, offer.move.first_seen if offer.move else release.appended, holds))
     if not held or (is_rejected and all(map(_is_hopeless, held))):
         return replace(decision, change=None)
     return _set_back(entry, decision, container, policy, facts) or _waiting(entry, decision, container, held)
+
+
+def _holds(offer: Offer, *, skips: bool) -> tuple[Hold, ...]:
+    return tuple(hold for gate in GATES if not (skips and gate.skippable) and (hold := gate.check(offer)))
 
 
 def _only_restores(entry: Entry, trigger: Trigger, change: Change) -> bool:

@@ -6,10 +6,10 @@ from datetime import datetime
 from tagwake.model.entry import Entry
 from tagwake.model.rollout import DEFAULT_RULES
 from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.gates.table import GATE_NAMES, SKIPPED_BY_NOW, GateName, gate_of
 from tagwake.rules.patching.stamps import is_first_pin
-from tagwake.rules.reasons import GATE_NAMES, GateName, Hold, Reason
+from tagwake.rules.reasons import Hold, Reason
 
-SKIPPED_BY_NOW = (GateName.MIN_AGE, GateName.WINDOW, GateName.FROZEN, GateName.AFTER, GateName.SOAK)
 FACT_IS_MISSING = (Reason.AGE_UNKNOWN, Reason.PROOF_UNKNOWN, Reason.SIGNATURE_UNKNOWN)
 NEEDS_MENDING = (Reason.CYCLE, Reason.CANNOT_PROVE, Reason.NO_SUCH_KEY, Reason.SIGNATURE_UNCHECKED)
 
@@ -25,10 +25,6 @@ def holds_of(decision: Decision) -> tuple[Hold, ...]:
     if decision.reason not in GATE_NAMES:
         return ()
     return decision.held.holds if decision.held else (Hold(decision.why),)
-
-
-def gate_of(hold: Hold) -> GateName:
-    return GATE_NAMES[hold.why.reason]
 
 
 def held_until(entry: Entry, holds: Sequence[Hold]) -> datetime | None:
@@ -55,20 +51,6 @@ def runs_unprotected(entry: Entry, decision: Decision) -> bool:
     """Its first pin is held, so its bare tag pulls whatever was pushed last."""
     container, image = decision.trigger.container, waiting_image(decision)
     return bool(container and image and is_first_pin(entry, container, image))
-
-
-def gates_in_force(entry: Entry, now: datetime) -> list[GateName]:
-    """Those that a release must pass, whether or not they hold one now."""
-    rules, freeze = entry.asked.rules or DEFAULT_RULES, entry.asked.freeze
-    asked = {
-        GateName.MIN_AGE: rules.min_age,
-        GateName.WINDOW: rules.windows,
-        GateName.FROZEN: freeze and freeze.holds_at(now),
-        GateName.AFTER: entry.upstreams,
-        GateName.APPROVAL: rules.needs_approval,
-        GateName.SIGNATURE: rules.signed_by,
-    }
-    return [gate for gate, rule in asked.items() if rule]
 
 
 def in_words(gates: Iterable[GateName]) -> str:

@@ -1,10 +1,8 @@
-"""Release gates: what rollout rules and a freeze ask of one release, before a workload may have it.
+"""Gates: what rollout rules and a freeze ask of one release, before a workload may have it.
 
-A gate is one file with one function, from an `Offer` to a `Hold` or None. `gating.RELEASE_GATES` lists them. One whose
-fact is missing holds.
+A gate is one file here, and one row in `table.py`. One whose fact is missing holds.
 """
 
-from collections.abc import Callable
 from datetime import datetime
 
 from tagwake.model.entry import Entry
@@ -13,7 +11,6 @@ from tagwake.model.labels import Verdict, fingerprint, verdict_on
 from tagwake.model.release import Release
 from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
 from tagwake.model.value import Value
-from tagwake.rules.reasons import Hold
 
 
 class Offer(Value):
@@ -27,7 +24,7 @@ class Offer(Value):
 
     @property
     def rules(self) -> RolloutRules:
-        return self.entry.asked.rules or DEFAULT_RULES
+        return rules_in(self.entry)
 
     @property
     def digits(self) -> str:
@@ -38,4 +35,5 @@ class Offer(Value):
         return verdict_on(self.entry.observed.labels, self.digits)
 
 
-ReleaseGate = Callable[[Offer], Hold | None]
+def rules_in(entry: Entry) -> RolloutRules:
+    return entry.asked.rules or DEFAULT_RULES

@@ -1,14 +1,22 @@
 """`after`: each named workload has been healthy on this very digest, from whichever repository it pulled it."""
 
 from collections import deque
+from datetime import datetime
 
+from tagwake.model.entry import Entry
 from tagwake.model.facts import Facts
 from tagwake.rules.gates import Offer
 from tagwake.rules.reasons import Hold, Reason, Why
 from tagwake.wire.upstreams import upstream_text
 
+REASONS = (Reason.NOT_PROVEN, Reason.WITHDRAWN, Reason.PROOF_UNKNOWN, Reason.CANNOT_PROVE, Reason.CYCLE)
 
-def after(offer: Offer) -> Hold | None:
+
+def in_force(entry: Entry, now: datetime) -> bool:
+    return bool(entry.upstreams)
+
+
+def check(offer: Offer) -> Hold | None:
     lacking = [why for upstream in offer.entry.upstreams if (why := _lack_of_proof(offer, upstream))]
     return Hold(Why(lacking[0].reason, "; ".join(why.message for why in lacking))) if lacking else None
 

@@ -1,11 +1,20 @@
 """`approval: required`: a person has named this digest."""
 
+from datetime import datetime
+
+from tagwake.model.entry import Entry
 from tagwake.model.labels import Verdict
-from tagwake.rules.gates import Offer
+from tagwake.rules.gates import Offer, rules_in
 from tagwake.rules.reasons import Hold, Reason
 
+REASONS = (Reason.NOT_APPROVED,)
 
-def approval(offer: Offer) -> Hold | None:
+
+def in_force(entry: Entry, now: datetime) -> bool:
+    return rules_in(entry).needs_approval
+
+
+def check(offer: Offer) -> Hold | None:
     if not offer.rules.needs_approval or offer.verdict in (Verdict.APPROVED, Verdict.APPROVED_NOW):
         return None
     # In full, so that it approves what the reader saw, whatever has been pushed since.

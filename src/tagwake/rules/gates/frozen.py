@@ -1,10 +1,19 @@
 """`tagwake freeze`: no release goes in a Namespace."""
 
+from datetime import datetime
+
+from tagwake.model.entry import Entry
 from tagwake.rules.gates import Offer
 from tagwake.rules.reasons import Hold, Reason, time_in_words
 
+REASONS = (Reason.FROZEN,)
 
-def frozen(offer: Offer) -> Hold | None:
+
+def in_force(entry: Entry, now: datetime) -> bool:
+    return entry.asked.freeze is not None and entry.asked.freeze.holds_at(now)
+
+
+def check(offer: Offer) -> Hold | None:
     freeze = offer.entry.asked.freeze
     if freeze is None or not freeze.holds_at(offer.now):
         return None

@@ -1,10 +1,19 @@
 """`signedBy`: the indexer has found a cosign signature of this digest, by that key."""
 
-from tagwake.rules.gates import Offer
+from datetime import datetime
+
+from tagwake.model.entry import Entry
+from tagwake.rules.gates import Offer, rules_in
 from tagwake.rules.reasons import Hold, Reason
 
+REASONS = (Reason.NOT_SIGNED, Reason.SIGNATURE_UNKNOWN, Reason.SIGNATURE_UNCHECKED, Reason.NO_SUCH_KEY)
 
-def signature(offer: Offer) -> Hold | None:
+
+def in_force(entry: Entry, now: datetime) -> bool:
+    return bool(rules_in(entry).signed_by)
+
+
+def check(offer: Offer) -> Hold | None:
     if (key := offer.rules.signed_by) is None:
         return None
     found = offer.facts.signature(offer.release.source, offer.release.digest)

@@ -1,10 +1,19 @@
 """`windows`: releases go only while somebody is there to watch."""
 
-from tagwake.rules.gates import Offer
+from datetime import datetime
+
+from tagwake.model.entry import Entry
+from tagwake.rules.gates import Offer, rules_in
 from tagwake.rules.reasons import Hold, Reason, time_in_words
 
+REASONS = (Reason.OUTSIDE_WINDOWS,)
 
-def window(offer: Offer) -> Hold | None:
+
+def in_force(entry: Entry, now: datetime) -> bool:
+    return bool(rules_in(entry).windows)
+
+
+def check(offer: Offer) -> Hold | None:
     windows = offer.rules.windows
     if not windows or any(each.is_open(offer.now) for each in windows):
         return None

@@ -7,7 +7,8 @@ from tagwake.model.entry import Entry
 from tagwake.model.outcome import Outcome, OutcomeType
 from tagwake.model.value import replace
 from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.held import FACT_IS_MISSING, gate_of, held_until
+from tagwake.rules.deciding.held import FACT_IS_MISSING, held_until
+from tagwake.rules.gates.table import gate_of
 from tagwake.rules.outcomes.telling import Telling, mark, tell_freeze
 from tagwake.rules.patching.way_back import released_digest
 

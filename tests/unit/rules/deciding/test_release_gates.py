@@ -1,10 +1,13 @@
 """Each gate alone, between a workload on D1 and a push of D2."""
 
+from collections import Counter
+
 import pytest
 
 from tagwake.model.facts import FactKey, Proof, Signature
 from tagwake.model.source import SourceKey
-from tagwake.rules.reasons import GATE_NAMES, Reason, State
+from tagwake.rules.gates.table import GATE_NAMES, GATES, GateName
+from tagwake.rules.reasons import Reason, State
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.gated_story import HOUR, STAGING, GatedStory, digits, on_d1
 
@@ -197,3 +200,9 @@ def test_without_its_fact_a_gate_holds(rules):
     story = on_d1(rules).push(D2).has_proof(D2).is_signed(D2).waits(HOUR).loses_the_facts()
     assert outcome(story)
     assert story.facts.absence in story.decision.message
+
+
+def test_each_gated_reason_is_in_one_row_of_the_table():
+    listed = [Reason.REJECTED, *(reason for gate in GATES for reason in gate.reasons)]
+    assert Counter(listed) == Counter(reason for reason in Reason if reason.state is State.GATED)
+    assert sorted([GateName.REJECTED, *(gate.name for gate in GATES)]) == sorted(GateName)
