@@ -85,21 +85,23 @@ def _is_undo(new: Entry, old: Entry) -> bool:
 
 def _keep_records(answer: Answer, new: Entry, old: Entry, *, with_stamp: bool) -> None:
     """`kubectl replace` drops the labels with the stamp. One that is removed by itself was meant to go."""
-    dropped = [name for name in (STAMP, IDENTITY) if name in old.verbatim.annotations.keys() - new.verbatim.annotations]
+    dropped = [
+        name for name in (STAMP, IDENTITY) if name in old.guard_values.annotations.keys() - new.guard_values.annotations
+    ]
     for name in dropped if with_stamp else ():
-        answer.operations.append(add(metadata_pointer("annotations", name), old.verbatim.annotations[name]))
+        answer.operations.append(add(metadata_pointer("annotations", name), old.guard_values.annotations[name]))
     if STAMP not in dropped:
         return
     # A verdict is about a digest, whichever tag leads to it. The other labels mean nothing without their stamp.
     kept = {key: text for key, text in old.observed.labels.items() if with_stamp or key.startswith(VERDICT_LABELS)}
     if lost := {key: text for key, text in kept.items() if key not in new.observed.labels}:
-        if not new.verbatim.has_labels:
+        if not new.guard_values.has_labels:
             answer.operations.append(add("/metadata/labels", {}))
         answer.operations += [add(metadata_pointer("labels", key), text) for key, text in lost.items()]
 
 
 def _trigger_texts(entry: Entry) -> list[str | None]:
-    return [entry.verbatim.annotations.get(name) for name in (TRIGGERS, FOLLOW)]
+    return [entry.guard_values.annotations.get(name) for name in (TRIGGERS, FOLLOW)]
 
 
 def _is_followed_tag(trigger: Trigger, image: str | None) -> bool:

@@ -38,8 +38,8 @@ def review(kind: Kind, namespace: str, submitted: Json, stored: Json | None, sit
     if new is None or new.observed.ignored:
         return answer
     # tagwake's own patches write a new stamp, and so does a `kubectl rollout undo`.
-    stamp_before = old.verbatim.annotations.get(STAMP) if old else None
-    writes_stamp = stored is not None and new.verbatim.annotations.get(STAMP) not in (None, stamp_before)
+    stamp_before = old.guard_values.annotations.get(STAMP) if old else None
+    writes_stamp = stored is not None and new.guard_values.annotations.get(STAMP) not in (None, stamp_before)
     if not writes_stamp:
         default(answer, new, old)
     defaulted = apply_patch(submitted, answer.operations) or submitted
@@ -115,7 +115,7 @@ def _problems(entry: Entry, now: datetime) -> list[str]:
 
 
 def _written(entry: Entry) -> dict[str, str]:
-    return {name: text for name, text in entry.verbatim.annotations.items() if name not in (STAMP, IDENTITY)}
+    return {name: text for name, text in entry.guard_values.annotations.items() if name not in (STAMP, IDENTITY)}
 
 
 def _sources(entry: Entry) -> list[object]:

@@ -17,11 +17,11 @@ from pydantic import BaseModel, ValidationError
 from tagwake.errors import BadInput, causes
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
+from tagwake.model.api_model import ApiModel
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource, kind_of, parse_resource
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
-from tagwake.model.slim import Slim
 from tagwake.model.workload import Json
 from tagwake.registry.client import Registries
 from tagwake.rules.tables.tags import TagTable
@@ -43,7 +43,7 @@ class _GroupResource(BaseModel):
     resource: str
 
 
-class _Request(Slim):
+class _Request(ApiModel):
     uid: str
     operation: str
     namespace: str = ""

@@ -10,20 +10,22 @@ from tagwake.rules.tables.arrivals import after_reports
 from tagwake.rules.tables.tags import TagTable
 from tagwake.topics import Record
 from tagwake.topics.views import TagView, arrivals_record
-from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.leader_cache import LeaderCache
 
 
 def matches(policy: Newest, tag: str) -> bool:
     return is_image_tag(tag) and policy.rank(tag) is not None
 
 
-def present_arrivals(repository: SourceKey, policy: Newest, known: Knowledge, table: TagTable) -> Arrivals:
+def present_arrivals(repository: SourceKey, policy: Newest, known: LeaderCache, table: TagTable) -> Arrivals:
     arrivals = known.arrivals.get(arrivals_key(repository, policy.pattern)) or Arrivals(repository, policy.pattern)
     reported = (each for each in table.releases_of(repository) if each.reported and each.tag not in arrivals.recent)
     return after_reports(arrivals, (each for each in reported if matches(policy, each.tag)))
 
 
-def repair_arrivals(changed: Iterable[SourceKey], known: Knowledge, topic: TagView, *, may_drop: bool) -> list[Record]:
+def repair_arrivals(
+    changed: Iterable[SourceKey], known: LeaderCache, topic: TagView, *, may_drop: bool
+) -> list[Record]:
     """`changed` are repositories that have had events. A pattern that nobody follows any more starts afresh."""
     for repository in changed:
         for policy in _followed(repository, known):
@@ -39,5 +41,5 @@ def repair_arrivals(changed: Iterable[SourceKey], known: Knowledge, topic: TagVi
     return records
 
 
-def _followed(repository: SourceKey, known: Knowledge) -> list[Newest]:
+def _followed(repository: SourceKey, known: LeaderCache) -> list[Newest]:
     return list(filter(None, map(as_newest, known.cache.rules(repository))))

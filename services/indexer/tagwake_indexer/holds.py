@@ -27,7 +27,7 @@ _AT_ONCE = 100
 
 
 class Holds:
-    """Listens to the leader's knowledge and to the topic state, and has the publisher tell what it finds."""
+    """Listens to the leader's cache and to the topic state, and has the publisher tell what it finds."""
 
     def __init__(self, state: TopicState, publisher: Publisher, clock: Clock, all_listed: Callable[[], bool]) -> None:
         """The publisher must not have started."""
@@ -39,7 +39,7 @@ class Holds:
         publisher.known.listeners.append(self._entry_known)
 
     def entry_changed(self, key: str) -> None:
-        """Entries are taken from the leader's knowledge."""
+        """Entries are taken from the leader's cache."""
 
     def tag_changed(self, change: TagChange) -> None:
         if self._needs.workloads:

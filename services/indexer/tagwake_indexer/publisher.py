@@ -1,11 +1,11 @@
 """What the leader knows, and its writes to the log.
 
 A publisher lasts for one term. It starts from what the topics say, so that its deltas are relative to what the last
-leader published. Watches hand it changes, and it updates its knowledge and writes the records under one lock, which
-keeps the records in the order of the knowledge. While the broker is away a write is retried with that lock held, so the
+leader published. Watches hand it changes, and it updates its cache and writes the records under one lock, which
+keeps the records in the order of the cache. While the broker is away a write is retried with that lock held, so the
 watches wait and memory does not grow. A record that the broker refuses for good is reported and left to the sweep,
-which compares knowledge and topics again and again, and so writes it once it can.
-An entry's outcomes go to the recorder before the entry goes to its topic.
+which compares its cache and topics again and again, and so writes it once it can.
+An entry's outcomes go to the outcome writer before the entry goes to its topic.
 """
 
 import asyncio
@@ -34,8 +34,8 @@ from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS
 from tagwake.topics import COMPACTED_TOPICS, Log, Record, Refused, Topic
 from tagwake.topics.views import arrivals_record, image_record, tag_tombstone
 from tagwake.wire.entries import share_entry
-from tagwake_indexer.knowledge import Knowledge
-from tagwake_indexer.recorder import Recorder
+from tagwake_indexer.leader_cache import LeaderCache
+from tagwake_indexer.outcome_writer import OutcomeWriter
 from tagwake_indexer.topic_state import TopicState
 from tagwake_indexer.writing import require_leading, write_until_done
 
@@ -56,11 +56,11 @@ class Publisher:
         site: Site,
         clock: Clock,
         leading: Callable[[], bool] = lambda: True,
-        recorder: Recorder | None = None,
+        outcome_writer: OutcomeWriter | None = None,
     ) -> None:
-        self._recorder = recorder
+        self._outcome_writer = outcome_writer
         self._topics, self._state, self._site, self._clock, self._leading = topics, state, site, clock, leading
-        self.known, self.trials = Knowledge(), Trials()
+        self.known, self.trials = LeaderCache(), Trials()
         self._written: dict[Topic, set[str]] = {topic: set() for topic in COMPACTED_TOPICS}
         self._unseen: set[str] = set()  # an earlier leader's entries, until a watch shows their workloads
         self._order = asyncio.Lock()
@@ -223,8 +223,8 @@ class Publisher:
 
         async def sleep(seconds: float) -> None:
             await self._clock.sleep(seconds)
-            if self._recorder and topic is Topic.TRIGGERS:
-                await self._recorder.try_now()
+            if self._outcome_writer and topic is Topic.TRIGGERS:
+                await self._outcome_writer.try_now()
 
         await write_until_done(append, sleep, "cannot publish")
 
@@ -242,8 +242,8 @@ class Publisher:
             await self._publish_entries(list(map(self._remember, deleted)))
 
     async def _publish_entries(self, changes: Sequence[Indexed]) -> None:
-        if self._recorder:
-            await self._recorder.record(outcome for each in changes for outcome in each.outcomes)
+        if self._outcome_writer:
+            await self._outcome_writer.record(outcome for each in changes for outcome in each.outcomes)
         records = [Record(each.key, each.value, each.delta.value) for each in changes if each.delta]
         await self._publish(Topic.TRIGGERS, records)
 

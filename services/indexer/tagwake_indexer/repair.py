@@ -10,14 +10,14 @@ from tagwake.model.value import replace
 from tagwake.rules.indexing.streams import STREAM_ORIGIN, stream_key
 from tagwake.topics import Record
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record, problem_tombstone, tag_tombstone
-from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.leader_cache import LeaderCache
 
 UNUSED_FOR = timedelta(days=30)
 # A tag in use is written again this often, so that its record's age says how long it has been unused.
 _REFRESH = timedelta(days=1)
 
 
-def repair_entry(key: str, known: Knowledge, topic: EntryView) -> Record | None:
+def repair_entry(key: str, known: LeaderCache, topic: EntryView) -> Record | None:
     entry, stored = known.cache.entries.get(key), topic.cache.entries.get(key)
     is_there = stored is not None or key in topic.unreadable
     if not known.covers(key):
@@ -27,7 +27,7 @@ def repair_entry(key: str, known: Knowledge, topic: EntryView) -> Record | None:
     return None if entry.says_the_same(stored) else entry_record(key, Delta.SYNC if is_there else Delta.ADDED, entry)
 
 
-def repair_tag(source: SourceKey, known: Knowledge, topic: TagView, is_used: bool, now: datetime) -> Record | None:
+def repair_tag(source: SourceKey, known: LeaderCache, topic: TagView, is_used: bool, now: datetime) -> Record | None:
     in_stream, release = known.streams.event(source), topic.table.latest(source)
     if in_stream and (release is None or release.event.image != in_stream.image):
         return image_record(replace(in_stream, time=now))
@@ -43,7 +43,7 @@ def repair_tag(source: SourceKey, known: Knowledge, topic: TagView, is_used: boo
     return image_record(release.dated()) if source in topic.buried else None
 
 
-def repair_problem(problem: RegistryProblem, known: Knowledge, site: Site) -> Record | None:
+def repair_problem(problem: RegistryProblem, known: LeaderCache, site: Site) -> Record | None:
     source = problem.source
     is_followed = known.cache.is_followed(source) or known.cache.is_followed(source.without_tag())
     return None if is_followed and site.polls(source.repository) else problem_tombstone(source)

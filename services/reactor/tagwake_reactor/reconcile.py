@@ -131,7 +131,7 @@ class Reconciler:
             return result and await self._delete_stuck_pods(work.entry, result)
         if work.entry.is_gated and any(not each.set_back and each.release for each in action.changes):
             if not self.in_touch():  # a timer has opened a gate, and a freeze or a later push may have gone unheard
-                return replace(work.result(instead(action.decisions, Reason.OUT_OF_TOUCH.told())), retry=True)
+                return replace(work.result(instead(action.decisions, Reason.OUT_OF_TOUCH.format())), retry=True)
         if self.dry_run:
             return replace(work.result(action.decisions, Attempt.DRY_RUN), patch=action)
         if not work.has_turn and (waiting := self._take_turn(work, action)):
@@ -248,7 +248,7 @@ class Reconciler:
             self._tried[work.cached.key] = work.images
         if status == 429:
             return self._throttled(work)
-        self._failing[work.cached.key] = why = Reason.PATCH_FAILS.told(error=error)
+        self._failing[work.cached.key] = why = Reason.PATCH_FAILS.format(error=error)
         # A patch that changes no image has no trigger to report its failure.
         decisions = instead(work.decisions, why) if work.images else [*work.decisions, Decision(Trigger(), why)]
         result = work.result(decisions, Attempt.FAILED)
@@ -256,7 +256,7 @@ class Reconciler:
 
     def _throttled(self, work: Pass) -> Result:
         throttle, namespace = self.turns.throttle, work.entry.workload.namespace
-        why = throttle.why(namespace) or Reason.THROTTLED.told()
+        why = throttle.why(namespace) or Reason.THROTTLED.format()
         result = work.result(self._delayed(work, why), Attempt.THROTTLED)
         return replace(result, retry=True, again_in=throttle.quiet_for(namespace))
 
@@ -268,7 +268,7 @@ class Reconciler:
         unreadable = self.entries.unreadable.get(key)
         if unreadable is None or unreadable.workload is None:
             return Result(key)
-        why = Reason.ENTRY_UNREADABLE.told(cause=unreadable.cause)
+        why = Reason.ENTRY_UNREADABLE.format(cause=unreadable.cause)
         return Result(key, Entry(unreadable.workload), [Decision(Trigger(), why)])
 
     async def _send(self, work: Pass, action: Patch) -> ApiError | None:

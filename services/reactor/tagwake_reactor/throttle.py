@@ -39,7 +39,7 @@ class Throttle:
         if error.is_server_limit:
             return
         # The first words stay, or a message that names each workload would be news to all the others every time.
-        spell = spell or _Spell(until, Reason.NAMESPACE_THROTTLED.told(error=error))
+        spell = spell or _Spell(until, Reason.NAMESPACE_THROTTLED.format(error=error))
         self._spells[namespace] = _Spell(max(until, spell.until), spell.why)
         self._spells.move_to_end(namespace)
         while now - next(iter(self._spells.values())).until > _FORGET_SECONDS:
@@ -59,4 +59,4 @@ class Throttle:
         """A namespace's reason lasts until a patch there succeeds, so that it does not flap between two tries."""
         if spell := self._spells.get(namespace):
             return spell.why
-        return Reason.THROTTLED.told() if self.quiet_for() else None
+        return Reason.THROTTLED.format() if self.quiet_for() else None

@@ -18,7 +18,7 @@ from tagwake_reactor.throttle import Throttle
 
 _REVIEW_SECONDS = 1
 _SHORTEST_TIMER_SECONDS = 0.001
-_QUEUED, _PACED, _TROUBLED = Reason.QUEUED.told(), Reason.PACED.told(), Reason.NAMESPACE_TROUBLED.told()
+_QUEUED, _PACED, _TROUBLED = Reason.QUEUED.format(), Reason.PACED.format(), Reason.NAMESPACE_TROUBLED.format()
 
 
 class Turns:

@@ -136,7 +136,7 @@ def _shared_labels(subjects: Sequence[Subject]) -> str:
 
 
 def _is_unchanged(entry: Entry, workload: Workload) -> bool:
-    annotations, known = workload.metadata.annotations or {}, entry.verbatim.annotations
+    annotations, known = workload.metadata.annotations or {}, entry.guard_values.annotations
     images = {container.label: image for container, image in workload.images().items()}
     return (
         workload.metadata.uid == entry.workload.uid

@@ -1,7 +1,7 @@
 """The trigger cache entry: all that a decision and its patch need, so that the usual change costs no read.
 
 A new field belongs in one of its four parts, and that choice also says whether a change of it is published.
-Beside them it carries `told`, which is the leading indexer's bookmark, and which no decision reads.
+Beside them it carries `cursor`, which is the leading indexer's place in its history, and which no decision reads.
 """
 
 from collections.abc import Mapping
@@ -104,7 +104,7 @@ class Observed(Value):
     health: Health | None = None  # None where nobody has judged it
 
 
-class Verbatim(Value):
+class GuardValues(Value):
     """What only feeds guards and displays. It may be out of date, since a failed guard is mended by a read."""
 
     generation: int = 0
@@ -115,7 +115,7 @@ class Verbatim(Value):
     rewritten_images: Mapping[Container, str | None] = field(default_factory=dict)  # as stored; see `as_written`
 
 
-class Told(Value):
+class HistoryCursor(Value):
     """How far the workload's history has been written. Outcomes take their ids from it, so a retold one repeats."""
 
     since: datetime | None = None  # when an indexer first saw it
@@ -127,7 +127,7 @@ class Told(Value):
     holds: tuple[str, ...] = ()  # marks of the latest `gated` outcomes
 
 
-UNTOLD = Told()
+NO_HISTORY = HistoryCursor()
 
 
 class Entry(Value):
@@ -136,8 +136,8 @@ class Entry(Value):
     workload: WorkloadId
     asked: Asked = field(default_factory=Asked)
     observed: Observed = field(default_factory=Observed)
-    verbatim: Verbatim = field(default_factory=Verbatim)
-    told: Told = UNTOLD
+    guard_values: GuardValues = field(default_factory=GuardValues)
+    cursor: HistoryCursor = NO_HISTORY
 
     @property
     def key(self) -> str:
@@ -150,11 +150,11 @@ class Entry(Value):
     def image(self, container: Container | None) -> str | None:
         if container is None:
             return None
-        return self.observed.images.get(container, self.verbatim.paused_images.get(container))
+        return self.observed.images.get(container, self.guard_values.paused_images.get(container))
 
     def stored_image(self, container: Container) -> str | None:
         """The text that the API server has, which a webhook may have rewritten."""
-        return self.verbatim.rewritten_images.get(container) or self.image(container)
+        return self.guard_values.rewritten_images.get(container) or self.image(container)
 
     @property
     def images_by_label(self) -> dict[str, str | None]:
@@ -223,8 +223,8 @@ class Entry(Value):
         return (self.workload, self.asked, self.observed) == (other.workload, other.asked, other.observed)
 
     def says_the_same(self, other: "Entry | None") -> bool:
-        """In all four parts, wherever their bookmarks are."""
-        return other is not None and self.decides_like(other) and self.verbatim == other.verbatim
+        """In all four parts, wherever their cursors are."""
+        return other is not None and self.decides_like(other) and self.guard_values == other.guard_values
 
     def with_since(self, since: Mapping[Trigger, datetime]) -> "Entry":
         return replace(self, observed=replace(self.observed, since=since))

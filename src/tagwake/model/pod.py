@@ -2,8 +2,8 @@
 
 from pydantic import AliasPath, AwareDatetime, Field
 
+from tagwake.model.api_model import ApiModel
 from tagwake.model.kinds import Kind
-from tagwake.model.slim import Slim
 from tagwake.model.status import NO_CONDITION, Condition
 from tagwake.model.workload import Container, Metadata, Object, PodSpec
 
@@ -11,14 +11,14 @@ PODS = Kind("pods", "v1", "Pod", "spec")
 REVISION_HASH = "controller-revision-hash"  # the label on a StatefulSet's or a DaemonSet's pod
 
 
-class Waiting(Slim):
+class Waiting(ApiModel):
     """Why a container is not running, in the kubelet's words."""
 
     reason: str | None = None
     message: str | None = None
 
 
-class Run(Slim):
+class Run(ApiModel):
     """One run of a container. Its message is left out, since that may be what the program printed."""
 
     started_at: AwareDatetime | None = None
@@ -27,13 +27,13 @@ class Run(Slim):
     exit_code: int = 0
 
 
-class _State(Slim):
+class _State(ApiModel):
     waiting: Waiting | None = None
     running: Run | None = None
     terminated: Run | None = None
 
 
-class ContainerStatus(Slim):
+class ContainerStatus(ApiModel):
     """What the kubelet reports of one container."""
 
     name: str = ""
@@ -55,7 +55,7 @@ class ContainerStatus(Slim):
         return self.state.terminated or (self.last_state.terminated if self.last_state else None)
 
 
-class _PodStatus(Slim):
+class _PodStatus(ApiModel):
     phase: str | None = None
     reason: str | None = None
     message: str | None = None

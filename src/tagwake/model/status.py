@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from pydantic import AwareDatetime
 
-from tagwake.model.slim import Slim
+from tagwake.model.api_model import ApiModel
 
 
-class _Requirement(Slim):
+class _Requirement(ApiModel):
     key: str
     operator: str
     values: list[str] | None = None
@@ -18,7 +18,7 @@ class _Requirement(Slim):
         return by_operator.get(self.operator, not has_key)  # DoesNotExist is the only other
 
 
-class LabelSelector(Slim):
+class LabelSelector(ApiModel):
     """Which pods are a workload's."""
 
     match_labels: dict[str, str] | None = None
@@ -29,21 +29,21 @@ class LabelSelector(Slim):
         return has_labels and all(each.holds(labels) for each in self.match_expressions or ())
 
 
-class _RollingUpdate(Slim):
+class _RollingUpdate(ApiModel):
     partition: int | None = None
 
 
-class _UpdateStrategy(Slim):
+class _UpdateStrategy(ApiModel):
     type: str | None = None
     rolling_update: _RollingUpdate | None = None
 
 
-class _WorkloadRef(Slim):
+class _WorkloadRef(ApiModel):
     kind: str = ""
     name: str = ""
 
 
-class Spec(Slim):
+class Spec(ApiModel):
     """How many pods are wanted, and how they are replaced."""
 
     replicas: int | None = None
@@ -56,7 +56,7 @@ class Spec(Slim):
     workload_ref: _WorkloadRef | None = None  # where an Argo Rollout takes its template from
 
 
-class Condition(Slim):
+class Condition(ApiModel):
     """One of an object's conditions."""
 
     type: str = ""
@@ -69,7 +69,7 @@ class Condition(Slim):
 NO_CONDITION = Condition()
 
 
-class Status(Slim):
+class Status(ApiModel):
     """What the workload's controller reports. A count of zero is left out."""
 
     observed_generation: int | str = 0  # Argo Rollouts write a string

@@ -6,14 +6,14 @@ from typing import Any, Literal, NamedTuple
 from pydantic import AliasPath, Field, ValidationError, create_model
 
 from tagwake.errors import BadInput, causes
-from tagwake.model.slim import Slim
+from tagwake.model.api_model import ApiModel
 from tagwake.model.status import Spec, Status
 
 Json = dict[str, Any]
 Group = Literal["initContainers", "containers", "volumes"]
 
 
-class Owner(Slim):
+class Owner(ApiModel):
     """One of an object's ownerReferences."""
 
     kind: str = ""
@@ -22,7 +22,7 @@ class Owner(Slim):
     controller: bool | None = None
 
 
-class Metadata(Slim):
+class Metadata(ApiModel):
     """An object's metadata."""
 
     name: str = ""
@@ -44,13 +44,13 @@ class Metadata(Slim):
         return next((each for each in self.owner_references or () if each.controller), None)
 
 
-class Object(Slim):
+class Object(ApiModel):
     """Any API object."""
 
     metadata: Metadata
 
 
-class _Named(Slim):
+class _Named(ApiModel):
     name: str | None = None
 
 
@@ -62,7 +62,7 @@ class _Volume(_Named):
     reference: str | None = Field(default=None, validation_alias=AliasPath("image", "reference"))
 
 
-class PodSpec(Slim):
+class PodSpec(ApiModel):
     """Where a pod's images are named, and how they are pulled."""
 
     init_containers: list[_Container] | None = None

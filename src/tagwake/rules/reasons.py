@@ -149,7 +149,7 @@ class Reason(Enum):
     def __init__(self, state: State, sentence: str) -> None:
         self.state, self.sentence = state, sentence
 
-    def told(self, **details: object) -> "Why":
+    def format(self, **details: object) -> "Why":
         return Why(self, self.sentence.format(**details))
 
 

@@ -9,14 +9,14 @@ from msgspec import DecodeError, json
 from tagwake.errors import BadInput, quoted
 from tagwake.model.access import PullAccess
 from tagwake.model.entry import (
-    UNTOLD,
+    NO_HISTORY,
     Asked,
     Delta,
     Entry,
+    GuardValues,
+    HistoryCursor,
     Observed,
-    Told,
     Trigger,
-    Verbatim,
     WorkloadId,
     as_written,
     images_by_use,
@@ -93,7 +93,7 @@ def workload_of(key: str, value: bytes) -> WorkloadId | None:
 
 
 def _stored(entry: Entry) -> v1.Entry:
-    workload, asked, observed, verbatim = entry.workload, entry.asked, entry.observed, entry.verbatim
+    workload, asked, observed, guard_values = entry.workload, entry.asked, entry.observed, entry.guard_values
     kind, given, site = workload.kind, asked.namespace, observed.site
     namespace = None if given == NO_NAMESPACE_RULES else v1.NamespaceRules(given.rollout, given.freeze, given.problem)
     return v1.Entry(
@@ -101,13 +101,13 @@ def _stored(entry: Entry) -> v1.Entry:
         namespace=workload.namespace,
         name=workload.name,
         uid=workload.uid,
-        generation=verbatim.generation,
+        generation=guard_values.generation,
         triggers=tuple(_stored_trigger(entry, trigger) for trigger in asked.triggers),
         problems=asked.problems,
         warnings=asked.warnings,
-        annotations=dict(verbatim.annotations),
-        has_labels=verbatim.has_labels,
-        pause_label=verbatim.pause_label,
+        annotations=dict(guard_values.annotations),
+        has_labels=guard_values.has_labels,
+        pause_label=guard_values.pause_label,
         ignored=observed.ignored,
         copied=observed.copied,
         overrides=tuple(_stored_override(entry, override) for override in asked.overrides),
@@ -118,7 +118,7 @@ def _stored(entry: Entry) -> v1.Entry:
         health=_stored_health(observed.health) if observed.health else None,
         requires=_requires(entry),
         namespace_rules=namespace,
-        told=None if entry.told == UNTOLD else _stored_told(entry.told),
+        told=None if entry.cursor == NO_HISTORY else _stored_cursor(entry.cursor),
     )
 
 
@@ -137,8 +137,10 @@ def _stored_health(h: Health) -> v1.Health:
     return v1.Health(h.state.value, h.reason, h.blames_image, h.since, h.holds_until, h.old_pods_failed, stuck)
 
 
-def _stored_told(told: Told) -> v1.Told:
-    return v1.Told(told.since, told.rollouts, told.healthy, told.failures, told.pauses, told.freezes, told.holds)
+def _stored_cursor(cursor: HistoryCursor) -> v1.Told:
+    return v1.Told(
+        cursor.since, cursor.rollouts, cursor.healthy, cursor.failures, cursor.pauses, cursor.freezes, cursor.holds
+    )
 
 
 def _stored_trigger(entry: Entry, trigger: Trigger) -> v1.Trigger:
@@ -197,10 +199,12 @@ def _load(stored: v1.Entry) -> Entry:
         labels=stored.labels or NO_LABELS,
         health=_load_health(stored.health) if stored.health else None,
     )
-    verbatim = Verbatim(
+    guard_values = GuardValues(
         stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused, rewritten(images, written)
     )
-    return Entry(_load_workload(stored), asked, observed, verbatim, _load_told(stored.told) if stored.told else UNTOLD)
+    return Entry(
+        _load_workload(stored), asked, observed, guard_values, _load_cursor(stored.told) if stored.told else NO_HISTORY
+    )
 
 
 def _load_workload(stored: v1.Named) -> WorkloadId:
@@ -238,7 +242,7 @@ def _load_health(h: v1.Health) -> Health:
 
 
 @lru_cache(maxsize=256)
-def _load_told(stored: v1.Told) -> Told:
-    return Told(
+def _load_cursor(stored: v1.Told) -> HistoryCursor:
+    return HistoryCursor(
         stored.since, stored.rollouts, stored.healthy, stored.failures, stored.pauses, stored.freezes, stored.holds
     )

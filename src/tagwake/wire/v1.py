@@ -123,7 +123,7 @@ class NamespaceRules(_Part):
 
 
 class Told(_Part):
-    """The leading indexer's bookmark in the workload's outcomes. `since` is when an indexer first saw it."""
+    """The leading indexer's cursor in the workload's outcomes. `since` is when an indexer first saw it."""
 
     since: _Time | None = None
     rollouts: int = 0

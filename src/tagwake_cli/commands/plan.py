@@ -98,7 +98,7 @@ async def plan(flags: PlanFlags) -> int:
     for entry in entries:
         action = survey.step(entry)
         rollouts += isinstance(action, Patch) and bool(action.changes)
-        for warning in parse_follow(entry.verbatim.annotations.get(FOLLOW, "")).warnings:
+        for warning in parse_follow(entry.guard_values.annotations.get(FOLLOW, "")).warnings:
             warn(f"warning: {entry.key}: {warning}")
         for decision in action.decisions:
             rows.append(row(entry, decision))
@@ -198,8 +198,8 @@ async def _native_configs(cluster: Cluster, namespace: str) -> list[str]:
 
 def _openshift_differences(entries: Sequence[Entry]) -> Iterator[str]:
     for entry in entries:
-        if TRIGGERS in entry.verbatim.annotations:
-            parsed = parse_triggers(entry.verbatim.annotations[TRIGGERS], entry.workload.kind.pod_spec)
+        if TRIGGERS in entry.guard_values.annotations:
+            parsed = parse_triggers(entry.guard_values.annotations[TRIGGERS], entry.workload.kind.pod_spec)
             ignored = (
                 f"{r.place}: OpenShift does not follow a DockerImage" for r in parsed.rules if r.kind == "DockerImage"
             )

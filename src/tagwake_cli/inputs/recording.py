@@ -12,11 +12,11 @@ from pydantic import AwareDatetime, Field, ValidationError
 
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.kube.namespaces import NAMESPACES
+from tagwake.model.api_model import ApiModel
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import Pod
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.slim import Slim
 from tagwake.model.value import Value
 from tagwake.model.workload import Json, Workload, read_workload
 from tagwake.rules.indexing.namespaces import namespace_rules
@@ -31,7 +31,7 @@ PODS_LINE, END_LINE = "PODS", "END"
 RECORDERS_LAG = timedelta(seconds=3)
 _MAX_SKEW = timedelta(minutes=5)
 
-M = TypeVar("M", bound=Slim)
+M = TypeVar("M", bound=ApiModel)
 
 
 class WorkloadEvent(Value):
@@ -57,7 +57,7 @@ class NamespaceEvent(Value):
     rules: NamespaceRules
 
 
-class RecordedRevision(Slim):
+class RecordedRevision(ApiModel):
     """A ReplicaSet or a ControllerRevision, as far as it says whose a pod is."""
 
     id: str
@@ -66,7 +66,7 @@ class RecordedRevision(Slim):
     images: dict[str, str]
 
 
-class PodsEvent(Slim):
+class PodsEvent(ApiModel):
     """Pods of one namespace have changed or gone. The first such event also says that its pods can be read."""
 
     namespace: str
@@ -76,7 +76,7 @@ class PodsEvent(Slim):
     lost_nodes: list[str] = Field(default_factory=list)  # all that are so now
 
 
-class TimeMark(Slim):
+class TimeMark(ApiModel):
     """The recording has reached this time."""
 
     # Bounded, so that adding a deadline to it cannot overflow.

@@ -1,10 +1,10 @@
 """Objects as a recording holds them. Each is rebuilt from the fields that tagwake reads, so no secret slips through."""
 
+from tagwake.model.api_model import ApiModel
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import own_labels
 from tagwake.model.names import DECISIVE, PAUSE_LABEL
 from tagwake.model.pod import REVISION_HASH, Pod
-from tagwake.model.slim import Slim
 from tagwake.model.status import Spec, Status
 from tagwake.model.workload import Json, PodSpec, Workload
 from tagwake.rules.health.kubelet import telling_phrase
@@ -58,5 +58,5 @@ def _images(pod: PodSpec) -> Json:
     return body
 
 
-def _dump(model: Slim, include: set[str] | None = None, exclude: Json | None = None) -> Json:
+def _dump(model: ApiModel, include: set[str] | None = None, exclude: Json | None = None) -> Json:
     return model.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=include, exclude=exclude)

@@ -7,7 +7,7 @@ from tagwake.rules.indexing.streams import stream_key
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record
 from tagwake.wire.images import image_document
-from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.leader_cache import LeaderCache
 from tagwake_indexer.repair import repair_entry, repair_problem, repair_tag
 from tests.support import D1, D2, R, at, deployment, entry_of, image_event, registry_problem
 
@@ -21,7 +21,7 @@ def fed(view, *records):
 
 
 def knowing(*entries, listed=True):
-    known = Knowledge(listed=("",) if listed else ())
+    known = LeaderCache(listed=("",) if listed else ())
     for entry in entries:
         known.cache.put(entry.key, entry)
     return known

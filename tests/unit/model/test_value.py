@@ -2,16 +2,19 @@ import dataclasses
 
 import pytest
 
-from tagwake.model.entry import Told
+from tagwake.model.entry import HistoryCursor
 from tagwake.model.value import Value, replace
 from tagwake_cli.main import COMMANDS, load_command
 
 
 def test_a_value_cannot_change_and_a_copy_can_differ():
-    told = Told(rollouts=1)
+    cursor = HistoryCursor(rollouts=1)
     with pytest.raises(AttributeError):
-        told.rollouts = 2
-    assert {told, Told(rollouts=1), replace(told, pauses=1)} == {told, Told(rollouts=1, pauses=1)}
+        cursor.rollouts = 2
+    assert {cursor, HistoryCursor(rollouts=1), replace(cursor, pauses=1)} == {
+        cursor,
+        HistoryCursor(rollouts=1, pauses=1),
+    }
 
 
 def test_none_has_a_dataclass_field_which_would_silently_become_its_default():

@@ -81,7 +81,7 @@ class Model(World):
 
     def __init__(self):
         self.truths, self.indexed_up_to = [oracle.Truth()], 0
-        self.ledger, self.fact_records, self.unheard = Facts(), [], []
+        self.kept_facts, self.fact_records, self.unheard = Facts(), [], []
         super().__init__()
         self.upstream, self.namespace, self.own = Upstream(), NamespaceRules(), {}
         self.sure = oracle.Truth()  # the stints and proofs that tagwake must know, whatever it has lost
@@ -99,9 +99,9 @@ class Model(World):
     # The indexer
 
     def keep(self, key, fact):
-        if self.ledger.known.get(key) != fact:
-            self.ledger.known[key] = fact
-            record = fact_record(key, self.ledger)
+        if self.kept_facts.known.get(key) != fact:
+            self.kept_facts.known[key] = fact
+            record = fact_record(key, self.kept_facts)
             self.fact_records.append(Stored(record.key, record.value, 0, 0, len(self.fact_records)))
 
     def publish(self, event):
@@ -114,9 +114,9 @@ class Model(World):
         for document in seen:
             self.index(indexed(document, self.known, SITE, relist=relist, namespace=self.namespace))
         for release in self.unheard:
-            self.keep(FactKey.moves(SOURCE), after_release(self.ledger.moves(SOURCE), release, now))
+            self.keep(FactKey.moves(SOURCE), after_release(self.kept_facts.moves(SOURCE), release, now))
         for entry in self.upstream.unseen:
-            self.keep(FactKey.proof(STAGING), after_entry(self.ledger.proof(STAGING), entry))
+            self.keep(FactKey.proof(STAGING), after_entry(self.kept_facts.proof(STAGING), entry))
         for content in (*CONTENTS, FIX):
             signers = ("release",) if content in self.truth.signed else ("other",)
             self.keep(FactKey.signature(SOURCE, content), Signature(signers, {"release": "r", "other": "o"}))
@@ -331,7 +331,7 @@ class Model(World):
     def everything_restarts(self, lost, settle):
         self.the_indexer_looks(relist=False)
         if "facts" in lost:
-            self.ledger, self.fact_records, self.sure = Facts(), [], oracle.Truth()
+            self.kept_facts, self.fact_records, self.sure = Facts(), [], oracle.Truth()
             self.the_upstream(lambda: self.upstream.becomes(self.upstream.health))
             self.changes(stints=self.truth.stints[-1:])  # a return to a forgotten digest is a push like any other
             self.will_be_heard(self.pushed[-1])

@@ -82,14 +82,14 @@ def test_outcomes_open_whole(file):
     assert {each.type for each in outcomes} == set(OutcomeType)
 
 
-def test_a_stored_bookmark_gives_the_ids_that_it_gave():
+def test_a_stored_cursor_gives_the_ids_that_it_gave():
     before, after = (
         decode_entry(each["key"], json.dumps(each["value"]).encode())
         for each in map(json.loads, (FORMATS / "v1-outcomes/triggers.jsonl").read_text().splitlines())
     )
     told = [json.loads(line)["id"] for line in (FORMATS / "v1-outcomes/outcomes.jsonl").read_text().splitlines()]
     entry, (update,) = tell_changes(before, after, at(9999), relist=True)
-    assert (update.id, entry.told) == (told[-1], after.told)
+    assert (update.id, entry.cursor) == (told[-1], after.cursor)
 
 
 @samples("stamp*.json")

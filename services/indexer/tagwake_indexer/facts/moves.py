@@ -16,16 +16,16 @@ from tagwake.rules.policies import Policy
 from tagwake.rules.tables.needs import NeedTable
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.loop import in_pieces
-from tagwake_indexer.facts.ledger import Ledger
+from tagwake_indexer.facts.writer import FactWriter
 
 _POLICIES_AT_ONCE = 4  # each may rank every known tag
 
 
-class MoveKeeper:
+class MoveTracker:
     """Those are the tags that gated workloads follow, and the highest under each of their policies."""
 
-    def __init__(self, ledger: Ledger, needs: NeedTable, tags: TagTable) -> None:
-        self._ledger, self._needs, self._tags = ledger, needs, tags
+    def __init__(self, writer: FactWriter, needs: NeedTable, tags: TagTable) -> None:
+        self._writer, self._needs, self._tags = writer, needs, tags
         self._policies: dict[SourceKey, Counter[Policy]] = {}
 
     def entry_changed(self, old: Entry | None, new: Entry | None) -> None:
@@ -47,14 +47,14 @@ class MoveKeeper:
 
     def _note(self, source: SourceKey, not_before: datetime | None = None) -> None:
         if release := self._tags.latest(source):
-            self._ledger.put(
-                FactKey.moves(source), after_release(self._ledger.facts.moves(source), release, not_before)
+            self._writer.put(
+                FactKey.moves(source), after_release(self._writer.facts.moves(source), release, not_before)
             )
 
     async def settle(self, need: FactKey, *, may_drop: bool) -> None:
         """A tag that is not known keeps its moves while it is followed, as its topic may only have been lost."""
         source = SourceKey.parse(need.name)
-        repository, there = source.without_tag(), self._ledger.meeting(need)
+        repository, there = source.without_tag(), self._writer.meeting(need)
         highest: set[SourceKey] = set()
         async for policies in in_pieces(list(self._policies.get(repository, ())), _POLICIES_AT_ONCE):
             highest.update(each.source for policy in policies for each in self._tags.highest(repository, policy))
@@ -63,7 +63,7 @@ class MoveKeeper:
             if tag in highest or self._needs.needing(FactKey.moves(tag)):
                 self._note(tag)
             elif may_drop:
-                self._ledger.drop(FactKey.moves(tag))
+                self._writer.drop(FactKey.moves(tag))
 
 
 def _policies(entry: Entry | None) -> Iterator[tuple[SourceKey, Policy]]:

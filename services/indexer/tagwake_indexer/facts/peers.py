@@ -15,14 +15,14 @@ from tagwake.runtime.service import together, until_first
 from tagwake.topics import Log, Reader, Stored
 from tagwake.topics.settling import Settling
 from tagwake.topics.views import EntryView
-from tagwake_indexer.facts.ledger import Ledger
+from tagwake_indexer.facts.writer import FactWriter
 
 
 class Peer:
     """One `--peer`. `own` is this cluster's name."""
 
-    def __init__(self, name: str, own: str, topics: Log, ledger: Ledger) -> None:
-        self._name, self._own, self._topics, self._ledger = name, own, topics, ledger
+    def __init__(self, name: str, own: str, topics: Log, writer: FactWriter) -> None:
+        self._name, self._own, self._topics, self._writer = name, own, topics, writer
         self._named: set[str] = set()
         self._kept: frozenset[str] = frozenset()  # those that were named when this reading began
         self._entries = EntryView(self._entry_changed)
@@ -33,7 +33,7 @@ class Peer:
         self._named.add(key)
         if key not in self._kept:
             self._has_new_names.set()
-        elif not self._ledger.facts.proof(f"{self._name}:{key}"):
+        elif not self._writer.facts.proof(f"{self._name}:{key}"):
             self._entry_changed(key)
 
     def forget(self, key: str) -> None:
@@ -69,9 +69,9 @@ class Peer:
             return
         upstream = f"{self._name}:{key}"
         if self._reader.caught_up.is_set():
-            before = self._ledger.facts.proof(upstream)
+            before = self._writer.facts.proof(upstream)
             # Its upstreams are stored as this cluster names them, and must not be renamed twice.
             proof = after_entry(before and replace(before, after=()), self._entries.cache.entries.get(key))
-            self._ledger.put(FactKey.proof(upstream), in_peer(proof, self._name, self._own))
+            self._writer.put(FactKey.proof(upstream), in_peer(proof, self._name, self._own))
         elif self._reader.refusal:
-            self._ledger.put(FactKey.proof(upstream), Proof(problem=self._reader.refusal))
+            self._writer.put(FactKey.proof(upstream), Proof(problem=self._reader.refusal))

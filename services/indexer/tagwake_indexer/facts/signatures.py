@@ -1,6 +1,6 @@
 """Finds out who has signed each digest that a workload with `signedBy` could take, once for all its followers.
 
-A checker lasts for one term. It counts what entries demand, and when the keeper names a repository it works out which
+A checker lasts for one term. It counts what entries demand, and when the tracker names a repository it works out which
 digests are on offer there. Each of those has one task, which asks until the wanted keys have signed and then sleeps. A
 task whose digest has not been on offer for a while drops its fact, and ends. Questions go last in the registry's queue.
 """
@@ -27,8 +27,8 @@ from tagwake.rules.signing.pace import LONG_AGO, pause_after
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.signed import repository_of
-from tagwake_indexer.facts.keeper import Keeper
-from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.facts.tracker import FactTracker
+from tagwake_indexer.leader_cache import LeaderCache
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
@@ -61,20 +61,20 @@ class _Check:
 
 
 class SignatureChecker:
-    """Gives the keeper the facts of signatures."""
+    """Gives the tracker the facts of signatures."""
 
     def __init__(
-        self, keeper: Keeper, known: Knowledge, state: TopicState, settings: IndexerSettings, clock: Clock
+        self, tracker: FactTracker, known: LeaderCache, state: TopicState, settings: IndexerSettings, clock: Clock
     ) -> None:
         """`known` must still be empty."""
-        self._keeper, self._tags, self._settings, self._clock = keeper, state.tags, settings, clock
+        self._tracker, self._tags, self._settings, self._clock = tracker, state.tags, settings, clock
         self._keys, self._fingerprints = settings.signing_keys, fingerprints(settings.signing_keys)
         self._demands: dict[SourceKey, dict[Candidates, _Askers]] = {}  # by repository, as are the next two
         self._checks: dict[SourceKey, dict[str, _Check]] = {}
         self._unsettled: set[SourceKey] = set()
         self._wake = asyncio.Event()
         known.listeners.append(self._entry_known)
-        keeper.on_signatures_needed(self._unsettle)
+        tracker.on_signatures_needed(self._unsettle)
 
     async def run(self, registries: Registries) -> None:
         async with asyncio.TaskGroup() as group:
@@ -99,7 +99,7 @@ class SignatureChecker:
                 del demands[demand.candidates]
             if not demands:
                 del self._demands[repository]
-            if repository in self._checks:  # the keeper does not tell of one that has lost its last follower
+            if repository in self._checks:  # the tracker does not tell of one that has lost its last follower
                 self._unsettle(repository)
 
     def _unsettle(self, repository: SourceKey) -> None:
@@ -109,7 +109,7 @@ class SignatureChecker:
     def _settle(self, repository: SourceKey) -> list[_Check]:
         """Returns the checks that are new."""
         wishes, checks = self._wishes(repository), self._checks.get(repository, {})
-        kept = (key.name.partition("@")[2] for key in self._keeper.signatures(repository))
+        kept = (key.name.partition("@")[2] for key in self._tracker.signatures(repository))
         new = {
             digest: _Check(repository, digest, self._remembered(repository, digest))
             for digest in (*wishes, *kept)
@@ -122,13 +122,13 @@ class SignatureChecker:
                 check.wake.set()
             check.wish = wishes.get(digest)
             if check.answer:
-                self._keeper.put(repository, digest, check.answer)
+                self._tracker.put(repository, digest, check.answer)
         return list(new.values())
 
     def _wishes(self, repository: SourceKey) -> dict[str, _Wish]:
         wishes: dict[str, _Wish] = {}
         for candidates, askers in self._demands.get(repository, {}).items():
-            awaited, older = to_check(candidates, self._tags.table, self._keeper.facts)
+            awaited, older = to_check(candidates, self._tags.table, self._tracker.facts)
             keys = {key for key, _ in askers}
             for release in (*awaited, *older):
                 wish = wishes.setdefault(release.digest, _Wish(release))
@@ -139,7 +139,7 @@ class SignatureChecker:
 
     def _remembered(self, repository: SourceKey, digest: str) -> Signature | None:
         """What a key has signed stops counting as soon as that key is gone, and not only once the registry answers."""
-        stored = self._keeper.facts.signature(repository, digest)
+        stored = self._tracker.facts.signature(repository, digest)
         if stored is None or stored.keys == self._fingerprints:
             return stored
         problem = "the indexer has yet to try its new keys"
@@ -156,7 +156,7 @@ class SignatureChecker:
                 search = search or SignatureSearch(registries, where, check.digest, self._keys, signed)
                 await self._ask_until_woken(check, check.wish, search, tries)
                 tries = 0
-        self._keeper.drop(check.repository, check.digest)
+        self._tracker.drop(check.repository, check.digest)
         del self._checks[check.repository][check.digest]
         if not self._checks[check.repository]:
             del self._checks[check.repository]
@@ -175,7 +175,7 @@ class SignatureChecker:
                 image = f"{check.repository.repository}@{check.digest}"
                 log.warning("cannot check a signature", image=image, cause=answer.problem)
             check.answer = answer
-            self._keeper.put(check.repository, check.digest, answer)
+            self._tracker.put(check.repository, check.digest, answer)
             if can_be_asked and self._is_missing(wish, answer):
                 tries += 1
                 pause = pause_after(tries, self._settings.poll_interval, is_awaited=wish.is_awaited)

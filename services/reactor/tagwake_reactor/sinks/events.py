@@ -121,7 +121,7 @@ def _of_decisions(entry: Entry, decisions: Iterable[Decision], gated: GatedNotic
             # `status` believes the latest of some Events, so each time is a new one. The rest are said once between
             # two patches, or a registry that flaps would fill the cluster with them.
             is_read_back = decision.reason in ONLY_A_REACTOR_KNOWS
-            occasion = now.isoformat() if is_read_back else entry.verbatim.annotations.get(STAMP, "")
+            occasion = now.isoformat() if is_read_back else entry.guard_values.annotations.get(STAMP, "")
             label = decision.trigger.label
             note = f"{label}: {decision.message}" if label else decision.message
             yield Notice(entry.workload, reason, note, now, occasion, decision.why)

@@ -19,7 +19,7 @@ def awaits_first_list(entry: Entry, trigger: Trigger, arrivals: Arrivals | None)
 
 
 def in_doubt(arrivals: Arrivals | None) -> Why | None:
-    return Reason.CANNOT_COMPARE.told(obstacle=arrivals.doubt) if arrivals and arrivals.doubt else None
+    return Reason.CANNOT_COMPARE.format(obstacle=arrivals.doubt) if arrivals and arrivals.doubt else None
 
 
 def may_have_later(entry: Entry, trigger: Trigger, offered: str, arrivals: Arrivals | None) -> bool:
@@ -31,11 +31,11 @@ def may_have_later(entry: Entry, trigger: Trigger, offered: str, arrivals: Arriv
 
 def none_appeared(entry: Entry, trigger: Trigger, policy: Policy, arrivals: Arrivals) -> Why:
     if arrivals.looked is None:
-        return in_doubt(arrivals) or Reason.NOT_SEEN_APPEARING.told(name=arrivals.repository.name, policy=policy)
+        return in_doubt(arrivals) or Reason.NOT_SEEN_APPEARING.format(name=arrivals.repository.name, policy=policy)
     if not (arrivals.seen or arrivals.recent or arrivals.doubt):
-        return Reason.NO_MATCH.told(name=arrivals.repository.name, policy=policy)
+        return Reason.NO_MATCH.format(name=arrivals.repository.name, policy=policy)
     applied, running = entry.applied(trigger.container), entry.image(trigger.container)
     # After a lost log, someone else's tag may be older than the applied one, or newer.
     is_at_rest = running_tags(entry, trigger) and (applied is None or same_image(applied.image, running))
     reason = Reason.NOTHING_APPEARED if is_at_rest else Reason.AWAITS_A_TAG
-    return in_doubt(arrivals) or reason.told(policy=policy, looked=time_in_words(arrivals.looked))
+    return in_doubt(arrivals) or reason.format(policy=policy, looked=time_in_words(arrivals.looked))

@@ -30,7 +30,7 @@ from tagwake.rules.tables.tags import TagTable
 def decide(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS) -> list[Decision]:
     """One decision for each trigger, then one for each problem of the annotations as a whole."""
     if ignored := entry.observed.ignored:
-        never = Reason.NEVER_PATCHED.told(cause=ignored)
+        never = Reason.NEVER_PATCHED.format(cause=ignored)
         return [Decision(trigger, never) for trigger in entry.triggers or (Trigger(),)]
     decisions = [_decide_one(entry, position, tags, now) for position in range(len(entry.triggers))]
     if entry.is_gated or entry.soak_holds_until:
@@ -55,13 +55,13 @@ def _decide_one(entry: Entry, position: int, tags: TagTable, now: datetime) -> D
     failure = registry_failure(source.key, policy, tags)
     arrivals = arrivals_for(trigger, policy, tags)
     if not failure and awaits_first_list(entry, trigger, arrivals):
-        return Decision(trigger, Reason.FIRST_ANSWER.told(name=source.key.name))
+        return Decision(trigger, Reason.FIRST_ANSWER.format(name=source.key.name))
     if candidate is None:
         return _without_candidate(entry, trigger, source.key, policy, failure, arrivals, now)
     if trigger.problem or container is None:
         return Decision(trigger, _broken(trigger.problem or "the trigger has no container"), candidate.image)
     if _is_overridden(entry, position):
-        return Decision(trigger, Reason.OVERRIDDEN.told(), candidate.image)
+        return Decision(trigger, Reason.OVERRIDDEN.format(), candidate.image)
     stay = _reason_to_stay(entry, trigger, candidate, policy, failure)
     if entry.is_rejected(candidate.image) and (stay is None or stay.reason is Reason.UP_TO_DATE):
         stay = rejected(entry, candidate.image)
@@ -73,10 +73,10 @@ def _decide_one(entry: Entry, position: int, tags: TagTable, now: datetime) -> D
 
     return Decision(
         trigger,
-        Reason.TAG_MOVED.told(tag=candidate.release.source.name),
+        Reason.TAG_MOVED.format(tag=candidate.release.source.name),
         candidate.image,
         change_to(entry, container, candidate),
-        failure=Reason.REGISTRY_FAILS.told(failure=failure) if failure else None,
+        failure=Reason.REGISTRY_FAILS.format(failure=failure) if failure else None,
     )
 
 
@@ -89,16 +89,16 @@ def _reason_to_stay(
 
     if failure:
         if has_it or refusal or candidate.is_gone:
-            return Reason.REGISTRY_FAILS.told(failure=failure)
+            return Reason.REGISTRY_FAILS.format(failure=failure)
         # No fresh answer is coming. The last known image beats a placeholder, but not one that someone chose.
         names_a_commit = isinstance(policy, Newest) and running_tags(entry, trigger)
         if stale and (is_pinned(entry.image(trigger.container)) or names_a_commit):
-            return Reason.NO_FRESH_ANSWER.told(failure=failure)
+            return Reason.NO_FRESH_ANSWER.format(failure=failure)
         return None
     if has_it:
-        return Reason.UP_TO_DATE.told()
+        return Reason.UP_TO_DATE.format()
     if stale:
-        return Reason.FRESH_ANSWER.told()
+        return Reason.FRESH_ANSWER.format()
     return refusal
 
 
@@ -113,22 +113,22 @@ def _without_candidate(
 ) -> Decision:
     due, until = answer_due(entry, trigger, now), None
     if policy and (obstacle := policy.obstacle()):
-        why = Reason.CANNOT_COMPARE.told(obstacle=obstacle)
+        why = Reason.CANNOT_COMPARE.format(obstacle=obstacle)
     elif failure:
-        why = Reason.REGISTRY_FAILS.told(failure=failure)
+        why = Reason.REGISTRY_FAILS.format(failure=failure)
     elif source.is_stream:
-        why = Reason.NO_STREAM.told(name=source.name)
+        why = Reason.NO_STREAM.format(name=source.name)
     elif policy and arrivals:
         why = none_appeared(entry, trigger, policy, arrivals)
     elif policy and due:
         # A list in which nothing matches leaves no record, so only time tells it from one that is still on its way.
-        why, until = Reason.FIRST_ANSWER.told(name=source.name), due
+        why, until = Reason.FIRST_ANSWER.format(name=source.name), due
     elif policy:
-        why = Reason.NO_MATCH.told(name=source.name, policy=policy)
+        why = Reason.NO_MATCH.format(name=source.name, policy=policy)
     elif trigger in entry.observed.since:
-        why = Reason.FIRST_ANSWER.told(name=source.name)
+        why = Reason.FIRST_ANSWER.format(name=source.name)
     else:
-        why = Reason.NOT_REPORTED.told(name=source.name)
+        why = Reason.NOT_REPORTED.format(name=source.name)
     if trigger.problem:
         why = Why(why.reason, f"{why.message}; also, {trigger.problem}")
     return Decision(trigger, why, until=until)
@@ -136,8 +136,8 @@ def _without_candidate(
 
 def _paused(entry: Entry, trigger: Trigger) -> Why | None:
     if entry.asked.paused:
-        return Reason.PAUSED_BY_LABEL.told(label=PAUSE_LABEL, resume=entry.workload.command("resume"))
-    return Reason.PAUSED_BY_TRIGGER.told() if trigger.paused else None
+        return Reason.PAUSED_BY_LABEL.format(label=PAUSE_LABEL, resume=entry.workload.command("resume"))
+    return Reason.PAUSED_BY_TRIGGER.format() if trigger.paused else None
 
 
 def _is_overridden(entry: Entry, position: int) -> bool:
@@ -146,4 +146,4 @@ def _is_overridden(entry: Entry, position: int) -> bool:
 
 
 def _broken(problem: str) -> Why:
-    return Reason.BROKEN.told(problem=problem)
+    return Reason.BROKEN.format(problem=problem)

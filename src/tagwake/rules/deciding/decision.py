@@ -48,5 +48,5 @@ def instead(decisions: Iterable[Decision], why: Why, until: datetime | None = No
 
 def once_applied(decisions: Iterable[Decision]) -> list[Decision]:
     """What deciding again would give, after the changes have been made."""
-    current = Reason.UP_TO_DATE.told()
+    current = Reason.UP_TO_DATE.format()
     return [Decision(d.trigger, d.failure or current, d.newest) if d.change else d for d in decisions]

@@ -38,7 +38,7 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
     if decision.change and _only_restores(entry, trigger, decision.change):
         return decision
     if rules and rules.problem:  # they might have held anything
-        why = decision.why if is_rejected else Reason.RULES_BROKEN.told(problem=rules.problem)
+        why = decision.why if is_rejected else Reason.RULES_BROKEN.format(problem=rules.problem)
         return _set_back(entry, decision, container, policy, facts) or Decision(trigger, why, decision.newest)
     # A policy never works its way down from a rejected version, and a bare tag pulls only its newest digest.
     if is_rejected and (policy or (decision.newest and is_first_pin(entry, container, decision.newest))):
@@ -48,13 +48,13 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
     for candidate in candidates(entry, trigger, policy, tags, facts):
         change, release = change_to(entry, container, candidate), candidate.release
         if _only_restores(entry, trigger, change):
-            return replace(decision, why=Reason.SET_BACK_WHILE_HELD.told(image=change.image), change=change)
+            return replace(decision, why=Reason.SET_BACK_WHILE_HELD.format(image=change.image), change=change)
         offer = _offer(entry, release, tags, facts, now)
         # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
         is_latest = replace(release, appeared=None) == tags.latest(release.source)
         pins = is_latest and is_first_pin(entry, container, change.image)
         if not (holds := _holds(offer, skips=pins or offer.verdict is Verdict.APPROVED_NOW)):
-            why = Reason.TAG_MOVED.told(tag=release.source.name)
+            why = Reason.TAG_MOVED.format(tag=release.source.name)
             return replace(decision, why=why, change=change, until=_next_opening(held))
         held.append(Held(candidate.image, offer.move.first_seen if offer.move else release.appended, holds))
     if not held or (is_rejected and all(map(_is_hopeless, held))):
@@ -83,7 +83,7 @@ def _set_back(
 ) -> Decision | None:
     if (image := image_to_restore(entry, decision.trigger, policy, facts)) is None:
         return None
-    why = Reason.SET_BACK_WHILE_HELD.told(image=image)
+    why = Reason.SET_BACK_WHILE_HELD.format(image=image)
     return replace(decision, why=why, change=Change(container, image, None, set_back=True))
 
 

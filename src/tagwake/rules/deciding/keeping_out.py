@@ -12,7 +12,7 @@ from tagwake.rules.reasons import Reason, State, Why
 
 
 def rejected(entry: Entry, image: str) -> Why:
-    return Reason.REJECTED.told(image=image, approve=entry.workload.command("approve"))
+    return Reason.REJECTED.format(image=image, approve=entry.workload.command("approve"))
 
 
 def keep_out(entry: Entry, decision: Decision) -> Decision:
@@ -23,7 +23,7 @@ def keep_out(entry: Entry, decision: Decision) -> Decision:
     running, applied = entry.image(container), entry.applied(container)
     is_back_on_it = applied is not None and _has_what_was_left(applied, running)
     if decision.state is State.PAUSED:
-        undone = Reason.ROLLBACK_UNDONE.told(reject=entry.workload.command("reject"))
+        undone = Reason.ROLLBACK_UNDONE.format(reject=entry.workload.command("reject"))
         return replace(decision, why=undone) if is_back_on_it and not trigger.paused else decision
 
     is_held = decision.reason is Reason.REJECTED
@@ -41,10 +41,12 @@ def keep_out(entry: Entry, decision: Decision) -> Decision:
     image = image_to_keep(entry, trigger, applied) if applied else None
     if image and not same_image(running, image):
         change = Change(container, image, None, set_back=True)
-        return Decision(trigger, Reason.KEEPS_OUT.told(image=image), decision.newest, change)
+        return Decision(trigger, Reason.KEEPS_OUT.format(image=image), decision.newest, change)
     if runs_it:
         bad = running if is_pinned(running) else decision.newest or running
-        return replace(decision, why=Reason.RUNS_REJECTED.told(image=bad, rollback=entry.workload.command("rollback")))
+        return replace(
+            decision, why=Reason.RUNS_REJECTED.format(image=bad, rollback=entry.workload.command("rollback"))
+        )
     return decision
 
 

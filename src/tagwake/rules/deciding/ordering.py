@@ -43,16 +43,16 @@ def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy:
             is_withdrawn = policy.excludes(tag) and tag == stamped_tag(entry, trigger)
             rank = policy.rank_running(tag)
             if rank and rank > offered and not is_withdrawn:
-                return Reason.LOWER_VERSION.told(offered=release.tag, running=tag)
+                return Reason.LOWER_VERSION.format(offered=release.tag, running=tag)
     applied = entry.applied(trigger.container)
     if isinstance(policy, Newest) and applied and applied.appeared and _is_another_of(applied.source, release.source):
         if release.appeared is None or release.appeared < applied.appeared:
-            return Reason.EARLIER_TAG.told(offered=release.tag, given=applied.source.tag)
+            return Reason.EARLIER_TAG.format(offered=release.tag, given=applied.source.tag)
     if applied is None or applied.source != release.source or same_image(applied.image, candidate.image):
         return None
     if release.order >= applied.order or _is_the_one_it_left(entry, applied, candidate):
         return None
-    return Reason.OLDER_EVENT.told(time=release.time)
+    return Reason.OLDER_EVENT.format(time=release.time)
 
 
 def _is_the_one_it_left(entry: Entry, applied: Applied, candidate: Candidate) -> bool:

@@ -115,12 +115,14 @@ def _release(context: Context) -> Patch:
 def _rollback(entry: Entry, decisions: list[Decision], images: Images, now: datetime) -> Patch:
     changes = {container: Change(container, image, None, set_back=False) for container, image in images.items()}
 
-    def told(decision: Decision) -> Decision:
+    def rolling_back(decision: Decision) -> Decision:
         change = changes.get(decision.trigger.container) if decision.trigger.container else None
-        return replace(decision, why=Reason.ROLLS_BACK.told(image=change.image), change=change) if change else decision
+        return (
+            replace(decision, why=Reason.ROLLS_BACK.format(image=change.image), change=change) if change else decision
+        )
 
     write = build_write(entry, way_back(entry, images, digests_left(entry, images), now))
-    return Patch(list(map(told, decisions)), list(changes.values()), write, Purpose.ROLLBACK)
+    return Patch(list(map(rolling_back, decisions)), list(changes.values()), write, Purpose.ROLLBACK)
 
 
 def _proof(entry: Entry, decisions: list[Decision]) -> Edit | None:

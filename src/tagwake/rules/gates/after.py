@@ -24,16 +24,16 @@ def check(offer: Offer) -> Hold | None:
 def _lack_of_proof(offer: Offer, upstream: str) -> Why | None:
     proof, name = offer.facts.proof(upstream), upstream_text(upstream)
     if proof is None:
-        return Reason.PROOF_UNKNOWN.told(upstream=name, cause=offer.facts.absence)
+        return Reason.PROOF_UNKNOWN.format(upstream=name, cause=offer.facts.absence)
     if offer.digits in proof.withdrawn:
-        return Reason.WITHDRAWN.told(upstream=name)
+        return Reason.WITHDRAWN.format(upstream=name)
     if offer.digits and offer.digits in proof.proven:
         return None
     if proof.problem:
-        return Reason.CANNOT_PROVE.told(upstream=name, problem=proof.problem)
+        return Reason.CANNOT_PROVE.format(upstream=name, problem=proof.problem)
     if path := _path(offer.facts, upstream, offer.entry.key):
-        return Reason.CYCLE.told(cycle=" after ".join(map(upstream_text, (offer.entry.key, *path))))
-    return Reason.NOT_PROVEN.told(upstream=name)
+        return Reason.CYCLE.format(cycle=" after ".join(map(upstream_text, (offer.entry.key, *path))))
+    return Reason.NOT_PROVEN.format(upstream=name)
 
 
 def _path(facts: Facts, start: str, end: str) -> tuple[str, ...]:

@@ -18,4 +18,4 @@ def check(offer: Offer) -> Hold | None:
     if not offer.rules.needs_approval or offer.verdict in (Verdict.APPROVED, Verdict.APPROVED_NOW):
         return None
     # In full, so that it approves what the reader saw, whatever has been pushed since.
-    return Hold(Reason.NOT_APPROVED.told(approve=f"{offer.entry.workload.command('approve')} {offer.release.digest}"))
+    return Hold(Reason.NOT_APPROVED.format(approve=f"{offer.entry.workload.command('approve')} {offer.release.digest}"))

@@ -19,4 +19,4 @@ def check(offer: Offer) -> Hold | None:
         return None
     details = f" until {time_in_words(freeze.until)}" if freeze.until else ""
     details += f" ({freeze.reason})" if freeze.reason else ""
-    return Hold(Reason.FROZEN.told(details=details, namespace=offer.entry.workload.namespace), freeze.until)
+    return Hold(Reason.FROZEN.format(details=details, namespace=offer.entry.workload.namespace), freeze.until)

@@ -21,14 +21,14 @@ def check(offer: Offer) -> Hold | None:
         return None
     age = format_duration(least)
     if move is None:
-        return Hold(Reason.AGE_UNKNOWN.told(age=age, cause=offer.facts.absence))
+        return Hold(Reason.AGE_UNKNOWN.format(age=age, cause=offer.facts.absence))
     old_enough_at = move.first_seen + least
     if move.lost_at and move.lost_at < old_enough_at:
-        return Hold(Reason.LOST_ITS_TAG.told(age=age))
+        return Hold(Reason.LOST_ITS_TAG.format(age=age))
     if offer.now >= old_enough_at:
         return None
     reason = Reason.PUSHED_TOO_FAST if _follows_a_short_one(offer, least) else Reason.TOO_YOUNG
-    return Hold(reason.told(age=age, until=time_in_words(old_enough_at)), old_enough_at)
+    return Hold(reason.format(age=age, until=time_in_words(old_enough_at)), old_enough_at)
 
 
 def _follows_a_short_one(offer: Offer, least: timedelta) -> bool:

@@ -18,11 +18,11 @@ def check(offer: Offer) -> Hold | None:
         return None
     found = offer.facts.signature(offer.release.source, offer.release.digest)
     if found is None:
-        return Hold(Reason.SIGNATURE_UNKNOWN.told(key=key, cause=offer.facts.absence))
+        return Hold(Reason.SIGNATURE_UNKNOWN.format(key=key, cause=offer.facts.absence))
     if key in found.signed_by:
         return None
     if key not in found.keys:
-        return Hold(Reason.NO_SUCH_KEY.told(key=key))
+        return Hold(Reason.NO_SUCH_KEY.format(key=key))
     if found.problem:
-        return Hold(Reason.SIGNATURE_UNCHECKED.told(key=key, problem=found.problem))
-    return Hold(Reason.NOT_SIGNED.told(key=key))
+        return Hold(Reason.SIGNATURE_UNCHECKED.format(key=key, problem=found.problem))
+    return Hold(Reason.NOT_SIGNED.format(key=key))

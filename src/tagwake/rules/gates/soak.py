@@ -17,4 +17,4 @@ def check(offer: Offer) -> Hold | None:
     entry, until = offer.entry, offer.entry.soak_holds_until
     if until is None or offer.now >= until or any(map(entry.is_rejected, entry.observed.images.values())):
         return None
-    return Hold(Reason.STILL_SOAKING.told(until=time_in_words(until)), until)
+    return Hold(Reason.STILL_SOAKING.format(until=time_in_words(until)), until)

@@ -18,4 +18,4 @@ def check(offer: Offer) -> Hold | None:
     if not windows or any(each.is_open(offer.now) for each in windows):
         return None
     opens, text = min((each.next_opening(offer.now), each.text) for each in windows)
-    return Hold(Reason.OUTSIDE_WINDOWS.told(window=text, until=time_in_words(opens)), opens)
+    return Hold(Reason.OUTSIDE_WINDOWS.format(window=text, until=time_in_words(opens)), opens)

@@ -167,5 +167,5 @@ def _rules_of(entry: Entry) -> RolloutRules:
     """A Namespace that is out of sight holds releases, and must not also cut a soak short."""
     rules, namespace = entry.asked.rules, entry.asked.namespace
     if namespace.problem:
-        rules = rules_of(entry.verbatim.annotations.get(ROLLOUT), replace(namespace, problem=None))
+        rules = rules_of(entry.guard_values.annotations.get(ROLLOUT), replace(namespace, problem=None))
     return rules or DEFAULT_RULES

@@ -6,7 +6,7 @@ from datetime import datetime
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.outcome import Images, Outcome
 from tagwake.model.value import Value
-from tagwake.rules.outcomes.telling import followed_images
+from tagwake.rules.outcomes.builder import followed_images
 from tagwake.rules.reasons import time_in_words
 from tagwake.wire.history import Ran, place_of
 
@@ -54,7 +54,7 @@ class Then:
         if (around := self._room_for(entry.key)) is None or around.later:
             return
         released = max((applied.time for applied in entry.observed.stamp.values()), default=None)
-        around.later = _Sight(entry.workload, entry.told.since, followed_images(entry), now, released)
+        around.later = _Sight(entry.workload, entry.cursor.since, followed_images(entry), now, released)
 
     def answers(self) -> tuple[list[Ran], bool]:
         """By namespace and key, and whether there are more."""

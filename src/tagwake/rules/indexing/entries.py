@@ -7,8 +7,8 @@ from tagwake.model.access import PullAccess
 from tagwake.model.entry import (
     Asked,
     Entry,
+    GuardValues,
     Observed,
-    Verbatim,
     WorkloadId,
     as_written,
     images_by_use,
@@ -85,10 +85,10 @@ def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
         site=site,
         labels=own_labels(labels),
     )
-    verbatim = Verbatim(
+    guard_values = GuardValues(
         meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused, rewritten(images, written)
     )
-    return Entry(workload_id, asked, observed, verbatim)
+    return Entry(workload_id, asked, observed, guard_values)
 
 
 def entry_as_stamped(kind: Kind, workload: Workload, site: Site) -> Entry | None:
@@ -102,7 +102,7 @@ def broken(kind: Kind, meta: Metadata, problem: str) -> Entry:
     """An entry with one problem and no trigger."""
     observed = Observed(ignored=_why_ignored(kind, meta, None), access=PullAccess(meta.namespace))
     workload_id = WorkloadId(kind, meta.namespace, meta.name, meta.uid)
-    return Entry(workload_id, Asked(problems=(problem,)), observed, Verbatim(meta.generation))
+    return Entry(workload_id, Asked(problems=(problem,)), observed, GuardValues(meta.generation))
 
 
 def _misplaced(kind: Kind, workload: Workload) -> Entry | None:

@@ -72,7 +72,7 @@ def index_namespace(old: Entry, namespace: NamespaceRules, now: datetime, trials
 
 
 def index_holds(old: Entry, decisions: Sequence[Decision], now: datetime) -> Indexed:
-    """Only the bookmark changes, so that no later leader tells of the same hold."""
+    """Only the cursor changes, so that no later leader tells of the same hold."""
     entry, outcomes = tell_holds(old, decisions, now)
     if not outcomes:
         return Indexed(old.key, old)

@@ -27,7 +27,7 @@ def in_namespace(entry: Entry, namespace: NamespaceRules) -> Entry:
     asked = entry.asked
     if asked.namespace == namespace or not asked.triggers:
         return entry
-    rules = rules_of(entry.verbatim.annotations.get(ROLLOUT), namespace)
+    rules = rules_of(entry.guard_values.annotations.get(ROLLOUT), namespace)
     problems = tuple(each for each in asked.problems if not (asked.rules and each == asked.rules.problem))
     problems += (rules.problem,) if rules and rules.problem else ()
     freeze = parse_freeze(namespace.freeze)

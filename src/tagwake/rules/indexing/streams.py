@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import AliasPath, Field, OnErrorOmit
 
+from tagwake.model.api_model import ApiModel
 from tagwake.model.kinds import Kind
 from tagwake.model.reference import try_reference
 from tagwake.model.release import ImageEvent
-from tagwake.model.slim import Slim
 from tagwake.model.source import STREAM, STREAM_TAG, SourceKey
 from tagwake.model.workload import Object
 
@@ -15,12 +15,12 @@ STREAMS = Kind("imagestreams.image.openshift.io", "image.openshift.io/v1", "Imag
 STREAM_ORIGIN = "stream"
 
 
-class _SpecTag(Slim):
+class _SpecTag(ApiModel):
     name: str
     policy: str = Field(default="Source", validation_alias=AliasPath("referencePolicy", "type"))
 
 
-class _StatusTag(Slim):
+class _StatusTag(ApiModel):
     tag: str
     reference: str = Field(default="", validation_alias=AliasPath("items", 0, "dockerImageReference"))
     digest: str = Field(default="", validation_alias=AliasPath("items", 0, "image"))

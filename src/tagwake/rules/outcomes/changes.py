@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from tagwake.model.entry import Entry, Told
+from tagwake.model.entry import Entry, HistoryCursor
 from tagwake.model.health import HealthState
 from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_on
 from tagwake.model.names import PAUSE_LABEL
@@ -10,8 +10,8 @@ from tagwake.model.outcome import Images, Outcome, OutcomeType
 from tagwake.model.value import replace
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.on_failure import why_it_stays
-from tagwake.rules.outcomes.images import tell_images
-from tagwake.rules.outcomes.telling import Telling, followed_images, is_frozen, mark, tell_freeze
+from tagwake.rules.outcomes.builder import OutcomeBuilder, add_freeze, followed_images, is_frozen, mark
+from tagwake.rules.outcomes.images import add_images
 
 _OPENINGS = (OutcomeType.APPROVED, OutcomeType.RESUMED, OutcomeType.UNFROZEN)
 _VERDICTS = {
@@ -22,28 +22,28 @@ _VERDICTS = {
 
 
 def tell_changes(old: Entry | None, new: Entry, now: datetime, *, relist: bool) -> tuple[Entry, list[Outcome]]:
-    """The new entry with its bookmark, and the outcomes. What a workload has at first sight is no news."""
+    """The new entry with its cursor, and the outcomes. What a workload has at first sight is no news."""
     if old is None or old.workload.uid != new.workload.uid:
         # One that is created while the leader watches has a rollout that is worth hearing of.
-        return replace(new, told=_first_sight(new, now, rollouts=0 if relist else 1)), []
-    if old.told.since is None:  # format version 1's entries have no health, verdicts or freeze to compare
-        telling = Telling(new, _first_sight(new, now, rollouts=0), now, old.verbatim.generation)
-        tell_images(telling, old)
-        return telling.result()
-    telling = Telling(new, old.told, now, old.told.since.timestamp())
+        return replace(new, cursor=_first_sight(new, now, rollouts=0 if relist else 1)), []
+    if old.cursor.since is None:  # format version 1's entries have no health, verdicts or freeze to compare
+        builder = OutcomeBuilder(new, _first_sight(new, now, rollouts=0), now, old.guard_values.generation)
+        add_images(builder, old)
+        return builder.result()
+    builder = OutcomeBuilder(new, old.cursor, now, old.cursor.since.timestamp())
     if old.triggers and new.triggers:  # an entry without them may lack everything else too
-        has_new_images = tell_images(telling, old)
-        _tell_verdicts(telling, old)
-        _tell_pause(telling, old)
-        tell_freeze(telling)
-        _tell_health(telling, None if has_new_images else _health(old))
+        has_new_images = add_images(builder, old)
+        _add_verdicts(builder, old)
+        _add_pause(builder, old)
+        add_freeze(builder)
+        _add_health(builder, None if has_new_images else _health(old))
         if has_new_images:
-            telling.outcomes = _openings_first(telling.outcomes, followed_images(old))
-    return telling.result()
+            builder.outcomes = _openings_first(builder.outcomes, followed_images(old))
+    return builder.result()
 
 
-def _first_sight(entry: Entry, now: datetime, rollouts: int) -> Told:
-    return Told(now.replace(microsecond=0), rollouts, freezes=int(is_frozen(entry, now)))
+def _first_sight(entry: Entry, now: datetime, rollouts: int) -> HistoryCursor:
+    return HistoryCursor(now.replace(microsecond=0), rollouts, freezes=int(is_frozen(entry, now)))
 
 
 def _openings_first(outcomes: list[Outcome], images: Images) -> list[Outcome]:
@@ -52,17 +52,17 @@ def _openings_first(outcomes: list[Outcome], images: Images) -> list[Outcome]:
     return openings + [each for each in outcomes if each.type not in _OPENINGS]
 
 
-def _tell_verdicts(telling: Telling, old: Entry) -> None:
-    new = telling.entry
+def _add_verdicts(builder: OutcomeBuilder, old: Entry) -> None:
+    new = builder.entry
     if new.observed.labels == old.observed.labels:
         return
     for ruling in rulings(new.observed.labels):
         if verdict_on(old.observed.labels, ruling.fingerprint) is ruling.verdict:  # a command dates it anew
             continue
         type, cause = _VERDICTS[ruling.verdict]
-        outcome = telling.outcome(mark(new.workload.uid, *ruling), type, cause.format(digits=ruling.fingerprint[:12]))
+        outcome = builder.outcome(mark(new.workload.uid, *ruling), type, cause.format(digits=ruling.fingerprint[:12]))
         image = next((each for each in _known_images(old) if fingerprint(each) == ruling.fingerprint), None)
-        telling.add(replace(outcome, image=image, fingerprint=ruling.fingerprint))
+        builder.add(replace(outcome, image=image, fingerprint=ruling.fingerprint))
 
 
 def _known_images(entry: Entry) -> list[str]:
@@ -70,36 +70,36 @@ def _known_images(entry: Entry) -> list[str]:
     return list(filter(None, (*entry.observed.images.values(), *stamped)))
 
 
-def _tell_pause(telling: Telling, old: Entry) -> None:
-    if (is_paused := telling.entry.asked.paused) == old.asked.paused:
+def _add_pause(builder: OutcomeBuilder, old: Entry) -> None:
+    if (is_paused := builder.entry.asked.paused) == old.asked.paused:
         return
-    telling.told = replace(telling.told, pauses=telling.told.pauses + 1)
-    id = telling.id_of("pause", telling.told.pauses, is_paused)
+    builder.cursor = replace(builder.cursor, pauses=builder.cursor.pauses + 1)
+    id = builder.id_of("pause", builder.cursor.pauses, is_paused)
     if is_paused:
-        telling.add(telling.outcome(id, OutcomeType.PAUSED, f"the label {PAUSE_LABEL} was set"))
+        builder.add(builder.outcome(id, OutcomeType.PAUSED, f"the label {PAUSE_LABEL} was set"))
     else:
-        telling.add(telling.outcome(id, OutcomeType.RESUMED, f"the label {PAUSE_LABEL} was lifted"))
+        builder.add(builder.outcome(id, OutcomeType.RESUMED, f"the label {PAUSE_LABEL} was lifted"))
 
 
 def _health(entry: Entry) -> HealthState | None:
     return entry.observed.health.state if entry.observed.health else None
 
 
-def _tell_health(telling: Telling, before: HealthState | None) -> None:
-    entry, told, health = telling.entry, telling.told, telling.entry.observed.health
+def _add_health(builder: OutcomeBuilder, before: HealthState | None) -> None:
+    entry, cursor, health = builder.entry, builder.cursor, builder.entry.observed.health
     # Images that a list found count as rollout 0, which may have ended, and have been told, long ago.
-    if health is None or health.state is before or told.healthy == told.rollouts:
+    if health is None or health.state is before or cursor.healthy == cursor.rollouts:
         return
     if health.state is HealthState.HEALTHY:
-        telling.told = replace(told, healthy=told.rollouts)
-        outcome = telling.outcome(telling.id_of("healthy", told.rollouts), OutcomeType.HEALTHY, health.reason)
+        builder.cursor = replace(cursor, healthy=cursor.rollouts)
+        outcome = builder.outcome(builder.id_of("healthy", cursor.rollouts), OutcomeType.HEALTHY, health.reason)
     elif health.state is HealthState.FAILED:
-        telling.told = replace(told, failures=told.failures + 1)
+        builder.cursor = replace(cursor, failures=cursor.failures + 1)
         cause = f"{health.reason}; {why_it_stays(entry) or 'it is to be rolled back'}"
-        outcome = telling.outcome(telling.id_of("failed", told.rollouts, told.failures), OutcomeType.FAILED, cause)
+        outcome = builder.outcome(builder.id_of("failed", cursor.rollouts, cursor.failures), OutcomeType.FAILED, cause)
     else:
         return
-    telling.add(replace(outcome, image=_latest_image(entry)))
+    builder.add(replace(outcome, image=_latest_image(entry)))
 
 
 def _latest_image(entry: Entry) -> str | None:

@@ -9,7 +9,7 @@ from tagwake.model.value import replace
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.held import FACT_IS_MISSING, held_until
 from tagwake.rules.gates.table import gate_of
-from tagwake.rules.outcomes.telling import Telling, mark, tell_freeze
+from tagwake.rules.outcomes.builder import OutcomeBuilder, add_freeze, mark
 from tagwake.rules.patching.way_back import released_digest
 
 _EARLIER_MARKS = 6  # so that a window which closes again each night is told once
@@ -18,9 +18,9 @@ _MARK_DIGITS = 10
 
 def tell_holds(entry: Entry, decisions: Iterable[Decision], now: datetime) -> tuple[Entry, list[Outcome]]:
     """A release is told once for each gate that comes to be the first to hold it. `rejected` has its own outcome."""
-    telling = Telling(entry, entry.told, now, entry.told.since and entry.told.since.timestamp())
-    if entry.told.since:
-        tell_freeze(telling)
+    builder = OutcomeBuilder(entry, entry.cursor, now, entry.cursor.since and entry.cursor.since.timestamp())
+    if entry.cursor.since:
+        add_freeze(builder)
     marks = []
     for decision in decisions:
         held, container = decision.held, decision.trigger.container
@@ -30,10 +30,10 @@ def tell_holds(entry: Entry, decisions: Iterable[Decision], now: datetime) -> tu
         gate = gate_of(held.holds[0])
         id = mark(entry.workload.uid, container.label, released_digest(entry, container), held.image, gate)
         marks.append(id[:_MARK_DIGITS])
-        if marks[-1] not in entry.told.holds:
-            outcome = telling.outcome(id, OutcomeType.GATED, decision.message)
-            telling.add(replace(outcome, image=held.image, gate=gate, until=held_until(entry, held.holds)))
-    if telling.outcomes:
-        earlier = [each for each in entry.told.holds if each not in marks]
-        telling.told = replace(telling.told, holds=(*earlier[-_EARLIER_MARKS:], *marks))
-    return telling.result()
+        if marks[-1] not in entry.cursor.holds:
+            outcome = builder.outcome(id, OutcomeType.GATED, decision.message)
+            builder.add(replace(outcome, image=held.image, gate=gate, until=held_until(entry, held.holds)))
+    if builder.outcomes:
+        earlier = [each for each in entry.cursor.holds if each not in marks]
+        builder.cursor = replace(builder.cursor, holds=(*earlier[-_EARLIER_MARKS:], *marks))
+    return builder.result()

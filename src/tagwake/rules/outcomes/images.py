@@ -7,22 +7,22 @@ from tagwake.model.stamp import NO_EVENT
 from tagwake.model.value import replace
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.on_failure import images_to_restore
-from tagwake.rules.outcomes.telling import Telling, followed_images
+from tagwake.rules.outcomes.builder import OutcomeBuilder, followed_images
 from tagwake.rules.patching.followers import has_previous_image
 from tagwake.rules.patching.stamps import is_first_pin
 
 _TELLS_MOST = (How.UNDO, How.WAY_BACK, How.RELEASE, How.SET_BACK, How.EDIT)
 
 
-def tell_images(telling: Telling, old: Entry) -> bool:
+def add_images(builder: OutcomeBuilder, old: Entry) -> bool:
     """Returns whether they have changed."""
-    new, before = telling.entry, followed_images(old)
+    new, before = builder.entry, followed_images(old)
     if missed := _missed_releases(old, new):
         # Any before it are unknown. They are counted, as the last leader may have told some.
-        telling.told = replace(telling.told, rollouts=telling.told.rollouts + new.revision - old.revision - 2)
+        builder.cursor = replace(builder.cursor, rollouts=builder.cursor.rollouts + new.revision - old.revision - 2)
         container = next(iter(missed))
         between = before | {each.label: image for each, image in missed.items()}
-        _tell(telling, before, between, How.RELEASE, container, _why_released(new, container, missed[container]))
+        _add(builder, before, between, How.RELEASE, container, _why_released(new, container, missed[container]))
         before = between
     after = followed_images(new)
     changed = [each for each in new.observed.images if before.get(each.label) not in (None, after.get(each.label))]
@@ -30,17 +30,17 @@ def tell_images(telling: Telling, old: Entry) -> bool:
         return False
     hows = {each: _how(old, new, each) for each in changed}
     container = min(changed, key=lambda each: _TELLS_MOST.index(hows[each]))
-    _tell(telling, before, after, hows[container], container, _cause(old, new, container, hows[container]))
+    _add(builder, before, after, hows[container], container, _cause(old, new, container, hows[container]))
     return True
 
 
-def _tell(telling: Telling, before: Images, after: Images, how: How, container: Container, cause: str) -> None:
-    telling.told = replace(telling.told, rollouts=telling.told.rollouts + 1)
-    id = telling.id_of("images", telling.told.rollouts, *sorted(after.items()))
+def _add(builder: OutcomeBuilder, before: Images, after: Images, how: How, container: Container, cause: str) -> None:
+    builder.cursor = replace(builder.cursor, rollouts=builder.cursor.rollouts + 1)
+    id = builder.id_of("images", builder.cursor.rollouts, *sorted(after.items()))
     goes_back = how in (How.WAY_BACK, How.UNDO)
-    outcome = telling.outcome(id, OutcomeType.ROLLED_BACK if goes_back else OutcomeType.UPDATED, cause)
+    outcome = builder.outcome(id, OutcomeType.ROLLED_BACK if goes_back else OutcomeType.UPDATED, cause)
     image = (before if goes_back else after).get(container.label)
-    telling.add(replace(outcome, before=before, after=after, how=how, image=image))
+    builder.add(replace(outcome, before=before, after=after, how=how, image=image))
 
 
 def _missed_releases(old: Entry, new: Entry) -> dict[Container, str]:

@@ -29,7 +29,7 @@ def own_rules_are_noted(entry: Entry) -> bool:
 
 def rules_mark(entry: Entry) -> str | None:
     """None where losing its own rules could open no gate."""
-    rules, text = entry.asked.rules, entry.verbatim.annotations.get(ROLLOUT)
+    rules, text = entry.asked.rules, entry.guard_values.annotations.get(ROLLOUT)
     if rules is None or text is None or not (rules.has_gates or rules.problem or entry.asked.namespace.rollout):
         return None
     return mark_of(text)

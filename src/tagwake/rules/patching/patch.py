@@ -38,18 +38,18 @@ def metadata_pointer(target: str, key: str) -> str:
 
 def guards(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> list[Json]:
     """A test for null passes where the last key is absent. resourceVersion would also fail on every status change."""
-    verbatim, pod_spec = entry.verbatim, entry.workload.kind.pod_spec
-    pause = metadata_pointer("labels", PAUSE_LABEL) if verbatim.has_labels else "/metadata/labels"
-    expected = {"/metadata/uid": entry.workload.uid or None, pause: verbatim.pause_label}
-    for name in _labels_that_matter(entry, edit) if verbatim.has_labels else ():
+    guard_values, pod_spec = entry.guard_values, entry.workload.kind.pod_spec
+    pause = metadata_pointer("labels", PAUSE_LABEL) if guard_values.has_labels else "/metadata/labels"
+    expected = {"/metadata/uid": entry.workload.uid or None, pause: guard_values.pause_label}
+    for name in _labels_that_matter(entry, edit) if guard_values.has_labels else ():
         expected[metadata_pointer("labels", name)] = entry.observed.labels.get(name)
     for name in DECISIVE:
-        expected[metadata_pointer("annotations", name)] = verbatim.annotations.get(name)
+        expected[metadata_pointer("annotations", name)] = guard_values.annotations.get(name)
     for container in entry.observed.images:
         expected[f"{container.pointer(pod_spec)}/name"] = container.name
         expected[container.image_pointer(pod_spec)] = entry.stored_image(container)
     for override in entry.asked.overrides if with_overrides else ():
-        if override.target == "annotations" or verbatim.has_labels:
+        if override.target == "annotations" or guard_values.has_labels:
             present = entry.observed.overridden[override.target]
             expected |= {metadata_pointer(override.target, key): present.get(key) for key in override.named()}
     return [{"op": "test", "path": path, "value": value} for path, value in expected.items()]
@@ -74,7 +74,7 @@ def build_write(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Wri
         changed = _edits(override.target, override.named(), before, overridden[override.target])
         (label_edits if override.target == "labels" else edits).extend(changed)
         skipped += problems
-    if label_edits and not entry.verbatim.has_labels:
+    if label_edits and not entry.guard_values.has_labels:
         edits.append(add("/metadata/labels", {}))
 
     observed = replace(
@@ -87,15 +87,17 @@ def build_write(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Wri
         labels=labels,
         health=on_new_images(entry.observed.health) if images else entry.observed.health,
     )
-    has_labels = entry.verbatim.has_labels or bool(label_edits)
-    verbatim = replace(
-        entry.verbatim,
-        annotations={**entry.verbatim.annotations, **written},
+    has_labels = entry.guard_values.has_labels or bool(label_edits)
+    guard_values = replace(
+        entry.guard_values,
+        annotations={**entry.guard_values.annotations, **written},
         has_labels=has_labels,
-        rewritten_images={each: image for each, image in entry.verbatim.rewritten_images.items() if each not in images},
+        rewritten_images={
+            each: image for each, image in entry.guard_values.rewritten_images.items() if each not in images
+        },
     )
     operations = [*guards(entry, edit, with_overrides=with_overrides), *edits, *label_edits]
-    return Write(edit, operations, Entry(entry.workload, entry.asked, observed, verbatim), skipped)
+    return Write(edit, operations, Entry(entry.workload, entry.asked, observed, guard_values), skipped)
 
 
 def add(path: str, value: object) -> Json:

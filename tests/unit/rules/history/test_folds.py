@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tagwake.model.entry import Told
+from tagwake.model.entry import HistoryCursor
 from tagwake.model.value import replace
 from tagwake.rules.history.repeats import Repeats
 from tagwake.rules.history.then import Then
@@ -36,7 +36,9 @@ def test_recent_ids_are_remembered_and_old_ones_are_not():
 def present(number, since=0, uid="u-1"):
     entry = entry_of(deployment("*", image(number)))
     return replace(
-        entry, workload=replace(entry.workload, uid=uid), told=Told(since=since if since is None else at(since))
+        entry,
+        workload=replace(entry.workload, uid=uid),
+        cursor=HistoryCursor(since=since if since is None else at(since)),
     )
 
 
@@ -90,7 +92,7 @@ def test_what_cannot_be_known_is_not_guessed(moment, outcomes, entry, reason, la
 
 def test_a_release_whose_outcome_was_lost_shows_in_the_stamp():
     released = react(deployment("*", image(1)), table((f"{R}:prod", D2, 40)))
-    entry = replace(entry_of(released), told=Told(since=at(0)))
+    entry = replace(entry_of(released), cursor=HistoryCursor(since=at(0)))
     assert "later release" in ran(30, [], entry).reason
     assert ran(50, [], entry).images == {"web": image(2)}
 

@@ -49,7 +49,7 @@ def test_deltas_are_openshifts(case):
         assert result.entry.triggers == ()
     if expected["triggers"]:
         entry = result.entry or old
-        assert read_triggers(entry.verbatim.annotations[TRIGGERS])[0] == TRIGGER_LIST.validate_python(
+        assert read_triggers(entry.guard_values.annotations[TRIGGERS])[0] == TRIGGER_LIST.validate_python(
             expected["triggers"]
         )
         assert [each.paused for each in entry.triggers] == [each.get("paused", False) for each in expected["triggers"]]

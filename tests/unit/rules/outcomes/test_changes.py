@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagwake.model.entry import UNTOLD
+from tagwake.model.entry import NO_HISTORY
 from tagwake.model.health import HEALTHY, ROLLING
 from tagwake.model.labels import NO_LABELS, fingerprint
 from tagwake.model.names import FOLLOW, PAUSE_LABEL, ROLLOUT
@@ -153,7 +153,7 @@ def test_a_lost_log_retells_nothing(health):
 def test_an_upgrade_tells_only_of_images_that_changed_during_it():
     def as_released(story):
         observed = replace(story.published.observed, health=None, labels=NO_LABELS)
-        story.published, story.outcomes = replace(story.published, observed=observed, told=UNTOLD), []
+        story.published, story.outcomes = replace(story.published, observed=observed, cursor=NO_HISTORY), []
         return story.unwatched()
 
     assert as_released(on_d1().rule(D3, "rejected")).in_namespace(freeze="true").listed().types == []

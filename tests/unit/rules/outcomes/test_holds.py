@@ -52,7 +52,7 @@ def test_neither_a_missing_fact_nor_a_rejection_is_told_as_a_hold():
     assert gates(on_d1("approval: required").rule(D2, "rejected").push(D2)) == []
 
 
-def test_many_held_containers_are_each_told_once_and_the_bookmark_stays_small():
+def test_many_held_containers_are_each_told_once_and_the_cursor_stays_small():
     story = on_d1("approval: required", images={f"c{n}": f"{R}:prod" for n in range(12)})
     for content in (D2, D3):
         assert len(gates(story.push(content))) == 12

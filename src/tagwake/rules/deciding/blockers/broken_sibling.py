@@ -8,5 +8,5 @@ def broken_sibling(context: Context) -> Hold | None:
     for decision in context.decisions:
         trigger = decision.trigger
         if decision.state is State.BROKEN and trigger.problem and trigger.source:
-            return Hold(Reason.SIBLING_BROKEN.told(problem=decision.message))
+            return Hold(Reason.SIBLING_BROKEN.format(problem=decision.message))
     return None

@@ -20,4 +20,4 @@ def contention(context: Context) -> Hold | None:
     if context.now >= until:
         return None
     managers = ", ".join(memory.rivals or ("unknown",))
-    return Hold(Reason.CONTESTED.told(managers=managers, pause=context.entry.workload.command("pause")), until)
+    return Hold(Reason.CONTESTED.format(managers=managers, pause=context.entry.workload.command("pause")), until)

@@ -10,5 +10,5 @@ def first_answers(context: Context) -> Hold | None:
         source = decision.trigger.source
         if source and decision.state is State.WAITING:
             if due := answer_due(context.entry, decision.trigger, context.now):
-                return Hold(Reason.SIBLING_WAITS.told(name=source.key.name), until=due)
+                return Hold(Reason.SIBLING_WAITS.format(name=source.key.name), until=due)
     return None

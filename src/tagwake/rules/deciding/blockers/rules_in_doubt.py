@@ -8,5 +8,5 @@ from tagwake.rules.reasons import Hold, Reason
 
 def rules_in_doubt(context: Context) -> Hold | None:
     if undo_dropped_rules(context.entry) and not all(change.set_back for change in context.changes):
-        return Hold(Reason.UNDO_DROPPED_RULES.told(label=REVISION_LABEL))
+        return Hold(Reason.UNDO_DROPPED_RULES.format(label=REVISION_LABEL))
     return None

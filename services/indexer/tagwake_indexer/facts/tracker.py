@@ -1,7 +1,7 @@
 """Keeps the facts that some workload's gates need, and no others.
 
-A keeper lasts for one term. It hears of every entry that the leader comes to know, and notes who needs what. Until
-somebody needs a fact that is all it does. Then it loads the ledger from the topic. From there on a tag's move and an
+A tracker lasts for one term. It hears of every entry that the leader comes to know, and notes who needs what. Until
+somebody needs a fact that is all it does. Then it loads the facts from their topic. From there on a tag's move and an
 upstream's entry change their fact at once, so that none is missed, and the needs that they touch are *settled* in
 rounds: each gets the facts that it lacks, and loses those that nobody reads. Nothing is dropped, and no upstream is
 judged, before the cluster has been listed. A round costs what has changed, and none runs while nothing does.
@@ -24,28 +24,28 @@ from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.service import together
 from tagwake.topics import Log
 from tagwake.topics.views import TagChange
-from tagwake_indexer.facts.ledger import Ledger
-from tagwake_indexer.facts.moves import MoveKeeper
+from tagwake_indexer.facts.moves import MoveTracker
 from tagwake_indexer.facts.peers import Peer
-from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.facts.writer import FactWriter
+from tagwake_indexer.leader_cache import LeaderCache
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
 _UNTIL_LISTED_SECONDS = 1
 
 # Hears of a repository whose signatures somebody needs, when its entries, tags or moves may have changed, and once
-# after the ledger is loaded. The keeper itself drops them all once nobody does. It must be quick.
+# after the facts are loaded. The tracker itself drops them all once nobody does. It must be quick.
 SignatureListener = Callable[[SourceKey], None]
 
 
-class Keeper:
-    """Listens to the leader's knowledge and to the topic state, and tells the ledger what follows."""
+class FactTracker:
+    """Listens to the leader's cache and to the topic state, and tells the fact writer what follows."""
 
     def __init__(
         self,
         topics: Log,
         state: TopicState,
-        known: Knowledge,
+        known: LeaderCache,
         settings: IndexerSettings,
         clock: Clock,
         leading: Callable[[], bool],
@@ -53,9 +53,9 @@ class Keeper:
     ) -> None:
         """`known` must still be empty."""
         self._state, self._known, self._clock, self._all_listed = state, known, clock, all_listed
-        self._needs, self._ledger = NeedTable(), Ledger(topics, state.facts, clock, leading)
-        self._moves = MoveKeeper(self._ledger, self._needs, state.tags.table)
-        self._peers = {name: Peer(name, settings.cluster, topics, self._ledger) for name in settings.peers}
+        self._needs, self._writer = NeedTable(), FactWriter(topics, state.facts, clock, leading)
+        self._moves = MoveTracker(self._writer, self._needs, state.tags.table)
+        self._peers = {name: Peer(name, settings.cluster, topics, self._writer) for name in settings.peers}
         self._unsettled: set[FactKey] = set()
         self._has_settled_all = False  # a round that began after the whole list has ended, and no other has begun
         self._wake = asyncio.Event()
@@ -65,26 +65,26 @@ class Keeper:
     @property
     def facts(self) -> Facts:
         """They may be ahead of the topic. There are none before a listener first hears of a repository."""
-        return self._ledger.facts
+        return self._writer.facts
 
     @property
     def is_current(self) -> bool:
         """The topic has every fact that follows from the whole list, or nobody needs one."""
-        return not self._needs.needs or (self._has_settled_all and not self._unsettled and self._ledger.is_written)
+        return not self._needs.needs or (self._has_settled_all and not self._unsettled and self._writer.is_written)
 
     def on_signatures_needed(self, listener: SignatureListener) -> None:
         self._signature_listeners.append(listener)
 
     def signatures(self, repository: SourceKey) -> list[FactKey]:
         """The keys of those that are kept."""
-        return self._ledger.meeting(FactKey.signature(repository))
+        return self._writer.meeting(FactKey.signature(repository))
 
     def put(self, repository: SourceKey, digest: str, signature: Signature) -> None:
         if self._needs.needing(FactKey.signature(repository)):
-            self._ledger.put(FactKey.signature(repository, digest), signature)
+            self._writer.put(FactKey.signature(repository, digest), signature)
 
     def drop(self, repository: SourceKey, digest: str) -> None:
-        self._ledger.drop(FactKey.signature(repository, digest))
+        self._writer.drop(FactKey.signature(repository, digest))
 
     def keeps(self, source: SourceKey) -> bool:
         """A gated workload could take this tag."""
@@ -98,23 +98,23 @@ class Keeper:
         self._wake.set()
 
     def entry_changed(self, key: str) -> None:
-        """The triggers topic may be lost or spoilt, so entries are taken from the leader's knowledge."""
+        """The triggers topic may be lost or spoilt, so entries are taken from the leader's cache."""
 
     def tag_changed(self, change: TagChange) -> None:
         source = change.source
         if not self._needs.needs or change.arrival is Arrival.LATE:
             return
         needs = [need for need in needs_met_by(FactKey.moves(source)) if self._needs.needing(need)]
-        if needs and change.event and self._ledger.is_loaded and self._state.has_all_tags:
+        if needs and change.event and self._writer.is_loaded and self._state.has_all_tags:
             self._moves.heard(source, self._clock.now())
         self._unsettle(needs)
 
     async def run(self) -> None:
         state = self._state
         await state.facts.wanted.wait()
-        with state.listening_to_facts(self._ledger):
-            await self._ledger.load()
-            await together(self._rounds(), self._ledger.run(), *(peer.run() for peer in self._peers.values()))
+        with state.listening_to_facts(self._writer):
+            await self._writer.load()
+            await together(self._rounds(), self._writer.run(), *(peer.run() for peer in self._peers.values()))
 
     def _entry_known(self, key: str, old: Entry | None, new: Entry | None) -> None:
         if (old and old.is_gated) or (new and new.is_gated):
@@ -122,7 +122,7 @@ class Keeper:
             self._unsettle(self._needs.put(key, new))
             if self._needs.needs:
                 self._state.facts.want()
-        if self._ledger.is_loaded and self.is_upstream(key):
+        if self._writer.is_loaded and self.is_upstream(key):
             self._prove(key)
 
     def _unsettle(self, needs: Iterable[FactKey]) -> None:
@@ -139,7 +139,7 @@ class Keeper:
             all_listed = self._all_listed()
             if (scope := (self._known.listed, all_listed)) != settled_with:
                 settled_with = scope
-                self._unsettled.update(self._needs.needs, self._ledger.needs_met)
+                self._unsettled.update(self._needs.needs, self._writer.needs_met)
             self._has_settled_all = False
             await self._round()
             self._has_settled_all = all_listed
@@ -165,18 +165,18 @@ class Keeper:
             peer.want(key)
         elif name:
             problem = f"the indexer does not read the cluster {name}; start it with --peer {name}"
-            self._ledger.put(FactKey.proof(upstream), Proof(problem=problem))
+            self._writer.put(FactKey.proof(upstream), Proof(problem=problem))
         elif (is_listed := self._known.covers(key)) or self._all_listed():
             # An entry that no list has covered is an earlier leader's, and may be long out of date.
             entry = self._known.cache.entries.get(key) if is_listed else None
-            self._ledger.put(FactKey.proof(key), after_entry(self.facts.proof(key), entry))
+            self._writer.put(FactKey.proof(key), after_entry(self.facts.proof(key), entry))
 
     def _drop_all(self, need: FactKey) -> None:
         name, _, key = need.name.rpartition(":")
         if need.kind is FactKind.PROOF and (peer := self._peers.get(name)):
             peer.forget(key)
-        for fact in self._ledger.meeting(need):
-            self._ledger.drop(fact)
+        for fact in self._writer.meeting(need):
+            self._writer.drop(fact)
 
     def _tell_of_signatures(self, settled: Iterable[FactKey]) -> None:
         names = {need.name.partition("@")[0] for need in settled if need.kind is not FactKind.PROOF}

@@ -1,9 +1,9 @@
 """The facts as the leader knows them, and its writes to their topic.
 
-A ledger lasts for one term, and starts from what the topic says. `put` and `drop` never wait: they mark the key, and
-one task writes the marked keys' latest values. So a broker that is away, or refuses this topic, holds up nothing else.
-A second task checks the keys that were written, and those for which another value has come, against the topic. That
-mends a deleted topic and a deposed leader's writes. Both sleep while nothing changes.
+A fact writer lasts for one term, and starts from what the topic says. `put` and `drop` never wait: they mark the key,
+and one task writes the marked keys' latest values. So a broker that is away, or refuses this topic, holds up nothing
+else. A second task checks the keys that were written, and those for which another value has come, against the topic.
+That mends a deleted topic and a deposed leader's writes. Both sleep while nothing changes.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ _RIGHT = "facts topic (write)"
 log = structlog.get_logger()
 
 
-class Ledger:
+class FactWriter:
     """What the facts topic should say."""
 
     def __init__(self, topics: Log, feed: FactFeed, clock: Clock, leading: Callable[[], bool]) -> None:

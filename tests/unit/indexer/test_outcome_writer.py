@@ -18,8 +18,8 @@ from tagwake.topics.memory_journal import MemoryJournal
 from tagwake.topics.views import image_record
 from tagwake.wire.outcomes import decode_outcome
 from tagwake_indexer.holds import SETTLE_SECONDS, Holds
+from tagwake_indexer.outcome_writer import AFTER_REFUSAL_SECONDS, MAX_WAITING, PATIENCE_SECONDS, OutcomeWriter
 from tagwake_indexer.publisher import Publisher
-from tagwake_indexer.recorder import AFTER_REFUSAL_SECONDS, MAX_WAITING, PATIENCE_SECONDS, Recorder
 from tagwake_indexer.topic_state import TopicState
 from tests.support import D1, D2, D3, NO_SITE, R, at, deployment, image_event
 from tests.unit.rules.story import prod
@@ -76,11 +76,14 @@ class Indexer:
 
     async def start(self):
         await self.stop()
-        self.state, self.recorder = TopicState(self.log), Recorder(self.journal, "eu", self.clock, lambda: True)
-        self.publisher = Publisher(self.log, self.state, NO_SITE, self.clock, recorder=self.recorder)
+        self.state, self.outcome_writer = (
+            TopicState(self.log),
+            OutcomeWriter(self.journal, "eu", self.clock, lambda: True),
+        )
+        self.publisher = Publisher(self.log, self.state, NO_SITE, self.clock, outcome_writer=self.outcome_writer)
         self.publisher.known.listed = ("deployments.apps/",)
         holds = Holds(self.state, self.publisher, self.clock, lambda: True)
-        self.task = asyncio.create_task(together(self.state.run(), self.recorder.run(), holds.run()))
+        self.task = asyncio.create_task(together(self.state.run(), self.outcome_writer.run(), holds.run()))
         await self.state.catch_up()
         await self.publisher.start()
 
@@ -176,7 +179,7 @@ async def test_after_an_outage_of_the_whole_broker_the_outcome_still_goes_first(
 async def test_only_the_newest_wait(indexer):
     await indexer.sees(D2)
     indexer.journal.fault, before = is_away, lost()
-    await indexer.recorder.record(indexer.told * (MAX_WAITING + 5))
+    await indexer.outcome_writer.record(indexer.told * (MAX_WAITING + 5))
     assert lost() - before == 5
 
 

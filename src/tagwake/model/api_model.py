@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 
-class Slim(BaseModel):
+class ApiModel(BaseModel):
     """A part of an API object, with camelCase keys. Fields that it does not name are skipped."""
 
     model_config = ConfigDict(alias_generator=to_camel, defer_build=True)

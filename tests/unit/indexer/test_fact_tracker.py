@@ -1,4 +1,4 @@
-"""The keeper of facts on the in-memory log: what it writes, what it mends, and what it costs."""
+"""The fact tracker on the in-memory log: what it writes, what it mends, and what it costs."""
 
 import asyncio
 import contextlib
@@ -20,8 +20,8 @@ from tagwake.topics.facts import fact_record
 from tagwake.topics.memory import MemoryLog
 from tagwake.topics.views import image_record
 from tagwake.wire.facts import fact_key
-from tagwake_indexer.facts.keeper import Keeper
-from tagwake_indexer.knowledge import Knowledge
+from tagwake_indexer.facts.tracker import FactTracker
+from tagwake_indexer.leader_cache import LeaderCache
 from tagwake_indexer.topic_state import TopicState
 from tests.support import D1, D2, D3, R, at, entry_of, image_event
 from tools.sandbox.clock import MovableClock
@@ -56,17 +56,17 @@ class Indexer:
 
     async def start(self, *, listed=True):
         await self.stop()
-        self.state, self.known = TopicState(self.log), Knowledge(listed=("deployments.apps/",) if listed else ())
+        self.state, self.known = TopicState(self.log), LeaderCache(listed=("deployments.apps/",) if listed else ())
         settings = SimpleNamespace(cluster="us", peers=())
-        self.keeper = Keeper(
+        self.tracker = FactTracker(
             self.log, self.state, self.known, settings, self.clock, lambda: True, lambda: bool(self.known.listed)
         )
         self.task = asyncio.create_task(self._run())
         await self.state.catch_up()
 
     async def _run(self):
-        with self.state.listening(self.keeper):
-            await together(self.state.run(), self.keeper.run())
+        with self.state.listening(self.tracker):
+            await together(self.state.run(), self.tracker.run())
 
     async def stop(self):
         if self.task:
@@ -138,7 +138,7 @@ async def test_a_policy_has_the_moves_of_its_highest_tags_only(indexer):
     await indexer.settled()
     lowest, highest = TAG.with_tag("1.0.0"), TAG.with_tag("1.99.0")
     assert sorted(indexer.log.written) == [fact_key(FactKey.moves(each)) for each in (lowest, highest)]
-    assert (indexer.keeper.keeps(lowest), indexer.keeper.keeps(highest)) == (False, True)
+    assert (indexer.tracker.keeps(lowest), indexer.tracker.keeps(highest)) == (False, True)
 
 
 async def test_a_new_leader_changes_nothing_until_it_has_listed_and_then_drops_what_nobody_needs(indexer):
@@ -147,7 +147,7 @@ async def test_a_new_leader_changes_nothing_until_it_has_listed_and_then_drops_w
     indexer.sees(namespace="staging", health=HealthState.HEALTHY)
     await indexer.hear(D1, "prod", "other")
     await indexer.settled()
-    indexer.keeper.put(TAG, D1, Signature(("release",)))
+    indexer.tracker.put(TAG, D1, Signature(("release",)))
     before = dict((await indexer.settled()).known)
     assert len(before) == 4
 
@@ -201,7 +201,7 @@ async def test_a_write_that_fails_is_told_once_and_made_when_it_can_be(indexer, 
 
 async def test_a_checker_hears_of_the_repositories_whose_signatures_are_needed(indexer):
     heard = []
-    indexer.keeper.on_signatures_needed(heard.append)
+    indexer.tracker.on_signatures_needed(heard.append)
     indexer.sees("minAge: 1h", "other", follow="reg.example/other:prod")
     indexer.sees("signedBy: release")
     await indexer.settled()

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from tagwake.model.entry import Entry, Told
+from tagwake.model.entry import Entry, HistoryCursor
 from tagwake.model.outcome import Images, Outcome, OutcomeType
 from tagwake.model.value import replace
 from tagwake.rules.reasons import time_in_words
@@ -19,15 +19,15 @@ def mark(*parts: object) -> str:
 
 
 @dataclass(slots=True)
-class Telling:
-    """Gathers the outcomes, and moves the bookmark on.
+class OutcomeBuilder:
+    """Gathers the outcomes, and moves the cursor on.
 
-    An id is made of the bookmark that was last published and of what happened, and never of the time or of anything
+    An id is made of the cursor that was last published and of what happened, and never of the time or of anything
     else that a second leader, which looks later, would see differently.
     """
 
     entry: Entry
-    told: Told
+    cursor: HistoryCursor
     now: datetime
     epoch: object  # keeps ids apart when a lost topic makes the counts start again
     outcomes: list[Outcome] = field(default_factory=list)
@@ -41,30 +41,30 @@ class Telling:
         images: Images = followed_images(entry)
         notify = rules.notify if rules else None
         return Outcome(
-            id, type, entry.workload, self.now, images, images, cause, notify=notify, known_since=self.told.since
+            id, type, entry.workload, self.now, images, images, cause, notify=notify, known_since=self.cursor.since
         )
 
     def add(self, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
 
     def result(self) -> tuple[Entry, list[Outcome]]:
-        return replace(self.entry, told=self.told), self.outcomes
+        return replace(self.entry, cursor=self.cursor), self.outcomes
 
 
 def is_frozen(entry: Entry, now: datetime) -> bool:
     return entry.asked.freeze is not None and entry.asked.freeze.holds_at(now)
 
 
-def tell_freeze(telling: Telling) -> None:
-    """By the bookmark and not by the entry before, since a freeze also ends by time alone."""
-    entry, count = telling.entry, telling.told.freezes
-    if entry.asked.namespace.problem or is_frozen(entry, telling.now) == bool(count % 2):
+def add_freeze(builder: OutcomeBuilder) -> None:
+    """By the cursor and not by the entry before, since a freeze also ends by time alone."""
+    entry, count = builder.entry, builder.cursor.freezes
+    if entry.asked.namespace.problem or is_frozen(entry, builder.now) == bool(count % 2):
         return
-    telling.told = replace(telling.told, freezes=count + 1)
-    id, freeze = telling.id_of("freeze", count + 1), entry.asked.freeze
-    if freeze and freeze.holds_at(telling.now):
+    builder.cursor = replace(builder.cursor, freezes=count + 1)
+    id, freeze = builder.id_of("freeze", count + 1), entry.asked.freeze
+    if freeze and freeze.holds_at(builder.now):
         cause = "its namespace was frozen" + (f": {freeze.reason}" if freeze.reason else "")
-        telling.add(replace(telling.outcome(id, OutcomeType.FROZEN, cause), until=freeze.until))
+        builder.add(replace(builder.outcome(id, OutcomeType.FROZEN, cause), until=freeze.until))
     else:
         end = f"ran out at {time_in_words(freeze.until)}" if freeze and freeze.until else "was lifted"
-        telling.add(telling.outcome(id, OutcomeType.UNFROZEN, f"its namespace's freeze {end}"))
+        builder.add(builder.outcome(id, OutcomeType.UNFROZEN, f"its namespace's freeze {end}"))

@@ -11,7 +11,7 @@ from tagwake.rules.tables.triggers import TriggerCache
 
 
 @dataclass
-class Knowledge:
+class LeaderCache:
     """The publisher keeps it, and the sweep compares the topics with it."""
 
     cache: TriggerCache = field(default_factory=TriggerCache)

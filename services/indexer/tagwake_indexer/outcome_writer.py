@@ -1,11 +1,12 @@
 """Writes outcomes to the journal, ahead of the entries that they came from.
 
-A recorder lasts for one term. The publisher hands it outcomes, and waits until they are written before it publishes
-their entries. So a leader that dies in between leaves the old entries, and the next finds the same outcomes again.
+An outcome writer lasts for one term. The publisher hands it outcomes, and waits until they are written before it
+publishes their entries. So a leader that dies in between leaves the old entries, and the next finds the same outcomes
+again.
 
-History must never hold a rollout up. Once the journal has failed, or has taken too long, the recorder is *behind*:
-nobody waits for it, and it keeps the newest outcomes and tries again by itself. Those that the journal refuses, or
-that are still waiting when the term ends, are lost.
+History must never hold a rollout up. Once the journal has failed, or has taken too long, the outcome writer is
+*behind*: nobody waits for it, and it keeps the newest outcomes and tries again by itself. Those that the journal
+refuses, or that are still waiting when the term ends, are lost.
 """
 
 import asyncio
@@ -31,7 +32,7 @@ _RIGHT = "outcomes topic"
 log = structlog.get_logger()
 
 
-class Recorder:
+class OutcomeWriter:
     """The outcomes that are yet to be written, and the one task that writes them."""
 
     def __init__(self, journal: Journal, cluster: str, clock: Clock, leading: Callable[[], bool]) -> None:
