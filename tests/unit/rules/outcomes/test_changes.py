@@ -164,7 +164,7 @@ def test_a_workload_that_was_created_again_starts_afresh():
     story = on_d1()
     story.live["metadata"]["uid"] = "u-2"
     assert story.waits(5).sets("other").types == []
-    assert story.published.told.since == at(6)
+    assert story.published.cursor.since == at(6)
 
 
 @pytest.mark.parametrize("rules", [None, "soak: 0"])

@@ -57,7 +57,7 @@ def test_many_held_containers_are_each_told_once_and_the_cursor_stays_small():
     for content in (D2, D3):
         assert len(gates(story.push(content))) == 12
         assert gates(story) == []
-    assert len(story.published.told.holds) == 18
+    assert len(story.published.cursor.holds) == 18
 
 
 def test_a_freeze_that_runs_out_is_told_once():
