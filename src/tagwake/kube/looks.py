@@ -3,7 +3,7 @@
 A look is one list each of pods, revisions and workloads, so its requests do not grow with the workloads in it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tagwake.kube.client import ApiError, Cluster
@@ -69,11 +69,10 @@ class Looker:
         asked = [each.entry for each in subjects if each.entry.key in run_by or not each.progress.is_idle]
         for kind in {entry.workload.kind for entry in asked}:
             entries = [entry for entry in asked if entry.workload.kind == kind]
-            live = await self._workloads(kind, namespace, [entry.workload.name for entry in entries])
+            found = await self._progress(kind, namespace, entries, run_by)
             for entry in entries:
                 looks.pop(entry.key, None)
-                if (workload := live.get(entry.workload.name)) and _is_unchanged(entry, workload):
-                    progress = _progress(kind, workload, run_by.get(entry.key), live)
+                if progress := found.get(entry.workload.name):
                     looks[entry.key] = Look(progress, snapshots.get(KEPT_IN.get(kind.resource)))
         return looks
 
@@ -82,7 +81,7 @@ class Looker:
         if not self.may_have_rollouts(namespace):
             return {}
         try:
-            listed = await self._list(ARGO_ROLLOUTS, namespace, {})
+            listed = [each async for each in self._list(ARGO_ROLLOUTS, namespace, [{}])]
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
@@ -116,16 +115,33 @@ class Looker:
         snapshot.lost_nodes = await lost_nodes(self._cluster, own, lambda error: self._on_right("nodes", "", error))
         return readable
 
-    async def _workloads(self, kind: Kind, namespace: str, names: Sequence[str]) -> dict[str, Workload]:
-        """By name, with Flagger's copies. By a list, since the indexer has no right to get."""
+    async def _progress(
+        self, kind: Kind, namespace: str, entries: Sequence[Entry], run_by: Mapping[str, Workload]
+    ) -> dict[str, Progress]:
+        """Returns the progress of each unchanged workload, by name. It lists, since the indexer has no right to get."""
+        wanted = {entry.workload.name: entry for entry in entries}
         queries: list[Mapping[str, str]] = [{}]
-        if len(names) == 1:
-            queries = [{"fieldSelector": f"metadata.name={names[0]}{suffix}"} for suffix in (_PRIMARY, "")]
-        return {each.metadata.name: each for query in queries for each in await self._list(kind, namespace, query)}
+        if len(entries) == 1:
+            queries = [{"fieldSelector": f"metadata.name={entries[0].workload.name}{end}"} for end in (_PRIMARY, "")]
+        found, primaries = {}, set()
+        async for workload in self._list(kind, namespace, queries):
+            name, owner = workload.metadata.name, workload.metadata.controller
+            if owner and owner.kind == "Canary":
+                primaries.add(name)
+            if (entry := wanted.get(name)) and _is_unchanged(entry, workload):
+                rollout = run_by.get(entry.key)
+                found[name] = as_run_by_rollout(workload, rollout) if rollout else read_progress(kind, workload)
+        for name, progress in found.items():
+            if name + _PRIMARY in primaries and wanted[name].key not in run_by:
+                found[name] = as_run_by_flagger(progress, name + _PRIMARY)
+        return found
 
-    async def _list(self, kind: Kind, namespace: str, query: Mapping[str, str]) -> list[Workload]:
-        listed = pages(self._cluster, kind.path(namespace), workload_model(kind.pod_spec), query)
-        return [each async for page, _ in listed for each in page]
+    async def _list(self, kind: Kind, namespace: str, queries: Sequence[Mapping[str, str]]) -> AsyncIterator[Workload]:
+        """Yields each object, and holds one page at a time: a whole namespace's would double the process's memory."""
+        for query in queries:
+            async for page, _ in pages(self._cluster, kind.path(namespace), workload_model(kind.pod_spec), query):
+                for each in page:
+                    yield each
 
 
 def _shared_labels(subjects: Sequence[Subject]) -> str:
@@ -143,12 +159,3 @@ def _is_unchanged(entry: Entry, workload: Workload) -> bool:
         and all(annotations.get(name) == known.get(name) for name in (STAMP, ROLLOUT))
         and all(same_content(images.get(label), image) for label, image in entry.images_by_label.items())
     )
-
-
-def _progress(kind: Kind, workload: Workload, rollout: Workload | None, others: Mapping[str, Workload]) -> Progress:
-    if rollout:
-        return as_run_by_rollout(workload, rollout)
-    progress, primary = read_progress(kind, workload), others.get(workload.metadata.name + _PRIMARY)
-    if primary and (owner := primary.metadata.controller) and owner.kind == "Canary":
-        return as_run_by_flagger(progress, primary.metadata.name)
-    return progress
