@@ -52,8 +52,8 @@ async def _manifests(rig: Rig, rounds: int) -> None:
 
 # The fleet is last, since its objects stay in the API server.
 PARTS = {
-    "speed": Part(speed.speed, 60, "speed"),
-    "pods": Part(with_pods.with_pods, 5, "pods"),
+    "speed": Part(speed.speed, 30, "speed"),
+    "pods": Part(with_pods.with_pods, 3, "pods"),
     "churn": Part(on_stub.churn, 3, "churn"),
     "growth": Part(on_stub.growth, 3, "growth"),
     "reactors": Part(on_stub.reactors, 3, "reactors"),
@@ -68,7 +68,7 @@ PARTS = {
     "data-dir": Part(data_dir.data_dir, 9, "load"),
     "history": Part(history.history, 3, "history"),
     "manifests": Part(_manifests, 1, "manifests"),
-    "fleet": Part(fleet.fleet, 5, "fleet"),
+    "fleet": Part(fleet.fleet, 3, "fleet"),
 }
 
 
