@@ -15,7 +15,7 @@ from tagwake.model.kinds import Kind
 from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint, labelled_revision, verdict_on
 from tagwake.model.overrides import Override, Target
 from tagwake.model.reference import is_mirror_of
-from tagwake.model.rollout import NO_NAMESPACE_RULES, Freeze, NamespaceRules, RolloutRules
+from tagwake.model.rollout import DEFAULT_RULES, NO_NAMESPACE_RULES, Freeze, NamespaceRules, RolloutRules
 from tagwake.model.site import Site
 from tagwake.model.source import Source
 from tagwake.model.stamp import Applied, Stamp
@@ -173,6 +173,10 @@ class Entry(Value):
         """`kubectl rollout undo` has rewound the stamp. A copy's label is another object's."""
         labels = self.observed.labels
         return bool(labels) and not self.observed.copied and self.revision < labelled_revision(labels)
+
+    @property
+    def rules_or_default(self) -> RolloutRules:
+        return self.asked.rules or DEFAULT_RULES
 
     @property
     def is_gated(self) -> bool:

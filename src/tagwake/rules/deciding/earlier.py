@@ -4,7 +4,7 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import MAX_MOVES, Facts
 from tagwake.model.labels import fingerprint
 from tagwake.model.release import ImageEvent, Release
-from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
+from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import Source
 from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_tags
 from tagwake.rules.deciding.named import named_tag
@@ -58,7 +58,7 @@ def _down_to_what_it_has(
     applied = entry.applied(container)
     digests = {fingerprint(entry.image(container)), fingerprint(applied.image if applied else None)} - {""}
     versions = running_tags(entry, trigger) if policy else ()
-    for release in releases_on_offer(source, policy, entry.asked.rules or DEFAULT_RULES, tags, facts):
+    for release in releases_on_offer(source, policy, entry.rules_or_default, tags, facts):
         candidate = candidate_of(source, release, tags)
         digits = fingerprint(candidate.image)
         # The stamp may have a later event of the digest that it went back from, which makes that digest no older.

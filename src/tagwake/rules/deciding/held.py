@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from tagwake.model.entry import Entry
-from tagwake.model.rollout import DEFAULT_RULES
 from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.gates.table import GATE_NAMES, SKIPPED_BY_NOW, GateName, gate_of
 from tagwake.rules.patching.stamps import is_first_pin
@@ -32,7 +31,7 @@ def held_until(entry: Entry, holds: Sequence[Hold]) -> datetime | None:
     times = [hold.until for hold in holds if hold.until]
     if not times or len(times) < len(holds):
         return None
-    last, windows = max(times), (entry.asked.rules or DEFAULT_RULES).windows
+    last, windows = max(times), entry.rules_or_default.windows
     if any(each.is_open(last) for each in windows):
         return last
     return min((each.next_opening(last) for each in windows), default=last)  # a window may have closed by then

@@ -9,7 +9,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.facts import Facts, Move
 from tagwake.model.labels import Verdict, fingerprint, verdict_on
 from tagwake.model.release import Release
-from tagwake.model.rollout import DEFAULT_RULES, RolloutRules
+from tagwake.model.rollout import RolloutRules
 from tagwake.model.value import Value
 
 
@@ -24,7 +24,7 @@ class Offer(Value):
 
     @property
     def rules(self) -> RolloutRules:
-        return rules_in(self.entry)
+        return self.entry.rules_or_default
 
     @property
     def digits(self) -> str:
@@ -33,7 +33,3 @@ class Offer(Value):
     @property
     def verdict(self) -> Verdict | None:
         return verdict_on(self.entry.observed.labels, self.digits)
-
-
-def rules_in(entry: Entry) -> RolloutRules:
-    return entry.asked.rules or DEFAULT_RULES

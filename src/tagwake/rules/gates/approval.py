@@ -4,14 +4,14 @@ from datetime import datetime
 
 from tagwake.model.entry import Entry
 from tagwake.model.labels import Verdict
-from tagwake.rules.gates import Offer, rules_in
+from tagwake.rules.gates import Offer
 from tagwake.rules.reasons import Hold, Reason
 
 REASONS = (Reason.NOT_APPROVED,)
 
 
 def in_force(entry: Entry, now: datetime) -> bool:
-    return rules_in(entry).needs_approval
+    return entry.rules_or_default.needs_approval
 
 
 def check(offer: Offer) -> Hold | None:

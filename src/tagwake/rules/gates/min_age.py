@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from tagwake.model.durations import format_duration
 from tagwake.model.entry import Entry
 from tagwake.model.labels import fingerprint
-from tagwake.rules.gates import Offer, rules_in
+from tagwake.rules.gates import Offer
 from tagwake.rules.reasons import Hold, Reason, time_in_words
 
 REASONS = (Reason.TOO_YOUNG, Reason.PUSHED_TOO_FAST, Reason.LOST_ITS_TAG, Reason.AGE_UNKNOWN)
 
 
 def in_force(entry: Entry, now: datetime) -> bool:
-    return bool(rules_in(entry).min_age)
+    return bool(entry.rules_or_default.min_age)
 
 
 def check(offer: Offer) -> Hold | None:

@@ -3,14 +3,14 @@
 from datetime import datetime
 
 from tagwake.model.entry import Entry
-from tagwake.rules.gates import Offer, rules_in
+from tagwake.rules.gates import Offer
 from tagwake.rules.reasons import Hold, Reason
 
 REASONS = (Reason.NOT_SIGNED, Reason.SIGNATURE_UNKNOWN, Reason.SIGNATURE_UNCHECKED, Reason.NO_SUCH_KEY)
 
 
 def in_force(entry: Entry, now: datetime) -> bool:
-    return bool(rules_in(entry).signed_by)
+    return bool(entry.rules_or_default.signed_by)
 
 
 def check(offer: Offer) -> Hold | None:

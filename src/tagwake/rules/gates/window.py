@@ -3,14 +3,14 @@
 from datetime import datetime
 
 from tagwake.model.entry import Entry
-from tagwake.rules.gates import Offer, rules_in
+from tagwake.rules.gates import Offer
 from tagwake.rules.reasons import Hold, Reason, time_in_words
 
 REASONS = (Reason.OUTSIDE_WINDOWS,)
 
 
 def in_force(entry: Entry, now: datetime) -> bool:
-    return bool(rules_in(entry).windows)
+    return bool(entry.rules_or_default.windows)
 
 
 def check(offer: Offer) -> Hold | None:
