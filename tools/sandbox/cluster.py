@@ -99,14 +99,7 @@ class Cluster:
     @classmethod
     async def start(cls, sandbox: Sandbox) -> Self:
         self = cls(sandbox)
-        etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-        sandbox.spawn(
-            "etcd",
-            await program("etcd"),
-            *(f"--data-dir={self.folder / 'etcd'}", f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"),
-            *(f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"),
-            f"--initial-cluster=default={peer}",
-        )
+        etcd = await start_etcd(sandbox, self.folder)
         tokens, tls = self.folder / "tokens.csv", self.certificates
         tokens.write_text(f"{self.token},admin,admin,system:masters\n{self.guest_token},guest,guest\n")
         self.apiserver = sandbox.spawn(
@@ -198,3 +191,16 @@ class Cluster:
             response.raise_for_status()
             async for line in response.content:
                 yield json.loads(line)
+
+
+async def start_etcd(sandbox: Sandbox, folder: Path) -> str:
+    """Returns its URL."""
+    etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    sandbox.spawn(
+        "etcd",
+        await program("etcd"),
+        *(f"--data-dir={folder / 'etcd'}", f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"),
+        *(f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"),
+        f"--initial-cluster=default={peer}",
+    )
+    return etcd

@@ -4,8 +4,8 @@ from typing import Self
 
 import aiohttp
 
-from tools.sandbox.cluster import Cluster
-from tools.sandbox.process import Sandbox, free_port
+from tools.sandbox.cluster import Cluster, start_etcd
+from tools.sandbox.process import Sandbox
 from tools.sandbox.programs import program
 
 # Both are put on the node's own loopback. Kubernetes refuses 127.0.0.1 for either.
@@ -48,13 +48,7 @@ class ControlPlane(Cluster):
         return self
 
     async def _start_apiserver(self, sandbox: Sandbox) -> None:
-        etcd = f"http://127.0.0.1:{free_port()}"
-        sandbox.spawn(
-            "etcd",
-            await program("etcd"),
-            *(f"--data-dir={self.folder / 'etcd'}", f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"),
-            f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
-        )
+        etcd = await start_etcd(sandbox, self.folder)
         tokens, tls = self.folder / "tokens.csv", self.certificates
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
         self.apiserver = sandbox.spawn(
