@@ -1,9 +1,9 @@
 """Made-up outcomes, for tests of history."""
 
+from tagwake.model.base import replace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import kind_of
 from tagwake.model.outcome import Outcome, OutcomeType
-from tagwake.model.value import replace
 from tagwake.topics import Record
 from tagwake.wire.outcomes import encode_outcome
 from tests.support import R, at

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from tagwake.delivery.patch import apply_patch
+from tagwake.indexing.index import index
 from tagwake.model.kinds import kind_of
 from tagwake.model.release import RegistryProblem
 from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import read_workload
-from tagwake.rules.deciding.memory import NO_MEMORY
+from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import Patch, step
-from tagwake.rules.indexing.index import index
-from tagwake.rules.patching.patch import apply_patch
 from tagwake.rules.tables.tags import TagTable
 from tagwake.wire.images import read_image_event
 from tools.sandbox.objects import digest, workload

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 from pydantic import TypeAdapter
 
-from tagwake.rules.indexing.annotations.openshift import TRIGGER_LIST
-from tagwake.rules.indexing.annotations.overrides import OverridesAnnotation
+from tagwake.annotations.freeze import FreezeAnnotation
+from tagwake.annotations.openshift import TRIGGER_LIST
+from tagwake.annotations.overrides import OverridesAnnotation
+from tagwake.annotations.rollout import RolloutAnnotation
 from tagwake.wire.arrivals import StoredArrivals
 from tagwake.wire.facts import FACT_RECORD
-from tagwake.wire.freeze import FreezeAnnotation
 from tagwake.wire.outcomes import OUTCOME_RECORD
-from tagwake.wire.rollout import RolloutAnnotation
 from tagwake.wire.stamp import STAMP_ADAPTER
 from tagwake.wire.v1 import ImageEvent, RegistryProblem, TriggerRecord
 from tools.chart_schema import values_schema

@@ -8,17 +8,17 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from tagwake.errors import BadInput, TagwakeError
+from tagwake.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.kube.client import Cluster
-from tagwake.model.access import PullAccess
 from tagwake.model.entry import Entry
 from tagwake.model.release import LOOKUP_ORIGIN, RegistryProblem
 from tagwake.model.source import SourceKey
+from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.winners import find_winners
 from tagwake.rules.deciding.candidate import policy_of
-from tagwake.rules.deciding.named import named_version
-from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
+from tagwake.rules.deciding.gated_candidates import named_version
 from tagwake.rules.policies import Newest, Policy
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock

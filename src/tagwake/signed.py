@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable
 
-from tagwake.model.access import PullAccess
 from tagwake.model.facts import Signature
 from tagwake.model.reference import try_reference
 from tagwake.model.release import Release
+from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.signatures import SignatureSearch
 from tagwake.rules.signing.keys import Keys

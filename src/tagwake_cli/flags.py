@@ -9,16 +9,16 @@ from typing import Annotated, Literal
 import click
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
 
+from tagwake.annotations.rollout import KEY_NAME
 from tagwake.errors import BadInput, quoted
+from tagwake.model.base import Value
 from tagwake.model.kinds import Resource, parse_resource, watched
 from tagwake.model.site import Site, check_mapping
-from tagwake.model.value import Value
 from tagwake.registry.clouds.checks import check_cloud
 from tagwake.registry.clouds.hosts import CLOUDS, CloudName
 from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.signing.keys import Keys, SigningKey, read_key
 from tagwake.topics.kafka.settings import DEFAULT_CLUSTER, DEFAULT_MECHANISM, KafkaSettings
-from tagwake.wire.rollout import KEY_NAME
 from tagwake_cli.command import Flags, argument, option, setting, several
 
 FILE = click.Path(dir_okay=False, path_type=Path)

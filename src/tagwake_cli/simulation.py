@@ -8,6 +8,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from tagwake.delivery.patch import apply_patch
+from tagwake.indexing.entries import entry_for
+from tagwake.indexing.index import index, index_deletion, next_entry
+from tagwake.indexing.namespaces import in_namespace
+from tagwake.indexing.streams import STREAMS, StreamTags, stream_events
 from tagwake.model.entry import Delta, Entry
 from tagwake.model.health import Health, HealthState
 from tagwake.model.labels import rulings
@@ -15,17 +20,12 @@ from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, read_workload
-from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.memory import NO_MEMORY
-from tagwake.rules.deciding.on_failure import why_it_stays
+from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import Patch, Purpose, Wait, step
+from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.indexing.entries import entry_for
-from tagwake.rules.indexing.index import index, index_deletion, next_entry
-from tagwake.rules.indexing.namespaces import in_namespace
-from tagwake.rules.indexing.streams import STREAMS, StreamTags, stream_events
-from tagwake.rules.patching.patch import apply_patch
 from tagwake.rules.reasons import State
+from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.clock import Clock

@@ -3,8 +3,8 @@
 import asyncio
 import json
 
+from tagwake.indexing.streams import STREAMS
 from tagwake.model.names import ROLLOUT
-from tagwake.rules.indexing.streams import STREAMS
 from tests.support import D1, D2, R
 from tools.sandbox.objects import images_of, workload
 from tools.sandbox.process import until

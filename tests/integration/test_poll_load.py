@@ -9,9 +9,9 @@ from aiohttp import web
 from prometheus_client import REGISTRY as METRICS
 from structlog.testing import capture_logs
 
+from tagwake.model.base import replace
 from tagwake.model.entry import Delta
 from tagwake.model.source import SourceKey
-from tagwake.model.value import replace
 from tagwake.registry.client import Registries
 from tagwake.registry.scheduler import CONCURRENCY, HANGS_AFTER_SECONDS
 from tagwake.registry.settings import RegistrySettings

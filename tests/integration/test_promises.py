@@ -7,7 +7,7 @@ import json
 import pytest
 from aiohttp import web
 
-from tagwake.rules.deciding.blockers import contention as fights
+from tagwake.rules.deciding import blockers as fights
 from tests.support import D1, D2, D3, TRIGGERS, R, trigger
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.objects import FOLLOW, PAUSED, STAMP, images_of, pod_spec, set_image, workload

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import NewTopic
 
-from tagwake.rules.deciding.blockers.contention import FREE_ROUNDS
+from tagwake.rules.deciding.blockers import FREE_ROUNDS
 from tests.support import D1, D2, TRIGGERS, R, indexed, trigger
 from tools.sandbox.broker import admin_client
 from tools.sandbox.objects import images_of, set_image, workload

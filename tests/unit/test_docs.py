@@ -7,13 +7,13 @@ import yaml
 from prometheus_client import REGISTRY
 
 import tagwake
+from tagwake.annotations.rollout import RolloutAnnotation, parse_rollout
 from tagwake.model import names
 from tagwake.model.health import HealthState
-from tagwake.rules.deciding.event_reasons import EventReason
+from tagwake.rules.events import EventReason
 from tagwake.rules.gates.table import GateName
 from tagwake.rules.reasons import State
 from tagwake.runtime import metrics  # noqa: F401 - registers them
-from tagwake.wire.rollout import RolloutAnnotation, parse_rollout
 from tagwake_cli.main import COMMANDS, load_command
 from tagwake_indexer.hooks.vendors import VENDORS
 from tests.support import ROOT

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tagwake.diffing import differences
 from tagwake.errors import BadInput
 from tagwake.model import names
 from tagwake.model.entry import Delta
@@ -16,7 +17,6 @@ from tagwake.model.reference import parse_reference
 from tagwake.model.site import check_mapping
 from tagwake.registry.challenges import parse_challenge
 from tagwake.registry.keyring import parse_docker_config
-from tagwake.rules.diffing.semantic import differences
 from tagwake.rules.policies import make_policy, pick
 from tagwake.runtime.backoff import retry_after
 from tagwake.wire.entries import decode_entry, encode_entry

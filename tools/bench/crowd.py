@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from tagwake.annotations.rollout import parse_rollout
 from tagwake.kube.events import EVENTS
+from tagwake.model.base import replace
 from tagwake.model.names import OWN_RULES_LABEL, ROLLOUT
 from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied, Standing
-from tagwake.model.value import replace
-from tagwake.rules.patching.labels import mark_of
-from tagwake.wire.rollout import parse_rollout
+from tagwake.rules.releases.undo import mark_of
 from tagwake.wire.stamp import format_stamp
 from tools.sandbox.cluster import Cluster, Json
 from tools.sandbox.objects import STAMP, digest, workload

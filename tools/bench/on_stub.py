@@ -9,12 +9,12 @@ from typing import Self
 
 from aiohttp import web
 
+from tagwake.indexing.index import index
 from tagwake.model.entry import Delta
 from tagwake.model.kinds import kind_of
 from tagwake.model.site import Site
 from tagwake.model.workload import read_workload
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.indexing.index import index
 from tagwake.topics import Topic
 from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.settings import KafkaSettings

@@ -14,7 +14,7 @@ def _without(*names: GateName) -> AbstractContextManager[object]:
 
 MUTANTS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "stamp": lambda: mock.patch("tagwake.rules.deciding.decide.goes_backwards", return_value=None),
-    "guards": lambda: mock.patch("tagwake.rules.patching.patch.guards", return_value=()),
+    "guards": lambda: mock.patch("tagwake.delivery.patch.guards", return_value=()),
     "gate": lambda: _without(GateName.APPROVAL),
     "window": lambda: _without(GateName.WINDOW),
     "freeze": lambda: _without(GateName.FROZEN),

@@ -9,7 +9,7 @@ from tools.fuzz.messages import accepted
 
 
 def seeds() -> list[str]:
-    rules = strings_in("wire/test_rollout.py", "wire/test_gate_rules.py")
+    rules = strings_in("annotations/test_rollout.py", "annotations/test_gate_rules.py")
     return sorted({value for text in rules for value in re.findall(r"(?i)(?:soak|deadline|minAge): *(.+)", text)})
 
 

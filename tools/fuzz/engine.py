@@ -6,7 +6,7 @@ import time
 import atheris
 
 with atheris.instrument_imports(include=["tagwake"]):
-    from tagwake.rules.indexing.entries import MAX_ANNOTATION_CHARACTERS
+    from tagwake.indexing.entries import MAX_ANNOTATION_CHARACTERS
     from tools.fuzz.targets import TARGETS
 
 _SLOW = 2.0  # seconds of CPU, instrumented, so that a busy machine is no finding

@@ -3,19 +3,19 @@
 import json
 import re
 
+from tagwake.annotations.follow import parse_follow
+from tagwake.annotations.openshift import TRIGGER_LIST, parse_triggers, read_triggers
+from tagwake.annotations.rollout import MAX_CHARACTERS, parse_rollout
+from tagwake.annotations.triggers import MAX_TRIGGERS, Parsed
+from tagwake.indexing.entries import entry_for
+from tagwake.model.base import replace
 from tagwake.model.entry import Delta
 from tagwake.model.kinds import kind_of
 from tagwake.model.names import FOLLOW, ROLLOUT, TRIGGERS
 from tagwake.model.rollout import RolloutRules
 from tagwake.model.site import Site
-from tagwake.model.value import replace
 from tagwake.model.workload import read_workload
-from tagwake.rules.indexing.annotations import MAX_TRIGGERS, Parsed
-from tagwake.rules.indexing.annotations.follow import parse_follow
-from tagwake.rules.indexing.annotations.openshift import TRIGGER_LIST, parse_triggers, read_triggers
-from tagwake.rules.indexing.entries import entry_for
 from tagwake.wire.entries import decode_entry, encode_entry
-from tagwake.wire.rollout import MAX_CHARACTERS, parse_rollout
 from tools.fuzz.cases import cases, strings_in
 from tools.fuzz.messages import accepted, check_message
 
@@ -28,7 +28,7 @@ def seeds() -> list[str]:
     annotations = (each["metadata"].get("annotations") or {} for each in objects)
     triggers = sorted({each[TRIGGERS] for each in annotations if TRIGGERS in each})
     policies = sorted({f"web=acme/web {case['rule']}" for case in cases("tags")})
-    texts = strings_in("wire/test_rollout.py", "wire/test_gate_rules.py", "rules/indexing/test_spellings.py")
+    texts = strings_in("annotations/test_rollout.py", "annotations/test_gate_rules.py", "indexing/test_spellings.py")
     # Those files do not spell these out, and mutation is slow to find them.
     rare = ["notify: payments", "web=acme/web:prod semver:*", f"web=acme/web@sha256:{'0' * 64}"]
     return triggers + policies + texts + rare

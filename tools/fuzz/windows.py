@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from tagwake.model.windows import Window
-from tagwake.wire.windows import parse_windows
+from tagwake.rules.gates.window_syntax import parse_windows
 from tools.fuzz.cases import strings_in
 from tools.fuzz.messages import accepted, check_message
 
@@ -14,7 +14,7 @@ _MOST = 32  # as many as rollout rules may have
 
 
 def seeds() -> list[str]:
-    texts = strings_in("model/test_windows.py", "wire/test_gate_rules.py")
+    texts = strings_in("model/test_windows.py", "annotations/test_gate_rules.py")
     zones = [f"Sat,Sun 23:30-02:30 {text}" for text in texts if re.fullmatch(r"[A-Z]\w+/\w+", text)]
     return [text.removeprefix("windows: ") for text in texts] + zones
 

@@ -3,13 +3,13 @@
 A manifest holds placeholders, so applying it again would undo each release. An image that a person chose is left alone.
 """
 
+from tagwake.delivery.patch import add, metadata_pointer
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.names import FOLLOW, IDENTITY, STAMP, TRIGGERS, VERDICT_LABELS
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import policy_of
-from tagwake.rules.patching.patch import add, metadata_pointer
 from tagwake_admission.answer import Answer
 
 

@@ -3,10 +3,10 @@
 import structlog
 
 from tagwake.errors import Unavailable
+from tagwake.indexing.namespaces import namespace_rules
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.rules.indexing.namespaces import namespace_rules
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import MISSING_RIGHTS
 

@@ -5,20 +5,20 @@
 
 from datetime import datetime
 
+from tagwake.delivery.patch import add, apply_patch
+from tagwake.diffing import dig, equivalent
 from tagwake.errors import quoted
+from tagwake.indexing.entries import entry_for
+from tagwake.indexing.namespaces import in_namespace
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
 from tagwake.model.names import IDENTITY, STAMP
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
-from tagwake.model.value import replace
 from tagwake.model.workload import Json, read_workload
-from tagwake.rules.deciding.memory import NO_MEMORY
+from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import Patch, step
-from tagwake.rules.diffing.semantic import dig, equivalent
-from tagwake.rules.indexing.entries import entry_for
-from tagwake.rules.indexing.namespaces import in_namespace
-from tagwake.rules.patching.patch import add, apply_patch
 from tagwake.rules.reasons import State
 from tagwake.rules.tables.tags import TagTable
 from tagwake_admission.answer import Answer

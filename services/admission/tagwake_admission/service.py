@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from tagwake.errors import BadInput, causes
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
-from tagwake.model.api_model import ApiModel
+from tagwake.model.base import ApiModel
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource, kind_of, parse_resource
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules

@@ -7,21 +7,20 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, causes, quoted
+from tagwake.model.base import replace
 from tagwake.model.reference import parse_reference
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.model.value import replace
-from tagwake.rules.tables.followers import count_followers
+from tagwake.rules.deciding.followers import count_followers
 from tagwake.runtime.http import Refusal, read_body
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record
+from tagwake.wire.answers import HealthList, Waiting, WaitingTrigger, WorkloadHealth, listed_health
 from tagwake.wire.arrivals import stored_arrivals
 from tagwake.wire.facts import FactList, stored_fact
-from tagwake.wire.health import HealthList, WorkloadHealth, listed_health
 from tagwake.wire.history import HistoryQuery
 from tagwake.wire.images import image_document, parse_image_key, read_image_event
-from tagwake.wire.waiting import Waiting, WaitingTrigger
 from tagwake_indexer.hooks.google import GoogleTokens
 from tagwake_indexer.hooks.hints import Hints
 from tagwake_indexer.hooks.vendors import VENDORS, read_pushes

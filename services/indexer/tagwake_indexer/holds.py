@@ -12,10 +12,10 @@ from functools import partial
 
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
-from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.memory import NO_MEMORY
+from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import Wait, step
-from tagwake.rules.tables.needs import NeedTable
+from tagwake.rules.decisions import Decision
+from tagwake.rules.facts.needs import NeedTable
 from tagwake.runtime.clock import Clock, Timer
 from tagwake.runtime.loop import in_pieces
 from tagwake.topics.views import TagChange

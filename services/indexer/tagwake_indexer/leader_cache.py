@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tagwake.indexing.streams import StreamTags
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry
 from tagwake.model.source import SourceKey
-from tagwake.rules.indexing.streams import StreamTags
 from tagwake.rules.tables.triggers import TriggerCache
 
 

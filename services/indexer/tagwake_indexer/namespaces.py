@@ -14,13 +14,12 @@ from typing import Any
 import structlog
 
 from tagwake.errors import TagwakeError, Unavailable
+from tagwake.indexing.namespaces import ALL, KnownNamespaces, namespace_rules, namespace_warnings
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.kube.watch import Scope, Watch
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.workload import Object
-from tagwake.rules.indexing.known_namespaces import ALL, KnownNamespaces
-from tagwake.rules.indexing.namespaces import namespace_rules, namespace_warnings
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 from tagwake_indexer.publisher import Publisher

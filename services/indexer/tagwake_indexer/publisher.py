@@ -14,20 +14,20 @@ from datetime import datetime
 
 import structlog
 
+from tagwake.indexing.index import Indexed, index, index_deletion, index_health, index_holds, index_namespace
+from tagwake.indexing.streams import STREAM_ORIGIN, STREAMS, ImageStream, stream_events, stream_key
 from tagwake.kube.watch import Scope
 from tagwake.model.arrivals import Arrivals
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
 from tagwake.model.kinds import Kind
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
-from tagwake.model.value import replace
 from tagwake.model.workload import Workload
-from tagwake.rules.deciding.decision import Decision
+from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.indexing.index import Indexed, index, index_deletion, index_health, index_holds, index_namespace
-from tagwake.rules.indexing.streams import STREAM_ORIGIN, STREAMS, ImageStream, stream_events, stream_key
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS

@@ -2,12 +2,12 @@
 
 from datetime import datetime, timedelta
 
+from tagwake.indexing.streams import STREAM_ORIGIN, stream_key
+from tagwake.model.base import replace
 from tagwake.model.entry import Delta
 from tagwake.model.release import RegistryProblem
 from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
-from tagwake.model.value import replace
-from tagwake.rules.indexing.streams import STREAM_ORIGIN, stream_key
 from tagwake.topics import Record
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record, problem_tombstone, tag_tombstone
 from tagwake_indexer.leader_cache import LeaderCache

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from pydantic import SecretStr
 
+from tagwake.model.base import Value, field
 from tagwake.model.kinds import Resource
 from tagwake.model.site import Site
-from tagwake.model.value import Value, field
 from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.signing.keys import Keys
 

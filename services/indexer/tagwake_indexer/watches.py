@@ -12,11 +12,11 @@ from typing import Any
 import structlog
 
 from tagwake.errors import TagwakeError
+from tagwake.indexing.streams import STREAMS, ImageStream
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.workload import workload_model
-from tagwake.rules.indexing.streams import STREAMS, ImageStream
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 from tagwake_indexer.namespaces import Namespaces

@@ -3,10 +3,10 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.reference import is_pinned
 from tagwake.model.release import Change
-from tagwake.model.value import Value
 
 RELEASES_IN_A_ROW = 8  # then one other patch goes, so that none waits for ever
 _RETRIES, _WAYS_BACK, _NOTES = "retries", "ways back", "notes"

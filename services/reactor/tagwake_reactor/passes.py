@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tagwake.model.entry import Entry
-from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.step import Patch
+from tagwake.rules.decisions import Decision
 from tagwake_reactor.result import Attempt, Result
 
 

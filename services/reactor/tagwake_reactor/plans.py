@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry
-from tagwake.model.value import Value
 from tagwake.rules.deciding.step import Patch
 from tagwake.rules.tables.tags import TagTable
 

@@ -11,7 +11,7 @@ from collections import OrderedDict, deque
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock, Timer
 

@@ -13,21 +13,21 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from tagwake.delivery.patch import build_write, guards
 from tagwake.errors import Unavailable
+from tagwake.indexing.index import next_entry
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.pods import delete_pod
+from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
-from tagwake.model.value import Value, replace
 from tagwake.model.workload import workload_model
-from tagwake.rules.deciding.decision import Decision, instead, once_applied
 from tagwake.rules.deciding.ordering import needs_no_repeat
 from tagwake.rules.deciding.step import Action, Nothing, Patch, Wait, step
+from tagwake.rules.decisions import Decision, instead, once_applied
 from tagwake.rules.health.stuck import delete_command, pods_to_delete
-from tagwake.rules.indexing.index import next_entry
-from tagwake.rules.patching.labels import rules_mark
-from tagwake.rules.patching.patch import build_write, guards
 from tagwake.rules.reasons import Reason, Why
+from tagwake.rules.releases.undo import rules_mark
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.topics.views import EntryView, TagChange, TagView

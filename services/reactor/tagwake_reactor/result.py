@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry
-from tagwake.model.value import Value
-from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.step import Patch
+from tagwake.rules.decisions import Decision
 
 
 class Attempt(StrEnum):

@@ -22,9 +22,9 @@ import structlog
 from aiohttp import web
 
 from tagwake.kube.client import Cluster
+from tagwake.model.base import Value
 from tagwake.model.facts import FactKey
-from tagwake.model.value import Value
-from tagwake.rules.tables.needs import NeedTable
+from tagwake.rules.facts.needs import NeedTable
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS, QUEUE_DEPTH

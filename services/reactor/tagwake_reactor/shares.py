@@ -15,7 +15,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 from tagwake.runtime.clock import Clock
 
 MOST_CALLS = 4  # times --concurrency, whatever happens

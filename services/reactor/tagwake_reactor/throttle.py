@@ -4,7 +4,7 @@ import math
 from collections import OrderedDict
 
 from tagwake.kube.client import ApiError
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 from tagwake.rules.reasons import Reason, Why
 from tagwake.runtime.clock import Clock
 

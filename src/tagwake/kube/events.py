@@ -5,12 +5,12 @@ import socket
 from collections.abc import Mapping
 from datetime import datetime
 
+from tagwake.model.base import Value
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
 from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE, EVENT_REASON
-from tagwake.model.value import Value
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.event_reasons import NORMAL, EventReason
+from tagwake.rules.events import NORMAL, EventReason
 from tagwake.rules.reasons import Why
 
 EVENTS = Kind("events.events.k8s.io", "events.k8s.io/v1", "Event")

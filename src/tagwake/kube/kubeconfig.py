@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from tagwake.errors import BadInput, TagwakeError, causes, quoted
 from tagwake.kube.schema import Kubeconfig, Server, User
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

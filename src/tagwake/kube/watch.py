@@ -20,8 +20,8 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 from tagwake.errors import TagwakeError, Unavailable, causes
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
+from tagwake.model.base import Value
 from tagwake.model.kinds import Kind, Resource
-from tagwake.model.value import Value
 from tagwake.model.workload import Object
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock

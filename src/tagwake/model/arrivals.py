@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Final
 
+from tagwake.model.base import Value, field
 from tagwake.model.release import Release
 from tagwake.model.source import SourceKey
-from tagwake.model.value import Value, field
 
 ARRIVALS: Final = "Arrivals"
 MARK_BYTES = 5  # among 50,000 tags, one new tag in twenty million is taken for an old one

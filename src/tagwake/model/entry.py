@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 
-from tagwake.model.access import PullAccess
+from tagwake.model.base import Value, field, replace
 from tagwake.model.health import Health, HealthState
 from tagwake.model.identity import identity
 from tagwake.model.kinds import Kind
@@ -19,8 +19,7 @@ from tagwake.model.rollout import DEFAULT_RULES, NO_NAMESPACE_RULES, Freeze, Nam
 from tagwake.model.site import Site
 from tagwake.model.source import Source
 from tagwake.model.stamp import Applied, Stamp
-from tagwake.model.value import Value, field, replace
-from tagwake.model.workload import Container
+from tagwake.model.workload import Container, PullAccess
 
 _CLEAR_NO = ("", "false", "no", "0", "off")
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+from tagwake.model.base import Value
 from tagwake.model.source import SourceKey
-from tagwake.model.value import Value
 
 MAX_MOVES = 10
 MAX_PROVEN = 50

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 
 class HealthState(StrEnum):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import quote
 
 from tagwake.errors import BadInput, quoted
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 USUAL_POD_SPEC = "spec.template.spec"
 _POD_SPECS = {"cronjobs.batch": "spec.jobTemplate.spec.template.spec", "pods": "spec", "podtemplates": "template.spec"}

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from tagwake.model.base import Value
 from tagwake.model.entry import WorkloadId
-from tagwake.model.value import Value
 
 KEPT_FOR = timedelta(days=90)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 Target = Literal["labels", "annotations"]
 

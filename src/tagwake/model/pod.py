@@ -2,7 +2,7 @@
 
 from pydantic import AliasPath, AwareDatetime, Field
 
-from tagwake.model.api_model import ApiModel
+from tagwake.model.base import ApiModel
 from tagwake.model.kinds import Kind
 from tagwake.model.status import NO_CONDITION, Condition
 from tagwake.model.workload import Container, Metadata, Object, PodSpec

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from tagwake.errors import BadInput, quoted
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 DOCKER_HUB = "docker.io"
 TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)

@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
+from tagwake.model.base import Value, replace
 from tagwake.model.source import SourceKey
-from tagwake.model.value import Value, replace
 from tagwake.model.workload import Container
 
 POLL_ORIGIN = "poll"

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from tagwake.model.base import Value
 from tagwake.model.kinds import Kind
-from tagwake.model.value import Value
 
 REPLICA_SETS = Kind("replicasets.apps", "apps/v1", "ReplicaSet")
 CONTROLLER_REVISIONS = Kind("controllerrevisions.apps", "apps/v1", "ControllerRevision")

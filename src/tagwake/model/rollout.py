@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 from tagwake.model.windows import Window
 
 DEFAULT_SOAK = timedelta(seconds=30)

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from tagwake.errors import BadInput, quoted
+from tagwake.model.base import Value
 from tagwake.model.reference import parse_reference
-from tagwake.model.value import Value
 
 
 class Site(Value):

@@ -3,8 +3,8 @@
 import re
 from typing import Final, NamedTuple
 
+from tagwake.model.base import Value
 from tagwake.model.reference import TAG, split_tag
-from tagwake.model.value import Value
 
 REGISTRY: Final = "DockerImage"
 STREAM: Final = "ImageStreamTag"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 
+from tagwake.model.base import Value
 from tagwake.model.source import SourceKey
-from tagwake.model.value import Value
 
 NO_EVENT = datetime.fromtimestamp(0, UTC)  # the time of an image that tagwake noted, and did not choose
 

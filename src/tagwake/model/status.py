@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import AwareDatetime
 
-from tagwake.model.api_model import ApiModel
+from tagwake.model.base import ApiModel
 
 
 class _Requirement(ApiModel):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 _DAY, _SECOND = timedelta(days=1), timedelta(seconds=1)
 _DAYS_AHEAD = 16  # a weekly window that the clocks skip comes a week later

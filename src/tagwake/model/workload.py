@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import AliasPath, Field, ValidationError, create_model
 
 from tagwake.errors import BadInput, causes
-from tagwake.model.api_model import ApiModel
+from tagwake.model.base import ApiModel, Value
 from tagwake.model.status import Spec, Status
 
 Json = dict[str, Any]
@@ -129,3 +129,11 @@ def read_workload(document: object, pod_spec: str) -> Workload:
         return workload_model(pod_spec).model_validate(document)
     except ValidationError as error:
         raise BadInput(causes(error)) from None
+
+
+class PullAccess(Value):
+    """The ServiceAccount and pull secrets that a pod spec names."""
+
+    namespace: str = ""
+    service_account: str | None = None
+    pull_secrets: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from functools import partial
 from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
-from tagwake.model.value import Value, replace
+from tagwake.model.base import Value, replace
 from tagwake.registry.challenges import Challenge, parse_challenge, reading_scopes
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login

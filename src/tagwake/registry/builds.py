@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from tagwake.model.access import PullAccess
 from tagwake.model.reference import DIGEST
+from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.rules.tables.builds import Document, read_document
 

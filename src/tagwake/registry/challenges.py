@@ -5,7 +5,7 @@ from urllib.request import parse_http_list
 
 from yarl import URL
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 # ACR's scope maps want metadata_read for a tag list.
 _READING = ("pull", "metadata_read")

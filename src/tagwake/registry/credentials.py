@@ -14,8 +14,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, Field
 
 from tagwake.errors import BadInput, TagwakeError, quoted
-from tagwake.model.access import PullAccess
-from tagwake.model.workload import PodSpec
+from tagwake.model.workload import PodSpec, PullAccess
 from tagwake.registry.keyring import DockerConfig, Login, parse_docker_config
 from tagwake.registry.settings import RegistrySettings
 from tagwake.runtime.clock import Clock

@@ -8,7 +8,7 @@ from functools import partial
 
 from yarl import URL
 
-from tagwake.model.value import replace
+from tagwake.model.base import replace
 from tagwake.registry.auth import Authoriser, ForeignRealm, Request
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login

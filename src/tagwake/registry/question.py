@@ -8,7 +8,7 @@ import math
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.scheduler import Place, Scheduler, TooLate
 from tagwake.registry.transport import Reply

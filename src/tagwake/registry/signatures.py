@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator,
 from typing import TypeVar
 
 from tagwake.errors import quoted
-from tagwake.model.access import PullAccess
 from tagwake.model.facts import Signature
 from tagwake.model.reference import DIGEST
+from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.transport import Reply

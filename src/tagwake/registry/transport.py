@@ -9,7 +9,7 @@ from yarl import URL
 
 from tagwake import __version__
 from tagwake.errors import BadInput, TagwakeError, quoted
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 from tagwake.registry.addresses import is_link_local
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings

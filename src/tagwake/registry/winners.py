@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from tagwake.model.access import PullAccess
-from tagwake.model.value import Value
+from tagwake.model.base import Value
+from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.rules.policies import Policy, pick
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from enum import Enum, StrEnum, unique
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 
 class State(StrEnum):

@@ -7,10 +7,10 @@ import structlog
 
 from tagwake.errors import BadInput
 from tagwake.model.arrivals import ARRIVALS, Arrivals
+from tagwake.model.base import Value
 from tagwake.model.entry import Delta, Entry, WorkloadId
 from tagwake.model.release import ImageEvent, RegistryProblem
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.model.value import Value
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.metrics import UNREADABLE

@@ -6,8 +6,10 @@ from functools import lru_cache
 
 from msgspec import DecodeError, json
 
+from tagwake.annotations.freeze import parse_freeze
+from tagwake.annotations.rollout import rules_of
 from tagwake.errors import BadInput, quoted
-from tagwake.model.access import PullAccess
+from tagwake.model.base import Value
 from tagwake.model.entry import (
     NO_HISTORY,
     Asked,
@@ -31,11 +33,8 @@ from tagwake.model.overrides import Override, Overrider
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.source import REGISTRY, STREAM, Source, SourceKey
-from tagwake.model.value import Value
-from tagwake.model.workload import Container
+from tagwake.model.workload import Container, PullAccess
 from tagwake.wire import v1
-from tagwake.wire.freeze import parse_freeze
-from tagwake.wire.rollout import rules_of
 from tagwake.wire.stamp import own_stamp
 
 # What an entry may name in `requires`. A feature that must hold a workload where it is not understood adds its name.

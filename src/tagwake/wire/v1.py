@@ -15,10 +15,10 @@ from msgspec import Meta
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from tagwake.errors import BadInput, quoted
+from tagwake.model.base import Value, field
 from tagwake.model.kinds import USUAL_POD_SPEC
 from tagwake.model.reference import parse_reference
 from tagwake.model.source import STREAM_TAG
-from tagwake.model.value import Value, field
 
 SourceKind = Literal["DockerImage", "ImageStreamTag"]
 DeltaType = Literal["Added", "Updated", "Deleted", "Sync"]

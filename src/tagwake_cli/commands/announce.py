@@ -8,10 +8,10 @@ from typing import Annotated
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.model.release import ImageEvent
-from tagwake.rules.tables.followers import count_followers
+from tagwake.rules.deciding.followers import count_followers
 from tagwake.topics import Log, Topic
 from tagwake.topics.views import EntryView, TagView, image_record
-from tagwake.wire.followers import Followers
+from tagwake.wire.answers import Followers
 from tagwake.wire.images import announced
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import KafkaFlags, ServerFlags

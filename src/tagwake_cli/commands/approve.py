@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
+from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest, unknown_digits
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
 from tagwake.model.labels import Verdict, fingerprint, rulings
 from tagwake.model.reference import parse_reference
-from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.deciding.held import in_words
+from tagwake.rules.deciding.followers import following_repository
+from tagwake.rules.events import EventReason
+from tagwake.rules.gates.holds import in_words
 from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gate_of, gates_in_force
-from tagwake.rules.patching.approving import chosen_fingerprint, meant_without_a_digest, unknown_digits
-from tagwake.rules.patching.edit import Edit, verdicts
-from tagwake.rules.patching.followers import following_repository
+from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import SurveyFlags

@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Sequence
 
+from tagwake.actions.returning import digests_that_may_return, will_return
 from tagwake.errors import TagwakeError
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
 from tagwake.model.reference import parse_reference
-from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.deciding.returning import digests_that_may_return, will_return
-from tagwake.rules.patching.followers import following
+from tagwake.rules.deciding.followers import following
+from tagwake.rules.events import EventReason
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command
 from tagwake_cli.flags import SurveyFlags

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Annotated
 
+from tagwake.diffing import drift
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.model.kinds import Kind
 from tagwake.model.workload import Json
-from tagwake.rules.diffing.drift import drift
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import NamespaceFlags, OutputFlags, ResourceFlags
 from tagwake_cli.inputs.manifests import Manifest, Manifests, read_manifests

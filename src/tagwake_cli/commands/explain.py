@@ -9,10 +9,10 @@ from tagwake.kube.namespaces import read_namespace
 from tagwake.model.entry import Entry
 from tagwake.model.labels import rulings
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.event_reasons import WAITS
 from tagwake.rules.deciding.gating import UNPROTECTED
-from tagwake.rules.deciding.held import way_through
+from tagwake.rules.decisions import Decision
+from tagwake.rules.events import WAITS
+from tagwake.rules.gates.holds import way_through
 from tagwake.rules.reasons import Reason, State, time_in_words
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import OutputFlags, SurveyFlags

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import PlainValidator
 
+from tagwake.annotations.freeze import MAX_REASON
 from tagwake.errors import BadInput, quoted
 from tagwake.model.durations import parse_duration
 from tagwake.model.rollout import Freeze
 from tagwake.runtime.clock import SYSTEM_CLOCK
-from tagwake.wire.freeze import MAX_REASON
 from tagwake_cli.command import command, option
 from tagwake_cli.inputs.times import parse_time
 from tagwake_cli.inputs.workloads import connect

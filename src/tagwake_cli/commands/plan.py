@@ -6,7 +6,12 @@ from typing import Annotated
 
 from pydantic import AliasPath, Field
 
+from tagwake.annotations.follow import parse_follow
+from tagwake.annotations.openshift import parse_triggers
 from tagwake.errors import BadInput
+from tagwake.indexing.entries import entry_for
+from tagwake.indexing.namespaces import in_namespace, namespace_rules
+from tagwake.indexing.streams import STREAMS, stream_events
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.namespaces import NAMESPACES
 from tagwake.kube.watch import pages
@@ -15,13 +20,8 @@ from tagwake.model.kinds import Kind
 from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES
 from tagwake.model.workload import Object, read_workload
-from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.step import Patch
-from tagwake.rules.indexing.annotations.follow import parse_follow
-from tagwake.rules.indexing.annotations.openshift import parse_triggers
-from tagwake.rules.indexing.entries import entry_for
-from tagwake.rules.indexing.namespaces import in_namespace, namespace_rules
-from tagwake.rules.indexing.streams import STREAMS, stream_events
+from tagwake.rules.decisions import Decision
 from tagwake.rules.reasons import Reason
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import OutputFlags, ScopeFlags, SurveyFlags

@@ -16,6 +16,8 @@ import click
 from pydantic import SkipValidation
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable
+from tagwake.indexing.entries import entry_for
+from tagwake.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
 from tagwake.model.kinds import Kind, Resource
@@ -23,8 +25,6 @@ from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
 from tagwake.model.stamp import NO_EVENT, Applied
 from tagwake.model.workload import Json, Workload, workload_model
-from tagwake.rules.indexing.entries import entry_for
-from tagwake.rules.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.service import together

@@ -4,26 +4,25 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Annotated
 
+from tagwake.actions.digests import chosen_images, known_images
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.revisions import revision_images
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.labels import Verdict, fingerprint
 from tagwake.model.reference import parse_reference
-from tagwake.model.value import replace
-from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.patching.chosen import chosen_images
-from tagwake.rules.patching.edit import Edit, verdicts
-from tagwake.rules.patching.followers import (
+from tagwake.rules.deciding.followers import (
     containers_of,
     following,
     following_repository,
     last_release,
     newest_release,
 )
-from tagwake.rules.patching.known import known_images
-from tagwake.rules.patching.rollback import Basis, Destination, find_destination, written_by_others
-from tagwake.rules.patching.stamps import ImageSet
-from tagwake.rules.patching.way_back import Images, released_digest
+from tagwake.rules.events import EventReason
+from tagwake.rules.recovery.destination import Basis, Destination, find_destination, written_by_others
+from tagwake.rules.releases.edit import Edit, verdicts
+from tagwake.rules.releases.questions import Images, released_digest
+from tagwake.rules.releases.transitions import ImageSet
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command, option
 from tagwake_cli.inputs.workloads import Found, connect

@@ -4,13 +4,13 @@ import contextlib
 import shlex
 from collections.abc import Collection
 
+from tagwake.actions.leaving import own_keys
 from tagwake.errors import BadInput
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
 from tagwake.kube.namespaces import read_namespace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.workload import Metadata
-from tagwake.rules.patching.leaving import own_keys
 from tagwake_cli.command import command
 from tagwake_cli.inputs.managed import Target, list_managed, read_managed
 from tagwake_cli.inputs.namespaces import list_namespaces

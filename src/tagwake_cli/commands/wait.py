@@ -9,9 +9,9 @@ from tagwake.errors import BadInput, quoted
 from tagwake.kube.watch import Scope
 from tagwake.model.durations import format_duration, parse_duration
 from tagwake.model.reference import Reference, parse_reference
-from tagwake.rules.deciding.milestone import Milestone, Stage, awaited_triggers, milestone
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.service import until_first
+from tagwake.status.wait import Milestone, Stage, awaited_triggers, milestone
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import OutputFlags, ScopeFlags, SiteFlags
 from tagwake_cli.inputs.followers import Followers

@@ -7,6 +7,7 @@ from pydantic import AliasPath, Field
 
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import fingerprint
@@ -20,12 +21,11 @@ from tagwake.model.names import (
     EVENT_WAITING,
 )
 from tagwake.model.reference import is_pinned
-from tagwake.model.value import replace
 from tagwake.model.workload import Object
-from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, EventReason
-from tagwake.rules.patching.way_back import digest_before, is_of_source, released_digest
+from tagwake.rules.decisions import Decision
+from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, EventReason
 from tagwake.rules.reasons import Reason, State, Why
+from tagwake.rules.releases.questions import digest_before, is_of_source, released_digest
 from tagwake_cli.output.terminal import warn
 
 OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector

@@ -9,6 +9,7 @@ import asyncio
 from collections.abc import Sequence
 
 from tagwake.errors import TagwakeError, Unavailable
+from tagwake.indexing.entries import entry_as_stamped
 from tagwake.judging import Judge
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
@@ -19,12 +20,11 @@ from tagwake.model.labels import fingerprint
 from tagwake.model.reference import Reference
 from tagwake.model.site import Site
 from tagwake.model.workload import Workload, workload_model
-from tagwake.rules.deciding.milestone import awaited_triggers
 from tagwake.rules.health.case import is_recorded_healthy
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.indexing.entries import entry_as_stamped
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
+from tagwake.status.wait import awaited_triggers
 from tagwake_cli.inputs.surroundings import Surroundings
 from tagwake_cli.inputs.upstreams import Upstreams
 from tagwake_cli.output.terminal import warn

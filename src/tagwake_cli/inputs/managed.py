@@ -6,12 +6,12 @@ from typing import NamedTuple, cast
 
 from pydantic import Field, create_model
 
+from tagwake.delivery.ownership import MANAGED_FIELDS
 from tagwake.kube.client import Cluster
 from tagwake.kube.watch import pages
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
 from tagwake.model.workload import Json, Workload, workload_model
-from tagwake.rules.patching.ownership import MANAGED_FIELDS
 
 
 class Managed(Workload):

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import IO
 
 from tagwake.errors import BadInput
+from tagwake.model.base import Value
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.text import was_utf_16
-from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake_cli.inputs.documents import IS_UTF_16, MAX_DOCUMENT_CHARACTERS, Document, as_text, json_documents
 from tagwake_cli.inputs.objects import is_compared, kind_in

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
+from tagwake.indexing.namespaces import namespace_rules, namespace_warnings
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.kube.watch import pages
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Metadata, Object
-from tagwake.rules.indexing.namespaces import namespace_rules, namespace_warnings
 from tagwake_cli.output.terminal import warn
 
 _WORTH_A_LIST = 4  # names; for fewer, each is read by itself

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from pydantic import ValidationError
 
 from tagwake.errors import BadInput, causes, quoted
+from tagwake.indexing.entries import entry_for
+from tagwake.indexing.streams import STREAMS, ImageStream
 from tagwake.model.kinds import BUILT_IN, Kind, Resource, kind_of
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, Workload, read_workload
-from tagwake.rules.indexing.entries import entry_for
-from tagwake.rules.indexing.streams import STREAMS, ImageStream
 from tagwake_cli.inputs.yaml_documents import Unrendered
 
 _LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")

@@ -3,9 +3,9 @@
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey, Facts
 from tagwake.model.release import Release
-from tagwake.rules.facts.moves import after_release
+from tagwake.rules.facts.needs import NeedTable
 from tagwake.rules.facts.proofs import after_entry
-from tagwake.rules.tables.needs import NeedTable
+from tagwake.rules.tables.moves import after_release
 
 
 class RecordedFacts:

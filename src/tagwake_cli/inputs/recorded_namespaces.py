@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from tagwake.errors import TagwakeError
+from tagwake.indexing.namespaces import namespace_rules
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.namespaces import NAMESPACES
 from tagwake.kube.watch import Scope, Watch
@@ -11,7 +12,6 @@ from tagwake.model.kinds import Kind, Resource
 from tagwake.model.names import FREEZE, ROLLOUT
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Json, Object
-from tagwake.rules.indexing.namespaces import namespace_rules
 from tagwake.runtime.clock import Clock
 from tagwake_cli.output.terminal import warn
 

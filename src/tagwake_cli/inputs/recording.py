@@ -11,16 +11,15 @@ from typing import IO, Annotated, TypeVar
 from pydantic import AwareDatetime, Field, ValidationError
 
 from tagwake.errors import BadInput, causes, quoted
+from tagwake.indexing.namespaces import namespace_rules
+from tagwake.indexing.streams import STREAMS, ImageStream
 from tagwake.kube.namespaces import NAMESPACES
-from tagwake.model.api_model import ApiModel
+from tagwake.model.base import ApiModel, Value
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import Pod
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.value import Value
 from tagwake.model.workload import Json, Workload, read_workload
-from tagwake.rules.indexing.namespaces import namespace_rules
-from tagwake.rules.indexing.streams import STREAMS, ImageStream
 from tagwake.wire.images import read_image_event
 from tagwake_cli.inputs.documents import as_text, json_documents
 from tagwake_cli.inputs.objects import kind_in, read_stream

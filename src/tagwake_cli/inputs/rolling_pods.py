@@ -15,6 +15,8 @@ from typing import Any
 from msgspec import to_builtins
 
 from tagwake.errors import TagwakeError, Unavailable
+from tagwake.indexing.entries import entry_for
+from tagwake.indexing.index import next_entry
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.pods import lost_nodes
 from tagwake.kube.revisions import list_revisions
@@ -27,8 +29,6 @@ from tagwake.model.rollout import NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, Workload
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.indexing.entries import entry_for
-from tagwake.rules.indexing.index import next_entry
 from tagwake.runtime.clock import Clock
 from tagwake_cli.inputs.known_pods import KnownPods
 from tagwake_cli.inputs.recording import RECORDERS_LAG, PodsEvent

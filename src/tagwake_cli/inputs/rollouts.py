@@ -12,10 +12,10 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.health import Health
 from tagwake.model.workload import Container
 from tagwake.rules.health.case import Look
-from tagwake.rules.health.glance import Glance, glance, needs_a_look, serving_images
+from tagwake.rules.health.one_look import Glance, glance, needs_a_look, serving_images
 from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake.wire.health import WorkloadHealth, load_health
+from tagwake.wire.answers import WorkloadHealth, load_health
 from tagwake_cli.inputs.server import judged_workloads
 from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.output.terminal import warn

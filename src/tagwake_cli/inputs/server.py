@@ -11,16 +11,15 @@ from yarl import URL
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
 from tagwake.model.arrivals import Arrivals
+from tagwake.model.base import Value
 from tagwake.model.facts import Facts
 from tagwake.model.release import ImageEvent, RegistryProblem
-from tagwake.model.value import Value
 from tagwake.wire import v1
+from tagwake.wire.answers import HealthList, Waiting, WaitingTrigger, WorkloadHealth
 from tagwake.wire.arrivals import StoredArrivals, load_arrivals
 from tagwake.wire.facts import FactList, load_facts
-from tagwake.wire.health import HealthList, WorkloadHealth
 from tagwake.wire.history import History, HistoryQuery
 from tagwake.wire.images import image_document, load_event, load_problem
-from tagwake.wire.waiting import Waiting, WaitingTrigger
 from tagwake_cli.flags import secret
 
 _SECONDS = 15

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from tagwake.errors import BadInput
-from tagwake.model.access import PullAccess
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Fact, FactKey
 from tagwake.model.release import Release
+from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.rules.deciding.candidate import policy_of
-from tagwake.rules.deciding.earlier import candidates
+from tagwake.rules.deciding.gated_candidates import candidates
 from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
 from tagwake.signed import signature_of

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint
 from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
-from tagwake.model.value import Value
 from tagwake.model.workload import Json, Workload
-from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.deciding.held import waiting_image
-from tagwake.rules.patching.followers import following
+from tagwake.rules.deciding.followers import following
+from tagwake.rules.decisions import Decision
+from tagwake.rules.events import EventReason
+from tagwake.rules.gates.holds import waiting_image
 from tagwake.rules.reasons import State, time_in_words
 from tagwake_cli.inputs.events import Event, with_events
 from tagwake_cli.inputs.rollouts import Rollout

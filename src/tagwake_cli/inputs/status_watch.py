@@ -16,6 +16,8 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from tagwake.errors import TagwakeError, Unavailable
+from tagwake.indexing.entries import entry_as_stamped
+from tagwake.indexing.namespaces import in_namespace
 from tagwake.kube.client import Cluster
 from tagwake.kube.watch import Scope
 from tagwake.model.entry import Entry
@@ -24,13 +26,11 @@ from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.model.workload import Json, Object, Workload
 from tagwake.registry.client import Registries
-from tagwake.rules.health.glance import needs_a_look
+from tagwake.rules.health.one_look import needs_a_look
 from tagwake.rules.health.progress import read_progress
-from tagwake.rules.indexing.entries import entry_as_stamped
-from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
-from tagwake.wire.health import WorkloadHealth
+from tagwake.wire.answers import WorkloadHealth
 from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.events import OWN_EVENTS, Event, by_uid
 from tagwake_cli.inputs.mirror import Mirror

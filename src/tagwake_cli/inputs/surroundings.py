@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from tagwake.errors import TagwakeError
+from tagwake.indexing.namespaces import in_namespace
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
 from tagwake.model.facts import Facts
 from tagwake.model.rollout import NamespaceRules
-from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake.runtime.backoff import retrying
 from tagwake.runtime.clock import Clock
 from tagwake_cli.inputs.namespaces import rules_by_namespace

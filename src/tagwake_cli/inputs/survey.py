@@ -15,13 +15,13 @@ from tagwake.model.reference import try_reference
 from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
-from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.memory import NO_MEMORY
-from tagwake.rules.deciding.passed_over import passed_over
+from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import Action, step
+from tagwake.rules.decisions import Decision
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake.wire.waiting import WaitingTrigger
+from tagwake.status.passed_over import passed_over
+from tagwake.wire.answers import WaitingTrigger
 from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.server import known_facts, known_tags, waiting_triggers
 from tagwake_cli.inputs.signatures import key_name, signatures_for

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tagwake.errors import BadInput, causes, quoted
+from tagwake.model.base import Value
 from tagwake.model.kinds import Resource, kind_of
 from tagwake.model.names import DECISIVE, FOLLOW, PAUSE_LABEL, TRIGGERS
-from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS, json_documents
 from tagwake_cli.inputs.objects import is_compared

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.durations import parse_duration
-from tagwake.wire.windows import parse_zone
+from tagwake.rules.gates.window_syntax import parse_zone
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 from tagwake.model.workload import Json
 
 _SUFFIXES = (".yaml", ".yml", ".json")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 
+from tagwake.indexing.namespaces import in_namespace, namespace_rules
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
 from tagwake.kube.namespaces import read_namespace
@@ -13,7 +14,6 @@ from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
 from tagwake.rules.facts.proofs import after_entry
 from tagwake.rules.health.case import settled_health
-from tagwake.rules.indexing.namespaces import in_namespace, namespace_rules
 from tagwake.runtime.clock import Clock
 from tagwake_cli.inputs.rollouts import Glances
 from tagwake_cli.inputs.workloads import Found, read_again

@@ -1,10 +1,10 @@
 """What waits at a workload's gates, for `approve`: by the indexer, else by the reactor's Events, else by a registry."""
 
 from tagwake.kube.client import Cluster
+from tagwake.model.base import Value, field, replace
 from tagwake.model.entry import Entry
 from tagwake.model.labels import fingerprint
-from tagwake.model.value import Value, field, replace
-from tagwake.rules.deciding.held import holds_of, waiting_image
+from tagwake.rules.gates.holds import holds_of, waiting_image
 from tagwake.rules.reasons import Hold
 from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.events import events_by_uid, told_as_waiting

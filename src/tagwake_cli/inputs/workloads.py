@@ -5,18 +5,18 @@ from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 from tagwake.errors import BadInput, quoted
+from tagwake.indexing.entries import entry_as_stamped
+from tagwake.indexing.namespaces import in_namespace
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
 from tagwake.kube.watch import Scope, pages
+from tagwake.model.base import replace
 from tagwake.model.entry import Asked, Entry, WorkloadId
 from tagwake.model.kinds import Kind, Resource, parse_resource
 from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.site import Site
-from tagwake.model.value import replace
 from tagwake.model.workload import Workload, workload_model
-from tagwake.rules.indexing.entries import entry_as_stamped
-from tagwake.rules.indexing.namespaces import in_namespace
 from tagwake_cli.flags import KubeFlags
 from tagwake_cli.inputs.namespaces import rules_by_namespace
 from tagwake_cli.output.terminal import warn

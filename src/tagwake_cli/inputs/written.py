@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import AliasPath, AwareDatetime, BeforeValidator, Field, create_model
 
+from tagwake.delivery.ownership import MANAGED_FIELDS, WHOLE_LIST, image_times
 from tagwake.model.workload import Container, Workload, workload_model
-from tagwake.rules.patching.ownership import MANAGED_FIELDS, WHOLE_LIST, image_times
 
 _Times = dict[tuple[str, str], AwareDatetime]  # as `image_times` gives them
 

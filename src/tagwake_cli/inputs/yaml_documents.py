@@ -15,7 +15,7 @@ from yaml.parser import ParserError
 from yaml.scanner import ScannerError
 
 from tagwake.errors import BadInput, quoted
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 from tagwake_cli.inputs.documents import BAD_BYTE, MAX_DOCUMENT_CHARACTERS, NOT_UTF_8, Document
 from tagwake_cli.inputs.scalars import MERGE, RESOLVERS, as_key, scalar
 from tagwake_cli.inputs.yaml_limits import TOO_DEEP, OverLimit, check_limits

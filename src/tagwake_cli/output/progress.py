@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import click
 
-from tagwake.rules.deciding.milestone import Milestone, Stage
 from tagwake.rules.gates.table import gate_of
+from tagwake.status.wait import Milestone, Stage
 from tagwake_cli.output.terminal import printable, warn
 
 _CLEAR_LINE = "\r\x1b[K"

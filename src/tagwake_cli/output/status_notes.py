@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tagwake.model.health import ROLLING, HealthState
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.held import in_words
+from tagwake.rules.gates.holds import in_words
 from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName
 from tagwake.rules.reasons import State
 from tagwake_cli.output.terminal import short_image

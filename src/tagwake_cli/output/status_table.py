@@ -9,8 +9,8 @@ from datetime import datetime
 
 import click
 
+from tagwake.model.base import Value
 from tagwake.model.health import HealthState
-from tagwake.model.value import Value
 from tagwake.model.workload import Json
 from tagwake.rules.reasons import State
 from tagwake_cli.output.ages import age_in_words

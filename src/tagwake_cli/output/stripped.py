@@ -1,6 +1,6 @@
 """Objects as a recording holds them. Each is rebuilt from the fields that tagwake reads, so no secret slips through."""
 
-from tagwake.model.api_model import ApiModel
+from tagwake.model.base import ApiModel
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import own_labels
 from tagwake.model.names import DECISIVE, PAUSE_LABEL

@@ -6,12 +6,12 @@ from datetime import datetime
 from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.gating import UNPROTECTED
-from tagwake.rules.deciding.held import held_until, holds_of, runs_unprotected, waiting_image
-from tagwake.rules.deciding.on_failure import why_it_stays
+from tagwake.rules.decisions import Decision
+from tagwake.rules.gates.holds import held_until, holds_of, runs_unprotected, waiting_image
 from tagwake.rules.gates.table import gate_of
 from tagwake.rules.reasons import Hold, State, time_in_words
+from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake_cli.output.terminal import say_table, short_image
 
 IN_ORDER = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other makes the exit code 1

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from tagwake.actions.leaving import own_keys
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
 from tagwake.model.revision import REPLICA_SETS
 from tagwake.model.workload import Metadata, Object
-from tagwake.rules.patching.leaving import own_keys
 from tagwake_cli.writing.writer import merge
 
 DEPLOYMENTS = "deployments.apps"

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Annotated
 
+from tagwake.annotations.freeze import format_freeze, parse_freeze, written_reason
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import Cluster
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
@@ -10,10 +11,9 @@ from tagwake.model.entry import WorkloadId
 from tagwake.model.names import FREEZE
 from tagwake.model.rollout import Freeze
 from tagwake.model.workload import Json, Metadata
-from tagwake.rules.deciding.event_reasons import EventReason
+from tagwake.rules.events import EventReason
 from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
-from tagwake.wire.freeze import format_freeze, parse_freeze, written_reason
 from tagwake_cli.command import option
 from tagwake_cli.flags import KubeFlags, OutputFlags
 from tagwake_cli.inputs.namespaces import list_namespaces

@@ -12,12 +12,12 @@ from typing import Annotated, Literal
 import click
 from tenacity import AsyncRetrying, RetryError, retry_if_exception, stop_after_attempt
 
+from tagwake.actions.leaving import WRITTEN_BY_PEOPLE, Leaving, comebacks, consequences, leaving, merge_patch
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.model.names import TRIGGERS
 from tagwake.model.workload import Json, Metadata, Object
-from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.patching.leaving import WRITTEN_BY_PEOPLE, Leaving, comebacks, consequences, leaving, merge_patch
+from tagwake.rules.events import EventReason
 from tagwake.runtime.backoff import wait_backoff
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import option

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+from tagwake.model.base import Value, field
 from tagwake.model.entry import Entry, means_paused
 from tagwake.model.labels import verdict_on
 from tagwake.model.names import PAUSE_LABEL, VERDICT_LABELS
-from tagwake.model.value import Value, field
 from tagwake.model.workload import Json
-from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.patching.edit import Edit
+from tagwake.rules.events import EventReason
+from tagwake.rules.releases.edit import Edit
 from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.output.terminal import short_image
 

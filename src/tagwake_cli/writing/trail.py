@@ -4,7 +4,7 @@ from tagwake.errors import TagwakeError
 from tagwake.kube.client import Cluster
 from tagwake.kube.events import EVENTS, Notice
 from tagwake.model.entry import WorkloadId
-from tagwake.rules.deciding.event_reasons import EventReason
+from tagwake.rules.events import EventReason
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.output.terminal import warn
 

@@ -7,14 +7,14 @@ from typing import Annotated
 
 from msgspec.structs import asdict
 
+from tagwake.delivery.patch import build_write
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import DRY_RUN, ApiError, Cluster
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.names import COMMAND_MANAGER, PAUSE_LABEL
-from tagwake.model.value import replace
 from tagwake.model.workload import Json
-from tagwake.rules.patching.edit import Edit
-from tagwake.rules.patching.patch import build_write
+from tagwake.rules.releases.edit import Edit
 from tagwake_cli.command import option
 from tagwake_cli.flags import OutputFlags, ScopeFlags, SiteFlags, WorkloadFlags
 from tagwake_cli.inputs.workloads import Found, listed_workloads, named_workload, read_again

@@ -1,9 +1,9 @@
 import pytest
 
+from tagwake.delivery.patch import apply_patch
 from tagwake.model.kinds import kind_of
 from tagwake.model.names import ROLLOUT
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.rules.patching.patch import apply_patch
 from tagwake_admission.review import complete, needs_namespace, review
 from tests.support import D1, D2, NO_SITE, R, at, deployment, react, table
 from tests.unit.rules.story import verdict_label

@@ -1,8 +1,8 @@
 import pytest
 
+from tagwake.delivery.patch import apply_patch
 from tagwake.model.kinds import kind_of
 from tagwake.model.names import PAUSE_LABEL, REVISION_LABEL, ROLLOUT, STAMP
-from tagwake.rules.patching.patch import apply_patch
 from tagwake_admission.review import complete, review
 from tests.support import D1, D2, NO_SITE, R, at, deployment, react, table
 from tests.unit.rules.story import RULES, Story, prod, verdict_label

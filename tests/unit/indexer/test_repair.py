@@ -1,9 +1,9 @@
 import json
 
+from tagwake.indexing.streams import stream_key
+from tagwake.model.base import replace
 from tagwake.model.entry import Delta
 from tagwake.model.site import Site
-from tagwake.model.value import replace
-from tagwake.rules.indexing.streams import stream_key
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record
 from tagwake.wire.images import image_document

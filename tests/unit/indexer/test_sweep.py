@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from tagwake.kube.watch import Scope
+from tagwake.model.base import replace
 from tagwake.model.kinds import kind_of, parse_resource
 from tagwake.model.source import SourceKey
-from tagwake.model.value import replace
 from tagwake.model.workload import read_workload
 from tagwake.topics import Record, Topic
 from tagwake.topics.memory import MemoryLog

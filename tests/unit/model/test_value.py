@@ -2,8 +2,8 @@ import dataclasses
 
 import pytest
 
+from tagwake.model.base import Value, replace
 from tagwake.model.entry import HistoryCursor
-from tagwake.model.value import Value, replace
 from tagwake_cli.main import COMMANDS, load_command
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tagwake.wire.windows import parse_windows
+from tagwake.rules.gates.window_syntax import parse_windows
 
 QUARTER = timedelta(minutes=15)
 # Berlin skips 02:00-03:00 on Sunday 30 March 2025 and repeats it on Sunday 26 October, both at 01:00 UTC.

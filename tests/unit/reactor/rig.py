@@ -3,8 +3,8 @@
 import json
 import types
 
+from tagwake.delivery.patch import apply_patch
 from tagwake.kube.client import ApiError
-from tagwake.rules.patching.patch import apply_patch
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView
 from tagwake_reactor.reconcile import Reconciler

@@ -4,7 +4,7 @@ import pytest
 
 from tagwake.errors import Unavailable
 from tagwake.kube.events import Notice
-from tagwake.rules.deciding.event_reasons import EventReason
+from tagwake.rules.events import EventReason
 from tagwake_reactor.sinks.event_writer import EventWriter
 from tests.support import at, deployment, entry_of
 from tools.sandbox.clock import MovableClock

@@ -5,9 +5,9 @@ from prometheus_client import REGISTRY
 from tagwake.model.facts import FactKey, Facts, Proof
 from tagwake.model.labels import fingerprint
 from tagwake.model.source import SourceKey
-from tagwake.rules.facts.moves import after_release
 from tagwake.rules.gates.table import GateName
 from tagwake.rules.reasons import State
+from tagwake.rules.tables.moves import after_release
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.gate_metrics import GateMetrics
 from tagwake_reactor.sinks.news import Reporter

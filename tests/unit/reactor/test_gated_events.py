@@ -4,9 +4,9 @@ import pytest
 
 from tagwake.model.facts import FactKey, Facts, Proof, Signature
 from tagwake.model.names import ROLLOUT
-from tagwake.rules.deciding.memory import NO_MEMORY
+from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import step
-from tagwake.rules.facts.moves import after_release
+from tagwake.rules.tables.moves import after_release
 from tagwake_cli.inputs.events import Event, told_as_waiting
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.events import FACT_DUE_SECONDS, EventSink

@@ -14,16 +14,16 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
+from tagwake.indexing.index import index_health
 from tagwake.model.facts import FactKey, Facts, Signature
 from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
 from tagwake.model.names import ROLLOUT
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.source import SourceKey
-from tagwake.rules.facts.moves import after_release
 from tagwake.rules.facts.needs import needs_met_by, needs_of
 from tagwake.rules.facts.proofs import after_entry
-from tagwake.rules.indexing.index import index_health
 from tagwake.rules.reasons import Reason
+from tagwake.rules.tables.moves import after_release
 from tagwake.topics import Stored
 from tagwake.topics.facts import FactView, fact_record
 from tagwake.topics.views import TagView

@@ -12,11 +12,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
+from tagwake.indexing.index import index_health
 from tagwake.model.health import HealthState
 from tagwake.model.names import ROLLOUT
 from tagwake.rules.health.case import Look
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.indexing.index import index_health
 from tests.support import R, deployment, entry_of, image_event
 from tests.unit.reactor.documents import followed, images
 from tests.unit.reactor.pods import Pods

@@ -7,7 +7,7 @@ from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError
 from tagwake.model.names import OVERRIDES
 from tagwake.rules.deciding import step
-from tagwake.rules.deciding.blockers.contention import FREE_ROUNDS
+from tagwake.rules.deciding.blockers import FREE_ROUNDS
 from tagwake.rules.reasons import Reason, State
 from tagwake.topics import Record
 from tagwake.topics.views import image_record

@@ -4,9 +4,9 @@ from tagwake.model.facts import FactKey, Facts, Proof, Signature
 from tagwake.model.labels import fingerprint
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.memory import NO_MEMORY
+from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import step
-from tagwake.rules.facts.moves import after_release
+from tagwake.rules.tables.moves import after_release
 from tests.support import D1, R, at, entry_of
 from tests.unit.rules.story import Story, prod
 

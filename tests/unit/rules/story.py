@@ -3,10 +3,10 @@
 import copy
 import json
 
+from tagwake.delivery.patch import apply_patch
 from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
 from tagwake.model.names import ROLLOUT, VERDICT_LABELS
 from tagwake.rules.deciding.step import Patch
-from tagwake.rules.patching.patch import apply_patch
 from tagwake.rules.tables.tags import TagTable
 from tests.support import R, at, deployment, entry_of, image_event, stepped
 from tools.sandbox.objects import digest, images_of, pod_spec

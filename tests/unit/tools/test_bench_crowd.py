@@ -1,5 +1,6 @@
 import pytest
 
+from tagwake.indexing.index import index
 from tagwake.model.health import HEALTHY
 from tagwake.model.kinds import kind_of
 from tagwake.model.site import Site
@@ -7,7 +8,6 @@ from tagwake.model.workload import read_workload
 from tagwake.rules.deciding.step import Patch
 from tagwake.rules.gates.table import GATE_NAMES
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.indexing.index import index
 from tests.support import R, at, stepped, table
 from tools.bench.crowd import CROWD, Follower, current
 from tools.bench.held_crowd import GATES, population

@@ -7,6 +7,7 @@ from datetime import timedelta
 import jsonschema
 import pytest
 
+from tagwake.annotations.openshift import read_triggers
 from tagwake.errors import BadInput
 from tagwake.model.entry import Delta
 from tagwake.model.facts import Facts
@@ -14,9 +15,8 @@ from tagwake.model.outcome import OutcomeType
 from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import SourceKey
 from tagwake.rules.health.stuck import pods_to_delete
-from tagwake.rules.indexing.annotations.openshift import read_triggers
-from tagwake.rules.outcomes.changes import tell_changes
-from tagwake.rules.patching.stamps import healthy_sets
+from tagwake.rules.history.changes import tell_changes
+from tagwake.rules.releases.transitions import healthy_sets
 from tagwake.wire.arrivals import decode_arrivals, encode_arrivals
 from tagwake.wire.entries import decode_entry, encode_entry, share_entry
 from tagwake.wire.facts import FactList, decode_fact, encode_fact, load_facts, parse_fact_key, stored_fact

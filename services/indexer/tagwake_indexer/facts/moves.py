@@ -10,10 +10,9 @@ from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.candidate import policy_of
-from tagwake.rules.facts.moves import after_release
-from tagwake.rules.facts.needs import needs_of
+from tagwake.rules.facts.needs import NeedTable, needs_of
 from tagwake.rules.policies import Policy
-from tagwake.rules.tables.needs import NeedTable
+from tagwake.rules.tables.moves import after_release
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.loop import in_pieces
 from tagwake_indexer.facts.writer import FactWriter

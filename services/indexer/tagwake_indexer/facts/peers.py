@@ -8,8 +8,8 @@ counts: its history may hold a proof that has since been withdrawn.
 import asyncio
 from collections.abc import Sequence
 
+from tagwake.model.base import replace
 from tagwake.model.facts import FactKey, Proof
-from tagwake.model.value import replace
 from tagwake.rules.facts.proofs import after_entry, in_peer
 from tagwake.runtime.service import together, until_first
 from tagwake.topics import Log, Reader, Stored

@@ -12,18 +12,17 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from tagwake.model.access import PullAccess
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import Signature
 from tagwake.model.release import Release
 from tagwake.model.source import SourceKey
-from tagwake.model.value import replace
+from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.signatures import SignatureSearch
 from tagwake.registry.urgency import Priority, Urgency
-from tagwake.rules.signing.demands import Candidates, demands_of, to_check
+from tagwake.rules.facts.signatures import LONG_AGO, Candidates, demands_of, pause_after, to_check
 from tagwake.rules.signing.keys import fingerprints, still_signed_by
-from tagwake.rules.signing.pace import LONG_AGO, pause_after
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.signed import repository_of

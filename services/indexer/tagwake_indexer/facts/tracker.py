@@ -15,9 +15,8 @@ from collections.abc import Callable, Iterable
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey, FactKind, Facts, Proof, Signature
 from tagwake.model.source import SourceKey
-from tagwake.rules.facts.needs import needs_met_by
+from tagwake.rules.facts.needs import NeedTable, needs_met_by
 from tagwake.rules.facts.proofs import after_entry
-from tagwake.rules.tables.needs import NeedTable
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces

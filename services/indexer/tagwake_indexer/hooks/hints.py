@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_fixed
 
-from tagwake.model.access import PullAccess
 from tagwake.model.entry import Entry
 from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
 from tagwake.model.source import REGISTRY, Source, SourceKey
+from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.urgency import Priority, Urgency

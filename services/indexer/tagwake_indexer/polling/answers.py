@@ -5,10 +5,10 @@ from contextlib import suppress
 from datetime import datetime
 
 from tagwake.errors import BadInput
+from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.release import RegistryProblem
 from tagwake.model.source import SourceKey
-from tagwake.model.value import Value, replace
 from tagwake.registry.errors import RegistryError
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.policies import Policy

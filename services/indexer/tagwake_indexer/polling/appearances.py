@@ -9,11 +9,11 @@ from datetime import datetime
 
 import structlog
 
-from tagwake.model.access import PullAccess
 from tagwake.model.arrivals import Arrivals
+from tagwake.model.base import Value
 from tagwake.model.release import POLL_ORIGIN, ImageEvent
 from tagwake.model.source import SourceKey
-from tagwake.model.value import Value
+from tagwake.model.workload import PullAccess
 from tagwake.registry.builds import build_time
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError

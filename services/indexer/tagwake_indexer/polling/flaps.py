@@ -4,7 +4,7 @@ A digest that is new is believed at once, and so is one return to an earlier dig
 the answer has stayed the same for some polls, and for twice as many each time.
 """
 
-from tagwake.model.value import Value, replace
+from tagwake.model.base import Value, replace
 
 FIRST_HOLD_POLLS = 3
 LONGEST_HOLD_POLLS = 24

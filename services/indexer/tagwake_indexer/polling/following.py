@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import TypeVar
 
-from tagwake.model.access import PullAccess
 from tagwake.model.release import ImageEvent, Release
-from tagwake.rules.deciding.named import named_version
+from tagwake.model.workload import PullAccess
+from tagwake.rules.deciding.gated_candidates import named_version
 from tagwake.rules.policies import Policy
 from tagwake.rules.tables.tags import TagTable
 from tagwake_indexer.polling.answers import Follower

@@ -7,11 +7,11 @@ from tagwake.kube.events import Notice
 from tagwake.model.entry import Entry
 from tagwake.model.health import ROLLING, Health, HealthState
 from tagwake.model.names import STAMP
-from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.event_reasons import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
-from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.step import Patch, Purpose
-from tagwake.rules.patching.stamps import is_first_pin
+from tagwake.rules.decisions import Decision
+from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
+from tagwake.rules.recovery.on_failure import why_it_stays
+from tagwake.rules.releases.transitions import is_first_pin
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.event_writer import EventWriter

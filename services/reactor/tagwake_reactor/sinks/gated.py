@@ -7,9 +7,9 @@ from tagwake.kube.events import Notice
 from tagwake.model.entry import Entry
 from tagwake.model.facts import MAX_MOVES
 from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING
-from tagwake.rules.deciding.decision import Decision
-from tagwake.rules.deciding.event_reasons import EventReason
-from tagwake.rules.deciding.held import (
+from tagwake.rules.decisions import Decision
+from tagwake.rules.events import EventReason
+from tagwake.rules.gates.holds import (
     FACT_IS_MISSING,
     NEEDS_MENDING,
     holds_of,
@@ -18,8 +18,8 @@ from tagwake.rules.deciding.held import (
     way_through,
 )
 from tagwake.rules.gates.table import gate_of
-from tagwake.rules.patching.way_back import digest_before, released_digest
 from tagwake.rules.reasons import Reason
+from tagwake.rules.releases.questions import digest_before, released_digest
 
 
 class _Told(NamedTuple):

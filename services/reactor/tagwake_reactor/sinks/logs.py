@@ -3,10 +3,10 @@
 import structlog
 
 from tagwake.model.health import HealthState
-from tagwake.rules.deciding.event_reasons import WAITS
-from tagwake.rules.deciding.on_failure import why_it_stays
 from tagwake.rules.deciding.step import Patch, Purpose
+from tagwake.rules.events import WAITS
 from tagwake.rules.reasons import State
+from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake_reactor.sinks.news import Report
 
 _NEEDS_A_PERSON = (

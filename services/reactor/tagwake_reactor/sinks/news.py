@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from tagwake.model.base import Value
 from tagwake.model.health import Health
-from tagwake.model.value import Value
 from tagwake.rules.reasons import Reason, State
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result

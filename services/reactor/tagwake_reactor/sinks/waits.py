@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from tagwake.rules.deciding.event_reasons import WAITS
+from tagwake.rules.events import WAITS
 from tagwake.rules.reasons import Reason, Why
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.sinks.news import Report

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
+from tagwake.model.base import Value
 from tagwake.model.site import matches_host
-from tagwake.model.value import Value
 
 CloudName = Literal["aws", "gcp", "azure"]
 

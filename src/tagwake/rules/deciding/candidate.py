@@ -1,10 +1,11 @@
 """The release that a trigger's source offers now, and what is known against it."""
 
+from tagwake.model.arrivals import Arrivals
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import Reference, same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.source import Source, SourceKey
-from tagwake.model.value import Value
 from tagwake.model.workload import Container
 from tagwake.rules.policies import Newest, Policy, make_policy, pick
 from tagwake.rules.tables.tags import TagTable
@@ -74,3 +75,7 @@ def _of_source(trigger: Trigger, *images: str | None) -> list[Reference]:
     """Those that are not placeholders. The last part of the name decides, so that a mirror keeps the variant."""
     name = trigger.source.key.repository.rpartition("/")[2] if trigger.source else None
     return [each for each in map(try_reference, images) if each and each.path.rpartition("/")[2] == name]
+
+
+def arrivals_for(trigger: Trigger, policy: Policy | None, tags: TagTable) -> Arrivals | None:
+    return tags.arrivals_of(trigger.source.key, policy) if trigger.source and isinstance(policy, Newest) else None

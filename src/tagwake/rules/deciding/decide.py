@@ -7,23 +7,23 @@ from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.names import PAUSE_LABEL
-from tagwake.model.reference import is_pinned
+from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.appearing import arrivals_for, awaits_first_list, in_doubt, may_have_later, none_appeared
 from tagwake.rules.deciding.candidate import (
     Candidate,
+    arrivals_for,
     change_to,
     find_candidate,
     policy_of,
     registry_failure,
     running_tags,
 )
-from tagwake.rules.deciding.decision import Decision
 from tagwake.rules.deciding.gating import through_gates
-from tagwake.rules.deciding.keeping_out import keep_out, rejected
 from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwards, is_stale
+from tagwake.rules.decisions import Decision
 from tagwake.rules.policies import Newest, Policy
-from tagwake.rules.reasons import Reason, Why
+from tagwake.rules.reasons import Reason, Why, time_in_words
+from tagwake.rules.recovery.rejections import keep_out, rejected
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -147,3 +147,31 @@ def _is_overridden(entry: Entry, position: int) -> bool:
 
 def _broken(problem: str) -> Why:
     return Reason.BROKEN.format(problem=problem)
+
+
+def awaits_first_list(entry: Entry, trigger: Trigger, arrivals: Arrivals | None) -> bool:
+    """Until then a hook that is sent again cannot be told from a new tag's."""
+    return bool(arrivals and trigger.source and entry.polls(trigger.source) and not (arrivals.looked or arrivals.doubt))
+
+
+def in_doubt(arrivals: Arrivals | None) -> Why | None:
+    return Reason.CANNOT_COMPARE.format(obstacle=arrivals.doubt) if arrivals and arrivals.doubt else None
+
+
+def may_have_later(entry: Entry, trigger: Trigger, offered: str, arrivals: Arrivals | None) -> bool:
+    """The container may have one of the tags whose order is not known, and those came after the one on offer."""
+    if not (arrivals and arrivals.undecided and offered in arrivals.recent):
+        return False
+    return any(tag not in arrivals.recent for tag in running_tags(entry, trigger)[:1])
+
+
+def none_appeared(entry: Entry, trigger: Trigger, policy: Policy, arrivals: Arrivals) -> Why:
+    if arrivals.looked is None:
+        return in_doubt(arrivals) or Reason.NOT_SEEN_APPEARING.format(name=arrivals.repository.name, policy=policy)
+    if not (arrivals.seen or arrivals.recent or arrivals.doubt):
+        return Reason.NO_MATCH.format(name=arrivals.repository.name, policy=policy)
+    applied, running = entry.applied(trigger.container), entry.image(trigger.container)
+    # After a lost log, someone else's tag may be older than the applied one, or newer.
+    is_at_rest = running_tags(entry, trigger) and (applied is None or same_image(applied.image, running))
+    reason = Reason.NOTHING_APPEARED if is_at_rest else Reason.AWAITS_A_TAG
+    return in_doubt(arrivals) or reason.format(policy=policy, looked=time_in_words(arrivals.looked))

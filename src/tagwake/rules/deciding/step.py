@@ -12,30 +12,26 @@ The reactor, `replay`, `plan`, `status`, `explain` and the webhook all call it, 
 from datetime import datetime
 from enum import Enum, auto
 
+from tagwake.delivery.patch import Write, build_write
+from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.health import HealthState
 from tagwake.model.release import Change
-from tagwake.model.value import Value, replace
-from tagwake.rules.deciding.blockers import Blocker, Context
-from tagwake.rules.deciding.blockers.broken_sibling import broken_sibling
-from tagwake.rules.deciding.blockers.contention import contention
-from tagwake.rules.deciding.blockers.first_answers import first_answers
-from tagwake.rules.deciding.blockers.rules_in_doubt import rules_in_doubt
+from tagwake.rules.deciding.blockers import (
+    BLOCKERS,
+    Context,
+    Memory,
+)
 from tagwake.rules.deciding.decide import decide
-from tagwake.rules.deciding.decision import Decision, instead
-from tagwake.rules.deciding.memory import Memory
-from tagwake.rules.deciding.on_failure import images_to_restore
-from tagwake.rules.patching.edit import Edit
-from tagwake.rules.patching.labels import own_rules_are_noted, rules_mark
-from tagwake.rules.patching.patch import Write, build_write
-from tagwake.rules.patching.stamps import after_changes, after_proof
-from tagwake.rules.patching.way_back import Images, digests_left, kept_undo, way_back
+from tagwake.rules.decisions import Decision, instead
 from tagwake.rules.reasons import Reason, State
+from tagwake.rules.recovery.on_failure import images_to_restore
+from tagwake.rules.releases.edit import Edit
+from tagwake.rules.releases.questions import Images, digests_left, kept_undo, way_back
+from tagwake.rules.releases.transitions import after_changes, after_proof
+from tagwake.rules.releases.undo import own_rules_are_noted, rules_mark
 from tagwake.rules.tables.tags import TagTable
-
-# The first that holds gives the reason.
-BLOCKERS: tuple[Blocker, ...] = (broken_sibling, rules_in_doubt, first_answers, contention)
 
 
 class Purpose(Enum):

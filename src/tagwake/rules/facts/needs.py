@@ -1,5 +1,7 @@
 """Which facts a workload's gates read. Only those are kept, and a fact's change wakes only those workloads."""
 
+from collections.abc import Collection
+
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey, FactKind
 from tagwake.model.source import SourceKey
@@ -22,3 +24,42 @@ def needs_met_by(fact: FactKey) -> set[FactKey]:
     if fact.kind is FactKind.SIGNATURE:
         return {FactKey.signature(SourceKey.parse(fact.name.partition("@")[0]))}
     return {fact}
+
+
+class NeedTable:
+    """The keys of the gated workloads, by what `needs_of` gives for each."""
+
+    def __init__(self) -> None:
+        self._needs: dict[str, tuple[FactKey, ...]] = {}
+        self._needing: dict[FactKey, dict[str, None]] = {}
+
+    @property
+    def workloads(self) -> Collection[str]:
+        return self._needs.keys()
+
+    @property
+    def needs(self) -> Collection[FactKey]:
+        return self._needing.keys()
+
+    def put(self, key: str, entry: Entry | None) -> set[FactKey]:
+        """Returns what it needed before, and what it needs now."""
+        before, after = set(self._needs.pop(key, ())), needs_of(entry)
+        for need in before - after:
+            del self._needing[need][key]
+            if not self._needing[need]:
+                del self._needing[need]
+        for need in after - before:
+            self._needing.setdefault(need, {})[key] = None
+        if after:
+            self._needs[key] = tuple(after)
+        return before | after
+
+    def needing(self, need: FactKey) -> Collection[str]:
+        return self._needing.get(need, {}).keys()
+
+    def is_upstream(self, key: str) -> bool:
+        """Some workload's `after` names this one."""
+        return FactKey.proof(key) in self._needing
+
+    def affected_by(self, fact: FactKey) -> list[str]:
+        return [key for need in needs_met_by(fact) for key in self.needing(need)]

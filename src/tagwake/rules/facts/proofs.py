@@ -1,14 +1,14 @@
 """On which digests an upstream has been healthy. A proof outlives its moving on, and a way back withdraws it."""
 
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import MAX_PROVEN, Proof
 from tagwake.model.health import HealthState
 from tagwake.model.labels import Verdict, fingerprint, rulings
 from tagwake.model.reference import is_pinned
-from tagwake.model.value import replace
-from tagwake.rules.patching.followers import last_release
-from tagwake.rules.patching.stamps import healthy_sets
-from tagwake.rules.patching.way_back import released_digest, undone
+from tagwake.rules.deciding.followers import last_release
+from tagwake.rules.releases.questions import released_digest, undone
+from tagwake.rules.releases.transitions import healthy_sets
 
 FOLLOWS_NOTHING = Proof(problem="it does not exist, follows no tag, or is not watched")
 

@@ -5,12 +5,12 @@ A gate is one file here, and one row in `table.py`. One whose fact is missing ho
 
 from datetime import datetime
 
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.facts import Facts, Move
 from tagwake.model.labels import Verdict, fingerprint, verdict_on
 from tagwake.model.release import Release
 from tagwake.model.rollout import RolloutRules
-from tagwake.model.value import Value
 
 
 class Offer(Value):

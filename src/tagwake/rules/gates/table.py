@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
 
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry
-from tagwake.model.value import Value
 from tagwake.rules.gates import Offer, after, approval, frozen, min_age, signature, soak, window
 from tagwake.rules.reasons import Hold, Reason
 

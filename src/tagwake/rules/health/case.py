@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
+from tagwake.annotations.rollout import rules_of
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.health import HEALTHY, Health, HealthState
 from tagwake.model.names import ROLLOUT
@@ -12,15 +14,13 @@ from tagwake.model.pod import Pod
 from tagwake.model.reference import is_pinned
 from tagwake.model.rollout import DEFAULT_RULES, DEFAULT_SOAK, RolloutRules
 from tagwake.model.stamp import Standing
-from tagwake.model.value import replace
 from tagwake.rules.health.evidence import Evidence, gather
 from tagwake.rules.health.pod_records import QUIET, PodRecord, record_pod
 from tagwake.rules.health.progress import Progress
 from tagwake.rules.health.snapshot import Snapshot
 from tagwake.rules.health.stuck import with_stuck_pods
 from tagwake.rules.health.trial import Trial, after_look, after_status, begin, next_look
-from tagwake.rules.patching.way_back import came_by_a_way_back, usable_sets
-from tagwake.wire.rollout import rules_of
+from tagwake.rules.releases.questions import came_by_a_way_back, usable_sets
 
 _TIME_FOR_A_LOOK = timedelta(seconds=5)
 _EVICTED_PER_POD = 4  # records that are kept of pods which have gone

@@ -5,7 +5,7 @@ Only progress of these images counts. Scaling, a new annotation, a restart and a
 
 from datetime import datetime, timedelta
 
-from tagwake.model.value import Value, replace
+from tagwake.model.base import Value, replace
 from tagwake.rules.health.evidence import Evidence
 from tagwake.rules.health.progress import Progress
 

@@ -6,16 +6,16 @@ One bad node must not decide for 200 pods. So nothing counts unless more than a 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.health import PodId
 from tagwake.model.revision import Revision
 from tagwake.model.rollout import DEFAULT_SOAK
-from tagwake.model.value import Value
 from tagwake.rules.health.kubelet import Finding
 from tagwake.rules.health.pod_records import CLOCK_SLACK, PodRecord, with_evictions
 from tagwake.rules.health.progress import Progress, is_over_a_tenth
 from tagwake.rules.health.snapshot import Snapshot, has_images, release_revision
-from tagwake.rules.patching.way_back import usable_sets
+from tagwake.rules.releases.questions import usable_sets
 
 CRASHES_TO_FAIL = 3  # a program that waits for its database may well crash twice
 

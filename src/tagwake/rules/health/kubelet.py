@@ -3,9 +3,9 @@
 import re
 
 from tagwake.errors import quoted
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.pod import ContainerStatus, Pod
-from tagwake.model.value import Value
 
 _UNUSABLE = ("InvalidImageName", "ErrImageNeverPull")
 _UNPULLED = ("ErrImagePull", "ImagePullBackOff")

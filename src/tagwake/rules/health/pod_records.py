@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.pod import Pod
-from tagwake.model.value import Value, replace
 from tagwake.rules.health.kubelet import Finding, cannot_start, crash, crash_count, eviction, why_not_ready
 
 CLOCK_SLACK = timedelta(seconds=2)  # the cluster's times are cut to whole seconds

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from tagwake.errors import quoted
+from tagwake.model.base import Value, replace
 from tagwake.model.kinds import Kind
 from tagwake.model.revision import KEPT_IN
 from tagwake.model.status import LabelSelector, Spec, Status
-from tagwake.model.value import Value, replace
 from tagwake.model.workload import Workload
 
 DEFAULT_DEADLINE = timedelta(minutes=10)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.health import Health, HealthState, PodId
 from tagwake.model.revision import Revision
-from tagwake.model.value import replace
 
 _MOST = 10  # in one entry. The next look finds the rest
 

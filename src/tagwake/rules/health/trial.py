@@ -11,10 +11,10 @@ fail a good release nor prove a bad one.
 
 from datetime import datetime, timedelta
 
+from tagwake.model.base import Value, replace
 from tagwake.model.durations import LONGEST, format_duration
 from tagwake.model.health import HEALTHY, ROLLING, SOAKING, Health, HealthState
 from tagwake.model.rollout import DEFAULT_SOAK, RolloutRules
-from tagwake.model.value import Value, replace
 from tagwake.rules.health.deadline import Headway, after_counts, after_pods, after_stop, begun_again
 from tagwake.rules.health.evidence import Evidence, are_failing, crash_loop, last_disturbed, ready_since, why_stalled
 from tagwake.rules.health.kubelet import Finding

@@ -1,1 +1,1 @@
-"""Questions about the past, as folds over the outcomes. What each one holds is bounded, whatever it is fed."""
+"""Which outcomes follow from what the cluster shows, and what those say of the past."""

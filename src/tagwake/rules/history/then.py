@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.outcome import Images, Outcome
-from tagwake.model.value import Value
-from tagwake.rules.outcomes.builder import followed_images
+from tagwake.rules.history.builder import followed_images
 from tagwake.rules.reasons import time_in_words
 from tagwake.wire.history import Ran, place_of
 

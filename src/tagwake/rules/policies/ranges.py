@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from tagwake.errors import BadInput, quoted
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 from tagwake.rules.policies.versions import EARLIEST, FINAL, Numbers, Stage, Version, read_version, significant
 
 _MAX_CHARACTERS = 200

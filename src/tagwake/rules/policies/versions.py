@@ -10,7 +10,7 @@ word is part of its variant, which never changes. So an unknown word can make a 
 import re
 from typing import NamedTuple
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 Numbers = tuple[int, ...]
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from pydantic_core import from_json
 
+from tagwake.model.base import Value
 from tagwake.model.reference import DIGEST
-from tagwake.model.value import Value
 from tagwake.rules.signing.keys import Keys
 
 MAX_DOCUMENT_BYTES = 2**20

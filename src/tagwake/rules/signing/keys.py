@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from tagwake.errors import BadInput
+from tagwake.model.base import Value
 from tagwake.model.facts import Signature
 from tagwake.model.text import stray_character, was_utf_16
-from tagwake.model.value import Value
 
 _MIN_RSA_BITS = 2048
 _USABLE = "use ECDSA (P-256, P-384 or P-521), or RSA of at least 2048 bits"

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tagwake.model.arrivals import Arrivals, Seen
+from tagwake.model.base import replace
 from tagwake.model.release import Release
-from tagwake.model.value import replace
 
 MAX_SEEN = 50_000
 MAX_RECENT = 50

@@ -7,10 +7,10 @@ from enum import StrEnum
 from typing import TypeVar
 
 from tagwake.model.arrivals import Arrivals, arrivals_key
+from tagwake.model.base import replace
 from tagwake.model.reference import is_image_tag
 from tagwake.model.release import ImageEvent, RegistryProblem, Release
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.model.value import replace
 from tagwake.rules.policies import Newest, Policy
 from tagwake.rules.policies.base import Rank
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from tagwake.delivery.patch import apply_patch
 from tagwake.model.names import PAUSE_LABEL, STAMP
 from tagwake.model.release import ImageEvent
 from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
-from tagwake.rules.patching.patch import apply_patch
 from tagwake.rules.reasons import State
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tests.support import (

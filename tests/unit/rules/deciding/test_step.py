@@ -1,7 +1,7 @@
 import pytest
 
-from tagwake.rules.deciding.decision import once_applied
 from tagwake.rules.deciding.step import Nothing, Patch, Wait
+from tagwake.rules.decisions import once_applied
 from tagwake.rules.reasons import Reason, State
 from tests.support import D1, D2, POLLED, R, at, decide, deployment, entry_of, react, registry_problem, stepped, table
 

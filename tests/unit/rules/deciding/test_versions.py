@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tagwake.errors import BadInput
-from tagwake.rules.deciding.passed_over import passed_over
 from tagwake.rules.policies import make_policy, pick
 from tagwake.rules.reasons import Reason
+from tagwake.status.passed_over import passed_over
 from tests.support import D1, D2, ROOT, R, decision, deployment, entry_of, react, table
 from tools.sandbox.objects import images_of
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tagwake.rules.health.case import Look
-from tagwake.rules.health.glance import glance
+from tagwake.rules.health.one_look import glance
 from tests.support import D2, D3, R, at
 from tests.unit.rules.health.support import (
     BLAMED,

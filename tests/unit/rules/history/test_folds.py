@@ -2,11 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tagwake.model.base import replace
 from tagwake.model.entry import HistoryCursor
-from tagwake.model.value import replace
-from tagwake.rules.history.repeats import Repeats
 from tagwake.rules.history.then import Then
-from tagwake.rules.history.timeline import Timeline
+from tagwake.rules.history.timeline import Repeats, Timeline
 from tests.past import image, updated
 from tests.support import D2, R, at, deployment, entry_of, react, table
 

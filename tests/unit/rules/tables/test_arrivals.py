@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tagwake.errors import BadInput
 from tagwake.model.arrivals import Arrivals, Seen
+from tagwake.model.base import replace
 from tagwake.model.health import HEALTHY
 from tagwake.model.source import SourceKey
-from tagwake.model.value import replace
 from tagwake.rules.policies import make_policy
 from tagwake.rules.reasons import Reason
 from tagwake.rules.tables.arrivals import (

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tagwake.model.base import replace
 from tagwake.model.source import SourceKey
-from tagwake.model.value import replace
 from tagwake.registry.winners import LastList, find_winners
 from tagwake.rules.policies import make_policy, pick
 from tagwake.rules.policies.regex import Regex

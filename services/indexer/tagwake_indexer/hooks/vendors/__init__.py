@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from urllib.parse import parse_qsl
 
 from tagwake.errors import BadInput
+from tagwake.model.base import Value, replace
 from tagwake.model.reference import is_image_tag, parse_reference
-from tagwake.model.value import Value, replace
 from tagwake_indexer.hooks.vendors import parsers
 from tagwake_indexer.hooks.vendors.auth import Check, Delivery, authorization, signature, signature_or_secret, url_token
 from tagwake_indexer.hooks.vendors.payload import Payload, Push, load_json

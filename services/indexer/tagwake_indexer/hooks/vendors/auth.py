@@ -4,7 +4,7 @@ import base64
 import hmac
 from collections.abc import Callable, Mapping
 
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 
 class Delivery(Value):

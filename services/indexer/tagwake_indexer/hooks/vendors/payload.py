@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from tagwake.errors import BadInput
-from tagwake.model.value import Value
+from tagwake.model.base import Value
 
 _TIME = TypeAdapter(AwareDatetime)
 

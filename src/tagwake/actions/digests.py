@@ -1,0 +1,189 @@
+"""Which digest a person means: by the whole of it, by its first characters, or by naming none."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+
+from tagwake.errors import BadInput, quoted
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_on, verdict_text
+from tagwake.model.reference import DIGEST, Reference, is_pinned, parse_reference, try_reference
+from tagwake.model.workload import Container
+from tagwake.rules.deciding.followers import containers_of
+from tagwake.rules.releases.transitions import ImageSet
+
+KnownImages = dict[Container, list[str]]
+_SHORT_DIGEST = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
+
+
+def known_images(entry: Entry, containers: Iterable[Container], history: Sequence[ImageSet] = ()) -> KnownImages:
+    """The pinned images that each container has had, by its stamp and by `history`, its earlier revisions."""
+
+    def images_of(container: Container) -> list[str]:
+        applied = entry.applied(container)
+        stamped = (applied.healthy, applied.healthy_before, applied.previous, applied.image) if applied else ()
+        earlier = (revision.get(container.label) for revision in history)
+        return [image for image in (*stamped, entry.image(container), *earlier) if image and is_pinned(image)]
+
+    return {each: images_of(each) for each in containers}
+
+
+def short_digest(text: str) -> str | None:
+    """The digits in 8168c15df460, sha256:8168c15df460 or web:prod@8168c15df460. None for a pinned image."""
+    found = None if is_pinned(text) else _SHORT_DIGEST.fullmatch(text)
+    return found[1] if found else None
+
+
+def only_match(found: set[str], digits: str) -> str:
+    """`found` has the digests that start with these digits."""
+    if len(found) != 1:
+        cause = "more than one digest starts" if found else "no digest that is remembered for it starts"
+        raise BadInput(f"{cause} with {digits}; give the whole digest, as sha256:...")
+    return found.pop()
+
+
+def chosen_images(
+    entry: Entry, triggers: Sequence[Trigger], typed: str, history: Sequence[ImageSet] = ()
+) -> dict[Container, str]:
+    """`history` has the images of its earlier revisions."""
+    text, known = typed.strip(), known_images(entry, containers_of(triggers), history)
+    if DIGEST.fullmatch(text):
+        images = _by_digest(entry, known, text)
+    elif digits := short_digest(text):
+        images = _by_short_digest(entry, known, digits)
+    else:
+        images = _by_name(entry, triggers, known, text)
+    if image := next(filter(entry.is_rejected, images.values()), None):
+        approve = f"{entry.workload.command('approve')} {fingerprint(image)[:12]}"
+        raise BadInput(f"{image} is rejected for this workload; to lift that, run: {approve}")
+    return images
+
+
+def _known_as(images: Sequence[str], digest: str) -> str | None:
+    """With the tag that the digest had, so that a policy goes on from that version."""
+    return next((image for image in images if image.endswith(f"@{digest}")), None)
+
+
+def _by_short_digest(entry: Entry, known: KnownImages, digits: str) -> dict[Container, str]:
+    digests = {image.partition("@")[2] for images in known.values() for image in images}
+    matching = {digest for digest in digests if digest.partition(":")[2].startswith(digits)}
+    return _by_digest(entry, known, only_match(matching, digits))
+
+
+def _by_digest(entry: Entry, known: KnownImages, digest: str) -> dict[Container, str]:
+    had_it = {each: image for each, images in known.items() if (image := _known_as(images, digest))}
+    running = {each: reference for each in known if (reference := try_reference(entry.image(each)))}
+    if len({reference.repository for reference in running.values()}) == 1:
+        return {each: _with_digest(reference, digest) for each, reference in running.items()} | had_it
+    if not had_it:
+        raise BadInput("a digest alone does not say which repository is meant: use --to REPOSITORY@DIGEST")
+    return had_it
+
+
+def _by_name(entry: Entry, triggers: Sequence[Trigger], known: KnownImages, text: str) -> dict[Container, str]:
+    wanted, containers = parse_reference(text), containers_of(triggers)
+    if not (wanted.tag or wanted.digest):
+        raise BadInput(f"{quoted(text)} has no tag and no digest; write REPOSITORY@DIGEST, or a digest alone")
+
+    def is_its_repository(trigger: Trigger) -> bool:
+        running = try_reference(entry.image(trigger.container))
+        return wanted.repository in (running and running.repository, trigger.source and trigger.source.key.repository)
+
+    matching = containers_of(filter(is_its_repository, triggers))
+    if not matching and len(containers) != 1:
+        raise BadInput(f"no followed container runs {wanted.repository}, so it is not clear which one to change")
+    if not matching and "/" not in wanted.spelling:
+        raise BadInput(f"{quoted(text)} means {wanted.repository}, which it does not run; write the name in full")
+    return {each: _with_its_tag(entry.image(each), known[each], wanted) or text for each in matching or containers}
+
+
+def _with_its_tag(running: str | None, known: Sequence[str], wanted: Reference) -> str | None:
+    """Under `follow: "*"`, a container without a tag would follow nothing."""
+    if wanted.tag or not wanted.digest:
+        return None
+    tagged = try_reference(_known_as(known, wanted.digest) or running)
+    is_same = tagged is not None and tagged.repository == wanted.repository
+    return _with_digest(tagged, wanted.digest) if tagged and is_same else None
+
+
+def _with_digest(reference: Reference, digest: str) -> str:
+    return f"{reference.spelling}:{reference.tag}@{digest}" if reference.tag else f"{reference.spelling}@{digest}"
+
+
+_JUST_NOW = timedelta(minutes=10)
+_WHOLE_DIGEST = 64  # digits
+
+
+def chosen_fingerprint(entry: Entry, typed: str, waiting: Iterable[str] = ()) -> str:
+    """A short digest is one of the images that wait, or that the workload has had."""
+    text = typed.strip()
+    if DIGEST.fullmatch(text) or is_pinned(text):
+        return fingerprint("@" + text.rpartition("@")[2])
+    if not (short := short_digest(text)):
+        raise BadInput(f"{quoted(typed)} is not a digest, such as sha256:8168c15d... or its first 12 digits")
+    digits = fingerprint(f"@sha256:{short}")
+    if len(short) == _WHOLE_DIGEST:
+        return digits
+    known = _fingerprints(entry) | set(map(fingerprint, waiting))
+    return only_match({each for each in known if each.startswith(digits)}, digits)
+
+
+def unknown_digits(entry: Entry, typed: str) -> str | None:
+    """Those of a short digest that the workload itself has no trace of."""
+    short = short_digest(typed.strip())
+    if short is None or len(short) == _WHOLE_DIGEST:
+        return None
+    digits = fingerprint(f"@sha256:{short}")
+    return None if any(each.startswith(digits) for each in _fingerprints(entry)) else digits
+
+
+def meant_without_a_digest(
+    entry: Entry, waiting: Sequence[str], verdict: Verdict, now: datetime, *, is_complete: bool
+) -> list[str]:
+    """The images that wait, or else the last rejection. `is_complete` says that no other can be waiting.
+
+    A first run may bring the next release to the gate, and a second run must not approve that one unseen.
+    """
+    labels, recent = entry.observed.labels, _just_approved(entry, now)
+    approve = entry.workload.command("approve") + (" --now" if verdict is Verdict.APPROVED_NOW else "")
+    if digests := list(dict.fromkeys(filter(None, map(fingerprint, waiting)))):
+        new = [image for image in waiting if verdict_on(labels, fingerprint(image)) is not verdict]
+        if new and (others := [digits for digits in recent if digits not in digests]):
+            raise BadInput(
+                f"{others[-1][:12]} has just been approved, and now {new[0]} waits; "
+                f"to approve that too, name it: {approve} {new[0].partition('@')[2]}"
+            )
+        return digests
+    if not entry.is_gated:
+        return ruled_last(entry)
+    last = ruled_last(entry) if rulings(labels) else []
+    is_rejection = bool(last) and all(map(entry.rejects, last))
+    if is_complete:
+        is_repeat = bool(last) and all(each in recent and verdict_on(labels, each) is verdict for each in last)
+        if is_rejection or is_repeat:
+            return last
+        raise BadInput(f"no release is waiting; to approve one all the same, name it: {approve} DIGEST")
+    # Where an earlier digest can still roll, lifting a rejection by mistake would bring a bad image back.
+    if is_rejection and verdict is Verdict.APPROVED and not (entry.asked.rules and entry.asked.rules.promotes):
+        return last
+    raise BadInput(f"it is not known what is waiting; pass --server, or name the digest: {approve} DIGEST")
+
+
+def ruled_last(entry: Entry) -> list[str]:
+    """One way back may reject several; a second run must not lift an older one too."""
+    known = rulings(entry.observed.labels)
+    if not known:
+        raise BadInput("it has rejected no digest; to approve one all the same, name it")
+    return [each.fingerprint for each in known if each.time == known[-1].time]
+
+
+def _just_approved(entry: Entry, now: datetime) -> list[str]:
+    """Either side of now, since another person's clock may have written it."""
+    first, last = (verdict_text(Verdict.APPROVED, now + each).partition(".")[2] for each in (-_JUST_NOW, _JUST_NOW))
+    approvals = (each for each in rulings(entry.observed.labels) if each.verdict is not Verdict.REJECTED)
+    return [each.fingerprint for each in approvals if first <= each.time <= last]
+
+
+def _fingerprints(entry: Entry) -> set[str]:
+    had = {fingerprint(image) for images in known_images(entry, entry.observed.images).values() for image in images}
+    return had | {each.fingerprint for each in rulings(entry.observed.labels)}

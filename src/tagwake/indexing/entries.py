@@ -1,0 +1,138 @@
+"""Reads one workload into its entry."""
+
+from collections.abc import Mapping
+
+from tagwake.annotations.follow import parse_follow
+from tagwake.annotations.openshift import parse_triggers
+from tagwake.annotations.overrides import parse_overrides
+from tagwake.annotations.rollout import parse_rollout
+from tagwake.annotations.triggers import MAX_TRIGGERS, Parsed
+from tagwake.annotations.unknown import unknown_annotations
+from tagwake.errors import quoted
+from tagwake.indexing.targets import bind, stamped_mappings, why_nothing_to_follow
+from tagwake.model.entry import (
+    Asked,
+    Entry,
+    GuardValues,
+    Observed,
+    WorkloadId,
+    as_written,
+    images_by_use,
+    means_paused,
+    rewritten,
+)
+from tagwake.model.identity import foreign_identity
+from tagwake.model.kinds import Kind
+from tagwake.model.labels import own_labels
+from tagwake.model.names import DECISIVE, FOLLOW, OVERRIDES, PAUSE_LABEL, ROLLOUT, STAMP, TRIGGERS
+from tagwake.model.overrides import Override
+from tagwake.model.site import Site
+from tagwake.model.workload import Metadata, PodSpec, PullAccess, Workload
+from tagwake.wire.stamp import own_stamp, parse_stamp
+
+MAX_ANNOTATION_CHARACTERS = 100_000
+_MADE_BY_CONTROLLERS = ("replicasets.apps", "replicationcontrollers", "jobs.batch", "pods")
+_MISPLACED = "{} is on the pod template, where it is not read: move it to metadata"
+
+
+def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
+    """None for a workload that asks for nothing."""
+    meta, pod = workload.metadata, workload.pod
+    annotations, labels = meta.annotations or {}, meta.labels or {}
+    if TRIGGERS not in annotations and FOLLOW not in annotations:
+        return _misplaced(kind, workload)
+    read = {name: annotations[name] for name in DECISIVE if name in annotations}
+    if sum(map(len, read.values())) > MAX_ANNOTATION_CHARACTERS:
+        return broken(kind, meta, f"its tagwake annotations hold more than {MAX_ANNOTATION_CHARACTERS} characters")
+
+    parsed = _parse(read, kind)
+    if not (parsed.rules or parsed.problems):
+        return None
+    if not isinstance(pod, PodSpec) or not pod.containers:
+        return broken(kind, meta, f"it has no readable containers at {kind.pod_spec}")
+    images = workload.images()
+    triggers = tuple(bind(parsed.rules, images, meta.namespace, site))
+    if len(triggers) > MAX_TRIGGERS:
+        return broken(kind, meta, f"it has {len(triggers)} triggers, and the limit is {MAX_TRIGGERS}")
+
+    overrides, skipped = parse_overrides(read[OVERRIDES]) if OVERRIDES in read else ((), ())
+    warnings = parsed.warnings + unknown_annotations(annotations, read)
+    if STAMP in read and parse_stamp(read[STAMP]) is None:
+        warnings += (f"{STAMP} is unreadable, so the next patch replaces it",)
+    if ROLLOUT not in read and _is_on_template(workload, ROLLOUT):
+        return broken(kind, meta, _MISPLACED.format(ROLLOUT))
+    rules = parse_rollout(read[ROLLOUT]) if ROLLOUT in read else None
+    problems = parsed.problems + skipped + ((rules.problem,) if rules and rules.problem else ())
+    if not (triggers or parsed.problems):
+        problems += (why_nothing_to_follow(images, parse_stamp(read.get(STAMP, "{}")) or {}),)
+    asked = Asked(triggers, overrides, means_paused(labels.get(PAUSE_LABEL)), problems, warnings, rules)
+
+    workload_id = WorkloadId(kind, meta.namespace, meta.name, meta.uid)
+    copy_of = foreign_identity(read, workload_id.identity)
+    stamp = own_stamp(read.get(STAMP), copied=copy_of is not None)
+    written = as_written(triggers, images, stamp)
+    followed, paused = images_by_use(triggers, written)
+    secrets = tuple(secret.name for secret in pod.image_pull_secrets or () if secret.name)
+    observed = Observed(
+        images=followed,
+        stamp=stamp,
+        overridden={each.target: _present(each, meta) for each in overrides},
+        ignored=_why_ignored(kind, meta, copy_of),
+        copied=copy_of is not None,
+        access=PullAccess(meta.namespace, pod.service_account_name, secrets),
+        site=site,
+        labels=own_labels(labels),
+    )
+    guard_values = GuardValues(
+        meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused, rewritten(images, written)
+    )
+    return Entry(workload_id, asked, observed, guard_values)
+
+
+def entry_as_stamped(kind: Kind, workload: Workload, site: Site) -> Entry | None:
+    """With the stream map that its stamp shows, so that in an incident nobody has to remember the flag."""
+    entry = entry_for(kind, workload, site)
+    mappings = tuple(stamped_mappings(entry)) if entry else ()
+    return entry_for(kind, workload, Site(site.stream_map + mappings)) if mappings else entry
+
+
+def broken(kind: Kind, meta: Metadata, problem: str) -> Entry:
+    """An entry with one problem and no trigger."""
+    observed = Observed(ignored=_why_ignored(kind, meta, None), access=PullAccess(meta.namespace))
+    workload_id = WorkloadId(kind, meta.namespace, meta.name, meta.uid)
+    return Entry(workload_id, Asked(problems=(problem,)), observed, GuardValues(meta.generation))
+
+
+def _misplaced(kind: Kind, workload: Workload) -> Entry | None:
+    for name in (TRIGGERS, FOLLOW):
+        if _is_on_template(workload, name):
+            return broken(kind, workload.metadata, _MISPLACED.format(name))
+    return None
+
+
+def _is_on_template(workload: Workload, name: str) -> bool:
+    return isinstance(workload.template_annotations, dict) and name in workload.template_annotations
+
+
+def _parse(annotations: Mapping[str, str], kind: Kind) -> Parsed:
+    long = parse_triggers(annotations[TRIGGERS], kind.pod_spec) if TRIGGERS in annotations else Parsed()
+    short = parse_follow(annotations[FOLLOW]) if FOLLOW in annotations else Parsed()
+    problems = long.problems + short.problems
+    # Half of what was asked for could send a container to a source that the other half overrides.
+    return Parsed(() if problems else long.rules + short.rules, problems, long.warnings + short.warnings)
+
+
+def _present(override: Override, meta: Metadata) -> dict[str, str]:
+    values = (meta.labels if override.target == "labels" else meta.annotations) or {}
+    return {key: values[key] for key in override.named() if key in values}
+
+
+def _why_ignored(kind: Kind, meta: Metadata, copy_of: str | None) -> str | None:
+    for owner in meta.owner_references or ():
+        if owner.controller and copy_of:
+            return f"it is a copy: its controller, {owner.kind} {owner.name}, gave it the identity {quoted(copy_of)}"
+        if owner.controller and kind.resource in _MADE_BY_CONTROLLERS:
+            return f"it belongs to {owner.kind} {owner.name}, which is the one to follow the tag"
+    if kind.resource == "jobs.batch":
+        return "a Job's pod template cannot change; follow the tag on a CronJob, or fill it in with the webhook"
+    return None

@@ -1,0 +1,148 @@
+"""`index`: from a workload and its old entry to its new entry and the type of delta, as OpenShift's indexer does."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from tagwake.indexing.entries import broken, entry_for
+from tagwake.indexing.namespaces import in_namespace
+from tagwake.model.base import Value
+from tagwake.model.entry import Delta, Entry, Trigger
+from tagwake.model.health import Health, on_new_images
+from tagwake.model.kinds import Kind
+from tagwake.model.outcome import Outcome
+from tagwake.model.reference import is_pinned
+from tagwake.model.rollout import NamespaceRules
+from tagwake.model.site import Site
+from tagwake.model.workload import Workload
+from tagwake.rules.decisions import Decision
+from tagwake.rules.health.trials import Trials
+from tagwake.rules.history.changes import tell_changes
+from tagwake.rules.history.holds import tell_holds
+from tagwake.rules.policies import as_newest
+from tagwake.wire.entries import encode_entry
+
+MAX_RECORD_BYTES = 500_000
+
+
+class Indexed(Value):
+    """A workload's new entry, the record to publish for it, and the outcomes to write before that."""
+
+    key: str
+    entry: Entry | None
+    delta: Delta | None = None  # None: nothing to publish
+    value: bytes | None = None
+    outcomes: Sequence[Outcome] = ()
+
+
+def index(
+    kind: Kind,
+    workload: Workload,
+    old: Entry | None,
+    site: Site,
+    now: datetime,
+    *,
+    relist: bool = False,
+    trials: Trials | None = None,
+    namespace: NamespaceRules | None = None,
+) -> Indexed:
+    """With `trials`, it also judges the rollout's health, and leaves in them what it must remember of it."""
+    key = kind.key(workload.metadata.namespace, workload.metadata.name)
+    entry = next_entry(kind, workload, old, site, now, namespace)
+    if entry is None:
+        return index_deletion(key, old, trials)
+    if trials is not None:
+        entry = trials.see(entry, workload, now)
+    indexed = _with_record(key, entry, old, now, relist)
+    if indexed.value and len(indexed.value) > MAX_RECORD_BYTES:
+        entry = broken(kind, workload.metadata, f"its entry would be larger than {MAX_RECORD_BYTES} bytes")
+        return _with_record(key, entry if trials is None else trials.see(entry, workload, now), old, now, relist)
+    return indexed
+
+
+def index_health(old: Entry, health: Health, now: datetime) -> Indexed:
+    """For a change of health that time or a pod has brought, and no change of the workload."""
+    return _with_record(old.key, old.with_health(health), old, now, relist=False)
+
+
+def index_namespace(old: Entry, namespace: NamespaceRules, now: datetime, trials: Trials | None = None) -> Indexed:
+    """For a change of its Namespace's annotations."""
+    entry = in_namespace(old, namespace)
+    if trials is not None:
+        trials.rules_changed(entry)
+    return _with_record(old.key, entry, old, now, relist=False)
+
+
+def index_holds(old: Entry, decisions: Sequence[Decision], now: datetime) -> Indexed:
+    """Only the cursor changes, so that no later leader tells of the same hold."""
+    entry, outcomes = tell_holds(old, decisions, now)
+    if not outcomes:
+        return Indexed(old.key, old)
+    return Indexed(old.key, entry, Delta.SYNC, encode_entry(Delta.SYNC, entry), outcomes)
+
+
+def index_deletion(key: str, old: Entry | None, trials: Trials | None = None) -> Indexed:
+    if trials is not None:
+        trials.forget(key)
+    return Indexed(key, None, Delta.DELETED if old else None)
+
+
+def next_entry(
+    kind: Kind,
+    workload: Workload,
+    old: Entry | None,
+    site: Site,
+    now: datetime,
+    namespace: NamespaceRules | None = None,
+) -> Entry | None:
+    """The entry alone, for those that publish nothing.
+
+    It keeps the old health for as long as it has the old images, and the old Namespace's rules unless it is given some.
+    """
+    entry = entry_for(kind, workload, site)
+    if entry and (namespace := namespace or (old.asked.namespace if old else None)):
+        entry = in_namespace(entry, namespace)
+    if entry and old:
+        health = old.observed.health
+        entry = entry.with_health(health if entry.continues_rollout_of(old) else on_new_images(health))
+    return with_freshness(entry, old, now) if entry and site.polled else entry
+
+
+def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relist: bool) -> Indexed:
+    if old is None:
+        delta = Delta.ADDED
+    elif not entry.decides_like(old):
+        delta = Delta.UPDATED
+    elif relist and not entry.says_the_same(old):
+        # While nobody watched, a patch may have been made and undone. Only the generation would show it.
+        delta = Delta.SYNC
+    else:
+        return Indexed(key, entry)
+    entry, outcomes = tell_changes(old, entry, now, relist=relist)
+    return Indexed(key, entry, delta, encode_entry(delta, entry), outcomes)
+
+
+def with_freshness(entry: Entry, old: Entry | None, now: datetime) -> Entry:
+    if old and old.workload.uid != entry.workload.uid:
+        old = None
+    polled = (t for t in entry.triggers if t.source and t.container and entry.polls(t.source))
+    since = {trigger: time for trigger in polled if (time := _since(entry, trigger, old, now))}
+    return entry.with_since(since) if since else entry
+
+
+def _since(entry: Entry, trigger: Trigger, old: Entry | None, now: datetime) -> datetime | None:
+    earlier = _same_trigger(old, trigger) if old else None
+    if old is None or earlier is None:
+        return now  # nobody may have been polling for it
+
+    image, applied = entry.image(trigger.container), entry.applied(trigger.container)
+    if image != old.image(earlier.container):
+        if applied and image == applied.image:
+            return None  # tagwake wrote it, so it had its answer
+        if is_pinned(image) or (trigger.source and as_newest(trigger.source.policy)):
+            return now  # CI may only be ahead of the poll
+    return old.observed.since.get(earlier)
+
+
+def _same_trigger(old: Entry, trigger: Trigger) -> Trigger | None:
+    """By its container's label, since the container may have moved within its list."""
+    return next((t for t in old.triggers if t.source == trigger.source and t.label == trigger.label), None)

@@ -1,0 +1,97 @@
+"""A Namespace's defaults and its freeze, as part of each entry there."""
+
+from collections.abc import Collection
+
+from tagwake.annotations.freeze import parse_freeze
+from tagwake.annotations.rollout import MAX_CHARACTERS, rules_of
+from tagwake.annotations.unknown import unknown_annotations
+from tagwake.model.base import replace
+from tagwake.model.entry import Entry
+from tagwake.model.names import FREEZE, ROLLOUT
+from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
+from tagwake.model.workload import Metadata
+
+
+def namespace_rules(namespace: Metadata) -> NamespaceRules:
+    """Every entry there carries the texts, so no more is kept of one than shows that it is too long."""
+    rollout, freeze = ((namespace.annotations or {}).get(name) for name in (ROLLOUT, FREEZE))
+    if rollout is None and freeze is None:
+        return NO_NAMESPACE_RULES
+    return NamespaceRules(rollout and rollout[: MAX_CHARACTERS + 1], freeze and freeze[: MAX_CHARACTERS + 1])
+
+
+def namespace_warnings(namespace: Metadata) -> tuple[str, ...]:
+    return unknown_annotations(namespace.annotations or (), (ROLLOUT, FREEZE))
+
+
+def in_namespace(entry: Entry, namespace: NamespaceRules) -> Entry:
+    """The same entry under these rules. It needs no workload, so a Namespace's change costs no read."""
+    asked = entry.asked
+    if asked.namespace == namespace or not asked.triggers:
+        return entry
+    rules = rules_of(entry.guard_values.annotations.get(ROLLOUT), namespace)
+    problems = tuple(each for each in asked.problems if not (asked.rules and each == asked.rules.problem))
+    problems += (rules.problem,) if rules and rules.problem else ()
+    freeze = parse_freeze(namespace.freeze)
+    return replace(entry, asked=replace(asked, problems=problems, rules=rules, namespace=namespace, freeze=freeze))
+
+
+ALL = ""  # in place of a name
+_UNREAD = "its Namespace has not been read yet, and may have rules or a freeze"
+_REQUIRED = (
+    "the indexer may not read its Namespace, as --require-namespace-rules asks; let it list and watch namespaces"
+)
+_OUT_OF_SIGHT = (
+    "its Namespace had rules or a freeze, and the indexer may no longer read it; let it list and watch namespaces"
+)
+
+
+class KnownNamespaces:
+    """Where a Namespace's rules are in doubt, it gives a problem that holds its releases."""
+
+    def __init__(self, *, required: bool) -> None:
+        self._required = required
+        self._last: dict[str, NamespaceRules] = {}  # only of those that have any
+        self._read: set[str] = set()
+        self._forbidden: set[str] = set()
+
+    def rules(self, name: str) -> NamespaceRules:
+        last = self._last.get(name, NO_NAMESPACE_RULES)
+        if name in self._read or not name:
+            return last
+        if not self.is_settled(name):
+            return replace(last, problem=_UNREAD)
+        if name in self._last:
+            return replace(last, problem=_OUT_OF_SIGHT)
+        return NamespaceRules(problem=_REQUIRED) if self._required else NO_NAMESPACE_RULES
+
+    def is_settled(self, name: str) -> bool:
+        """It has been read, or may not be. An object outside any namespace has none to wait for."""
+        return name in self._read or not name or not self._forbidden.isdisjoint((name, ALL))
+
+    def inherit(self, name: str, carried: NamespaceRules) -> None:
+        """From an entry that an earlier leader published."""
+        if carried.rollout is not None or carried.freeze is not None:
+            self._last[name] = replace(carried, problem=None)
+
+    def put(self, name: str, rules: NamespaceRules) -> bool:
+        """Whether that is news."""
+        before = self.rules(name)
+        self._read.add(name)
+        self._last.pop(name, None)
+        self.inherit(name, rules)
+        return rules != before
+
+    def remove(self, name: str) -> None:
+        self._read.discard(name)
+        self._last.pop(name, None)
+
+    def listed(self, scope: str, names: Collection[str]) -> None:
+        self._forbidden.discard(scope)
+        for name in {scope} if scope else self._read | self._last.keys():
+            if name not in names:
+                self.remove(name)
+
+    def forbidden(self, scope: str) -> None:
+        self._forbidden.add(scope)
+        self._read -= {scope} if scope else set(self._read)

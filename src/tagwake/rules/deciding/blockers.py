@@ -1,0 +1,102 @@
+"""Blockers: reasons to hold back all the changes that a workload's triggers, each taken alone, would make."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+
+from tagwake.model.base import Value, replace
+from tagwake.model.entry import Entry
+from tagwake.model.names import REVISION_LABEL
+from tagwake.model.release import Change
+from tagwake.model.stamp import Stamp
+from tagwake.rules.deciding.ordering import answer_due
+from tagwake.rules.decisions import Decision
+from tagwake.rules.reasons import Hold, Reason, State
+from tagwake.rules.releases.undo import undo_dropped_rules
+
+_NOTE_AGAIN_AFTER = timedelta(minutes=1)
+
+
+class Memory(Value):
+    """The last patch, and what came of it. Commands and the webhook decide with an empty one."""
+
+    written: tuple[str, ...] = ()
+    written_at: datetime | None = None
+    set_backs: int = 0  # in a row
+    rivals: tuple[str, ...] | None = None  # the field managers that undid it, once they have been looked up
+    noted: tuple[Stamp | None, str | None] | None = None  # the stamp and rules' mark of a patch that changed no image
+
+    def is_set_back(self, changes: Sequence[Change]) -> bool:
+        """`kubectl rollout undo` and `replace` rewind the stamp too, so what this reactor wrote also counts."""
+        return all(change.set_back or change.image in self.written for change in changes)
+
+    def after_writing(self, changes: Sequence[Change], now: datetime) -> "Memory":
+        set_backs = self.set_backs + 1 if self.is_set_back(changes) else 0
+        return Memory(tuple(change.image for change in changes), now, set_backs)
+
+    def after_noting(self, stamp: Stamp | None, mark: str | None, now: datetime) -> "Memory":
+        return replace(self, noted=(stamp, mark), written_at=now)
+
+    def may_note_at(self, stamp: Stamp | None, mark: str | None) -> datetime | None:
+        """If something keeps removing the note, writing it at once each time would be a busy loop."""
+        return self.written_at + _NOTE_AGAIN_AFTER if self.written_at and (stamp, mark) == self.noted else None
+
+
+NO_MEMORY = Memory()
+
+
+class Context(Value):
+    """All that a blocker may look at."""
+
+    entry: Entry
+    decisions: Sequence[Decision]
+    changes: Sequence[Change]  # never empty
+    memory: Memory
+    now: datetime
+
+
+Blocker = Callable[[Context], Hold | None]
+
+
+def broken_sibling(context: Context) -> Hold | None:
+    for decision in context.decisions:
+        trigger = decision.trigger
+        if decision.state is State.BROKEN and trigger.problem and trigger.source:
+            return Hold(Reason.SIBLING_BROKEN.format(problem=decision.message))
+    return None
+
+
+def rules_in_doubt(context: Context) -> Hold | None:
+    if undo_dropped_rules(context.entry) and not all(change.set_back for change in context.changes):
+        return Hold(Reason.UNDO_DROPPED_RULES.format(label=REVISION_LABEL))
+    return None
+
+
+def first_answers(context: Context) -> Hold | None:
+    for decision in context.decisions:
+        source = decision.trigger.source
+        if source and decision.state is State.WAITING:
+            if due := answer_due(context.entry, decision.trigger, context.now):
+                return Hold(Reason.SIBLING_WAITS.format(name=source.key.name), until=due)
+    return None
+
+
+FREE_ROUNDS = 3
+FIRST_WAIT = timedelta(seconds=5)
+LONGEST_WAIT = timedelta(minutes=5)
+
+
+def contention(context: Context) -> Hold | None:
+    """A new image never waits."""
+    memory = context.memory
+    if memory.written_at is None or memory.set_backs < FREE_ROUNDS or not memory.is_set_back(context.changes):
+        return None
+    doublings = min(memory.set_backs - FREE_ROUNDS, 20)
+    until = memory.written_at + min(FIRST_WAIT * 2**doublings, LONGEST_WAIT)
+    if context.now >= until:
+        return None
+    managers = ", ".join(memory.rivals or ("unknown",))
+    return Hold(Reason.CONTESTED.format(managers=managers, pause=context.entry.workload.command("pause")), until)
+
+
+# The first that holds gives the reason.
+BLOCKERS: tuple[Blocker, ...] = (broken_sibling, rules_in_doubt, first_answers, contention)

@@ -1,0 +1,95 @@
+"""The releases that a gated workload could take: the newest, some before it, and the version that it names bare."""
+
+import re
+
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.facts import MAX_MOVES, Facts
+from tagwake.model.labels import fingerprint
+from tagwake.model.reference import try_reference
+from tagwake.model.release import ImageEvent, Release
+from tagwake.model.rollout import RolloutRules
+from tagwake.model.source import Source
+from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_tags
+from tagwake.rules.deciding.ordering import already_has, goes_backwards
+from tagwake.rules.policies import Policy, make_policy
+from tagwake.rules.releases.transitions import is_first_pin
+from tagwake.rules.tables.moves import moves_up_to
+from tagwake.rules.tables.tags import TagTable
+
+
+def releases_on_offer(
+    source: Source, policy: Policy | None, rules: RolloutRules, tags: TagTable, facts: Facts
+) -> list[Release]:
+    """The newest first, whatever any one workload has."""
+    newest = tags.followed(source.key, policy)
+    if newest is None:
+        return []
+    if policy and rules.promotes:
+        return tags.highest(source.key, policy)[:MAX_MOVES]
+    if policy and rules.min_age:
+        return tags.highest(source.key, policy)
+    moves = moves_up_to(facts.moves(source.key), newest)[:-1] if rules.promotes else ()
+    earlier = (Release(ImageEvent(source.key, m.image), m.time, m.first_seen, m.offset) for m in reversed(moves))
+    return [newest, *earlier]
+
+
+def candidates(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts) -> list[Candidate]:
+    """The newest first, and none that is rejected. Under a policy the last may be the version that is named bare."""
+    found = _down_to_what_it_has(entry, trigger, policy, tags, facts)
+    pin = _first_pin(entry, trigger, policy, tags)
+    return [*found, pin] if pin and pin not in found else found
+
+
+def _first_pin(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable) -> Candidate | None:
+    """Of the version that the container names, which may be pinned while higher ones wait."""
+    source, container, tag = trigger.source, trigger.container, named_tag(entry, trigger)
+    if not (source and container and tag and (release := tags.latest(source.key.with_tag(tag)))):
+        return None
+    pin = candidate_of(source, release, tags)
+    if pin.is_gone or entry.is_rejected(pin.image) or goes_backwards(entry, trigger, pin, policy):
+        return None
+    return pin if is_first_pin(entry, container, pin.image) else None
+
+
+def _down_to_what_it_has(
+    entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts
+) -> list[Candidate]:
+    source, container, found = trigger.source, trigger.container, list[Candidate]()
+    if source is None or container is None:
+        return found
+    applied = entry.applied(container)
+    digests = {fingerprint(entry.image(container)), fingerprint(applied.image if applied else None)} - {""}
+    versions = running_tags(entry, trigger) if policy else ()
+    for release in releases_on_offer(source, policy, entry.rules_or_default, tags, facts):
+        candidate = candidate_of(source, release, tags)
+        digits = fingerprint(candidate.image)
+        # The stamp may have a later event of the digest that it went back from, which makes that digest no older.
+        was_left = not policy and applied is not None and digits == applied.left
+        is_older = not was_left and goes_backwards(entry, trigger, candidate, policy)
+        if is_older or already_has(entry, trigger, candidate, policy):
+            break
+        if not entry.is_rejected(candidate.image):
+            found.append(candidate)
+        elif policy:  # it never works its way down
+            break
+        is_what_it_has = release.tag in versions if policy else digits in digests
+        if is_what_it_has:
+            break
+    return found
+
+
+def named_tag(entry: Entry, trigger: Trigger) -> str | None:
+    """None without gates or a policy, and for an image that is pinned or is of another repository."""
+    source = trigger.source
+    if not (entry.is_gated and source and source.policy):
+        return None
+    named = try_reference(entry.image(trigger.container))
+    if named is None or named.digest or named.repository != source.key.repository:
+        return None
+    return named.tag
+
+
+def named_version(entry: Entry, trigger: Trigger) -> Policy | None:
+    """As a policy that picks only that tag, so that it is asked for together with the other winners."""
+    tag = named_tag(entry, trigger)
+    return make_policy(f"regex:^({re.escape(tag)})$") if tag else None

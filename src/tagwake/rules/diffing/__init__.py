@@ -1,1 +1,0 @@
-"""Whether a live object still says what its manifest does."""

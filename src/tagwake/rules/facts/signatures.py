@@ -1,0 +1,64 @@
+"""Which digests' signatures the workloads need, and when to ask again about one that is not signed."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from tagwake.errors import BadInput
+from tagwake.model.base import Value
+from tagwake.model.entry import Entry
+from tagwake.model.facts import Facts
+from tagwake.model.release import Release
+from tagwake.model.rollout import RolloutRules
+from tagwake.model.source import Source
+from tagwake.model.workload import PullAccess
+from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.deciding.gated_candidates import named_tag, releases_on_offer
+from tagwake.rules.policies import Policy
+from tagwake.rules.tables.tags import TagTable
+
+
+class Candidates(NamedTuple):
+    """All that decides which releases a trigger could take."""
+
+    source: Source
+    policy: Policy | None
+    rules: RolloutRules
+    bare_tag: str | None  # under a policy, the version that the container names, which a first pin takes
+
+
+class Demand(Value):
+    """One trigger's candidates, the key that must have signed them, and the logins to ask with."""
+
+    candidates: Candidates
+    key: str
+    access: PullAccess
+
+
+def demands_of(entry: Entry | None) -> set[Demand]:
+    if entry is None or not (rules := entry.asked.rules) or not rules.signed_by or entry.observed.ignored:
+        return set()
+    demands = set()
+    for trigger in entry.triggers:
+        with suppress(BadInput):  # its policy cannot work, and the trigger says so
+            if trigger.source and trigger.container:
+                candidates = Candidates(trigger.source, policy_of(entry, trigger), rules, named_tag(entry, trigger))
+                demands.add(Demand(candidates, rules.signed_by, entry.observed.access))
+    return demands
+
+
+def to_check(candidates: Candidates, tags: TagTable, facts: Facts) -> tuple[list[Release], list[Release]]:
+    """Those that a workload is likely to wait for, and the older ones."""
+    source, policy, rules, bare_tag = candidates
+    offered = releases_on_offer(source, policy, rules, tags, facts)
+    bare = tags.latest(source.key.with_tag(bare_tag)) if bare_tag else None
+    return [*offered[:1], *filter(None, [bare])], offered[1:]
+
+
+FIRST_PAUSE_SECONDS = 1
+OLDER_EVERY = 10  # poll intervals
+LONG_AGO = 30  # tries, after which the pause has stopped growing
+
+
+def pause_after(tries: int, poll_interval: float, *, is_awaited: bool) -> float:
+    longest = poll_interval if is_awaited else poll_interval * OLDER_EVERY
+    return min(FIRST_PAUSE_SECONDS * 2.0 ** (min(tries, LONG_AGO) - 1), longest)

@@ -1,0 +1,57 @@
+"""What people are told of a held release. Commands and Events both take it from here, so they cannot disagree."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from tagwake.model.entry import Entry
+from tagwake.rules.decisions import Decision
+from tagwake.rules.gates.table import GATE_NAMES, SKIPPED_BY_NOW, GateName, gate_of
+from tagwake.rules.reasons import Hold, Reason
+from tagwake.rules.releases.transitions import is_first_pin
+
+FACT_IS_MISSING = (Reason.AGE_UNKNOWN, Reason.PROOF_UNKNOWN, Reason.SIGNATURE_UNKNOWN)
+NEEDS_MENDING = (Reason.CYCLE, Reason.CANNOT_PROVE, Reason.NO_SUCH_KEY, Reason.SIGNATURE_UNCHECKED)
+
+
+def waiting_image(decision: Decision) -> str | None:
+    if decision.reason not in GATE_NAMES:
+        return None
+    return decision.held.image if decision.held else decision.newest
+
+
+def holds_of(decision: Decision) -> tuple[Hold, ...]:
+    """Every gate that holds it. A rejection stands alone, since no other gate is asked then."""
+    if decision.reason not in GATE_NAMES:
+        return ()
+    return decision.held.holds if decision.held else (Hold(decision.why),)
+
+
+def held_until(entry: Entry, holds: Sequence[Hold]) -> datetime | None:
+    """When it rolls. None unless time alone opens them all."""
+    times = [hold.until for hold in holds if hold.until]
+    if not times or len(times) < len(holds):
+        return None
+    last, windows = max(times), entry.rules_or_default.windows
+    if any(each.is_open(last) for each in windows):
+        return last
+    return min((each.next_opening(last) for each in windows), default=last)  # a window may have closed by then
+
+
+def way_through(entry: Entry, decision: Decision) -> str | None:
+    """The command for the gates whose own reasons name none."""
+    gates, image = [gate_of(hold) for hold in holds_of(decision)], waiting_image(decision)
+    if not (image and (skipped := [gate for gate in gates if gate in SKIPPED_BY_NOW])):
+        return None
+    verb = "approve it and skip" if GateName.APPROVAL in gates else "skip"
+    return f"To {verb} {in_words(skipped)}, run: {entry.workload.command('approve')} {image.partition('@')[2]} --now"
+
+
+def runs_unprotected(entry: Entry, decision: Decision) -> bool:
+    """Its first pin is held, so its bare tag pulls whatever was pushed last."""
+    container, image = decision.trigger.container, waiting_image(decision)
+    return bool(container and image and is_first_pin(entry, container, image))
+
+
+def in_words(gates: Iterable[GateName]) -> str:
+    *others, last = gates
+    return f"{', '.join(others)} and {last}" if others else last

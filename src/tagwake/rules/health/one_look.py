@@ -1,0 +1,52 @@
+"""Health and the serving images from one look, for a command that has not watched the rollout."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from tagwake.model.base import replace
+from tagwake.model.entry import Entry
+from tagwake.model.health import Health, HealthState
+from tagwake.model.workload import Container
+from tagwake.rules.health.case import Case, Look, settled_health
+from tagwake.rules.health.progress import Progress
+
+
+class Glance(NamedTuple):
+    """A health, and when time alone may change it."""
+
+    health: Health
+    until: datetime | None = None
+
+
+def glance(entry: Entry, look: Look, now: datetime) -> Glance:
+    """Opens the indexer's trial and gives it this one look. The deadline counts from the pods' last step forward."""
+    if health := settled_health(entry):
+        return Glance(health)
+    case = Case.open(entry, look.progress, now)
+    case.see_look(look, now)
+    if case.health.state is HealthState.ROLLING and case.evidence and case.evidence.pods:
+        pods = case.evidence.pods
+        last_step = max(pod.ready_since or pod.last_step for pod in pods)
+        case.trial = replace(case.trial, headway=replace(case.trial.headway, moved_at=last_step))
+        case.see_look(look, now)
+    return Glance(
+        replace(case.health, holds_until=None), None if case.health.state is HealthState.HEALTHY else case.next_look
+    )
+
+
+def needs_a_look(entry: Entry, progress: Progress) -> bool:
+    """Whether its health, or the images that serve, are still to be found out."""
+    if entry.observed.health or settled_health(entry):
+        return progress.may_have_pods and not progress.is_complete
+    return progress.selector is not None
+
+
+def serving_images(entry: Entry, look: Look) -> dict[Container, list[str]]:
+    """What the ready pods run. Empty where that is not known."""
+    containers = [trigger.container for trigger in entry.triggers if trigger.container]
+    if look.progress.is_complete:
+        return {each: [image] for each in containers if (image := entry.image(each))}
+    if look.snapshot is None:
+        return {}
+    ready = [pod for pod in look.snapshot.pods_of(look.progress.owner) if pod.is_ready and not pod.has_ended]
+    return {each: sorted({image for pod in ready if (image := pod.image(each))}) for each in containers}

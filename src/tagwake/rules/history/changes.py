@@ -1,0 +1,109 @@
+"""From an entry and the one that was published before it, to what has happened in between."""
+
+from datetime import datetime
+
+from tagwake.model.base import replace
+from tagwake.model.entry import Entry, HistoryCursor
+from tagwake.model.health import HealthState
+from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_on
+from tagwake.model.names import PAUSE_LABEL
+from tagwake.model.outcome import Images, Outcome, OutcomeType
+from tagwake.model.workload import Container
+from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, followed_images, is_frozen, mark
+from tagwake.rules.history.images import add_images
+from tagwake.rules.recovery.on_failure import why_it_stays
+
+_OPENINGS = (OutcomeType.APPROVED, OutcomeType.RESUMED, OutcomeType.UNFROZEN)
+_VERDICTS = {
+    Verdict.REJECTED: (OutcomeType.REJECTED, "the digest {digits} is kept out until someone approves it"),
+    Verdict.APPROVED: (OutcomeType.APPROVED, "someone approved the digest {digits}"),
+    Verdict.APPROVED_NOW: (OutcomeType.APPROVED, "someone approved the digest {digits} with --now"),
+}
+
+
+def tell_changes(old: Entry | None, new: Entry, now: datetime, *, relist: bool) -> tuple[Entry, list[Outcome]]:
+    """The new entry with its cursor, and the outcomes. What a workload has at first sight is no news."""
+    if old is None or old.workload.uid != new.workload.uid:
+        # One that is created while the leader watches has a rollout that is worth hearing of.
+        return replace(new, cursor=_first_sight(new, now, rollouts=0 if relist else 1)), []
+    if old.cursor.since is None:  # format version 1's entries have no health, verdicts or freeze to compare
+        builder = OutcomeBuilder(new, _first_sight(new, now, rollouts=0), now, old.guard_values.generation)
+        add_images(builder, old)
+        return builder.result()
+    builder = OutcomeBuilder(new, old.cursor, now, old.cursor.since.timestamp())
+    if old.triggers and new.triggers:  # an entry without them may lack everything else too
+        has_new_images = add_images(builder, old)
+        _add_verdicts(builder, old)
+        _add_pause(builder, old)
+        add_freeze(builder)
+        _add_health(builder, None if has_new_images else _health(old))
+        if has_new_images:
+            builder.outcomes = _openings_first(builder.outcomes, followed_images(old))
+    return builder.result()
+
+
+def _first_sight(entry: Entry, now: datetime, rollouts: int) -> HistoryCursor:
+    return HistoryCursor(now.replace(microsecond=0), rollouts, freezes=int(is_frozen(entry, now)))
+
+
+def _openings_first(outcomes: list[Outcome], images: Images) -> list[Outcome]:
+    """What let a release through came before it, though both are seen at once."""
+    openings = [replace(each, before=images, after=images) for each in outcomes if each.type in _OPENINGS]
+    return openings + [each for each in outcomes if each.type not in _OPENINGS]
+
+
+def _add_verdicts(builder: OutcomeBuilder, old: Entry) -> None:
+    new = builder.entry
+    if new.observed.labels == old.observed.labels:
+        return
+    for ruling in rulings(new.observed.labels):
+        if verdict_on(old.observed.labels, ruling.fingerprint) is ruling.verdict:  # a command dates it anew
+            continue
+        type, cause = _VERDICTS[ruling.verdict]
+        outcome = builder.outcome(mark(new.workload.uid, *ruling), type, cause.format(digits=ruling.fingerprint[:12]))
+        image = next((each for each in _known_images(old) if fingerprint(each) == ruling.fingerprint), None)
+        builder.add(replace(outcome, image=image, fingerprint=ruling.fingerprint))
+
+
+def _known_images(entry: Entry) -> list[str]:
+    stamped = [image for a in entry.observed.stamp.values() for image in (a.image, a.previous, a.healthy)]
+    return list(filter(None, (*entry.observed.images.values(), *stamped)))
+
+
+def _add_pause(builder: OutcomeBuilder, old: Entry) -> None:
+    if (is_paused := builder.entry.asked.paused) == old.asked.paused:
+        return
+    builder.cursor = replace(builder.cursor, pauses=builder.cursor.pauses + 1)
+    id = builder.id_of("pause", builder.cursor.pauses, is_paused)
+    if is_paused:
+        builder.add(builder.outcome(id, OutcomeType.PAUSED, f"the label {PAUSE_LABEL} was set"))
+    else:
+        builder.add(builder.outcome(id, OutcomeType.RESUMED, f"the label {PAUSE_LABEL} was lifted"))
+
+
+def _health(entry: Entry) -> HealthState | None:
+    return entry.observed.health.state if entry.observed.health else None
+
+
+def _add_health(builder: OutcomeBuilder, before: HealthState | None) -> None:
+    entry, cursor, health = builder.entry, builder.cursor, builder.entry.observed.health
+    # Images that a list found count as rollout 0, which may have ended, and have been told, long ago.
+    if health is None or health.state is before or cursor.healthy == cursor.rollouts:
+        return
+    if health.state is HealthState.HEALTHY:
+        builder.cursor = replace(cursor, healthy=cursor.rollouts)
+        outcome = builder.outcome(builder.id_of("healthy", cursor.rollouts), OutcomeType.HEALTHY, health.reason)
+    elif health.state is HealthState.FAILED:
+        builder.cursor = replace(cursor, failures=cursor.failures + 1)
+        cause = f"{health.reason}; {why_it_stays(entry) or 'it is to be rolled back'}"
+        outcome = builder.outcome(builder.id_of("failed", cursor.rollouts, cursor.failures), OutcomeType.FAILED, cause)
+    else:
+        return
+    builder.add(replace(outcome, image=_latest_image(entry)))
+
+
+def _latest_image(entry: Entry) -> str | None:
+    def revision(container: Container) -> int:
+        return applied.revision if (applied := entry.applied(container)) else 0
+
+    return entry.image(max(entry.observed.images, key=revision, default=None))

@@ -1,0 +1,99 @@
+"""`updated` and `rolledback`: the followed images have changed, and the stamp says by whose hand."""
+
+from tagwake.model.base import replace
+from tagwake.model.entry import Entry
+from tagwake.model.outcome import How, Images, OutcomeType
+from tagwake.model.reference import same_image, try_reference
+from tagwake.model.stamp import NO_EVENT
+from tagwake.model.workload import Container
+from tagwake.rules.deciding.followers import has_previous_image
+from tagwake.rules.history.builder import OutcomeBuilder, followed_images
+from tagwake.rules.recovery.on_failure import images_to_restore
+from tagwake.rules.releases.transitions import is_first_pin
+
+_TELLS_MOST = (How.UNDO, How.WAY_BACK, How.RELEASE, How.SET_BACK, How.EDIT)
+
+
+def add_images(builder: OutcomeBuilder, old: Entry) -> bool:
+    """Returns whether they have changed."""
+    new, before = builder.entry, followed_images(old)
+    if missed := _missed_releases(old, new):
+        # Any before it are unknown. They are counted, as the last leader may have told some.
+        builder.cursor = replace(builder.cursor, rollouts=builder.cursor.rollouts + new.revision - old.revision - 2)
+        container = next(iter(missed))
+        between = before | {each.label: image for each, image in missed.items()}
+        _add(builder, before, between, How.RELEASE, container, _why_released(new, container, missed[container]))
+        before = between
+    after = followed_images(new)
+    changed = [each for each in new.observed.images if before.get(each.label) not in (None, after.get(each.label))]
+    if not changed:
+        return False
+    hows = {each: _how(old, new, each) for each in changed}
+    container = min(changed, key=lambda each: _TELLS_MOST.index(hows[each]))
+    _add(builder, before, after, hows[container], container, _cause(old, new, container, hows[container]))
+    return True
+
+
+def _add(builder: OutcomeBuilder, before: Images, after: Images, how: How, container: Container, cause: str) -> None:
+    builder.cursor = replace(builder.cursor, rollouts=builder.cursor.rollouts + 1)
+    id = builder.id_of("images", builder.cursor.rollouts, *sorted(after.items()))
+    goes_back = how in (How.WAY_BACK, How.UNDO)
+    outcome = builder.outcome(id, OutcomeType.ROLLED_BACK if goes_back else OutcomeType.UPDATED, cause)
+    image = (before if goes_back else after).get(container.label)
+    builder.add(replace(outcome, before=before, after=after, how=how, image=image))
+
+
+def _missed_releases(old: Entry, new: Entry) -> dict[Container, str]:
+    """Of the releases that came while nobody watched, the stamp still names the last but one."""
+    missed: dict[Container, str] = {}
+    if new.revision < old.revision + 2:
+        return missed
+    had = followed_images(old)
+    for container in new.observed.images:
+        was, now = old.applied(container), new.applied(container)
+        if now and now.previous and container.label in had:
+            seen = (had[container.label], was.image if was else None, now.image)
+            if not any(same_image(now.previous, image) for image in seen) and not (was and was.image == now.image):
+                missed[container] = now.previous
+    return missed
+
+
+def _how(old: Entry, new: Entry, container: Container) -> How:
+    was, now = old.applied(container), new.applied(container)
+    is_stamped = now is not None and same_image(now.image, new.image(container))
+    if (new.is_undone and not old.is_undone) or (is_stamped and new.revision < old.revision):
+        return How.UNDO
+    if now is None or not is_stamped:
+        return How.WAY_BACK if new.asked.paused and has_previous_image(new, container) else How.EDIT
+    if was and same_image(was.image, now.image):
+        return How.SET_BACK
+    if now.left is not None:
+        return How.WAY_BACK
+    return How.EDIT if now.time == NO_EVENT else How.RELEASE
+
+
+def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
+    if how is How.RELEASE:
+        image = new.image(container) or ""
+        if is_first_pin(old, container, image):
+            return "the tag that it names was pinned to its digest"
+        return _why_released(new, container, image) if old.applied(container) else "it got its first image from tagwake"
+    if how is How.SET_BACK:
+        return "it was set back to what tagwake had applied"
+    if how is How.EDIT:
+        return "someone other than tagwake changed it"
+    if how is How.UNDO:
+        return "kubectl rollout undo, or an earlier manifest, brought these images back"
+    if old.observed.health and images_to_restore(old):
+        return f"its rollout failed: {old.observed.health.reason}"
+    return f"someone ran tagwake {'rollback' if new.asked.paused and not old.asked.paused else 'reject'}"
+
+
+def _why_released(entry: Entry, container: Container, image: str) -> str:
+    source = next((each.source for each in reversed(entry.triggers) if each.container == container), None)
+    if source is None:
+        return "it follows a tag that has this image"
+    reference = try_reference(image)
+    if source.policy and reference:
+        return f"its policy picked {reference.tag}"
+    return f"it follows {source.key.name}"  # which need not have moved: a resume or an undo leads here too

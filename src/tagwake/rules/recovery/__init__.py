@@ -1,0 +1,1 @@
+"""Gets a workload off a bad release, and keeps it off."""

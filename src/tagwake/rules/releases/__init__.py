@@ -1,0 +1,1 @@
+"""What tagwake has given each container, as the stamp records it."""

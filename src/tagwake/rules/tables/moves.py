@@ -1,0 +1,38 @@
+"""A tag's last digests, and since when it has pointed at each."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import takewhile
+
+from tagwake.model.base import replace
+from tagwake.model.facts import MAX_MOVES, Move, Moves
+from tagwake.model.release import Release
+
+
+def after_release(before: Sequence[Move], release: Release, not_before: datetime | None = None) -> Moves:
+    """The age is by the log's clock. For news, `not_before` is the indexer's, which no producer can choose."""
+    if _ends_in(before, release):
+        return Moves(tuple(before))
+    moved = release.moved or release.appended
+    first_seen = max(moved, not_before or moved)
+    # A return to an earlier digest takes back those in between.
+    earlier = list(takewhile(lambda move: not is_move_to(move, release), before))
+    if earlier and earlier[-1].lost_at is None:
+        earlier[-1] = replace(earlier[-1], lost_at=moved)  # an indexer that hears of it late adds nothing to that age
+    return Moves((*earlier, Move(release.event.image, first_seen, release.time, release.offset))[-MAX_MOVES:])
+
+
+def is_move_to(move: Move, release: Release) -> bool:
+    return move.image.rpartition("@")[2] == release.digest
+
+
+def moves_up_to(moves: Sequence[Move], release: Release) -> Sequence[Move]:
+    """The moves if they end in this release, and otherwise none: the two come by different topics, and one lags."""
+    return moves if _ends_in(moves, release) else ()
+
+
+def _ends_in(moves: Sequence[Move], release: Release) -> bool:
+    if not (moves and is_move_to(moves[-1], release)):
+        return False
+    has_been_away = release.moved is not None and release.moved > moves[-1].first_seen
+    return not has_been_away

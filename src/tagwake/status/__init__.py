@@ -1,0 +1,1 @@
+"""What a workload runs, what it waits for, and why."""
