@@ -8,13 +8,13 @@ import pytest
 
 from tagwake.delivery.patch import apply_patch
 from tagwake.indexing.index import index
+from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import kind_of
 from tagwake.model.release import RegistryProblem
-from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import read_workload
 from tagwake.rules.deciding.blockers import NO_MEMORY
-from tagwake.rules.deciding.step import Patch, step
+from tagwake.rules.deciding.step import Update, step
 from tagwake.rules.tables.tags import TagTable
 from tagwake.wire.images import read_image_event
 from tools.sandbox.objects import digest, workload
@@ -24,8 +24,8 @@ DATA = ROOT / "tests/data"
 TRIGGERS = "image.openshift.io/triggers"
 R = "reg.example/shop/api"
 D1, D2, D3 = map(digest, (1, 2, 3))
-NO_SITE = Site()
-POLLED = Site(polled=("*",))
+NO_SITE = IndexerConfig()
+POLLED = IndexerConfig(polled=("*",))
 
 
 def cases(name, key="name"):
@@ -47,9 +47,9 @@ def trigger(name="web:stable", path='containers[?(@.name=="web")].image', kind="
     return {"from": {"kind": kind, "name": name}, "fieldPath": f"spec.template.spec.{path}", **more}
 
 
-def indexed(document, old=None, site=NO_SITE, now=0, **options):
+def indexed(document, old=None, config=NO_SITE, now=0, **options):
     kind = kind_of(document["apiVersion"], document["kind"])
-    return index(kind, read_workload(document, kind.pod_spec), old, site, at(now), **options)
+    return index(kind, read_workload(document, kind.pod_spec), old, config, at(now), **options)
 
 
 def entry_of(document, **options):
@@ -86,7 +86,7 @@ def react(document, tags, **options):
     """The document after tagwake has dealt with it."""
     entry = entry_of(document, **options)
     action = stepped(entry, tags, options.get("now", 0)) if entry else None
-    return apply_patch(document, action.write.operations) if isinstance(action, Patch) else document
+    return apply_patch(document, action.write.operations) if isinstance(action, Update) else document
 
 
 def decision(document, tags, **options):

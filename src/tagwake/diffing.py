@@ -8,10 +8,10 @@ from itertools import chain
 
 from tagwake.indexing.entries import entry_for
 from tagwake.model.base import Value
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
 from tagwake.model.names import IDENTITY, STAMP
-from tagwake.model.site import Site
 from tagwake.model.workload import Json, read_workload
 
 Path = tuple[str | int, ...]
@@ -145,7 +145,7 @@ def drift(kind: Kind, desired: Json, current: Json) -> list[Difference]:
     annotations = (found.metadata.annotations or {}) | (wanted.metadata.annotations or {})
     wanted.metadata.annotations = found.metadata.annotations = annotations
     wanted.metadata.namespace = found.metadata.namespace
-    managed = _managed(entry_for(kind, wanted, Site()), entry_for(kind, found, Site()))
+    managed = _managed(entry_for(kind, wanted, IndexerConfig()), entry_for(kind, found, IndexerConfig()))
     return [difference for difference in differences(desired, current) if difference.path not in managed]
 
 

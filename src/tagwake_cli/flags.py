@@ -12,8 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
 from tagwake.annotations.rollout import KEY_NAME
 from tagwake.errors import BadInput, quoted
 from tagwake.model.base import Value
+from tagwake.model.config import IndexerConfig, check_mapping
 from tagwake.model.kinds import Resource, parse_resource, watched
-from tagwake.model.site import Site, check_mapping
 from tagwake.registry.clouds.checks import check_cloud
 from tagwake.registry.clouds.hosts import CLOUDS, CloudName
 from tagwake.registry.settings import RegistrySettings
@@ -133,7 +133,7 @@ class ResourceFlags(Flags):
         return watched(self.resource)
 
 
-class SiteFlags(ResourceFlags):
+class ConfigFlags(ResourceFlags):
     """All that shapes an entry."""
 
     stream_map: Annotated[
@@ -142,8 +142,8 @@ class SiteFlags(ResourceFlags):
     ] = ()
 
     @property
-    def site(self) -> Site:
-        return Site(self.stream_map)
+    def config(self) -> IndexerConfig:
+        return IndexerConfig(self.stream_map)
 
 
 class RegistryFlags(Flags):
@@ -226,7 +226,7 @@ class ServerFlags(Flags):
     ] = None
 
 
-class SurveyFlags(ServerFlags, SiteFlags, RegistryFlags, SigningFlags, NamespaceFlags):
+class SurveyFlags(ServerFlags, ConfigFlags, RegistryFlags, SigningFlags, NamespaceFlags):
     """For the commands that show decisions: where to learn of tags, and of what gates ask."""
 
     offline: Annotated[bool, option(is_flag=True, help="Contact no registry.")] = False

@@ -13,15 +13,15 @@ from tagwake.indexing.entries import entry_for
 from tagwake.indexing.index import index, index_deletion, next_entry
 from tagwake.indexing.namespaces import in_namespace
 from tagwake.indexing.streams import STREAMS, StreamTags, stream_events
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Delta, Entry
 from tagwake.model.health import Health, HealthState
 from tagwake.model.labels import rulings
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.site import Site
 from tagwake.model.workload import Json, read_workload
 from tagwake.rules.deciding.blockers import NO_MEMORY
-from tagwake.rules.deciding.step import Patch, Purpose, Wait, step
+from tagwake.rules.deciding.step import Purpose, Update, Wait, step
 from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.reasons import State
@@ -55,8 +55,8 @@ class Simulation:
     Its steps have no memory: it cannot tell who undid a patch, so each set-back would look like a fight.
     """
 
-    def __init__(self, site: Site, clock: Clock) -> None:
-        self._site, self._clock = site, clock
+    def __init__(self, config: IndexerConfig, clock: Clock) -> None:
+        self._config, self._clock = config, clock
         self._time: datetime | None = None  # the recording's
         self._cache, self._tags, self._streams, self._trials = TriggerCache(), TagTable(), StreamTags(), Trials()
         self._pods = KnownPods(self._trials)
@@ -132,7 +132,7 @@ class Simulation:
         return self._namespaces.get(event.workload.metadata.namespace, NO_NAMESPACE_RULES)
 
     def _as_recorded(self, event: WorkloadEvent) -> Entry | None:
-        entry = entry_for(event.kind, event.workload, self._site)
+        entry = entry_for(event.kind, event.workload, self._config)
         return entry and in_namespace(entry, self._rules_around(event))
 
     def _pass_time(self, until: datetime) -> Iterator[Json]:
@@ -201,7 +201,7 @@ class Simulation:
     def _index(self, key: str, event: WorkloadEvent) -> Iterator[Json]:
         old = self._cache.entries.get(key)
         if event.present:
-            new = index(event.kind, event.workload, old, self._site, self._now, namespace=self._rules_around(event))
+            new = index(event.kind, event.workload, old, self._config, self._now, namespace=self._rules_around(event))
         else:
             new = index_deletion(key, old)
         self._put(key, new.entry)
@@ -239,13 +239,13 @@ class Simulation:
         self._waits.pop(key, None)
         if isinstance(action, Wait) and self._time:
             self._waits[key] = action.until
-        elif isinstance(action, Patch):
+        elif isinstance(action, Update):
             if not entry.asked.problems:  # else those have named the skipped overrides
                 problems += action.write.skipped
             yield from self._patch(entry, action)
         yield from ({"key": key, "problem": each} for each in problems if each not in self._said_problems.get(key, ()))
         self._said_problems[key] = problems
-        if isinstance(action, Patch) and action.changes and entry.is_gated:
+        if isinstance(action, Update) and action.changes and entry.is_gated:
             yield from self._react(key)  # a later release may be held
         else:
             yield from self._held(entry, action.decisions)
@@ -253,19 +253,19 @@ class Simulation:
     def _held(self, entry: Entry, decisions: Sequence[Decision]) -> Iterator[Json]:
         key = entry.key
         held = [
-            {"key": key, "gated": d.message, **gate_fields(entry, d.held.image, d.held.holds)}
+            {"key": key, "gated": d.message, **gate_fields(entry, d.gated.image, d.gated.holds)}
             for d in decisions
-            if d.held
+            if d.gated
         ]
         yield from (each for each in held if each not in self._said_held.get(key, ()))
         self._said_held[key] = held
 
-    def _patch(self, entry: Entry, patch: Patch) -> Iterator[Json]:
+    def _patch(self, entry: Entry, patch: Update) -> Iterator[Json]:
         key, kind = entry.key, entry.workload.kind
         patched = apply_patch(self._copies[key], patch.write.operations)
         assert patched, "the entry was made from this very copy"
         self._copies[key] = patched
-        after = next_entry(kind, read_workload(patched, kind.pod_spec), entry, self._site, self._now)
+        after = next_entry(kind, read_workload(patched, kind.pod_spec), entry, self._config, self._now)
         self._put(key, after)
         rejected = list(patch.write.edit.verdicts)
         if patch.changes:

@@ -15,7 +15,7 @@ from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
 from tagwake.registry.scheduler import CONCURRENCY, HANGS_AFTER_SECONDS
 from tagwake.registry.settings import RegistrySettings
-from tagwake.rules.deciding.step import Patch
+from tagwake.rules.deciding.step import Update
 from tagwake.rules.policies.regex import Regex
 from tagwake.topics import Topic
 from tagwake.topics.memory import MemoryLog
@@ -77,7 +77,7 @@ class Rig:
     async def follow(self, *rules, now=None):
         now, entries = 100 + self.clock.monotonic() if now is None else now, []
         for number, rule in enumerate(rules, len(self.state.entries.cache.entries)):
-            entry = entry_of(deployment(f"web={self.host}/{rule}"), site=POLLED, now=now)
+            entry = entry_of(deployment(f"web={self.host}/{rule}"), config=POLLED, now=now)
             entries.append(replace(entry, workload=replace(entry.workload, name=f"web-{number}")))
         await self.log.append(Topic.TRIGGERS, [entry_record(each.key, Delta.ADDED, each) for each in entries])
         return entries
@@ -246,7 +246,7 @@ async def test_a_clock_that_is_ahead_costs_no_requests_and_no_wait_and_is_report
         entries = await rig.follow(*(f"app:t{n}" for n in range(20)))
         for n in range(20):
             await rig.has(f"app:t{n}", D1)
-        assert all(isinstance(stepped(entry, rig.table, 130), Patch) for entry in entries)
+        assert all(isinstance(stepped(entry, rig.table, 130), Update) for entry in entries)
         for _ in range(20):
             await rig.later(0.5)
     assert (rig.heads(), len(warnings(logs, "clock"))) == (20, 1)

@@ -6,7 +6,7 @@ import json
 import pytest
 from aiohttp import web
 
-from tagwake.model.labels import Verdict, fingerprint, verdict_text
+from tagwake.model.labels import Verdict, fingerprint_of, verdict_text
 from tagwake.model.names import VERDICT_LABELS
 from tagwake.model.source import SourceKey
 from tagwake.wire.facts import FactList, load_facts
@@ -65,7 +65,7 @@ def fact(repository):
 
 
 def approved(digest, clock, verdict=Verdict.APPROVED):
-    return {VERDICT_LABELS + fingerprint(f"@{digest}"): verdict_text(verdict, clock.now())}
+    return {VERDICT_LABELS + fingerprint_of(f"@{digest}"): verdict_text(verdict, clock.now())}
 
 
 def asked(front, digest):

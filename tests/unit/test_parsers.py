@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from tagwake.diffing import differences
 from tagwake.errors import BadInput
 from tagwake.model import names
+from tagwake.model.config import check_mapping
 from tagwake.model.entry import Delta
 from tagwake.model.kinds import parse_resource
 from tagwake.model.reference import parse_reference
-from tagwake.model.site import check_mapping
 from tagwake.registry.challenges import parse_challenge
 from tagwake.registry.keyring import parse_docker_config
 from tagwake.rules.policies import make_policy, pick

@@ -10,9 +10,9 @@ from typing import Self
 from aiohttp import web
 
 from tagwake.indexing.index import index
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Delta
 from tagwake.model.kinds import kind_of
-from tagwake.model.site import Site
 from tagwake.model.workload import read_workload
 from tagwake.rules.health.trials import Trials
 from tagwake.topics import Topic
@@ -71,7 +71,9 @@ async def _feed(topics: KafkaLog, tags: list[str]) -> None:
         for number, tag in enumerate(tags[start : start + 500], start):
             name, namespace = f"service-{number}", f"team-{number % 200}"
             thing = current(name, namespace, Follower(tag), now)
-            entry = index(_KIND, read_workload(thing, _KIND.pod_spec), None, Site(), now, trials=Trials()).entry
+            entry = index(
+                _KIND, read_workload(thing, _KIND.pod_spec), None, IndexerConfig(), now, trials=Trials()
+            ).entry
             records.append(entry_record(_KIND.key(namespace, name), Delta.ADDED, entry))
         await topics.append(Topic.TRIGGERS, records)
 

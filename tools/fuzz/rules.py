@@ -9,11 +9,11 @@ from tagwake.annotations.rollout import MAX_CHARACTERS, parse_rollout
 from tagwake.annotations.triggers import MAX_TRIGGERS, Parsed
 from tagwake.indexing.entries import entry_for
 from tagwake.model.base import replace
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Delta
 from tagwake.model.kinds import kind_of
 from tagwake.model.names import FOLLOW, ROLLOUT, TRIGGERS
 from tagwake.model.rollout import RolloutRules
-from tagwake.model.site import Site
 from tagwake.model.workload import read_workload
 from tagwake.wire.entries import decode_entry, encode_entry
 from tools.fuzz.cases import cases, strings_in
@@ -88,7 +88,7 @@ def _check_entry(annotations: dict[str, str]) -> None:
         return  # an API server serves only UTF-8
     metadata = {"name": "web", "namespace": "shop", "annotations": annotations}
     workload = accepted(read_workload, {"metadata": metadata, "spec": {"template": {"spec": _POD}}}, _KIND.pod_spec)
-    if workload is None or not (entry := entry_for(_KIND, workload, Site())):
+    if workload is None or not (entry := entry_for(_KIND, workload, IndexerConfig())):
         return
     for problem in (*entry.asked.problems, *(each.problem for each in entry.triggers if each.problem)):
         check_message(problem)

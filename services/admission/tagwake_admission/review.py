@@ -11,25 +11,27 @@ from tagwake.errors import quoted
 from tagwake.indexing.entries import entry_for
 from tagwake.indexing.namespaces import in_namespace
 from tagwake.model.base import replace
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
 from tagwake.model.names import IDENTITY, STAMP
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.site import Site
 from tagwake.model.workload import Json, read_workload
 from tagwake.rules.deciding.blockers import NO_MEMORY
-from tagwake.rules.deciding.step import Patch, step
+from tagwake.rules.deciding.step import Update, step
 from tagwake.rules.reasons import State
 from tagwake.rules.tables.tags import TagTable
 from tagwake_admission.answer import Answer
 from tagwake_admission.defaulting import default
 
 
-def review(kind: Kind, namespace: str, submitted: Json, stored: Json | None, site: Site, now: datetime) -> Answer:
+def review(
+    kind: Kind, namespace: str, submitted: Json, stored: Json | None, config: IndexerConfig, now: datetime
+) -> Answer:
     def entry_of(document: Json) -> Entry | None:
         workload = read_workload(document, kind.pod_spec)
         workload.metadata.namespace = namespace
-        entry = entry_for(kind, workload, site)
+        entry = entry_for(kind, workload, config)
         # A Job's template can be filled in at its birth, if never again.
         born = stored is None and not any(owner.controller for owner in workload.metadata.owner_references or ())
         return replace(entry, observed=replace(entry.observed, ignored=None)) if entry and born else entry
@@ -67,7 +69,7 @@ def complete(answer: Answer, tags: TagTable, now: datetime, namespace: Namespace
     # A pause keeps the image that is running. A container that has none yet needs one all the same.
     unpaused = replace(entry.asked, paused=False, triggers=tuple(replace(t, paused=False) for t in entry.triggers))
     action = step(replace(entry, asked=unpaused), tags, NO_MEMORY, now)
-    for change in action.changes if isinstance(action, Patch) else ():
+    for change in action.changes if isinstance(action, Update) else ():
         if change.container.label in answer.to_fill:
             answer.operations.append(add(change.container.image_pointer(entry.workload.kind.pod_spec), change.image))
     for decision in action.decisions:

@@ -18,10 +18,10 @@ from tagwake.errors import BadInput, causes
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
 from tagwake.model.base import ApiModel
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource, kind_of, parse_resource
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.site import Site
 from tagwake.model.workload import Json
 from tagwake.registry.client import Registries
 from tagwake.rules.tables.tags import TagTable
@@ -66,7 +66,7 @@ class Admission:
         registries: Registries,
         cluster: Cluster | None,
         resources: Sequence[Resource],
-        site: Site,
+        config: IndexerConfig,
         clock: Clock,
         *,
         require_namespace_rules: bool = False,
@@ -74,7 +74,7 @@ class Admission:
         self._namespaces = NamespaceReader(cluster, clock, required=require_namespace_rules)
         self._certificate, self._cluster = certificate, cluster
         self._registries = registries.with_patience(LOOK_UP_SECONDS / 2)
-        self._resources, self._site, self._clock = resources, site, clock
+        self._resources, self._config, self._clock = resources, config, clock
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.post("/mutate", self._mutate)]
@@ -99,7 +99,7 @@ class Admission:
         if request.object is None or request.sub_resource or request.operation not in ("CREATE", "UPDATE"):
             return Answer()
         kind = self._kind(request, request.object)
-        answer = review(kind, request.namespace, request.object, request.old_object, self._site, self._clock.now())
+        answer = review(kind, request.namespace, request.object, request.old_object, self._config, self._clock.now())
         if answer.to_check:
             tags, namespace = await asyncio.gather(
                 self._look_up(answer.to_check, answer.warnings), self._namespace(answer, request.namespace)

@@ -45,11 +45,11 @@ class Leader:
     ) -> None:
         self._state, self._settings, self._clock = state, settings, clock
         self._outcome_writer = OutcomeWriter(topics.outcomes, settings.cluster, clock, leading)
-        self._publisher = Publisher(topics, state, settings.site, clock, leading, self._outcome_writer)
+        self._publisher = Publisher(topics, state, settings.config, clock, leading, self._outcome_writer)
         self._holds = Holds(state, self._publisher, clock, lambda: self.ready)
         self._tracker = FactTracker(topics, state, self._publisher.known, settings, clock, leading, lambda: self.ready)
         self._checker = SignatureChecker(self._tracker, self._publisher.known, state, settings, clock)
-        self._sweep = Sweep(state, self._publisher, settings.site, clock, lambda: self.ready, self._tracker.keeps)
+        self._sweep = Sweep(state, self._publisher, settings.config, clock, lambda: self.ready, self._tracker.keeps)
         self._rights, trials = HealthRights(), self._publisher.trials
         trials.is_upstream = self._tracker.is_upstream
         self._judge = Judge(cluster, trials, clock, self._publisher.health_changed, self._rights.tried)

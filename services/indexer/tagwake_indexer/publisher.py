@@ -19,12 +19,12 @@ from tagwake.indexing.streams import STREAM_ORIGIN, STREAMS, ImageStream, stream
 from tagwake.kube.watch import Scope
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.base import replace
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
 from tagwake.model.kinds import Kind
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NamespaceRules
-from tagwake.model.site import Site
 from tagwake.model.workload import Workload
 from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
@@ -53,13 +53,13 @@ class Publisher:
         self,
         topics: Log,
         state: TopicState,
-        site: Site,
+        config: IndexerConfig,
         clock: Clock,
         leading: Callable[[], bool] = lambda: True,
         outcome_writer: OutcomeWriter | None = None,
     ) -> None:
         self._outcome_writer = outcome_writer
-        self._topics, self._state, self._site, self._clock, self._leading = topics, state, site, clock, leading
+        self._topics, self._state, self._config, self._clock, self._leading = topics, state, config, clock, leading
         self.known, self.trials = LeaderCache(), Trials()
         self._written: dict[Topic, set[str]] = {topic: set() for topic in COMPACTED_TOPICS}
         self._unseen: set[str] = set()  # an earlier leader's entries, until a watch shows their workloads
@@ -109,7 +109,7 @@ class Publisher:
                 if present:
                     rules = rules_in(workload.metadata.namespace) if rules_in else None
                     new = index(
-                        kind, workload, old, self._site, now, relist=relist, trials=self.trials, namespace=rules
+                        kind, workload, old, self._config, now, relist=relist, trials=self.trials, namespace=rules
                     )
                 else:
                     new = index_deletion(key, old, self.trials)

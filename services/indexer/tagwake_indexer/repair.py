@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 from tagwake.indexing.streams import STREAM_ORIGIN, stream_key
 from tagwake.model.base import replace
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Delta
 from tagwake.model.release import RegistryProblem
-from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.topics import Record
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record, problem_tombstone, tag_tombstone
@@ -43,7 +43,7 @@ def repair_tag(source: SourceKey, known: LeaderCache, topic: TagView, is_used: b
     return image_record(release.dated()) if source in topic.buried else None
 
 
-def repair_problem(problem: RegistryProblem, known: LeaderCache, site: Site) -> Record | None:
+def repair_problem(problem: RegistryProblem, known: LeaderCache, config: IndexerConfig) -> Record | None:
     source = problem.source
     is_followed = known.cache.is_followed(source) or known.cache.is_followed(source.without_tag())
-    return None if is_followed and site.polls(source.repository) else problem_tombstone(source)
+    return None if is_followed and config.polls(source.repository) else problem_tombstone(source)

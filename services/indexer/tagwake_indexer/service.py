@@ -37,7 +37,7 @@ class Indexer:
         self._clock = clock
         self._state = TopicState(topics)
         self._registries = Registries(settings.registries, cluster.find, clock)
-        hints = Hints(self._registries, self._state, settings.site, clock)
+        hints = Hints(self._registries, self._state, settings.config, clock)
         self._api = Api(topics, self._state, hints, Scans(topics, self._state, clock), settings)
         self._leader: Leader | None = None
         self._was_ready = False

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pydantic import SecretStr
 
 from tagwake.model.base import Value, field
+from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import Resource
-from tagwake.model.site import Site
 from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.signing.keys import Keys
 
@@ -36,5 +36,5 @@ class IndexerSettings(Value):
     signing_keys: Keys = field(default_factory=dict)
 
     @property
-    def site(self) -> Site:
-        return Site(self.stream_map, self.registries.allowed if self.poll_interval else ())
+    def config(self) -> IndexerConfig:
+        return IndexerConfig(self.stream_map, self.registries.allowed if self.poll_interval else ())

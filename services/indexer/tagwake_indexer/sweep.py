@@ -14,8 +14,8 @@ from functools import partial
 
 import structlog
 
+from tagwake.model.config import IndexerConfig
 from tagwake.model.release import Release
-from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
@@ -44,7 +44,7 @@ class Sweep:
         self,
         state: TopicState,
         publisher: Publisher,
-        site: Site,
+        config: IndexerConfig,
         clock: Clock,
         all_listed: Callable[[], bool],
         is_on_offer: Callable[[SourceKey], bool] = lambda _: False,
@@ -52,7 +52,7 @@ class Sweep:
         """`is_on_offer` tells the tags that a gated workload could take, though no policy picks them."""
         self._is_on_offer = is_on_offer
         self._state, self._publisher, self._known = state, publisher, publisher.known
-        self._site, self._clock, self._all_listed = site, clock, all_listed
+        self._config, self._clock, self._all_listed = config, clock, all_listed
         self._wake = asyncio.Event()
         self._entries: set[str] = set()  # the keys that are suspect
         self._tags: dict[SourceKey, None] = {}  # the tags that are, in the order in which they came
@@ -174,7 +174,7 @@ class Sweep:
         return records
 
     def _problem_repairs(self) -> list[Record | None]:
-        return [repair_problem(problem, self._known, self._site) for problem in self._state.tags.table.problems()]
+        return [repair_problem(problem, self._known, self._config) for problem in self._state.tags.table.problems()]
 
     def _is_used(self, source: SourceKey) -> bool:
         if self._known.cache.is_followed(source) or self._known.streams.event(source) or self._is_on_offer(source):

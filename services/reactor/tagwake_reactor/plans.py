@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry
-from tagwake.rules.deciding.step import Patch
+from tagwake.rules.deciding.step import Update
 from tagwake.rules.tables.tags import TagTable
 
 _MOST = 2000
@@ -12,7 +12,7 @@ _GOOD_FOR = timedelta(seconds=10)
 
 
 class _Plan(Value):
-    patch: Patch
+    patch: Update
     entry: Entry
     tags: TagTable
     time: datetime
@@ -24,11 +24,11 @@ class Plans:
     def __init__(self) -> None:
         self._plans: dict[str, _Plan] = {}
 
-    def keep(self, key: str, patch: Patch, entry: Entry, tags: TagTable, now: datetime) -> None:
+    def keep(self, key: str, patch: Update, entry: Entry, tags: TagTable, now: datetime) -> None:
         if len(self._plans) < _MOST:
             self._plans[key] = _Plan(patch, entry, tags, now)
 
-    def take(self, key: str, entry: Entry | None, tags: TagTable, now: datetime) -> Patch | None:
+    def take(self, key: str, entry: Entry | None, tags: TagTable, now: datetime) -> Update | None:
         plan = self._plans.pop(key, None)
         if plan and plan.entry is entry and plan.tags is tags and abs(now - plan.time) < _GOOD_FOR:
             return plan.patch

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from tagwake.delivery.patch import build_write, guards
+from tagwake.delivery.patch import build_patch, guards
 from tagwake.errors import Unavailable
 from tagwake.indexing.index import next_entry
 from tagwake.kube.client import ApiError, Cluster
@@ -23,7 +23,7 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.workload import workload_model
 from tagwake.rules.deciding.ordering import needs_no_repeat
-from tagwake.rules.deciding.step import Action, Nothing, Patch, Wait, step
+from tagwake.rules.deciding.step import Action, Nothing, Update, Wait, step
 from tagwake.rules.decisions import Decision, instead, once_applied
 from tagwake.rules.health.stuck import delete_command, pods_to_delete
 from tagwake.rules.reasons import Reason, Why
@@ -126,7 +126,7 @@ class Reconciler:
     async def _round(self, work: Pass) -> Result | None:
         """None after a conflict, which leaves the live object's entry in the pass."""
         action = self._step(work)
-        if not isinstance(action, Patch):
+        if not isinstance(action, Update):
             result = await self._leave_alone(work, action)
             return result and await self._delete_stuck_pods(work.entry, result)
         if work.entry.is_gated and any(not each.set_back and each.release for each in action.changes):
@@ -160,7 +160,7 @@ class Reconciler:
         facts = self.facts() if entry.is_gated else NO_FACTS
         return step(entry, self.tags.table, self._memories.recall(entry.workload, time), time, facts)
 
-    def _take_turn(self, work: Pass, action: Patch) -> Result | None:
+    def _take_turn(self, work: Pass, action: Update) -> Result | None:
         """A result if the patch must wait."""
         key = work.cached.key
         is_retry = key in self._tried and self._tried[key] == work.images
@@ -197,10 +197,10 @@ class Reconciler:
                 return replace(result, undeleted_pod=note, retry=True)
         return result
 
-    async def _without_overrides(self, work: Pass, action: Patch, refusal: ApiError) -> Result | None:
+    async def _without_overrides(self, work: Pass, action: Update, refusal: ApiError) -> Result | None:
         """An override must never block the image. Raises the refusal if that is not the overrides' doing."""
         key, time = work.entry.key, self.clock.now()
-        bare = build_write(work.entry, action.write.edit, with_overrides=False)
+        bare = build_patch(work.entry, action.write.edit, with_overrides=False)
         last = self._bare_refusals.get(key)
         tried_lately = last and last.message == str(refusal) and time - last.time < _TRY_BARE_AGAIN_AFTER
         if bare.edits == action.write.edits or tried_lately:
@@ -213,7 +213,7 @@ class Reconciler:
             self._bare_refusals[key] = _BareRefusal(str(refusal), time)
         raise refusal
 
-    def _landed(self, work: Pass, action: Patch) -> Result:
+    def _landed(self, work: Pass, action: Update) -> Result:
         key, workload, time = work.entry.key, work.entry.workload, self.clock.now()
         self.turns.answered(key, succeeded=True)
         memory, before = self._memories.recall(workload, time), work.entry
@@ -271,7 +271,7 @@ class Reconciler:
         why = Reason.ENTRY_UNREADABLE.format(cause=unreadable.cause)
         return Result(key, Entry(unreadable.workload), [Decision(Trigger(), why)])
 
-    async def _send(self, work: Pass, action: Patch) -> ApiError | None:
+    async def _send(self, work: Pass, action: Update) -> ApiError | None:
         """Returns a refusal, and raises any other failure."""
         self._respect_retry_after(work.entry)
         key = work.entry.key
@@ -289,7 +289,7 @@ class Reconciler:
     async def _read_entry(self, old: Entry) -> Entry | None:
         kind = old.workload.kind
         live = workload_model(kind.pod_spec).model_validate_json(await self._read(old))
-        return next_entry(kind, live, old, old.observed.site, self.clock.now())
+        return next_entry(kind, live, old, old.observed.config, self.clock.now())
 
     async def _read(self, entry: Entry) -> bytes:
         self._respect_retry_after(entry)

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry
-from tagwake.rules.deciding.step import Patch
+from tagwake.rules.deciding.step import Update
 from tagwake.rules.decisions import Decision
 
 
@@ -28,7 +28,7 @@ class Result(Value):
     entry: Entry | None = None  # None if this reactor has nothing to say of the key any more
     decisions: Sequence[Decision] = ()
     attempts: Sequence[Attempt] = ()
-    patch: Patch | None = None  # the one that landed, or that a dry run would have sent
+    patch: Update | None = None  # the one that landed, or that a dry run would have sent
     patched: Entry | None = None  # the entry before it landed
     deleted_pods: Sequence[str] = ()
     undeleted_pod: str | None = None  # why one is still there, and what to run
@@ -37,5 +37,5 @@ class Result(Value):
     again_in: float | None = None  # seconds
 
     @property
-    def applied(self) -> Patch | None:
+    def applied(self) -> Update | None:
         return self.patch if Attempt.APPLIED in self.attempts else None

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_on, verdict_text
+from tagwake.model.labels import Verdict, fingerprint_of, rulings, verdict_on, verdict_text
 from tagwake.model.reference import DIGEST, Reference, is_pinned, parse_reference, try_reference
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.followers import containers_of
@@ -54,7 +54,7 @@ def chosen_images(
     else:
         images = _by_name(entry, triggers, known, text)
     if image := next(filter(entry.is_rejected, images.values()), None):
-        approve = f"{entry.workload.command('approve')} {fingerprint(image)[:12]}"
+        approve = f"{entry.workload.command('approve')} {fingerprint_of(image)[:12]}"
         raise BadInput(f"{image} is rejected for this workload; to lift that, run: {approve}")
     return images
 
@@ -118,13 +118,13 @@ def chosen_fingerprint(entry: Entry, typed: str, waiting: Iterable[str] = ()) ->
     """A short digest is one of the images that wait, or that the workload has had."""
     text = typed.strip()
     if DIGEST.fullmatch(text) or is_pinned(text):
-        return fingerprint("@" + text.rpartition("@")[2])
+        return fingerprint_of("@" + text.rpartition("@")[2])
     if not (short := short_digest(text)):
         raise BadInput(f"{quoted(typed)} is not a digest, such as sha256:8168c15d... or its first 12 digits")
-    digits = fingerprint(f"@sha256:{short}")
+    digits = fingerprint_of(f"@sha256:{short}")
     if len(short) == _WHOLE_DIGEST:
         return digits
-    known = _fingerprints(entry) | set(map(fingerprint, waiting))
+    known = _fingerprints(entry) | set(map(fingerprint_of, waiting))
     return only_match({each for each in known if each.startswith(digits)}, digits)
 
 
@@ -133,7 +133,7 @@ def unknown_digits(entry: Entry, typed: str) -> str | None:
     short = short_digest(typed.strip())
     if short is None or len(short) == _WHOLE_DIGEST:
         return None
-    digits = fingerprint(f"@sha256:{short}")
+    digits = fingerprint_of(f"@sha256:{short}")
     return None if any(each.startswith(digits) for each in _fingerprints(entry)) else digits
 
 
@@ -146,8 +146,8 @@ def meant_without_a_digest(
     """
     labels, recent = entry.observed.labels, _just_approved(entry, now)
     approve = entry.workload.command("approve") + (" --now" if verdict is Verdict.APPROVED_NOW else "")
-    if digests := list(dict.fromkeys(filter(None, map(fingerprint, waiting)))):
-        new = [image for image in waiting if verdict_on(labels, fingerprint(image)) is not verdict]
+    if digests := list(dict.fromkeys(filter(None, map(fingerprint_of, waiting)))):
+        new = [image for image in waiting if verdict_on(labels, fingerprint_of(image)) is not verdict]
         if new and (others := [digits for digits in recent if digits not in digests]):
             raise BadInput(
                 f"{others[-1][:12]} has just been approved, and now {new[0]} waits; "
@@ -185,5 +185,5 @@ def _just_approved(entry: Entry, now: datetime) -> list[str]:
 
 
 def _fingerprints(entry: Entry) -> set[str]:
-    had = {fingerprint(image) for images in known_images(entry, entry.observed.images).values() for image in images}
+    had = {fingerprint_of(image) for images in known_images(entry, entry.observed.images).values() for image in images}
     return had | {each.fingerprint for each in rulings(entry.observed.labels)}

@@ -5,13 +5,13 @@ from datetime import datetime
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Facts
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.followers import last_release
 from tagwake.rules.deciding.step import step
 from tagwake.rules.decisions import Decision
-from tagwake.rules.releases.questions import released_digest
+from tagwake.rules.releases.questions import released_fingerprint
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -21,9 +21,9 @@ def digests_that_may_return(entry: Entry) -> dict[Container, str]:
         return {}
     left = {}
     for container in entry.observed.images:
-        digits = last_release(entry, container)
-        if digits != released_digest(entry, container) and not entry.rejects(digits):
-            left[container] = digits
+        fingerprint = last_release(entry, container)
+        if fingerprint != released_fingerprint(entry, container) and not entry.rejects(fingerprint):
+            left[container] = fingerprint
     return left
 
 
@@ -32,20 +32,20 @@ def will_return(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_F
     left, certain, possible = digests_that_may_return(entry), set(), set()
     resumed = replace(entry, asked=replace(entry.asked, paused=False))
     for decision in step(resumed, tags, NO_MEMORY, now, facts).decisions:
-        if decision.trigger.container and (digits := left.get(decision.trigger.container)):
+        if decision.trigger.container and (fingerprint := left.get(decision.trigger.container)):
             if decision.newest is None:
-                possible.add(digits)
-            elif decision.change and fingerprint(decision.change.image) == digits:
-                certain.add(digits)
-            elif _may_pass_later(entry, decision, digits, facts):
-                possible.add(digits)
+                possible.add(fingerprint)
+            elif decision.change and fingerprint_of(decision.change.image) == fingerprint:
+                certain.add(fingerprint)
+            elif _may_pass_later(entry, decision, fingerprint, facts):
+                possible.add(fingerprint)
     return certain, possible
 
 
-def _may_pass_later(entry: Entry, decision: Decision, digits: str, facts: Facts) -> bool:
-    if decision.held is None or decision.trigger.source is None:
+def _may_pass_later(entry: Entry, decision: Decision, fingerprint: str, facts: Facts) -> bool:
+    if decision.gated is None or decision.trigger.source is None:
         return False
-    if fingerprint(decision.held.image) == digits:
+    if fingerprint_of(decision.gated.image) == fingerprint:
         return True
-    earlier = [fingerprint(move.image) for move in facts.moves(decision.trigger.source.key)]
-    return bool(entry.asked.rules and entry.asked.rules.promotes) and (not earlier or digits in earlier)
+    earlier = [fingerprint_of(move.image) for move in facts.moves(decision.trigger.source.key)]
+    return bool(entry.asked.rules and entry.asked.rules.promotes) and (not earlier or fingerprint in earlier)

@@ -9,7 +9,7 @@ from tagwake.annotations.overrides import render
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.health import on_new_images
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import DECISIVE, IDENTITY, PAUSE_LABEL, REVISION_LABEL, STAMP, VERDICT_LABELS
 from tagwake.model.overrides import Target
 from tagwake.model.reference import try_reference
@@ -19,7 +19,7 @@ from tagwake.rules.releases.undo import next_labels, past_the_undo
 from tagwake.wire.stamp import format_stamp
 
 
-class Write(Value):
+class Patch(Value):
     """One JSON patch, and what it leads to."""
 
     edit: Edit
@@ -55,7 +55,7 @@ def guards(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> list[Jso
     return [{"op": "test", "path": path, "value": value} for path, value in expected.items()]
 
 
-def build_write(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Write:
+def build_patch(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Patch:
     stamp = None if edit.stamp is None else past_the_undo(entry, edit.stamp, moves=bool(edit.images))
     written = {} if stamp is None else {STAMP: format_stamp(stamp), IDENTITY: entry.workload.identity}
     labels, images = next_labels(entry, replace(edit, stamp=stamp)), edit.images
@@ -97,7 +97,7 @@ def build_write(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Wri
         },
     )
     operations = [*guards(entry, edit, with_overrides=with_overrides), *edits, *label_edits]
-    return Write(edit, operations, Entry(entry.workload, entry.asked, observed, guard_values), skipped)
+    return Patch(edit, operations, Entry(entry.workload, entry.asked, observed, guard_values), skipped)
 
 
 def add(path: str, value: object) -> Json:
@@ -116,8 +116,8 @@ def apply_patch(document: Json, operations: Sequence[Json]) -> Json | None:
 def _labels_that_matter(entry: Entry, edit: Edit) -> Iterable[str]:
     """Those that are there, and those whose absence lets this edit through."""
     images: Collection[str | None] = (edit.images or entry.observed.images).values()
-    digests = filter(None, (*map(fingerprint, images), *edit.verdicts))
-    return *entry.observed.labels, REVISION_LABEL, *(VERDICT_LABELS + digits for digits in digests)
+    digests = filter(None, (*map(fingerprint_of, images), *edit.verdicts))
+    return *entry.observed.labels, REVISION_LABEL, *(VERDICT_LABELS + fingerprint for fingerprint in digests)
 
 
 def _placeholders(edit: Edit) -> Mapping[str, str]:

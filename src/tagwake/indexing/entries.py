@@ -10,6 +10,7 @@ from tagwake.annotations.triggers import MAX_TRIGGERS, Parsed
 from tagwake.annotations.unknown import unknown_annotations
 from tagwake.errors import quoted
 from tagwake.indexing.targets import bind, stamped_mappings, why_nothing_to_follow
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import (
     Asked,
     Entry,
@@ -26,7 +27,6 @@ from tagwake.model.kinds import Kind
 from tagwake.model.labels import own_labels
 from tagwake.model.names import DECISIVE, FOLLOW, OVERRIDES, PAUSE_LABEL, ROLLOUT, STAMP, TRIGGERS
 from tagwake.model.overrides import Override
-from tagwake.model.site import Site
 from tagwake.model.workload import Metadata, PodSpec, PullAccess, Workload
 from tagwake.wire.stamp import own_stamp, parse_stamp
 
@@ -35,7 +35,7 @@ _MADE_BY_CONTROLLERS = ("replicasets.apps", "replicationcontrollers", "jobs.batc
 _MISPLACED = "{} is on the pod template, where it is not read: move it to metadata"
 
 
-def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
+def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | None:
     """None for a workload that asks for nothing."""
     meta, pod = workload.metadata, workload.pod
     annotations, labels = meta.annotations or {}, meta.labels or {}
@@ -51,7 +51,7 @@ def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
     if not isinstance(pod, PodSpec) or not pod.containers:
         return broken(kind, meta, f"it has no readable containers at {kind.pod_spec}")
     images = workload.images()
-    triggers = tuple(bind(parsed.rules, images, meta.namespace, site))
+    triggers = tuple(bind(parsed.rules, images, meta.namespace, config))
     if len(triggers) > MAX_TRIGGERS:
         return broken(kind, meta, f"it has {len(triggers)} triggers, and the limit is {MAX_TRIGGERS}")
 
@@ -80,7 +80,7 @@ def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
         ignored=_why_ignored(kind, meta, copy_of),
         copied=copy_of is not None,
         access=PullAccess(meta.namespace, pod.service_account_name, secrets),
-        site=site,
+        config=config,
         labels=own_labels(labels),
     )
     guard_values = GuardValues(
@@ -89,11 +89,11 @@ def entry_for(kind: Kind, workload: Workload, site: Site) -> Entry | None:
     return Entry(workload_id, asked, observed, guard_values)
 
 
-def entry_as_stamped(kind: Kind, workload: Workload, site: Site) -> Entry | None:
+def entry_as_stamped(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | None:
     """With the stream map that its stamp shows, so that in an incident nobody has to remember the flag."""
-    entry = entry_for(kind, workload, site)
+    entry = entry_for(kind, workload, config)
     mappings = tuple(stamped_mappings(entry)) if entry else ()
-    return entry_for(kind, workload, Site(site.stream_map + mappings)) if mappings else entry
+    return entry_for(kind, workload, IndexerConfig(config.stream_map + mappings)) if mappings else entry
 
 
 def broken(kind: Kind, meta: Metadata, problem: str) -> Entry:

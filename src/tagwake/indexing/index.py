@@ -6,13 +6,13 @@ from datetime import datetime
 from tagwake.indexing.entries import broken, entry_for
 from tagwake.indexing.namespaces import in_namespace
 from tagwake.model.base import Value
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Delta, Entry, Trigger
 from tagwake.model.health import Health, on_new_images
 from tagwake.model.kinds import Kind
 from tagwake.model.outcome import Outcome
 from tagwake.model.reference import is_pinned
 from tagwake.model.rollout import NamespaceRules
-from tagwake.model.site import Site
 from tagwake.model.workload import Workload
 from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
@@ -38,7 +38,7 @@ def index(
     kind: Kind,
     workload: Workload,
     old: Entry | None,
-    site: Site,
+    config: IndexerConfig,
     now: datetime,
     *,
     relist: bool = False,
@@ -47,7 +47,7 @@ def index(
 ) -> Indexed:
     """With `trials`, it also judges the rollout's health, and leaves in them what it must remember of it."""
     key = kind.key(workload.metadata.namespace, workload.metadata.name)
-    entry = next_entry(kind, workload, old, site, now, namespace)
+    entry = next_entry(kind, workload, old, config, now, namespace)
     if entry is None:
         return index_deletion(key, old, trials)
     if trials is not None:
@@ -90,7 +90,7 @@ def next_entry(
     kind: Kind,
     workload: Workload,
     old: Entry | None,
-    site: Site,
+    config: IndexerConfig,
     now: datetime,
     namespace: NamespaceRules | None = None,
 ) -> Entry | None:
@@ -98,13 +98,13 @@ def next_entry(
 
     It keeps the old health for as long as it has the old images, and the old Namespace's rules unless it is given some.
     """
-    entry = entry_for(kind, workload, site)
+    entry = entry_for(kind, workload, config)
     if entry and (namespace := namespace or (old.asked.namespace if old else None)):
         entry = in_namespace(entry, namespace)
     if entry and old:
         health = old.observed.health
         entry = entry.with_health(health if entry.continues_rollout_of(old) else on_new_images(health))
-    return with_freshness(entry, old, now) if entry and site.polled else entry
+    return with_freshness(entry, old, now) if entry and config.polled else entry
 
 
 def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relist: bool) -> Indexed:

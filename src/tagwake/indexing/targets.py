@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from tagwake.annotations.triggers import Rule, Selector
 from tagwake.errors import BadInput, quoted
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.reference import parse_reference, same_content, try_reference
-from tagwake.model.site import Site
 from tagwake.model.source import REGISTRY, STREAM, STREAM_TAG, Source, SourceKey
 from tagwake.model.stamp import Stamp
 from tagwake.model.workload import Container
@@ -17,12 +17,12 @@ _INJECTED = "auto"  # Istio puts its proxy's image in each pod, in place of this
 
 
 def bind(
-    rules: Sequence[Rule], images: Mapping[Container, str | None], namespace: str, site: Site
+    rules: Sequence[Rule], images: Mapping[Container, str | None], namespace: str, config: IndexerConfig
 ) -> Iterator[Trigger]:
     def trigger(rule: Rule, container: Container | None, problem: str | None) -> Trigger:
         own_image = (images[container] or "") if container else None
         try:
-            return Trigger(_source(rule, own_image, namespace, site), container, rule.paused, problem)
+            return Trigger(_source(rule, own_image, namespace, config), container, rule.paused, problem)
         except BadInput as error:
             return Trigger(None, container, rule.paused, problem or f"{rule.place}: {error}")
 
@@ -74,11 +74,11 @@ def _missing(place: str, selector: Selector, containers: Sequence[Container]) ->
     return f"{place} names {wanted}, but the {present}"
 
 
-def _source(rule: Rule, own_image: str | None, namespace: str, site: Site) -> Source | None:
+def _source(rule: Rule, own_image: str | None, namespace: str, config: IndexerConfig) -> Source | None:
     if rule.kind is None:
         return None
     if rule.kind == STREAM:
-        return stream_source(rule.namespace or namespace or "default", rule.name or "", site)
+        return stream_source(rule.namespace or namespace or "default", rule.name or "", config)
     if rule.kind != REGISTRY:
         raise BadInput(f"from.kind is {quoted(rule.kind)}; use ImageStreamTag or DockerImage")
     if rule.name is not None:
@@ -87,13 +87,13 @@ def _source(rule: Rule, own_image: str | None, namespace: str, site: Site) -> So
 
 
 @lru_cache(maxsize=4096)
-def stream_source(namespace: str, name: str, site: Site) -> Source:
+def stream_source(namespace: str, name: str, config: IndexerConfig) -> Source:
     if "/" in name:
         raise BadInput(f"stream {quoted(name)} has a slash: put its namespace in from.namespace")
     if not STREAM_TAG.fullmatch(f"{namespace}/{name}"):
         raise BadInput(f"{quoted(name)} in namespace {quoted(namespace)} is not STREAM:TAG")
     key = SourceKey.named(f"{namespace}/{name}", STREAM)
-    if repository := site.repository_for(key.repository):
+    if repository := config.repository_for(key.repository):
         return registry_source(f"{repository}:{key.tag}", None, own=False)
     return Source(key)
 

@@ -9,14 +9,14 @@ from datetime import datetime
 from enum import StrEnum
 
 from tagwake.model.base import Value, field, replace
+from tagwake.model.config import IndexerConfig
 from tagwake.model.health import Health, HealthState
 from tagwake.model.identity import identity
 from tagwake.model.kinds import Kind
-from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint, labelled_revision, verdict_on
+from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint_of, labelled_revision, verdict_on
 from tagwake.model.overrides import Override, Target
 from tagwake.model.reference import is_mirror_of
 from tagwake.model.rollout import DEFAULT_RULES, NO_NAMESPACE_RULES, Freeze, NamespaceRules, RolloutRules
-from tagwake.model.site import Site
 from tagwake.model.source import Source
 from tagwake.model.stamp import Applied, Stamp
 from tagwake.model.workload import Container, PullAccess
@@ -98,7 +98,7 @@ class Observed(Value):
     ignored: str | None = None  # why this object is never patched
     copied: bool = False  # its annotations came from another object, so that stamp is left out
     access: PullAccess = field(default_factory=PullAccess)
-    site: Site = field(default_factory=Site)
+    config: IndexerConfig = field(default_factory=IndexerConfig)
     labels: Labels = field(default_factory=lambda: NO_LABELS)  # tagwake's own, but for the pause
     health: Health | None = None  # None where nobody has judged it
 
@@ -199,10 +199,10 @@ class Entry(Value):
         return [key for key in dict.fromkeys(keys) if key != own.key]
 
     def is_rejected(self, image: str | None) -> bool:
-        return bool(self.observed.labels) and self.rejects(fingerprint(image))
+        return bool(self.observed.labels) and self.rejects(fingerprint_of(image))
 
-    def rejects(self, digits: str | None) -> bool:
-        return verdict_on(self.observed.labels, digits or "") is Verdict.REJECTED
+    def rejects(self, fingerprint: str | None) -> bool:
+        return verdict_on(self.observed.labels, fingerprint or "") is Verdict.REJECTED
 
     def has_images_of(self, other: "Entry") -> bool:
         """By the containers' labels, since a container may have moved within its list."""
@@ -220,7 +220,7 @@ class Entry(Value):
         return self.has_images_of(earlier) and (is_settled or self.revision == earlier.revision)
 
     def polls(self, source: Source) -> bool:
-        return not (source.key.is_stream or self.observed.ignored) and self.observed.site.polls(source.key.repository)
+        return not (source.key.is_stream or self.observed.ignored) and self.observed.config.polls(source.key.repository)
 
     def decides_like(self, other: "Entry") -> bool:
         return (self.workload, self.asked, self.observed) == (other.workload, other.asked, other.observed)

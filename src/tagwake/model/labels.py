@@ -36,7 +36,7 @@ def own_labels(labels: Labels) -> Labels:
     return {key: value for key, value in labels.items() if key.startswith(prefixes)} or NO_LABELS
 
 
-def fingerprint(image: str | None) -> str:
+def fingerprint_of(image: str | None) -> str:
     """As much of a digest as a label has room for. Empty for an image without one."""
     return (image or "").partition("@")[2].partition(":")[2][:_FINGERPRINT_DIGITS]
 
@@ -45,9 +45,9 @@ def verdict_text(verdict: Verdict, time: datetime) -> str:
     return f"{verdict}.{time.astimezone(UTC):%Y%m%dT%H%M%S.%f}Z"
 
 
-def verdict_on(labels: Labels, digits: str) -> Verdict | None:
-    text = labels.get(VERDICT_LABELS + digits)
-    return None if text is None else _ruling(digits, text).verdict
+def verdict_on(labels: Labels, fingerprint: str) -> Verdict | None:
+    text = labels.get(VERDICT_LABELS + fingerprint)
+    return None if text is None else _ruling(fingerprint, text).verdict
 
 
 def rulings(labels: Labels) -> list[Ruling]:
@@ -66,8 +66,8 @@ def applied_label(container: Container) -> str:
     return APPLIED_LABELS + name[:63].rstrip(".-")
 
 
-def _ruling(digits: str, text: str) -> Ruling:
+def _ruling(fingerprint: str, text: str) -> Ruling:
     word, _, time = text.partition(".")
     # Anything but a clear approval keeps the digest out.
     approvals = (Verdict.APPROVED, Verdict.APPROVED_NOW)
-    return Ruling(time, digits, Verdict(word.lower()) if word.lower() in approvals else Verdict.REJECTED)
+    return Ruling(time, fingerprint, Verdict(word.lower()) if word.lower() in approvals else Verdict.REJECTED)

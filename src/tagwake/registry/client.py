@@ -10,9 +10,9 @@ from typing import Self
 
 from yarl import URL
 
+from tagwake.model.config import matches_host
 from tagwake.model.reference import DIGEST, DOCKER_HUB
 from tagwake.model.release import ImageEvent
-from tagwake.model.site import matches_host
 from tagwake.model.source import REGISTRY, SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.auth import Request

@@ -9,7 +9,7 @@ from tagwake.model.release import Change
 from tagwake.rules.reasons import Hold, Reason, State, Why
 
 
-class Held(Value):
+class Gated(Value):
     """The release that is nearest to passing its gates, and all that hold it."""
 
     image: str
@@ -26,7 +26,7 @@ class Decision(Value):
     change: Change | None = None  # what it wants, even while a gate holds that
     until: datetime | None = None  # when the passing of time alone will change this decision
     failure: Why | None = None  # its registry's, which does not stop this change
-    held: Held | None = None
+    gated: Gated | None = None
 
     @property
     def reason(self) -> Reason:

@@ -9,7 +9,7 @@ from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.health import HealthState
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import Reference, try_reference
 from tagwake.model.release import ImageEvent
 from tagwake.rules.deciding.blockers import NO_MEMORY
@@ -60,12 +60,12 @@ def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
 def milestone(
     entry: Entry, triggers: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts = NO_FACTS
 ) -> Milestone:
-    digits, health = fingerprint(f"@{wanted.digest}"), entry.observed.health
-    if entry.rejects(digits):
+    fingerprint, health = fingerprint_of(f"@{wanted.digest}"), entry.observed.health
+    if entry.rejects(fingerprint):
         return Milestone(
             Stage.FAILED, "rejected", f"it has rejected that digest; see: {entry.workload.command('explain')}"
         )
-    if lacking := [trigger for trigger in triggers if fingerprint(entry.image(trigger.container)) != digits]:
+    if lacking := [trigger for trigger in triggers if fingerprint_of(entry.image(trigger.container)) != fingerprint]:
         return _not_there_yet(entry, lacking, wanted, now, facts)
     if health is None:
         return Milestone(Stage.WAITING, HealthState.ROLLING, "it has not been judged yet")
@@ -91,6 +91,6 @@ def _not_there_yet(
         reason = ". ".join(filter(None, (held.message, way_through(entry, held))))
         return Milestone(Stage.WAITING, held.state, reason, waiting_image(held), holds_of(held))
     stamped = filter(None, (entry.applied(trigger.container) for trigger in lacking))
-    if any(fingerprint(each.previous) == fingerprint(f"@{wanted.digest}") for each in stamped):
+    if any(fingerprint_of(each.previous) == fingerprint_of(f"@{wanted.digest}") for each in stamped):
         return Milestone(Stage.WAITING, State.PENDING, "it has had that digest, and a later push has replaced it")
     return Milestone(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")

@@ -10,6 +10,7 @@ from tagwake.annotations.freeze import parse_freeze
 from tagwake.annotations.rollout import rules_of
 from tagwake.errors import BadInput, quoted
 from tagwake.model.base import Value
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import (
     NO_HISTORY,
     Asked,
@@ -31,7 +32,6 @@ from tagwake.model.labels import NO_LABELS
 from tagwake.model.names import ROLLOUT, STAMP
 from tagwake.model.overrides import Override, Overrider
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.site import Site
 from tagwake.model.source import REGISTRY, STREAM, Source, SourceKey
 from tagwake.model.workload import Container, PullAccess
 from tagwake.wire import v1
@@ -93,7 +93,7 @@ def workload_of(key: str, value: bytes) -> WorkloadId | None:
 
 def _stored(entry: Entry) -> v1.Entry:
     workload, asked, observed, guard_values = entry.workload, entry.asked, entry.observed, entry.guard_values
-    kind, given, site = workload.kind, asked.namespace, observed.site
+    kind, given, config = workload.kind, asked.namespace, observed.config
     namespace = None if given == NO_NAMESPACE_RULES else v1.NamespaceRules(given.rollout, given.freeze, given.problem)
     return v1.Entry(
         kind=v1.Kind(kind.resource, kind.api_version, kind.name, kind.pod_spec),
@@ -112,7 +112,7 @@ def _stored(entry: Entry) -> v1.Entry:
         overrides=tuple(_stored_override(entry, override) for override in asked.overrides),
         service_account=observed.access.service_account,
         pull_secrets=observed.access.pull_secrets,
-        site=v1.Site(site.stream_map, site.polled) if site.stream_map or site.polled else v1.NO_SITE,
+        site=v1.Site(config.stream_map, config.polled) if config.stream_map or config.polled else v1.NO_SITE,
         labels=dict(observed.labels),
         health=_stored_health(observed.health) if observed.health else None,
         requires=_requires(entry),
@@ -194,7 +194,7 @@ def _load(stored: v1.Entry) -> Entry:
         ignored=stored.ignored,
         copied=stored.copied,
         access=PullAccess(stored.namespace, stored.service_account, stored.pull_secrets),
-        site=_load_site(stored.site),
+        config=_load_config(stored.site),
         labels=stored.labels or NO_LABELS,
         health=_load_health(stored.health) if stored.health else None,
     )
@@ -225,8 +225,8 @@ def _load_kind(stored: v1.Kind) -> Kind:
 
 
 @lru_cache(maxsize=64)
-def _load_site(stored: v1.Site) -> Site:
-    return Site(stored.stream_map, stored.polled)
+def _load_config(stored: v1.Site) -> IndexerConfig:
+    return IndexerConfig(stored.stream_map, stored.polled)
 
 
 @lru_cache(maxsize=256)

@@ -14,13 +14,13 @@ from tagwake.runtime.service import serve
 from tagwake_admission.certificate import Certificate
 from tagwake_admission.service import Admission
 from tagwake_cli.command import command, setting
-from tagwake_cli.flags import FILE, Address, Listen, ProcessFlags, RegistryFlags, SiteFlags
+from tagwake_cli.flags import FILE, Address, ConfigFlags, Listen, ProcessFlags, RegistryFlags
 from tagwake_cli.process import prepare_process
 
 log = structlog.get_logger()
 
 
-class AdmissionFlags(RegistryFlags, SiteFlags, ProcessFlags):
+class AdmissionFlags(RegistryFlags, ConfigFlags, ProcessFlags):
     """The flags of `tagwake admission`."""
 
     listen: Listen = Address("127.0.0.1", 8443)
@@ -56,7 +56,7 @@ async def admission(flags: AdmissionFlags) -> int:
             registries,
             cluster,
             flags.resources,
-            flags.site,
+            flags.config,
             SYSTEM_CLOCK,
             require_namespace_rules=flags.require_namespace_rules,
         )

@@ -7,7 +7,7 @@ from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest, 
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
-from tagwake.model.labels import Verdict, fingerprint, rulings
+from tagwake.model.labels import Verdict, fingerprint_of, rulings
 from tagwake.model.reference import parse_reference
 from tagwake.rules.deciding.followers import following_repository
 from tagwake.rules.events import EventReason
@@ -84,10 +84,10 @@ def _name_and_digest(words: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
 
 async def _look(flags: ApproveFlags, cluster: Cluster, entry: Entry, typed: str | None) -> Sighting:
     """Nobody is asked about a digest that is whole, or that the workload itself remembers."""
-    digits = unknown_digits(entry, typed) if typed else ""
-    if digits is None or not entry.triggers:
+    fingerprint = unknown_digits(entry, typed) if typed else ""
+    if fingerprint is None or not entry.triggers:
         return Sighting()
-    return await what_waits(flags, cluster, entry, digits)
+    return await what_waits(flags, cluster, entry, fingerprint)
 
 
 def _order(entry: Entry, typed: str | None, verdict: Verdict, seen: Sighting, writer: Writer) -> Order:
@@ -98,7 +98,7 @@ def _order(entry: Entry, typed: str | None, verdict: Verdict, seen: Sighting, wr
         digests = [chosen_fingerprint(entry, typed, seen.images)]
     else:
         digests = meant_without_a_digest(entry, list(seen.waiting), verdict, now, is_complete=seen.is_complete)
-    images = [image for image in seen.waiting if fingerprint(image) in digests]
+    images = [image for image in seen.waiting if fingerprint_of(image) in digests]
     done = f"may take {', '.join(images or (each[:12] for each in digests))}"
     advice = [f"That is what was waiting, according to {seen.source}."] if images and not typed else []
     if entry.is_gated and not images:
@@ -128,7 +128,7 @@ def _still_held(entry: Entry, images: Sequence[str], verdict: Verdict, seen: Sig
 
 def _advice(entry: Entry, approved: Sequence[str], writer: Writer) -> Iterator[str]:
     kept_out = [each.fingerprint for each in rulings(entry.observed.labels) if entry.rejects(each.fingerprint)]
-    if others := [digits[:12] for digits in kept_out if digits not in approved]:
+    if others := [fingerprint[:12] for fingerprint in kept_out if fingerprint not in approved]:
         yield f"Still rejected: {', '.join(others)}. To lift one: {writer.command(entry, 'approve')} DIGEST"
     if entry.asked.paused:
         yield f"It stays paused. To follow again: {writer.command(entry, 'resume')}"

@@ -99,4 +99,4 @@ def _warning(entry: Entry, survey: Survey, writer: Writer) -> str | None:
 
 
 def _listed(fingerprints: set[str]) -> str:
-    return ", ".join(digits[:12] for digits in sorted(fingerprints))
+    return ", ".join(fingerprint[:12] for fingerprint in sorted(fingerprints))

@@ -67,7 +67,7 @@ async def explain(flags: ExplainFlags) -> int:
     survey = await Survey.begin(flags)
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
-        found = await named_workload(cluster, flags.workload, namespace, flags.resources, survey.site)
+        found = await named_workload(cluster, flags.workload, namespace, flags.resources, survey.config)
         (rollout,) = await rollouts_of(cluster, [found], namespace, flags.server)
         entry = rollout.entry
         await survey.look_up([entry], cluster, near_misses=True)
@@ -108,7 +108,7 @@ def _advice(entry: Entry, decision: Decision, doubt: str | None, flags: ExplainF
         return None  # the reason has it
     if doubt and decision.reason is Reason.TAG_MOVED:
         return doubt
-    if decision.held:
+    if decision.gated:
         sees_only_the_newest = entry.asked.rules and entry.asked.rules.promotes and not flags.server
         sentences = (_EARLIER if sees_only_the_newest else None, way_through(entry, decision))
         return " ".join(filter(None, sentences)) or None

@@ -20,7 +20,7 @@ from tagwake.model.kinds import Kind
 from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES
 from tagwake.model.workload import Object, read_workload
-from tagwake.rules.deciding.step import Patch
+from tagwake.rules.deciding.step import Update
 from tagwake.rules.decisions import Decision
 from tagwake.rules.reasons import Reason
 from tagwake_cli.command import command, option
@@ -83,7 +83,7 @@ async def plan(flags: PlanFlags) -> int:
         cluster = await stack.enter_async_context(connect(flags)) if needs_cluster else None
         if cluster and not flags.filename:
             namespace = flags.scope(cluster.namespace)
-            listed, complete = await listed_workloads(cluster, namespace, flags.resources, survey.site)
+            listed, complete = await listed_workloads(cluster, namespace, flags.resources, survey.config)
             entries = [each.entry for each in listed]
             configs = await _native_configs(cluster, namespace)
             if not complete:
@@ -97,7 +97,7 @@ async def plan(flags: PlanFlags) -> int:
     rows, rollouts, unmapped = [], 0, set()
     for entry in entries:
         action = survey.step(entry)
-        rollouts += isinstance(action, Patch) and bool(action.changes)
+        rollouts += isinstance(action, Update) and bool(action.changes)
         for warning in parse_follow(entry.guard_values.annotations.get(FOLLOW, "")).warnings:
             warn(f"warning: {entry.key}: {warning}")
         for decision in action.decisions:
@@ -159,7 +159,7 @@ def _from_files(
             configs += _Config.model_validate(manifest.document).native()
         if problem := unwatched(kind, workload, watched):
             problems.append(f"{kind.key(workload.metadata.namespace, workload.metadata.name)}: {problem}")
-        elif entry := entry_for(kind, workload, survey.site):
+        elif entry := entry_for(kind, workload, survey.config):
             first = places.setdefault(entry.key, manifest.place)
             if entries.setdefault(entry.key, entry) != entry:
                 problems.append(f"{entry.key}: {first} and {manifest.place} define it differently; the first is shown")
@@ -189,7 +189,7 @@ async def _native_configs(cluster: Cluster, namespace: str) -> list[str]:
     keys = []
     try:
         async for page, _ in pages(cluster, _CONFIGS.path(namespace), _Config):
-            keys += [key for config in page for key in config.native()]
+            keys += [key for each in page for key in each.native()]
     except ApiError as error:
         if error.status != 404:
             warn(f"warning: DeploymentConfigs are left out: {error}")

@@ -20,9 +20,9 @@ from tagwake.indexing.entries import entry_for
 from tagwake.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
+from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.release import ImageEvent
-from tagwake.model.site import Site
 from tagwake.model.stamp import NO_EVENT, Applied
 from tagwake.model.workload import Json, Workload, workload_model
 from tagwake.rules.tables.tags import Arrival, TagTable
@@ -139,7 +139,7 @@ class _Recorder:
 
     def _workload(self, kind: Kind, workload: Workload, exists: bool) -> None:
         key = kind.key(workload.metadata.namespace, workload.metadata.name)
-        entry, before = entry_for(kind, workload, Site()), self._objects.pop(key, None)
+        entry, before = entry_for(kind, workload, IndexerConfig()), self._objects.pop(key, None)
         if not (entry or before):
             return
         document = stripped_workload(kind, workload)

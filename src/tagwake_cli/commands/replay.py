@@ -15,7 +15,7 @@ from tagwake.model.rollout import NamespaceRules
 from tagwake.model.workload import Json
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake_cli.command import argument, command
-from tagwake_cli.flags import KafkaFlags, OutputFlags, SiteFlags
+from tagwake_cli.flags import ConfigFlags, KafkaFlags, OutputFlags
 from tagwake_cli.inputs.objects import unwatched
 from tagwake_cli.inputs.recording import Event, NamespaceEvent, StreamEvent, TimeMark, WorkloadEvent, read_recording
 from tagwake_cli.output.terminal import say, say_json, warn
@@ -24,7 +24,7 @@ from tagwake_cli.simulation import Simulation
 Show = Callable[[Json], None]
 
 
-class ReplayFlags(KafkaFlags, SiteFlags, OutputFlags):
+class ReplayFlags(KafkaFlags, ConfigFlags, OutputFlags):
     """The flags of `tagwake replay`."""
 
     file: Annotated[SkipValidation[IO[bytes]], argument(type=click.File("rb"))]
@@ -75,7 +75,7 @@ def _usable(file: IO[bytes], watched: Sequence[Resource], show: Show) -> Iterato
 
 
 async def _simulate(events: Iterator[Event], flags: ReplayFlags, clock: Clock, show: Show) -> None:
-    simulation = Simulation(flags.site, clock)
+    simulation = Simulation(flags.config, clock)
     for offset, event in enumerate(events):
         for outcome in simulation.feed(event, offset):
             show(outcome)
@@ -95,7 +95,7 @@ async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, sh
         reading = asyncio.create_task(state.run())
         try:
             await state.catch_up()
-            publisher = Publisher(topics, state, flags.site, clock)
+            publisher = Publisher(topics, state, flags.config, clock)
             await publisher.start()
             namespaces: dict[str, NamespaceRules] = {}
             for event in events:
@@ -126,7 +126,7 @@ def _as_text(outcome: Json) -> str:
 
 
 def _what(outcome: Json) -> str:
-    rejects = "".join(f"; rejects {digits[:12]}" for digits in outcome.get("rejected", ()))
+    rejects = "".join(f"; rejects {fingerprint[:12]}" for fingerprint in outcome.get("rejected", ()))
     if "images" in outcome:
         images = ", ".join(f"{name}={image}" for name, image in outcome["images"].items())
         return f"{'rolled back' if 'rollback' in outcome else 'patched'}  {images}{rejects}"

@@ -9,7 +9,7 @@ from tagwake.errors import BadInput, quoted
 from tagwake.kube.revisions import revision_images
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import Verdict, fingerprint
+from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.reference import parse_reference
 from tagwake.rules.deciding.followers import (
     containers_of,
@@ -21,7 +21,7 @@ from tagwake.rules.deciding.followers import (
 from tagwake.rules.events import EventReason
 from tagwake.rules.recovery.destination import Basis, Destination, find_destination, written_by_others
 from tagwake.rules.releases.edit import Edit, verdicts
-from tagwake.rules.releases.questions import Images, released_digest
+from tagwake.rules.releases.questions import Images, released_fingerprint
 from tagwake.rules.releases.transitions import ImageSet
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command, option
@@ -114,7 +114,7 @@ async def reject(flags: RejectFlags) -> int:
         async def plan(found: Found) -> Order:
             entry = _patchable(found.entry)
             if bad:
-                order = await _rejecting(writer, found, following_repository(entry, bad), fingerprint(flags.image))
+                order = await _rejecting(writer, found, following_repository(entry, bad), fingerprint_of(flags.image))
             else:
                 destination = await _destination(writer, entry, entry.triggers)
                 order = _going_back(writer, found, destination, destination.digests_left(entry), pauses=False)
@@ -122,14 +122,14 @@ async def reject(flags: RejectFlags) -> int:
             return replace(order, advice=order.advice + paused) if entry.asked.paused else order
 
         targets = await writer.targets(lambda entry: bad and following_repository(entry, bad))
-        if bad and not any(_knows(entry, fingerprint(flags.image)) for entry, _ in targets):
+        if bad and not any(_knows(entry, fingerprint_of(flags.image)) for entry, _ in targets):
             warn("warning: no follower has that digest now, or remembers it; it is kept out all the same")
         return await writer.carry_out(targets, plan, names_digest=bad is not None)
 
 
-def _knows(entry: Entry, digits: str) -> bool:
+def _knows(entry: Entry, fingerprint: str) -> bool:
     known = known_images(entry, containers_of(entry.triggers)).values()
-    return entry.rejects(digits) or any(digits in map(fingerprint, images) for images in known)
+    return entry.rejects(fingerprint) or any(fingerprint in map(fingerprint_of, images) for images in known)
 
 
 def _patchable(entry: Entry) -> Entry:
@@ -167,21 +167,23 @@ async def _going_to(writer: Writer, found: Found, triggers: Sequence[Trigger], t
 
 def _has_had(entry: Entry, images: Images, history: Sequence[ImageSet]) -> bool:
     known = known_images(entry, images, history)
-    return all(fingerprint(image) in map(fingerprint, known[each]) for each, image in images.items())
+    return all(fingerprint_of(image) in map(fingerprint_of, known[each]) for each, image in images.items())
 
 
-async def _rejecting(writer: Writer, found: Found, triggers: Sequence[Trigger], digits: str) -> Order:
+async def _rejecting(writer: Writer, found: Found, triggers: Sequence[Trigger], fingerprint: str) -> Order:
     entry = found.entry
-    edit = Edit(verdicts=verdicts(Verdict.REJECTED, [digits], SYSTEM_CLOCK.now()))
-    kept_out = Order(f"keeps {digits[:12]} out", EventReason.IMAGE_REJECTED, edit)
-    if not (running := [t for t in triggers if t.container and released_digest(entry, t.container) == digits]):
+    edit = Edit(verdicts=verdicts(Verdict.REJECTED, [fingerprint], SYSTEM_CLOCK.now()))
+    kept_out = Order(f"keeps {fingerprint[:12]} out", EventReason.IMAGE_REJECTED, edit)
+    if not (
+        running := [t for t in triggers if t.container and released_fingerprint(entry, t.container) == fingerprint]
+    ):
         return kept_out
     try:
-        destination = await _destination(writer, entry, running, [digits])
+        destination = await _destination(writer, entry, running, [fingerprint])
     except BadInput as error:
-        done = f"rejects {digits[:12]}, and still runs it"
+        done = f"rejects {fingerprint[:12]}, and still runs it"
         return replace(kept_out, done=done, warning=str(error), is_partial=True)
-    return _going_back(writer, found, destination, [digits], pauses=False)
+    return _going_back(writer, found, destination, [fingerprint], pauses=False)
 
 
 def _going_back(

@@ -18,11 +18,11 @@ from tagwake_cli.command import command, setting, several
 from tagwake_cli.commands.notifier import NotifyFlags
 from tagwake_cli.flags import (
     CLUSTER_NAME,
+    ConfigFlags,
     KafkaFlags,
     ProcessFlags,
     RegistryFlags,
     SigningFlags,
-    SiteFlags,
     host,
     secret,
 )
@@ -52,7 +52,7 @@ class ServiceFlags(KafkaFlags, ProcessFlags):
     """What the indexer and the reactor both have."""
 
 
-class IndexerFlags(SiteFlags, RegistryFlags, SigningFlags, ServiceFlags):
+class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
     """The flags of `tagwake indexer`."""
 
     namespace: Annotated[tuple[str, ...], several("-n", help="Watch only these namespaces.")] = ()

@@ -9,10 +9,10 @@ from pydantic import AfterValidator, model_validator
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
 from tagwake.kube.watch import Scope
+from tagwake.model.config import IndexerConfig
 from tagwake.model.health import HealthState
 from tagwake.model.kinds import Resource
 from tagwake.model.reference import parse_reference
-from tagwake.model.site import Site
 from tagwake.rules.reasons import State
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake_cli.command import command, option, with_commas
@@ -104,7 +104,7 @@ async def status(flags: StatusFlags) -> int:
     survey, chosen = await Survey.begin(flags), flags.filter
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
-        found, complete = await _workloads(cluster, flags, survey.site)
+        found, complete = await _workloads(cluster, flags, survey.config)
         found = [each for each in found if chosen.has_image(each.entry)]
         rollouts = await rollouts_of(cluster, found, namespace, flags.server)
         wanted = [(each, live) for each, (_, live) in zip(rollouts, found, strict=True) if chosen.may_match(each.entry)]
@@ -135,26 +135,26 @@ async def watch(flags: StatusFlags, clock: Clock) -> None:
     """Runs until it is cancelled."""
     from tagwake_cli.inputs.status_watch import StatusWatch
 
-    site = (await Survey.begin(flags, clock)).site
+    config = (await Survey.begin(flags, clock)).config
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
         scopes = [Scope(each, namespace, labels=flags.selector) for each in flags.resources]
         if flags.workload:
-            named = (await named_workload(cluster, flags.workload, namespace, flags.resources, site)).entry.workload
+            named = (await named_workload(cluster, flags.workload, namespace, flags.resources, config)).entry.workload
             scopes = [Scope(Resource(named.kind.resource, named.kind.pod_spec), namespace, named.name)]
         changes = Changes(None if flags.output == "json" else flags.table(namespace))
-        async with aclosing(StatusWatch(cluster, flags, site, scopes, flags.filter, clock)) as watching:
+        async with aclosing(StatusWatch(cluster, flags, config, scopes, flags.filter, clock)) as watching:
             await watching.start(changes)
             if not changes.keys:
                 _say_that_nothing_matches(flags, namespace)
             await watching.run(changes)
 
 
-async def _workloads(cluster: Cluster, flags: StatusFlags, site: Site) -> tuple[list[Found], bool]:
+async def _workloads(cluster: Cluster, flags: StatusFlags, config: IndexerConfig) -> tuple[list[Found], bool]:
     namespace = flags.scope(cluster.namespace)
     if flags.workload:
-        return [await named_workload(cluster, flags.workload, namespace, flags.resources, site, dated_model)], True
-    return await listed_workloads(cluster, namespace, flags.resources, site, flags.selector, dated_model)
+        return [await named_workload(cluster, flags.workload, namespace, flags.resources, config, dated_model)], True
+    return await listed_workloads(cluster, namespace, flags.resources, config, flags.selector, dated_model)
 
 
 def _say_that_nothing_matches(flags: StatusFlags, namespace: str) -> None:

@@ -13,7 +13,7 @@ from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.service import until_first
 from tagwake.status.wait import Milestone, Stage, awaited_triggers, milestone
 from tagwake_cli.command import argument, command, option
-from tagwake_cli.flags import OutputFlags, ScopeFlags, SiteFlags
+from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags
 from tagwake_cli.inputs.followers import Followers
 from tagwake_cli.inputs.workloads import connect
 from tagwake_cli.output.progress import Progress, tally
@@ -27,7 +27,7 @@ _TO_LIST_SECONDS = 30  # even with --timeout 0
 _TO_RECORD_SECONDS = 5
 
 
-class WaitFlags(SiteFlags, OutputFlags, ScopeFlags):
+class WaitFlags(ConfigFlags, OutputFlags, ScopeFlags):
     """The flags of `tagwake wait`."""
 
     image: Annotated[str, argument(metavar="REPOSITORY[:TAG]@DIGEST")]
@@ -56,7 +56,7 @@ async def wait(flags: WaitFlags) -> int:
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
         scopes = [Scope(resource, namespace) for resource in flags.resources]
-        followers = Followers(cluster, scopes, flags.site, wanted, SYSTEM_CLOCK)
+        followers = Followers(cluster, scopes, flags.config, wanted, SYSTEM_CLOCK)
         await until_first(followers.run(), _follow(followers, wanted, timeout))
 
     milestones = _milestones(followers, wanted)

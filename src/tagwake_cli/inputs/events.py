@@ -10,7 +10,7 @@ from tagwake.kube.watch import pages
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import (
     EVENT_BEFORE,
     EVENT_CONTAINER,
@@ -25,7 +25,7 @@ from tagwake.model.workload import Object
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, EventReason
 from tagwake.rules.reasons import Reason, State, Why
-from tagwake.rules.releases.questions import digest_before, is_of_source, released_digest
+from tagwake.rules.releases.questions import fingerprint_before, is_of_source, released_fingerprint
 from tagwake_cli.output.terminal import warn
 
 OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector
@@ -84,9 +84,11 @@ def told_as_waiting(entry: Entry, events: Sequence[Event]) -> list[str]:
     latest, images = {notes.get(EVENT_CONTAINER): notes for notes in gated}, []
     for trigger in entry.triggers:
         if trigger.container and not trigger.paused and (notes := latest.get(trigger.container.label)):
-            image, running = notes.get(EVENT_WAITING, ""), released_digest(entry, trigger.container)
+            image, running = notes.get(EVENT_WAITING, ""), released_fingerprint(entry, trigger.container)
             then = notes.get(EVENT_RUNNING, ""), notes.get(EVENT_BEFORE, "")
-            is_still_so = then == (running, digest_before(entry, trigger.container)) and running != fingerprint(image)
+            is_still_so = then == (running, fingerprint_before(entry, trigger.container)) and running != fingerprint_of(
+                image
+            )
             if is_still_so and is_pinned(image) and is_of_source(trigger, image):
                 images.append(image)
     return list(dict.fromkeys(images))

@@ -13,12 +13,12 @@ from tagwake.indexing.entries import entry_as_stamped
 from tagwake.judging import Judge
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.health import HEALTHY, ROLLING, HealthState
 from tagwake.model.kinds import Kind
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import Reference
-from tagwake.model.site import Site
 from tagwake.model.workload import Workload, workload_model
 from tagwake.rules.health.case import is_recorded_healthy
 from tagwake.rules.health.trials import Trials
@@ -33,8 +33,10 @@ from tagwake_cli.output.terminal import warn
 class Followers:
     """The entries of the workloads that are to get an image. Those that have it also have a health."""
 
-    def __init__(self, cluster: Cluster, scopes: Sequence[Scope], site: Site, wanted: Reference, clock: Clock) -> None:
-        self._cluster, self._scopes, self._site, self._wanted, self._clock = cluster, scopes, site, wanted, clock
+    def __init__(
+        self, cluster: Cluster, scopes: Sequence[Scope], config: IndexerConfig, wanted: Reference, clock: Clock
+    ) -> None:
+        self._cluster, self._scopes, self._config, self._wanted, self._clock = cluster, scopes, config, wanted, clock
         self.entries: dict[str, Entry] = {}
         self.news = asyncio.Event()
         self._unlisted = set(scopes)
@@ -43,7 +45,7 @@ class Followers:
         self._trials = Trials()
         self._judge = Judge(cluster, self._trials, clock, self._judged, self._on_right)
         self._warned_of_pods = False
-        upstreams = Upstreams(cluster, [scope.resource for scope in scopes], site, clock)
+        upstreams = Upstreams(cluster, [scope.resource for scope in scopes], config, clock)
         self.surroundings = Surroundings(cluster, upstreams, clock)
 
     async def first_lists(self, seconds: float) -> None:
@@ -106,7 +108,7 @@ class Followers:
             warn(f"warning: cannot watch {scope}, and will try again: {error}")
 
     def _follower(self, kind: Kind, workload: Workload) -> Entry | None:
-        entry = entry_as_stamped(kind, workload, self._site)
+        entry = entry_as_stamped(kind, workload, self._config)
         return entry if entry and awaited_triggers(entry, self._wanted) else None
 
     async def _look_around(self) -> None:
@@ -125,8 +127,8 @@ class Followers:
         old = self.entries.get(entry.key)
         if old and entry.continues_rollout_of(old):
             entry = entry.with_health(old.observed.health)
-        running = {fingerprint(entry.image(trigger.container)) for trigger in entry.triggers}
-        if fingerprint(f"@{self._wanted.digest}") in running:
+        running = {fingerprint_of(entry.image(trigger.container)) for trigger in entry.triggers}
+        if fingerprint_of(f"@{self._wanted.digest}") in running:
             entry = self._trials.see(entry, workload, self._clock.now())
             if self._trials.awaits_first_look(entry.key):
                 self._trials.look_at(entry.key, self._clock.now())

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.indexing.entries import entry_for
 from tagwake.indexing.streams import STREAMS, ImageStream
+from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import BUILT_IN, Kind, Resource, kind_of
-from tagwake.model.site import Site
 from tagwake.model.workload import Json, Workload, read_workload
 from tagwake_cli.inputs.yaml_documents import Unrendered
 
@@ -51,7 +51,7 @@ def unwatched(kind: Kind, workload: Workload, resources: Sequence[Resource]) -> 
     """The problem of an object that asks to follow a tag, where its kind is not watched."""
     if any(each.name == kind.resource for each in resources):
         return None
-    if (entry := entry_for(kind, workload, Site())) is None:
+    if (entry := entry_for(kind, workload, IndexerConfig())) is None:
         return None
     if kind.api_version == "extensions/v1beta1":
         return "Kubernetes no longer serves extensions/v1beta1; use apps/v1"

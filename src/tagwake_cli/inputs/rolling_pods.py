@@ -21,12 +21,12 @@ from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.pods import lost_nodes
 from tagwake.kube.revisions import list_revisions
 from tagwake.kube.watch import Scope, Watch
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import PODS, Pod
 from tagwake.model.revision import KEPT_IN, Revision
 from tagwake.model.rollout import NamespaceRules
-from tagwake.model.site import Site
 from tagwake.model.workload import Json, Workload
 from tagwake.rules.health.trials import Trials
 from tagwake.runtime.clock import Clock
@@ -54,7 +54,7 @@ class RollingPods:
 
     def see(self, kind: Kind, workload: Workload, namespace: NamespaceRules) -> None:
         key, now = kind.key(workload.metadata.namespace, workload.metadata.name), self._clock.now()
-        if (entry := next_entry(kind, workload, self._entries.get(key), Site(), now, namespace)) is None:
+        if (entry := next_entry(kind, workload, self._entries.get(key), IndexerConfig(), now, namespace)) is None:
             self.forget(key)
             return
         self._entries[key] = self._trials.see(entry, workload, now)
@@ -74,7 +74,7 @@ class RollingPods:
             # At a deadline the pods must stay as they were, and the rollback is about to delete them.
             if case is None or (case.due and case.due <= now + RECORDERS_LAG):
                 continue
-            entry = entry_for(kind, workload, Site())
+            entry = entry_for(kind, workload, IndexerConfig())
             if entry and not entry.has_images_of(case.entry) and any(a.left for a in entry.observed.stamp.values()):
                 await self._clock.sleep(_CAUSE_SECONDS)
                 return

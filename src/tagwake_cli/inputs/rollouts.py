@@ -12,7 +12,7 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.health import Health
 from tagwake.model.workload import Container
 from tagwake.rules.health.case import Look
-from tagwake.rules.health.one_look import Glance, glance, needs_a_look, serving_images
+from tagwake.rules.health.one_look import Judgement, judge_by_one_look, needs_a_look, serving_images
 from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.wire.answers import WorkloadHealth, load_health
@@ -78,7 +78,7 @@ async def rollouts_of(cluster: Cluster, found: Sequence[Found], namespace: str, 
 
 
 def _rollout(entry: Entry, look: Look, now: datetime) -> Rollout:
-    health, until = Glance(entry.observed.health) if entry.observed.health else glance(entry, look, now)
+    health, until = Judgement(entry.observed.health) if entry.observed.health else judge_by_one_look(entry, look, now)
     return Rollout(entry.with_health(health), serving_images(entry, look), until)
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.health import HealthState
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
 from tagwake.model.workload import Json, Workload
 from tagwake.rules.deciding.followers import following
@@ -66,7 +66,7 @@ def _next_image(entry: Entry, decision: Decision) -> str | None:
     """What it is about to get, or would get but for a gate, a pause or a fault."""
     if image := waiting_image(decision) or (decision.change and decision.change.image):
         return image
-    has_it = fingerprint(decision.newest) == fingerprint(entry.image(decision.trigger.container))
+    has_it = fingerprint_of(decision.newest) == fingerprint_of(entry.image(decision.trigger.container))
     return None if has_it or decision.state in _TAKES_NOTHING else decision.newest
 
 

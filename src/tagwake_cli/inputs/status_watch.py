@@ -20,10 +20,10 @@ from tagwake.indexing.entries import entry_as_stamped
 from tagwake.indexing.namespaces import in_namespace
 from tagwake.kube.client import Cluster
 from tagwake.kube.watch import Scope
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.site import Site
 from tagwake.model.workload import Json, Object, Workload
 from tagwake.registry.client import Registries
 from tagwake.rules.health.one_look import needs_a_look
@@ -90,9 +90,15 @@ class StatusWatch:
     """One run of `status --watch`. The scopes are of one namespace, or all."""
 
     def __init__(
-        self, cluster: Cluster, flags: SurveyFlags, site: Site, scopes: Sequence[Scope], chosen: Filter, clock: Clock
+        self,
+        cluster: Cluster,
+        flags: SurveyFlags,
+        config: IndexerConfig,
+        scopes: Sequence[Scope],
+        chosen: Filter,
+        clock: Clock,
     ) -> None:
-        self._cluster, self._flags, self._site, self._chosen, self._clock = cluster, flags, site, chosen, clock
+        self._cluster, self._flags, self._config, self._chosen, self._clock = cluster, flags, config, chosen, clock
         self._namespace = scopes[0].namespace
         self._registries = Registries(flags.registries, cluster.find, clock)
         self._news = asyncio.Event()
@@ -137,7 +143,7 @@ class StatusWatch:
         return Mirror(self._cluster, scope, model, keep, self._news.set, self._watch_failed, self._clock)
 
     def _found(self, kind: Kind, live: Workload) -> Found | None:
-        entry = entry_as_stamped(kind, live, self._site)
+        entry = entry_as_stamped(kind, live, self._config)
         return Found(entry, live) if entry and self._chosen.has_image(entry) else None
 
     def _rules_changed(self, _: Kind, namespace: Object) -> None:

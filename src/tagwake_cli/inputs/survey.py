@@ -9,10 +9,10 @@ from typing import Self
 
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import Facts
 from tagwake.model.reference import try_reference
-from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
 from tagwake.rules.deciding.blockers import NO_MEMORY
@@ -36,7 +36,7 @@ class Survey:
 
     def __init__(self, flags: SurveyFlags, clock: Clock) -> None:
         self._flags, self.clock = flags, clock
-        self.site, self.tags = flags.site, TagTable()
+        self.config, self.tags = flags.config, TagTable()
         self._listed: dict[SourceKey, set[str]] = {}
         self._waiting: dict[str, list[WaitingTrigger]] = defaultdict(list)
         self._facts = self._signed_facts = Facts(absence=_ASK_THE_INDEXER)
@@ -49,7 +49,7 @@ class Survey:
             for trigger in await waiting_triggers(flags.server):
                 self._waiting[trigger.key].append(trigger)
             known = await known_tags(flags.server)
-            self.site = Site(self.site.stream_map or known.stream_map)
+            self.config = IndexerConfig(self.config.stream_map or known.stream_map)
             for event in known.images:
                 # The route gives no offsets. Each event is its tag's newest, so it wins a tie with the stamp's.
                 self.tags.observe(event, event.time or clock.now(), sys.maxsize)
@@ -80,7 +80,7 @@ class Survey:
                 warn(f"warning: {fault}")
             signatures = await signatures_for(gated, self.tags, flags.signing_keys, asked) if asked else {}
         if cluster:
-            upstreams = Upstreams(cluster, flags.resources, self.site, self.clock)
+            upstreams = Upstreams(cluster, flags.resources, self.config, self.clock)
             await upstreams.read(gated)
             self._facts = Facts(upstreams.facts, _ASK_THE_INDEXER)
         self._signed_facts = Facts(self._facts.known | signatures, _ASK_THE_INDEXER)
@@ -95,8 +95,8 @@ class Survey:
 
     def first_heard(self, decision: Decision, image: str) -> datetime | None:
         """Since when its tag is known to have this image. A registry that is asked now cannot say."""
-        if decision.held and self._flags.server:
-            return decision.held.since
+        if decision.gated and self._flags.server:
+            return decision.gated.since
         if (source := decision.trigger.source) is None or not (self._flags.server or source.key.is_stream):
             return None
         named = try_reference(image)

@@ -7,11 +7,11 @@ from tagwake.indexing.namespaces import in_namespace, namespace_rules
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
 from tagwake.kube.namespaces import read_namespace
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.facts import Fact, FactKey, Proof
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.site import Site
 from tagwake.rules.facts.proofs import after_entry
 from tagwake.rules.health.case import settled_health
 from tagwake.runtime.clock import Clock
@@ -24,8 +24,8 @@ _READS_AT_ONCE = 8
 class Upstreams:
     """One in another cluster has no proof here. Nor has one that may not be read, or whose Namespace may not."""
 
-    def __init__(self, cluster: Cluster, resources: Sequence[Resource], site: Site, clock: Clock) -> None:
-        self._cluster, self._site, self._glances = cluster, site, Glances(cluster, clock)
+    def __init__(self, cluster: Cluster, resources: Sequence[Resource], config: IndexerConfig, clock: Clock) -> None:
+        self._cluster, self._config, self._glances = cluster, config, Glances(cluster, clock)
         self._resources = {each.name: each for each in resources}
         self._kinds: dict[str, Kind] = {}
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
@@ -63,7 +63,7 @@ class Upstreams:
         namespace, _, name = place.rpartition("/")
         if resource not in self._kinds:
             self._kinds[resource] = await discover(self._cluster, self._resources.get(resource, Resource(resource)))
-        found = await read_again(self._cluster, WorkloadId(self._kinds[resource], namespace, name), self._site)
+        found = await read_again(self._cluster, WorkloadId(self._kinds[resource], namespace, name), self._config)
         if found is None or not found.entry.workload.uid:
             return None
         if namespace and namespace not in namespaces:  # its soak may be there

@@ -3,7 +3,7 @@
 from tagwake.kube.client import Cluster
 from tagwake.model.base import Value, field, replace
 from tagwake.model.entry import Entry
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.rules.gates.holds import holds_of, waiting_image
 from tagwake.rules.reasons import Hold
 from tagwake_cli.flags import SurveyFlags
@@ -34,7 +34,7 @@ async def what_waits(flags: SurveyFlags, cluster: Cluster, entry: Entry, digits:
         return await _surveyed(flags, cluster, entry.with_health(health), "the indexer")
     events = (await events_by_uid(cluster, entry.workload.namespace))[entry.workload.uid]
     told = told_as_waiting(entry, events)
-    if any(fingerprint(image).startswith(digits) for image in told):
+    if any(fingerprint_of(image).startswith(digits) for image in told):
         return Sighting(dict.fromkeys(told, ()), "the reactor's last Event")
     # Without gates only a rejection can hold it, and its labels have those.
     return await _surveyed(flags, cluster, entry, "its tag") if entry.is_gated else Sighting()

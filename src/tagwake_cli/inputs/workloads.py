@@ -11,11 +11,11 @@ from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
 from tagwake.kube.watch import Scope, pages
 from tagwake.model.base import replace
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Asked, Entry, WorkloadId
 from tagwake.model.kinds import Kind, Resource, parse_resource
 from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.site import Site
 from tagwake.model.workload import Workload, workload_model
 from tagwake_cli.flags import KubeFlags
 from tagwake_cli.inputs.namespaces import rules_by_namespace
@@ -52,12 +52,12 @@ async def named_workload(
     words: Sequence[str],
     namespace: str,
     resources: Sequence[Resource],
-    site: Site,
+    config: IndexerConfig,
     model: ModelFor = workload_model,
 ) -> Found:
     alias, name = kind_and_name(words)
     kind = await named_kind(cluster, alias, resources)
-    if (found := await read_again(cluster, WorkloadId(kind, namespace, name), site, model=model)) is None:
+    if (found := await read_again(cluster, WorkloadId(kind, namespace, name), config, model=model)) is None:
         raise BadInput(f"there is no {alias}/{name} in the namespace {namespace}")
     return (await _in_namespaces(cluster, [found]))[0]
 
@@ -65,7 +65,7 @@ async def named_workload(
 async def read_again(
     cluster: Cluster,
     workload: WorkloadId,
-    site: Site,
+    config: IndexerConfig,
     namespace: NamespaceRules = NO_NAMESPACE_RULES,
     model: ModelFor = workload_model,
 ) -> Found | None:
@@ -74,7 +74,7 @@ async def read_again(
         return None
     live = model(workload.kind.pod_spec).model_validate_json(body)
     nothing = Asked(problems=(f"it follows no tag: it has no rule in {FOLLOW} or {TRIGGERS}",))
-    entry = entry_as_stamped(workload.kind, live, site) or Entry(replace(workload, uid=""), nothing)
+    entry = entry_as_stamped(workload.kind, live, config) or Entry(replace(workload, uid=""), nothing)
     return Found(in_namespace(entry, namespace), live)
 
 
@@ -82,7 +82,7 @@ async def listed_workloads(
     cluster: Cluster,
     namespace: str,
     resources: Sequence[Resource],
-    site: Site,
+    config: IndexerConfig,
     labels: str = "",
     model: ModelFor = workload_model,
 ) -> tuple[list[Found], bool]:
@@ -93,7 +93,7 @@ async def listed_workloads(
             kind = await discover(cluster, resource)
             query = Scope(resource, labels=labels).selector
             async for page, _ in pages(cluster, kind.path(namespace), model(kind.pod_spec), query):
-                found += [Found(entry, live) for live in page if (entry := entry_as_stamped(kind, live, site))]
+                found += [Found(entry, live) for live in page if (entry := entry_as_stamped(kind, live, config))]
         except ApiError as error:
             failures.append(error)
     check_kinds(failures, len(resources), labels)

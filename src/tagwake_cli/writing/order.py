@@ -38,15 +38,15 @@ class Snapshot(Value):
 def before_and_after(found: Found, order: Order) -> tuple[Snapshot, Snapshot]:
     entry, edit = found.entry, order.edit or Edit()
     paused = means_paused((found.live.metadata.labels or {}).get(PAUSE_LABEL))
-    written = {VERDICT_LABELS + digits: text for digits, text in edit.verdicts.items()}
+    written = {VERDICT_LABELS + fingerprint: text for fingerprint, text in edit.verdicts.items()}
     before = Snapshot(
         {container.label: entry.image(container) for container in edit.images},
-        {digits: verdict_on(entry.observed.labels, digits) for digits in edit.verdicts},
+        {fingerprint: verdict_on(entry.observed.labels, fingerprint) for fingerprint in edit.verdicts},
         paused,
     )
     after = Snapshot(
         {container.label: image for container, image in edit.images.items()},
-        {digits: verdict_on(written, digits) for digits in edit.verdicts},
+        {fingerprint: verdict_on(written, fingerprint) for fingerprint in edit.verdicts},
         paused if order.paused is None else order.paused,
     )
     return before, after
@@ -57,9 +57,9 @@ def differences(before: Snapshot, after: Snapshot) -> Iterator[str]:
         old = before.images[label]
         is_same_place = (old or "").rpartition("/")[0] == (new or "").rpartition("/")[0]
         yield f"{label}: {short_image(old)} -> {short_image(new)}" if is_same_place else f"{label}: {old} -> {new}"
-    for digits, verdict in after.verdicts.items():
-        if verdict != before.verdicts[digits]:
-            yield f"digest {digits[:12]}: {before.verdicts[digits] or 'no verdict'} -> {verdict}"
+    for fingerprint, verdict in after.verdicts.items():
+        if verdict != before.verdicts[fingerprint]:
+            yield f"digest {fingerprint[:12]}: {before.verdicts[fingerprint] or 'no verdict'} -> {verdict}"
     if before.paused != after.paused:
         yield "paused: no -> yes" if after.paused else "paused: yes -> no"
 

@@ -8,10 +8,10 @@ from tagwake.errors import TagwakeError
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.looks import Looker, Subject
 from tagwake.kube.pods import delete_pod
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.health import PodId
-from tagwake.model.labels import fingerprint
-from tagwake.model.site import Site
+from tagwake.model.labels import fingerprint_of
 from tagwake.rules.health.case import Case
 from tagwake.rules.health.progress import read_progress
 from tagwake.rules.health.stuck import delete_command, on_images
@@ -22,7 +22,7 @@ _SEEN_WITHIN_SECONDS = 5
 
 
 async def delete_stuck_pods(
-    cluster: Cluster, found: Found, left: Collection[str], site: Site, *, dry_run: bool
+    cluster: Cluster, found: Found, left: Collection[str], config: IndexerConfig, *, dry_run: bool
 ) -> list[str]:
     """Deletes those that are not ready on a digest in `left`. Returns lines that say what was done, or what to run."""
     entry = found.entry
@@ -38,7 +38,7 @@ async def delete_stuck_pods(
         retry_error_callback=lambda _: None,
     )
     try:
-        pods: list[PodId] | None = await until_seen(_stuck_pods, cluster, entry, left, site)
+        pods: list[PodId] | None = await until_seen(_stuck_pods, cluster, entry, left, config)
     except TagwakeError:
         pods = None
     if pods is None:
@@ -47,9 +47,11 @@ async def delete_stuck_pods(
     return [line for pod in pods if (line := await _delete(cluster, entry, pod))]
 
 
-async def _stuck_pods(cluster: Cluster, patched: Entry, left: Collection[str], site: Site) -> list[PodId] | None:
+async def _stuck_pods(
+    cluster: Cluster, patched: Entry, left: Collection[str], config: IndexerConfig
+) -> list[PodId] | None:
     """None while the controller has not seen the patch."""
-    if (found := await read_again(cluster, patched.workload, site)) is None:
+    if (found := await read_again(cluster, patched.workload, config)) is None:
         return []
     entry, progress = found.entry, read_progress(patched.workload.kind, found.live)
     if not progress.is_seen:
@@ -59,7 +61,7 @@ async def _stuck_pods(cluster: Cluster, patched: Entry, left: Collection[str], s
         return None
     case = Case.open(entry, progress, SYSTEM_CLOCK.now())
     case.see_look(looks[entry.key], SYSTEM_CLOCK.now())
-    return on_images(case.evidence.stuck, lambda image: fingerprint(image) in left) if case.evidence else []
+    return on_images(case.evidence.stuck, lambda image: fingerprint_of(image) in left) if case.evidence else []
 
 
 def _need_right(resource: str, namespace: str, refusal: ApiError | None) -> None:

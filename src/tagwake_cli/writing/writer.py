@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec.structs import asdict
 
-from tagwake.delivery.patch import build_write
+from tagwake.delivery.patch import build_patch
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import DRY_RUN, ApiError, Cluster
 from tagwake.model.base import replace
@@ -16,7 +16,7 @@ from tagwake.model.names import COMMAND_MANAGER, PAUSE_LABEL
 from tagwake.model.workload import Json
 from tagwake.rules.releases.edit import Edit
 from tagwake_cli.command import option
-from tagwake_cli.flags import OutputFlags, ScopeFlags, SiteFlags, WorkloadFlags
+from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags, WorkloadFlags
 from tagwake_cli.inputs.workloads import Found, listed_workloads, named_workload, read_again
 from tagwake_cli.output.terminal import say, say_json, warn
 from tagwake_cli.writing.order import Order, before_and_after, differences, name_of
@@ -35,7 +35,7 @@ async def merge(cluster: Cluster, path: str, body: Json, *, dry_run: bool, form:
     return await cluster.call("PATCH", path, query, body, {"Content-Type": f"application/{form}"})
 
 
-class WriteFlags(OutputFlags, SiteFlags, ScopeFlags, WorkloadFlags):
+class WriteFlags(OutputFlags, ConfigFlags, ScopeFlags, WorkloadFlags):
     """What every command that writes to workloads has."""
 
     image: Annotated[
@@ -71,8 +71,8 @@ class Writer:
         cluster, flags = self.cluster, self._flags
         if not flags.image:
             namespace = flags.namespace or cluster.namespace
-            return [await named_workload(cluster, flags.workload, namespace, flags.resources, flags.site)]
-        listed, complete = await listed_workloads(cluster, flags.namespace or "", flags.resources, flags.site)
+            return [await named_workload(cluster, flags.workload, namespace, flags.resources, flags.config)]
+        listed, complete = await listed_workloads(cluster, flags.namespace or "", flags.resources, flags.config)
         self._code = 0 if complete else 2
         followers = [each for each in listed if not each.entry.observed.ignored and follows(each.entry)]
         if not followers:
@@ -91,7 +91,7 @@ class Writer:
                     found, order = await self._write(found, plan, names_digest)
                     if order.leaves:
                         done = await delete_stuck_pods(
-                            self.cluster, found, order.leaves, self._flags.site, dry_run=self._flags.dry_run
+                            self.cluster, found, order.leaves, self._flags.config, dry_run=self._flags.dry_run
                         )
                         order = replace(order, advice=(*done, *order.advice))
                     return result | await self._report(found, order)
@@ -114,7 +114,7 @@ class Writer:
                 if error.status != 422:
                     raise
                 entry = found.entry
-                fresh = await read_again(self.cluster, entry.workload, self._flags.site, entry.asked.namespace)
+                fresh = await read_again(self.cluster, entry.workload, self._flags.config, entry.asked.namespace)
                 if fresh is None or fresh.entry == found.entry:
                     raise
                 # If a new image has just arrived, "previous" is now the very one to get away from.
@@ -140,12 +140,12 @@ class Writer:
         entry = replace(entry, observed=replace(entry.observed, images=images))
         path, dry_run = entry.workload.path, self._flags.dry_run
         try:
-            await self.cluster.patch(path, build_write(entry, edit).operations, COMMAND_MANAGER, dry_run=dry_run)
+            await self.cluster.patch(path, build_patch(entry, edit).operations, COMMAND_MANAGER, dry_run=dry_run)
         except ApiError as error:
             if error.status != 422 or not (entry.asked.overrides and edit.images):
                 raise
             # An override that the server refuses must not stand in the way back.
-            bare = build_write(entry, edit, with_overrides=False)
+            bare = build_patch(entry, edit, with_overrides=False)
             await self.cluster.patch(path, bare.operations, COMMAND_MANAGER, dry_run=dry_run)
             warn(f"warning: {name_of(entry)}: its overrides are left as they were: {error}")
 

@@ -77,7 +77,7 @@ class Fleet(Shop):
             return [each for app in self.apps if key in app.results for each in app.results[key].decisions]
 
         def is_so(decision):
-            held = decision.held
+            held = decision.gated
             holding = held and {GATE_NAMES[hold.why.reason] for hold in held.holds}
             return holding == set(gates) and held.image == image and saying in decision.message
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tagwake.model.facts import FactKey
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.source import SourceKey
 from tests.integration.rollouts.support import side_by_side
 from tools.sandbox.kubelet import Behaviour
@@ -29,7 +29,7 @@ async def test_a_kill_loses_no_age_and_no_proof(sandbox, cluster, ns, fleet, log
 
     async def is_proven(image):
         proof = (await fleet.facts()).known.get(FactKey.proof(f"deployments.apps/{ns}/staging"))
-        return proof and fingerprint(image) in proof.proven
+        return proof and fingerprint_of(image) in proof.proven
 
     await side_by_side(after.gets(await upstream.push()), aged.gets(first := await aged.push()))
     await after.patch({"metadata": {"labels": {PAUSED: "true"}}})

@@ -1,6 +1,6 @@
 """Promotion, on real controllers: embedded, and on Kafka with two reactors."""
 
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tests.integration.rollouts.fleet import window_from
 from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, brisk, on_both_logs, side_by_side
 from tools.sandbox.cluster import in_parallel
@@ -26,7 +26,7 @@ async def test_a_push_goes_to_production_by_itself_and_then_by_approval_in_a_win
     await fleet.holds(production, second, "after", saying=f"{in_staging}/deploy/web has not been healthy on it")
     fleet.kubelet.behave(second, Behaviour.READY)
     await production.proven(second)
-    assert fingerprint(second) in (await fleet.facts()).proof(f"deployments.apps/{in_staging}/web").proven
+    assert fingerprint_of(second) in (await fleet.facts()).proof(f"deployments.apps/{in_staging}/web").proven
 
     await production.set_rules(f"after: {in_staging}\napproval: required\n{window_from(clock.now(), 3)}")
     third = await dev.push()

@@ -6,7 +6,7 @@ import json
 import pytest
 from aiohttp import web as http
 
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tests.integration.rollouts.commands import commands, digest_of, digits, follower, released, repository
 from tests.integration.rollouts.support import VERDICTS, side_by_side
 from tools.sandbox.kubelet import Behaviour
@@ -83,7 +83,7 @@ async def rollback_and_resume(shop, run):
 
 async def reject_and_approve(shop, run):
     web = await released_twice(shop, "rejected")
-    bad, label = digits(web.newest), VERDICTS + fingerprint(web.newest)
+    bad, label = digits(web.newest), VERDICTS + fingerprint_of(web.newest)
     changes = moved(web, web.newest, web.good), f"digest {bad}: no verdict -> rejected"
     await tried_and_done(run, web, "reject", "RolledBack", *changes)
     await web.told("ReleaseGated")
@@ -139,7 +139,7 @@ async def an_apply_after_a_rollback(shop, run):
     assert (row["state"], row["running"]) == ("exposed", web.tag)
     assert "tagwake reject" in row["reason"]
     await run("reject", web)
-    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(web.newest)})
+    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(web.newest)})
     assert (await run("resume", web)).err == ""
     await web.apply()
     await web.gets(web.good)
@@ -158,7 +158,7 @@ async def labels_that_kubectl_set_become_ours_too(shop, run):
 
     async def after(verb):
         web = await released_twice(shop, f"flux-{verb}")
-        label = VERDICTS + fingerprint(web.newest) if verb == "reject" else PAUSED
+        label = VERDICTS + fingerprint_of(web.newest) if verb == "reject" else PAUSED
         await web.cluster.kubectl("label", web.target, "-n", web.namespace, f"{PAUSED}=true")
         if verb == "reject":
             await web.cluster.kubectl("label", web.target, "-n", web.namespace, f"{label}=rejected")
@@ -208,7 +208,7 @@ async def a_digest_is_rejected_for_every_follower(shop, run):
 
     said = await run("reject", "--image", bad, code=1)
     assert [await each.image() for each in everyone] == [runner.good, runner.newest, other.newest]
-    assert [await each.rejected() for each in everyone] == [{fingerprint(bad)}] * 3
+    assert [await each.rejected() for each in everyone] == [{fingerprint_of(bad)}] * 3
     assert "deploy/newcomer" in said.err
     assert "--to IMAGE" in said.err
     assert "still runs it" in said.out
@@ -247,7 +247,7 @@ async def the_last_release_rolled_it_back(web, run):
     assert digits(web.newest) in (await run("resume", web, "--dry-run", server=False)).err
     await run("rollback", web)
     await run("reject", web)
-    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(web.newest)})
+    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(web.newest)})
     assert (await run("resume", web, server=False)).err == ""
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tests.integration.rollouts.commands import commands, follower
 from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, side_by_side
 from tools.sandbox.cluster import in_parallel
@@ -53,7 +53,7 @@ async def test_a_release_that_crashes_is_never_proven_and_is_taken_back(shop, ta
     await tagwake("wait", bad, code=1)
     (note,) = await web.told("RolledBack")
     assert words in note
-    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(bad)})
+    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(bad)})
     assert bad not in (await web.stamp())["web"].values()
     assert await production.image() == web.good
 
@@ -229,7 +229,7 @@ async def test_an_image_that_a_webhook_points_at_a_mirror_is_tagwakes_own(shop, 
     await web.set_rules(SOAKS)
     bad = await push(Behaviour.CRASH_LOOPING)
     await web.told("RolledBack")
-    assert (await web.image(), await web.rejected()) == (mirrored(good), {fingerprint(bad)})
+    assert (await web.image(), await web.rejected()) == (mirrored(good), {fingerprint_of(bad)})
     await web.gets(mirrored(await push(Behaviour.READY)))
     await tagwake("rollback", web.target)
     assert (await web.image(), await web.events("ImageSetBack")) == (mirrored(good), [])

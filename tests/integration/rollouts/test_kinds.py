@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tests.integration.rollouts.support import ROLLS_BACK, side_by_side
 from tools.sandbox.cluster import MERGE_PATCH, location
 from tools.sandbox.kubelet import NODES, Behaviour
@@ -22,7 +22,7 @@ async def other_projects(cluster):
 
 async def is_taken_back(web, bad):
     await web.told("RolledBack")
-    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(bad)})
+    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(bad)})
 
 
 async def recovers_unaided(shop, name, kind, behaviour, **spec):

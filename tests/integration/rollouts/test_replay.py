@@ -2,7 +2,7 @@
 
 import json
 
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import pod_spec
 from tools.sandbox.service import TAGWAKE
@@ -41,4 +41,4 @@ async def test_a_recorded_crash_loop_replays_to_the_same_rollback(shop, sandbox,
     assert story == ["Added", "healthy", bad, "rolling", "failed", good, "rolling", "healthy"]
     assert (outcomes[5]["rollback"], set(outcomes[5]["rejected"])) == (True, await web.rejected())
     assert outcomes[4]["reason"].endswith("crash-loops (Error, exit code 1)")
-    assert outcomes[5]["rejected"] == [fingerprint(bad)]
+    assert outcomes[5]["rejected"] == [fingerprint_of(bad)]

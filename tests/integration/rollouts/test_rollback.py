@@ -1,6 +1,6 @@
 """`onFailure: rollback`, on real controllers: what is taken back, and what is not."""
 
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tests.integration.rollouts.support import ROLLS_BACK, on_both_logs, side_by_side
 from tools.sandbox.broker import admin_client
 from tools.sandbox.kubelet import Behaviour
@@ -63,7 +63,7 @@ async def test_a_bad_push_is_taken_back_once_and_stays_back(shop, history, log, 
         await side_by_side(*map(holds, webs))
         await until(are_gated, "each to be gated", 60, every=0.2)
         for web in webs:
-            assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(web.bad)})
+            assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(web.bad)})
 
     await all_stay_back()
     await shop.start()  # in memory, that loses the topics too
@@ -81,7 +81,7 @@ async def test_a_bad_push_is_taken_back_once_and_stays_back(shop, history, log, 
         await web.proven(fixed := await web.push())
         await web.until(lambda: history[web.name][-1] == fixed, "be seen with its last image")
         assert history[web.name] == [web.tag, web.good, web.bad, web.good, web.tag, web.good, fixed]
-        assert (len(await web.events("RolledBack")), await web.rejected()) == (1, {fingerprint(web.bad)})
+        assert (len(await web.events("RolledBack")), await web.rejected()) == (1, {fingerprint_of(web.bad)})
 
     await side_by_side(*map(survives_an_apply_and_goes_on, webs))
     assert await shop.app.metric("tagwake_rollbacks_total", cause="failure") - before == len(webs)

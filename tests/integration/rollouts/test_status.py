@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tests.integration.rollouts.commands import commands, digits
 from tests.integration.rollouts.support import side_by_side
 from tools.sandbox.kubelet import Behaviour
@@ -79,7 +79,7 @@ async def test_health_is_shown_with_wanted_beside_serving_and_changes_no_exit_co
     fields = dict(line.split(None, 1) for line in explained.out.partition("Events:")[0].splitlines() if line)
     assert fields["Health:"].startswith("failed: ")
     assert [fields[each] for each in ("Wanted:", "Serving:", "Fallback:")] == [crashing.newest, *[crashing.good] * 2]
-    assert (verdicts["health"], verdicts["verdicts"]) == ("healthy", {fingerprint(back.newest): "rejected"})
+    assert (verdicts["health"], verdicts["verdicts"]) == ("healthy", {fingerprint_of(back.newest): "rejected"})
     assert verdicts["triggers"][0]["gate"] == "rejected"
 
 

@@ -1,6 +1,6 @@
 """A real `kubectl rollout undo`."""
 
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tests.integration.rollouts.support import on_both_logs, side_by_side
 from tools.sandbox.kubelet import Behaviour
 
@@ -18,7 +18,7 @@ async def is_kept(web):
     await web.announce()
     await web.told("ReleaseGated")
     await web.proven(web.good)
-    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(web.newest)})
+    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(web.newest)})
     await web.proven(await web.push())
 
 
@@ -57,7 +57,7 @@ async def onto_what_was_rolled_back(shop):
     await web.kubectl("rollout", "undo")
     await web.told("ImageSetBack")
     await web.proven(web.good)
-    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(bad)})
+    assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(bad)})
     await web.proven(await web.push())
 
 

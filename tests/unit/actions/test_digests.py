@@ -4,7 +4,7 @@ import pytest
 
 from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest, unknown_digits
 from tagwake.errors import BadInput
-from tagwake.model.labels import Verdict, fingerprint
+from tagwake.model.labels import Verdict, fingerprint_of
 from tests.support import D1, D2, D3, at
 from tests.unit.rules.story import Story, prod
 
@@ -13,7 +13,7 @@ APPROVAL, NOW = "approval: required", Verdict.APPROVED_NOW
 
 def meant(story, *waiting, verdict=Verdict.APPROVED, seconds=5, is_complete=True):
     found = meant_without_a_digest(story.entry, list(map(prod, waiting)), verdict, at(seconds), is_complete=is_complete)
-    return [each for each in (D1, D2, D3) if fingerprint(prod(each)) in found]
+    return [each for each in (D1, D2, D3) if fingerprint_of(prod(each)) in found]
 
 
 def gated(rules=APPROVAL):
@@ -59,4 +59,4 @@ def test_blind_it_lifts_a_rejection_only_where_that_cannot_bring_back_an_earlier
 def test_a_short_digest_may_be_one_that_waits():
     entry, short = gated().entry, D2[7:19]
     assert [unknown_digits(entry, each) for each in (short, D1[7:19], D2, prod(D2))] == [short, None, None, None]
-    assert chosen_fingerprint(entry, short, [prod(D3), prod(D2)]) == fingerprint(prod(D2))
+    assert chosen_fingerprint(entry, short, [prod(D3), prod(D2)]) == fingerprint_of(prod(D2))

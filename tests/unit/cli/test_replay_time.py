@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tagwake.model.kinds import kind_of
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.pod import Pod
 from tagwake.model.workload import read_workload
 from tagwake.rules.health.progress import read_progress
@@ -63,13 +63,17 @@ def test_the_example_shows_the_rollback(run):  # noqa: F811
     code, out, err = run("replay", ROOT / "examples/bad-push.jsonl")
     said = [line.split("  ") for line in out.splitlines()]
     assert [each[2] for each in said] == [{BAD: "patched", GOOD: "rolled back"}.get(word, word) for word in STORY]
-    assert (said[7][0], said[7][3]) == ("10:21:18", f"web={GOOD}; rejects {fingerprint(BAD)[:12]}")
+    assert (said[7][0], said[7][3]) == ("10:21:18", f"web={GOOD}; rejects {fingerprint_of(BAD)[:12]}")
     assert (code, f"{BAD} is rejected" in err) == (0, True)
 
 
 def test_the_rollback_is_decided_and_not_copied_from_the_recording():
     *_, rollback, _ = replayed(LINES[: CRASH + 1])
-    assert (rollback["images"], rollback["rollback"], rollback["rejected"]) == ({"web": GOOD}, True, [fingerprint(BAD)])
+    assert (rollback["images"], rollback["rollback"], rollback["rejected"]) == (
+        {"web": GOOD},
+        True,
+        [fingerprint_of(BAD)],
+    )
 
 
 def test_a_recording_with_owners_and_revisions_replays_to_its_rollback():

@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY
 from tagwake.errors import Unavailable
 from tagwake.model.facts import FactKey, Facts, Proof, Signature
 from tagwake.model.health import Health, HealthState
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.source import SourceKey
 from tagwake.rules.tables.tags import MAX_VERSIONS
 from tagwake.runtime.service import together
@@ -126,7 +126,7 @@ async def test_no_move_and_no_proof_is_missed_however_fast_they_come(indexer):
         indexer.sees(namespace="staging", digest=digest, health=health)
     facts = await indexer.settled()
     assert [move.image for move in facts.moves(TAG)] == [f"{R}@{each}" for each in (D1, D2, D3)]
-    assert facts.proof(STAGING).proven == (fingerprint(f"{R}@{D1}"), fingerprint(f"{R}@{D2}"))
+    assert facts.proof(STAGING).proven == (fingerprint_of(f"{R}@{D1}"), fingerprint_of(f"{R}@{D2}"))
 
 
 async def test_a_policy_has_the_moves_of_its_highest_tags_only(indexer):

@@ -2,8 +2,8 @@ import json
 
 from tagwake.indexing.streams import stream_key
 from tagwake.model.base import replace
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Delta
-from tagwake.model.site import Site
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView, entry_record, image_record
 from tagwake.wire.images import image_document
@@ -33,7 +33,7 @@ def swept(*records, days=0, streams=None, listed=True):
         known.streams.update(stream_key(source), [event])
     used = ("prod", "1.1.0")
     found = [repair_tag(each.source, known, view, each.tag in used, at(100 + days * DAY)) for each in view.table]
-    found += [repair_problem(each, known, Site(polled=("*",))) for each in view.table.problems()]
+    found += [repair_problem(each, known, IndexerConfig(polled=("*",))) for each in view.table.problems()]
     return {record.key.partition("/")[2]: record.value and json.loads(record.value) for record in found if record}
 
 

@@ -3,7 +3,7 @@
 from prometheus_client import REGISTRY
 
 from tagwake.model.facts import FactKey, Facts, Proof
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.source import SourceKey
 from tagwake.rules.gates.table import GateName
 from tagwake.rules.reasons import State
@@ -49,10 +49,10 @@ def test_after_a_patch_a_newer_release_is_still_told_as_held():
     scene = Gated("after: staging")
     scene.push(D2)
     scene.push(D3)
-    scene.facts.known[FactKey.proof("deployments.apps/staging/web")] = Proof(proven=(fingerprint(f"{R}@{D2}"),))
+    scene.facts.known[FactKey.proof("deployments.apps/staging/web")] = Proof(proven=(fingerprint_of(f"{R}@{D2}"),))
     result = scene.reconcile()
     assert images_of(scene.api.live) == [f"{TAG}@{D2}"]
-    assert [each.held.image for each in result.decisions] == [f"{TAG}@{D3}"]
+    assert [each.gated.image for each in result.decisions] == [f"{TAG}@{D3}"]
 
 
 def test_the_metrics_count_every_gate_that_holds_and_the_longest_wait():

@@ -6,7 +6,7 @@ Each part moves only when a rule says so, so any of them can lag behind the othe
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
-from tagwake.model.site import Site
+from tagwake.model.config import IndexerConfig
 from tagwake.model.source import SourceKey
 from tagwake.topics import Record, Stored
 from tagwake.topics.views import EntryView, TagView, image_record
@@ -18,7 +18,7 @@ from tools.sandbox.clock import MovableClock
 from tools.sandbox.objects import digest
 
 POLLED = "polled.example/api:p"
-SITE = Site(polled=("polled.example",))
+SITE = IndexerConfig(polled=("polled.example",))
 ALL = 1000
 reactors = st.sampled_from([0, 1])
 

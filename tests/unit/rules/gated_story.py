@@ -1,7 +1,7 @@
 """A story with facts and a Namespace. It starts at midnight UTC on a Wednesday."""
 
 from tagwake.model.facts import FactKey, Facts, Proof, Signature
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.blockers import NO_MEMORY
@@ -15,7 +15,7 @@ HOUR = 3600
 
 
 def digits(*contents):
-    return tuple(fingerprint(prod(each)) for each in contents)
+    return tuple(fingerprint_of(prod(each)) for each in contents)
 
 
 def on_d1(rules, **options):

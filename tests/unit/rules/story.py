@@ -6,7 +6,7 @@ import json
 from tagwake.delivery.patch import apply_patch
 from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
 from tagwake.model.names import ROLLOUT, VERDICT_LABELS
-from tagwake.rules.deciding.step import Patch
+from tagwake.rules.deciding.step import Update
 from tagwake.rules.tables.tags import TagTable
 from tests.support import R, at, deployment, entry_of, image_event, stepped
 from tools.sandbox.objects import digest, images_of, pod_spec
@@ -61,7 +61,7 @@ class Story:
     def reacts(self):
         """Until there is nothing left to do. `patches` has what that took."""
         self.patches = []
-        while isinstance(action := self.action, Patch):
+        while isinstance(action := self.action, Update):
             self.patches.append(action)
             assert len(self.patches) < 5, "it never comes to rest"
             self._store(apply_patch(self.live, action.write.operations))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tagwake.rules.deciding.step import Patch
+from tagwake.rules.deciding.step import Update
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tests.support import D1, D2, R, table
 from tests.unit.rules.story import Story, prod
@@ -15,9 +15,9 @@ from tools.chaos.mutant import MUTANTS
 def test_without_the_stamp_an_older_event_is_applied():
     story = Story().releases(D2)
     story.tags = table((f"{R}:prod", D1, -1))
-    assert not isinstance(story.action, Patch)
+    assert not isinstance(story.action, Update)
     with MUTANTS["stamp"]():
-        assert isinstance(story.action, Patch)
+        assert isinstance(story.action, Update)
 
 
 def test_without_the_guards_a_patch_tests_nothing():

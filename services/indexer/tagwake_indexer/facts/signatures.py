@@ -167,7 +167,7 @@ class SignatureChecker:
 
     async def _ask_until_woken(self, check: _Check, wish: _Wish, search: SignatureSearch, tries: int) -> None:
         check.wake.clear()
-        can_be_asked = self._settings.site.polls(repository_of(wish.release))
+        can_be_asked = self._settings.config.polls(repository_of(wish.release))
         while check.wish and not check.wake.is_set():
             answer = await self._ask(check, check.wish, search)
             if answer.problem and not (check.answer and check.answer.problem == answer.problem):

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_fixed
 
+from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.release import ImageEvent
-from tagwake.model.site import Site
 from tagwake.model.source import REGISTRY, Source, SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
@@ -35,13 +35,13 @@ log = structlog.get_logger()
 class Hints:
     """Turns a reported push into the records to publish."""
 
-    def __init__(self, registries: Registries, state: TopicState, site: Site, clock: Clock) -> None:
+    def __init__(self, registries: Registries, state: TopicState, config: IndexerConfig, clock: Clock) -> None:
         self._registries = registries.with_patience(_PATIENCE_SECONDS, priority=Priority(Urgency.HOOK))
-        self._state, self._site, self._clock = state, site, clock
+        self._state, self._config, self._clock = state, config, clock
 
     async def records(self, push: Push, vendor: str) -> list[Record]:
         source, cache = SourceKey(REGISTRY, push.repository, push.tag), self._state.entries.cache
-        if self._site.polls(source.repository):
+        if self._config.polls(source.repository):
             if access := await self._access(source):
                 return await self._check(source, access, push, vendor)
         elif push.digest is None and (cache.is_followed(source) or cache.is_followed(source.without_tag())):

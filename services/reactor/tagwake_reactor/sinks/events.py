@@ -7,7 +7,7 @@ from tagwake.kube.events import Notice
 from tagwake.model.entry import Entry
 from tagwake.model.health import ROLLING, Health, HealthState
 from tagwake.model.names import STAMP
-from tagwake.rules.deciding.step import Patch, Purpose
+from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
 from tagwake.rules.recovery.on_failure import why_it_stays
@@ -63,11 +63,11 @@ class EventSink:
             )
 
 
-def _of_patch(entry: Entry, patch: Patch, now: datetime) -> Iterator[Notice]:
+def _of_patch(entry: Entry, patch: Update, now: datetime) -> Iterator[Notice]:
     """`entry` is the one that was patched."""
     workload, occasion, health = entry.workload, now.isoformat(), entry.observed.health
     listed = ", ".join(f"{change.container.label} to {change.image}" for change in patch.changes)
-    rejected = ", ".join(digits[:12] for digits in patch.write.edit.verdicts) or "nothing more"
+    rejected = ", ".join(fingerprint[:12] for fingerprint in patch.write.edit.verdicts) or "nothing more"
     again = f"To let it through again: {workload.command('approve')}"
     if patch.purpose is Purpose.SET_BACK:
         ways = f"{workload.command('reject')}, {workload.command('rollback')} or {workload.command('pause')}"

@@ -28,9 +28,9 @@ class GateMetrics:
             for workloads in self._held.values():
                 workloads.pop(key, None)
         for decision in report.result.decisions:
-            if held := decision.held:
-                for gate in {GATE_NAMES[hold.why.reason] for hold in held.holds}:
-                    self._note(gate, key, held.since)
+            if gated := decision.gated:
+                for gate in {GATE_NAMES[hold.why.reason] for hold in gated.holds}:
+                    self._note(gate, key, gated.since)
             elif decision.reason in GATE_NAMES:
                 self._note(GATE_NAMES[decision.reason], key, None)
 

@@ -19,7 +19,7 @@ from tagwake.rules.gates.holds import (
 )
 from tagwake.rules.gates.table import gate_of
 from tagwake.rules.reasons import Reason
-from tagwake.rules.releases.questions import digest_before, released_digest
+from tagwake.rules.releases.questions import fingerprint_before, released_fingerprint
 
 
 class _Told(NamedTuple):
@@ -40,9 +40,9 @@ class GatedNotices:
         container, image = decision.trigger.container, waiting_image(decision)
         if container is None or image is None:
             return None
-        holds, running, applied = holds_of(decision), released_digest(entry, container), entry.applied(container)
+        holds, running, applied = holds_of(decision), released_fingerprint(entry, container), entry.applied(container)
         reasons, is_bare = [hold.why.reason for hold in holds], runs_unprotected(entry, decision)
-        before = digest_before(entry, container)
+        before = fingerprint_before(entry, container)
         # Not by its words, which have times in them that move.
         identity = [container.label, image, running, before, *map(gate_of, holds), "bare" if is_bare else ""]
         identity += [reason.name for reason in reasons if reason in (*NEEDS_MENDING, *FACT_IS_MISSING)]

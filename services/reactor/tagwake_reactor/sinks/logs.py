@@ -3,7 +3,7 @@
 import structlog
 
 from tagwake.model.health import HealthState
-from tagwake.rules.deciding.step import Patch, Purpose
+from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.events import WAITS
 from tagwake.rules.reasons import State
 from tagwake.rules.recovery.on_failure import why_it_stays
@@ -56,7 +56,7 @@ def write_log(report: Report) -> None:
             log.warning("read as meant", workload=result.key, reason=warning)
 
 
-def _log_patch(report: Report, patch: Patch) -> None:
+def _log_patch(report: Report, patch: Update) -> None:
     result, details = report.result, dict[str, object]()
     if patch.write.edit.verdicts:
         details["rejected"] = list(patch.write.edit.verdicts)

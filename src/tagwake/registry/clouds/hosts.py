@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from tagwake.model.base import Value
-from tagwake.model.site import matches_host
+from tagwake.model.config import matches_host
 
 CloudName = Literal["aws", "gcp", "azure"]
 

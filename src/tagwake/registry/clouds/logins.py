@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 from types import ModuleType
 
-from tagwake.model.site import matches_host
+from tagwake.model.config import matches_host
 from tagwake.registry.clouds.hosts import CLOUDS, Cloud
 from tagwake.registry.clouds.identity import IdentityError, Issued, in_thread
 from tagwake.registry.clouds.token import Token

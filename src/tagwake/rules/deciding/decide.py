@@ -23,7 +23,7 @@ from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwa
 from tagwake.rules.decisions import Decision
 from tagwake.rules.policies import Newest, Policy
 from tagwake.rules.reasons import Reason, Why, time_in_words
-from tagwake.rules.recovery.rejections import keep_out, rejected
+from tagwake.rules.recovery.rejections import keep_rejected_out, rejected
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -35,7 +35,9 @@ def decide(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS)
     decisions = [_decide_one(entry, position, tags, now) for position in range(len(entry.triggers))]
     if entry.is_gated or entry.soak_holds_until:
         decisions = [through_gates(entry, each, tags, facts, now) for each in decisions]
-    decisions = [each if _is_overridden(entry, n) else keep_out(entry, each) for n, each in enumerate(decisions)]
+    decisions = [
+        each if _is_overridden(entry, n) else keep_rejected_out(entry, each) for n, each in enumerate(decisions)
+    ]
     return decisions + [Decision(Trigger(), _broken(problem)) for problem in entry.asked.problems]
 
 

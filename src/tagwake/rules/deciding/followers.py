@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import Reference, is_pinned, parse_reference, try_reference
 from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import arrivals_for, policy_of
-from tagwake.rules.releases.questions import released_digest
+from tagwake.rules.releases.questions import released_fingerprint
 from tagwake.rules.tables.tags import TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.wire.answers import Followers
@@ -52,12 +52,12 @@ def containers_of(triggers: Iterable[Trigger]) -> list[Container]:
 
 def last_release(entry: Entry, container: Container) -> str:
     """The fingerprint of what a container has or, if it has gone back since, of what it left."""
-    digits, applied = released_digest(entry, container), entry.applied(container)
-    if applied and applied.left and digits == fingerprint(applied.image):
+    fingerprint, applied = released_fingerprint(entry, container), entry.applied(container)
+    if applied and applied.left and fingerprint == fingerprint_of(applied.image):
         return applied.left
     if applied and has_previous_image(entry, container):
-        return fingerprint(applied.image)
-    return digits
+        return fingerprint_of(applied.image)
+    return fingerprint
 
 
 def has_previous_image(entry: Entry, container: Container) -> bool:
@@ -76,10 +76,12 @@ def newest_release(entries: Iterable[Entry], image: str) -> str | None:
     ]
 
     def recency(item: tuple[Applied, str]) -> tuple[object, ...]:
-        applied, digits = item
+        applied, fingerprint = item
         # A first pin is as recent as its workload, and says nothing of when its image was pushed.
-        is_release = is_pinned(applied.previous) or applied.left is not None or digits != fingerprint(applied.image)
-        return is_release, applied.order, digits != fingerprint(applied.image)
+        is_release = (
+            is_pinned(applied.previous) or applied.left is not None or fingerprint != fingerprint_of(applied.image)
+        )
+        return is_release, applied.order, fingerprint != fingerprint_of(applied.image)
 
     return max(stamped, key=recency)[1] if stamped else None
 

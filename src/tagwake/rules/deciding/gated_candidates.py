@@ -4,7 +4,7 @@ import re
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import MAX_MOVES, Facts
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import try_reference
 from tagwake.model.release import ImageEvent, Release
 from tagwake.model.rollout import RolloutRules
@@ -58,13 +58,13 @@ def _down_to_what_it_has(
     if source is None or container is None:
         return found
     applied = entry.applied(container)
-    digests = {fingerprint(entry.image(container)), fingerprint(applied.image if applied else None)} - {""}
+    digests = {fingerprint_of(entry.image(container)), fingerprint_of(applied.image if applied else None)} - {""}
     versions = running_tags(entry, trigger) if policy else ()
     for release in releases_on_offer(source, policy, entry.rules_or_default, tags, facts):
         candidate = candidate_of(source, release, tags)
-        digits = fingerprint(candidate.image)
+        fingerprint = fingerprint_of(candidate.image)
         # The stamp may have a later event of the digest that it went back from, which makes that digest no older.
-        was_left = not policy and applied is not None and digits == applied.left
+        was_left = not policy and applied is not None and fingerprint == applied.left
         is_older = not was_left and goes_backwards(entry, trigger, candidate, policy)
         if is_older or already_has(entry, trigger, candidate, policy):
             break
@@ -72,7 +72,7 @@ def _down_to_what_it_has(
             found.append(candidate)
         elif policy:  # it never works its way down
             break
-        is_what_it_has = release.tag in versions if policy else digits in digests
+        is_what_it_has = release.tag in versions if policy else fingerprint in digests
         if is_what_it_has:
             break
     return found

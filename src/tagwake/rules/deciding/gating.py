@@ -10,14 +10,14 @@ from datetime import datetime
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import Facts
-from tagwake.model.labels import Verdict, fingerprint
+from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.stamp import Applied
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import change_to, policy_of, stamped_tag
 from tagwake.rules.deciding.gated_candidates import candidates
-from tagwake.rules.decisions import Decision, Held
+from tagwake.rules.decisions import Decision, Gated
 from tagwake.rules.gates import Offer
 from tagwake.rules.gates.table import GATES
 from tagwake.rules.policies import Policy
@@ -47,7 +47,7 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
     if is_rejected and (policy or (decision.newest and is_first_pin(entry, container, decision.newest))):
         return decision
 
-    held: list[Held] = []
+    gated: list[Gated] = []
     for candidate in candidates(entry, trigger, policy, tags, facts):
         change, release = change_to(entry, container, candidate), candidate.release
         if _only_restores(entry, trigger, change):
@@ -58,11 +58,11 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         pins = is_latest and is_first_pin(entry, container, change.image)
         if not (holds := _holds(offer, skips=pins or offer.verdict is Verdict.APPROVED_NOW)):
             why = Reason.TAG_MOVED.format(tag=release.source.name)
-            return replace(decision, why=why, change=change, until=_next_opening(held))
-        held.append(Held(candidate.image, offer.move.first_seen if offer.move else release.appended, holds))
-    if not held or (is_rejected and all(map(_is_hopeless, held))):
+            return replace(decision, why=why, change=change, until=_next_opening(gated))
+        gated.append(Gated(candidate.image, offer.move.first_seen if offer.move else release.appended, holds))
+    if not gated or (is_rejected and all(map(_is_hopeless, gated))):
         return replace(decision, change=None)
-    return _set_back(entry, decision, container, policy, facts) or _waiting(entry, decision, container, held)
+    return _set_back(entry, decision, container, policy, facts) or _waiting(entry, decision, container, gated)
 
 
 def _holds(offer: Offer, *, skips: bool) -> tuple[Hold, ...]:
@@ -90,26 +90,26 @@ def _set_back(
     return replace(decision, why=why, change=Change(container, image, None, set_back=True))
 
 
-def _waiting(entry: Entry, decision: Decision, container: Container, held: Sequence[Held]) -> Decision:
-    nearest = min(held, key=_distance)
+def _waiting(entry: Entry, decision: Decision, container: Container, gated: Sequence[Gated]) -> Decision:
+    nearest = min(gated, key=_distance)
     message = f"{nearest.image} is held: " + "; ".join(hold.why.message for hold in nearest.holds)
     if is_first_pin(entry, container, nearest.image):
         message += f"; {UNPROTECTED}"
     why = Why(nearest.holds[0].why.reason, message)
-    return Decision(decision.trigger, why, decision.newest, until=_next_opening(held), held=nearest)
+    return Decision(decision.trigger, why, decision.newest, until=_next_opening(gated), gated=nearest)
 
 
-def _distance(held: Held) -> tuple[bool, int]:
+def _distance(gated: Gated) -> tuple[bool, int]:
     """How much a release needs, other than time."""
-    return _is_hopeless(held), sum(hold.until is None for hold in held.holds)
+    return _is_hopeless(gated), sum(hold.until is None for hold in gated.holds)
 
 
-def _is_hopeless(held: Held) -> bool:
-    return any(hold.why.reason in _HOPELESS for hold in held.holds)
+def _is_hopeless(gated: Gated) -> bool:
+    return any(hold.why.reason in _HOPELESS for hold in gated.holds)
 
 
-def _next_opening(held: Sequence[Held]) -> datetime | None:
-    return min((hold.until for each in held for hold in each.holds if hold.until), default=None)
+def _next_opening(gated: Sequence[Gated]) -> datetime | None:
+    return min((hold.until for each in gated for hold in each.holds if hold.until), default=None)
 
 
 def image_to_restore(entry: Entry, trigger: Trigger, policy: Policy | None, facts: Facts) -> str | None:
@@ -134,10 +134,10 @@ def _may_be_later(running: str | None, applied: Applied, policy: Policy | None, 
     if policy and theirs.tag and own.tag and theirs.tag != own.tag:
         rank, applied_rank = policy.rank_running(theirs.tag), policy.rank_running(own.tag)
         return rank is not None and applied_rank is not None and rank >= applied_rank
-    digits = fingerprint(running)
-    if not digits or digits in (applied.left, fingerprint(applied.previous)):
+    fingerprint = fingerprint_of(running)
+    if not fingerprint or fingerprint in (applied.left, fingerprint_of(applied.previous)):
         return False
-    known = [fingerprint(move.image) for move in facts.moves(applied.source)]
-    if fingerprint(applied.image) not in known:  # then nobody knows all that the tag has pointed at since
+    known = [fingerprint_of(move.image) for move in facts.moves(applied.source)]
+    if fingerprint_of(applied.image) not in known:  # then nobody knows all that the tag has pointed at since
         return True
-    return digits in known[known.index(fingerprint(applied.image)) :]
+    return fingerprint in known[known.index(fingerprint_of(applied.image)) :]

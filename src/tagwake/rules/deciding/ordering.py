@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import fingerprint, verdict_on
+from tagwake.model.labels import fingerprint_of, verdict_on
 from tagwake.model.reference import same_image
 from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied
@@ -59,9 +59,9 @@ def _is_the_one_it_left(entry: Entry, applied: Applied, candidate: Candidate) ->
     """A way back keeps that event's time and offset, and a topic that was filled again has it at a lower offset."""
     if applied.left is None or candidate.release.time != applied.time:
         return False
-    digits = fingerprint(candidate.image)
+    fingerprint = fingerprint_of(candidate.image)
     # After a second way back, only its verdict still names it.
-    return digits == applied.left or verdict_on(entry.observed.labels, digits) is not None
+    return fingerprint == applied.left or verdict_on(entry.observed.labels, fingerprint) is not None
 
 
 def _is_another_of(one: SourceKey, other: SourceKey) -> bool:

@@ -12,7 +12,7 @@ The reactor, `replay`, `plan`, `status`, `explain` and the webhook all call it, 
 from datetime import datetime
 from enum import Enum, auto
 
-from tagwake.delivery.patch import Write, build_write
+from tagwake.delivery.patch import Patch, build_patch
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Facts
@@ -45,12 +45,12 @@ class Purpose(Enum):
     RULES = auto()
 
 
-class Patch(Value):
+class Update(Value):
     """Send this write."""
 
     decisions: list[Decision]
     changes: list[Change]
-    write: Write
+    write: Patch
     purpose: Purpose
 
     @property
@@ -71,7 +71,7 @@ class Nothing(Value):
     decisions: list[Decision]
 
 
-Action = Patch | Wait | Nothing
+Action = Update | Wait | Nothing
 
 
 def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Facts = NO_FACTS) -> Action:
@@ -79,7 +79,7 @@ def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fac
     decisions = decide(entry, tags, now, facts)
     if not (entry.asked.paused or entry.observed.ignored):
         if undo := kept_undo(entry, now):
-            return Patch(decisions, [], build_write(entry, undo), Purpose.UNDO)
+            return Update(decisions, [], build_patch(entry, undo), Purpose.UNDO)
         if images := images_to_restore(entry):
             return _rollback(entry, decisions, images, now)
     if changes := [decision.change for decision in decisions if decision.change]:
@@ -92,23 +92,23 @@ def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fac
     proof = _proof(entry, decisions)
     if note := proof or _note_of_rules(entry):
         if (due := memory.may_note_at(note.stamp, rules_mark(entry))) is None or now >= due:
-            return Patch(decisions, [], build_write(entry, note), Purpose.PROOF if proof else Purpose.RULES)
+            return Update(decisions, [], build_patch(entry, note), Purpose.PROOF if proof else Purpose.RULES)
         times.append(due)
     return Wait(decisions, min(times)) if times else Nothing(decisions)
 
 
-def _release(context: Context) -> Patch:
+def _release(context: Context) -> Update:
     entry, changes, first = context.entry, list(context.changes), context.changes[0].release
     images = {change.container: change.image for change in changes}
-    write = build_write(entry, Edit(images, after_changes(entry, changes), tag=first.tag if first else None))
+    write = build_patch(entry, Edit(images, after_changes(entry, changes), tag=first.tag if first else None))
     # After a way back the reactor may remember the image, and yet it is no fight: someone has let it through again.
     replaced = (entry.applied(change.container) for change in changes if not change.set_back)
     returns = any(applied and applied.left for applied in replaced)
     purpose = Purpose.SET_BACK if context.memory.is_set_back(changes) and not returns else Purpose.RELEASE
-    return Patch(list(context.decisions), changes, write, purpose)
+    return Update(list(context.decisions), changes, write, purpose)
 
 
-def _rollback(entry: Entry, decisions: list[Decision], images: Images, now: datetime) -> Patch:
+def _rollback(entry: Entry, decisions: list[Decision], images: Images, now: datetime) -> Update:
     changes = {container: Change(container, image, None, set_back=False) for container, image in images.items()}
 
     def rolling_back(decision: Decision) -> Decision:
@@ -117,8 +117,8 @@ def _rollback(entry: Entry, decisions: list[Decision], images: Images, now: date
             replace(decision, why=Reason.ROLLS_BACK.format(image=change.image), change=change) if change else decision
         )
 
-    write = build_write(entry, way_back(entry, images, digests_left(entry, images), now))
-    return Patch(list(map(rolling_back, decisions)), list(changes.values()), write, Purpose.ROLLBACK)
+    write = build_patch(entry, way_back(entry, images, digests_left(entry, images), now))
+    return Update(list(map(rolling_back, decisions)), list(changes.values()), write, Purpose.ROLLBACK)
 
 
 def _proof(entry: Entry, decisions: list[Decision]) -> Edit | None:

@@ -4,10 +4,10 @@ from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import MAX_PROVEN, Proof
 from tagwake.model.health import HealthState
-from tagwake.model.labels import Verdict, fingerprint, rulings
+from tagwake.model.labels import Verdict, fingerprint_of, rulings
 from tagwake.model.reference import is_pinned
 from tagwake.rules.deciding.followers import last_release
-from tagwake.rules.releases.questions import released_digest, undone
+from tagwake.rules.releases.questions import released_fingerprint, undone
 from tagwake.rules.releases.transitions import healthy_sets
 
 FOLLOWS_NOTHING = Proof(problem="it does not exist, follows no tag, or is not watched")
@@ -23,10 +23,10 @@ def after_entry(before: Proof | None, entry: Entry | None) -> Proof:
     health = entry.observed.health
     proven = _carried_over(before, entry) or _in_stamp(entry)
     if health and health.state is HealthState.HEALTHY:
-        proven += [fingerprint(image) for image in entry.observed.images.values() if is_pinned(image)]
+        proven += [fingerprint_of(image) for image in entry.observed.images.values() if is_pinned(image)]
     withdrawn = _withdrawn(entry)
     each_once = reversed(dict.fromkeys(reversed(proven)))  # in its latest place
-    kept = [digits for digits in each_once if digits not in withdrawn]
+    kept = [fingerprint for fingerprint in each_once if fingerprint not in withdrawn]
     is_unproven = health is not None and health.state is HealthState.UNPROVEN
     return Proof(
         proven=tuple(kept[-MAX_PROVEN:]),
@@ -52,7 +52,7 @@ def _carried_over(before: Proof | None, entry: Entry) -> list[str]:
 
 def _in_stamp(entry: Entry) -> list[str]:
     stamped = (image for images in reversed(healthy_sets(entry.observed.stamp)) for image in images.values())
-    return [fingerprint(image) for image in stamped if is_pinned(image)]
+    return [fingerprint_of(image) for image in stamped if is_pinned(image)]
 
 
 def _withdrawn(entry: Entry) -> set[str]:
@@ -60,4 +60,4 @@ def _withdrawn(entry: Entry) -> set[str]:
     left = {last_release(entry, each) for each in containers} | set((undone(entry) or {}).values())
     left |= {applied.left for applied in entry.observed.stamp.values() if applied.left}
     rejected = {each.fingerprint for each in rulings(entry.observed.labels) if each.verdict is Verdict.REJECTED}
-    return (left - {released_digest(entry, each) for each in containers}) | rejected
+    return (left - {released_fingerprint(entry, each) for each in containers}) | rejected

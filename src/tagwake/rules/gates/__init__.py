@@ -8,7 +8,7 @@ from datetime import datetime
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.facts import Facts, Move
-from tagwake.model.labels import Verdict, fingerprint, verdict_on
+from tagwake.model.labels import Verdict, fingerprint_of, verdict_on
 from tagwake.model.release import Release
 from tagwake.model.rollout import RolloutRules
 
@@ -27,9 +27,9 @@ class Offer(Value):
         return self.entry.rules_or_default
 
     @property
-    def digits(self) -> str:
-        return fingerprint(self.release.event.image)
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.release.event.image)
 
     @property
     def verdict(self) -> Verdict | None:
-        return verdict_on(self.entry.observed.labels, self.digits)
+        return verdict_on(self.entry.observed.labels, self.fingerprint)

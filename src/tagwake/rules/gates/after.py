@@ -28,9 +28,9 @@ def _lack_of_proof(offer: Offer, upstream: str) -> Why | None:
     proof, name = offer.facts.proof(upstream), upstream_text(upstream)
     if proof is None:
         return Reason.PROOF_UNKNOWN.format(upstream=name, cause=offer.facts.absence)
-    if offer.digits in proof.withdrawn:
+    if offer.fingerprint in proof.withdrawn:
         return Reason.WITHDRAWN.format(upstream=name)
-    if offer.digits and offer.digits in proof.proven:
+    if offer.fingerprint and offer.fingerprint in proof.proven:
         return None
     if proof.problem:
         return Reason.CANNOT_PROVE.format(upstream=name, problem=proof.problem)

@@ -16,14 +16,14 @@ NEEDS_MENDING = (Reason.CYCLE, Reason.CANNOT_PROVE, Reason.NO_SUCH_KEY, Reason.S
 def waiting_image(decision: Decision) -> str | None:
     if decision.reason not in GATE_NAMES:
         return None
-    return decision.held.image if decision.held else decision.newest
+    return decision.gated.image if decision.gated else decision.newest
 
 
 def holds_of(decision: Decision) -> tuple[Hold, ...]:
     """Every gate that holds it. A rejection stands alone, since no other gate is asked then."""
     if decision.reason not in GATE_NAMES:
         return ()
-    return decision.held.holds if decision.held else (Hold(decision.why),)
+    return decision.gated.holds if decision.gated else (Hold(decision.why),)
 
 
 def held_until(entry: Entry, holds: Sequence[Hold]) -> datetime | None:

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from tagwake.model.durations import format_duration
 from tagwake.model.entry import Entry
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.rules.gates import Offer
 from tagwake.rules.reasons import Hold, Reason, time_in_words
 
@@ -32,6 +32,8 @@ def check(offer: Offer) -> Hold | None:
 
 
 def _follows_a_short_one(offer: Offer, least: timedelta) -> bool:
-    running = set(map(fingerprint, offer.entry.observed.images.values()))
+    running = set(map(fingerprint_of, offer.entry.observed.images.values()))
     before = offer.facts.moves(offer.release.source)[-2:-1]
-    return any(m.lost_at and m.lost_at - m.first_seen < least and fingerprint(m.image) not in running for m in before)
+    return any(
+        m.lost_at and m.lost_at - m.first_seen < least and fingerprint_of(m.image) not in running for m in before
+    )

@@ -11,17 +11,17 @@ from tagwake.rules.health.case import Case, Look, settled_health
 from tagwake.rules.health.progress import Progress
 
 
-class Glance(NamedTuple):
+class Judgement(NamedTuple):
     """A health, and when time alone may change it."""
 
     health: Health
     until: datetime | None = None
 
 
-def glance(entry: Entry, look: Look, now: datetime) -> Glance:
+def judge_by_one_look(entry: Entry, look: Look, now: datetime) -> Judgement:
     """Opens the indexer's trial and gives it this one look. The deadline counts from the pods' last step forward."""
     if health := settled_health(entry):
-        return Glance(health)
+        return Judgement(health)
     case = Case.open(entry, look.progress, now)
     case.see_look(look, now)
     if case.health.state is HealthState.ROLLING and case.evidence and case.evidence.pods:
@@ -29,7 +29,7 @@ def glance(entry: Entry, look: Look, now: datetime) -> Glance:
         last_step = max(pod.ready_since or pod.last_step for pod in pods)
         case.trial = replace(case.trial, headway=replace(case.trial.headway, moved_at=last_step))
         case.see_look(look, now)
-    return Glance(
+    return Judgement(
         replace(case.health, holds_until=None), None if case.health.state is HealthState.HEALTHY else case.next_look
     )
 

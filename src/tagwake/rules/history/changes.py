@@ -5,7 +5,7 @@ from datetime import datetime
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, HistoryCursor
 from tagwake.model.health import HealthState
-from tagwake.model.labels import Verdict, fingerprint, rulings, verdict_on
+from tagwake.model.labels import Verdict, fingerprint_of, rulings, verdict_on
 from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.outcome import Images, Outcome, OutcomeType
 from tagwake.model.workload import Container
@@ -15,9 +15,9 @@ from tagwake.rules.recovery.on_failure import why_it_stays
 
 _OPENINGS = (OutcomeType.APPROVED, OutcomeType.RESUMED, OutcomeType.UNFROZEN)
 _VERDICTS = {
-    Verdict.REJECTED: (OutcomeType.REJECTED, "the digest {digits} is kept out until someone approves it"),
-    Verdict.APPROVED: (OutcomeType.APPROVED, "someone approved the digest {digits}"),
-    Verdict.APPROVED_NOW: (OutcomeType.APPROVED, "someone approved the digest {digits} with --now"),
+    Verdict.REJECTED: (OutcomeType.REJECTED, "the digest {fingerprint} is kept out until someone approves it"),
+    Verdict.APPROVED: (OutcomeType.APPROVED, "someone approved the digest {fingerprint}"),
+    Verdict.APPROVED_NOW: (OutcomeType.APPROVED, "someone approved the digest {fingerprint} with --now"),
 }
 
 
@@ -60,8 +60,10 @@ def _add_verdicts(builder: OutcomeBuilder, old: Entry) -> None:
         if verdict_on(old.observed.labels, ruling.fingerprint) is ruling.verdict:  # a command dates it anew
             continue
         type, cause = _VERDICTS[ruling.verdict]
-        outcome = builder.outcome(mark(new.workload.uid, *ruling), type, cause.format(digits=ruling.fingerprint[:12]))
-        image = next((each for each in _known_images(old) if fingerprint(each) == ruling.fingerprint), None)
+        outcome = builder.outcome(
+            mark(new.workload.uid, *ruling), type, cause.format(fingerprint=ruling.fingerprint[:12])
+        )
+        image = next((each for each in _known_images(old) if fingerprint_of(each) == ruling.fingerprint), None)
         builder.add(replace(outcome, image=image, fingerprint=ruling.fingerprint))
 
 

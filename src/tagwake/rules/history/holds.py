@@ -10,7 +10,7 @@ from tagwake.rules.decisions import Decision
 from tagwake.rules.gates.holds import FACT_IS_MISSING, held_until
 from tagwake.rules.gates.table import gate_of
 from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, mark
-from tagwake.rules.releases.questions import released_digest
+from tagwake.rules.releases.questions import released_fingerprint
 
 _EARLIER_MARKS = 6  # so that a window which closes again each night is told once
 _MARK_DIGITS = 10
@@ -23,16 +23,16 @@ def tell_holds(entry: Entry, decisions: Iterable[Decision], now: datetime) -> tu
         add_freeze(builder)
     marks = []
     for decision in decisions:
-        held, container = decision.held, decision.trigger.container
+        gated, container = decision.gated, decision.trigger.container
         # A missing fact is about to come, and may open the gate.
-        if held is None or container is None or decision.reason in FACT_IS_MISSING:
+        if gated is None or container is None or decision.reason in FACT_IS_MISSING:
             continue
-        gate = gate_of(held.holds[0])
-        id = mark(entry.workload.uid, container.label, released_digest(entry, container), held.image, gate)
+        gate = gate_of(gated.holds[0])
+        id = mark(entry.workload.uid, container.label, released_fingerprint(entry, container), gated.image, gate)
         marks.append(id[:_MARK_DIGITS])
         if marks[-1] not in entry.cursor.holds:
             outcome = builder.outcome(id, OutcomeType.GATED, decision.message)
-            builder.add(replace(outcome, image=held.image, gate=gate, until=held_until(entry, held.holds)))
+            builder.add(replace(outcome, image=gated.image, gate=gate, until=held_until(entry, gated.holds)))
     if builder.outcomes:
         earlier = [each for each in entry.cursor.holds if each not in marks]
         builder.cursor = replace(builder.cursor, holds=(*earlier[-_EARLIER_MARKS:], *marks))

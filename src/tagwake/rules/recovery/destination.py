@@ -7,13 +7,13 @@ from enum import Enum
 from tagwake.errors import BadInput, quoted
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry
-from tagwake.model.labels import Verdict, fingerprint
+from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.stamp import Applied
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.followers import has_previous_image, last_release
 from tagwake.rules.releases.edit import Edit, verdicts
-from tagwake.rules.releases.questions import Images, moves_to, no_longer_run, released_digest, undone, usable_sets
+from tagwake.rules.releases.questions import Images, moves_to, no_longer_run, released_fingerprint, undone, usable_sets
 from tagwake.rules.releases.transitions import ImageSet, after_way_back
 
 
@@ -35,7 +35,7 @@ class Destination(Value):
 
     @classmethod
     def of(cls, entry: Entry, basis: Basis, images: Images) -> "Destination":
-        return cls(basis, images, {container: released_digest(entry, container) for container in images})
+        return cls(basis, images, {container: released_fingerprint(entry, container) for container in images})
 
     def digests_left(self, entry: Entry) -> set[str]:
         """Those that no followed container keeps."""
@@ -59,7 +59,7 @@ def find_destination(
     shunned = {*shunned, *(applied.left for applied in entry.observed.stamp.values() if applied.left)}
 
     def is_usable(image: str | None) -> bool:
-        return not entry.is_rejected(image) and fingerprint(image) not in shunned
+        return not entry.is_rejected(image) and fingerprint_of(image) not in shunned
 
     if (same := _gone_back_already(entry, stamped)) and all(map(is_usable, same.images.values())):
         return same
@@ -83,8 +83,8 @@ def written_by_others(entry: Entry, containers: Collection[Container]) -> list[C
         running, applied = entry.image(container), entry.applied(container)
         if applied is None or applied.revision == 0:  # tagwake has given it nothing
             return is_pinned(running) and entry.revision == 0
-        known = (fingerprint(applied.image), fingerprint(applied.previous), applied.left)
-        return is_pinned(running) and fingerprint(running) not in known
+        known = (fingerprint_of(applied.image), fingerprint_of(applied.previous), applied.left)
+        return is_pinned(running) and fingerprint_of(running) not in known
 
     return list(filter(is_unknown, containers))
 

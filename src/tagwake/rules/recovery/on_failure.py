@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import ROLLOUT
 from tagwake.model.reference import is_mirror_of, same_content
 from tagwake.model.stamp import Applied, Standing
@@ -48,7 +48,7 @@ def why_it_stays(entry: Entry) -> str | None:
     moves = _moves(entry)
     if on_trial.isdisjoint(moves):
         return f"no other images are known to have been healthy, so it stays; to take the previous ones, run: {reject}"
-    if digests_left(entry, moves).isdisjoint(filter(None, (fingerprint(entry.image(each)) for each in on_trial))):
+    if digests_left(entry, moves).isdisjoint(filter(None, (fingerprint_of(entry.image(each)) for each in on_trial))):
         return (
             "its release has no digest of its own to reject, and would roll again at once, so it stays; "
             f"to go back and pause, run: {entry.workload.command('rollback')}"

@@ -2,7 +2,7 @@
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.release import Change
 from tagwake.model.stamp import Applied
@@ -15,7 +15,7 @@ def rejected(entry: Entry, image: str) -> Why:
     return Reason.REJECTED.format(image=image, approve=entry.workload.command("approve"))
 
 
-def keep_out(entry: Entry, decision: Decision) -> Decision:
+def keep_rejected_out(entry: Entry, decision: Decision) -> Decision:
     """For a trigger that has no release to give. It needs no known tag, so it also holds when the log is lost."""
     trigger, container = decision.trigger, decision.trigger.container
     if container is None or decision.change or decision.state in (State.BROKEN, State.IGNORED):
@@ -54,7 +54,7 @@ def _has_what_was_left(applied: Applied, running: str | None) -> bool:
     """The digest that a way back left, or a bare tag or placeholder that stands for it."""
     if applied.left is None or same_image(running, applied.image):
         return False
-    return fingerprint(running) == applied.left if is_pinned(running) else _is_bare(applied, running)
+    return fingerprint_of(running) == applied.left if is_pinned(running) else _is_bare(applied, running)
 
 
 def _is_bare(applied: Applied, running: str | None) -> bool:

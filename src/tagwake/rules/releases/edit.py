@@ -21,4 +21,4 @@ class Edit(Value):
 
 def verdicts(verdict: Verdict, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
     """One that is so already is written anew, which makes its label ours: Flux removes one that only kubectl owns."""
-    return {digits: verdict_text(verdict, now) for digits in sorted(fingerprints) if digits}
+    return {fingerprint: verdict_text(verdict, now) for fingerprint in sorted(fingerprints) if fingerprint}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.labels import Verdict, applied_label, fingerprint
+from tagwake.model.labels import Verdict, applied_label, fingerprint_of
 from tagwake.model.reference import is_pinned, same_content, same_image, try_reference
 from tagwake.model.workload import Container
 from tagwake.rules.releases.edit import Edit, verdicts
@@ -18,7 +18,7 @@ def usable_sets(entry: Entry, shunned: Collection[str] = ()) -> list[ImageSet]:
     """The healthy sets that hold no rejected digest, and none of these fingerprints. The newest first."""
 
     def is_out(image: str) -> bool:
-        return entry.is_rejected(image) or fingerprint(image) in shunned
+        return entry.is_rejected(image) or fingerprint_of(image) in shunned
 
     return [each for each in healthy_sets(entry.observed.stamp) if not any(map(is_out, each.values()))]
 
@@ -44,16 +44,16 @@ def is_of_source(trigger: Trigger, image: str) -> bool:
     return reference.repository == source.key.repository and (bool(source.policy) or reference.tag == source.key.tag)
 
 
-def released_digest(entry: Entry, container: Container) -> str:
+def released_fingerprint(entry: Entry, container: Container) -> str:
     """The fingerprint of the release that a container has. A bare tag that was applied over it does not hide that."""
     applied = entry.applied(container)
-    return fingerprint(next(filter(is_pinned, (entry.image(container), applied.image if applied else None)), None))
+    return fingerprint_of(next(filter(is_pinned, (entry.image(container), applied.image if applied else None)), None))
 
 
-def digest_before(entry: Entry, container: Container) -> str:
+def fingerprint_before(entry: Entry, container: Container) -> str:
     """The fingerprint of the release before that one. It tells a return to a digest from having stayed on it."""
     applied = entry.applied(container)
-    return (applied.left or fingerprint(applied.previous)) if applied else ""
+    return (applied.left or fingerprint_of(applied.previous)) if applied else ""
 
 
 def came_by_a_way_back(entry: Entry) -> bool:
@@ -75,13 +75,13 @@ def way_back(entry: Entry, images: Images, rejected: Iterable[str], now: datetim
 
 def digests_left(entry: Entry, images: Images) -> set[str]:
     """The fingerprints that no followed container has any more, once these images are restored."""
-    return no_longer_run(entry, (released_digest(entry, container) for container in images), images)
+    return no_longer_run(entry, (released_fingerprint(entry, container) for container in images), images)
 
 
 def no_longer_run(entry: Entry, fingerprints: Iterable[str], restored: Images) -> set[str]:
     """Only those may be rejected, since a verdict holds for all of a workload's containers."""
     after = {**entry.observed.images, **restored}
-    return set(fingerprints) - set(map(fingerprint, after.values()))
+    return set(fingerprints) - set(map(fingerprint_of, after.values()))
 
 
 def undone(entry: Entry) -> dict[Container, str] | None:
@@ -90,7 +90,11 @@ def undone(entry: Entry) -> dict[Container, str] | None:
         return None
     images, labels = entry.observed.images, entry.observed.labels
     had = {container: labels.get(applied_label(container), "") for container in images}
-    left = {each: digits for each, digits in had.items() if digits and digits != fingerprint(images[each])}
+    left = {
+        each: fingerprint
+        for each, fingerprint in had.items()
+        if fingerprint and fingerprint != fingerprint_of(images[each])
+    }
     is_kept = all(is_pinned(images[each]) for each in left) and not any(map(entry.is_rejected, images.values()))
     return left if is_kept else None
 
@@ -105,7 +109,9 @@ def kept_undo(entry: Entry, now: datetime) -> Edit | None:
 
 def _new_rejections(entry: Entry, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
     """Unlike a command, the reactor leaves a standing rejection as it is, with its time."""
-    return verdicts(Verdict.REJECTED, (digits for digits in fingerprints if not entry.rejects(digits)), now)
+    return verdicts(
+        Verdict.REJECTED, (fingerprint for fingerprint in fingerprints if not entry.rejects(fingerprint)), now
+    )
 
 
 def _is_other_version(trigger: Trigger, image: str, running: str | None) -> bool:

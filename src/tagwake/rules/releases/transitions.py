@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.health import HealthState
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.stamp import NO_EVENT, Applied, Stamp, Standing
@@ -106,11 +106,11 @@ def _gone_back(
     stamp, gone = dict(before), set()
     for container, image in images.items():
         old, running = before.get(container.label), entry.image(container)
-        left = undone.get(container) or fingerprint(running)
-        if old and same_image(old.image, image) and left in ("", old.left, fingerprint(image)):
+        left = undone.get(container) or fingerprint_of(running)
+        if old and same_image(old.image, image) and left in ("", old.left, fingerprint_of(image)):
             continue  # someone had only overwritten what the stamp says
         if not left and old:
-            left = fingerprint(old.image)
+            left = fingerprint_of(old.image)
         gone.add(left)
         # The time stays that of the release that it left, so that older events are still refused.
         if applied := old or _noted(entry, container, image):
@@ -119,7 +119,7 @@ def _gone_back(
             )
     if not gone:
         return stamp
-    sets = [each for each in healthy_sets(before) if not any(fingerprint(i) in gone - {""} for i in each.values())]
+    sets = [each for each in healthy_sets(before) if not any(fingerprint_of(i) in gone - {""} for i in each.values())]
     stamp = {label: replace(a, standing=None) if a.standing == Standing.ON_TRIAL else a for label, a in stamp.items()}
     return _with_sets(stamp, sets)
 

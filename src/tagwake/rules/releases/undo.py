@@ -4,7 +4,15 @@ import hashlib
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
-from tagwake.model.labels import MAX_VERDICTS, NO_LABELS, Labels, applied_label, fingerprint, labelled_revision, rulings
+from tagwake.model.labels import (
+    MAX_VERDICTS,
+    NO_LABELS,
+    Labels,
+    applied_label,
+    fingerprint_of,
+    labelled_revision,
+    rulings,
+)
 from tagwake.model.names import OWN_RULES_LABEL, REVISION_LABEL, ROLLOUT, VERDICT_LABELS
 from tagwake.model.reference import is_pinned
 from tagwake.model.stamp import Stamp
@@ -55,9 +63,9 @@ def next_labels(entry: Entry, edit: Edit) -> Labels:
     labels = dict(entry.observed.labels)
     if edit.verdicts:
         others = [each.fingerprint for each in rulings(labels) if each.fingerprint not in edit.verdicts]
-        for digits in others[: max(len(others) + len(edit.verdicts) - MAX_VERDICTS, 0)]:
-            del labels[VERDICT_LABELS + digits]
-        labels |= {VERDICT_LABELS + digits: text for digits, text in edit.verdicts.items()}
+        for fingerprint in others[: max(len(others) + len(edit.verdicts) - MAX_VERDICTS, 0)]:
+            del labels[VERDICT_LABELS + fingerprint]
+        labels |= {VERDICT_LABELS + fingerprint: text for fingerprint, text in edit.verdicts.items()}
     # After an undo that dropped the rules, the labels are all that remembers it.
     if edit.stamp is not None and (tracks_undo(entry) or not entry.is_undone):
         labels = {key: text for key, text in labels.items() if key.startswith(VERDICT_LABELS)}
@@ -68,7 +76,9 @@ def next_labels(entry: Entry, edit: Edit) -> Labels:
 
 def _tracking(entry: Entry, edit: Edit, stamp: Stamp) -> dict[str, str]:
     images = {**entry.observed.images, **edit.images}
-    labels = {applied_label(container): fingerprint(image) for container, image in images.items() if is_pinned(image)}
+    labels = {
+        applied_label(container): fingerprint_of(image) for container, image in images.items() if is_pinned(image)
+    }
     labels[REVISION_LABEL] = str(_revision(stamp))
     return labels | {OWN_RULES_LABEL: mark} if (mark := rules_mark(entry)) else labels
 

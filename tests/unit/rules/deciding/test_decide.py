@@ -3,9 +3,9 @@ import json
 import pytest
 
 from tagwake.delivery.patch import apply_patch
+from tagwake.model.config import IndexerConfig
 from tagwake.model.names import PAUSE_LABEL, STAMP
 from tagwake.model.release import ImageEvent
-from tagwake.model.site import Site
 from tagwake.model.source import SourceKey
 from tagwake.rules.reasons import State
 from tagwake.rules.tables.tags import Arrival, TagTable
@@ -144,7 +144,7 @@ def test_under_a_star_a_new_tag_is_a_new_source():
 def test_a_digest_that_ci_wrote_waits_for_a_fresh_answer():
     stale = table((f"{R}:prod", D1, 1))
     rolled = react(deployment(FOLLOW), stale)
-    old = entry_of(rolled, site=POLLED)
+    old = entry_of(rolled, config=POLLED)
     ahead, edit = with_image(rolled, f"{R}:prod@{D2}"), {"old": old, "site": POLLED, "now": 5}
 
     assert decision(ahead, stale, **edit).state is State.WAITING
@@ -156,10 +156,10 @@ def test_a_digest_that_ci_wrote_waits_for_a_fresh_answer():
 
 def test_a_new_trigger_does_not_get_an_answer_from_before_its_time_unless_the_registry_fails():
     stale = table((f"{R}:prod", D1, 1))
-    assert decision(deployment(FOLLOW), stale, site=POLLED, now=5).state is State.WAITING
+    assert decision(deployment(FOLLOW), stale, config=POLLED, now=5).state is State.WAITING
     stale.report(registry_problem(f"{R}:prod", "down"))
-    assert decision(deployment(FOLLOW), stale, site=POLLED, now=5).state is State.PENDING
-    assert decision(deployment(FOLLOW, f"{R}@{D2}"), stale, site=POLLED, now=5).state is State.REGISTRY_ERROR
+    assert decision(deployment(FOLLOW), stale, config=POLLED, now=5).state is State.PENDING
+    assert decision(deployment(FOLLOW, f"{R}@{D2}"), stale, config=POLLED, now=5).state is State.REGISTRY_ERROR
 
 
 @pytest.mark.parametrize(
@@ -172,8 +172,8 @@ def test_the_pause_label(value, paused):
 
 def test_a_stream_map_reads_a_stream_from_a_registry():
     document = deployment(annotations={TRIGGERS: json.dumps([trigger("web:prod")])})
-    site = Site(("other/*=quay.example/*", "shop/*=ghcr.io/acme/*"))
-    assert images_of(react(document, table(("ghcr.io/acme/web:prod", D1)), site=site)) == [
+    config = IndexerConfig(("other/*=quay.example/*", "shop/*=ghcr.io/acme/*"))
+    assert images_of(react(document, table(("ghcr.io/acme/web:prod", D1)), config=config)) == [
         f"ghcr.io/acme/web:prod@{D1}"
     ]
 

@@ -19,7 +19,7 @@ SHUT = f"{APPROVAL}\nminAge: 1h\nwindows: Sat\nafter: staging"
 def test_it_takes_the_newest_that_passes_while_the_tag_is_ahead():
     story = on_d1("after: staging").pushes(D2, D3, D4).has_proof(D2, D3)
     assert (story.runs, len(story.patches)) == (D3, 1)
-    assert story.decision.held.image == prod(D4)
+    assert story.decision.gated.image == prod(D4)
 
 
 def test_one_digest_must_pass_every_gate():
@@ -29,7 +29,11 @@ def test_one_digest_must_pass_every_gate():
 
 def test_it_shows_the_release_that_is_nearest_to_passing():
     story = on_d1(f"after: staging\n{APPROVAL}").pushes(D2, D3).has_proof(D2)
-    assert (story.reason, story.decision.held.image, story.decision.newest) == (Reason.NOT_APPROVED, prod(D2), prod(D3))
+    assert (story.reason, story.decision.gated.image, story.decision.newest) == (
+        Reason.NOT_APPROVED,
+        prod(D2),
+        prod(D3),
+    )
 
 
 def test_a_withdrawn_digest_is_passed_over():

@@ -24,7 +24,7 @@ HAS_IT = f"{TAG}@{D1}"
     ],
 )
 def test_a_repeat_is_passed_over_only_where_it_changes_no_step(follow, images, rules, needs_none):
-    entry = entry_of(deployment(follow, images, annotations={ROLLOUT: rules} if rules else None), site=POLLED, now=5)
+    entry = entry_of(deployment(follow, images, annotations={ROLLOUT: rules} if rules else None), config=POLLED, now=5)
     stale, fresh = table((TAG, D1, 0)), table((TAG, D1, 0), (TAG, D1, 9))
     assert needs_no_repeat(entry, SourceKey.named(TAG), fresh) is needs_none
     assert not needs_none or stepped(entry, stale, 10) == stepped(entry, fresh, 10)

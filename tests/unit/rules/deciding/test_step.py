@@ -1,11 +1,11 @@
 import pytest
 
-from tagwake.rules.deciding.step import Nothing, Patch, Wait
+from tagwake.rules.deciding.step import Nothing, Update, Wait
 from tagwake.rules.decisions import once_applied
 from tagwake.rules.reasons import Reason, State
 from tests.support import D1, D2, POLLED, R, at, decide, deployment, entry_of, react, registry_problem, stepped, table
 
-THREE = entry_of(deployment("*", {name: f"{R}:{name}" for name in "abc"}), site=POLLED)
+THREE = entry_of(deployment("*", {name: f"{R}:{name}" for name in "abc"}), config=POLLED)
 
 
 def answers(names):
@@ -31,18 +31,18 @@ def test_a_failure_is_an_answer():
 
 
 def test_a_tag_that_nobody_polls_is_not_waited_for():
-    assert isinstance(stepped(entry_of(deployment("*", {"a": f"{R}:a", "b": f"{R}:b"})), answers("a")), Patch)
+    assert isinstance(stepped(entry_of(deployment("*", {"a": f"{R}:a", "b": f"{R}:b"})), answers("a")), Update)
 
 
 def test_no_tag_matches_only_once_the_list_has_had_its_time():
-    entry = entry_of(deployment(f"web={R} semver:9.x"), site=POLLED)
+    entry = entry_of(deployment(f"web={R} semver:9.x"), config=POLLED)
     early, late = stepped(entry, table(), now=1), stepped(entry, table(), now=30)
     assert (type(early), early.decisions[0].state, early.until) == (Wait, State.WAITING, at(30))
     assert (type(late), late.decisions[0].reason) == (Nothing, Reason.NO_MATCH)
 
 
 def test_an_answer_from_before_the_trigger_is_not_refused_but_waited_out():
-    entry = entry_of(deployment("web semver:*", f"{R}:2.0.0"), site=POLLED, now=5)
+    entry = entry_of(deployment("web semver:*", f"{R}:2.0.0"), config=POLLED, now=5)
     assert decide(entry, table((f"{R}:1.0.0", D1, 1)), now=5)[0].state is State.WAITING
     assert decide(entry, table((f"{R}:1.0.0", D1, 6)), now=6)[0].state is State.REFUSED
 

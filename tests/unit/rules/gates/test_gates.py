@@ -173,7 +173,7 @@ def behind_every_gate():
 
 
 def gates_of(story):
-    return [GATE_NAMES[hold.why.reason] for hold in story.decision.held.holds]
+    return [GATE_NAMES[hold.why.reason] for hold in story.decision.gated.holds]
 
 
 def test_it_tells_of_every_gate_that_holds():

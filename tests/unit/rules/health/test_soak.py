@@ -3,7 +3,7 @@
 import pytest
 
 from tagwake.rules.health.case import Look
-from tagwake.rules.health.one_look import glance
+from tagwake.rules.health.one_look import judge_by_one_look
 from tests.support import D2, D3, R, at
 from tests.unit.rules.health.support import (
     BLAMED,
@@ -278,4 +278,4 @@ def test_a_command_that_looks_once_goes_by_the_same_rule(status, found, state):
     court = Court([found])
     court.sees(status)
     look = Look(progress_of(shown(status)), court.snapshot())
-    assert glance(court.entry.with_health(None), look, at(0)).health.state == state
+    assert judge_by_one_look(court.entry.with_health(None), look, at(0)).health.state == state

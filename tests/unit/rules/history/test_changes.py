@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tagwake.model.base import replace
 from tagwake.model.entry import NO_HISTORY
 from tagwake.model.health import HEALTHY, ROLLING
-from tagwake.model.labels import NO_LABELS, fingerprint
+from tagwake.model.labels import NO_LABELS, fingerprint_of
 from tagwake.model.names import FOLLOW, PAUSE_LABEL, ROLLOUT
 from tagwake.model.outcome import How
 from tests.support import D1, D2, D3, R, at
@@ -49,7 +49,7 @@ def test_a_bad_push_fails_and_is_rolled_back_and_rejected():
     assert failed.cause == "it crash-loops; it is to be rolled back"
     assert (back.after, back.how, back.cause) == ({"web": prod(D1)}, How.WAY_BACK, "its rollout failed: it crash-loops")
     assert failed.image == back.image == rejected.image == prod(D2)
-    assert rejected.fingerprint == fingerprint(prod(D2))
+    assert rejected.fingerprint == fingerprint_of(prod(D2))
 
 
 def test_a_failure_that_stays_says_how_to_go_back_and_can_still_become_healthy():

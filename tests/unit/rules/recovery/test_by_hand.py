@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from tagwake.actions.digests import chosen_fingerprint, chosen_images, ruled_last
 from tagwake.actions.returning import will_return
-from tagwake.delivery.patch import apply_patch, build_write
+from tagwake.delivery.patch import apply_patch, build_patch
 from tagwake.errors import BadInput
 from tagwake.model.health import HEALTHY
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import PAUSE_LABEL, STAMP
 from tagwake.model.release import RegistryProblem
 from tagwake.model.source import SourceKey
@@ -56,7 +56,7 @@ class Incident(Story):
 
     def _goes_to(self, destination, rejected, *, pauses):
         self.basis, edit = destination.basis, destination.edit(self.entry, rejected, at(self.now), pauses=pauses)
-        return self._store(apply_patch(self.live, build_write(self.entry, edit).operations))
+        return self._store(apply_patch(self.live, build_patch(self.entry, edit).operations))
 
 
 def short(content):
@@ -161,7 +161,7 @@ def test_reject_goes_back_keeps_following_and_may_be_run_twice(rules):
 @pytest.mark.parametrize("first", [Incident.rollback, Incident.reject, lambda story: story])
 def test_a_rollback_by_the_released_version_is_understood(rules, first):
     story = Incident(rules=rules).proves(D1).proves(D2).proves(D3).rollback_as_released(prod(D2))
-    assert will_return(story.entry, story.tags, at(9))[0] == {fingerprint(prod(D3))}
+    assert will_return(story.entry, story.tags, at(9))[0] == {fingerprint_of(prod(D3))}
     assert first(story.becomes(HEALTHY).reacts()).images == [prod(D2)]
     assert (story.reject().resume().images, story.rejected) == ([prod(D2)], {D3})
 
@@ -188,29 +188,29 @@ def test_after_its_rollback_to_a_chosen_image_none_leads_to_the_image_that_it_le
 )
 def test_resume_knows_whether_the_same_image_returns(rules, then, certain, possible):
     story = then(Incident(rules=rules).proves(D1).proves(D2).rollback())
-    expected = tuple({fingerprint(prod(each)) for each in digests} for digests in (certain, possible))
+    expected = tuple({fingerprint_of(prod(each)) for each in digests} for digests in (certain, possible))
     assert will_return(story.entry, story.tags, at(9)) == expected
 
 
 @pytest.mark.parametrize(("rules", "pushed"), [("minAge: 1h", D2), ("approval: required", D3)])
 def test_resume_knows_that_an_image_may_return_through_a_gate(rules, pushed):
     story = Incident().proves(D1).proves(D2).rollback().annotate("tagwake.dev/rollout", rules).push(pushed)
-    assert will_return(story.entry, story.tags, at(9)) == (set(), {fingerprint(prod(D2))})
+    assert will_return(story.entry, story.tags, at(9)) == (set(), {fingerprint_of(prod(D2))})
 
 
 def test_the_newest_release_is_not_that_of_a_paused_follower_or_of_a_newcomer():
     production, staging, newcomer = Incident().proves(D1).proves(D2), Incident().proves(D1).proves(D2), Incident()
     newcomer.now = 99
     stories = production, staging.proves(D3), newcomer.proves(D2)
-    assert newest_release((each.entry for each in stories), R) == fingerprint(prod(D3))
+    assert newest_release((each.entry for each in stories), R) == fingerprint_of(prod(D3))
     staging.rollback()
-    assert newest_release((each.entry for each in stories), R) == fingerprint(prod(D3))
+    assert newest_release((each.entry for each in stories), R) == fingerprint_of(prod(D3))
 
 
 @pytest.mark.parametrize("typed", [D2, short(D2), prod(D2), f"api:prod@{short(D2)}", D2.removeprefix("sha256:")])
 def test_approve_reads_a_digest_that_only_a_label_remembers(typed):
     story = Incident().proves(D1).proves(D2).reject().annotate(STAMP, None)
-    assert chosen_fingerprint(story.entry, typed) == fingerprint(prod(D2))
+    assert chosen_fingerprint(story.entry, typed) == fingerprint_of(prod(D2))
 
 
 def test_approve_without_a_digest_means_those_of_the_last_way_back_however_often_it_is_run():
@@ -218,7 +218,7 @@ def test_approve_without_a_digest_means_those_of_the_last_way_back_however_often
     with pytest.raises(BadInput, match="rejected no digest"):
         ruled_last(story.entry)
     story.fails(D2).reject().push(D3).fails(D4, f"{R}:proxy").reject()
-    last = {fingerprint(prod(D3)), fingerprint(prod(D4))}
+    last = {fingerprint_of(prod(D3)), fingerprint_of(prod(D4))}
     assert (set(ruled_last(story.entry)), story.rejected) == (last, {D2, D3, D4})
     assert set(ruled_last(story.rule(D3, "approved").rule(D4, "approved").entry)) == last
 

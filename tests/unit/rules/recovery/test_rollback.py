@@ -1,7 +1,7 @@
 import pytest
 
 from tagwake.actions.digests import chosen_images
-from tagwake.delivery.patch import apply_patch, build_write
+from tagwake.delivery.patch import apply_patch, build_patch
 from tagwake.errors import BadInput
 from tagwake.rules.deciding.followers import containers_of, following
 from tagwake.rules.recovery.destination import find_destination
@@ -12,7 +12,7 @@ from tools.sandbox.objects import images_of, pod_spec
 def rolled_back(document, history=()):
     entry = entry_of(document)
     edit = find_destination(entry, containers_of(entry.triggers), history).edit(entry, (), at(99), pauses=True)
-    return apply_patch(document, build_write(entry, edit).operations)
+    return apply_patch(document, build_patch(entry, edit).operations)
 
 
 def test_only_the_containers_of_the_last_patch_go_back_and_a_second_rollback_stays_there():

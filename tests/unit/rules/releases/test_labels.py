@@ -3,9 +3,9 @@ import re
 import pytest
 
 from tagwake.delivery.patch import apply_patch
-from tagwake.model.labels import fingerprint
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import REVISION_LABEL, ROLLOUT, VERDICT_LABELS
-from tagwake.rules.releases.questions import released_digest
+from tagwake.rules.releases.questions import released_fingerprint
 from tests.support import D1, D2, D3, R
 from tests.unit.rules.story import FAILED, Story, prod, verdict_label
 from tools.sandbox.objects import digest
@@ -75,4 +75,4 @@ def test_every_label_is_valid_beside_a_placeholder_that_looks_like_a_digest():
 
 def test_a_placeholder_that_looks_like_a_digest_does_not_hide_the_release():
     entry = Story().proves(D1).sets(R + "@sha256:${DIGEST}").entry
-    assert released_digest(entry, entry.triggers[0].container) == fingerprint(prod(D1))
+    assert released_fingerprint(entry, entry.triggers[0].container) == fingerprint_of(prod(D1))

@@ -147,15 +147,15 @@ def test_it_does_not_go_back_when_the_newest_tag_is_deleted():
 
 def test_a_first_list_forgets_what_was_reported_before_it():
     story = Commits(there=None).hook("sha-a")
-    (waiting,) = decide(entry_of(story.live, site=POLLED), story.tags)
+    (waiting,) = decide(entry_of(story.live, config=POLLED), story.tags)
     assert waiting.reason is Reason.FIRST_ANSWER
     assert story.notes(after_first_list(story.arrivals, ["sha-a", "sha-old"], at(5))).tag == "sha-old"
 
 
 def test_a_commit_that_ci_deployed_waits_for_the_registry_also_while_that_fails():
     story = Commits().hook("sha-a").reacts()
-    before = entry_of(story.live, site=POLLED)
-    entry = entry_of(story.sets(f"{R}:sha-b").live, old=before, site=POLLED, now=9)
+    before = entry_of(story.live, config=POLLED)
+    entry = entry_of(story.sets(f"{R}:sha-b").live, old=before, config=POLLED, now=9)
     assert decide(entry, story.tags, 9)[0].reason is Reason.FRESH_ANSWER
     story.tags.report(registry_problem(R, "it is down"))
     assert decide(entry, story.tags, 9)[0].reason is Reason.NO_FRESH_ANSWER

@@ -9,7 +9,7 @@ from tagwake.model.base import Value
 from tagwake.model.reference import parse_reference
 
 
-class Site(Value):
+class IndexerConfig(Value):
     """How streams map to repositories, and which registries are polled."""
 
     stream_map: tuple[str, ...] = ()
