@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tagwake.delivery.patch import apply_patch
+from tagwake.delivery.patch import apply_patch, build_patch
 from tagwake.indexing.index import index
 from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import kind_of
@@ -86,7 +86,7 @@ def react(document, tags, **options):
     """The document after tagwake has dealt with it."""
     entry = entry_of(document, **options)
     action = stepped(entry, tags, options.get("now", 0)) if entry else None
-    return apply_patch(document, action.write.operations) if isinstance(action, Update) else document
+    return apply_patch(document, build_patch(entry, action.edit).operations) if isinstance(action, Update) else document
 
 
 def decision(document, tags, **options):

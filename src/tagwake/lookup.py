@@ -19,7 +19,7 @@ from tagwake.registry.errors import RegistryError
 from tagwake.registry.winners import find_winners
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.gated_candidates import named_version
-from tagwake.rules.policies import Newest, Policy
+from tagwake.rules.policies import Policy
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock
 
@@ -54,7 +54,7 @@ async def look_up(
     slots = asyncio.Semaphore(_STREAMS_AT_ONCE)
 
     async def winning_tags(registries: Registries, source: SourceKey) -> set[str]:
-        own = {each for each in policies[source] if not isinstance(each, Newest)}  # one list shows no order
+        own = {each for each in policies[source] if not each.goes_by_arrival}  # one list shows no order
         if not own:
             return set()
         looser = {miss.policy for policy in own for miss in policy.near_misses()} if near_misses is not None else set()

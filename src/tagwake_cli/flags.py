@@ -9,7 +9,6 @@ from typing import Annotated, Literal
 import click
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
 
-from tagwake.annotations.rollout import KEY_NAME
 from tagwake.errors import BadInput, quoted
 from tagwake.model.base import Value
 from tagwake.model.config import IndexerConfig, check_mapping
@@ -17,6 +16,7 @@ from tagwake.model.kinds import Resource, parse_resource, watched
 from tagwake.registry.clouds.checks import check_cloud
 from tagwake.registry.clouds.hosts import CLOUDS, CloudName
 from tagwake.registry.settings import RegistrySettings
+from tagwake.rules.gates.signature import KEY_NAME
 from tagwake.rules.signing.keys import Keys, SigningKey, read_key
 from tagwake.topics.kafka.settings import DEFAULT_CLUSTER, DEFAULT_MECHANISM, KafkaSettings
 from tagwake_cli.command import Flags, argument, option, setting, several

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from tagwake.delivery.patch import apply_patch
+from tagwake.delivery.patch import Patch, apply_patch, build_patch
 from tagwake.indexing.entries import entry_for
 from tagwake.indexing.index import index, index_deletion, next_entry
 from tagwake.indexing.namespaces import in_namespace
@@ -26,6 +26,7 @@ from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.reasons import State
 from tagwake.rules.recovery.on_failure import why_it_stays
+from tagwake.rules.releases.workload import has_gone_back_since
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.clock import Clock
@@ -240,9 +241,10 @@ class Simulation:
         if isinstance(action, Wait) and self._time:
             self._waits[key] = action.until
         elif isinstance(action, Update):
+            patch = build_patch(entry, action.edit)
             if not entry.asked.problems:  # else those have named the skipped overrides
-                problems += action.write.skipped
-            yield from self._patch(entry, action)
+                problems += patch.skipped
+            yield from self._patch(entry, action, patch)
         yield from ({"key": key, "problem": each} for each in problems if each not in self._said_problems.get(key, ()))
         self._said_problems[key] = problems
         if isinstance(action, Update) and action.changes and entry.is_gated:
@@ -260,18 +262,18 @@ class Simulation:
         yield from (each for each in held if each not in self._said_held.get(key, ()))
         self._said_held[key] = held
 
-    def _patch(self, entry: Entry, patch: Update) -> Iterator[Json]:
+    def _patch(self, entry: Entry, update: Update, patch: Patch) -> Iterator[Json]:
         key, kind = entry.key, entry.workload.kind
-        patched = apply_patch(self._copies[key], patch.write.operations)
+        patched = apply_patch(self._copies[key], patch.operations)
         assert patched, "the entry was made from this very copy"
         self._copies[key] = patched
         after = next_entry(kind, read_workload(patched, kind.pod_spec), entry, self._config, self._now)
         self._put(key, after)
-        rejected = list(patch.write.edit.verdicts)
-        if patch.changes:
+        rejected = list(update.edit.verdicts)
+        if update.changes:
             self._trials.forget(key)  # until the recording has a status of these images
-            outcome: Json = {"key": key, "images": {change.container.label: change.image for change in patch.changes}}
-            yield outcome | {"rollback": True, "rejected": rejected} if patch.purpose is Purpose.ROLLBACK else outcome
+            outcome: Json = {"key": key, "images": {change.container.label: change.image for change in update.changes}}
+            yield outcome | {"rollback": True, "rejected": rejected} if update.purpose is Purpose.ROLLBACK else outcome
         elif rejected:
             yield {"key": key, "undo": True, "rejected": rejected}
         if after:
@@ -297,5 +299,4 @@ def _is_alike(one: Entry | None, other: Entry | None) -> bool:
 
 
 def _has_gone_back(before: Entry, after: Entry) -> bool:
-    newest = (each for each in after.observed.stamp.values() if each.revision > before.revision)
-    return any(each.left is not None for each in newest) and not after.has_images_of(before)
+    return has_gone_back_since(after, before.revision) and not after.has_images_of(before)

@@ -183,7 +183,7 @@ async def test_one_watch_brings_every_namespace_also_one_made_later(cluster, ns,
     metadata = {"name": later, "annotations": {ROLLOUT: "approval: required"}}
     await cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
     await follower(cluster, later)
-    assert (await until(lambda: entry(app, later), "the entry")).asked.rules.needs_approval
+    assert (await until(lambda: entry(app, later), "the entry")).asked.rules.gates == (("approval", True),)
     assert (api.count("GET", "/api/v1/namespaces?limit"), api.count("GET", "/api/v1/namespaces/")) == (1, 0)
 
 

@@ -21,8 +21,8 @@ from tagwake.kube.events import EVENTS
 from tagwake.model.base import replace
 from tagwake.model.names import OWN_RULES_LABEL, ROLLOUT
 from tagwake.model.source import SourceKey
-from tagwake.model.stamp import Applied, Standing
-from tagwake.rules.releases.undo import mark_of
+from tagwake.model.stamp import Applied, Phase
+from tagwake.rules.releases.undo import hash_of
 from tagwake.wire.stamp import format_stamp
 from tools.sandbox.cluster import Cluster, Json
 from tools.sandbox.objects import STAMP, digest, workload
@@ -55,7 +55,7 @@ def current(name: str, namespace: str, follower: Follower, applied: datetime) ->
         notes[ROLLOUT] = follower.rules
     thing = workload(name, namespace, follower.rule, {"web": image}, annotations=notes)
     if follower.rules and parse_rollout(follower.rules).has_gates:
-        thing["metadata"]["labels"] = {OWN_RULES_LABEL: mark_of(follower.rules)}
+        thing["metadata"]["labels"] = {OWN_RULES_LABEL: hash_of(follower.rules)}
     thing["metadata"] |= {"uid": str(uuid.uuid4()), "generation": 2, "resourceVersion": "1"}
     thing["spec"]["replicas"] = _REPLICAS
     return thing | {"status": _settled_status(generation=2)}
@@ -89,7 +89,7 @@ def _patched(tag: str, applied: datetime) -> tuple[str, str]:
     image = f"{tag}@{digest(tag)}"
     stamped = Applied(SourceKey.named(tag), image, applied, 1, f"{tag}@{digest(0)}", 1)
     # Recorded as healthy, since it has no pods to show that.
-    stamped = replace(stamped, healthy=image, standing=Standing.PROVEN)
+    stamped = replace(stamped, healthy=image, phase=Phase.PROVEN)
     return image, format_stamp({"web": stamped})
 
 

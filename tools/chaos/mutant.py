@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from unittest import mock
 
-from tagwake.rules.deciding import gating
+from tagwake.rules.gates import table
 from tagwake.rules.gates.table import GATES, GateName
 
 
 def _without(*names: GateName) -> AbstractContextManager[object]:
-    return mock.patch.object(gating, "GATES", tuple(gate for gate in GATES if gate.name not in names))
+    return mock.patch.object(table, "GATES", tuple(gate for gate in GATES if gate.name not in names))
 
 
 MUTANTS: dict[str, Callable[[], AbstractContextManager[object]]] = {

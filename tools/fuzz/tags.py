@@ -4,7 +4,7 @@ from itertools import combinations
 
 from tagwake.model.reference import TAG, is_image_tag, parse_reference, same_image
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.rules.policies import Newest, as_newest, make_policy, pick
+from tagwake.rules.policies import by_arrival, make_policy, pick
 from tagwake.rules.policies.ranges import parse_range
 from tagwake.rules.policies.versions import Version, read_version
 from tools.fuzz.cases import cases, strings_in
@@ -58,7 +58,7 @@ def _check_range(text: str, versions: list[Version]) -> bool:
 
 def _check_policy(text: str, running: tuple[str, ...], tags: list[str]) -> bool:
     policy = accepted(make_policy, text, running)
-    assert as_newest(text) == (policy if isinstance(policy, Newest) else None)
+    assert by_arrival(text) == (policy if policy and policy.goes_by_arrival else None)
     if policy is None:
         return False
     for message in (str(policy), *policy.warnings(), *(miss.cause for miss in policy.near_misses())):
@@ -80,7 +80,7 @@ def _check_policy(text: str, running: tuple[str, ...], tags: list[str]) -> bool:
         # The tag table takes one new tag at a time, and must end where a whole list would.
         assert all(pick(policy, [tag, best]) == best for tag in tags)
         # Once it runs its pick, a workload has no reason to go back to a tag that it passed over.
-        if not isinstance(policy, Newest) and running and (then := accepted(make_policy, text, (best,))):
+        if not policy.goes_by_arrival and running and (then := accepted(make_policy, text, (best,))):
             again = pick(then, ranks)
             assert again in (best, None) or ranks[again] >= ranks[best], (best, again)
     return True

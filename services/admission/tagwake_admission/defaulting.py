@@ -7,9 +7,10 @@ from tagwake.delivery.patch import add, metadata_pointer
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.names import FOLLOW, IDENTITY, STAMP, TRIGGERS, VERDICT_LABELS
-from tagwake.model.reference import is_pinned, same_image, try_reference
+from tagwake.model.reference import is_pinned, same_image, try_reference, without_digest
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.releases.undo import is_undone
 from tagwake_admission.answer import Answer
 
 
@@ -80,7 +81,7 @@ def _is_blank(image: str | None) -> bool:
 def _is_undo(new: Entry, old: Entry) -> bool:
     """An undo to before the first stamp drops that, and leaves the labels. Putting the stamp back would hide it."""
     moved = (new.image(each) for each, image in old.observed.images.items() if not same_image(new.image(each), image))
-    return new.is_undone and any(map(is_pinned, moved))
+    return is_undone(new) and any(map(is_pinned, moved))
 
 
 def _keep_records(answer: Answer, new: Entry, old: Entry, *, with_stamp: bool) -> None:
@@ -117,7 +118,7 @@ def _names_another_tag(entry: Entry, trigger: Trigger, running: str) -> bool:
     """The manifest names its new source bare, and that is not what runs: a person's choice, which gets a first pin."""
     image = entry.image(trigger.container)
     if not (trigger.source and trigger.source.policy):
-        return _is_followed_tag(trigger, image) and not _is_followed_tag(trigger, running.partition("@")[0])
+        return _is_followed_tag(trigger, image) and not _is_followed_tag(trigger, without_digest(running))
     written, current = try_reference(image), try_reference(running)
     if written is None or written.repository != trigger.source.key.repository:
         return False

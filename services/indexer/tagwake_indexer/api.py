@@ -10,10 +10,10 @@ from tagwake.errors import BadInput, TagwakeError, Unavailable, causes, quoted
 from tagwake.model.base import replace
 from tagwake.model.reference import parse_reference
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.rules.deciding.followers import count_followers
 from tagwake.runtime.http import Refusal, read_body
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import IMAGE_EVENTS
+from tagwake.status.followers import count_followers
 from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.topics.views import image_record
 from tagwake.wire.answers import HealthList, Waiting, WaitingTrigger, WorkloadHealth, listed_health

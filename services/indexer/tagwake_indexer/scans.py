@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from tagwake.errors import Unavailable
 from tagwake.runtime.clock import Clock
+from tagwake.status.history import read_history
 from tagwake.topics import Log
-from tagwake.topics.history import read_history
 from tagwake.wire.history import HistoryQuery
 from tagwake_indexer.topic_state import TopicState
 

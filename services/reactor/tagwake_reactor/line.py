@@ -7,6 +7,7 @@ from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.reference import is_pinned
 from tagwake.model.release import Change
+from tagwake.rules.releases.container import releases_of
 
 RELEASES_IN_A_ROW = 8  # then one other patch goes, so that none waits for ever
 _RETRIES, _WAYS_BACK, _NOTES = "retries", "ways back", "notes"
@@ -30,7 +31,8 @@ def place_of(entry: Entry, changes: Sequence[Change], *, is_retry: bool) -> Plac
     for change in changes:
         if change.release is None:  # it takes a bad image away, which is at least as urgent
             return Place(namespace, _WAYS_BACK, is_release=True)
-        if not change.set_back and (entry.applied(change.container) or is_pinned(entry.image(change.container))):
+        releases = releases_of(entry, change.container)
+        if not change.set_back and (releases.applied or is_pinned(releases.running)):
             return Place(namespace, change.release.source, is_release=True)
     first = changes[0].release if changes else None
     return Place(namespace, first.source if first else _NOTES, is_release=False)

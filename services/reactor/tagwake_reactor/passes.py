@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tagwake.model.entry import Entry
-from tagwake.rules.deciding.step import Update
 from tagwake.rules.decisions import Decision
 from tagwake_reactor.result import Attempt, Result
 
@@ -15,7 +14,6 @@ class Pass:
 
     cached: Entry
     entry: Entry  # the cached one, until a read has found a newer
-    planned: Update | None = None  # stands in for the first step
     decisions: Sequence[Decision] = ()
     attempts: list[Attempt] = field(default_factory=list)
     has_turn: bool = False

@@ -1,9 +1,9 @@
 """Brings one workload up to date: step, send, classify the answer, and give one result.
 
-The first step is taken on the cached entry, so the usual change costs one PATCH and no read. A refusal does not say
-whether a guard failed or the patch is unwelcome, so it is followed by a read. If the object differs from the entry,
-the next round steps again on what was read; if not, the workload is `failing`. After a success the cache holds the
-entry that the watch will bring, so that a repeated event finds nothing to do, and that echo needs no step at all.
+The first step is taken on the cached entry, so the usual change costs one PATCH and no read. After a conflict the next
+round steps again on what the sender has read. After any other refusal the workload is `failing`. After a success the
+cache holds the entry that the watch will bring, so that a repeated event finds nothing to do, and that echo needs no
+step at all.
 
 A worker never waits here for time to pass or for a turn: the result says when to come back. Two reactors may handle one
 key around a rebalance, which the guards make harmless.
@@ -11,43 +11,32 @@ key around a rebalance, which the guards make harmless.
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from tagwake.delivery.patch import build_patch, guards
+from tagwake.delivery.patch import Patch, build_patch
+from tagwake.delivery.sender import Conflict, Landed, Sender
 from tagwake.errors import Unavailable
-from tagwake.indexing.index import next_entry
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.pods import delete_pod
-from tagwake.model.base import Value, replace
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
-from tagwake.model.workload import workload_model
 from tagwake.rules.deciding.ordering import needs_no_repeat
 from tagwake.rules.deciding.step import Action, Nothing, Update, Wait, step
 from tagwake.rules.decisions import Decision, instead, once_applied
 from tagwake.rules.health.stuck import delete_command, pods_to_delete
 from tagwake.rules.reasons import Reason, Why
-from tagwake.rules.releases.undo import rules_mark
+from tagwake.rules.releases.undo import rules_hash
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.contention import Memories, rivals
 from tagwake_reactor.line import place_of
 from tagwake_reactor.passes import Pass
-from tagwake_reactor.plans import Plans
 from tagwake_reactor.result import Attempt, Result
 from tagwake_reactor.turns import Turns
 
 _MAX_ROUNDS = 4
-_REFUSALS = (400, 403, 409, 422)
-_TRY_BARE_AGAIN_AFTER = timedelta(minutes=5)
-
-
-class _BareRefusal(Value):
-    """A patch was refused with these words, and so was the same patch bare of its overrides."""
-
-    message: str
-    time: datetime
 
 
 class _KeepQuiet(Exception):
@@ -67,13 +56,14 @@ class Reconciler:
     dry_run: bool = False
     facts: Callable[[], Facts] = Facts
     in_touch: Callable[[], bool] = lambda: True
-    plans: Plans = field(default_factory=Plans)
     _memories: Memories = field(default_factory=Memories)
     _echoes: dict[str, Entry] = field(default_factory=dict)
     _under_way: dict[str, Pass] = field(default_factory=dict)
     _failing: dict[str, Why] = field(default_factory=dict)
     _tried: dict[str, list[str]] = field(default_factory=dict)  # the images of a patch that did not land
-    _bare_refusals: dict[str, _BareRefusal] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._sender = Sender(self.cluster, self.clock)
 
     def record_came(self, key: str) -> bool:
         """Must hear of each change to the entries. Says whether it needs a step, which the echo of a patch does not."""
@@ -92,10 +82,8 @@ class Reconciler:
         result = Result(key)
         try:
             await self.caught_up()
-            cached = self.entries.cache.entries.get(key)
-            planned = self.plans.take(key, cached, self.tags.table, self.clock.now())
-            if cached:
-                self._under_way[key] = Pass(cached, cached, planned)
+            if cached := self.entries.cache.entries.get(key):
+                self._under_way[key] = Pass(cached, cached)
                 result = await self._rounds(self._under_way[key])
             else:
                 result = self._without_entry(key)
@@ -107,7 +95,7 @@ class Reconciler:
             if not (result.in_line or result.retry):
                 self._failing.pop(key, None)
                 self._tried.pop(key, None)
-                self._bare_refusals.pop(key, None)
+                self._sender.forget(key)
 
     async def _rounds(self, work: Pass) -> Result:
         try:
@@ -125,7 +113,8 @@ class Reconciler:
 
     async def _round(self, work: Pass) -> Result | None:
         """None after a conflict, which leaves the live object's entry in the pass."""
-        action = self._step(work)
+        action = self._step(work.entry, self.clock.now())
+        work.decisions = action.decisions
         if not isinstance(action, Update):
             result = await self._leave_alone(work, action)
             return result and await self._delete_stuck_pods(work.entry, result)
@@ -133,30 +122,21 @@ class Reconciler:
             if not self.in_touch():  # a timer has opened a gate, and a freeze or a later push may have gone unheard
                 return replace(work.result(instead(action.decisions, Reason.OUT_OF_TOUCH.format())), retry=True)
         if self.dry_run:
-            return replace(work.result(action.decisions, Attempt.DRY_RUN), patch=action)
+            skipped = build_patch(work.entry, action.edit).skipped
+            return replace(work.result(action.decisions, Attempt.DRY_RUN), update=action, skipped=skipped)
         if not work.has_turn and (waiting := self._take_turn(work, action)):
             return waiting
-        work.has_turn, work.planned = True, None
-
-        refusal = await self._send(work, action)
-        if refusal is None:
-            return self._landed(work, action)
-        # A failed `test` and an invalid value both come back as a 422, so only a read can tell them apart.
-        live = await self._read_entry(work.entry)
-        if live is None:  # it follows nothing now, which the topic may never come to say
+        work.has_turn = True
+        sent = await self._send(work, action)
+        if isinstance(sent, Landed):
+            return self._landed(work, action, sent)
+        if sent.entry is None:  # it follows nothing now, which the topic may never come to say
             return Result(work.cached.key, attempts=(*work.attempts, Attempt.CONFLICT), retry=True)
-        if refusal.status == 409 or guards(live, action.write.edit) != guards(work.entry, action.write.edit):
-            work.attempts.append(Attempt.CONFLICT)
-            work.entry = live
-            return None
-        return await self._without_overrides(work, action, refusal)
+        work.attempts.append(Attempt.CONFLICT)
+        work.entry = sent.entry
+        return None
 
-    def _step(self, work: Pass) -> Action:
-        action = work.planned or self._step_from(work.entry, self.clock.now())
-        work.decisions = action.decisions
-        return action
-
-    def _step_from(self, entry: Entry, time: datetime) -> Action:
+    def _step(self, entry: Entry, time: datetime) -> Action:
         facts = self.facts() if entry.is_gated else NO_FACTS
         return step(entry, self.tags.table, self._memories.recall(entry.workload, time), time, facts)
 
@@ -165,18 +145,14 @@ class Reconciler:
         key = work.cached.key
         is_retry = key in self._tried and self._tried[key] == work.images
         why = self.turns.take(key, place_of(work.entry, action.changes, is_retry=is_retry))
-        if why is None:
-            return None
-        # A plan that was kept again would never grow old, and a gate may close while it waits.
-        if action is not work.planned and not work.entry.is_gated:
-            self.plans.keep(key, action, work.entry, self.tags.table, self.clock.now())
-        return Result(key, work.entry, self._delayed(work, why), work.attempts, in_line=True)
+        return Result(key, work.entry, self._delayed(work, why), work.attempts, in_line=True) if why else None
 
     async def _leave_alone(self, work: Pass, action: Wait | Nothing) -> Result | None:
         contested = [each.change for each in action.decisions if each.change and each.reason is Reason.CONTESTED]
         workload = work.entry.workload
         if contested and (memory := self._memories.recall(workload, self.clock.now())).rivals is None:
-            names = rivals(await self._read(work.entry), workload.kind.pod_spec, contested)
+            self._respect_retry_after(work.entry)
+            names = rivals(await self.cluster.call("GET", workload.path), workload.kind.pod_spec, contested)
             self._memories.keep(workload, replace(memory, rivals=names), self.clock.now())
             work.attempts.append(Attempt.CONTESTED)
             return await self._round(work)  # to name them in the reason
@@ -197,31 +173,15 @@ class Reconciler:
                 return replace(result, undeleted_pod=note, retry=True)
         return result
 
-    async def _without_overrides(self, work: Pass, action: Update, refusal: ApiError) -> Result | None:
-        """An override must never block the image. Raises the refusal if that is not the overrides' doing."""
-        key, time = work.entry.key, self.clock.now()
-        bare = build_patch(work.entry, action.write.edit, with_overrides=False)
-        last = self._bare_refusals.get(key)
-        tried_lately = last and last.message == str(refusal) and time - last.time < _TRY_BARE_AGAIN_AFTER
-        if bare.edits == action.write.edits or tried_lately:
-            raise refusal
-        action = replace(action, write=replace(bare, skipped=[f"the overrides are skipped, as {refusal}"]))
-        second = await self._send(work, action)
-        if second is None:
-            return self._landed(work, action)
-        if second.status != 409:
-            self._bare_refusals[key] = _BareRefusal(str(refusal), time)
-        raise refusal
-
-    def _landed(self, work: Pass, action: Update) -> Result:
+    def _landed(self, work: Pass, action: Update, sent: Landed) -> Result:
         key, workload, time = work.entry.key, work.entry.workload, self.clock.now()
         self.turns.answered(key, succeeded=True)
         memory, before = self._memories.recall(workload, time), work.entry
         if action.changes:
             self._memories.keep(workload, memory.after_writing(action.changes, time), time)
         else:
-            self._memories.keep(workload, memory.after_noting(action.write.edit.stamp, rules_mark(before), time), time)
-        work.entry = action.write.after
+            self._memories.keep(workload, memory.after_noting(action.edit, rules_hash(before), time), time)
+        work.entry = sent.patch.after
         if not work.is_overtaken:
             self.entries.cache.put(key, work.entry)
         times = [(each.until - time).total_seconds() for each in action.decisions if each.until]
@@ -232,10 +192,11 @@ class Reconciler:
             or not (action.changes and all(change.release for change in action.changes))
         ):
             # Only a release without gates is known to leave nothing more to do. With them, a newer one may be held.
-            following = self._step_from(work.entry, time)
+            following = self._step(work.entry, time)
             decisions, times = following.decisions, [] if isinstance(following, Nothing) else [0]
         result = work.result(decisions, Attempt.APPLIED)
-        return replace(result, patch=action, patched=before, again_in=min(times, default=None))
+        skipped = [f"the overrides are skipped, as {sent.refusal}"] if sent.refusal else sent.patch.skipped
+        return replace(result, update=action, patched=before, skipped=skipped, again_in=min(times, default=None))
 
     def _failed(self, work: Pass, error: ApiError | Unavailable) -> Result:
         status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
@@ -271,29 +232,20 @@ class Reconciler:
         why = Reason.ENTRY_UNREADABLE.format(cause=unreadable.cause)
         return Result(key, Entry(unreadable.workload), [Decision(Trigger(), why)])
 
-    async def _send(self, work: Pass, action: Update) -> ApiError | None:
-        """Returns a refusal, and raises any other failure."""
-        self._respect_retry_after(work.entry)
+    async def _send(self, work: Pass, action: Update) -> Landed | Conflict:
         key = work.entry.key
-        if not work.is_overtaken:
-            self._echoes[key] = action.write.after  # before sending, as the watch may be quicker than the answer
-        try:
-            await self.cluster.patch(work.entry.workload.path, action.write.operations)
-        except (ApiError, Unavailable) as error:
+
+        def before_request(patch: Patch | None) -> None:
             self._echoes.pop(key, None)
-            if isinstance(error, ApiError) and error.status in _REFUSALS:
-                return error
+            self._respect_retry_after(work.entry)
+            if patch and not work.is_overtaken:
+                self._echoes[key] = patch.after  # before sending, as the watch may be quicker than the answer
+
+        try:
+            return await self._sender.send(work.entry, action.edit, before_request)
+        except (ApiError, Unavailable):
+            self._echoes.pop(key, None)
             raise
-        return None
-
-    async def _read_entry(self, old: Entry) -> Entry | None:
-        kind = old.workload.kind
-        live = workload_model(kind.pod_spec).model_validate_json(await self._read(old))
-        return next_entry(kind, live, old, old.observed.config, self.clock.now())
-
-    async def _read(self, entry: Entry) -> bytes:
-        self._respect_retry_after(entry)
-        return await self.cluster.call("GET", entry.workload.path)
 
     def _respect_retry_after(self, entry: Entry) -> None:
         if self.turns.throttle.quiet_for(entry.workload.namespace):

@@ -28,8 +28,9 @@ class Result(Value):
     entry: Entry | None = None  # None if this reactor has nothing to say of the key any more
     decisions: Sequence[Decision] = ()
     attempts: Sequence[Attempt] = ()
-    patch: Update | None = None  # the one that landed, or that a dry run would have sent
+    update: Update | None = None  # the one that landed, or that a dry run would have sent
     patched: Entry | None = None  # the entry before it landed
+    skipped: Sequence[str] = ()  # why overrides were left out of it
     deleted_pods: Sequence[str] = ()
     undeleted_pod: str | None = None  # why one is still there, and what to run
     retry: bool = False  # come back with backoff
@@ -38,4 +39,4 @@ class Result(Value):
 
     @property
     def applied(self) -> Update | None:
-        return self.patch if Attempt.APPLIED in self.attempts else None
+        return self.update if Attempt.APPLIED in self.attempts else None

@@ -148,7 +148,6 @@ class Reactor:
             self._queue.add(key, Topic.FACTS)
 
     def _tag_changed(self, change: TagChange) -> None:
-        self._reconciler.plans.tags_changed()
         source, event, arrival = change.source, change.event, change.arrival
         is_live = self._tag_reader.caught_up.is_set()  # else this is history, which was counted and told in its time
         if event and arrival and is_live:

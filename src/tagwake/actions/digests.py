@@ -7,10 +7,12 @@ from datetime import datetime, timedelta
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.labels import Verdict, fingerprint_of, rulings, verdict_on, verdict_text
-from tagwake.model.reference import DIGEST, Reference, is_pinned, parse_reference, try_reference
+from tagwake.model.reference import DIGEST, Reference, digest_of, is_pinned, parse_reference, try_reference
 from tagwake.model.workload import Container
-from tagwake.rules.deciding.followers import containers_of
-from tagwake.rules.releases.transitions import ImageSet
+from tagwake.rules.gates.table import promotes
+from tagwake.rules.recovery.followers import containers_of
+from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.workload import ImageSet
 
 KnownImages = dict[Container, list[str]]
 _SHORT_DIGEST = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
@@ -20,10 +22,9 @@ def known_images(entry: Entry, containers: Iterable[Container], history: Sequenc
     """The pinned images that each container has had, by its stamp and by `history`, its earlier revisions."""
 
     def images_of(container: Container) -> list[str]:
-        applied = entry.applied(container)
-        stamped = (applied.healthy, applied.healthy_before, applied.previous, applied.image) if applied else ()
-        earlier = (revision.get(container.label) for revision in history)
-        return [image for image in (*stamped, entry.image(container), *earlier) if image and is_pinned(image)]
+        releases, earlier = releases_of(entry, container), (revision.get(container.label) for revision in history)
+        images = (*releases.earlier_images, releases.applied, releases.running, *earlier)
+        return [image for image in images if image and is_pinned(image)]
 
     return {each: images_of(each) for each in containers}
 
@@ -65,7 +66,7 @@ def _known_as(images: Sequence[str], digest: str) -> str | None:
 
 
 def _by_short_digest(entry: Entry, known: KnownImages, digits: str) -> dict[Container, str]:
-    digests = {image.partition("@")[2] for images in known.values() for image in images}
+    digests = {digest_of(image) for images in known.values() for image in images}
     matching = {digest for digest in digests if digest.partition(":")[2].startswith(digits)}
     return _by_digest(entry, known, only_match(matching, digits))
 
@@ -151,7 +152,7 @@ def meant_without_a_digest(
         if new and (others := [digits for digits in recent if digits not in digests]):
             raise BadInput(
                 f"{others[-1][:12]} has just been approved, and now {new[0]} waits; "
-                f"to approve that too, name it: {approve} {new[0].partition('@')[2]}"
+                f"to approve that too, name it: {approve} {digest_of(new[0])}"
             )
         return digests
     if not entry.is_gated:
@@ -164,7 +165,7 @@ def meant_without_a_digest(
             return last
         raise BadInput(f"no release is waiting; to approve one all the same, name it: {approve} DIGEST")
     # Where an earlier digest can still roll, lifting a rejection by mistake would bring a bad image back.
-    if is_rejection and verdict is Verdict.APPROVED and not (entry.asked.rules and entry.asked.rules.promotes):
+    if is_rejection and verdict is Verdict.APPROVED and not promotes(entry.asked.rules):
         return last
     raise BadInput(f"it is not known what is waiting; pass --server, or name the digest: {approve} DIGEST")
 

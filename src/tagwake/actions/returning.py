@@ -8,10 +8,10 @@ from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.blockers import NO_MEMORY
-from tagwake.rules.deciding.followers import last_release
 from tagwake.rules.deciding.step import step
 from tagwake.rules.decisions import Decision
-from tagwake.rules.releases.questions import released_fingerprint
+from tagwake.rules.gates.table import promotes
+from tagwake.rules.releases.workload import followed_releases
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -19,12 +19,11 @@ def digests_that_may_return(entry: Entry) -> dict[Container, str]:
     """The fingerprints that a paused workload's containers left, and that nothing keeps out."""
     if not entry.asked.paused:
         return {}
-    left = {}
-    for container in entry.observed.images:
-        fingerprint = last_release(entry, container)
-        if fingerprint != released_fingerprint(entry, container) and not entry.rejects(fingerprint):
-            left[container] = fingerprint
-    return left
+    return {
+        container: releases.newest_fingerprint
+        for container, releases in followed_releases(entry).items()
+        if releases.newest_fingerprint != releases.fingerprint and not entry.rejects(releases.newest_fingerprint)
+    }
 
 
 def will_return(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS) -> tuple[set[str], set[str]]:
@@ -48,4 +47,4 @@ def _may_pass_later(entry: Entry, decision: Decision, fingerprint: str, facts: F
     if fingerprint_of(decision.gated.image) == fingerprint:
         return True
     earlier = [fingerprint_of(move.image) for move in facts.moves(decision.trigger.source.key)]
-    return bool(entry.asked.rules and entry.asked.rules.promotes) and (not earlier or fingerprint in earlier)
+    return promotes(entry.asked.rules) and (not earlier or fingerprint in earlier)

@@ -14,15 +14,13 @@ from tagwake.model.names import DECISIVE, IDENTITY, PAUSE_LABEL, REVISION_LABEL,
 from tagwake.model.overrides import Target
 from tagwake.model.reference import try_reference
 from tagwake.model.workload import Json
-from tagwake.rules.releases.edit import Edit
-from tagwake.rules.releases.undo import next_labels, past_the_undo
+from tagwake.rules.releases.edit import Edit, records_after
 from tagwake.wire.stamp import format_stamp
 
 
 class Patch(Value):
     """One JSON patch, and what it leads to."""
 
-    edit: Edit
     operations: list[Json]
     after: Entry  # the entry once the patch has landed
     skipped: list[str]  # overrides that would have been invalid
@@ -45,7 +43,7 @@ def guards(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> list[Jso
         expected[metadata_pointer("labels", name)] = entry.observed.labels.get(name)
     for name in DECISIVE:
         expected[metadata_pointer("annotations", name)] = guard_values.annotations.get(name)
-    for container in entry.observed.images:
+    for container in (*entry.observed.images, *edit.images):  # a command may also change a paused trigger's
         expected[f"{container.pointer(pod_spec)}/name"] = container.name
         expected[container.image_pointer(pod_spec)] = entry.stored_image(container)
     for override in entry.asked.overrides if with_overrides else ():
@@ -56,9 +54,9 @@ def guards(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> list[Jso
 
 
 def build_patch(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Patch:
-    stamp = None if edit.stamp is None else past_the_undo(entry, edit.stamp, moves=bool(edit.images))
+    """Spell an edit out as operations. Overrides go with it if it changes an image."""
+    (stamp, labels), images = records_after(entry, edit), edit.images
     written = {} if stamp is None else {STAMP: format_stamp(stamp), IDENTITY: entry.workload.identity}
-    labels, images = next_labels(entry, replace(edit, stamp=stamp)), edit.images
     edits = [
         *(add(container.image_pointer(entry.workload.kind.pod_spec), image) for container, image in images.items()),
         *(add(metadata_pointer("annotations", name), text) for name, text in written.items()),
@@ -97,7 +95,7 @@ def build_patch(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Pat
         },
     )
     operations = [*guards(entry, edit, with_overrides=with_overrides), *edits, *label_edits]
-    return Patch(edit, operations, Entry(entry.workload, entry.asked, observed, guard_values), skipped)
+    return Patch(operations, Entry(entry.workload, entry.asked, observed, guard_values), skipped)
 
 
 def add(path: str, value: object) -> Json:

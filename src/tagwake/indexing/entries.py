@@ -11,23 +11,14 @@ from tagwake.annotations.unknown import unknown_annotations
 from tagwake.errors import quoted
 from tagwake.indexing.targets import bind, stamped_mappings, why_nothing_to_follow
 from tagwake.model.config import IndexerConfig
-from tagwake.model.entry import (
-    Asked,
-    Entry,
-    GuardValues,
-    Observed,
-    WorkloadId,
-    as_written,
-    images_by_use,
-    means_paused,
-    rewritten,
-)
+from tagwake.model.entry import Asked, Entry, GuardValues, Observed, WorkloadId, means_paused
 from tagwake.model.identity import foreign_identity
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import own_labels
 from tagwake.model.names import DECISIVE, FOLLOW, OVERRIDES, PAUSE_LABEL, ROLLOUT, STAMP, TRIGGERS
 from tagwake.model.overrides import Override
 from tagwake.model.workload import Metadata, PodSpec, PullAccess, Workload
+from tagwake.rules.releases.workload import sort_images
 from tagwake.wire.stamp import own_stamp, parse_stamp
 
 MAX_ANNOTATION_CHARACTERS = 100_000
@@ -70,8 +61,7 @@ def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | 
     workload_id = WorkloadId(kind, meta.namespace, meta.name, meta.uid)
     copy_of = foreign_identity(read, workload_id.identity)
     stamp = own_stamp(read.get(STAMP), copied=copy_of is not None)
-    written = as_written(triggers, images, stamp)
-    followed, paused = images_by_use(triggers, written)
+    followed, paused, rewritten = sort_images(triggers, images, stamp)
     secrets = tuple(secret.name for secret in pod.image_pull_secrets or () if secret.name)
     observed = Observed(
         images=followed,
@@ -83,9 +73,7 @@ def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | 
         config=config,
         labels=own_labels(labels),
     )
-    guard_values = GuardValues(
-        meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused, rewritten(images, written)
-    )
+    guard_values = GuardValues(meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused, rewritten)
     return Entry(workload_id, asked, observed, guard_values)
 
 

@@ -18,7 +18,8 @@ from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.history.changes import tell_changes
 from tagwake.rules.history.holds import tell_holds
-from tagwake.rules.policies import as_newest
+from tagwake.rules.policies import by_arrival
+from tagwake.rules.releases.container import releases_of
 from tagwake.wire.entries import encode_entry
 
 MAX_RECORD_BYTES = 500_000
@@ -134,11 +135,11 @@ def _since(entry: Entry, trigger: Trigger, old: Entry | None, now: datetime) -> 
     if old is None or earlier is None:
         return now  # nobody may have been polling for it
 
-    image, applied = entry.image(trigger.container), entry.applied(trigger.container)
+    image = entry.image(trigger.container)
     if image != old.image(earlier.container):
-        if applied and image == applied.image:
+        if image and image == releases_of(entry, trigger.container).applied:
             return None  # tagwake wrote it, so it had its answer
-        if is_pinned(image) or (trigger.source and as_newest(trigger.source.policy)):
+        if is_pinned(image) or (trigger.source and by_arrival(trigger.source.policy)):
             return now  # CI may only be ahead of the poll
     return old.observed.since.get(earlier)
 

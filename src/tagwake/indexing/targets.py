@@ -7,10 +7,11 @@ from tagwake.annotations.triggers import Rule, Selector
 from tagwake.errors import BadInput, quoted
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.reference import parse_reference, same_content, try_reference
+from tagwake.model.reference import parse_reference, same_content, try_reference, without_digest
 from tagwake.model.source import REGISTRY, STREAM, STREAM_TAG, Source, SourceKey
 from tagwake.model.stamp import Stamp
 from tagwake.model.workload import Container
+from tagwake.rules.releases.container import ContainerReleases, releases_of
 
 _EVERY = Selector("containers")
 _INJECTED = "auto"  # Istio puts its proxy's image in each pod, in place of this
@@ -41,10 +42,10 @@ def bind(
 def why_nothing_to_follow(images: Mapping[Container, str | None], stamp: Stamp) -> str:
     """Explains a `*` that has found no container."""
     for container, image in images.items():
-        if (applied := stamp.get(container.label)) and same_content(image, applied.image):
+        if (applied := ContainerReleases(image, stamp.get(container.label)).applied) and same_content(image, applied):
             return (
-                f"* finds no tag to follow, as {quoted(applied.image, 300)} was stored as {quoted(image, 300)}, "
-                f"perhaps by a policy webhook; name the source: {container.label}={applied.image.partition('@')[0]}"
+                f"* finds no tag to follow, as {quoted(applied, 300)} was stored as {quoted(image, 300)}, "
+                f"perhaps by a policy webhook; name the source: {container.label}={without_digest(applied)}"
             )
     first = next(iter(images)).label
     return f"* finds no tag to follow, as no container's image has one; name the source: {first}=REPOSITORY:TAG"
@@ -112,8 +113,8 @@ def registry_source(image: str, policy: str | None, *, own: bool) -> Source:
 def stamped_mappings(entry: Entry) -> Iterator[str]:
     """The stream mappings that the indexer must have had, to have written this entry's stamp."""
     for trigger in entry.triggers:
-        source, applied = trigger.source, entry.applied(trigger.container)
-        if source and source.key.is_stream and applied and applied.source.kind == REGISTRY:
-            image = try_reference(applied.image)
+        source, releases = trigger.source, releases_of(entry, trigger.container)
+        if source and source.key.is_stream and releases.source and releases.source.kind == REGISTRY:
+            image = try_reference(releases.applied)
             if image and image.tag == source.key.tag:
                 yield f"{source.key.repository}={image.spelling}"

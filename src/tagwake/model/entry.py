@@ -13,12 +13,12 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.health import Health, HealthState
 from tagwake.model.identity import identity
 from tagwake.model.kinds import Kind
-from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint_of, labelled_revision, verdict_on
+from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint_of, verdict_on
 from tagwake.model.overrides import Override, Target
-from tagwake.model.reference import is_mirror_of
+from tagwake.model.reference import try_reference
 from tagwake.model.rollout import DEFAULT_RULES, NO_NAMESPACE_RULES, Freeze, NamespaceRules, RolloutRules
 from tagwake.model.source import Source
-from tagwake.model.stamp import Applied, Stamp
+from tagwake.model.stamp import Stamp, revision_of
 from tagwake.model.workload import Container, PullAccess
 
 _CLEAR_NO = ("", "false", "no", "0", "off")
@@ -73,6 +73,15 @@ class Trigger(Value):
     def label(self) -> str | None:
         return self.container.label if self.container else None
 
+    def could_give(self, image: str) -> bool:
+        """Whether this image is of the source that the trigger names now."""
+        source, reference = self.source, try_reference(image)
+        if source is None or reference is None:
+            return False
+        if source.key.is_stream:
+            return True
+        return reference.repository == source.key.repository and bool(source.policy or reference.tag == source.key.tag)
+
 
 class Asked(Value):
     """What the user asked for, in annotations and labels."""
@@ -111,7 +120,7 @@ class GuardValues(Value):
     has_labels: bool = False
     pause_label: str | None = None
     paused_images: Mapping[Container, str | None] = field(default_factory=dict)
-    rewritten_images: Mapping[Container, str | None] = field(default_factory=dict)  # as stored; see `as_written`
+    rewritten_images: Mapping[Container, str | None] = field(default_factory=dict)  # as a webhook has stored them
 
 
 class HistoryCursor(Value):
@@ -160,18 +169,10 @@ class Entry(Value):
         """The followed ones."""
         return {container.label: image for container, image in self.observed.images.items()}
 
-    def applied(self, container: Container | None) -> Applied | None:
-        return self.observed.stamp.get(container.label) if container else None
-
     @property
     def revision(self) -> int:
-        return max((applied.revision for applied in self.observed.stamp.values()), default=0)
-
-    @property
-    def is_undone(self) -> bool:
-        """`kubectl rollout undo` has rewound the stamp. A copy's label is another object's."""
-        labels = self.observed.labels
-        return bool(labels) and not self.observed.copied and self.revision < labelled_revision(labels)
+        """The number of tagwake's last patch that changed an image, as the stamp counts them."""
+        return revision_of(self.observed.stamp)
 
     @property
     def rules_or_default(self) -> RolloutRules:
@@ -187,16 +188,6 @@ class Entry(Value):
     def soak_holds_until(self) -> datetime | None:
         """Until when its next release waits for the verdict on this one, if it does."""
         return self.observed.health.holds_until if self.observed.health else None
-
-    @property
-    def upstreams(self) -> list[str]:
-        """The keys of the workloads that `after` names, behind `PEER:` for another cluster's. Never its own."""
-        own, keys = self.workload, []
-        for each in self.asked.rules.after if self.asked.rules else ():
-            parts = each.resource or own.kind.resource, each.namespace or own.namespace, each.name or own.name
-            key = "/".join(filter(None, parts))
-            keys.append(f"{each.peer}:{key}" if each.peer else key)
-        return [key for key in dict.fromkeys(keys) if key != own.key]
 
     def is_rejected(self, image: str | None) -> bool:
         return bool(self.observed.labels) and self.rejects(fingerprint_of(image))
@@ -236,43 +227,8 @@ class Entry(Value):
         return self if health == self.observed.health else replace(self, observed=replace(self.observed, health=health))
 
 
-def rewritten(
-    stored: Mapping[Container, str | None], written: Mapping[Container, str | None]
-) -> dict[Container, str | None]:
-    """Those of the stored images that `as_written` has replaced."""
-    return {container: image for container, image in stored.items() if image != written[container]}
-
-
 def means_paused(label: str | None) -> bool:
     """Anything but a clear no: whoever typed `True` or `yes` wanted the rollouts to stop."""
     if label is None:
         return False
     return label.lower() not in _CLEAR_NO
-
-
-def as_written(
-    triggers: tuple[Trigger, ...], images: Mapping[Container, str | None], stamp: Stamp
-) -> dict[Container, str | None]:
-    """The images, each as tagwake wrote it if a policy webhook has since pointed it at a mirror.
-
-    That is so where a container has the applied digest in another repository, and still follows the applied source.
-    """
-    written = dict(images)
-    for trigger in triggers:
-        container, source = trigger.container, trigger.source
-        if container and source and (applied := stamp.get(container.label)) and images[container] != applied.image:
-            if (
-                is_mirror_of(images[container], applied.image)
-                and source.key.without_tag() == applied.source.without_tag()
-            ):
-                written[container] = applied.image
-    return written
-
-
-def images_by_use(
-    triggers: tuple[Trigger, ...], images: Mapping[Container, str | None]
-) -> tuple[dict[Container, str | None], dict[Container, str | None]]:
-    """The images that triggers may change, and those that only paused triggers name."""
-    followed = {each.container: images[each.container] for each in triggers if each.container and not each.paused}
-    named = (each.container for each in triggers if each.container)
-    return followed, {container: images[container] for container in named if container not in followed}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 from urllib.parse import quote
 
 from tagwake.errors import BadInput, quoted
@@ -52,6 +53,38 @@ class Kind(Value):
     def short(self, name: str) -> str:
         """As typed after kubectl: `deploy/web`."""
         return f"{BUILT_IN.get(self.resource, (self.resource,))[0]}/{name}"
+
+
+class WorkloadKey(NamedTuple):
+    """The parts of a workload's key, such as `deployments.apps/shop/web`. `eu:` before it names another cluster."""
+
+    peer: str = ""
+    namespace: str = ""
+    resource: str = ""
+    name: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "WorkloadKey":
+        first, _, place = text.partition("/")
+        (peer, _, resource), (namespace, _, name) = first.rpartition(":"), place.rpartition("/")
+        return cls(peer, namespace, resource, name)
+
+    @property
+    def local(self) -> str:
+        """The key as its own cluster has it."""
+        return "/".join(filter(None, (self.resource, self.namespace, self.name)))
+
+    @property
+    def as_typed(self) -> str:
+        """As `after` would name it: `eu:shop/deploy/web`."""
+        kind = BUILT_IN.get(self.resource, (self.resource,))[0]
+        return self._with_peer("/".join(filter(None, (self.namespace, kind, self.name))))
+
+    def __str__(self) -> str:
+        return self._with_peer(self.local)
+
+    def _with_peer(self, text: str) -> str:
+        return f"{self.peer}:{text}" if self.peer else text
 
 
 def parse_resource(text: str) -> Resource:

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from tagwake.model.names import APPLIED_LABELS, REVISION_LABEL, VERDICT_LABELS
+from tagwake.model.reference import digest_of
 from tagwake.model.workload import Container
 
 Labels = Mapping[str, str]
@@ -38,7 +39,7 @@ def own_labels(labels: Labels) -> Labels:
 
 def fingerprint_of(image: str | None) -> str:
     """As much of a digest as a label has room for. Empty for an image without one."""
-    return (image or "").partition("@")[2].partition(":")[2][:_FINGERPRINT_DIGITS]
+    return digest_of(image).partition(":")[2][:_FINGERPRINT_DIGITS]
 
 
 def verdict_text(verdict: Verdict, time: datetime) -> str:

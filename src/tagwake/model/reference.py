@@ -78,6 +78,15 @@ def try_reference(text: str | None) -> Reference | None:
         return None
 
 
+def without_digest(image: str | None) -> str:
+    return (image or "").partition("@")[0]
+
+
+def digest_of(image: str | None) -> str:
+    """Return an image's digest, or "" if it has none. Unlike `parse_reference`, it takes any text."""
+    return (image or "").partition("@")[2]
+
+
 def is_pinned(image: str | None) -> bool:
     reference = try_reference(image)
     return reference is not None and reference.digest is not None

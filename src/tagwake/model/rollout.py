@@ -1,21 +1,11 @@
 """Rollout rules: what a workload, or its Namespace, asks for in `tagwake.dev/rollout`."""
 
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any
 
 from tagwake.model.base import Value
-from tagwake.model.windows import Window
 
 DEFAULT_SOAK = timedelta(seconds=30)
-
-
-class Upstream(NamedTuple):
-    """A workload that `after` names. An empty part is the same as that of the workload which names it."""
-
-    peer: str = ""  # another cluster
-    namespace: str = ""
-    resource: str = ""
-    name: str = ""
 
 
 class RolloutRules(Value):
@@ -24,22 +14,14 @@ class RolloutRules(Value):
     rolls_back: bool = False
     deadline: timedelta | None = None  # None: the workload's own
     soak: timedelta = DEFAULT_SOAK
-    min_age: timedelta = timedelta()
-    windows: tuple[Window, ...] = ()
-    after: tuple[Upstream, ...] = ()
-    needs_approval: bool = False
-    signed_by: str | None = None  # a key's name
+    gates: tuple[tuple[str, Any], ...] = ()  # the gates' keys that are set, with their values. `Key.of` reads one
     notify: str | None = None  # the name of more targets for its outcomes
     problem: str | None = None  # the rules cannot be read, so releases wait
+    last_known: "RolloutRules | None" = None  # what they were, while its Namespace cannot be read
 
     @property
     def has_gates(self) -> bool:
-        return bool(self.min_age or self.windows or self.after or self.needs_approval or self.signed_by)
-
-    @property
-    def promotes(self) -> bool:
-        """A digest may pass after its tag has moved on."""
-        return bool(self.after) or self.needs_approval
+        return bool(self.gates)
 
 
 class Freeze(Value):

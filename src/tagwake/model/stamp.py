@@ -1,8 +1,11 @@
-"""The stamp: what tagwake last applied to each container. It lives on the workload, so it outlasts any process."""
+"""The stamp: what tagwake last gave each container. It lives on the workload, so it outlasts any process.
+
+Only `rules/releases/` reads its fields. That package says what they mean, and how they change.
+"""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from enum import StrEnum
+from enum import Enum, auto
 
 from tagwake.model.base import Value
 from tagwake.model.source import SourceKey
@@ -10,27 +13,29 @@ from tagwake.model.source import SourceKey
 NO_EVENT = datetime.fromtimestamp(0, UTC)  # the time of an image that tagwake noted, and did not choose
 
 
-class Standing(StrEnum):
-    """What may become of a container's applied image."""
+class Phase(Enum):
+    """Where a container's applied image is in its life."""
 
-    ON_TRIAL = "trial"  # a release under rollout rules, which a failure may take back
-    PROVEN = "proven"  # its healthy image is known to be so, whoever has restarted since
+    APPLIED = auto()  # no failure takes it back: a first pin, or a release without rollout rules
+    ON_TRIAL = auto()  # a release under rollout rules, which a failure may take back
+    PROVEN = auto()  # the workload has been healthy since, so it is not judged again after a restart
+    RESTORED = auto()  # it came by a way back, and has not been proven since
 
 
 class Applied(Value):
-    """The release that one container was last given, and its part of the last two healthy sets."""
+    """One container's record in the stamp."""
 
-    source: SourceKey
+    source: SourceKey  # the tag that the last release came from
     image: str
-    time: datetime
+    time: datetime  # of that release's event. Older events are refused
     offset: int = 0  # orders events that share a time
-    previous: str | None = None
-    revision: int = 0  # shared by the containers that one patch changed
-    healthy: str | None = None
-    healthy_before: str | None = None  # the way back from a release that was healthy, and yet wrong
-    standing: str | None = None
-    left: str | None = None  # the image came by a way back, from the digest with this fingerprint
-    appeared: datetime | None = None  # under `newest:`, when the last tag that it was given did
+    previous: str | None = None  # the image that the last release replaced
+    revision: int = 0  # counts the workload's patches. Containers that one patch changed share it
+    healthy: str | None = None  # its image when the workload was last healthy
+    healthy_before: str | None = None  # and the time before: the way back from a release that was healthy, yet wrong
+    phase: Phase = Phase.APPLIED
+    rolled_back_from: str | None = None  # a fingerprint, or "" for a bare tag. It is kept until the next release
+    appeared: datetime | None = None  # under `newest:`, when the last release's tag appeared
 
     @property
     def order(self) -> tuple[datetime, int]:
@@ -38,3 +43,7 @@ class Applied(Value):
 
 
 Stamp = Mapping[str, Applied]  # by the container's label
+
+
+def revision_of(stamp: Stamp) -> int:
+    return max((applied.revision for applied in stamp.values()), default=0)

@@ -6,7 +6,7 @@ from datetime import datetime
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import Trigger
 from tagwake.model.release import Change
-from tagwake.rules.reasons import Hold, Reason, State, Why
+from tagwake.rules.reasons import BaseReason, Hold, Reason, State, Why
 
 
 class Gated(Value):
@@ -29,7 +29,7 @@ class Decision(Value):
     gated: Gated | None = None
 
     @property
-    def reason(self) -> Reason:
+    def reason(self) -> BaseReason:
         return self.why.reason
 
     @property

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from tagwake.rules.reasons import Reason, State
+from tagwake.rules.reasons import BaseReason, Reason, State
 
 
 class EventReason(StrEnum):
@@ -54,7 +54,7 @@ NORMAL = (
 # Why a patch that is due has not been sent yet.
 WAITS = (Reason.QUEUED, Reason.PACED, Reason.THROTTLED, Reason.NAMESPACE_THROTTLED, Reason.NAMESPACE_TROUBLED)
 # A command that takes the same step cannot arrive at these, so the latest such Event is how it learns of them.
-ONLY_A_REACTOR_KNOWS = {
+ONLY_A_REACTOR_KNOWS: dict[BaseReason, EventReason] = {
     Reason.PATCH_FAILS: EventReason.PATCH_FAILED,
     Reason.CONTESTED: EventReason.IMAGE_CONTESTED,
     Reason.ENTRY_UNREADABLE: EventReason.ENTRY_UNREADABLE,
@@ -70,7 +70,7 @@ _BY_STATE = {
 }
 
 
-def event_reason(reason: Reason) -> EventReason | None:
+def event_reason(reason: BaseReason) -> EventReason | None:
     """None for what is not worth an Event."""
     if reason is Reason.UNDO_DROPPED_RULES:
         return EventReason.RELEASE_GATED

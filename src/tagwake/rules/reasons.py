@@ -1,7 +1,7 @@
 """Why a trigger acts or does not. The log, Events, metrics and commands all show these, so they cannot disagree."""
 
 from datetime import UTC, datetime
-from enum import Enum, StrEnum, unique
+from enum import Enum, StrEnum, auto, unique
 
 from tagwake.model.base import Value
 
@@ -25,9 +25,35 @@ class State(StrEnum):
     EXPOSED = "exposed"
 
 
+class Outlook(Enum):
+    """What a gate's hold needs, before the release can pass."""
+
+    PATIENCE = auto()  # time, or whatever the gate waits for
+    A_FACT = auto()  # one that the indexer has yet to report. It may be on its way, so people are not told at once
+    MENDING = auto()  # someone must correct the rules or the setup, so its Event is a warning
+    HOPELESS = auto()  # this release will never pass
+
+
+class BaseReason(Enum):
+    """A cause of a state, with its sentence. `Reason` has most, and each gate has its own."""
+
+    def __init__(self, state: State, sentence: str, outlook: Outlook = Outlook.PATIENCE) -> None:
+        self.state, self.sentence, self.outlook = state, sentence, outlook
+
+    def format(self, **details: object) -> "Why":
+        return Why(self, self.sentence.format(**details))
+
+
+class GateReason(BaseReason):
+    """Why a gate holds. The sentence follows "IMAGE is held:", beside those of the other gates that hold it."""
+
+    def __init__(self, sentence: str, outlook: Outlook = Outlook.PATIENCE) -> None:
+        super().__init__(State.GATED, sentence, outlook)
+
+
 @unique
-class Reason(Enum):
-    """Each cause of a state, with the sentence that tells it."""
+class Reason(BaseReason):
+    """Each cause of a state, but for the gates'."""
 
     UP_TO_DATE = State.CURRENT, "it has the newest known image"
     NOTHING_APPEARED = (
@@ -51,27 +77,6 @@ class Reason(Enum):
     PAUSED_BY_LABEL = State.PAUSED, "the workload has the label {label}; lift it with: {resume}"
     PAUSED_BY_TRIGGER = State.PAUSED, 'the trigger has "paused": true'
 
-    # A gate's sentence follows "IMAGE is held:", beside those of the other gates that hold it.
-    TOO_YOUNG = State.GATED, "it must be {age} old, which it is at {until}"
-    PUSHED_TOO_FAST = (
-        State.GATED,
-        "it must be {age} old, which it is at {until}, and pushes keep coming faster: the one before it never rolled",
-    )
-    LOST_ITS_TAG = State.GATED, "it lost its tag before it was {age} old"
-    AGE_UNKNOWN = State.GATED, "it must be {age} old, and its age is not known, as {cause}"
-    OUTSIDE_WINDOWS = State.GATED, "the next window, {window}, opens at {until}"
-    FROZEN = State.GATED, "the namespace is frozen{details}; to lift that, run: tagwake unfreeze -n {namespace}"
-    NOT_PROVEN = State.GATED, "{upstream} has not been healthy on it"
-    WITHDRAWN = State.GATED, "{upstream} has gone back from it, or rejects it"
-    PROOF_UNKNOWN = State.GATED, "it is not known whether {upstream} has been healthy on it, as {cause}"
-    CANNOT_PROVE = State.GATED, "it comes after {upstream}, but {problem}"
-    CYCLE = State.GATED, "after goes round in a cycle, {cycle}, so none of them can go first"
-    STILL_SOAKING = State.GATED, "the running release must first end its soak, which it does by {until}"
-    NOT_APPROVED = State.GATED, "it needs approval; run: {approve}"
-    NOT_SIGNED = State.GATED, "it has no cosign signature by the key {key}"
-    SIGNATURE_UNKNOWN = State.GATED, "it is not known whether the key {key} has signed it, as {cause}"
-    SIGNATURE_UNCHECKED = State.GATED, "it cannot be checked whether the key {key} has signed it: {problem}"
-    NO_SUCH_KEY = State.GATED, "it must be signed by {key}, and the indexer has no --signing-key {key}=FILE"
     REJECTED = State.GATED, "{image} is rejected for this workload; push another image, or run: {approve}"
 
     RUNS_REJECTED = (
@@ -146,17 +151,11 @@ class Reason(Enum):
         "if the indexer is newer, upgrade the reactor ({cause})",
     )
 
-    def __init__(self, state: State, sentence: str) -> None:
-        self.state, self.sentence = state, sentence
-
-    def format(self, **details: object) -> "Why":
-        return Why(self, self.sentence.format(**details))
-
 
 class Why(Value):
     """A reason, with its sentence filled in."""
 
-    reason: Reason
+    reason: BaseReason
     message: str
 
 

@@ -14,10 +14,11 @@ from tagwake.model.reference import Reference, try_reference
 from tagwake.model.release import ImageEvent
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.candidate import policy_of, running_tags
-from tagwake.rules.deciding.followers import following_repository
 from tagwake.rules.deciding.step import step
 from tagwake.rules.gates.holds import holds_of, waiting_image, way_through
 from tagwake.rules.reasons import Hold, State
+from tagwake.rules.recovery.followers import following_repository
+from tagwake.rules.releases.container import releases_of
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -90,7 +91,7 @@ def _not_there_yet(
     if held := next((each for each in decisions if each.state is not State.PENDING), None):
         reason = ". ".join(filter(None, (held.message, way_through(entry, held))))
         return Milestone(Stage.WAITING, held.state, reason, waiting_image(held), holds_of(held))
-    stamped = filter(None, (entry.applied(trigger.container) for trigger in lacking))
+    stamped = (releases_of(entry, trigger.container) for trigger in lacking)
     if any(fingerprint_of(each.previous) == fingerprint_of(f"@{wanted.digest}") for each in stamped):
         return Milestone(Stage.WAITING, State.PENDING, "it has had that digest, and a later push has replaced it")
     return Milestone(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")

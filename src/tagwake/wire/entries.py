@@ -21,10 +21,7 @@ from tagwake.model.entry import (
     Observed,
     Trigger,
     WorkloadId,
-    as_written,
-    images_by_use,
     means_paused,
-    rewritten,
 )
 from tagwake.model.health import Health, HealthState, PodId
 from tagwake.model.kinds import Kind
@@ -34,6 +31,7 @@ from tagwake.model.overrides import Override, Overrider
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.source import REGISTRY, STREAM, Source, SourceKey
 from tagwake.model.workload import Container, PullAccess
+from tagwake.rules.releases.workload import sort_images
 from tagwake.wire import v1
 from tagwake.wire.stamp import own_stamp
 
@@ -184,8 +182,7 @@ def _load(stored: v1.Entry) -> Entry:
         freeze=parse_freeze(namespace.freeze),
     )
     stamp = own_stamp(stored.annotations.get(STAMP), copied=stored.copied)
-    written = as_written(asked.triggers, images, stamp)
-    followed, paused = images_by_use(asked.triggers, written)
+    followed, paused, rewritten = sort_images(asked.triggers, images, stamp)
     observed = Observed(
         images=followed,
         since=since,
@@ -199,7 +196,7 @@ def _load(stored: v1.Entry) -> Entry:
         health=_load_health(stored.health) if stored.health else None,
     )
     guard_values = GuardValues(
-        stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused, rewritten(images, written)
+        stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused, rewritten
     )
     return Entry(
         _load_workload(stored), asked, observed, guard_values, _load_cursor(stored.told) if stored.told else NO_HISTORY

@@ -7,16 +7,10 @@ from typing import Any, Self
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from tagwake.errors import BadInput
+from tagwake.model.kinds import WorkloadKey
 
 DEFAULT_LIMIT = 1000
 MAX_LIMIT = 20_000
-
-
-def place_of(key: str) -> tuple[str, str, str]:
-    """The namespace, resource and name in a workload's key."""
-    resource, _, rest = key.partition("/")
-    namespace, _, name = rest.rpartition("/")
-    return namespace, resource, name
 
 
 class HistoryQuery(BaseModel, frozen=True, extra="forbid"):
@@ -42,7 +36,7 @@ class HistoryQuery(BaseModel, frozen=True, extra="forbid"):
         return "/".join(parts) if all(parts) else None
 
     def covers(self, key: str) -> bool:
-        namespace, resource, name = place_of(key)
+        _, namespace, resource, name = WorkloadKey.parse(key)
         return self.namespace in ("", namespace) and self.resource in ("", resource) and self.name in ("", name)
 
 

@@ -6,10 +6,12 @@ from functools import lru_cache
 from pydantic import TypeAdapter, ValidationError
 
 from tagwake.model.source import SourceKey
-from tagwake.model.stamp import Applied, Stamp
+from tagwake.model.stamp import Applied, Phase, Stamp
 from tagwake.wire import v1
 
 STAMP_ADAPTER = TypeAdapter(dict[str, v1.Applied])
+_STANDINGS = {Phase.ON_TRIAL: "trial", Phase.PROVEN: "proven"}  # `left` tells the other two apart
+_PHASES: dict[str | None, Phase] = {text: phase for phase, text in _STANDINGS.items()}
 
 
 @lru_cache(maxsize=1024)  # the followers of a tag mostly have the same text, and so share one stamp
@@ -43,8 +45,8 @@ def _load(a: v1.Applied) -> Applied:
         revision=a.revision,
         healthy=a.healthy,
         healthy_before=a.healthy_before,
-        standing=a.standing,
-        left=a.left,
+        phase=_PHASES.get(a.standing) or (Phase.APPLIED if a.left is None else Phase.RESTORED),
+        rolled_back_from=a.left,
         appeared=a.appeared,
     )
 
@@ -59,7 +61,7 @@ def _stored(a: Applied) -> v1.Applied:
         revision=a.revision,
         healthy=a.healthy,
         healthy_before=a.healthy_before,
-        standing=a.standing,
-        left=a.left,
+        standing=_STANDINGS.get(a.phase),
+        left=a.rolled_back_from,
         appeared=a.appeared,
     )

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.model.release import ImageEvent
-from tagwake.rules.deciding.followers import count_followers
+from tagwake.status.followers import count_followers
 from tagwake.topics import Log, Topic
 from tagwake.topics.views import EntryView, TagView, image_record
 from tagwake.wire.answers import Followers

@@ -9,10 +9,10 @@ from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
 from tagwake.model.labels import Verdict, fingerprint_of, rulings
 from tagwake.model.reference import parse_reference
-from tagwake.rules.deciding.followers import following_repository
 from tagwake.rules.events import EventReason
 from tagwake.rules.gates.holds import in_words
-from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gate_of, gates_in_force
+from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gate_of, gates_in_force, promotes
+from tagwake.rules.recovery.followers import following_repository
 from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import argument, command, option
@@ -110,8 +110,8 @@ def _order(entry: Entry, typed: str | None, verdict: Verdict, seen: Sighting, wr
 
 def _only_if_on_offer(entry: Entry, writer: Writer) -> str:
     """An approval makes no candidate of a digest, and nobody has seen this one wait."""
-    promotes = entry.asked.rules is not None and entry.asked.rules.promotes
-    offer = "among the last ten that tagwake has seen its source move to" if promotes else "its source's newest"
+    last_ten = "among the last ten that tagwake has seen its source move to"
+    offer = last_ten if promotes(entry.asked.rules) else "its source's newest"
     by_hand = f"{writer.command(entry, 'rollback')} --to DIGEST"
     return f"It rolls only while it is {offer}. To set any digest and pause: {by_hand}"
 

@@ -8,8 +8,8 @@ from tagwake.errors import TagwakeError
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
 from tagwake.model.reference import parse_reference
-from tagwake.rules.deciding.followers import following
 from tagwake.rules.events import EventReason
+from tagwake.rules.recovery.followers import following
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command
 from tagwake_cli.flags import SurveyFlags

@@ -12,8 +12,11 @@ from tagwake.model.workload import Json
 from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import WAITS
+from tagwake.rules.gates import after, signature
 from tagwake.rules.gates.holds import way_through
-from tagwake.rules.reasons import Reason, State, time_in_words
+from tagwake.rules.gates.table import promotes
+from tagwake.rules.reasons import BaseReason, Reason, State, time_in_words
+from tagwake.rules.releases.container import releases_of
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import OutputFlags, SurveyFlags
 from tagwake_cli.inputs.events import Event, events_by_uid, with_events
@@ -36,7 +39,7 @@ _ADVICE = {
     State.FAILING: "tagwake keeps trying. Remove the cause that the API server gave.",
 }
 _CHECK_WEBHOOKS = "Check this namespace's admission webhooks, and its PatchFailed Events. tagwake keeps trying."
-_ADVICE_BY_REASON = {
+_ADVICE_BY_REASON: dict[BaseReason, str] = {
     **dict.fromkeys(WAITS, "tagwake is running, and sends the patch when its turn comes."),
     Reason.NAMESPACE_THROTTLED: _CHECK_WEBHOOKS,
     Reason.NAMESPACE_TROUBLED: _CHECK_WEBHOOKS,
@@ -98,7 +101,7 @@ async def _doubt(cluster: Cluster, entry: Entry, flags: ExplainFlags) -> str | N
     except ApiError:
         return _NAMESPACE_UNREAD
     rules = entry.asked.rules
-    return _OPEN_FROM_HERE if rules and (rules.after or rules.signed_by) and not flags.server else None
+    return _OPEN_FROM_HERE if (after.KEY.of(rules) or signature.KEY.of(rules)) and not flags.server else None
 
 
 def _advice(entry: Entry, decision: Decision, doubt: str | None, flags: ExplainFlags) -> str | None:
@@ -109,7 +112,7 @@ def _advice(entry: Entry, decision: Decision, doubt: str | None, flags: ExplainF
     if doubt and decision.reason is Reason.TAG_MOVED:
         return doubt
     if decision.gated:
-        sees_only_the_newest = entry.asked.rules and entry.asked.rules.promotes and not flags.server
+        sees_only_the_newest = promotes(entry.asked.rules) and not flags.server
         sentences = (_EARLIER if sees_only_the_newest else None, way_through(entry, decision))
         return " ".join(filter(None, sentences)) or None
     return _ADVICE_BY_REASON.get(decision.reason, _ADVICE.get(decision.state))
@@ -117,9 +120,9 @@ def _advice(entry: Entry, decision: Decision, doubt: str | None, flags: ExplainF
 
 def _described(rollout: Rollout, decision: Decision, survey: Survey) -> Json:
     entry = rollout.entry
-    applied = entry.applied(decision.trigger.container)
-    history = {"previous": applied.previous, "event": applied.time.isoformat()} if applied else {}
-    history |= {"lastHealthy": applied.healthy} if applied and applied.healthy else {}
+    releases = releases_of(entry, decision.trigger.container)
+    history = {"previous": releases.previous, "event": releases.order[0].isoformat()} if releases.order else {}
+    history |= {"lastHealthy": releases.last_healthy} if releases.last_healthy else {}
     described = with_rollout(row(entry, decision), entry, rollout.serving_in(decision.trigger)) | history
     if miss := survey.passed_over(entry, decision.trigger):
         tag, cause = miss

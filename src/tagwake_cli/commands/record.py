@@ -23,8 +23,8 @@ from tagwake.kube.watch import Scope, Watch
 from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.release import ImageEvent
-from tagwake.model.stamp import NO_EVENT, Applied
 from tagwake.model.workload import Json, Workload, workload_model
+from tagwake.rules.releases.container import ContainerReleases, releases_of
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.service import together
@@ -146,8 +146,8 @@ class _Recorder:
         if entry and exists:
             self._objects[key] = document
             # The stamp names the event behind a patch. Written first, the cause never trails its effect.
-            for applied in entry.observed.stamp.values():
-                self._stamped(applied)
+            for trigger in entry.triggers:
+                self._stamped(releases_of(entry, trigger.container))
         if not exists or document != before:
             self._write({"type": "DELETED" if not exists else "MODIFIED" if before else "ADDED", "object": document})
         if exists:
@@ -155,12 +155,11 @@ class _Recorder:
         else:
             self._pods.forget(key)
 
-    def _stamped(self, applied: Applied) -> None:
-        if applied.left is not None or applied.time == NO_EVENT:
-            return  # a way back, or an image that was only noted: the tag never moved to it at that time
-        event = {"kind": applied.source.kind, "name": applied.source.name, "image": applied.image, "time": applied.time}
-        with contextlib.suppress(BadInput):  # anyone may have edited the stamp
-            self._image(read_image_event(event), has_appeared=applied.appeared is not None)
+    def _stamped(self, releases: ContainerReleases) -> None:
+        if event := releases.event:
+            fields = {"kind": event.source.kind, "name": event.source.name, "image": event.image, "time": event.time}
+            with contextlib.suppress(BadInput):  # anyone may have edited the stamp
+                self._image(read_image_event(fields), has_appeared=releases.appeared is not None)
 
     def _image(self, event: ImageEvent, *, has_appeared: bool = False) -> None:
         old = self._tags.latest(event.source)

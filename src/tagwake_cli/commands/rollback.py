@@ -11,18 +11,12 @@ from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.reference import parse_reference
-from tagwake.rules.deciding.followers import (
-    containers_of,
-    following,
-    following_repository,
-    last_release,
-    newest_release,
-)
 from tagwake.rules.events import EventReason
 from tagwake.rules.recovery.destination import Basis, Destination, find_destination, written_by_others
+from tagwake.rules.recovery.followers import containers_of, following, following_repository, newest_release
+from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, verdicts
-from tagwake.rules.releases.questions import Images, released_fingerprint
-from tagwake.rules.releases.transitions import ImageSet
+from tagwake.rules.releases.workload import Images, ImageSet
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command, option
 from tagwake_cli.inputs.workloads import Found, connect
@@ -75,7 +69,9 @@ async def rollback(flags: RollbackFlags) -> int:
             triggers = following(entry, image) if image else entry.triggers
             follow_again = f"To follow again: {writer.command(entry, 'resume')}"
             if newest:
-                triggers = [t for t in triggers if t.container and last_release(entry, t.container) == newest]
+                triggers = [
+                    t for t in triggers if t.container and releases_of(entry, t.container).newest_fingerprint == newest
+                ]
             if not triggers:
                 done = "paused, and not rolled back, as it does not run the image that was applied last"
                 return Order(
@@ -175,7 +171,7 @@ async def _rejecting(writer: Writer, found: Found, triggers: Sequence[Trigger], 
     edit = Edit(verdicts=verdicts(Verdict.REJECTED, [fingerprint], SYSTEM_CLOCK.now()))
     kept_out = Order(f"keeps {fingerprint[:12]} out", EventReason.IMAGE_REJECTED, edit)
     if not (
-        running := [t for t in triggers if t.container and released_fingerprint(entry, t.container) == fingerprint]
+        running := [t for t in triggers if t.container and releases_of(entry, t.container).fingerprint == fingerprint]
     ):
         return kept_out
     try:

@@ -8,7 +8,7 @@ from typing import Annotated
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.watch import Scope
 from tagwake.model.durations import format_duration, parse_duration
-from tagwake.model.reference import Reference, parse_reference
+from tagwake.model.reference import Reference, parse_reference, without_digest
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.service import until_first
 from tagwake.status.wait import Milestone, Stage, awaited_triggers, milestone
@@ -71,7 +71,7 @@ async def wait(flags: WaitFlags) -> int:
         say_json(list(rows))
     elif not milestones:
         where = scope_in_words(namespace)
-        say(f"No workload in {where} follows {flags.image.partition('@')[0]}; see the sources in: tagwake status -A")
+        say(f"No workload in {where} follows {without_digest(flags.image)}; see the sources in: tagwake status -A")
     else:
         _say(milestones, flags.image, timeout)
     return 0 if stages == {Stage.DONE} else 1

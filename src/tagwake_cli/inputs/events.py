@@ -24,15 +24,18 @@ from tagwake.model.reference import is_pinned
 from tagwake.model.workload import Object
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, EventReason
-from tagwake.rules.reasons import Reason, State, Why
-from tagwake.rules.releases.questions import fingerprint_before, is_of_source, released_fingerprint
+from tagwake.rules.gates import soak
+from tagwake.rules.reasons import BaseReason, State, Why
+from tagwake.rules.releases.container import releases_of
 from tagwake_cli.output.terminal import warn
 
 OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector
 # Several reasons can share a kind of Event. Its annotation says which, and otherwise the first stands in.
 _OBSTACLES = {str(event): reason for reason, event in reversed(ONLY_A_REACTOR_KNOWS.items())}
 # Nor can a command know that some `after` names a workload, whose soak then holds a release.
-_BY_NAME: dict[str, Reason] = {reason.name: reason for reason in (*ONLY_A_REACTOR_KNOWS, Reason.STILL_SOAKING)}
+_BY_NAME: dict[str, BaseReason] = {
+    reason.name: reason for reason in (*ONLY_A_REACTOR_KNOWS, soak.Reasons.STILL_SOAKING)
+}
 _SUCCESSES = (EventReason.IMAGE_UPDATED, EventReason.IMAGE_SET_BACK)
 
 
@@ -70,11 +73,11 @@ def with_events(decisions: Sequence[Decision], events: Sequence[Event]) -> list[
     if last is None or (reason := _obstacle(last)) is None:
         return list(decisions)
     message = (last.metadata.annotations or {}).get(EVENT_MESSAGE, last.message)
-    why = Why(reason, message.rpartition(" is held: ")[2] if reason is Reason.STILL_SOAKING else message)
+    why = Why(reason, message.rpartition(" is held: ")[2] if reason is soak.Reasons.STILL_SOAKING else message)
     return [replace(each, why=why) if each.state is State.PENDING else each for each in decisions]
 
 
-def _obstacle(event: Event) -> Reason | None:
+def _obstacle(event: Event) -> BaseReason | None:
     return _BY_NAME.get((event.metadata.annotations or {}).get(EVENT_REASON, "")) or _OBSTACLES.get(event.reason)
 
 
@@ -84,11 +87,12 @@ def told_as_waiting(entry: Entry, events: Sequence[Event]) -> list[str]:
     latest, images = {notes.get(EVENT_CONTAINER): notes for notes in gated}, []
     for trigger in entry.triggers:
         if trigger.container and not trigger.paused and (notes := latest.get(trigger.container.label)):
-            image, running = notes.get(EVENT_WAITING, ""), released_fingerprint(entry, trigger.container)
+            image, running = notes.get(EVENT_WAITING, ""), releases_of(entry, trigger.container).fingerprint
             then = notes.get(EVENT_RUNNING, ""), notes.get(EVENT_BEFORE, "")
-            is_still_so = then == (running, fingerprint_before(entry, trigger.container)) and running != fingerprint_of(
-                image
-            )
-            if is_still_so and is_pinned(image) and is_of_source(trigger, image):
+            is_still_so = then == (
+                running,
+                releases_of(entry, trigger.container).fingerprint_before,
+            ) and running != fingerprint_of(image)
+            if is_still_so and is_pinned(image) and trigger.could_give(image):
                 images.append(image)
     return list(dict.fromkeys(images))

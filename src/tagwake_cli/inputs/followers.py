@@ -20,8 +20,8 @@ from tagwake.model.kinds import Kind
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import Reference
 from tagwake.model.workload import Workload, workload_model
-from tagwake.rules.health.case import is_recorded_healthy
 from tagwake.rules.health.trials import Trials
+from tagwake.rules.releases.workload import is_proven
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 from tagwake.status.wait import awaited_triggers
@@ -68,7 +68,7 @@ class Followers:
     def are_recorded(self) -> bool:
         """Whether the running tagwake has recorded each healthy rollout, as it does under rollout rules."""
         healthy = (each for each in self.entries.values() if each.observed.health == HEALTHY and each.asked.rules)
-        return all(map(is_recorded_healthy, healthy))
+        return all(map(is_proven, healthy))
 
     async def run(self) -> None:
         watches = (

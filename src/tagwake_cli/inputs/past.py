@@ -5,8 +5,8 @@ from datetime import datetime
 from tagwake.errors import TagwakeError
 from tagwake.model.entry import Entry
 from tagwake.runtime.logs import configure_logs
+from tagwake.status.history import read_history
 from tagwake.topics import Topic
-from tagwake.topics.history import read_history
 from tagwake.topics.views import EntryView
 from tagwake.wire.history import History, HistoryQuery
 from tagwake_cli.flags import KafkaFlags

@@ -29,6 +29,7 @@ from tagwake.model.revision import KEPT_IN, Revision
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.workload import Json, Workload
 from tagwake.rules.health.trials import Trials
+from tagwake.rules.releases.workload import rolled_back_fingerprints
 from tagwake.runtime.clock import Clock
 from tagwake_cli.inputs.known_pods import KnownPods
 from tagwake_cli.inputs.recording import RECORDERS_LAG, PodsEvent
@@ -75,7 +76,7 @@ class RollingPods:
             if case is None or (case.due and case.due <= now + RECORDERS_LAG):
                 continue
             entry = entry_for(kind, workload, IndexerConfig())
-            if entry and not entry.has_images_of(case.entry) and any(a.left for a in entry.observed.stamp.values()):
+            if entry and not entry.has_images_of(case.entry) and rolled_back_fingerprints(entry):
                 await self._clock.sleep(_CAUSE_SECONDS)
                 return
 

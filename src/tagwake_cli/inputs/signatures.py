@@ -13,6 +13,7 @@ from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.gated_candidates import candidates
+from tagwake.rules.gates import signature
 from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
 from tagwake.signed import signature_of
@@ -36,8 +37,8 @@ async def signatures_for(
     return dict(zip(releases, await asyncio.gather(*asked), strict=True))
 
 
-def key_name(entry: Entry) -> str | None:
-    return entry.asked.rules.signed_by if entry.asked.rules else None
+def key_name(entry: Entry) -> str:
+    return signature.KEY.of(entry.asked.rules)
 
 
 def _on_offer(entry: Entry, tags: TagTable) -> Iterator[Release]:

@@ -9,11 +9,11 @@ from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
 from tagwake.model.workload import Json, Workload
-from tagwake.rules.deciding.followers import following
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import EventReason
 from tagwake.rules.gates.holds import waiting_image
 from tagwake.rules.reasons import State, time_in_words
+from tagwake.rules.recovery.followers import following
 from tagwake_cli.inputs.events import Event, with_events
 from tagwake_cli.inputs.rollouts import Rollout
 from tagwake_cli.inputs.survey import Survey

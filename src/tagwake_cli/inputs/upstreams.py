@@ -10,9 +10,10 @@ from tagwake.kube.namespaces import read_namespace
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.facts import Fact, FactKey, Proof
-from tagwake.model.kinds import Kind, Resource
+from tagwake.model.kinds import Kind, Resource, WorkloadKey
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.rules.facts.proofs import after_entry
+from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.health.case import settled_health
 from tagwake.runtime.clock import Clock
 from tagwake_cli.inputs.rollouts import Glances
@@ -37,10 +38,10 @@ class Upstreams:
 
     async def read(self, entries: Iterable[Entry], *, afresh: bool = False) -> None:
         """Their upstreams, and those of the upstreams, to find a cycle."""
-        keys = {key for entry in entries for key in entry.upstreams}
+        keys = {key for entry in entries for key in upstreams_of(entry)}
         done = set() if afresh else set(self.proofs)
         namespaces: dict[str, NamespaceRules] = {}
-        while unread := [key for key in keys - done if ":" not in key]:  # a colon follows another cluster's name
+        while unread := [key for key in keys - done if not WorkloadKey.parse(key).peer]:
             done.update(unread)
             found = await asyncio.gather(*(self._proof(key, namespaces) for key in unread), return_exceptions=True)
             for key, proof in zip(unread, found, strict=True):
@@ -59,8 +60,7 @@ class Upstreams:
             return after_entry(None, None) if error.status == 404 else None
 
     async def _entry(self, key: str, namespaces: dict[str, NamespaceRules]) -> Entry | None:
-        resource, _, place = key.partition("/")
-        namespace, _, name = place.rpartition("/")
+        _, namespace, resource, name = WorkloadKey.parse(key)
         if resource not in self._kinds:
             self._kinds[resource] = await discover(self._cluster, self._resources.get(resource, Resource(resource)))
         found = await read_again(self._cluster, WorkloadId(self._kinds[resource], namespace, name), self._config)

@@ -7,17 +7,18 @@ from typing import Annotated
 
 from msgspec.structs import asdict
 
-from tagwake.delivery.patch import build_patch
+from tagwake.delivery.sender import Conflict, Sender
 from tagwake.errors import BadInput, TagwakeError
-from tagwake.kube.client import DRY_RUN, ApiError, Cluster
+from tagwake.kube.client import DRY_RUN, Cluster
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.names import COMMAND_MANAGER, PAUSE_LABEL
 from tagwake.model.workload import Json
 from tagwake.rules.releases.edit import Edit
+from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import option
 from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags, WorkloadFlags
-from tagwake_cli.inputs.workloads import Found, listed_workloads, named_workload, read_again
+from tagwake_cli.inputs.workloads import Found, listed_workloads, named_workload
 from tagwake_cli.output.terminal import say, say_json, warn
 from tagwake_cli.writing.order import Order, before_and_after, differences, name_of
 from tagwake_cli.writing.stuck_pods import delete_stuck_pods
@@ -60,6 +61,7 @@ class Writer:
         self.cluster, self._flags, self._verb = cluster, flags, verb
         self._code = 0
         self._trail = Trail(cluster)
+        self._sender = Sender(cluster, SYSTEM_CLOCK, COMMAND_MANAGER, dry_run=flags.dry_run)
 
     def command(self, entry: Entry, verb: str) -> str:
         """To copy and run, also after a change of context."""
@@ -108,46 +110,27 @@ class Writer:
     async def _write(self, found: Found, plan: Plan, names_digest: bool) -> tuple[Found, Order]:
         for _ in range(_ATTEMPTS):
             order = await plan(found)
-            try:
-                await self._send(found, order)
-            except ApiError as error:
-                if error.status != 422:
-                    raise
-                entry = found.entry
-                fresh = await read_again(self.cluster, entry.workload, self._flags.config, entry.asked.namespace)
-                if fresh is None or fresh.entry == found.entry:
-                    raise
-                # If a new image has just arrived, "previous" is now the very one to get away from.
-                if not (names_digest or fresh.entry.has_images_of(found.entry)):
-                    break
-                found = fresh
-            else:
+            if (conflict := await self._send(found, order)) is None:
                 return found, order
+            # If a new image has just arrived, "previous" is now the very one to get away from.
+            if conflict.entry is None or not (names_digest or conflict.entry.has_images_of(found.entry)):
+                break
+            found = Found(conflict.entry, conflict.live)
         raise TagwakeError("nothing was written, as it has just changed; look, and run this again")
 
-    async def _send(self, found: Found, order: Order) -> None:
+    async def _send(self, found: Found, order: Order) -> Conflict | None:
         if order.edit is None:
             labels = {PAUSE_LABEL: "true" if order.paused else None}
             await self._patch_metadata(found, {"metadata": {"labels": labels}}, "merge-patch+json")
         elif order.edit != Edit():
-            await self._edit(found.entry, order.edit)
+            sent = await self._sender.send(found.entry, order.edit)
+            if isinstance(sent, Conflict):
+                return sent
+            if sent.refusal:
+                warn(f"warning: {name_of(found.entry)}: its overrides are left as they were: {sent.refusal}")
         if order.paused and (found.live.metadata.labels or {}).get(PAUSE_LABEL) == "true":
             await self._share_the_pause(found)
-
-    async def _edit(self, entry: Entry, edit: Edit) -> None:
-        # A paused trigger's container is guarded too, if it is to change.
-        images = {**{container: entry.image(container) for container in edit.images}, **entry.observed.images}
-        entry = replace(entry, observed=replace(entry.observed, images=images))
-        path, dry_run = entry.workload.path, self._flags.dry_run
-        try:
-            await self.cluster.patch(path, build_patch(entry, edit).operations, COMMAND_MANAGER, dry_run=dry_run)
-        except ApiError as error:
-            if error.status != 422 or not (entry.asked.overrides and edit.images):
-                raise
-            # An override that the server refuses must not stand in the way back.
-            bare = build_patch(entry, edit, with_overrides=False)
-            await self.cluster.patch(path, bare.operations, COMMAND_MANAGER, dry_run=dry_run)
-            warn(f"warning: {name_of(entry)}: its overrides are left as they were: {error}")
+        return None
 
     async def _share_the_pause(self, found: Found) -> None:
         """Flux removes a label that only kubectl owns, and a patch that changes nothing takes no ownership."""

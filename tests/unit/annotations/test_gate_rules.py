@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from tagwake.annotations.rollout import parse_rollout, rules_of
 from tagwake.model.base import replace
-from tagwake.model.rollout import NamespaceRules, RolloutRules, Upstream
+from tagwake.model.kinds import WorkloadKey
+from tagwake.model.rollout import NamespaceRules, RolloutRules
+from tagwake.rules.gates import after, approval, min_age, signature, window
+from tagwake.rules.gates.after import upstreams_of
 from tests.unit.rules.gated_story import GatedStory
 
 WEEK, WEEKDAYS = "0123456", "01234"
@@ -32,9 +35,13 @@ def meaning(window):
 )
 def test_gates_are_read_as_people_type_them(text):
     rules = parse_rollout(text)
-    assert (rules.min_age, rules.needs_approval, rules.signed_by) == (timedelta(hours=1), True, "release")
-    assert list(map(meaning, rules.windows)) == [(WEEKDAYS, 9, 17, "UTC")]
-    assert rules.after == (Upstream("", "dev"), Upstream("eu", "staging"))
+    assert (min_age.KEY.of(rules), approval.KEY.of(rules), signature.KEY.of(rules)) == (
+        timedelta(hours=1),
+        True,
+        "release",
+    )
+    assert list(map(meaning, window.KEY.of(rules))) == [(WEEKDAYS, 9, 17, "UTC")]
+    assert after.KEY.of(rules) == (WorkloadKey("", "dev"), WorkloadKey("eu", "staging"))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +58,7 @@ def test_gates_are_read_as_people_type_them(text):
     ],
 )
 def test_windows_are_read_as_meant(text, expected):
-    assert list(map(meaning, parse_rollout(f"windows: {text}").windows)) == expected
+    assert list(map(meaning, window.KEY.of(parse_rollout(f"windows: {text}")))) == expected
 
 
 @pytest.mark.parametrize(
@@ -66,7 +73,7 @@ def test_windows_are_read_as_meant(text, expected):
     ],
 )
 def test_after_fills_in_what_is_left_out(text, key):
-    assert GatedStory(rules=f"after: {text}").entry.upstreams == [key]
+    assert upstreams_of(GatedStory(rules=f"after: {text}").entry) == [key]
 
 
 @pytest.mark.parametrize(
@@ -151,6 +158,12 @@ def test_the_longest_values_are_refused_in_few_words(filler):
 DEFAULTS = "onFailure: rollback\nminAge: 1h\nwindows: Sat\nafter: staging\napproval: required\nsignedBy: release"
 
 
+def gates_but(**changed):
+    gates = dict(parse_rollout(DEFAULTS).gates)
+    assert changed.keys() <= gates.keys()
+    return tuple((name, value) for name, value in (gates | changed).items() if value)
+
+
 @pytest.mark.parametrize(
     ("own", "changed"),
     [
@@ -158,11 +171,11 @@ DEFAULTS = "onFailure: rollback\nminAge: 1h\nwindows: Sat\nafter: staging\nappro
         ("", {}),
         ("soak: 1m", {"soak": timedelta(minutes=1)}),
         ("onFailure: stay", {"rolls_back": False}),
-        ("min-age: 0", {"min_age": timedelta()}),
-        ("windows: []", {"windows": ()}),
-        ("after: dev", {"after": (Upstream("", "dev"),)}),
-        ("approval: false", {"needs_approval": False}),
-        ("signedBy: none", {"signed_by": None}),
+        ("min-age: 0", {"gates": gates_but(minAge=None)}),
+        ("windows: []", {"gates": gates_but(windows=None)}),
+        ("after: dev", {"gates": gates_but(after=(WorkloadKey("", "dev"),))}),
+        ("approval: false", {"gates": gates_but(approval=None)}),
+        ("signedBy: none", {"gates": gates_but(signedBy=None)}),
     ],
 )
 def test_a_workload_overrides_its_namespace_key_by_key(own, changed):

@@ -26,7 +26,7 @@ class OneObject:
         self.refuse = lambda method, operations: None
         self.store = lambda patched: setattr(self, "live", patched)
 
-    async def patch(self, path, operations):
+    async def patch(self, path, operations, manager, dry_run):
         await self._arrive("PATCH", operations)
         if patched := apply_patch(self.live, operations):
             self.store(patched)
@@ -81,7 +81,6 @@ class Rig:
             self._queue()
 
     def _tag_changed(self, change):
-        self.reconciler.plans.tags_changed()
         if KEY not in self.entries.cache.entries or self.reconciler.is_concerned(KEY, change):
             self._queue()
 

@@ -61,7 +61,7 @@ def verdict_on(document, content):
     return document["metadata"].get("labels", {}).get(verdict_label(content), "").partition(".")[0]
 
 
-class Upstream(Story):
+class WorkloadKey(Story):
     """It queues each of its entries for the indexer."""
 
     def __init__(self):
@@ -83,7 +83,7 @@ class Model(World):
         self.truths, self.indexed_up_to = [oracle.Truth()], 0
         self.kept_facts, self.fact_records, self.unheard = Facts(), [], []
         super().__init__()
-        self.upstream, self.namespace, self.own = Upstream(), NamespaceRules(), {}
+        self.upstream, self.namespace, self.own = WorkloadKey(), NamespaceRules(), {}
         self.sure = oracle.Truth()  # the stints and proofs that tagwake must know, whatever it has lost
         self.pushed, self.given = [], []
         self.earliest = self.latest = self.clock.now()  # between which the push of its last release came

@@ -17,6 +17,7 @@ from tagwake.model.health import HealthState
 from tagwake.model.names import ROLLOUT
 from tagwake.rules.health.case import Look
 from tagwake.rules.health.trials import Trials
+from tagwake.rules.releases.undo import is_undone
 from tests.support import R, deployment, entry_of, image_event
 from tests.unit.reactor.documents import followed, images
 from tests.unit.reactor.pods import Pods
@@ -314,7 +315,7 @@ class Model(World):
         elif moved and newly_rejected:
             self.judge_rollback(before, moved, newly_rejected)
         elif newly_rejected:
-            assert entry_of(self.api.live).is_undone, "it rejected a digest for no reason"
+            assert is_undone(entry_of(self.api.live)), "it rejected a digest for no reason"
             self.on_trial = {}
         else:
             self.note_changes(before, moved, stamp)
@@ -333,12 +334,12 @@ class Model(World):
         self.on_trial = {}
 
     def note_changes(self, before, moved, stamp):
-        if any(stamp[name].left is not None for name in moved):
+        if any(stamp[name].rolled_back_from is not None for name in moved):
             self.owes_rollback = False
         for name, image in moved.items():
             if image == self.given.get(name):
                 continue  # a set-back
-            if stamp[name].left is not None:
+            if stamp[name].rolled_back_from is not None:
                 was_tried = self.on_trial.pop(name, None) == before[name]
                 assert not was_tried or digest_of(before[name]) in self.rejected, "it went back and rejected nothing"
             elif self.has_rules():

@@ -112,7 +112,7 @@ def test_a_refused_patch_is_failing_and_each_retry_costs_the_same_with_overrides
     assert scene.calls() == ["PATCH", "GET"]
 
     scene.refuse()
-    assert scene.reconcile().applied.write.skipped == []
+    assert scene.reconcile().skipped == []
     assert scene.api.live["metadata"].get("labels") == ({"version": "prod"} if annotations else None)
 
 
@@ -122,7 +122,7 @@ def test_overrides_that_alone_are_refused_are_left_out_even_after_the_whole_was_
     assert scene.reconcile().retry
     scene.api.refuse = lambda _, operations: refusal if '"prod"' in json.dumps(operations) else None
     scene.clock.skip(301)
-    assert "the overrides are skipped" in scene.reconcile().applied.write.skipped[0]
+    assert "the overrides are skipped" in scene.reconcile().skipped[0]
     assert (images_of(scene.api.live), scene.api.live["metadata"].get("labels")) == ([f"{TAG}@{D1}"], None)
 
 
@@ -283,13 +283,11 @@ def test_a_first_pin_a_set_back_and_a_retry_are_no_releases_but_a_new_push_is():
 
 
 @pytest.mark.parametrize(
-    ("meanwhile", "steps_taken", "digest"),
-    [("nothing", 1, D2), ("a push", 2, D3), ("a pause", 2, D1), ("a lost topic", 2, D1), ("a minute", 2, D2)],
+    ("meanwhile", "digest"), [("nothing", D2), ("a push", D3), ("a pause", D1), ("a lost topic", D1), ("a minute", D2)]
 )
-def test_a_patch_that_waited_is_decided_again_unless_nothing_has_changed(monkeypatch, meanwhile, steps_taken, digest):
-    scene, steps, decide = Scene(per_minute=60), [], step.decide
+def test_a_patch_that_waited_is_decided_again(meanwhile, digest):
+    scene = Scene(per_minute=60)
     scene.reconcile()
-    monkeypatch.setattr(step, "decide", lambda *arguments: steps.append(arguments) or decide(*arguments))
     scene.push(D2)
     assert scene.reconcile().in_line
     if meanwhile == "a push":
@@ -301,4 +299,4 @@ def test_a_patch_that_waited_is_decided_again_unless_nothing_has_changed(monkeyp
         scene.tags.reset()
     scene.clock.skip(60 if meanwhile == "a minute" else 1)
     scene.reconcile()
-    assert (len(steps), images_of(scene.api.live)) == (steps_taken, [f"{TAG}@{digest}"])
+    assert images_of(scene.api.live) == [f"{TAG}@{digest}"]

@@ -3,7 +3,7 @@
 import copy
 import json
 
-from tagwake.delivery.patch import apply_patch
+from tagwake.delivery.patch import apply_patch, build_patch
 from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
 from tagwake.model.names import ROLLOUT, VERDICT_LABELS
 from tagwake.rules.deciding.step import Update
@@ -38,6 +38,10 @@ class Story:
         return stepped(self.entry, self.tags, self.now)
 
     @property
+    def patch(self):
+        return build_patch(self.entry, self.action.edit)
+
+    @property
     def reason(self):
         return self.action.decisions[0].reason
 
@@ -64,7 +68,7 @@ class Story:
         while isinstance(action := self.action, Update):
             self.patches.append(action)
             assert len(self.patches) < 5, "it never comes to rest"
-            self._store(apply_patch(self.live, action.write.operations))
+            self._store(apply_patch(self.live, self.patch.operations))
         return self
 
     def becomes(self, health):

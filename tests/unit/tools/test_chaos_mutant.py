@@ -22,9 +22,9 @@ def test_without_the_stamp_an_older_event_is_applied():
 
 def test_without_the_guards_a_patch_tests_nothing():
     story = Story().push(D1)
-    assert story.action.write.operations != story.action.write.edits
+    assert story.patch.operations != story.patch.edits
     with MUTANTS["guards"]():
-        assert story.action.write.operations == story.action.write.edits
+        assert story.patch.operations == story.patch.edits
 
 
 @pytest.mark.parametrize("name", ["gate", "every-gate"])

@@ -14,9 +14,12 @@ from tagwake.model.facts import Facts
 from tagwake.model.outcome import OutcomeType
 from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import SourceKey
+from tagwake.rules.gates import approval, min_age, signature, window
+from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.health.stuck import pods_to_delete
 from tagwake.rules.history.changes import tell_changes
-from tagwake.rules.releases.transitions import healthy_sets
+from tagwake.rules.releases.undo import is_undone
+from tagwake.rules.releases.workload import sets_in
 from tagwake.wire.arrivals import decode_arrivals, encode_arrivals
 from tagwake.wire.entries import decode_entry, encode_entry, share_entry
 from tagwake.wire.facts import FactList, decode_fact, encode_fact, load_facts, parse_fact_key, stored_fact
@@ -113,7 +116,7 @@ def test_stored_health_rules_and_verdicts_keep_their_meaning():
     assert failed.asked.rules == RolloutRules(True, timedelta(minutes=2), timedelta(seconds=30))
     assert [change.image for change in stepped(failed, table()).changes] == [f"{R}:prod@{D2}"]
     assert [back.is_rejected(f"{R}@{each}") for each in (D1, D2, D3)] == [False, False, True]
-    assert not back.is_undone
+    assert not is_undone(back)
 
 
 def test_stored_health_keeps_what_the_reactor_must_do_about_it():
@@ -128,19 +131,19 @@ def test_stored_namespace_rules_keep_their_meaning():
     values = [json.loads(line) for line in (FORMATS / "v1-gates/triggers.jsonl").read_text().splitlines()]
     gated, in_doubt = (decode_entry(each["key"], json.dumps(each["value"]).encode()) for each in values)
     rules = gated.asked.rules
-    assert (rules.min_age, rules.windows) == (timedelta(hours=1), ())
-    assert (rules.needs_approval, rules.signed_by) == (True, "release")
-    assert gated.upstreams == ["deployments.apps/staging/web", "eu:deployments.apps/staging/api"]
+    assert (min_age.KEY.of(rules), window.KEY.of(rules)) == (timedelta(hours=1), ())
+    assert (approval.KEY.of(rules), signature.KEY.of(rules)) == (True, "release")
+    assert upstreams_of(gated) == ["deployments.apps/staging/web", "eu:deployments.apps/staging/api"]
     assert gated.asked.freeze.until == at(2 * 86_400)
     assert in_doubt.asked.rules.problem == "its Namespace cannot be read"
     # A reactor that does not know of them must hold these workloads.
     assert [each["value"]["entry"]["requires"] for each in values] == [["namespace-rules"]] * 2
 
 
-def test_a_stored_stamp_keeps_its_healthy_sets():
+def test_a_stored_stamp_keeps_its_sets_in():
     stamp = parse_stamp((FORMATS / "v1-rollouts/stamp-on-trial.json").read_text())
-    assert healthy_sets(stamp) == [{"web": f"{R}:prod@{D2}"}, {"web": f"{R}:prod@{D1}"}]
-    assert healthy_sets(parse_stamp((FORMATS / "v1/stamp.json").read_text())) == []
+    assert sets_in(stamp) == [{"web": f"{R}:prod@{D2}"}, {"web": f"{R}:prod@{D1}"}]
+    assert sets_in(parse_stamp((FORMATS / "v1/stamp.json").read_text())) == []
 
 
 def test_a_recording_with_time_opens_whole():

@@ -15,6 +15,7 @@ import structlog
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import Signature
+from tagwake.model.reference import digest_of
 from tagwake.model.release import Release
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import PullAccess
@@ -108,7 +109,7 @@ class SignatureChecker:
     def _settle(self, repository: SourceKey) -> list[_Check]:
         """Returns the checks that are new."""
         wishes, checks = self._wishes(repository), self._checks.get(repository, {})
-        kept = (key.name.partition("@")[2] for key in self._tracker.signatures(repository))
+        kept = (digest_of(key.name) for key in self._tracker.signatures(repository))
         new = {
             digest: _Check(repository, digest, self._remembered(repository, digest))
             for digest in (*wishes, *kept)

@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable
 
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey, FactKind, Facts, Proof, Signature
+from tagwake.model.kinds import WorkloadKey
+from tagwake.model.reference import without_digest
 from tagwake.model.source import SourceKey
 from tagwake.rules.facts.needs import NeedTable, needs_met_by
 from tagwake.rules.facts.proofs import after_entry
@@ -159,7 +161,8 @@ class FactTracker:
         self._tell_of_signatures(unsettled)
 
     def _prove(self, upstream: str) -> None:
-        name, _, key = upstream.rpartition(":")
+        parts = WorkloadKey.parse(upstream)
+        name, key = parts.peer, parts.local
         if peer := self._peers.get(name):
             peer.want(key)
         elif name:
@@ -171,14 +174,14 @@ class FactTracker:
             self._writer.put(FactKey.proof(key), after_entry(self.facts.proof(key), entry))
 
     def _drop_all(self, need: FactKey) -> None:
-        name, _, key = need.name.rpartition(":")
-        if need.kind is FactKind.PROOF and (peer := self._peers.get(name)):
-            peer.forget(key)
+        upstream = WorkloadKey.parse(need.name)
+        if need.kind is FactKind.PROOF and (peer := self._peers.get(upstream.peer)):
+            peer.forget(upstream.local)
         for fact in self._writer.meeting(need):
             self._writer.drop(fact)
 
     def _tell_of_signatures(self, settled: Iterable[FactKey]) -> None:
-        names = {need.name.partition("@")[0] for need in settled if need.kind is not FactKind.PROOF}
+        names = {without_digest(need.name) for need in settled if need.kind is not FactKind.PROOF}
         for repository in {SourceKey.parse(name).without_tag() for name in names}:
             if self._needs.needing(FactKey.signature(repository)):
                 for listener in self._signature_listeners:

@@ -17,7 +17,7 @@ from tagwake.model.workload import PullAccess
 from tagwake.registry.builds import build_time
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
-from tagwake.rules.policies import Newest
+from tagwake.rules.policies import Policy
 from tagwake.rules.tables.arrivals import (
     MAX_AT_ONCE,
     Build,
@@ -50,7 +50,7 @@ class Listing(Value):
 class Appearances:
     """It lasts for as long as one poll."""
 
-    def __init__(self, listing: Listing, policy: Newest, publisher: Publisher, table: TagTable) -> None:
+    def __init__(self, listing: Listing, policy: Policy, publisher: Publisher, table: TagTable) -> None:
         self._listing, self._policy, self._publisher, self._table = listing, policy, publisher, table
         self.unanswered: set[str] = set()  # listed, and yet not found
 

@@ -18,7 +18,7 @@ from tagwake.registry.recent import Recent
 from tagwake.registry.urgency import Priority
 from tagwake.registry.winners import Winners, find_winners
 from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
-from tagwake.rules.policies import Newest, Policy
+from tagwake.rules.policies import Policy
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.topics import Record, Topic
@@ -117,7 +117,7 @@ class Asker:
 
     async def _list(self, polled: Polled, policies: set[Policy], picks: set[str]) -> Winners:
         client, access, last = self._client(polled), list(polled.following.access), polled.last_list
-        asked, newest = self._clock.now(), {each for each in policies if isinstance(each, Newest)}
+        asked, newest = self._clock.now(), {each for each in policies if each.goes_by_arrival}
         found = await find_winners(client, polled.source.repository, policies - newest, access, picks, last)
         listing, noted = Listing(polled.source, last.tags, asked, client, access), polled.noted
         polled.noted = {}

@@ -9,6 +9,7 @@ from tagwake.model.release import ImageEvent, Release
 from tagwake.model.workload import PullAccess
 from tagwake.rules.deciding.gated_candidates import named_version
 from tagwake.rules.policies import Policy
+from tagwake.rules.releases.container import releases_of
 from tagwake.rules.tables.tags import TagTable
 from tagwake_indexer.polling.answers import Follower
 
@@ -40,11 +41,11 @@ class Following:
         if since := follower.since:
             _add(self._since, since, change)
             self._latest_since = None
-        applied = follower.entry.applied(follower.trigger.container)
-        if applied and applied.source and applied.source.without_tag() == follower.source.without_tag():
-            _add(times := self._stamped.setdefault(applied.source.tag, Counter()), applied.time, change)
+        releases = releases_of(follower.entry, follower.trigger.container)
+        if releases.order and (source := releases.source) and source.without_tag() == follower.source.without_tag():
+            _add(times := self._stamped.setdefault(source.tag, Counter()), releases.order[0], change)
             if not times:
-                del self._stamped[applied.source.tag]
+                del self._stamped[source.tag]
 
     @property
     def latest_since(self) -> datetime | None:

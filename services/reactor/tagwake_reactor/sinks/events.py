@@ -11,7 +11,7 @@ from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
 from tagwake.rules.recovery.on_failure import why_it_stays
-from tagwake.rules.releases.transitions import is_first_pin
+from tagwake.rules.releases.container import releases_of
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.event_writer import EventWriter
@@ -33,7 +33,9 @@ class EventSink:
     def __call__(self, report: Report) -> None:
         result, now = report.result, self._clock.now()
         if result.patched and result.applied:
-            self._writer.put((result.key, now, "patch"), list(_of_patch(result.patched, result.applied, now)))
+            self._writer.put(
+                (result.key, now, "patch"), list(_of_patch(result.patched, result.applied, result.skipped, now))
+            )
         if result.entry and report.health and report.health != report.health_before:
             self._writer.put((result.key, "health"), _of_health(result.entry, report.health, report.health_before, now))
         if result.entry and (result.deleted_pods or result.undeleted_pod):
@@ -63,30 +65,32 @@ class EventSink:
             )
 
 
-def _of_patch(entry: Entry, patch: Update, now: datetime) -> Iterator[Notice]:
+def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetime) -> Iterator[Notice]:
     """`entry` is the one that was patched."""
     workload, occasion, health = entry.workload, now.isoformat(), entry.observed.health
-    listed = ", ".join(f"{change.container.label} to {change.image}" for change in patch.changes)
-    rejected = ", ".join(fingerprint[:12] for fingerprint in patch.write.edit.verdicts) or "nothing more"
+    listed = ", ".join(f"{change.container.label} to {change.image}" for change in update.changes)
+    rejected = ", ".join(fingerprint[:12] for fingerprint in update.edit.verdicts) or "nothing more"
     again = f"To let it through again: {workload.command('approve')}"
-    if patch.purpose is Purpose.SET_BACK:
+    if update.purpose is Purpose.SET_BACK:
         ways = f"{workload.command('reject')}, {workload.command('rollback')} or {workload.command('pause')}"
         note = f"Someone changed a followed image. To keep another image, use {ways}. Set {listed}"
         yield Notice(workload, EventReason.IMAGE_SET_BACK, note, now, occasion)
-    elif patch.purpose is Purpose.RELEASE and all(is_first_pin(entry, c.container, c.image) for c in patch.changes):
+    elif update.purpose is Purpose.RELEASE and all(
+        releases_of(entry, c.container).is_first_pin(c.image) for c in update.changes
+    ):
         ungated = ", which waits for no gate but the signature" if entry.is_gated else ""
         note = f"Set {listed}. That is the first pin of the bare tag that it named{ungated}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)
-    elif patch.purpose is Purpose.RELEASE:
+    elif update.purpose is Purpose.RELEASE:
         note = f"Set {listed}. To undo it and hold: {workload.command('rollback')}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)
-    elif patch.purpose is Purpose.ROLLBACK:
+    elif update.purpose is Purpose.ROLLBACK:
         note = f"The rollout failed: {health and health.reason}. Rejected {rejected}, and set {listed}. {again}"
         yield Notice(workload, EventReason.ROLLED_BACK, note, now, occasion)
-    elif patch.purpose is Purpose.UNDO and patch.write.edit.verdicts:
+    elif update.purpose is Purpose.UNDO and update.edit.verdicts:
         note = f"Kept the images of kubectl rollout undo, and rejected {rejected}. {again}"
         yield Notice(workload, EventReason.UNDO_KEPT, note, now, occasion)
-    for problem in patch.write.skipped:
+    for problem in skipped:
         yield Notice(workload, EventReason.OVERRIDE_SKIPPED, problem, now)
 
 

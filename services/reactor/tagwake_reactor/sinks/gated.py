@@ -9,17 +9,10 @@ from tagwake.model.facts import MAX_MOVES
 from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import EventReason
-from tagwake.rules.gates.holds import (
-    FACT_IS_MISSING,
-    NEEDS_MENDING,
-    holds_of,
-    runs_unprotected,
-    waiting_image,
-    way_through,
-)
+from tagwake.rules.gates.holds import holds_of, runs_unprotected, waiting_image, way_through
 from tagwake.rules.gates.table import gate_of
-from tagwake.rules.reasons import Reason
-from tagwake.rules.releases.questions import fingerprint_before, released_fingerprint
+from tagwake.rules.reasons import Outlook, Reason
+from tagwake.rules.releases.container import releases_of
 
 
 class _Told(NamedTuple):
@@ -40,15 +33,17 @@ class GatedNotices:
         container, image = decision.trigger.container, waiting_image(decision)
         if container is None or image is None:
             return None
-        holds, running, applied = holds_of(decision), released_fingerprint(entry, container), entry.applied(container)
+        holds, releases = holds_of(decision), releases_of(entry, container)
         reasons, is_bare = [hold.why.reason for hold in holds], runs_unprotected(entry, decision)
-        before = fingerprint_before(entry, container)
+        running, before = releases.fingerprint, releases.fingerprint_before
         # Not by its words, which have times in them that move.
         identity = [container.label, image, running, before, *map(gate_of, holds), "bare" if is_bare else ""]
-        identity += [reason.name for reason in reasons if reason in (*NEEDS_MENDING, *FACT_IS_MISSING)]
+        identity += [reason.name for reason in reasons if reason.outlook in (Outlook.MENDING, Outlook.A_FACT)]
         identity.append(self._returned(entry.key, container.label, image, now))
-        if applied and decision.reason is Reason.REJECTED:  # it may have been let through, and have failed again
-            identity.append(str(applied.revision))
+        if (
+            releases.applied and decision.reason is Reason.REJECTED
+        ):  # it may have been let through, and have failed again
+            identity.append(str(releases.revision))
         return Notice(
             entry.workload,
             EventReason.RELEASE_GATED,
@@ -56,7 +51,7 @@ class GatedNotices:
             now,
             why=decision.why,
             identity=" ".join(identity),
-            is_warning=is_bare or any(reason in NEEDS_MENDING for reason in reasons),
+            is_warning=is_bare or any(reason.outlook is Outlook.MENDING for reason in reasons),
             annotations={
                 EVENT_CONTAINER: container.label,
                 EVENT_WAITING: image,
@@ -75,4 +70,4 @@ class GatedNotices:
 
 
 def lacks_a_fact(decision: Decision) -> bool:
-    return any(hold.why.reason in FACT_IS_MISSING for hold in holds_of(decision))
+    return any(hold.why.reason.outlook is Outlook.A_FACT for hold in holds_of(decision))

@@ -32,8 +32,8 @@ log = structlog.get_logger()
 
 def write_log(report: Report) -> None:
     result = report.result
-    if patch := result.patch:
-        _log_patch(report, patch)
+    if update := result.update:
+        _log_update(report, update)
     for name in result.deleted_pods:
         log.info("deleted a stuck pod", workload=result.key, pod=name)
     if result.undeleted_pod:
@@ -56,14 +56,14 @@ def write_log(report: Report) -> None:
             log.warning("read as meant", workload=result.key, reason=warning)
 
 
-def _log_patch(report: Report, patch: Update) -> None:
+def _log_update(report: Report, update: Update) -> None:
     result, details = report.result, dict[str, object]()
-    if patch.write.edit.verdicts:
-        details["rejected"] = list(patch.write.edit.verdicts)
-    if patch.purpose is Purpose.ROLLBACK and result.patched and result.patched.observed.health:
+    if update.edit.verdicts:
+        details["rejected"] = list(update.edit.verdicts)
+    if update.purpose is Purpose.ROLLBACK and result.patched and result.patched.observed.health:
         details["reason"] = result.patched.observed.health.reason
-    write = log.warning if patch.purpose is Purpose.ROLLBACK else log.info
-    images = {change.container.label: change.image for change in patch.changes}
-    write(_DONE[patch.purpose] if result.applied else "would patch", workload=result.key, images=images, **details)
-    for problem in patch.write.skipped:
+    write = log.warning if update.purpose is Purpose.ROLLBACK else log.info
+    images = {change.container.label: change.image for change in update.changes}
+    write(_DONE[update.purpose] if result.applied else "would patch", workload=result.key, images=images, **details)
+    for problem in result.skipped:
         log.warning("override skipped", workload=result.key, reason=problem)

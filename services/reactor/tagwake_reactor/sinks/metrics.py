@@ -34,7 +34,7 @@ class MetricsSink:
         if patch := report.result.applied:
             if patch.changes:
                 REACTION.observe(report.waited)
-            if patch.purpose in _CAUSES and (patch.changes or patch.write.edit.verdicts):
+            if patch.purpose in _CAUSES and (patch.changes or patch.edit.verdicts):
                 ROLLBACKS.labels(_CAUSES[patch.purpose]).inc()
         if report.health_before:
             self._healths[report.health_before.state] -= 1

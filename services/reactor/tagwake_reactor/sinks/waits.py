@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import structlog
 
 from tagwake.rules.events import WAITS
-from tagwake.rules.reasons import Reason, Why
+from tagwake.rules.reasons import BaseReason, Reason, Why
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.sinks.news import Report
 
@@ -14,7 +14,7 @@ _REMIND_SECONDS = 300
 _OF_A_NAMESPACE = (Reason.NAMESPACE_THROTTLED, Reason.NAMESPACE_TROUBLED)
 _AS_CONFIGURED = (Reason.QUEUED, Reason.PACED)
 
-_Cause = tuple[Reason, str | None]
+_Cause = tuple[BaseReason, str | None]
 
 log = structlog.get_logger()
 

@@ -7,10 +7,10 @@ from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.names import REVISION_LABEL
 from tagwake.model.release import Change
-from tagwake.model.stamp import Stamp
 from tagwake.rules.deciding.ordering import answer_due
 from tagwake.rules.decisions import Decision
 from tagwake.rules.reasons import Hold, Reason, State
+from tagwake.rules.releases.edit import Edit
 from tagwake.rules.releases.undo import undo_dropped_rules
 
 _NOTE_AGAIN_AFTER = timedelta(minutes=1)
@@ -23,7 +23,7 @@ class Memory(Value):
     written_at: datetime | None = None
     set_backs: int = 0  # in a row
     rivals: tuple[str, ...] | None = None  # the field managers that undid it, once they have been looked up
-    noted: tuple[Stamp | None, str | None] | None = None  # the stamp and rules' mark of a patch that changed no image
+    noted: tuple[Edit, str | None] | None = None  # the last edit that changed no image, and the hash of the rules then
 
     def is_set_back(self, changes: Sequence[Change]) -> bool:
         """`kubectl rollout undo` and `replace` rewind the stamp too, so what this reactor wrote also counts."""
@@ -33,12 +33,12 @@ class Memory(Value):
         set_backs = self.set_backs + 1 if self.is_set_back(changes) else 0
         return Memory(tuple(change.image for change in changes), now, set_backs)
 
-    def after_noting(self, stamp: Stamp | None, mark: str | None, now: datetime) -> "Memory":
-        return replace(self, noted=(stamp, mark), written_at=now)
+    def after_noting(self, edit: Edit, rules: str | None, now: datetime) -> "Memory":
+        return replace(self, noted=(edit, rules), written_at=now)
 
-    def may_note_at(self, stamp: Stamp | None, mark: str | None) -> datetime | None:
+    def may_note_at(self, edit: Edit, rules: str | None) -> datetime | None:
         """If something keeps removing the note, writing it at once each time would be a busy loop."""
-        return self.written_at + _NOTE_AGAIN_AFTER if self.written_at and (stamp, mark) == self.noted else None
+        return self.written_at + _NOTE_AGAIN_AFTER if self.written_at and (edit, rules) == self.noted else None
 
 
 NO_MEMORY = Memory()

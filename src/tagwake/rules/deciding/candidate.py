@@ -7,7 +7,8 @@ from tagwake.model.reference import Reference, same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.source import Source, SourceKey
 from tagwake.model.workload import Container
-from tagwake.rules.policies import Newest, Policy, make_policy, pick
+from tagwake.rules.policies import Policy, make_policy, pick
+from tagwake.rules.releases.container import releases_of
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -34,8 +35,7 @@ def candidate_of(source: Source, release: Release, tags: TagTable) -> Candidate:
 
 
 def change_to(entry: Entry, container: Container, candidate: Candidate) -> Change:
-    applied = entry.applied(container)
-    set_back = applied is not None and same_image(applied.image, candidate.image)
+    set_back = same_image(releases_of(entry, container).applied, candidate.image)
     return Change(container, candidate.image, candidate.release, set_back)
 
 
@@ -45,7 +45,7 @@ def registry_failure(source: SourceKey, policy: Policy | None, tags: TagTable) -
     if policy and not problem:
         best = tags.best(source, policy)
         wanted = best.tag if best else None
-        if not isinstance(policy, Newest) and (missing := tags.missing(source)):
+        if not policy.goes_by_arrival and (missing := tags.missing(source)):
             wanted = pick(policy, (*missing, wanted or ""))
         if wanted:
             problem = tags.problem(source.with_tag(wanted))
@@ -61,14 +61,14 @@ def policy_of(entry: Entry, trigger: Trigger) -> Policy | None:
 
 def running_tags(entry: Entry, trigger: Trigger) -> tuple[str, ...]:
     """The tag that the container has, then the one that it was last given. With no tag at all, its digest."""
-    applied = entry.applied(trigger.container)
-    images = _of_source(trigger, entry.image(trigger.container), applied.image if applied else None)
+    releases = releases_of(entry, trigger.container)
+    images = _of_source(trigger, releases.running, releases.applied)
     return tuple(image.tag for image in images if image.tag) or tuple(image.digest for image in images if image.digest)
 
 
 def stamped_tag(entry: Entry, trigger: Trigger) -> str | None:
-    applied = entry.applied(trigger.container)
-    return next((image.tag for image in _of_source(trigger, applied.image if applied else None)), None)
+    applied = releases_of(entry, trigger.container).applied
+    return next((image.tag for image in _of_source(trigger, applied)), None)
 
 
 def _of_source(trigger: Trigger, *images: str | None) -> list[Reference]:
@@ -78,4 +78,6 @@ def _of_source(trigger: Trigger, *images: str | None) -> list[Reference]:
 
 
 def arrivals_for(trigger: Trigger, policy: Policy | None, tags: TagTable) -> Arrivals | None:
-    return tags.arrivals_of(trigger.source.key, policy) if trigger.source and isinstance(policy, Newest) else None
+    if not (trigger.source and policy and policy.goes_by_arrival):
+        return None
+    return tags.arrivals_of(trigger.source.key, policy)

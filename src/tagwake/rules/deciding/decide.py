@@ -21,9 +21,10 @@ from tagwake.rules.deciding.candidate import (
 from tagwake.rules.deciding.gating import through_gates
 from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwards, is_stale
 from tagwake.rules.decisions import Decision
-from tagwake.rules.policies import Newest, Policy
+from tagwake.rules.policies import Policy
 from tagwake.rules.reasons import Reason, Why, time_in_words
 from tagwake.rules.recovery.rejections import keep_rejected_out, rejected
+from tagwake.rules.releases.container import releases_of
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -93,7 +94,7 @@ def _reason_to_stay(
         if has_it or refusal or candidate.is_gone:
             return Reason.REGISTRY_FAILS.format(failure=failure)
         # No fresh answer is coming. The last known image beats a placeholder, but not one that someone chose.
-        names_a_commit = isinstance(policy, Newest) and running_tags(entry, trigger)
+        names_a_commit = policy and policy.goes_by_arrival and running_tags(entry, trigger)
         if stale and (is_pinned(entry.image(trigger.container)) or names_a_commit):
             return Reason.NO_FRESH_ANSWER.format(failure=failure)
         return None
@@ -172,8 +173,8 @@ def none_appeared(entry: Entry, trigger: Trigger, policy: Policy, arrivals: Arri
         return in_doubt(arrivals) or Reason.NOT_SEEN_APPEARING.format(name=arrivals.repository.name, policy=policy)
     if not (arrivals.seen or arrivals.recent or arrivals.doubt):
         return Reason.NO_MATCH.format(name=arrivals.repository.name, policy=policy)
-    applied, running = entry.applied(trigger.container), entry.image(trigger.container)
+    applied, running = releases_of(entry, trigger.container).applied, entry.image(trigger.container)
     # After a lost log, someone else's tag may be older than the applied one, or newer.
-    is_at_rest = running_tags(entry, trigger) and (applied is None or same_image(applied.image, running))
+    is_at_rest = running_tags(entry, trigger) and (applied is None or same_image(applied, running))
     reason = Reason.NOTHING_APPEARED if is_at_rest else Reason.AWAITS_A_TAG
     return in_doubt(arrivals) or reason.format(policy=policy, looked=time_in_words(arrivals.looked))

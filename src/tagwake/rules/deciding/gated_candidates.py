@@ -11,8 +11,10 @@ from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import Source
 from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_tags
 from tagwake.rules.deciding.ordering import already_has, goes_backwards
+from tagwake.rules.gates import min_age
+from tagwake.rules.gates.table import promotes
 from tagwake.rules.policies import Policy, make_policy
-from tagwake.rules.releases.transitions import is_first_pin
+from tagwake.rules.releases.container import releases_of
 from tagwake.rules.tables.moves import moves_up_to
 from tagwake.rules.tables.tags import TagTable
 
@@ -24,11 +26,11 @@ def releases_on_offer(
     newest = tags.followed(source.key, policy)
     if newest is None:
         return []
-    if policy and rules.promotes:
+    if policy and promotes(rules):
         return tags.highest(source.key, policy)[:MAX_MOVES]
-    if policy and rules.min_age:
+    if policy and min_age.KEY.of(rules):
         return tags.highest(source.key, policy)
-    moves = moves_up_to(facts.moves(source.key), newest)[:-1] if rules.promotes else ()
+    moves = moves_up_to(facts.moves(source.key), newest)[:-1] if promotes(rules) else ()
     earlier = (Release(ImageEvent(source.key, m.image), m.time, m.first_seen, m.offset) for m in reversed(moves))
     return [newest, *earlier]
 
@@ -48,7 +50,7 @@ def _first_pin(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagT
     pin = candidate_of(source, release, tags)
     if pin.is_gone or entry.is_rejected(pin.image) or goes_backwards(entry, trigger, pin, policy):
         return None
-    return pin if is_first_pin(entry, container, pin.image) else None
+    return pin if releases_of(entry, container).is_first_pin(pin.image) else None
 
 
 def _down_to_what_it_has(
@@ -57,14 +59,14 @@ def _down_to_what_it_has(
     source, container, found = trigger.source, trigger.container, list[Candidate]()
     if source is None or container is None:
         return found
-    applied = entry.applied(container)
-    digests = {fingerprint_of(entry.image(container)), fingerprint_of(applied.image if applied else None)} - {""}
+    releases = releases_of(entry, container)
+    digests = {fingerprint_of(releases.running), fingerprint_of(releases.applied)} - {""}
     versions = running_tags(entry, trigger) if policy else ()
     for release in releases_on_offer(source, policy, entry.rules_or_default, tags, facts):
         candidate = candidate_of(source, release, tags)
         fingerprint = fingerprint_of(candidate.image)
         # The stamp may have a later event of the digest that it went back from, which makes that digest no older.
-        was_left = not policy and applied is not None and fingerprint == applied.left
+        was_left = not policy and fingerprint == releases.rolled_back_from
         is_older = not was_left and goes_backwards(entry, trigger, candidate, policy)
         if is_older or already_has(entry, trigger, candidate, policy):
             break

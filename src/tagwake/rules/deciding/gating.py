@@ -13,22 +13,19 @@ from tagwake.model.facts import Facts
 from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.release import Change, Release
-from tagwake.model.stamp import Applied
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import change_to, policy_of, stamped_tag
 from tagwake.rules.deciding.gated_candidates import candidates
 from tagwake.rules.decisions import Decision, Gated
 from tagwake.rules.gates import Offer
-from tagwake.rules.gates.table import GATES
+from tagwake.rules.gates.table import gates_of
 from tagwake.rules.policies import Policy
-from tagwake.rules.reasons import Hold, Reason, Why
-from tagwake.rules.recovery.rejections import image_to_keep
-from tagwake.rules.releases.questions import is_of_source
-from tagwake.rules.releases.transitions import is_first_pin
+from tagwake.rules.reasons import Hold, Outlook, Reason, Why
+from tagwake.rules.recovery.rejections import latest_unrejected
+from tagwake.rules.releases.container import ContainerReleases, releases_of
 from tagwake.rules.tables.moves import is_move_to, moves_up_to
 from tagwake.rules.tables.tags import TagTable
 
-_HOPELESS = (Reason.LOST_ITS_TAG, Reason.WITHDRAWN)
 UNPROTECTED = "meanwhile its bare tag runs unprotected, and pulls whatever was pushed last"
 
 
@@ -44,7 +41,7 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         why = decision.why if is_rejected else Reason.RULES_BROKEN.format(problem=rules.problem)
         return _set_back(entry, decision, container, policy, facts) or Decision(trigger, why, decision.newest)
     # A policy never works its way down from a rejected version, and a bare tag pulls only its newest digest.
-    if is_rejected and (policy or (decision.newest and is_first_pin(entry, container, decision.newest))):
+    if is_rejected and (policy or (decision.newest and releases_of(entry, container).is_first_pin(decision.newest))):
         return decision
 
     gated: list[Gated] = []
@@ -55,7 +52,7 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         offer = _offer(entry, release, tags, facts, now)
         # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
         is_latest = replace(release, appeared=None) == tags.latest(release.source)
-        pins = is_latest and is_first_pin(entry, container, change.image)
+        pins = is_latest and releases_of(entry, container).is_first_pin(change.image)
         if not (holds := _holds(offer, skips=pins or offer.verdict is Verdict.APPROVED_NOW)):
             why = Reason.TAG_MOVED.format(tag=release.source.name)
             return replace(decision, why=why, change=change, until=_next_opening(gated))
@@ -66,7 +63,8 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
 
 
 def _holds(offer: Offer, *, skips: bool) -> tuple[Hold, ...]:
-    return tuple(hold for gate in GATES if not (skips and gate.skippable) and (hold := gate.check(offer)))
+    gates = (gate for gate in gates_of(offer.rules) if not (skips and gate.skippable))
+    return tuple(hold for gate in gates if (hold := gate.check(offer)))
 
 
 def _only_restores(entry: Entry, trigger: Trigger, change: Change) -> bool:
@@ -84,7 +82,7 @@ def _offer(entry: Entry, release: Release, tags: TagTable, facts: Facts, now: da
 def _set_back(
     entry: Entry, decision: Decision, container: Container, policy: Policy | None, facts: Facts
 ) -> Decision | None:
-    if (image := image_to_restore(entry, decision.trigger, policy, facts)) is None:
+    if (image := _set_back_image(entry, decision.trigger, policy, facts)) is None:
         return None
     why = Reason.SET_BACK_WHILE_HELD.format(image=image)
     return replace(decision, why=why, change=Change(container, image, None, set_back=True))
@@ -93,7 +91,7 @@ def _set_back(
 def _waiting(entry: Entry, decision: Decision, container: Container, gated: Sequence[Gated]) -> Decision:
     nearest = min(gated, key=_distance)
     message = f"{nearest.image} is held: " + "; ".join(hold.why.message for hold in nearest.holds)
-    if is_first_pin(entry, container, nearest.image):
+    if releases_of(entry, container).is_first_pin(nearest.image):
         message += f"; {UNPROTECTED}"
     why = Why(nearest.holds[0].why.reason, message)
     return Decision(decision.trigger, why, decision.newest, until=_next_opening(gated), gated=nearest)
@@ -105,39 +103,39 @@ def _distance(gated: Gated) -> tuple[bool, int]:
 
 
 def _is_hopeless(gated: Gated) -> bool:
-    return any(hold.why.reason in _HOPELESS for hold in gated.holds)
+    return any(hold.why.reason.outlook is Outlook.HOPELESS for hold in gated.holds)
 
 
 def _next_opening(gated: Sequence[Gated]) -> datetime | None:
     return min((hold.until for each in gated for hold in each.holds if hold.until), default=None)
 
 
-def image_to_restore(entry: Entry, trigger: Trigger, policy: Policy | None, facts: Facts) -> str | None:
-    applied, running = entry.applied(trigger.container), entry.image(trigger.container)
-    if applied is None or same_image(running, applied.image):
+def _set_back_image(entry: Entry, trigger: Trigger, policy: Policy | None, facts: Facts) -> str | None:
+    """Return what a container that someone has changed gets while its next release is held: its applied image."""
+    releases = releases_of(entry, trigger.container)
+    applied, running = releases.applied, releases.running
+    if applied is None or same_image(running, applied) or not (is_pinned(applied) and trigger.could_give(applied)):
         return None
-    if not (is_pinned(applied.image) and is_of_source(trigger, applied.image)):
+    if _may_have_later(releases, policy, facts):
         return None
-    if _may_be_later(running, applied, policy, facts):
-        return None
-    if entry.is_rejected(applied.image):
+    if entry.is_rejected(applied):
         # A digest may be someone's way out. A bare tag would pull the very release that is held.
-        return None if is_pinned(running) else image_to_keep(entry, trigger, applied)
-    return applied.image
+        return None if is_pinned(running) else latest_unrejected(entry, trigger)
+    return applied
 
 
-def _may_be_later(running: str | None, applied: Applied, policy: Policy | None, facts: Facts) -> bool:
-    """CI or Helm may have written a release before the tag moved on, and setting that back would be a downgrade."""
-    own, theirs = try_reference(applied.image), try_reference(running)
+def _may_have_later(releases: ContainerReleases, policy: Policy | None, facts: Facts) -> bool:
+    """Whether CI or Helm may have written a later release than the applied one, so that a set-back would downgrade."""
+    own, theirs = try_reference(releases.applied), try_reference(releases.running)
     if own is None or theirs is None or own.repository != theirs.repository:
         return False
     if policy and theirs.tag and own.tag and theirs.tag != own.tag:
         rank, applied_rank = policy.rank_running(theirs.tag), policy.rank_running(own.tag)
         return rank is not None and applied_rank is not None and rank >= applied_rank
-    fingerprint = fingerprint_of(running)
-    if not fingerprint or fingerprint in (applied.left, fingerprint_of(applied.previous)):
+    running, applied = fingerprint_of(releases.running), fingerprint_of(releases.applied)
+    if not running or running in (releases.rolled_back_from, fingerprint_of(releases.previous)):
         return False
-    known = [fingerprint_of(move.image) for move in facts.moves(applied.source)]
-    if fingerprint_of(applied.image) not in known:  # then nobody knows all that the tag has pointed at since
+    known = [fingerprint_of(move.image) for move in facts.moves(releases.source)] if releases.source else []
+    if applied not in known:  # then nobody knows all that the tag has pointed at since
         return True
-    return fingerprint in known[known.index(fingerprint_of(applied.image)) :]
+    return running in known[known.index(applied) :]

@@ -6,10 +6,10 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.labels import fingerprint_of, verdict_on
 from tagwake.model.reference import same_image
 from tagwake.model.source import SourceKey
-from tagwake.model.stamp import Applied
 from tagwake.rules.deciding.candidate import Candidate, candidate_of, running_tags, stamped_tag
-from tagwake.rules.policies import Newest, Policy
+from tagwake.rules.policies import Policy
 from tagwake.rules.reasons import Reason, Why
+from tagwake.rules.releases.container import ContainerReleases, releases_of
 from tagwake.rules.tables.tags import TagTable
 
 # A registry has 10 s for each request, and its first answer for a policy takes a list and a digest.
@@ -44,28 +44,21 @@ def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy:
             rank = policy.rank_running(tag)
             if rank and rank > offered and not is_withdrawn:
                 return Reason.LOWER_VERSION.format(offered=release.tag, running=tag)
-    applied = entry.applied(trigger.container)
-    if isinstance(policy, Newest) and applied and applied.appeared and _is_another_of(applied.source, release.source):
-        if release.appeared is None or release.appeared < applied.appeared:
-            return Reason.EARLIER_TAG.format(offered=release.tag, given=applied.source.tag)
-    if applied is None or applied.source != release.source or same_image(applied.image, candidate.image):
+    releases = releases_of(entry, trigger.container)
+    if policy and policy.goes_by_arrival and releases.source and releases.has_had_later_tag(release):
+        return Reason.EARLIER_TAG.format(offered=release.tag, given=releases.source.tag)
+    if not releases.has_had_later_event(release) or same_image(releases.applied, candidate.image):
         return None
-    if release.order >= applied.order or _is_the_one_it_left(entry, applied, candidate):
-        return None
-    return Reason.OLDER_EVENT.format(time=release.time)
+    return None if _is_the_one_it_left(entry, releases, candidate) else Reason.OLDER_EVENT.format(time=release.time)
 
 
-def _is_the_one_it_left(entry: Entry, applied: Applied, candidate: Candidate) -> bool:
+def _is_the_one_it_left(entry: Entry, releases: ContainerReleases, candidate: Candidate) -> bool:
     """A way back keeps that event's time and offset, and a topic that was filled again has it at a lower offset."""
-    if applied.left is None or candidate.release.time != applied.time:
+    if not (releases.was_rolled_back and releases.order and releases.order[0] == candidate.release.time):
         return False
     fingerprint = fingerprint_of(candidate.image)
     # After a second way back, only its verdict still names it.
-    return fingerprint == applied.left or verdict_on(entry.observed.labels, fingerprint) is not None
-
-
-def _is_another_of(one: SourceKey, other: SourceKey) -> bool:
-    return one.without_tag() == other.without_tag() and one.tag != other.tag
+    return fingerprint == releases.rolled_back_from or verdict_on(entry.observed.labels, fingerprint) is not None
 
 
 def is_stale(entry: Entry, trigger: Trigger, candidate: Candidate) -> bool:

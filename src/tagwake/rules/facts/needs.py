@@ -4,25 +4,24 @@ from collections.abc import Collection
 
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey, FactKind
+from tagwake.model.reference import without_digest
 from tagwake.model.source import SourceKey
+from tagwake.rules.gates.table import gates_of
 
 
 def needs_of(entry: Entry | None) -> set[FactKey]:
     """A policy needs the moves of any tag of its repository, and `signedBy` the signature of any digest."""
     if entry is None or not entry.is_gated or entry.observed.ignored:
         return set()
-    sources = {trigger.source.key for trigger in entry.triggers if trigger.source}
-    needs = {*map(FactKey.moves, sources), *map(FactKey.proof, entry.upstreams)}
-    if entry.asked.rules and entry.asked.rules.signed_by:
-        needs.update(map(FactKey.signature, sources))
-    return needs
+    moves = {FactKey.moves(trigger.source.key) for trigger in entry.triggers if trigger.source}
+    return moves.union(*(gate.needs(entry) for gate in gates_of(entry.asked.rules)))
 
 
 def needs_met_by(fact: FactKey) -> set[FactKey]:
     if fact.kind is FactKind.MOVES:
         return {fact, FactKey.moves(SourceKey.parse(fact.name).without_tag())}
     if fact.kind is FactKind.SIGNATURE:
-        return {FactKey.signature(SourceKey.parse(fact.name.partition("@")[0]))}
+        return {FactKey.signature(SourceKey.parse(without_digest(fact.name)))}
     return {fact}
 
 

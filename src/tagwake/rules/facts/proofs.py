@@ -4,11 +4,12 @@ from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import MAX_PROVEN, Proof
 from tagwake.model.health import HealthState
+from tagwake.model.kinds import WorkloadKey
 from tagwake.model.labels import Verdict, fingerprint_of, rulings
 from tagwake.model.reference import is_pinned
-from tagwake.rules.deciding.followers import last_release
-from tagwake.rules.releases.questions import released_fingerprint, undone
-from tagwake.rules.releases.transitions import healthy_sets
+from tagwake.rules.gates.after import upstreams_of
+from tagwake.rules.releases.undo import left_by_undo
+from tagwake.rules.releases.workload import followed_releases, healthy_sets, rolled_back_fingerprints
 
 FOLLOWS_NOTHING = Proof(problem="it does not exist, follows no tag, or is not watched")
 
@@ -31,7 +32,7 @@ def after_entry(before: Proof | None, entry: Entry | None) -> Proof:
     return Proof(
         proven=tuple(kept[-MAX_PROVEN:]),
         withdrawn=tuple(sorted(withdrawn)),
-        after=tuple(entry.upstreams),
+        after=tuple(upstreams_of(entry)),
         uid=entry.workload.uid,
         revision=entry.revision,
         problem=f"it can prove nothing, as {health.reason}" if health and is_unproven else None,
@@ -40,8 +41,8 @@ def after_entry(before: Proof | None, entry: Entry | None) -> Proof:
 
 def in_peer(proof: Proof, peer: str, own: str) -> Proof:
     """With its upstreams as the cluster `own` names them."""
-    keys = (key if ":" in key else f"{peer}:{key}" for key in proof.after)
-    return replace(proof, after=tuple(key.removeprefix(f"{own}:") for key in keys))
+    keys = (key._replace(peer=key.peer or peer) for key in map(WorkloadKey.parse, proof.after))
+    return replace(proof, after=tuple(key.local if key.peer == own else str(key) for key in keys))
 
 
 def _carried_over(before: Proof | None, entry: Entry) -> list[str]:
@@ -51,13 +52,13 @@ def _carried_over(before: Proof | None, entry: Entry) -> list[str]:
 
 
 def _in_stamp(entry: Entry) -> list[str]:
-    stamped = (image for images in reversed(healthy_sets(entry.observed.stamp)) for image in images.values())
+    stamped = (image for images in reversed(healthy_sets(entry)) for image in images.values())
     return [fingerprint_of(image) for image in stamped if is_pinned(image)]
 
 
 def _withdrawn(entry: Entry) -> set[str]:
-    containers = entry.observed.images
-    left = {last_release(entry, each) for each in containers} | set((undone(entry) or {}).values())
-    left |= {applied.left for applied in entry.observed.stamp.values() if applied.left}
+    followed = followed_releases(entry).values()
+    left = {each.newest_fingerprint for each in followed} | rolled_back_fingerprints(entry)
+    left.update((left_by_undo(entry) or {}).values())
     rejected = {each.fingerprint for each in rulings(entry.observed.labels) if each.verdict is Verdict.REJECTED}
-    return (left - {released_fingerprint(entry, each) for each in containers}) | rejected
+    return (left - {each.fingerprint for each in followed}) | rejected

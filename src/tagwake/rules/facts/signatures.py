@@ -13,6 +13,7 @@ from tagwake.model.source import Source
 from tagwake.model.workload import PullAccess
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.gated_candidates import named_tag, releases_on_offer
+from tagwake.rules.gates import signature
 from tagwake.rules.policies import Policy
 from tagwake.rules.tables.tags import TagTable
 
@@ -35,14 +36,14 @@ class Demand(Value):
 
 
 def demands_of(entry: Entry | None) -> set[Demand]:
-    if entry is None or not (rules := entry.asked.rules) or not rules.signed_by or entry.observed.ignored:
+    if entry is None or not (rules := entry.asked.rules) or not signature.KEY.of(rules) or entry.observed.ignored:
         return set()
     demands = set()
     for trigger in entry.triggers:
         with suppress(BadInput):  # its policy cannot work, and the trigger says so
             if trigger.source and trigger.container:
                 candidates = Candidates(trigger.source, policy_of(entry, trigger), rules, named_tag(entry, trigger))
-                demands.add(Demand(candidates, rules.signed_by, entry.observed.access))
+                demands.add(Demand(candidates, signature.KEY.of(rules), entry.observed.access))
     return demands
 
 

@@ -1,21 +1,36 @@
 """`approval: required`: a person has named this digest."""
 
-from datetime import datetime
-
-from tagwake.model.entry import Entry
+from tagwake.errors import BadInput, quoted
 from tagwake.model.labels import Verdict
 from tagwake.rules.gates import Offer
-from tagwake.rules.reasons import Hold, Reason
+from tagwake.rules.gates.keys import Key, folded
+from tagwake.rules.reasons import GateReason, Hold
 
-REASONS = (Reason.NOT_APPROVED,)
+
+class Reasons(GateReason):
+    """Why this gate holds a release."""
+
+    NOT_APPROVED = "it needs approval; run: {approve}"
 
 
-def in_force(entry: Entry, now: datetime) -> bool:
-    return entry.rules_or_default.needs_approval
+_YES, _NO = ("required", "true", "yes", "on", "manual"), ("none", "false", "no", "off", "notrequired")
+
+
+def _parse(text: str) -> bool:
+    if folded(text) not in (*_YES, *_NO):
+        raise BadInput(f"{quoted(text)} is not required or none")
+    return folded(text) in _YES
+
+
+KEY = Key(
+    "approval", _parse, False, "A release waits for tagwake approve.", {"enum": ["required", "none", True, False]}
+)
 
 
 def check(offer: Offer) -> Hold | None:
-    if not offer.rules.needs_approval or offer.verdict in (Verdict.APPROVED, Verdict.APPROVED_NOW):
+    if offer.verdict in (Verdict.APPROVED, Verdict.APPROVED_NOW):
         return None
     # In full, so that it approves what the reader saw, whatever has been pushed since.
-    return Hold(Reason.NOT_APPROVED.format(approve=f"{offer.entry.workload.command('approve')} {offer.release.digest}"))
+    return Hold(
+        Reasons.NOT_APPROVED.format(approve=f"{offer.entry.workload.command('approve')} {offer.release.digest}")
+    )

@@ -4,9 +4,13 @@ from datetime import datetime
 
 from tagwake.model.entry import Entry
 from tagwake.rules.gates import Offer
-from tagwake.rules.reasons import Hold, Reason, time_in_words
+from tagwake.rules.reasons import GateReason, Hold, time_in_words
 
-REASONS = (Reason.FROZEN,)
+
+class Reasons(GateReason):
+    """Why this gate holds a release."""
+
+    FROZEN = "the namespace is frozen{details}; to lift that, run: tagwake unfreeze -n {namespace}"
 
 
 def in_force(entry: Entry, now: datetime) -> bool:
@@ -19,4 +23,4 @@ def check(offer: Offer) -> Hold | None:
         return None
     details = f" until {time_in_words(freeze.until)}" if freeze.until else ""
     details += f" ({freeze.reason})" if freeze.reason else ""
-    return Hold(Reason.FROZEN.format(details=details, namespace=offer.entry.workload.namespace), freeze.until)
+    return Hold(Reasons.FROZEN.format(details=details, namespace=offer.entry.workload.namespace), freeze.until)

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from tagwake.model.entry import Entry
+from tagwake.model.reference import digest_of
 from tagwake.rules.decisions import Decision
+from tagwake.rules.gates import window
 from tagwake.rules.gates.table import GATE_NAMES, SKIPPED_BY_NOW, GateName, gate_of
-from tagwake.rules.reasons import Hold, Reason
-from tagwake.rules.releases.transitions import is_first_pin
-
-FACT_IS_MISSING = (Reason.AGE_UNKNOWN, Reason.PROOF_UNKNOWN, Reason.SIGNATURE_UNKNOWN)
-NEEDS_MENDING = (Reason.CYCLE, Reason.CANNOT_PROVE, Reason.NO_SUCH_KEY, Reason.SIGNATURE_UNCHECKED)
+from tagwake.rules.reasons import Hold
+from tagwake.rules.releases.container import releases_of
 
 
 def waiting_image(decision: Decision) -> str | None:
@@ -31,7 +30,7 @@ def held_until(entry: Entry, holds: Sequence[Hold]) -> datetime | None:
     times = [hold.until for hold in holds if hold.until]
     if not times or len(times) < len(holds):
         return None
-    last, windows = max(times), entry.rules_or_default.windows
+    last, windows = max(times), window.KEY.of(entry.asked.rules)
     if any(each.is_open(last) for each in windows):
         return last
     return min((each.next_opening(last) for each in windows), default=last)  # a window may have closed by then
@@ -43,13 +42,13 @@ def way_through(entry: Entry, decision: Decision) -> str | None:
     if not (image and (skipped := [gate for gate in gates if gate in SKIPPED_BY_NOW])):
         return None
     verb = "approve it and skip" if GateName.APPROVAL in gates else "skip"
-    return f"To {verb} {in_words(skipped)}, run: {entry.workload.command('approve')} {image.partition('@')[2]} --now"
+    return f"To {verb} {in_words(skipped)}, run: {entry.workload.command('approve')} {digest_of(image)} --now"
 
 
 def runs_unprotected(entry: Entry, decision: Decision) -> bool:
     """Its first pin is held, so its bare tag pulls whatever was pushed last."""
     container, image = decision.trigger.container, waiting_image(decision)
-    return bool(container and image and is_first_pin(entry, container, image))
+    return bool(container and image and releases_of(entry, container).is_first_pin(image))
 
 
 def in_words(gates: Iterable[GateName]) -> str:

@@ -1,33 +1,49 @@
 """`minAge`: a push that is taken back within that time never rolls."""
 
-from datetime import datetime, timedelta
+import re
+from datetime import timedelta
 
-from tagwake.model.durations import format_duration
-from tagwake.model.entry import Entry
+from tagwake.errors import BadInput, quoted
+from tagwake.model.durations import format_duration, parse_duration
 from tagwake.model.labels import fingerprint_of
 from tagwake.rules.gates import Offer
-from tagwake.rules.reasons import Hold, Reason, time_in_words
+from tagwake.rules.gates.keys import DURATION_OR_ZERO, Key
+from tagwake.rules.reasons import GateReason, Hold, Outlook, time_in_words
 
-REASONS = (Reason.TOO_YOUNG, Reason.PUSHED_TOO_FAST, Reason.LOST_ITS_TAG, Reason.AGE_UNKNOWN)
+
+class Reasons(GateReason):
+    """Why this gate holds a release."""
+
+    TOO_YOUNG = "it must be {age} old, which it is at {until}"
+    PUSHED_TOO_FAST = (
+        "it must be {age} old, which it is at {until}, and pushes keep coming faster: the one before it never rolled"
+    )
+    LOST_ITS_TAG = "it lost its tag before it was {age} old", Outlook.HOPELESS
+    AGE_UNKNOWN = "it must be {age} old, and its age is not known, as {cause}", Outlook.A_FACT
 
 
-def in_force(entry: Entry, now: datetime) -> bool:
-    return bool(entry.rules_or_default.min_age)
+def _parse(text: str) -> timedelta:
+    if re.fullmatch(r"[0-9]+ ?M", text.strip()):
+        raise BadInput(f"{quoted(text)} could be minutes or months; write m for minutes, or d for days")
+    return parse_duration(text)
+
+
+KEY = Key(
+    "minAge", _parse, timedelta(), "A release waits until its tag has pointed at it for this long.", DURATION_OR_ZERO
+)
 
 
 def check(offer: Offer) -> Hold | None:
-    least, move = offer.rules.min_age, offer.move
-    if not least:
-        return None
+    least, move = KEY.of(offer.rules), offer.move
     age = format_duration(least)
     if move is None:
-        return Hold(Reason.AGE_UNKNOWN.format(age=age, cause=offer.facts.absence))
+        return Hold(Reasons.AGE_UNKNOWN.format(age=age, cause=offer.facts.absence))
     old_enough_at = move.first_seen + least
     if move.lost_at and move.lost_at < old_enough_at:
-        return Hold(Reason.LOST_ITS_TAG.format(age=age))
+        return Hold(Reasons.LOST_ITS_TAG.format(age=age))
     if offer.now >= old_enough_at:
         return None
-    reason = Reason.PUSHED_TOO_FAST if _follows_a_short_one(offer, least) else Reason.TOO_YOUNG
+    reason = Reasons.PUSHED_TOO_FAST if _follows_a_short_one(offer, least) else Reasons.TOO_YOUNG
     return Hold(reason.format(age=age, until=time_in_words(old_enough_at)), old_enough_at)
 
 

@@ -1,20 +1,17 @@
 """A release waits while the one before it ends its soak, where the indexer says that its verdict is needed."""
 
-from datetime import datetime
-
-from tagwake.model.entry import Entry
 from tagwake.rules.gates import Offer
-from tagwake.rules.reasons import Hold, Reason, time_in_words
-
-REASONS = (Reason.STILL_SOAKING,)
+from tagwake.rules.reasons import GateReason, Hold, time_in_words
 
 
-def in_force(entry: Entry, now: datetime) -> bool:
-    return False  # no rule asks for it, and it opens by itself within one soak
+class Reasons(GateReason):
+    """Why this gate holds a release."""
+
+    STILL_SOAKING = "the running release must first end its soak, which it does by {until}"
 
 
 def check(offer: Offer) -> Hold | None:
     entry, until = offer.entry, offer.entry.soak_holds_until
     if until is None or offer.now >= until or any(map(entry.is_rejected, entry.observed.images.values())):
         return None
-    return Hold(Reason.STILL_SOAKING.format(until=time_in_words(until)), until)
+    return Hold(Reasons.STILL_SOAKING.format(until=time_in_words(until)), until)

@@ -1,13 +1,17 @@
-"""The table of gates. Deciding, `status`, `approve`, Events and metrics all read it."""
+"""The table of gates. Parsing, deciding, `status`, `approve`, Events and metrics all read it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry
+from tagwake.model.facts import FactKey
+from tagwake.model.rollout import RolloutRules
 from tagwake.rules.gates import Offer, after, approval, frozen, min_age, signature, soak, window
-from tagwake.rules.reasons import Hold, Reason
+from tagwake.rules.gates.keys import Key
+from tagwake.rules.reasons import BaseReason, GateReason, Hold, Reason
 
 
 class GateName(StrEnum):
@@ -28,29 +32,47 @@ class Gate(Value):
 
     name: GateName
     check: Callable[[Offer], Hold | None]  # None lets the release pass
-    in_force: Callable[[Entry, datetime], bool]  # whether the workload's rules or its Namespace ask for it
-    reasons: tuple[Reason, ...]  # all that `check` can give
+    reasons: type[GateReason]  # all that `check` can give
+    key: Key[Any] | None = None  # the gate is asked only where the rollout rules set this
+    in_force: Callable[[Entry, datetime], bool] | None = None  # for a gate with no key: whether `approve` names it
+    needs: Callable[[Entry], Iterable[FactKey]] = lambda _: ()  # the facts that `check` reads, beside its tags' moves
     skippable: bool = True  # by a first pin, and by `approve --now`
+    promotes: bool = False  # a digest may pass it after its tag has moved on, so earlier ones are offered too
 
 
 # The first that holds is the `gate` that users see.
 GATES = (
-    Gate(GateName.MIN_AGE, min_age.check, min_age.in_force, min_age.REASONS),
-    Gate(GateName.WINDOW, window.check, window.in_force, window.REASONS),
-    Gate(GateName.FROZEN, frozen.check, frozen.in_force, frozen.REASONS),
-    Gate(GateName.AFTER, after.check, after.in_force, after.REASONS),
-    Gate(GateName.APPROVAL, approval.check, approval.in_force, approval.REASONS),
-    Gate(GateName.SIGNATURE, signature.check, signature.in_force, signature.REASONS, skippable=False),
-    Gate(GateName.SOAK, soak.check, soak.in_force, soak.REASONS),
+    Gate(GateName.MIN_AGE, min_age.check, min_age.Reasons, min_age.KEY),
+    Gate(GateName.WINDOW, window.check, window.Reasons, window.KEY),
+    Gate(GateName.FROZEN, frozen.check, frozen.Reasons, in_force=frozen.in_force),
+    Gate(GateName.AFTER, after.check, after.Reasons, after.KEY, needs=after.needs, promotes=True),
+    Gate(GateName.APPROVAL, approval.check, approval.Reasons, approval.KEY, promotes=True),
+    Gate(GateName.SIGNATURE, signature.check, signature.Reasons, signature.KEY, needs=signature.needs, skippable=False),
+    Gate(GateName.SOAK, soak.check, soak.Reasons),
 )
-GATE_NAMES = {reason: gate.name for gate in GATES for reason in gate.reasons} | {Reason.REJECTED: GateName.REJECTED}
+
+KEYS = tuple(gate.key for gate in GATES if gate.key)
+GATE_NAMES: dict[BaseReason, GateName] = {reason: gate.name for gate in GATES for reason in gate.reasons}
+GATE_NAMES[Reason.REJECTED] = GateName.REJECTED
 # `approve --now` gives the approval, and so does not skip that.
 SKIPPED_BY_NOW = tuple(gate.name for gate in GATES if gate.skippable and gate.name is not GateName.APPROVAL)
 
 
+def gates_of(rules: RolloutRules | None) -> list[Gate]:
+    """Return the gates to ask under these rules: those whose key is set, and those that have none."""
+    return [gate for gate in GATES if gate.key is None or gate.key.of(rules)]
+
+
 def gates_in_force(entry: Entry, now: datetime) -> list[GateName]:
     """Return the gates that a release must pass, whether or not they hold one now."""
-    return [gate.name for gate in GATES if gate.in_force(entry, now)]
+    return [
+        gate.name for gate in gates_of(entry.asked.rules) if gate.key or (gate.in_force and gate.in_force(entry, now))
+    ]
+
+
+def promotes(rules: RolloutRules | None) -> bool:
+    """Whether a digest may still roll after its tag has moved on."""
+    return any(gate.promotes for gate in gates_of(rules))
 
 
 def gate_of(hold: Hold) -> GateName:

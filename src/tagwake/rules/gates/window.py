@@ -1,21 +1,30 @@
 """`windows`: releases go only while somebody is there to watch."""
 
-from datetime import datetime
-
-from tagwake.model.entry import Entry
+from tagwake.model.windows import Window
 from tagwake.rules.gates import Offer
-from tagwake.rules.reasons import Hold, Reason, time_in_words
+from tagwake.rules.gates.keys import ListKey, one_or_a_list
+from tagwake.rules.gates.window_syntax import PLAIN_WINDOW, parse_windows
+from tagwake.rules.reasons import GateReason, Hold, time_in_words
 
-REASONS = (Reason.OUTSIDE_WINDOWS,)
+
+class Reasons(GateReason):
+    """Why this gate holds a release."""
+
+    OUTSIDE_WINDOWS = "the next window, {window}, opens at {until}"
 
 
-def in_force(entry: Entry, now: datetime) -> bool:
-    return bool(entry.rules_or_default.windows)
+KEY: ListKey[tuple[Window, ...]] = ListKey(
+    "windows",
+    parse_windows,
+    (),
+    "Releases go only at these times, such as Mon-Thu 09:00-16:00 Europe/Berlin.",
+    one_or_a_list(PLAIN_WINDOW),
+)
 
 
 def check(offer: Offer) -> Hold | None:
-    windows = offer.rules.windows
-    if not windows or any(each.is_open(offer.now) for each in windows):
+    windows = KEY.of(offer.rules)
+    if any(each.is_open(offer.now) for each in windows):
         return None
     opens, text = min((each.next_opening(offer.now), each.text) for each in windows)
-    return Hold(Reason.OUTSIDE_WINDOWS.format(window=text, until=time_in_words(opens)), opens)
+    return Hold(Reasons.OUTSIDE_WINDOWS.format(window=text, until=time_in_words(opens)), opens)

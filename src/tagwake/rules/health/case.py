@@ -5,22 +5,19 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
-from tagwake.annotations.rollout import rules_of
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.health import HEALTHY, Health, HealthState
-from tagwake.model.names import ROLLOUT
 from tagwake.model.pod import Pod
 from tagwake.model.reference import is_pinned
 from tagwake.model.rollout import DEFAULT_RULES, DEFAULT_SOAK, RolloutRules
-from tagwake.model.stamp import Standing
 from tagwake.rules.health.evidence import Evidence, gather
 from tagwake.rules.health.pod_records import QUIET, PodRecord, record_pod
 from tagwake.rules.health.progress import Progress
 from tagwake.rules.health.snapshot import Snapshot
 from tagwake.rules.health.stuck import with_stuck_pods
 from tagwake.rules.health.trial import Trial, after_look, after_status, begin, next_look
-from tagwake.rules.releases.questions import came_by_a_way_back, usable_sets
+from tagwake.rules.releases.workload import came_by_a_way_back, is_proven, replaced_healthy_images, usable_sets
 
 _TIME_FOR_A_LOOK = timedelta(seconds=5)
 _EVICTED_PER_POD = 4  # records that are kept of pods which have gone
@@ -140,32 +137,22 @@ class Case:
 def settled_health(entry: Entry) -> Health | None:
     """The health of a workload that needs no trial, whatever its status says."""
     known = entry.observed.health
-    if (known and known.state is HealthState.HEALTHY) or is_recorded_healthy(entry):
+    if (known and known.state is HealthState.HEALTHY) or is_proven(entry):
         return HEALTHY
     if entry.observed.ignored or not entry.observed.images:
         return Health(HealthState.UNPROVEN, "tagwake sets none of its images")
     return None
 
 
-def is_recorded_healthy(entry: Entry) -> bool:
-    for container, image in entry.observed.images.items():
-        applied = entry.applied(container)
-        if not (applied and applied.standing == Standing.PROVEN and applied.healthy == image):
-            return False
-    return bool(entry.observed.images) and not entry.is_undone
-
-
 def _old_pods_failed(entry: Entry, progress: Progress, before: Case | None) -> bool:
     """Whether the pods on the images that a rollback would restore were failing, when they were last seen."""
     if before and before.entry.images_by_label not in usable_sets(entry):
         return before.trial.old_pods_failed  # the last status is of other images
-    last = [each for each in entry.observed.stamp.values() if each.revision == entry.revision]
-    return progress.was_down and bool(last) and all(each.healthy and each.previous == each.healthy for each in last)
+    return progress.was_down and replaced_healthy_images(entry)
 
 
 def _rules_of(entry: Entry) -> RolloutRules:
     """A Namespace that is out of sight holds releases, and must not also cut a soak short."""
-    rules, namespace = entry.asked.rules, entry.asked.namespace
-    if namespace.problem:
-        rules = rules_of(entry.guard_values.annotations.get(ROLLOUT), replace(namespace, problem=None))
-    return rules or DEFAULT_RULES
+    if entry.asked.namespace.problem:
+        return entry.rules_or_default.last_known or DEFAULT_RULES
+    return entry.rules_or_default

@@ -15,7 +15,7 @@ from tagwake.rules.health.kubelet import Finding
 from tagwake.rules.health.pod_records import CLOCK_SLACK, PodRecord, with_evictions
 from tagwake.rules.health.progress import Progress, is_over_a_tenth
 from tagwake.rules.health.snapshot import Snapshot, has_images, release_revision
-from tagwake.rules.releases.questions import usable_sets
+from tagwake.rules.releases.workload import usable_sets
 
 CRASHES_TO_FAIL = 3  # a program that waits for its database may well crash twice
 

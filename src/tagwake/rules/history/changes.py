@@ -8,10 +8,10 @@ from tagwake.model.health import HealthState
 from tagwake.model.labels import Verdict, fingerprint_of, rulings, verdict_on
 from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.outcome import Images, Outcome, OutcomeType
-from tagwake.model.workload import Container
 from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, followed_images, is_frozen, mark
 from tagwake.rules.history.images import add_images
 from tagwake.rules.recovery.on_failure import why_it_stays
+from tagwake.rules.releases.container import releases_of
 
 _OPENINGS = (OutcomeType.APPROVED, OutcomeType.RESUMED, OutcomeType.UNFROZEN)
 _VERDICTS = {
@@ -68,8 +68,8 @@ def _add_verdicts(builder: OutcomeBuilder, old: Entry) -> None:
 
 
 def _known_images(entry: Entry) -> list[str]:
-    stamped = [image for a in entry.observed.stamp.values() for image in (a.image, a.previous, a.healthy)]
-    return list(filter(None, (*entry.observed.images.values(), *stamped)))
+    had = (releases_of(entry, trigger.container) for trigger in entry.triggers)
+    return [image for each in had for image in (each.running, each.applied, *each.earlier_images) if image]
 
 
 def _add_pause(builder: OutcomeBuilder, old: Entry) -> None:
@@ -105,7 +105,4 @@ def _add_health(builder: OutcomeBuilder, before: HealthState | None) -> None:
 
 
 def _latest_image(entry: Entry) -> str | None:
-    def revision(container: Container) -> int:
-        return applied.revision if (applied := entry.applied(container)) else 0
-
-    return entry.image(max(entry.observed.images, key=revision, default=None))
+    return entry.image(max(entry.observed.images, key=lambda each: releases_of(entry, each).revision, default=None))

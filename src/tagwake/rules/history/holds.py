@@ -7,10 +7,11 @@ from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.outcome import Outcome, OutcomeType
 from tagwake.rules.decisions import Decision
-from tagwake.rules.gates.holds import FACT_IS_MISSING, held_until
+from tagwake.rules.gates.holds import held_until
 from tagwake.rules.gates.table import gate_of
 from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, mark
-from tagwake.rules.releases.questions import released_fingerprint
+from tagwake.rules.reasons import Outlook
+from tagwake.rules.releases.container import releases_of
 
 _EARLIER_MARKS = 6  # so that a window which closes again each night is told once
 _MARK_DIGITS = 10
@@ -25,10 +26,10 @@ def tell_holds(entry: Entry, decisions: Iterable[Decision], now: datetime) -> tu
     for decision in decisions:
         gated, container = decision.gated, decision.trigger.container
         # A missing fact is about to come, and may open the gate.
-        if gated is None or container is None or decision.reason in FACT_IS_MISSING:
+        if gated is None or container is None or decision.reason.outlook is Outlook.A_FACT:
             continue
         gate = gate_of(gated.holds[0])
-        id = mark(entry.workload.uid, container.label, released_fingerprint(entry, container), gated.image, gate)
+        id = mark(entry.workload.uid, container.label, releases_of(entry, container).fingerprint, gated.image, gate)
         marks.append(id[:_MARK_DIGITS])
         if marks[-1] not in entry.cursor.holds:
             outcome = builder.outcome(id, OutcomeType.GATED, decision.message)

@@ -4,12 +4,11 @@ from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.outcome import How, Images, OutcomeType
 from tagwake.model.reference import same_image, try_reference
-from tagwake.model.stamp import NO_EVENT
 from tagwake.model.workload import Container
-from tagwake.rules.deciding.followers import has_previous_image
 from tagwake.rules.history.builder import OutcomeBuilder, followed_images
-from tagwake.rules.recovery.on_failure import images_to_restore
-from tagwake.rules.releases.transitions import is_first_pin
+from tagwake.rules.recovery.on_failure import rollback_images
+from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.undo import is_undone
 
 _TELLS_MOST = (How.UNDO, How.WAY_BACK, How.RELEASE, How.SET_BACK, How.EDIT)
 
@@ -50,41 +49,40 @@ def _missed_releases(old: Entry, new: Entry) -> dict[Container, str]:
         return missed
     had = followed_images(old)
     for container in new.observed.images:
-        was, now = old.applied(container), new.applied(container)
-        if now and now.previous and container.label in had:
-            seen = (had[container.label], was.image if was else None, now.image)
-            if not any(same_image(now.previous, image) for image in seen) and not (was and was.image == now.image):
+        was, now = releases_of(old, container), releases_of(new, container)
+        if now.previous and container.label in had and was.applied != now.applied:
+            if not any(same_image(now.previous, image) for image in (had[container.label], was.applied, now.applied)):
                 missed[container] = now.previous
     return missed
 
 
 def _how(old: Entry, new: Entry, container: Container) -> How:
-    was, now = old.applied(container), new.applied(container)
-    is_stamped = now is not None and same_image(now.image, new.image(container))
-    if (new.is_undone and not old.is_undone) or (is_stamped and new.revision < old.revision):
+    was, now = releases_of(old, container), releases_of(new, container)
+    is_stamped = now.applied is not None and same_image(now.applied, now.running)
+    if (is_undone(new) and not is_undone(old)) or (is_stamped and new.revision < old.revision):
         return How.UNDO
-    if now is None or not is_stamped:
-        return How.WAY_BACK if new.asked.paused and has_previous_image(new, container) else How.EDIT
-    if was and same_image(was.image, now.image):
+    if not is_stamped:
+        return How.WAY_BACK if new.asked.paused and now.has_previous_image else How.EDIT
+    if same_image(was.applied, now.applied):
         return How.SET_BACK
-    if now.left is not None:
+    if now.was_rolled_back:
         return How.WAY_BACK
-    return How.EDIT if now.time == NO_EVENT else How.RELEASE
+    return How.RELEASE if now.event else How.EDIT
 
 
 def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
     if how is How.RELEASE:
-        image = new.image(container) or ""
-        if is_first_pin(old, container, image):
+        image, before = new.image(container) or "", releases_of(old, container)
+        if before.is_first_pin(image):
             return "the tag that it names was pinned to its digest"
-        return _why_released(new, container, image) if old.applied(container) else "it got its first image from tagwake"
+        return _why_released(new, container, image) if before.applied else "it got its first image from tagwake"
     if how is How.SET_BACK:
         return "it was set back to what tagwake had applied"
     if how is How.EDIT:
         return "someone other than tagwake changed it"
     if how is How.UNDO:
         return "kubectl rollout undo, or an earlier manifest, brought these images back"
-    if old.observed.health and images_to_restore(old):
+    if old.observed.health and rollback_images(old):
         return f"its rollout failed: {old.observed.health.reason}"
     return f"someone ran tagwake {'rollback' if new.asked.paused and not old.asked.paused else 'reject'}"
 

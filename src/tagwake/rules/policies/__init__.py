@@ -11,7 +11,7 @@ from tagwake.rules.policies.newest import Newest
 from tagwake.rules.policies.regex import Regex
 from tagwake.rules.policies.semver import Semver
 
-__all__ = ["Newest", "Policy", "as_newest", "make_policy", "pick"]
+__all__ = ["Policy", "by_arrival", "make_policy", "pick"]
 
 _QUOTES = "'\""  # carried over from YAML or a shell; no tag holds one
 
@@ -36,15 +36,13 @@ def make_policy(text: str, running: tuple[str, ...] = ()) -> Policy:
     )
 
 
-def as_newest(text: str | None) -> Newest | None:
-    """The policy, if it is a valid `newest:`. Unlike the others, that needs no running tag."""
-    if not (text and text.strip(_QUOTES).lower().startswith("newest:")):
-        return None
+def by_arrival(text: str | None) -> Policy | None:
+    """Return the policy that a text names, if that goes by arrival. Such a policy needs no running tag."""
     try:
-        policy = make_policy(text)
+        policy = make_policy(text) if text else None
     except BadInput:
         return None
-    return policy if isinstance(policy, Newest) else None
+    return policy if policy and policy.goes_by_arrival else None
 
 
 def pick(policy: Policy, tags: Iterable[str]) -> str | None:

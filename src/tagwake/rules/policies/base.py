@@ -19,6 +19,16 @@ class Policy(ABC):
         """The same order, for a tag that a container has, though it might never be picked. None if it has no place."""
         return self.rank(tag)
 
+    @property
+    def arrivals_pattern(self) -> str:
+        """For tags that have no order of their own: the pattern under which the indexer notes when each appears."""
+        return ""
+
+    @property
+    def goes_by_arrival(self) -> bool:
+        """Whether the tag that appeared last wins, among those that it ranks."""
+        return bool(self.arrivals_pattern)
+
     def excludes(self, tag: str) -> bool:
         """The tag has a place in the order, but the rule's own words leave it out."""
         return False

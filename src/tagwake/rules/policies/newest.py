@@ -27,6 +27,10 @@ class Newest(Policy):
     def rank(self, tag: str) -> Rank | None:
         return (0,) if self.compiled.search(tag) else None
 
+    @property
+    def arrivals_pattern(self) -> str:
+        return self.pattern
+
     def warnings(self) -> tuple[str, ...]:
         if self.pattern.startswith("^") and self.pattern.endswith("$"):
             return ()

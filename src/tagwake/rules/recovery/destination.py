@@ -5,16 +5,16 @@ from datetime import datetime
 from enum import Enum
 
 from tagwake.errors import BadInput, quoted
-from tagwake.model.base import Value
+from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.labels import Verdict, fingerprint_of
-from tagwake.model.reference import is_pinned, same_image
-from tagwake.model.stamp import Applied
+from tagwake.model.reference import is_pinned, same_image, without_digest
 from tagwake.model.workload import Container
-from tagwake.rules.deciding.followers import has_previous_image, last_release
+from tagwake.rules.releases.container import ContainerReleases, releases_of
 from tagwake.rules.releases.edit import Edit, verdicts
-from tagwake.rules.releases.questions import Images, moves_to, no_longer_run, released_fingerprint, undone, usable_sets
-from tagwake.rules.releases.transitions import ImageSet, after_way_back
+from tagwake.rules.releases.transitions import go_back
+from tagwake.rules.releases.undo import is_undone, left_by_undo
+from tagwake.rules.releases.workload import Images, ImageSet, no_longer_run, rolled_back_fingerprints, usable_sets
 
 
 class Basis(Enum):
@@ -31,37 +31,36 @@ class Destination(Value):
 
     basis: Basis
     images: Images
-    left: Mapping[Container, str]
+    rolled_back_from: Mapping[Container, str]
 
     @classmethod
     def of(cls, entry: Entry, basis: Basis, images: Images) -> "Destination":
-        return cls(basis, images, {container: released_fingerprint(entry, container) for container in images})
+        return cls(basis, images, {container: releases_of(entry, container).fingerprint for container in images})
 
     def digests_left(self, entry: Entry) -> set[str]:
-        """Those that no followed container keeps."""
-        return no_longer_run(entry, self.left.values(), self.images)
+        """Return the fingerprints that it gets away from, and that no other container keeps."""
+        return no_longer_run(entry, self.rolled_back_from.values(), self.images)
 
     def edit(self, entry: Entry, rejected: Collection[str], now: datetime, *, pauses: bool) -> Edit:
-        moves = {each: image for each, image in self.images.items() if not same_image(entry.image(each), image)}
-        stamp = after_way_back(entry, self.images, self.left)
-        is_same = stamp == entry.observed.stamp and not (moves or entry.is_undone)
-        if self.basis is Basis.SAME and entry.is_undone:  # this patch keeps the undo, as the reactor would have
+        if self.basis is Basis.SAME and is_undone(entry):  # this edit keeps the undo, as the reactor would have
             rejected = {*rejected, *self.digests_left(entry)}
-        return Edit(moves, None if is_same else stamp, verdicts(Verdict.REJECTED, rejected, now), pauses)
+        edit = go_back(entry, self.images, verdicts(Verdict.REJECTED, rejected, now), self.rolled_back_from)
+        return replace(edit, pauses=pauses)
 
 
 def find_destination(
     entry: Entry, containers: Collection[Container], history: Sequence[ImageSet] = (), shunned: Collection[str] = ()
 ) -> Destination:
-    """`history` has the images of its earlier revisions, newest first. No image has a fingerprint in `shunned`."""
-    stamped = {each: applied for each in containers if (applied := entry.applied(each))}
-    # Never an image that it was rolled back from.
-    shunned = {*shunned, *(applied.left for applied in entry.observed.stamp.values() if applied.left)}
+    """Find the images that these containers go back to, or raise BadInput.
+
+    `history` has the images of the workload's earlier revisions, newest first. No digest in `shunned` is chosen.
+    """
+    shunned = {*shunned, *rolled_back_fingerprints(entry)}
 
     def is_usable(image: str | None) -> bool:
         return not entry.is_rejected(image) and fingerprint_of(image) not in shunned
 
-    if (same := _gone_back_already(entry, stamped)) and all(map(is_usable, same.images.values())):
+    if (same := _gone_back_already(entry, containers)) and all(map(is_usable, same.images.values())):
         return same
     ahead = written_by_others(entry, containers)
     # With rules, the stamp learns of each healthy rollout. Without, it has missed those that others wrote.
@@ -69,70 +68,87 @@ def find_destination(
         for images in usable_sets(entry, shunned):
             if not (moves := moves_to(entry, images)).keys().isdisjoint(containers):
                 return Destination.of(entry, Basis.HEALTHY, _not_forward(entry, ahead, moves))
-    previous = _from_history(entry, ahead, history) if ahead else _from_stamp(entry, stamped, history)
+    previous = _from_history(entry, ahead, history) if ahead else _from_stamp(entry, containers, history)
     for container, image in previous.items():
         if not is_usable(image):
             raise _no_previous(container, f"it had {quoted(image, 300)}, which it must keep away from")
     return Destination.of(entry, Basis.PREVIOUS, _not_forward(entry, ahead, previous))
 
 
+def moves_to(entry: Entry, images: ImageSet) -> dict[Container, str]:
+    """Return what must change for the followed containers to have this set of images."""
+    moves = {}
+    for trigger in entry.triggers:
+        if trigger.container and not trigger.paused and (image := images.get(trigger.container.label)):
+            running, has_policy = entry.image(trigger.container), trigger.source and trigger.source.policy
+            # A bare tag that is followed would pull the very image to get away from. An earlier version's would not.
+            is_safe = is_pinned(image) or (has_policy and not same_image(image, without_digest(running)))
+            if is_safe and not same_image(running, image):
+                moves[trigger.container] = image
+    return moves
+
+
+def digests_left(entry: Entry, images: Images) -> set[str]:
+    """Return the fingerprints that no followed container has any more, once these images are restored."""
+    return Destination.of(entry, Basis.HEALTHY, images).digests_left(entry)
+
+
 def written_by_others(entry: Entry, containers: Collection[Container]) -> list[Container]:
-    """Those with a digest that the stamp does not know of, as when CI was quicker than tagwake."""
+    """Return the containers whose digest tagwake did not write, and the stamp does not know."""
 
-    def is_unknown(container: Container) -> bool:
-        running, applied = entry.image(container), entry.applied(container)
-        if applied is None or applied.revision == 0:  # tagwake has given it nothing
-            return is_pinned(running) and entry.revision == 0
-        known = (fingerprint_of(applied.image), fingerprint_of(applied.previous), applied.left)
-        return is_pinned(running) and fingerprint_of(running) not in known
+    def is_unknown(releases: ContainerReleases) -> bool:
+        if releases.revision == 0:  # tagwake has given it nothing
+            return is_pinned(releases.running) and entry.revision == 0
+        return releases.has_unknown_digest
 
-    return list(filter(is_unknown, containers))
+    return [container for container in containers if is_unknown(releases_of(entry, container))]
 
 
-def _gone_back_already(entry: Entry, stamped: Mapping[Container, Applied]) -> Destination | None:
-    """A second rollback, from a script's retry or a colleague, must not go further."""
-    if left := undone(entry):
+def _gone_back_already(entry: Entry, containers: Collection[Container]) -> Destination | None:
+    """Return where it has gone back to, if it has: a script's retry or a colleague must not take it further."""
+    if left := left_by_undo(entry):
         return Destination(Basis.SAME, {each: str(entry.image(each)) for each in left}, left)
-    if written_by_others(entry, stamped):
+    if written_by_others(entry, _stamped(entry, containers)):
         return None
-    images = {}
-    for container, applied in _of_last_patch(stamped).items():
-        if applied.left is not None:
-            images[container] = applied.image
-        elif applied.previous and has_previous_image(entry, container):
-            images[container] = applied.previous
-    left = {each: stamped[each].left or last_release(entry, each) for each in images}
+    images, left = {}, {}
+    for container, releases in _of_last_patch(entry, containers).items():
+        if releases.was_rolled_back or releases.has_previous_image:
+            images[container] = str(releases.applied if releases.was_rolled_back else releases.previous)
+            left[container] = releases.rolled_back_from or releases.newest_fingerprint
     return Destination(Basis.SAME, images, left) if images else None
 
 
 def _not_forward(entry: Entry, ahead: Collection[Container], images: Images) -> Images:
     """Format version 1's `rollback --to` left no trace: it looks like a release that someone wrote during a pause."""
     for container in ahead if entry.asked.paused else ():
-        applied = entry.applied(container)
-        if applied and applied.revision and applied.left is None and same_image(images.get(container), applied.image):
+        releases = releases_of(entry, container)
+        if releases.revision and not releases.was_rolled_back and same_image(images.get(container), releases.applied):
             raise BadInput(
                 f"it is paused and someone else wrote the image of {quoted(container.label)}, "
-                f"so it may have been rolled back from {quoted(applied.image, 300)}"
+                f"so it may have been rolled back from {quoted(releases.applied, 300)}"
             )
     return images
 
 
-def _of_last_patch(stamped: Mapping[Container, Applied]) -> dict[Container, Applied]:
-    last = max((applied.revision for applied in stamped.values()), default=0)
-    return {container: applied for container, applied in stamped.items() if applied.revision == last}
+def _stamped(entry: Entry, containers: Collection[Container]) -> dict[Container, ContainerReleases]:
+    return {each: releases for each in containers if (releases := releases_of(entry, each)).applied is not None}
 
 
-def _from_stamp(entry: Entry, stamped: Mapping[Container, Applied], history: Sequence[ImageSet]) -> Images:
+def _of_last_patch(entry: Entry, containers: Collection[Container]) -> dict[Container, ContainerReleases]:
+    stamped = _stamped(entry, containers)
+    last = max((each.revision for each in stamped.values()), default=0)
+    return {container: each for container, each in stamped.items() if each.revision == last}
+
+
+def _from_stamp(entry: Entry, containers: Collection[Container], history: Sequence[ImageSet]) -> Images:
     images = {}
-    for container, applied in _of_last_patch(stamped).items():
-        if not applied.previous:
+    for container, releases in _of_last_patch(entry, containers).items():
+        if not (previous := releases.previous):
             raise _no_previous(container, "none is noted")
         # After `kubectl replace` the stamp begins anew, with a first pin.
-        image = (
-            applied.previous if is_pinned(applied.previous) else _earlier(entry, [container], history).get(container)
-        )
+        image = previous if is_pinned(previous) else _earlier(entry, [container], history).get(container)
         if not (image and is_pinned(image)):
-            raise _no_previous(container, f"it had {quoted(applied.previous)}")
+            raise _no_previous(container, f"it had {quoted(previous)}")
         images[container] = image
     if not images:
         raise BadInput("there is no previous digest, as tagwake has not changed its images")
@@ -145,8 +161,8 @@ def _from_history(entry: Entry, ahead: Sequence[Container], history: Sequence[Im
             if not is_pinned(image):
                 raise _no_previous(container, f"it had {quoted(image)}")
         return images
-    applied = entry.applied(ahead[0])
-    last = f"; the last that tagwake wrote is {quoted(applied.image, 300)}" if applied and applied.revision else ""
+    releases = releases_of(entry, ahead[0])
+    last = f"; the last that tagwake wrote is {quoted(releases.applied, 300)}" if releases.revision else ""
     raise _no_previous(ahead[0], f"someone else wrote its image, and no earlier revision can be read{last}")
 
 
@@ -154,8 +170,8 @@ def _earlier(entry: Entry, containers: Sequence[Container], history: Sequence[Im
     """What differs in the newest revision that has other images. An apply of the bare tag was no release."""
 
     def is_other(container: Container, image: str) -> bool:
-        running = entry.image(container) or ""
-        return not (same_image(image, running) or same_image(image, running.partition("@")[0]))
+        running = entry.image(container)
+        return not (same_image(image, running) or same_image(image, without_digest(running)))
 
     for revision in history:
         had = {each: revision[each.label] for each in containers if each.label in revision}

@@ -1,16 +1,19 @@
-"""What a patch is to do, before it is spelt out as operations."""
+"""An `Edit` is what is to change on one workload. `delivery/` turns it into a patch."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from tagwake.model.base import Value, field
-from tagwake.model.labels import Verdict, verdict_text
+from tagwake.model.entry import Entry
+from tagwake.model.labels import MAX_VERDICTS, NO_LABELS, Labels, Verdict, rulings, verdict_text
+from tagwake.model.names import VERDICT_LABELS
 from tagwake.model.stamp import Stamp
 from tagwake.model.workload import Container
+from tagwake.rules.releases.undo import is_undone, past_the_undo, tracks_undo, undo_labels
 
 
 class Edit(Value):
-    """All of it lands together, or none."""
+    """Changes to one workload. All of them land together, or none."""
 
     images: Mapping[Container, str] = field(default_factory=dict)
     stamp: Stamp | None = None  # None leaves it as it is
@@ -20,5 +23,35 @@ class Edit(Value):
 
 
 def verdicts(verdict: Verdict, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
-    """One that is so already is written anew, which makes its label ours: Flux removes one that only kubectl owns."""
+    """Return an edit's verdicts on these digests.
+
+    One that stands already is written anew, which makes its label ours: Flux removes one that only kubectl owns.
+    """
     return {fingerprint: verdict_text(verdict, now) for fingerprint in sorted(fingerprints) if fingerprint}
+
+
+def new_rejections(entry: Entry, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
+    """Return rejections of those digests that have none yet, so that a standing one keeps its time."""
+    return verdicts(Verdict.REJECTED, (each for each in fingerprints if not entry.rejects(each)), now)
+
+
+def records_after(entry: Entry, edit: Edit) -> tuple[Stamp | None, Labels]:
+    """Return the stamp to write, if any, and all of tagwake's labels as they are after the edit."""
+    labels = _with_verdicts(entry.observed.labels, edit.verdicts)
+    if edit.stamp is None:
+        return None, labels or NO_LABELS
+    stamp = past_the_undo(entry, edit.stamp, moves_images=bool(edit.images))
+    # After an undo that dropped the rules, the labels are all that remembers it.
+    if tracks_undo(entry) or not is_undone(entry):
+        kept = {key: text for key, text in labels.items() if key.startswith(VERDICT_LABELS)}
+        labels = kept | undo_labels(entry, {**entry.observed.images, **edit.images}, stamp)
+    return stamp, labels or NO_LABELS
+
+
+def _with_verdicts(before: Labels, new: Mapping[str, str]) -> dict[str, str]:
+    """Add the verdicts, and drop the oldest others to make room."""
+    labels = dict(before)
+    others = [each.fingerprint for each in rulings(labels) if each.fingerprint not in new] if new else []
+    for fingerprint in others[: max(len(others) + len(new) - MAX_VERDICTS, 0)]:
+        del labels[VERDICT_LABELS + fingerprint]
+    return labels | {VERDICT_LABELS + fingerprint: text for fingerprint, text in new.items()}

@@ -1,6 +1,7 @@
-"""The next stamp: after a release, after a way back, and once the images have proved healthy."""
+"""Every change to the stamp. Each public function returns the `Edit` that makes one kind of change."""
 
 from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
@@ -8,139 +9,166 @@ from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.release import Change, Release
-from tagwake.model.stamp import NO_EVENT, Applied, Stamp, Standing
+from tagwake.model.stamp import NO_EVENT, Applied, Phase, Stamp
 from tagwake.model.workload import Container
-
-ImageSet = Mapping[str, str]  # by the container's label
-
-
-def healthy_sets(stamp: Stamp) -> list[ImageSet]:
-    """The newest first."""
-    last = {label: applied.healthy for label, applied in stamp.items() if applied.healthy}
-    before = {label: applied.healthy_before for label, applied in stamp.items() if applied.healthy_before}
-    return [each for each in (last, before) if each]
+from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.edit import Edit, new_rejections
+from tagwake.rules.releases.undo import is_undone, left_by_undo, rules_label_is_stale
+from tagwake.rules.releases.workload import Images, ImageSet, no_longer_run, sets_in
 
 
-def after_changes(entry: Entry, changes: Sequence[Change]) -> Stamp:
-    health = entry.observed.health
-    stamp = _with_healthy_set(entry) if health and health.state is HealthState.HEALTHY else _kept(entry)
-    if restored := {each.container: each.image for each in changes if _is_way_back(entry, each)}:
+def release(entry: Entry, changes: Sequence[Change]) -> Edit:
+    """Give containers new images, or set them back. If the workload is healthy, its images are recorded so first."""
+    stamp = _with_healthy_set(entry) if _is_healthy(entry) else _followed_records(entry)
+    # A change with no release keeps a rejected image out. Unless it writes the applied image, that is a way back.
+    kept_out = (each for each in changes if each.release is None)
+    if restored := {c.container: c.image for c in kept_out if not _is_applied(entry, c.container, c.image)}:
         stamp = _gone_back(entry, stamp, restored, {})
     for change in changes:
-        if change.release:
-            stamp[change.container.label] = _released(entry, stamp.get(change.container.label), change, change.release)
-    return stamp
+        label, old = change.container.label, stamp.get(change.container.label)
+        if change.release and old and change.set_back:
+            stamp[label] = _set_back(old, change, change.release)
+        elif change.release:
+            stamp[label] = _released(entry, old, change, change.release)
+    first = changes[0].release
+    return Edit({change.container: change.image for change in changes}, stamp, tag=first.tag if first else None)
 
 
-def after_way_back(entry: Entry, images: Mapping[Container, str], left: Mapping[Container, str] | None = None) -> Stamp:
-    """`left` has the fingerprints of the digests that an undo has already left."""
-    return _gone_back(entry, _kept(entry), images, left or {})
+def prove(entry: Entry, current: Collection[Container]) -> Edit | None:
+    """Record that the workload is healthy on its images. None if it is not, or the stamp says so already.
 
-
-def after_proof(entry: Entry, current: Collection[Container]) -> Stamp:
-    """`current` are the containers that have their source's newest image."""
+    `current` are the containers that have their source's newest image.
+    """
+    if not (_keeps_records(entry) and _is_healthy(entry)):
+        return None
     stamp = _with_healthy_set(entry)
     for container, image in entry.observed.images.items():
-        if applied := stamp.get(container.label):
-            if container in current and image and not same_image(image, applied.image):
-                # CI wrote this release before tagwake could.
-                applied = replace(applied, image=image, previous=applied.image, revision=entry.revision + 1, left=None)
-            # Someone else's image proves nothing of the release that it covers, which a set-back may yet bring back.
-            if applied.standing != Standing.ON_TRIAL or same_image(image, applied.image):
-                stamp[container.label] = replace(applied, standing=Standing.PROVEN)
-    return stamp
+        if old := stamp.get(container.label):
+            stamp[container.label] = _proven(entry, old, image, is_current=container in current)
+    return Edit(stamp=stamp) if stamp != entry.observed.stamp else None
 
 
-def _is_way_back(entry: Entry, change: Change) -> bool:
-    """Restoring what the stamp already says is only a set-back: it ends no trial, and forgets nothing."""
-    applied = entry.applied(change.container)
-    return change.release is None and not (applied and same_image(applied.image, change.image))
+def go_back(
+    entry: Entry, images: Images, verdicts: Mapping[str, str], rolled_back_from: Mapping[Container, str] | None = None
+) -> Edit:
+    """Give these containers earlier images, and leave the others as they are. Every way back comes through here.
+
+    `rolled_back_from` has the digests that they leave, where those are not the ones that they have now.
+    """
+    moves = {container: image for container, image in images.items() if not same_image(entry.image(container), image)}
+    stamp = _gone_back(entry, _followed_records(entry), images, rolled_back_from or {})
+    is_unchanged = stamp == entry.observed.stamp and not (moves or is_undone(entry))
+    return Edit(moves, None if is_unchanged else stamp, verdicts)
 
 
-def _kept(entry: Entry) -> dict[str, Applied]:
-    followed = {trigger.label for trigger in entry.triggers}
-    return {label: applied for label, applied in entry.observed.stamp.items() if label in followed}
+def keep_undo(entry: Entry, now: datetime) -> Edit | None:
+    """Record a `kubectl rollout undo` as a way back, and reject what it left. None if there is none to keep.
+
+    The undo has restored the images already, along with the stamp of their time, so no image moves.
+    """
+    if (left := left_by_undo(entry)) is None:
+        return None
+    restored = {container: str(entry.image(container)) for container in left}
+    return go_back(entry, restored, new_rejections(entry, no_longer_run(entry, left.values(), {}), now), left)
+
+
+def note_rules(entry: Entry) -> Edit | None:
+    """Write the stamp as it is, which brings the label of its rules up to date. None if that is not needed."""
+    stamp = entry.observed.stamp
+    return Edit(stamp=stamp) if _keeps_records(entry) and stamp and rules_label_is_stale(entry) else None
+
+
+# What each transition does to one container's record.
 
 
 def _released(entry: Entry, old: Applied | None, change: Change, release: Release) -> Applied:
-    if old and change.set_back:
-        # Undoing someone's edit is no new release: a rollback must still find the image before this one.
-        if old.source == release.source and old.order > release.order:
-            return replace(old, image=change.image)
-        return replace(old, source=release.source, image=change.image, time=release.time, offset=release.offset)
-    running = entry.image(change.container)
-    is_on_trial = entry.asked.rules and not is_first_pin(entry, change.container, change.image)
+    """Begin a new record, which keeps only the healthy images of the old one."""
+    releases = releases_of(entry, change.container)
+    is_on_trial = entry.asked.rules and not releases.is_first_pin(change.image)
     return Applied(
         release.source,
         change.image,
         release.time,
         release.offset,
-        previous=old.image if old and not is_pinned(running) else running,
+        previous=old.image if old and not is_pinned(releases.running) else releases.running,
         revision=entry.revision + 1,
         healthy=old.healthy if old else None,
         healthy_before=old.healthy_before if old else None,
-        standing=Standing.ON_TRIAL if is_on_trial else None,
+        phase=Phase.ON_TRIAL if is_on_trial else Phase.APPLIED,
         appeared=release.appeared,
     )
 
 
-def is_first_pin(entry: Entry, container: Container, image: str) -> bool:
-    """The container names this very tag, bare, and tagwake has not given it another digest of that tag before."""
-    running, applied = entry.image(container), entry.applied(container)
-    bare = image.partition("@")[0]
-    had_one = applied is not None and is_pinned(applied.image) and same_image(_bare_tag(applied), bare)
-    return not is_pinned(running) and same_image(running, bare) and not had_one
+def _set_back(old: Applied, change: Change, release: Release) -> Applied:
+    """Keep the phase and the earlier images, so that a rollback still finds the image before this one."""
+    if old.source == release.source and old.order > release.order:
+        return replace(old, image=change.image)
+    return replace(old, source=release.source, image=change.image, time=release.time, offset=release.offset)
 
 
-def _bare_tag(applied: Applied) -> str:
-    """CI may have written the digest with no tag."""
-    reference = try_reference(applied.image)
-    if reference and not reference.tag and not applied.source.is_stream:
-        return f"{reference.spelling}:{applied.source.tag}"
-    return applied.image.partition("@")[0]
+def _proven(entry: Entry, old: Applied, running: str | None, *, is_current: bool) -> Applied:
+    if running and is_current and not same_image(running, old.image):  # CI wrote this release before tagwake could
+        old = replace(old, image=running, previous=old.image, revision=entry.revision + 1, rolled_back_from=None)
+    # Someone else's image proves nothing of the release that it covers, which a set-back may yet bring back.
+    if old.phase is Phase.ON_TRIAL and not same_image(running, old.image):
+        return old
+    return replace(old, phase=Phase.PROVEN)
+
+
+def _restored(entry: Entry, old: Applied, image: str, left: str) -> Applied:
+    """Keep the time of the release that it leaves, so that older events are still refused."""
+    revision = entry.revision + 1
+    return replace(old, image=image, previous=None, revision=revision, phase=Phase.RESTORED, rolled_back_from=left)
+
+
+def _trial_ended(old: Applied) -> Applied:
+    """One way back is never followed by another, so no container stays on trial."""
+    return replace(old, phase=Phase.APPLIED) if old.phase is Phase.ON_TRIAL else old
+
+
+def _noted(entry: Entry, container: Container, image: str) -> Applied | None:
+    """Begin a record for a container that tagwake has given nothing. None if it has no source."""
+    source = next((t.source for t in reversed(entry.triggers) if t.container == container and t.source), None)
+    if source is None:
+        return None
+    reference = try_reference(image)
+    return Applied(source.key.with_tag(source.key.tag or (reference and reference.tag) or ""), image, NO_EVENT)
+
+
+# What they do to the stamp as a whole.
 
 
 def _gone_back(
-    entry: Entry, before: Stamp, images: Mapping[Container, str], undone: Mapping[Container, str]
+    entry: Entry, before: Stamp, images: Images, rolled_back_from: Mapping[Container, str]
 ) -> dict[str, Applied]:
+    """Restore these containers, end the others' trials, and forget the healthy sets that hold what was left."""
     stamp, gone = dict(before), set()
     for container, image in images.items():
-        old, running = before.get(container.label), entry.image(container)
-        left = undone.get(container) or fingerprint_of(running)
-        if old and same_image(old.image, image) and left in ("", old.left, fingerprint_of(image)):
+        old = before.get(container.label)
+        left = rolled_back_from.get(container) or fingerprint_of(entry.image(container))
+        if old and same_image(old.image, image) and left in ("", old.rolled_back_from, fingerprint_of(image)):
             continue  # someone had only overwritten what the stamp says
-        if not left and old:
-            left = fingerprint_of(old.image)
+        left = left or fingerprint_of(old.image if old else None)
         gone.add(left)
-        # The time stays that of the release that it left, so that older events are still refused.
-        if applied := old or _noted(entry, container, image):
-            stamp[container.label] = replace(
-                applied, image=image, previous=None, revision=entry.revision + 1, standing=None, left=left
-            )
+        if record := old or _noted(entry, container, image):
+            stamp[container.label] = _restored(entry, record, image, left)
     if not gone:
         return stamp
-    sets = [each for each in healthy_sets(before) if not any(fingerprint_of(i) in gone - {""} for i in each.values())]
-    stamp = {label: replace(a, standing=None) if a.standing == Standing.ON_TRIAL else a for label, a in stamp.items()}
-    return _with_sets(stamp, sets)
+    sets = [each for each in sets_in(before) if (gone - {""}).isdisjoint(map(fingerprint_of, each.values()))]
+    return _with_sets({label: _trial_ended(record) for label, record in stamp.items()}, sets)
 
 
 def _with_healthy_set(entry: Entry) -> dict[str, Applied]:
-    stamp, images = _kept(entry), {c: image for c, image in entry.observed.images.items() if image}
+    """Make the images that it has the last healthy set. The last one becomes the one before."""
+    stamp, images = _followed_records(entry), {c: image for c, image in entry.observed.images.items() if image}
     for container, image in images.items():
         if container.label not in stamp and (noted := _noted(entry, container, image)):
             stamp[container.label] = noted
     newest = {container.label: image for container, image in images.items() if container.label in stamp}
-    earlier = [each for each in healthy_sets(stamp) if each != newest]
-    if earlier and any(_is_covered(entry, container, earlier[0]) for container in images):
+    earlier = [each for each in sets_in(stamp) if each != newest]
+    if earlier and any(_covers_a_digest(entry, container, earlier[0]) for container in images):
         return stamp
     return _with_sets(stamp, [newest, *earlier])
-
-
-def _is_covered(entry: Entry, container: Container, healthy: ImageSet) -> bool:
-    """A bare tag was applied over a release. Nobody can go back to that, so it must not displace a healthy digest."""
-    applied = entry.applied(container)
-    had_digest = applied is not None and is_pinned(applied.image) and is_pinned(healthy.get(container.label))
-    return had_digest and not is_pinned(entry.image(container))
 
 
 def _with_sets(stamp: Stamp, sets: Sequence[ImageSet]) -> dict[str, Applied]:
@@ -148,10 +176,27 @@ def _with_sets(stamp: Stamp, sets: Sequence[ImageSet]) -> dict[str, Applied]:
     return {label: replace(a, healthy=last.get(label), healthy_before=before.get(label)) for label, a in stamp.items()}
 
 
-def _noted(entry: Entry, container: Container, image: str) -> Applied | None:
-    """A place in the stamp, for a container that tagwake has given nothing yet."""
-    source = next((t.source for t in reversed(entry.triggers) if t.container == container and t.source), None)
-    if source is None:
-        return None
-    reference = try_reference(image)
-    return Applied(source.key.with_tag(source.key.tag or (reference and reference.tag) or ""), image, NO_EVENT)
+def _followed_records(entry: Entry) -> dict[str, Applied]:
+    """Return the stamp without the containers that no trigger names any more."""
+    followed = {trigger.label for trigger in entry.triggers}
+    return {label: applied for label, applied in entry.observed.stamp.items() if label in followed}
+
+
+def _covers_a_digest(entry: Entry, container: Container, healthy: ImageSet) -> bool:
+    """Whether a bare tag was applied over a release. Nobody can go back to that, so it displaces no healthy digest."""
+    releases = releases_of(entry, container)
+    return is_pinned(releases.applied) and is_pinned(healthy.get(container.label)) and not is_pinned(releases.running)
+
+
+def _is_applied(entry: Entry, container: Container, image: str) -> bool:
+    return same_image(releases_of(entry, container).applied, image)
+
+
+def _is_healthy(entry: Entry) -> bool:
+    return entry.observed.health is not None and entry.observed.health.state is HealthState.HEALTHY
+
+
+def _keeps_records(entry: Entry) -> bool:
+    """Whether it gets patches that change no image: only under rules that can be read, and with no undo pending."""
+    rules = entry.asked.rules
+    return rules is not None and not (rules.problem or entry.observed.ignored or is_undone(entry))

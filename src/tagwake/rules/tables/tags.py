@@ -11,7 +11,7 @@ from tagwake.model.base import replace
 from tagwake.model.reference import is_image_tag
 from tagwake.model.release import ImageEvent, RegistryProblem, Release
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.rules.policies import Newest, Policy
+from tagwake.rules.policies import Policy
 from tagwake.rules.policies.base import Rank
 
 MAX_VERSIONS = 50
@@ -71,11 +71,13 @@ class TagTable:
         repository = SourceKey(REGISTRY, key.repository)
         self._highest.pop(repository, None)
         picks = self._picks.get(repository, {})
-        for policy in [each for each in picks if isinstance(each, Newest)]:
+        for policy in [each for each in picks if each.goes_by_arrival]:
             picks[policy] = self._pick(repository, policy, self.tags_of(repository))
 
-    def arrivals_of(self, repository: SourceKey, policy: Newest) -> Arrivals:
-        return self.arrivals.get(arrivals_key(repository, policy.pattern)) or Arrivals(repository, policy.pattern)
+    def arrivals_of(self, repository: SourceKey, policy: Policy) -> Arrivals:
+        return self.arrivals.get(arrivals_key(repository, policy.arrivals_pattern)) or Arrivals(
+            repository, policy.arrivals_pattern
+        )
 
     def forget(self, source: SourceKey) -> None:
         _remove(self._releases, source)
@@ -142,13 +144,13 @@ class TagTable:
 
     def _ranked(self, repository: SourceKey, policy: Policy, tags: Iterable[str]) -> Iterator[tuple[Rank, str]]:
         ranked = ((rank, tag) for tag in tags if is_image_tag(tag) and (rank := policy.rank(tag)) is not None)
-        if not isinstance(policy, Newest):
+        if not policy.goes_by_arrival:
             return ranked
         arrivals, releases = self.arrivals_of(repository, policy), self._releases.get(repository, {})
         return (((time,), tag) for _, tag in ranked if tag in releases and (time := arrivals.appeared(releases[tag])))
 
     def _as_offered(self, release: Release, policy: Policy) -> Release:
-        if not isinstance(policy, Newest):
+        if not policy.goes_by_arrival:
             return release
         return replace(release, appeared=self.arrivals_of(release.source.without_tag(), policy).appeared(release))
 
@@ -171,7 +173,7 @@ class TagTable:
         if picked is None:
             return (offered.tag,)
         # A tag's place under `newest:` is forgotten with it, so any tag would beat it, and not only a later one.
-        if isinstance(policy, Newest) and self.latest(offered.with_tag(picked)) is None:
+        if policy.goes_by_arrival and self.latest(offered.with_tag(picked)) is None:
             return self.tags_of(offered.without_tag())
         return offered.tag, picked
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tagwake.delivery.patch import apply_patch
+from tagwake.delivery.patch import apply_patch, build_patch
 from tagwake.model.config import IndexerConfig
 from tagwake.model.names import PAUSE_LABEL, STAMP
 from tagwake.model.release import ImageEvent
@@ -145,7 +145,7 @@ def test_a_digest_that_ci_wrote_waits_for_a_fresh_answer():
     stale = table((f"{R}:prod", D1, 1))
     rolled = react(deployment(FOLLOW), stale)
     old = entry_of(rolled, config=POLLED)
-    ahead, edit = with_image(rolled, f"{R}:prod@{D2}"), {"old": old, "site": POLLED, "now": 5}
+    ahead, edit = with_image(rolled, f"{R}:prod@{D2}"), {"old": old, "config": POLLED, "now": 5}
 
     assert decision(ahead, stale, **edit).state is State.WAITING
     assert decision(ahead, table((f"{R}:prod", D2, 6)), **edit).state is State.CURRENT
@@ -188,5 +188,5 @@ def test_the_entry_after_a_patch_is_what_the_watch_will_bring():
     overrides = '{"labelsOverrider": [{"operator": "add", "value": {"v": "{tag}"}}]}'
     document = deployment(FOLLOW, annotations={"tagwake.dev/overrides": overrides})
     entry = entry_of(document)
-    patch = stepped(entry, table((f"{R}:prod", D1))).write
+    patch = build_patch(entry, stepped(entry, table((f"{R}:prod", D1))).edit)
     assert patch.after.says_the_same(entry_of(apply_patch(document, patch.operations)))

@@ -5,6 +5,7 @@ import pytest
 from tagwake.model.health import HEALTHY
 from tagwake.model.names import ROLLOUT
 from tagwake.rules.deciding.step import Purpose
+from tagwake.rules.gates import approval, signature, window
 from tagwake.rules.reasons import Reason, State
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.gated_story import HOUR, GatedStory, digits, on_d1
@@ -30,7 +31,7 @@ def test_one_digest_must_pass_every_gate():
 def test_it_shows_the_release_that_is_nearest_to_passing():
     story = on_d1(f"after: staging\n{APPROVAL}").pushes(D2, D3).has_proof(D2)
     assert (story.reason, story.decision.gated.image, story.decision.newest) == (
-        Reason.NOT_APPROVED,
+        approval.Reasons.NOT_APPROVED,
         prod(D2),
         prod(D3),
     )
@@ -70,7 +71,7 @@ def test_it_takes_nothing_older_than_someone_gave_it(written, pushes):
 
 def test_a_rejected_newest_does_not_hide_an_earlier_one():
     story = on_d1(APPROVAL).pushes(D2, D3).rule(D3, "rejected")
-    assert story.reason is Reason.NOT_APPROVED
+    assert story.reason is approval.Reasons.NOT_APPROVED
     assert story.rule(D2, "approved").runs == D2
     assert story.reason is Reason.REJECTED
 
@@ -134,7 +135,7 @@ def undone_onto_a_rejected_release():
 @pytest.mark.parametrize("written", [BARE, "placeholder", f"{R}:other", prod(D2)])
 def test_where_the_applied_image_is_rejected_a_set_back_restores_the_healthy_one(written):
     story = undone_onto_a_rejected_release().sets(written)
-    assert (story.runs, story.rejected, story.reason) == (D1, {D2}, Reason.NOT_APPROVED)
+    assert (story.runs, story.rejected, story.reason) == (D1, {D2}, approval.Reasons.NOT_APPROVED)
     assert story.rule(D3, "approved").runs == D3
 
 
@@ -168,7 +169,7 @@ def test_replacing_a_placeholder_is_a_release():
 
 def test_a_signature_holds_the_first_pin_and_says_what_that_means():
     story = GatedStory(images=BARE, rules=f"{SHUT}\nsignedBy: release").releases(D1)
-    assert (story.images, story.reason) == ([BARE], Reason.SIGNATURE_UNKNOWN)
+    assert (story.images, story.reason) == ([BARE], signature.Reasons.SIGNATURE_UNKNOWN)
     assert "runs unprotected" in story.decision.message
     assert story.is_signed(D1).runs == D1
 
@@ -196,7 +197,7 @@ def test_a_new_tag_from_helm_is_a_first_pin():
 
 def test_a_policy_pins_the_version_that_is_named_while_a_higher_one_waits():
     story = versions("windows: Sat", f"{R}:1.0.0").push(D2, f"{R}:1.1.0")
-    assert (story.runs, story.reason) == (D1, Reason.OUTSIDE_WINDOWS)
+    assert (story.runs, story.reason) == (D1, window.Reasons.OUTSIDE_WINDOWS)
 
 
 @pytest.mark.parametrize("namespace", [{"rollout": "minAge: soon"}, {"problem": "its Namespace cannot be read"}])

@@ -1,13 +1,16 @@
 """Each gate alone, between a workload on D1 and a push of D2."""
 
 from collections import Counter
+from itertools import chain
 
 import pytest
 
 from tagwake.model.facts import FactKey, Proof, Signature
 from tagwake.model.source import SourceKey
+from tagwake.rules.gates import after, approval, frozen, min_age, signature, window
+from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.gates.table import GATE_NAMES, GATES, GateName
-from tagwake.rules.reasons import Reason, State
+from tagwake.rules.reasons import GateReason, Reason, State
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.gated_story import HOUR, STAGING, GatedStory, digits, on_d1
 
@@ -23,7 +26,9 @@ def outcome(story):
     return story.reason
 
 
-@pytest.mark.parametrize(("age", "reason"), [(0, Reason.TOO_YOUNG), (HOUR - 1, Reason.TOO_YOUNG), (HOUR, None)])
+@pytest.mark.parametrize(
+    ("age", "reason"), [(0, min_age.Reasons.TOO_YOUNG), (HOUR - 1, min_age.Reasons.TOO_YOUNG), (HOUR, None)]
+)
 def test_min_age(age, reason):
     story = on_d1("minAge: 1h").push(D2).waits(age)
     assert outcome(story) is reason
@@ -36,18 +41,18 @@ def test_hearing_of_a_digest_again_does_not_restart_its_age():
 
 def test_a_digest_that_comes_back_starts_its_age_again():
     story = on_d1("minAge: 1h").push(D2).waits(HOUR - 9).pushes(D1, D2).waits(HOUR - 1)
-    assert outcome(story) is Reason.TOO_YOUNG
+    assert outcome(story) is min_age.Reasons.TOO_YOUNG
 
 
 def test_facts_that_are_behind_the_tag_give_no_age():
     story = on_d1("minAge: 1h").push(D2)
     behind = dict(story.facts.known)
     story.waits(HOUR).pushes(D1, D2).facts.known = behind
-    assert outcome(story) is Reason.AGE_UNKNOWN
+    assert outcome(story) is min_age.Reasons.AGE_UNKNOWN
 
 
 def test_it_says_when_pushes_come_faster_than_the_age():
-    assert outcome(on_d1("minAge: 1h").pushes(D3, D2)) is Reason.PUSHED_TOO_FAST
+    assert outcome(on_d1("minAge: 1h").pushes(D3, D2)) is min_age.Reasons.PUSHED_TOO_FAST
 
 
 @pytest.mark.parametrize(("kept_for", "runs"), [(HOUR - 1, D1), (HOUR, D2)])
@@ -69,7 +74,7 @@ def test_a_digest_that_lost_its_tag_too_soon_never_rolls(kept_for, runs):
 )
 def test_windows(windows, hour, opens):
     story = on_d1(f"windows: {windows}").push(D2).waits(hour * HOUR - 2)
-    assert outcome(story) is (Reason.OUTSIDE_WINDOWS if opens else None)
+    assert outcome(story) is (window.Reasons.OUTSIDE_WINDOWS if opens else None)
     assert story.decision.until == (at(opens * HOUR) if opens else None)
 
 
@@ -90,7 +95,7 @@ def test_windows(windows, hour, opens):
 )
 def test_a_freeze_holds_even_a_workload_without_rules(freeze, holds, until):
     story = on_d1(None).in_namespace(freeze=freeze).push(D2)
-    assert outcome(story) is (Reason.FROZEN if holds else None)
+    assert outcome(story) is (frozen.Reasons.FROZEN if holds else None)
     assert story.decision.until == until
 
 
@@ -100,11 +105,11 @@ def test_a_freeze_holds_even_a_workload_without_rules(freeze, holds, until):
         (Proof(digits(D1, D2)), None),
         (Proof(digits(D2), problem="it has no replicas"), None),
         (Proof(digits(D2), after=(OWN,)), None),
-        (Proof(digits(D1, D3)), Reason.NOT_PROVEN),
-        (Proof(digits(D2), withdrawn=digits(D2)), Reason.WITHDRAWN),
-        (Proof(problem="it has no replicas"), Reason.CANNOT_PROVE),
-        (Proof(after=(OWN,)), Reason.CYCLE),
-        (None, Reason.PROOF_UNKNOWN),
+        (Proof(digits(D1, D3)), after.Reasons.NOT_PROVEN),
+        (Proof(digits(D2), withdrawn=digits(D2)), after.Reasons.WITHDRAWN),
+        (Proof(problem="it has no replicas"), after.Reasons.CANNOT_PROVE),
+        (Proof(after=(OWN,)), after.Reasons.CYCLE),
+        (None, after.Reasons.PROOF_UNKNOWN),
     ],
 )
 def test_after(proof, reason):
@@ -113,7 +118,7 @@ def test_after(proof, reason):
 
 def test_every_upstream_must_have_proved_it():
     story = on_d1("after: [staging, dev, eu:staging]").push(D2).has_proof(D2).has_proof(D2, upstream=DEV)
-    assert outcome(story) is Reason.PROOF_UNKNOWN
+    assert outcome(story) is after.Reasons.PROOF_UNKNOWN
     assert "eu:staging/deploy/web" in story.decision.message
     assert outcome(story.has_proof(D2, upstream=f"eu:{STAGING}")) is None
 
@@ -121,19 +126,19 @@ def test_every_upstream_must_have_proved_it():
 @pytest.mark.parametrize("name", ["shop", "deploy/web", "shop/deployment/web"])
 def test_a_workload_that_names_itself_is_not_held_by_that(name):
     assert outcome(on_d1(f"after: {name}").push(D2)) is None
-    assert outcome(on_d1(f"after: [{name}, staging]").push(D2)) is Reason.PROOF_UNKNOWN
+    assert outcome(on_d1(f"after: [{name}, staging]").push(D2)) is after.Reasons.PROOF_UNKNOWN
 
 
 def test_a_workload_in_no_namespace_knows_its_own_name():
     story = GatedStory(rules="after: [deploy/web, deploy/canary]")
     del story.live["metadata"]["namespace"]
-    assert story.entry.upstreams == ["deployments.apps/canary"]
+    assert upstreams_of(story.entry) == ["deployments.apps/canary"]
     assert "whether deploy/canary has" in story.push(D2).decision.message
 
 
 def test_a_cycle_is_spelled_out_only_to_those_in_it():
     story = on_d1("after: staging").push(D2).has_proof(after=(DEV,))
-    assert outcome(story.has_proof(upstream=DEV, after=(STAGING,))) is Reason.NOT_PROVEN
+    assert outcome(story.has_proof(upstream=DEV, after=(STAGING,))) is after.Reasons.NOT_PROVEN
     message = story.has_proof(upstream=DEV, after=(STAGING, OWN)).decision.message
     assert "shop/deploy/web after staging/deploy/web after dev/deploy/web after shop/deploy/web" in message
 
@@ -143,7 +148,7 @@ def test_a_cycle_is_spelled_out_only_to_those_in_it():
     [
         (D2, "approved", None),
         (D2, "approved-now", None),
-        (D3, "approved", Reason.NOT_APPROVED),
+        (D3, "approved", approval.Reasons.NOT_APPROVED),
         (D2, "rejected", Reason.REJECTED),
         (D2, "aproved", Reason.REJECTED),
     ],
@@ -156,10 +161,10 @@ def test_approval(content, verdict, reason):
     ("content", "found", "reason"),
     [
         (D2, Signature(("other", "release"), KEYS), None),
-        (D3, Signature(("release",), KEYS), Reason.SIGNATURE_UNKNOWN),
-        (D2, Signature(("other",), KEYS), Reason.NOT_SIGNED),
-        (D2, Signature(("other",), {"other": "o"}), Reason.NO_SUCH_KEY),
-        (D2, Signature((), KEYS, "the registry answered 503"), Reason.SIGNATURE_UNCHECKED),
+        (D3, Signature(("release",), KEYS), signature.Reasons.SIGNATURE_UNKNOWN),
+        (D2, Signature(("other",), KEYS), signature.Reasons.NOT_SIGNED),
+        (D2, Signature(("other",), {"other": "o"}), signature.Reasons.NO_SUCH_KEY),
+        (D2, Signature((), KEYS, "the registry answered 503"), signature.Reasons.SIGNATURE_UNCHECKED),
     ],
 )
 def test_signature(content, found, reason):
@@ -204,5 +209,7 @@ def test_without_its_fact_a_gate_holds(rules):
 
 def test_each_gated_reason_is_in_one_row_of_the_table():
     listed = [Reason.REJECTED, *(reason for gate in GATES for reason in gate.reasons)]
-    assert Counter(listed) == Counter(reason for reason in Reason if reason.state is State.GATED)
+    assert Counter(listed) == Counter(
+        reason for reason in chain(Reason, *GateReason.__subclasses__()) if reason.state is State.GATED
+    )
     assert sorted([GateName.REJECTED, *(gate.name for gate in GATES)]) == sorted(GateName)

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from tagwake.model.base import replace
 from tagwake.model.entry import HistoryCursor
-from tagwake.rules.history.then import Then
 from tagwake.rules.history.timeline import Repeats, Timeline
+from tagwake.status.then import Then
 from tests.past import image, updated
 from tests.support import D2, R, at, deployment, entry_of, react, table
 

@@ -15,9 +15,9 @@ from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import PAUSE_LABEL, STAMP
 from tagwake.model.release import RegistryProblem
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.followers import containers_of, newest_release
 from tagwake.rules.reasons import Reason
 from tagwake.rules.recovery.destination import Basis, Destination, find_destination
+from tagwake.rules.recovery.followers import containers_of, newest_release
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.story import FAILED, Story, prod
 from tools.sandbox.objects import digest, images_of

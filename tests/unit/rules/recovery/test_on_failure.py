@@ -5,7 +5,7 @@ from tagwake.model.names import FOLLOW, PAUSE_LABEL, ROLLOUT
 from tagwake.rules.deciding.step import Purpose
 from tagwake.rules.reasons import Reason
 from tagwake.rules.recovery.on_failure import why_it_stays
-from tagwake.rules.releases.transitions import healthy_sets
+from tagwake.rules.releases.workload import healthy_sets
 from tests.support import D1, D2, D3, R, at, image_event, indexed
 from tests.unit.rules.story import FAILED, RULES, Story, prod
 from tools.sandbox.objects import digest
@@ -38,15 +38,17 @@ def test_one_patch_takes_a_failed_release_back_and_rejects_it_and_the_next_push_
 
 
 def test_with_rules_one_patch_that_leaves_the_template_alone_records_health():
-    (patch,) = Story().proves(D1).patches
-    assert all(each["path"].startswith("/metadata/") for each in patch.write.edits)
-    assert healthy_sets(patch.write.after.observed.stamp) == [{"web": prod(D1)}]
+    story = Story().releases(D1).becomes(HEALTHY)
+    patch = story.patch
+    assert len(story.reacts().patches) == 1
+    assert all(each["path"].startswith("/metadata/") for each in patch.edits)
+    assert healthy_sets(patch.after) == [{"web": prod(D1)}]
 
 
 def test_without_rules_the_healthy_set_is_written_with_the_next_release():
     story = Story(rules=None).proves(D1)
     assert story.patches == []
-    assert healthy_sets(story.releases(D2).entry.observed.stamp) == [{"web": prod(D1)}]
+    assert healthy_sets(story.releases(D2).entry) == [{"web": prod(D1)}]
     assert story.labels == {}
 
 

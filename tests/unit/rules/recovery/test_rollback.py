@@ -3,8 +3,8 @@ import pytest
 from tagwake.actions.digests import chosen_images
 from tagwake.delivery.patch import apply_patch, build_patch
 from tagwake.errors import BadInput
-from tagwake.rules.deciding.followers import containers_of, following
 from tagwake.rules.recovery.destination import find_destination
+from tagwake.rules.recovery.followers import containers_of, following
 from tests.support import D1, D2, D3, R, at, deployment, entry_of, react, table
 from tools.sandbox.objects import images_of, pod_spec
 

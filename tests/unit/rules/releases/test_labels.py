@@ -5,7 +5,7 @@ import pytest
 from tagwake.delivery.patch import apply_patch
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import REVISION_LABEL, ROLLOUT, VERDICT_LABELS
-from tagwake.rules.releases.questions import released_fingerprint
+from tagwake.rules.releases.container import releases_of
 from tests.support import D1, D2, D3, R
 from tests.unit.rules.story import FAILED, Story, prod, verdict_label
 from tools.sandbox.objects import digest
@@ -34,7 +34,7 @@ def test_a_verdict_replaces_the_digests_last_and_pushes_no_other_out():
 @pytest.mark.parametrize("rules", [None, ""], ids=["no labels", "labels"])
 def test_a_rejection_that_races_with_the_release_wins(rules):
     story = Story(rules=rules).proves(D1).push(D2)
-    operations = story.action.write.operations
+    operations = story.patch.operations
     assert apply_patch(story.live, operations)
     assert apply_patch(story.rule(D2, "rejected").live, operations) is None
 
@@ -42,20 +42,20 @@ def test_a_rejection_that_races_with_the_release_wins(rules):
 @pytest.mark.parametrize(("content", "verdict"), [(D1, "rejected"), (D2, "approved")])
 def test_a_verdict_that_races_with_a_rollback_wins(content, verdict):
     story = Story().proves(D1).releases(D2).becomes(FAILED)
-    operations = story.action.write.operations
+    operations = story.patch.operations
     assert apply_patch(story.rule(D3, "rejected").live, operations)
     assert apply_patch(story.rule(content, verdict).live, operations) is None
 
 
 def test_an_approval_that_is_withdrawn_stops_the_release():
     story = Story().proves(D1).fails(D2).rule(D2, "approved")
-    operations = story.action.write.operations
+    operations = story.patch.operations
     assert apply_patch(story.rule(D2, "rejected").live, operations) is None
 
 
 def test_an_undo_whose_label_is_removed_meanwhile_rejects_nothing():
     story = Story().proves(D1).proves(D2).undo()
-    operations = story.action.write.operations
+    operations = story.patch.operations
     assert apply_patch(story.label(REVISION_LABEL, None).live, operations) is None
 
 
@@ -75,4 +75,4 @@ def test_every_label_is_valid_beside_a_placeholder_that_looks_like_a_digest():
 
 def test_a_placeholder_that_looks_like_a_digest_does_not_hide_the_release():
     entry = Story().proves(D1).sets(R + "@sha256:${DIGEST}").entry
-    assert released_fingerprint(entry, entry.triggers[0].container) == fingerprint_of(prod(D1))
+    assert releases_of(entry, entry.triggers[0].container).fingerprint == fingerprint_of(prod(D1))

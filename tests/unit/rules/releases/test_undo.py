@@ -3,6 +3,7 @@ import pytest
 from tagwake.model.names import PAUSE_LABEL, REVISION_LABEL, ROLLOUT
 from tagwake.rules.deciding.step import Purpose
 from tagwake.rules.reasons import Reason
+from tagwake.rules.releases.undo import is_undone
 from tests.support import D1, D2, D3, R
 from tests.unit.rules.story import FAILED, RULES, Story, prod
 
@@ -12,7 +13,7 @@ def test_an_undo_is_kept_and_the_digest_that_it_left_is_rejected(loses_the_log):
     story = Story().proves(D1).proves(D2).undo()
     (story.loses_the_log() if loses_the_log else story).reacts()
     assert [patch.purpose for patch in story.patches] == [Purpose.UNDO]
-    assert (story.releases(D2).images, story.rejected, story.entry.is_undone) == ([prod(D1)], {D2}, False)
+    assert (story.releases(D2).images, story.rejected, is_undone(story.entry)) == ([prod(D1)], {D2}, False)
     assert story.releases(D3).images == [prod(D3)]
 
 
@@ -38,12 +39,12 @@ def test_an_undo_onto_a_rejected_digest_is_set_back(first):
     story = Story().proves(D1).releases(D2)
     (story.undo() if first == "an undo" else story.becomes(FAILED)).reacts()
     assert story.undo().images == [prod(D2)]
-    assert (story.reacts().images, story.rejected, story.entry.is_undone) == ([prod(D1)], {D2}, False)
+    assert (story.reacts().images, story.rejected, is_undone(story.entry)) == ([prod(D1)], {D2}, False)
 
 
 def test_an_undo_onto_a_bare_tag_is_set_back():
     story = Story(images=f"{R}:prod").proves(D1).undo().reacts()
-    assert (story.images, story.rejected, story.entry.is_undone) == ([prod(D1)], set(), False)
+    assert (story.images, story.rejected, is_undone(story.entry)) == ([prod(D1)], set(), False)
 
 
 @pytest.mark.parametrize("options", [{"rules": None}, {"kind": "StatefulSet"}])

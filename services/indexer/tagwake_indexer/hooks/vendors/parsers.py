@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from tagwake.errors import BadInput
-from tagwake.model.reference import split_tag
+from tagwake.model.reference import split_tag, without_digest
 from tagwake_indexer.hooks.vendors.payload import Payload, Push, load_json
 
 
@@ -90,7 +90,7 @@ def nexus(body: Payload) -> Iterator[Push]:
 
 
 def _repository(reference: str) -> str:
-    return split_tag(reference.partition("@")[0])[0]
+    return split_tag(without_digest(reference))[0]
 
 
 def _host(url: str) -> str:

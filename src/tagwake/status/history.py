@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from tagwake.model.entry import Entry
 from tagwake.model.outcome import KEPT_FOR, Outcome
-from tagwake.rules.history.then import Then
 from tagwake.rules.history.timeline import Repeats, Timeline
 from tagwake.runtime.loop import in_pieces
+from tagwake.status.then import Then
 from tagwake.topics import Journal
 from tagwake.topics.memory_journal import MemoryJournal
 from tagwake.wire.history import History, HistoryQuery

@@ -5,10 +5,12 @@ from datetime import datetime
 
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry, WorkloadId
+from tagwake.model.kinds import WorkloadKey
 from tagwake.model.outcome import Images, Outcome
 from tagwake.rules.history.builder import followed_images
 from tagwake.rules.reasons import time_in_words
-from tagwake.wire.history import Ran, place_of
+from tagwake.rules.releases.workload import last_release_time
+from tagwake.wire.history import Ran
 
 
 class _Sight(Value):
@@ -53,7 +55,7 @@ class Then:
     def add_present(self, entry: Entry, now: datetime) -> None:
         if (around := self._room_for(entry.key)) is None or around.later:
             return
-        released = max((applied.time for applied in entry.observed.stamp.values()), default=None)
+        released = last_release_time(entry)
         around.later = _Sight(entry.workload, entry.cursor.since, followed_images(entry), now, released)
 
     def answers(self) -> tuple[list[Ran], bool]:
@@ -65,15 +67,15 @@ class Then:
         if key not in self._around:
             if len(self._around) >= 2 * self._limit:
                 self._trim()
-            if self._last_place and place_of(key) > self._last_place:
+            if self._last_place and WorkloadKey.parse(key) > self._last_place:
                 return None
             self._around[key] = _Around()
         return self._around[key]
 
     def _trim(self) -> None:
-        first = sorted(self._around, key=place_of)[: self._limit]
+        first = sorted(self._around, key=WorkloadKey.parse)[: self._limit]
         if len(first) < len(self._around):
-            self._last_place = place_of(first[-1])
+            self._last_place = WorkloadKey.parse(first[-1])
         self._around = {key: self._around[key] for key in first}
 
 

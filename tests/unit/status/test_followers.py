@@ -4,9 +4,9 @@ import pytest
 
 from tagwake.model.arrivals import Arrivals, Seen
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.followers import count_followers
 from tagwake.rules.tables.tags import TagTable
 from tagwake.rules.tables.triggers import TriggerCache
+from tagwake.status.followers import count_followers
 from tests.support import R, deployment, entry_of
 from tools.sandbox.objects import PAUSED
 

@@ -1,0 +1,56 @@
+"""Which triggers follow an image, a repository or a tag."""
+
+from collections.abc import Iterable
+
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.labels import fingerprint_of
+from tagwake.model.reference import Reference, is_pinned, parse_reference, try_reference
+from tagwake.model.workload import Container
+from tagwake.rules.releases.container import ContainerReleases, releases_of
+
+
+def following(entry: Entry, image: str) -> list[Trigger]:
+    """The triggers that follow a repository, a tag or a stream tag. A digest keeps those that run it."""
+    wanted = parse_reference(image)
+
+    def follows(trigger: Trigger) -> bool:
+        if not (source := trigger.source):
+            return False
+        running = try_reference(entry.image(trigger.container))
+        repository = wanted.spelling if source.key.is_stream else wanted.repository
+        tag = (running and running.tag) if source.policy else source.key.tag
+        digest = running and running.digest
+        return source.key.repository == repository and wanted.tag in (None, tag) and wanted.digest in (None, digest)
+
+    return list(filter(follows, entry.triggers))
+
+
+def following_repository(entry: Entry, wanted: Reference) -> list[Trigger]:
+    """Whatever their tags. A stream's repository is that of the image which it gave."""
+
+    def follows(trigger: Trigger) -> bool:
+        if not (source := trigger.source):
+            return False
+        if not source.key.is_stream:
+            return source.key.repository == wanted.repository
+        running = try_reference(entry.image(trigger.container))
+        return source.key.repository == wanted.spelling or bool(running and running.repository == wanted.repository)
+
+    return list(filter(follows, entry.triggers))
+
+
+def containers_of(triggers: Iterable[Trigger]) -> list[Container]:
+    return list(dict.fromkeys(trigger.container for trigger in triggers if trigger.container))
+
+
+def newest_release(entries: Iterable[Entry], image: str) -> str | None:
+    """Return the fingerprint of the image that tagwake applied last among an image's followers, if it applied any."""
+    followers = (releases_of(entry, each) for entry in entries for each in containers_of(following(entry, image)))
+
+    def recency(releases: ContainerReleases) -> tuple[object, ...]:
+        has_another = releases.newest_fingerprint != fingerprint_of(releases.applied)
+        # A first pin is as recent as its workload, and says nothing of when its image was pushed.
+        return is_pinned(releases.previous) or releases.was_rolled_back or has_another, releases.order, has_another
+
+    newest = max((each for each in followers if each.applied is not None), key=recency, default=None)
+    return newest.newest_fingerprint if newest else None
