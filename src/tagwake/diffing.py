@@ -62,7 +62,7 @@ def differences(desired: Json, current: Json) -> list[Difference]:
 
 
 def equivalent(one: object, other: object) -> bool:
-    """Two-way, for pod specs."""
+    """Whether two pod specs each satisfy the other."""
     return not any(chain(_compare(one, other, ("spec",)), _compare(other, one, ("spec",))))
 
 

@@ -18,13 +18,13 @@ class Unavailable(TagwakeError):
 
 
 def quoted(text: object, limit: int = 120) -> str:
-    """Someone else's text, made safe to put in a message."""
+    """Return someone else's text, made safe to put in a message."""
     shown = str(text)
     return json.dumps(shown if len(shown) <= limit else shown[:limit] + "...")
 
 
 def causes(error: ValidationError) -> str:
-    """The first few faults with their places. Input values stay out, as they may be secret."""
+    """Return the first few faults with their places. Input values stay out, as they may be secret."""
     faults = []
     for fault in error.errors(include_input=False)[:3]:
         place = quoted(".".join(map(str, fault["loc"])))[1:-1]

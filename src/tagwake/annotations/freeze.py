@@ -23,7 +23,7 @@ class FreezeAnnotation(BaseModel):
 
 @lru_cache(maxsize=256)
 def parse_freeze(text: str | None) -> Freeze | None:
-    """Anything but a clear no is a freeze, and one whose end cannot be read has none."""
+    """Read a freeze. Anything but a clear no is one, and one whose end cannot be read has no end."""
     if text is None or not means_paused(text.strip()):
         return None
     try:
@@ -36,7 +36,7 @@ def parse_freeze(text: str | None) -> Freeze | None:
 
 
 def written_reason(text: str) -> str | None:
-    """As it was given, where `parse_freeze` makes it fit for a message."""
+    """Return a freeze's reason as it was given. `parse_freeze` quotes it for a message."""
     try:
         return FreezeAnnotation.model_validate_json(text).reason
     except ValidationError:

@@ -44,7 +44,7 @@ TRIGGER_LIST = TypeAdapter(list[ObjectFieldTrigger])
 
 
 def read_triggers(text: str) -> tuple[list[ObjectFieldTrigger], list[str]]:
-    """The annotation's items, and a warning for each that OpenShift reads otherwise."""
+    """Return the annotation's items, and a warning for each that OpenShift reads otherwise."""
     items = _decode(text)
     if not isinstance(items, list):
         raise BadInput("it must be a list: put [ ] around it")

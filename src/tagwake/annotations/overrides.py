@@ -23,7 +23,7 @@ class OverridesAnnotation(BaseModel):
 
 
 def parse_overrides(text: str) -> tuple[tuple[Override, ...], tuple[str, ...]]:
-    """The overrides, and the problems that they have with any image."""
+    """Return the overrides, and the problems that they would have with any image."""
     try:
         parsed = OverridesAnnotation.model_validate_json(text)
     except ValidationError as error:
@@ -66,7 +66,7 @@ def apply_overrider(target: Target, present: Mapping[str, str] | None, overrider
 def render(
     override: Override, present: Mapping[str, str], values: Mapping[str, str]
 ) -> tuple[Mapping[str, str], list[str]]:
-    """The map after its overriders, with `values` in their placeholders, and why any of them was skipped."""
+    """Return a map after its overriders, with `values` in their placeholders, and why any of them was skipped."""
     skipped = []
     for number, overrider in enumerate(override.overriders, 1):
         filled = {key: _PLACEHOLDER.sub(lambda m: values[m[1]], text) for key, text in overrider.value.items()}

@@ -49,7 +49,7 @@ def _deadline(value: object) -> timedelta:
 
 
 def _target_name(value: object) -> str | None:
-    """The message leaves the value out, since a URL would be a secret."""
+    """Read the value of `notify`. The error leaves it out, since a URL would be a secret."""
     if not _TARGET_NAME.fullmatch(str(value)):
         raise BadInput(
             "it must be none, or one name of letters, digits, '-' and '_', and never a URL; "
@@ -168,7 +168,7 @@ def _text(node: yaml.Node, what: str) -> str:
 
 
 def _item(node: yaml.Node, key: str) -> str:
-    """YAML reads `- eu: staging` as a map."""
+    """Return one item of a list as text. YAML reads `- eu: staging` as a map."""
     if key == "after" and isinstance(node, yaml.MappingNode) and len(node.value) == 1:
         return ":".join(_text(part, f"each of {key}") for part in node.value[0])
     return _text(node, f"each of {key}")

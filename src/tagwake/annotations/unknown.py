@@ -1,4 +1,4 @@
-"""A slip in the name of an annotation would silently leave a workload without its rules."""
+"""Finds misspelt annotation names, which would silently leave a workload without its rules."""
 
 import difflib
 from collections.abc import Collection, Iterable
@@ -9,7 +9,7 @@ from tagwake.model.names import FOLLOW, FREEZE, OVERRIDES, PREFIX, ROLLOUT
 
 
 def unknown_annotations(names: Iterable[str], read: Collection[str]) -> tuple[str, ...]:
-    """A warning for each that looks like one of ours, and is not among those that are read there."""
+    """Return a warning for each name that looks like one of ours, and is not among those that are `read` there."""
     return tuple(_warning(name) for name in names if name not in read and name.lower().startswith("tagwake"))
 
 

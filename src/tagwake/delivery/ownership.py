@@ -32,7 +32,7 @@ def image_path(kind: Kind, container: Container) -> Path:
 
 
 def owned(entry: Json) -> set[Path]:
-    """Without the maps of labels and annotations themselves, which go with their last key."""
+    """Return the fields that one manager owns, but for the label and annotation maps, which go with their last key."""
     return {path for path in _leaves(entry.get("fieldsV1") or {}) if path and path not in _MAPS}
 
 
@@ -53,7 +53,9 @@ def without(entry: Json, paths: Collection[Path]) -> Json:
 
 
 def never_empty(kind: Kind, entries: Sequence[Json], removed: Collection[Path]) -> list[Json]:
-    """With no manager left, the next apply would conflict with `before-first-apply` on every field that it changes.
+    """Return the managers, with a stand-in if none would be left.
+
+    With no manager left, the next apply would conflict with `before-first-apply` on every field that it changes.
 
     The server drops an entry that owns nothing, so the one that stands in owns an annotation that does not exist.
     """

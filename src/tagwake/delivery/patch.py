@@ -35,7 +35,10 @@ def metadata_pointer(target: str, key: str) -> str:
 
 
 def guards(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> list[Json]:
-    """A test for null passes where the last key is absent. resourceVersion would also fail on every status change."""
+    """Return the `test` operations, one for each thing that the decision read.
+
+    A test for null passes where the last key is absent. resourceVersion is no use: it changes with every status.
+    """
     guard_values, pod_spec = entry.guard_values, entry.workload.kind.pod_spec
     pause = metadata_pointer("labels", PAUSE_LABEL) if guard_values.has_labels else "/metadata/labels"
     expected = {"/metadata/uid": entry.workload.uid or None, pause: guard_values.pause_label}
@@ -103,7 +106,7 @@ def add(path: str, value: object) -> Json:
 
 
 def apply_patch(document: Json, operations: Sequence[Json]) -> Json | None:
-    """What the API server would make of a patch: a new document, or None if a guard fails."""
+    """Return what the API server would make of a patch: a new document, or None if a guard fails."""
     tests = (each for each in operations if each["op"] == "test")
     if any(jsonpointer.resolve_pointer(document, test["path"], None) != test["value"] for test in tests):
         return None
@@ -112,7 +115,7 @@ def apply_patch(document: Json, operations: Sequence[Json]) -> Json | None:
 
 
 def _labels_that_matter(entry: Entry, edit: Edit) -> Iterable[str]:
-    """Those that are there, and those whose absence lets this edit through."""
+    """Return the labels to guard: those that are there, and those whose absence lets this edit through."""
     images: Collection[str | None] = (edit.images or entry.observed.images).values()
     digests = filter(None, (*map(fingerprint_of, images), *edit.verdicts))
     return *entry.observed.labels, REVISION_LABEL, *(VERDICT_LABELS + fingerprint for fingerprint in digests)

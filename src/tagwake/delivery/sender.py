@@ -49,7 +49,7 @@ class Sender:
         self._refused_bare: dict[str, tuple[str, datetime]] = {}  # by key: the first refusal's words, and when
 
     async def send(self, entry: Entry, edit: Edit, before: BeforeRequest = lambda _: None) -> Landed | Conflict:
-        """Raises ApiError for a refusal that is no conflict, and for any other failure."""
+        """Patch one workload. Raise ApiError for a refusal that is no conflict, and for any other failure."""
         patch = build_patch(entry, edit)
         if (refusal := await self._patch(entry, patch, before)) is None:
             return Landed(patch)
@@ -69,7 +69,7 @@ class Sender:
         raise refusal
 
     def forget(self, key: str) -> None:
-        """For a workload that is not to be tried again."""
+        """Forget the refusals of a workload that is not to be tried again."""
         self._refused_bare.pop(key, None)
 
     def _was_refused_bare(self, key: str, refusal: ApiError) -> bool:

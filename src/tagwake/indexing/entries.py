@@ -27,7 +27,7 @@ _MISPLACED = "{} is on the pod template, where it is not read: move it to metada
 
 
 def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | None:
-    """None for a workload that asks for nothing."""
+    """Return a workload's entry, or None if it asks for nothing."""
     meta, pod = workload.metadata, workload.pod
     annotations, labels = meta.annotations or {}, meta.labels or {}
     if TRIGGERS not in annotations and FOLLOW not in annotations:
@@ -78,14 +78,14 @@ def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | 
 
 
 def entry_as_stamped(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | None:
-    """With the stream map that its stamp shows, so that in an incident nobody has to remember the flag."""
+    """Return the entry under the stream map that its stamp shows, so that a command needs no --stream-map."""
     entry = entry_for(kind, workload, config)
     mappings = tuple(stamped_mappings(entry)) if entry else ()
     return entry_for(kind, workload, IndexerConfig(config.stream_map + mappings)) if mappings else entry
 
 
 def broken(kind: Kind, meta: Metadata, problem: str) -> Entry:
-    """An entry with one problem and no trigger."""
+    """Return an entry with one problem and no trigger."""
     observed = Observed(ignored=_why_ignored(kind, meta, None), access=PullAccess(meta.namespace))
     workload_id = WorkloadId(kind, meta.namespace, meta.name, meta.uid)
     return Entry(workload_id, Asked(problems=(problem,)), observed, GuardValues(meta.generation))

@@ -16,8 +16,8 @@ from tagwake.model.rollout import NamespaceRules
 from tagwake.model.workload import Workload
 from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
-from tagwake.rules.history.changes import tell_changes
-from tagwake.rules.history.holds import tell_holds
+from tagwake.rules.history.changes import outcomes_of_change
+from tagwake.rules.history.holds import outcomes_of_holds
 from tagwake.rules.policies import by_arrival
 from tagwake.rules.releases.container import releases_of
 from tagwake.wire.entries import encode_entry
@@ -46,7 +46,7 @@ def index(
     trials: Trials | None = None,
     namespace: NamespaceRules | None = None,
 ) -> Indexed:
-    """With `trials`, it also judges the rollout's health, and leaves in them what it must remember of it."""
+    """Return a workload's new entry, and what to publish of it. With `trials`, also judge its rollout's health."""
     key = kind.key(workload.metadata.namespace, workload.metadata.name)
     entry = next_entry(kind, workload, old, config, now, namespace)
     if entry is None:
@@ -61,12 +61,12 @@ def index(
 
 
 def index_health(old: Entry, health: Health, now: datetime) -> Indexed:
-    """For a change of health that time or a pod has brought, and no change of the workload."""
+    """Index a change of health that time or a pod has brought, where the workload is as it was."""
     return _with_record(old.key, old.with_health(health), old, now, relist=False)
 
 
 def index_namespace(old: Entry, namespace: NamespaceRules, now: datetime, trials: Trials | None = None) -> Indexed:
-    """For a change of its Namespace's annotations."""
+    """Index a change of the annotations on the workload's Namespace."""
     entry = in_namespace(old, namespace)
     if trials is not None:
         trials.rules_changed(entry)
@@ -74,8 +74,8 @@ def index_namespace(old: Entry, namespace: NamespaceRules, now: datetime, trials
 
 
 def index_holds(old: Entry, decisions: Sequence[Decision], now: datetime) -> Indexed:
-    """Only the cursor changes, so that no later leader tells of the same hold."""
-    entry, outcomes = tell_holds(old, decisions, now)
+    """Index the `gated` outcomes of these decisions. The entry's cursor moves, so no later leader repeats them."""
+    entry, outcomes = outcomes_of_holds(old, decisions, now)
     if not outcomes:
         return Indexed(old.key, old)
     return Indexed(old.key, entry, Delta.SYNC, encode_entry(Delta.SYNC, entry), outcomes)
@@ -95,7 +95,7 @@ def next_entry(
     now: datetime,
     namespace: NamespaceRules | None = None,
 ) -> Entry | None:
-    """The entry alone, for those that publish nothing.
+    """Return a workload's new entry, and nothing to publish.
 
     It keeps the old health for as long as it has the old images, and the old Namespace's rules unless it is given some.
     """
@@ -118,7 +118,7 @@ def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relis
         delta = Delta.SYNC
     else:
         return Indexed(key, entry)
-    entry, outcomes = tell_changes(old, entry, now, relist=relist)
+    entry, outcomes = outcomes_of_change(old, entry, now, relist=relist)
     return Indexed(key, entry, delta, encode_entry(delta, entry), outcomes)
 
 
@@ -145,5 +145,5 @@ def _since(entry: Entry, trigger: Trigger, old: Entry | None, now: datetime) -> 
 
 
 def _same_trigger(old: Entry, trigger: Trigger) -> Trigger | None:
-    """By its container's label, since the container may have moved within its list."""
+    """Find a trigger in the old entry, by its container's label, since the container may have moved."""
     return next((t for t in old.triggers if t.source == trigger.source and t.label == trigger.label), None)

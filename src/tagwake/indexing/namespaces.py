@@ -13,7 +13,7 @@ from tagwake.model.workload import Metadata
 
 
 def namespace_rules(namespace: Metadata) -> NamespaceRules:
-    """Every entry there carries the texts, so no more is kept of one than shows that it is too long."""
+    """Return a Namespace's two annotations. Every entry there carries them, so one that is too long is cut."""
     rollout, freeze = ((namespace.annotations or {}).get(name) for name in (ROLLOUT, FREEZE))
     if rollout is None and freeze is None:
         return NO_NAMESPACE_RULES
@@ -25,7 +25,7 @@ def namespace_warnings(namespace: Metadata) -> tuple[str, ...]:
 
 
 def in_namespace(entry: Entry, namespace: NamespaceRules) -> Entry:
-    """The same entry under these rules. It needs no workload, so a Namespace's change costs no read."""
+    """Return the same entry under these rules. It needs no workload, so a Namespace's change costs no read."""
     asked = entry.asked
     if asked.namespace == namespace or not asked.triggers:
         return entry
@@ -66,16 +66,16 @@ class KnownNamespaces:
         return NamespaceRules(problem=_REQUIRED) if self._required else NO_NAMESPACE_RULES
 
     def is_settled(self, name: str) -> bool:
-        """It has been read, or may not be. An object outside any namespace has none to wait for."""
+        """Whether a Namespace has been read, or may not be. An object outside any has none to wait for."""
         return name in self._read or not name or not self._forbidden.isdisjoint((name, ALL))
 
     def inherit(self, name: str, carried: NamespaceRules) -> None:
-        """From an entry that an earlier leader published."""
+        """Remember a Namespace's rules from an entry that an earlier leader published."""
         if carried.rollout is not None or carried.freeze is not None:
             self._last[name] = replace(carried, problem=None)
 
     def put(self, name: str, rules: NamespaceRules) -> bool:
-        """Whether that is news."""
+        """Record a Namespace's rules, and return whether they have changed."""
         before = self.rules(name)
         self._read.add(name)
         self._last.pop(name, None)

@@ -37,7 +37,7 @@ class ImageStream(Object):
 
 
 def stream_events(stream: ImageStream) -> list[ImageEvent]:
-    """The watcher dates these: an item's own `created` goes back when the top image is pruned."""
+    """Return an event for each tag, with no time: an item's own `created` goes back when the top image is pruned."""
     local = {tag.name for tag in stream.spec_tags or () if tag.policy == "Local"}
     events = []
     for tag in stream.status_tags or ():
@@ -50,7 +50,7 @@ def stream_events(stream: ImageStream) -> list[ImageEvent]:
 
 
 def stream_key(source: SourceKey) -> str:
-    """The key of the ImageStream that a tag belongs to."""
+    """Return the key of the ImageStream that a tag belongs to."""
     return f"{STREAMS.resource}/{source.repository}"
 
 
@@ -70,7 +70,7 @@ class StreamTags:
         return self._streams.get(stream_key(source), {}).get(source) if source.is_stream else None
 
     def update(self, key: str, events: Iterable[ImageEvent]) -> tuple[list[ImageEvent], list[SourceKey]]:
-        """Takes all that a stream says now. Returns the events that are new, and the tags that have gone."""
+        """Take all that a stream says now. Return the events that are new, and the tags that have gone."""
         before, after = self._streams.pop(key, {}), {event.source: event for event in events}
         if after:
             self._streams[key] = after

@@ -40,7 +40,7 @@ def bind(
 
 
 def why_nothing_to_follow(images: Mapping[Container, str | None], stamp: Stamp) -> str:
-    """Explains a `*` that has found no container."""
+    """Explain a `*` that has found no container."""
     for container, image in images.items():
         if (applied := ContainerReleases(image, stamp.get(container.label)).applied) and same_content(image, applied):
             return (
@@ -52,7 +52,7 @@ def why_nothing_to_follow(images: Mapping[Container, str | None], stamp: Stamp) 
 
 
 def _can_move(rule: Rule, text: str | None) -> bool:
-    """`*` leaves alone what names nothing to follow: a digest with no tag, and a mesh's placeholder."""
+    """Whether `*` follows this image. A digest with no tag and a mesh's placeholder name nothing to follow."""
     image = try_reference(text)
     return text != _INJECTED and bool(rule.name or rule.policy or image is None or image.tag or not image.digest)
 
@@ -101,7 +101,7 @@ def stream_source(namespace: str, name: str, config: IndexerConfig) -> Source:
 
 @lru_cache(maxsize=4096)
 def registry_source(image: str, policy: str | None, *, own: bool) -> Source:
-    """`own` says that the image is the container's, which may already be pinned."""
+    """Return the source that an image names. `own` says that it is the container's, which may be pinned already."""
     reference = parse_reference(image)
     if policy:
         return Source(SourceKey(REGISTRY, reference.repository), reference.spelling, policy)
@@ -111,7 +111,7 @@ def registry_source(image: str, policy: str | None, *, own: bool) -> Source:
 
 
 def stamped_mappings(entry: Entry) -> Iterator[str]:
-    """The stream mappings that the indexer must have had, to have written this entry's stamp."""
+    """Yield the stream mappings that the indexer must have had, to have written this entry's stamp."""
     for trigger in entry.triggers:
         source, releases = trigger.source, releases_of(entry, trigger.container)
         if source and source.key.is_stream and releases.source and releases.source.kind == REGISTRY:

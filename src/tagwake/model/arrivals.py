@@ -55,11 +55,11 @@ class Arrivals(Value):
         return arrivals_key(self.repository, self.pattern)
 
     def is_past(self, tag: str) -> bool:
-        """It was there from the first, or another has appeared since. No report of it changes that."""
+        """Whether the tag was there from the first, or another has appeared since. No report changes that."""
         return self.recent[tag] < max(self.recent.values()) if tag in self.recent else tag in self.seen
 
     def appeared(self, release: Release) -> datetime | None:
-        """A hook or an announcement counts at once, without waiting for the leader to note it here."""
+        """Return when a release's tag appeared, if it has. A hook or an announcement counts at once."""
         if release.tag in self.recent:
             return self.recent[release.tag]
         return release.reported if release.reported and release.tag not in self.seen else None

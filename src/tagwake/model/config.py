@@ -19,7 +19,7 @@ class IndexerConfig(Value):
         return matches_host(repository.partition("/")[0], self.polled)
 
     def repository_for(self, stream: str) -> str | None:
-        """Where `NAMESPACE/STREAM` lives, by the first mapping that matches."""
+        """Return the repository that `NAMESPACE/STREAM` maps to, by the first mapping that matches."""
         for mapping in self.stream_map:
             pattern, _, repository = mapping.partition("=")
             if found := re.fullmatch("([^/]*)".join(map(re.escape, pattern.split("*"))), stream):

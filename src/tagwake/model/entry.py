@@ -161,12 +161,12 @@ class Entry(Value):
         return self.observed.images.get(container, self.guard_values.paused_images.get(container))
 
     def stored_image(self, container: Container) -> str | None:
-        """The text that the API server has, which a webhook may have rewritten."""
+        """Return the image as the API server has it, which a webhook may have rewritten."""
         return self.guard_values.rewritten_images.get(container) or self.image(container)
 
     @property
     def images_by_label(self) -> dict[str, str | None]:
-        """The followed ones."""
+        """The followed images, by their containers' labels."""
         return {container.label: image for container, image in self.observed.images.items()}
 
     @property
@@ -180,13 +180,13 @@ class Entry(Value):
 
     @property
     def is_gated(self) -> bool:
-        """Something may hold its releases, whether or not it does now."""
+        """Whether a gate or a freeze may hold its releases, even if none does now."""
         rules = self.asked.rules
         return self.asked.freeze is not None or (rules is not None and (rules.has_gates or bool(rules.problem)))
 
     @property
     def soak_holds_until(self) -> datetime | None:
-        """Until when its next release waits for the verdict on this one, if it does."""
+        """The time until which its next release waits for the verdict on this one, if it does."""
         return self.observed.health.holds_until if self.observed.health else None
 
     def is_rejected(self, image: str | None) -> bool:
@@ -196,7 +196,7 @@ class Entry(Value):
         return verdict_on(self.observed.labels, fingerprint or "") is Verdict.REJECTED
 
     def has_images_of(self, other: "Entry") -> bool:
-        """By the containers' labels, since a container may have moved within its list."""
+        """Whether both are the same object with the same followed images, wherever the containers are in their list."""
         if self.workload != other.workload:
             return False
         return self.observed.images == other.observed.images or self.images_by_label == other.images_by_label
@@ -217,7 +217,7 @@ class Entry(Value):
         return (self.workload, self.asked, self.observed) == (other.workload, other.asked, other.observed)
 
     def says_the_same(self, other: "Entry | None") -> bool:
-        """In all four parts, wherever their cursors are."""
+        """Whether both are equal in all but their history cursors."""
         return other is not None and self.decides_like(other) and self.guard_values == other.guard_values
 
     def with_since(self, since: Mapping[Trigger, datetime]) -> "Entry":
@@ -228,7 +228,7 @@ class Entry(Value):
 
 
 def means_paused(label: str | None) -> bool:
-    """Anything but a clear no: whoever typed `True` or `yes` wanted the rollouts to stop."""
+    """Whether a label's text is anything but a clear no. Whoever typed `True` or `yes` wanted rollouts to stop."""
     if label is None:
         return False
     return label.lower() not in _CLEAR_NO

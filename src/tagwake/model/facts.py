@@ -33,12 +33,12 @@ class FactKey(NamedTuple):
 
     @classmethod
     def proof(cls, upstream: str) -> "FactKey":
-        """`upstream` is a workload's key, behind `PEER:` if it is in another cluster."""
+        """Name the proof of a workload, by its key. That has `PEER:` before it if it is in another cluster."""
         return cls(FactKind.PROOF, upstream)
 
     @classmethod
     def signature(cls, source: SourceKey, digest: str = "") -> "FactKey":
-        """Without a digest, it stands for all of that repository's."""
+        """Name a digest's signature or, without a digest, those of the whole repository."""
         return cls(FactKind.SIGNATURE, f"{source.without_tag()}@{digest}")
 
 

@@ -42,5 +42,5 @@ HEALTHY = Health(HealthState.HEALTHY, "the rollout of these images has completed
 
 
 def on_new_images(health: Health | None) -> Health | None:
-    """What it becomes when the images change, before anything more is known."""
+    """Return what a health becomes when the images change, before anything more is known."""
     return health if health is None or health.state is HealthState.UNPROVEN else ROLLING

@@ -11,12 +11,15 @@ def identity(api_version: str, kind: str, namespace: str, name: str, generate_na
 
 
 def names_same_object(found: str, own: str) -> bool:
-    """The API version, which is the third piece, may differ."""
+    """Whether two identities name one object. The API version, which is the third piece, may differ."""
     pieces = found.split(";")
     return len(pieces) == 3 and pieces[:2] == own.rpartition(";")[0].split(";", 1)
 
 
 def foreign_identity(annotations: Mapping[str, str], own: str) -> str | None:
-    """The identity that these annotations were copied with. Ours settles it, as each patch rewrites ours."""
+    """Return the identity of the object that these annotations were copied from, if they were.
+
+    Ours counts before kapp's, as each patch rewrites ours.
+    """
     found = annotations.get(IDENTITY) or annotations.get(KAPP_IDENTITY)
     return found if found and not names_same_object(found, own) else None

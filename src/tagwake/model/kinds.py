@@ -51,7 +51,7 @@ class Kind(Value):
         return f"{root}/{self.api_version}{scope}/{self.resource.partition('.')[0]}{item}"
 
     def short(self, name: str) -> str:
-        """As typed after kubectl: `deploy/web`."""
+        """Return a workload's name as it is typed after kubectl: `deploy/web`."""
         return f"{BUILT_IN.get(self.resource, (self.resource,))[0]}/{name}"
 
 
@@ -76,7 +76,7 @@ class WorkloadKey(NamedTuple):
 
     @property
     def as_typed(self) -> str:
-        """As `after` would name it: `eu:shop/deploy/web`."""
+        """The name that `after` would give it: `eu:shop/deploy/web`."""
         kind = BUILT_IN.get(self.resource, (self.resource,))[0]
         return self._with_peer("/".join(filter(None, (self.namespace, kind, self.name))))
 
@@ -101,7 +101,7 @@ def watched(extra: Iterable[Resource] = ()) -> tuple[Resource, ...]:
 
 
 def kind_of(api_version: str, name: str, resources: Iterable[Resource] = ()) -> Kind:
-    """For an object from a file. With no server to ask, its plural is formed as kubectl forms it offline."""
+    """Return the kind of an object from a file. Its plural is formed as kubectl forms it offline."""
     singular = name.lower()
     plural = f"{singular}es" if singular.endswith("s") else re.sub(r"(?<![aeiou])y$", "ie", singular) + "s"
     group = api_version.rpartition("/")[0]

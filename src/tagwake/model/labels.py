@@ -38,7 +38,7 @@ def own_labels(labels: Labels) -> Labels:
 
 
 def fingerprint_of(image: str | None) -> str:
-    """As much of a digest as a label has room for. Empty for an image without one."""
+    """Return as much of an image's digest as a label has room for, or "" if it has none."""
     return digest_of(image).partition(":")[2][:_FINGERPRINT_DIGITS]
 
 
@@ -52,7 +52,7 @@ def verdict_on(labels: Labels, fingerprint: str) -> Verdict | None:
 
 
 def rulings(labels: Labels) -> list[Ruling]:
-    """Oldest first."""
+    """Return the verdicts in these labels, the oldest first."""
     found = ((key, text) for key, text in labels.items() if key.startswith(VERDICT_LABELS))
     return sorted(_ruling(key.removeprefix(VERDICT_LABELS), text) for key, text in found)
 

@@ -113,7 +113,7 @@ class Pod(Object):
         return next((each for each in self.status.conditions or () if each.type == name), NO_CONDITION)
 
     def image(self, container: Container) -> str | None:
-        """By name, since an injected sidecar shifts the positions."""
+        """Return a container's image, found by name, since an injected sidecar shifts the positions."""
         return next((image for each, image in self.spec.images().items() if each.label == container.label), None)
 
 

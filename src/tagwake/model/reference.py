@@ -71,7 +71,7 @@ def parse_reference(text: str) -> Reference:
 
 
 def try_reference(text: str | None) -> Reference | None:
-    """For a container's image, which may be anything: a blank, or a chart's placeholder."""
+    """Parse a container's image, or return None: it may be a blank, or a chart's placeholder."""
     try:
         return parse_reference(text or "")
     except BadInput:
@@ -116,11 +116,11 @@ def is_mirror_of(one: str | None, other: str | None) -> bool:
 
 
 def is_image_tag(tag: str) -> bool:
-    """False for a digest in a tag's place, and for the tags that hold signatures and attestations."""
+    """Whether a tag can name an image. A digest in a tag's place cannot, nor can a tag that holds signatures."""
     return bool(TAG.fullmatch(tag)) and not _ATTACHMENT.fullmatch(tag)
 
 
 def split_tag(name: str) -> tuple[str, str]:
-    """A name without its tag, and the tag or "". A colon before the last slash belongs to a port."""
+    """Split a name into its repository and its tag, or "". A colon before the last slash belongs to a port."""
     repository, colon, tag = name.rpartition(":")
     return (repository, tag) if colon and "/" not in tag else (name, "")

@@ -26,7 +26,7 @@ class ImageEvent(Value):
 
     @property
     def reports_a_push(self) -> bool:
-        """An answer to tagwake's own question says only that the tag exists."""
+        """Whether it came by a hook or an announcement. A poll's answer says only that the tag exists."""
         return self.origin not in (POLL_ORIGIN, LOOKUP_ORIGIN)
 
 
@@ -56,7 +56,7 @@ class Release(Value):
 
     @property
     def heard(self) -> datetime:
-        """For freshness, which is by the indexer's clock: a poll's own time, even where that is ahead of the log's."""
+        """The time that its freshness goes by: a poll's own, by the indexer's clock, and otherwise the event's."""
         own = self.event.time
         return own if own and self.event.origin == POLL_ORIGIN and own - self.time < _MAX_SKEW else self.time
 
@@ -73,7 +73,7 @@ class Release(Value):
         return self.event.digest
 
     def dated(self) -> ImageEvent:
-        """The event with the time that counted, so that it can be written again."""
+        """Return the event with the time that counted, so that it can be written again."""
         return replace(self.event, time=self.time)
 
 

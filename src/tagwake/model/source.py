@@ -24,7 +24,7 @@ class SourceKey(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "SourceKey":
-        """Reads what `str` writes."""
+        """Read what `str` writes."""
         kind, _, name = text.partition("/")
         return cls.named(name, kind)
 

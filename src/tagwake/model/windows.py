@@ -26,7 +26,7 @@ class Window(Value):
         return began_today or began_yesterday
 
     def next_opening(self, now: datetime) -> datetime:
-        """For a window that is closed, the first moment at which it is open."""
+        """Return the first moment at which a window that is closed now is open."""
         today = datetime.combine(now.astimezone(self.zone).date(), time())
         for midnight in (today + _DAY * count for count in range(_DAYS_AHEAD)):
             if openings := [each for each in self._moments(midnight) if each > now and self.is_open(each)]:
@@ -34,7 +34,7 @@ class Window(Value):
         return now + _DAY * _DAYS_AHEAD  # no zone skips it twice, and asking again then would be safe
 
     def _moments(self, midnight: datetime) -> Iterator[datetime]:
-        """At which it might open on one day: its start, which may come twice, and a change of the clocks."""
+        """Yield when it might open on one day: at its start, which may come twice, and at a change of the clocks."""
         for fold in (0, 1):
             yield (midnight + self.start).replace(tzinfo=self.zone, fold=fold).astimezone(UTC)
         early, late = ((midnight + _DAY * days).replace(tzinfo=self.zone).astimezone(UTC) for days in (0, 1))

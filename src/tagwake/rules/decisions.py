@@ -42,11 +42,11 @@ class Decision(Value):
 
 
 def instead(decisions: Iterable[Decision], why: Why, until: datetime | None = None) -> list[Decision]:
-    """The same decisions, with a reason why their changes are not made."""
+    """Return the same decisions, with a reason why their changes are not made."""
     return [replace(each, why=why, until=until) if each.change else each for each in decisions]
 
 
 def once_applied(decisions: Iterable[Decision]) -> list[Decision]:
-    """What deciding again would give, after the changes have been made."""
+    """Return what deciding again would give, after the changes have been made."""
     current = Reason.UP_TO_DATE.format()
     return [Decision(d.trigger, d.failure or current, d.newest) if d.change else d for d in decisions]

@@ -71,7 +71,7 @@ _BY_STATE = {
 
 
 def event_reason(reason: BaseReason) -> EventReason | None:
-    """None for what is not worth an Event."""
+    """Return the kind of Event for a decision's reason, or None if that is not worth one."""
     if reason is Reason.UNDO_DROPPED_RULES:
         return EventReason.RELEASE_GATED
     return ONLY_A_REACTOR_KNOWS.get(reason) or _BY_STATE.get(reason.state)

@@ -56,7 +56,7 @@ def encode_entry(delta: Delta, entry: Entry) -> bytes:
 
 
 def share_entry(value: bytes, entry: Entry) -> None:
-    """Lets this process's readers take the entry that a record was made of, in place of decoding a copy each."""
+    """Let this process's readers take the entry that a record was made of, in place of decoding a copy each."""
     _shared[value] = entry
     if len(_shared) > _MOST_SHARED:
         _shared.popitem(last=False)
@@ -81,7 +81,7 @@ def _decoded(value: bytes) -> Entry:
 
 
 def workload_of(key: str, value: bytes) -> WorkloadId | None:
-    """Whom a record is about, where that much can be read of one that `decode_entry` refuses."""
+    """Return whom a record is about, where that much can be read of one that `decode_entry` refuses."""
     try:
         workload = _load_workload(_ENVELOPE.decode(value).entry)
     except _UNREADABLE:

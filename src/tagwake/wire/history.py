@@ -31,7 +31,7 @@ class HistoryQuery(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def key(self) -> str | None:
-        """The workload's, if only one can match."""
+        """The workload's key, if only one can match."""
         parts = self.resource, self.namespace, self.name
         return "/".join(parts) if all(parts) else None
 
@@ -63,6 +63,6 @@ class History(BaseModel):
     in_memory: bool = Field(default=False, alias="inMemory")
 
     def encoded_with(self, events: Sequence[bytes]) -> bytes:
-        """Stored events go in as they are, so that none is parsed twice or loses a later version's fields."""
+        """Return the answer as JSON. Stored events go in as they are, so none loses a later version's fields."""
         rest = self.model_dump_json(by_alias=True, exclude={"outcomes"}).encode()
         return b"".join((b'{"outcomes":[', b",".join(events), b"],", rest.removeprefix(b"{")))

@@ -26,7 +26,7 @@ def problem_key(source: SourceKey) -> str:
 
 
 def parse_image_key(key: str) -> tuple[SourceKey, bool]:
-    """The source that a record's key names, and whether it is the key of that source's problem."""
+    """Return the source that a record's key names, and whether it is the key of that source's problem."""
     if key.startswith(_PROBLEM_PREFIX):
         return SourceKey.named(key.removeprefix(_PROBLEM_PREFIX)), True
     return SourceKey.parse(key), False

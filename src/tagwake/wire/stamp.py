@@ -24,7 +24,7 @@ def parse_stamp(text: str) -> Stamp | None:
 
 
 def own_stamp(text: str | None, *, copied: bool) -> Stamp:
-    """Empty if there is none, if it cannot be read, or if it was copied from another object."""
+    """Read a workload's stamp. It is empty if there is none, it cannot be read, or it came from another object."""
     if text is None or copied:
         return {}
     return parse_stamp(text) or {}

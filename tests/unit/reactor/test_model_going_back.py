@@ -14,7 +14,7 @@ from hypothesis.stateful import initialize, invariant, rule
 
 from tagwake.indexing.index import index_health
 from tagwake.model.health import HealthState
-from tagwake.model.names import ROLLOUT
+from tagwake.model.names import ROLLOUT, STAMP
 from tagwake.rules.health.case import Look
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.releases.undo import is_undone
@@ -272,7 +272,9 @@ class Model(World):
         for container in pod_spec(document)["containers"]:
             container["image"] = after[container["name"]]
         restored = {digest_of(after[name]) for name in self.follows}
-        is_kept = before == self.given and ROLLOUT in annotations and not restored & {"", *self.rejected}
+        # Without a patch in between, that ReplicaSet has the same stamp, and the undo is as any other edit.
+        rewinds = before == self.given and annotations.get(STAMP) != self.api.live["metadata"]["annotations"].get(STAMP)
+        is_kept = rewinds and ROLLOUT in annotations and not restored & {"", *self.rejected}
         self.undo_left = {digest_of(before[name]) for name in self.follows} - restored - {""} if is_kept else None
         # The stamp is now the one of that time, with whatever was on trial or healthy then.
         self.given, self.last_healthy, self.owes_rollback = {}, None, False

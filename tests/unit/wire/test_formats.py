@@ -17,7 +17,7 @@ from tagwake.model.source import SourceKey
 from tagwake.rules.gates import approval, min_age, signature, window
 from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.health.stuck import pods_to_delete
-from tagwake.rules.history.changes import tell_changes
+from tagwake.rules.history.changes import outcomes_of_change
 from tagwake.rules.releases.undo import is_undone
 from tagwake.rules.releases.workload import sets_in
 from tagwake.wire.arrivals import decode_arrivals, encode_arrivals
@@ -91,7 +91,7 @@ def test_a_stored_cursor_gives_the_ids_that_it_gave():
         for each in map(json.loads, (FORMATS / "v1-outcomes/triggers.jsonl").read_text().splitlines())
     )
     told = [json.loads(line)["id"] for line in (FORMATS / "v1-outcomes/outcomes.jsonl").read_text().splitlines()]
-    entry, (update,) = tell_changes(before, after, at(9999), relist=True)
+    entry, (update,) = outcomes_of_change(before, after, at(9999), relist=True)
     assert (update.id, entry.cursor) == (told[-1], after.cursor)
 
 

@@ -26,7 +26,10 @@ class Memory(Value):
     noted: tuple[Edit, str | None] | None = None  # the last edit that changed no image, and the hash of the rules then
 
     def is_set_back(self, changes: Sequence[Change]) -> bool:
-        """`kubectl rollout undo` and `replace` rewind the stamp too, so what this reactor wrote also counts."""
+        """Whether the changes only write again what tagwake has written before.
+
+        `kubectl rollout undo` and `replace` rewind the stamp too, so what this reactor wrote also counts.
+        """
         return all(change.set_back or change.image in self.written for change in changes)
 
     def after_writing(self, changes: Sequence[Change], now: datetime) -> "Memory":
@@ -37,7 +40,7 @@ class Memory(Value):
         return replace(self, noted=(edit, rules), written_at=now)
 
     def may_note_at(self, edit: Edit, rules: str | None) -> datetime | None:
-        """If something keeps removing the note, writing it at once each time would be a busy loop."""
+        """Return when the same note may be written again. If something keeps removing it, that would be a busy loop."""
         return self.written_at + _NOTE_AGAIN_AFTER if self.written_at and (edit, rules) == self.noted else None
 
 
@@ -58,6 +61,7 @@ Blocker = Callable[[Context], Hold | None]
 
 
 def broken_sibling(context: Context) -> Hold | None:
+    """Hold while another trigger is broken. As on OpenShift, containers that were meant to move together do so."""
     for decision in context.decisions:
         trigger = decision.trigger
         if decision.state is State.BROKEN and trigger.problem and trigger.source:
@@ -66,12 +70,14 @@ def broken_sibling(context: Context) -> Hold | None:
 
 
 def rules_in_doubt(context: Context) -> Hold | None:
+    """Hold a release after an undo has taken away rules that might have held it."""
     if undo_dropped_rules(context.entry) and not all(change.set_back for change in context.changes):
         return Hold(Reason.UNDO_DROPPED_RULES.format(label=REVISION_LABEL))
     return None
 
 
 def first_answers(context: Context) -> Hold | None:
+    """Hold for a little while a trigger waits for its registry, so that all containers change in one rollout."""
     for decision in context.decisions:
         source = decision.trigger.source
         if source and decision.state is State.WAITING:
@@ -86,7 +92,7 @@ LONGEST_WAIT = timedelta(minutes=5)
 
 
 def contention(context: Context) -> Hold | None:
-    """A new image never waits."""
+    """Back off from a patch that someone keeps undoing, to end a fight of two controllers. A new image never waits."""
     memory = context.memory
     if memory.written_at is None or memory.set_backs < FREE_ROUNDS or not memory.is_set_back(context.changes):
         return None

@@ -40,7 +40,7 @@ def change_to(entry: Entry, container: Container, candidate: Candidate) -> Chang
 
 
 def registry_failure(source: SourceKey, policy: Policy | None, tags: TagTable) -> str | None:
-    """Why the registry gave no answer for the source, or for the tag that its policy would rather have."""
+    """Return why the registry gave no answer for the source, or for the tag that its policy would rather have."""
     problem = tags.problem(source)
     if policy and not problem:
         best = tags.best(source, policy)
@@ -53,14 +53,14 @@ def registry_failure(source: SourceKey, policy: Policy | None, tags: TagTable) -
 
 
 def policy_of(entry: Entry, trigger: Trigger) -> Policy | None:
-    """Raises BadInput for a policy that is relative to a running version, where there is none."""
+    """Return a trigger's policy, if it has one. Raise BadInput if that needs a running version, and there is none."""
     if trigger.source is None or not trigger.source.policy:
         return None
     return make_policy(trigger.source.policy, running_tags(entry, trigger))
 
 
 def running_tags(entry: Entry, trigger: Trigger) -> tuple[str, ...]:
-    """The tag that the container has, then the one that it was last given. With no tag at all, its digest."""
+    """Return the tag that the container has, then the one that it was last given. With no tag at all, its digest."""
     releases = releases_of(entry, trigger.container)
     images = _of_source(trigger, releases.running, releases.applied)
     return tuple(image.tag for image in images if image.tag) or tuple(image.digest for image in images if image.digest)
@@ -72,7 +72,7 @@ def stamped_tag(entry: Entry, trigger: Trigger) -> str | None:
 
 
 def _of_source(trigger: Trigger, *images: str | None) -> list[Reference]:
-    """Those that are not placeholders. The last part of the name decides, so that a mirror keeps the variant."""
+    """Return the images that are of the trigger's repository, or of a mirror with the same last name."""
     name = trigger.source.key.repository.rpartition("/")[2] if trigger.source else None
     return [each for each in map(try_reference, images) if each and each.path.rpartition("/")[2] == name]
 

@@ -29,7 +29,7 @@ from tagwake.rules.tables.tags import TagTable
 
 
 def decide(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS) -> list[Decision]:
-    """One decision for each trigger, then one for each problem of the annotations as a whole."""
+    """Return one decision for each trigger, then one for each problem of the annotations as a whole."""
     if ignored := entry.observed.ignored:
         never = Reason.NEVER_PATCHED.format(cause=ignored)
         return [Decision(trigger, never) for trigger in entry.triggers or (Trigger(),)]
@@ -153,7 +153,7 @@ def _broken(problem: str) -> Why:
 
 
 def awaits_first_list(entry: Entry, trigger: Trigger, arrivals: Arrivals | None) -> bool:
-    """Until then a hook that is sent again cannot be told from a new tag's."""
+    """Whether `newest:` has yet to list the tags. Until then a hook that is sent again looks like a new tag's."""
     return bool(arrivals and trigger.source and entry.polls(trigger.source) and not (arrivals.looked or arrivals.doubt))
 
 
@@ -162,7 +162,7 @@ def in_doubt(arrivals: Arrivals | None) -> Why | None:
 
 
 def may_have_later(entry: Entry, trigger: Trigger, offered: str, arrivals: Arrivals | None) -> bool:
-    """The container may have one of the tags whose order is not known, and those came after the one on offer."""
+    """Whether the container may have one of the tags of unknown order, which came after the one on offer."""
     if not (arrivals and arrivals.undecided and offered in arrivals.recent):
         return False
     return any(tag not in arrivals.recent for tag in running_tags(entry, trigger)[:1])

@@ -22,7 +22,7 @@ from tagwake.rules.tables.tags import TagTable
 def releases_on_offer(
     source: Source, policy: Policy | None, rules: RolloutRules, tags: TagTable, facts: Facts
 ) -> list[Release]:
-    """The newest first, whatever any one workload has."""
+    """Return the releases that a source offers under these rules, the newest first, whatever any one workload has."""
     newest = tags.followed(source.key, policy)
     if newest is None:
         return []
@@ -36,14 +36,17 @@ def releases_on_offer(
 
 
 def candidates(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts) -> list[Candidate]:
-    """The newest first, and none that is rejected. Under a policy the last may be the version that is named bare."""
+    """Return what a trigger could take, the newest first: nothing rejected, and nothing older than it has.
+
+    Under a policy the last may be the version that the container names bare.
+    """
     found = _down_to_what_it_has(entry, trigger, policy, tags, facts)
     pin = _first_pin(entry, trigger, policy, tags)
     return [*found, pin] if pin and pin not in found else found
 
 
 def _first_pin(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable) -> Candidate | None:
-    """Of the version that the container names, which may be pinned while higher ones wait."""
+    """Return the digest of the version that the container names bare, which may be pinned while higher ones wait."""
     source, container, tag = trigger.source, trigger.container, named_tag(entry, trigger)
     if not (source and container and tag and (release := tags.latest(source.key.with_tag(tag)))):
         return None
@@ -81,7 +84,10 @@ def _down_to_what_it_has(
 
 
 def named_tag(entry: Entry, trigger: Trigger) -> str | None:
-    """None without gates or a policy, and for an image that is pinned or is of another repository."""
+    """Return the version that a gated container names bare, under a policy that may never pick it.
+
+    Polls, signature checks and the gates all take it from here, since its first pin needs the three to agree.
+    """
     source = trigger.source
     if not (entry.is_gated and source and source.policy):
         return None
@@ -92,6 +98,6 @@ def named_tag(entry: Entry, trigger: Trigger) -> str | None:
 
 
 def named_version(entry: Entry, trigger: Trigger) -> Policy | None:
-    """As a policy that picks only that tag, so that it is asked for together with the other winners."""
+    """Return a policy that picks only `named_tag`, so that polls ask for it together with the other picks."""
     tag = named_tag(entry, trigger)
     return make_policy(f"regex:^({re.escape(tag)})$") if tag else None

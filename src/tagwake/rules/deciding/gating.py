@@ -30,6 +30,7 @@ UNPROTECTED = "meanwhile its bare tag runs unprotected, and pulls whatever was p
 
 
 def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts, now: datetime) -> Decision:
+    """Return what a trigger may do, given what it would do without gates."""
     trigger, container = decision.trigger, decision.trigger.container
     is_rejected = decision.reason is Reason.REJECTED
     if container is None or not (decision.change or is_rejected):
@@ -68,7 +69,7 @@ def _holds(offer: Offer, *, skips: bool) -> tuple[Hold, ...]:
 
 
 def _only_restores(entry: Entry, trigger: Trigger, change: Change) -> bool:
-    """A new version may have the applied digest. Writing its tag restarts the pods, so that is a release."""
+    """Whether a change is a set-back. A new version with the applied digest is not: its tag restarts the pods."""
     if not (change.set_back and change.release and trigger.source and trigger.source.policy):
         return change.set_back
     return change.release.tag == stamped_tag(entry, trigger)
@@ -98,7 +99,7 @@ def _waiting(entry: Entry, decision: Decision, container: Container, gated: Sequ
 
 
 def _distance(gated: Gated) -> tuple[bool, int]:
-    """How much a release needs, other than time."""
+    """Return how much a release needs, other than time. Less is nearer to passing."""
     return _is_hopeless(gated), sum(hold.until is None for hold in gated.holds)
 
 

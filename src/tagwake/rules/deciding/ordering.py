@@ -24,7 +24,7 @@ def already_has(entry: Entry, trigger: Trigger, candidate: Candidate, policy: Po
 
 
 def needs_no_repeat(entry: Entry, source: SourceKey, tags: TagTable) -> bool:
-    """It has this tag's image wherever it follows the tag, so a later time for that image changes no decision."""
+    """Whether the workload has this tag's image wherever it follows the tag, so that a repeat changes no decision."""
     release, keys = tags.latest(source), (source, source.without_tag())
     if release is None or entry.is_gated:
         return False
@@ -36,6 +36,7 @@ def needs_no_repeat(entry: Entry, source: SourceKey, tags: TagTable) -> bool:
 
 
 def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy: Policy | None) -> Why | None:
+    """Return why the candidate is older than what the container has or was given, if it is."""
     release = candidate.release
     if policy and (offered := policy.rank(release.tag)):
         for tag in running_tags(entry, trigger):
@@ -53,7 +54,7 @@ def goes_backwards(entry: Entry, trigger: Trigger, candidate: Candidate, policy:
 
 
 def _is_the_one_it_left(entry: Entry, releases: ContainerReleases, candidate: Candidate) -> bool:
-    """A way back keeps that event's time and offset, and a topic that was filled again has it at a lower offset."""
+    """Whether the candidate is the event that a way back left, which a refilled topic has at a lower offset."""
     if not (releases.was_rolled_back and releases.order and releases.order[0] == candidate.release.time):
         return False
     fingerprint = fingerprint_of(candidate.image)
@@ -62,13 +63,13 @@ def _is_the_one_it_left(entry: Entry, releases: ContainerReleases, candidate: Ca
 
 
 def is_stale(entry: Entry, trigger: Trigger, candidate: Candidate) -> bool:
-    """The registry was last heard before the trigger, or its image, appeared. The poller is asking it again."""
+    """Whether the registry was last heard before the trigger, or its image, appeared. The poller is asking again."""
     since = entry.observed.since.get(trigger)
     return since is not None and candidate.release.heard < since
 
 
 def answer_due(entry: Entry, trigger: Trigger, now: datetime) -> datetime | None:
-    """Until when the registry's answer is worth waiting for. None once that has passed, or if none was asked for."""
+    """Return until when the registry's answer is worth waiting for. None once that has passed, or if none is owed."""
     since = entry.observed.since.get(trigger)
     # Either way round, since that time is by the indexer's clock.
     if since is None or abs(now - since) >= ANSWER_DUE_WITHIN:

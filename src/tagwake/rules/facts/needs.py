@@ -10,7 +10,7 @@ from tagwake.rules.gates.table import gates_of
 
 
 def needs_of(entry: Entry | None) -> set[FactKey]:
-    """A policy needs the moves of any tag of its repository, and `signedBy` the signature of any digest."""
+    """Return the facts that a workload's gates read. One with no tag or digest stands for its whole repository's."""
     if entry is None or not entry.is_gated or entry.observed.ignored:
         return set()
     moves = {FactKey.moves(trigger.source.key) for trigger in entry.triggers if trigger.source}
@@ -18,6 +18,7 @@ def needs_of(entry: Entry | None) -> set[FactKey]:
 
 
 def needs_met_by(fact: FactKey) -> set[FactKey]:
+    """Return the needs that a fact meets: its own key, or its repository's."""
     if fact.kind is FactKind.MOVES:
         return {fact, FactKey.moves(SourceKey.parse(fact.name).without_tag())}
     if fact.kind is FactKind.SIGNATURE:
@@ -57,7 +58,7 @@ class NeedTable:
         return self._needing.get(need, {}).keys()
 
     def is_upstream(self, key: str) -> bool:
-        """Some workload's `after` names this one."""
+        """Whether some workload's `after` names this one."""
         return FactKey.proof(key) in self._needing
 
     def affected_by(self, fact: FactKey) -> list[str]:

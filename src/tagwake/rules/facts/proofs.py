@@ -15,7 +15,7 @@ FOLLOWS_NOTHING = Proof(problem="it does not exist, follows no tag, or is not wa
 
 
 def after_entry(before: Proof | None, entry: Entry | None) -> Proof:
-    """It must be given every entry of the upstream. Where some were missed, only what the stamp says counts."""
+    """Return an upstream's proof after its next entry. Where entries were missed, only what the stamp says counts."""
     if entry is None:
         return FOLLOWS_NOTHING
     if not entry.observed.images:
@@ -40,13 +40,13 @@ def after_entry(before: Proof | None, entry: Entry | None) -> Proof:
 
 
 def in_peer(proof: Proof, peer: str, own: str) -> Proof:
-    """With its upstreams as the cluster `own` names them."""
+    """Return another cluster's proof, with its upstreams as the cluster `own` names them."""
     keys = (key._replace(peer=key.peer or peer) for key in map(WorkloadKey.parse, proof.after))
     return replace(proof, after=tuple(key.local if key.peer == own else str(key) for key in keys))
 
 
 def _carried_over(before: Proof | None, entry: Entry) -> list[str]:
-    """Nothing, if a patch was missed or the workload is another: a digest may have been withdrawn unseen."""
+    """Return the digests proven so far. None count after a missed patch, or for a new object: one may be withdrawn."""
     follows_on = before and before.uid == entry.workload.uid and 0 <= entry.revision - before.revision <= 1
     return list(before.proven) if before and follows_on else []
 

@@ -48,7 +48,7 @@ def demands_of(entry: Entry | None) -> set[Demand]:
 
 
 def to_check(candidates: Candidates, tags: TagTable, facts: Facts) -> tuple[list[Release], list[Release]]:
-    """Those that a workload is likely to wait for, and the older ones."""
+    """Return the releases that a workload is likely to wait for, and the older ones."""
     source, policy, rules, bare_tag = candidates
     offered = releases_on_offer(source, policy, rules, tags, facts)
     bare = tags.latest(source.key.with_tag(bare_tag)) if bare_tag else None

@@ -98,7 +98,7 @@ def _lack_of_proof(offer: Offer, upstream: str) -> Why | None:
 
 
 def _path(facts: Facts, start: str, end: str) -> tuple[str, ...]:
-    """From upstream to upstream. Empty if there is none."""
+    """Return the shortest chain of `after` from one workload to another. It is empty if there is none."""
     paths, seen = deque[tuple[str, ...]]([(start,)]), {start}
     while paths:
         path = paths.popleft()

@@ -19,14 +19,14 @@ def waiting_image(decision: Decision) -> str | None:
 
 
 def holds_of(decision: Decision) -> tuple[Hold, ...]:
-    """Every gate that holds it. A rejection stands alone, since no other gate is asked then."""
+    """Return the hold of every gate that is closed. A rejection stands alone, since no other gate is asked then."""
     if decision.reason not in GATE_NAMES:
         return ()
     return decision.gated.holds if decision.gated else (Hold(decision.why),)
 
 
 def held_until(entry: Entry, holds: Sequence[Hold]) -> datetime | None:
-    """When it rolls. None unless time alone opens them all."""
+    """Return when a held release rolls, or None unless time alone opens all its gates."""
     times = [hold.until for hold in holds if hold.until]
     if not times or len(times) < len(holds):
         return None
@@ -37,7 +37,7 @@ def held_until(entry: Entry, holds: Sequence[Hold]) -> datetime | None:
 
 
 def way_through(entry: Entry, decision: Decision) -> str | None:
-    """The command for the gates whose own reasons name none."""
+    """Return the `approve --now` that gets a release past the gates whose own reasons name no command."""
     gates, image = [gate_of(hold) for hold in holds_of(decision)], waiting_image(decision)
     if not (image and (skipped := [gate for gate in gates if gate in SKIPPED_BY_NOW])):
         return None
@@ -46,7 +46,7 @@ def way_through(entry: Entry, decision: Decision) -> str | None:
 
 
 def runs_unprotected(entry: Entry, decision: Decision) -> bool:
-    """Its first pin is held, so its bare tag pulls whatever was pushed last."""
+    """Whether its first pin is held, so that its bare tag pulls whatever was pushed last."""
     container, image = decision.trigger.container, waiting_image(decision)
     return bool(container and image and releases_of(entry, container).is_first_pin(image))
 

@@ -45,7 +45,7 @@ class Case:
 
     @classmethod
     def open(cls, entry: Entry, progress: Progress, now: datetime, before: "Case | None" = None) -> Self:
-        """`before` is the case of the images that these have replaced, if they were still on trial."""
+        """Put an entry's images on trial. `before` is the case of those that they replaced, if still on trial."""
         failed, goes_back = _old_pods_failed(entry, progress, before), came_by_a_way_back(entry)
         trial = begin(entry.observed.health, progress, now, old_pods_failed=failed, goes_back=goes_back)
         return cls(entry, trial, _rules_of(entry))
@@ -65,7 +65,7 @@ class Case:
 
     @property
     def needs_pods(self) -> bool:
-        """Once it has failed, pods could only change who is to blame, and that matters only to a rollback."""
+        """Whether its pods are worth watching. After a failure they only show who is to blame, for a rollback."""
         trial = self.trial
         if trial.progress.selector is None or trial.progress.unproven or trial.has_older_pods:
             return False
@@ -73,18 +73,18 @@ class Case:
         return not trial.has_failed or (self.rules.rolls_back and not is_decided)
 
     def follow(self, entry: Entry) -> None:
-        """Rules that cannot be read leave the last ones in force, so that a slip of the hand ends no soak."""
+        """Take a newer entry of the same rollout. Rules that cannot be read leave the last ones in force."""
         self.entry, rules = entry, _rules_of(entry)
         if not rules.problem:
             self.rules = rules
 
     def see_status(self, progress: Progress, now: datetime) -> None:
-        """Where another controller runs the pods, the workload's own status says nothing."""
+        """Take the workload's status, unless it is old, or another controller runs the pods."""
         if not (self.trial.progress.run_by or progress.is_older_than(self.trial.progress)):
             self.trial = after_status(self.trial, progress, now)
 
     def see_pod(self, pod: Pod, now: datetime, *, is_gone: bool = False) -> bool:
-        """Records a watch's news of a pod that may be this workload's. Says whether that is worth a look."""
+        """Record a watch's event of a pod that may be this workload's. Return whether that is worth a look."""
         old = self.records.get(pod.metadata.uid)
         new = record_pod(old, self.entry, pod, self.trial.began_at, now)
         self.records[new.uid] = replace(new, has_ended=True, ready_since=None) if is_gone else new
@@ -109,7 +109,7 @@ class Case:
         self.trial = after_look(self.trial, self.evidence, self.rules, now)
 
     def _record(self, pods: Iterable[Pod], now: datetime) -> list[str]:
-        """Records a list of the workload's pods, and returns the uids of those that it lacks."""
+        """Record a list of the workload's pods, and return the uids of those that it lacks."""
         records, began = self.records, self.trial.began_at
         listed = {
             pod.metadata.uid: record_pod(records.get(pod.metadata.uid), self.entry, pod, began, now) for pod in pods
@@ -119,7 +119,7 @@ class Case:
         return absent
 
     def _wait_for_soak(self) -> timedelta | None:
-        """How long a next release waits: so that this one can be promoted, or be the first that it could go back to."""
+        """Return how long a next release waits, so that this one can be promoted or be the first to go back to."""
         entry, rules = self.entry, self.rules
         if rules.problem or not (self.is_upstream or rules.rolls_back) or self.trial.goes_back:
             return None
@@ -135,7 +135,7 @@ class Case:
 
 
 def settled_health(entry: Entry) -> Health | None:
-    """The health of a workload that needs no trial, whatever its status says."""
+    """Return the health of a workload that needs no trial, whatever its status says. None if it needs one."""
     known = entry.observed.health
     if (known and known.state is HealthState.HEALTHY) or is_proven(entry):
         return HEALTHY
@@ -152,7 +152,7 @@ def _old_pods_failed(entry: Entry, progress: Progress, before: Case | None) -> b
 
 
 def _rules_of(entry: Entry) -> RolloutRules:
-    """A Namespace that is out of sight holds releases, and must not also cut a soak short."""
+    """Return the rules to judge by. A Namespace that cannot be read must not cut a soak short."""
     if entry.asked.namespace.problem:
         return entry.rules_or_default.last_known or DEFAULT_RULES
     return entry.rules_or_default

@@ -1,4 +1,4 @@
-"""When a rollout last got on, which is what its deadline counts from.
+"""When a rollout last made progress, which is what its deadline counts from.
 
 Only progress of these images counts. Scaling, a new annotation, a restart and a replacement for a pod are none.
 """
@@ -21,7 +21,7 @@ class Headway(Value):
 
 
 def after_counts(headway: Headway, progress: Progress, now: datetime) -> Headway:
-    """One more pod that is available is progress. So is one more updated or one old one gone, unless by scaling."""
+    """Count one more available pod as progress, and one more updated or one old one gone, unless by scaling."""
     if not progress.is_seen:
         return headway
     available = max(progress.new_available, headway.available)
@@ -34,7 +34,7 @@ def after_counts(headway: Headway, progress: Progress, now: datetime) -> Headway
 
 
 def after_pods(headway: Headway, evidence: Evidence) -> Headway:
-    """Adds what counts cannot show: a pod that was scheduled or started, or got ready while old ones are down."""
+    """Add progress that counts cannot show: a pod was scheduled or started, or got ready while old ones are down."""
     ready = [pod.ready_since for pod in evidence.pods if pod.ready_since and not pod.is_disturbed]
     if len(ready) > headway.available:
         headway = replace(headway, moved_at=max(headway.moved_at, *ready), available=len(ready), awaited_pod=None)
@@ -44,7 +44,7 @@ def after_pods(headway: Headway, evidence: Evidence) -> Headway:
 
 
 def after_stop(headway: Headway, length: timedelta) -> Headway:
-    """Takes out a time with no replicas. That took the old pods away too, which is no progress."""
+    """Take a time with no replicas out of the deadline. That took the old pods away too, which is no progress."""
     return replace(headway, moved_at=headway.moved_at + length, counts=None)
 
 

@@ -33,7 +33,7 @@ class Evidence(Value):
 
 
 def gather(entry: Entry, progress: Progress, snapshot: Snapshot, records: Collection[PodRecord]) -> Evidence | None:
-    """Sorts the records by revision. None for a workload with no revisions, whose pods must be elsewhere."""
+    """Sort the pods' records by revision. Return None for a workload with no revisions, whose pods are elsewhere."""
     if not (revisions := {each.id: each for each in snapshot.revisions_of(progress.owner)}):
         return None
     own = [each for each in records if each.revision in revisions]
@@ -82,7 +82,7 @@ def crash_loop(pods: Sequence[PodRecord], *, calm_before: datetime, made_after: 
 
 
 def last_disturbed(pods: Sequence[PodRecord], completed_at: datetime) -> PodRecord | None:
-    """The pod whose restart or loss of readiness was the last that counts: one that is still down, if enough are.
+    """Return the pod whose restart or loss of readiness was the last that counts: one that is down, if enough are.
 
     `completed_at` is a time at which all pods were ready, so it shows a loss that nobody saw.
     """
@@ -96,13 +96,13 @@ def last_disturbed(pods: Sequence[PodRecord], completed_at: datetime) -> PodReco
 
 
 def ready_since(pods: Sequence[PodRecord]) -> datetime | None:
-    """Since when all but a tenth of the pods have been ready. None if they are not."""
+    """Return since when all but a tenth of the pods have been ready, or None if they are not."""
     last = _past_the_tenth(pods, len(pods))
     return last.ready_since if last else None
 
 
 def why_stalled(pods: Sequence[PodRecord]) -> Finding | None:
-    """The trouble of the pod that has been waiting longest."""
+    """Return the trouble of the pod that has been waiting longest."""
     troubles = [pod.trouble for pod in pods if pod.trouble]
     if not (troubles and troubles[0].blames_image):
         return next(iter(troubles), None)
@@ -112,7 +112,7 @@ def why_stalled(pods: Sequence[PodRecord]) -> Finding | None:
 
 
 def are_failing(old_pods: Sequence[PodRecord], now: datetime) -> bool:
-    """Whether over half are. A pod that crash-loops is ready at times, and one that has just been made is not yet."""
+    """Whether over half of the old pods fail. One that crash-loops is ready at times, and a new one is not yet."""
     lately = now - DEFAULT_SOAK
 
     def fails(pod: PodRecord) -> bool:
@@ -124,7 +124,7 @@ def are_failing(old_pods: Sequence[PodRecord], now: datetime) -> bool:
 
 
 def _past_the_tenth(some: Sequence[PodRecord], total: int) -> PodRecord | None:
-    """Of these pods, with those that were last to be ready first, the one that makes them more than a tenth."""
+    """Count these pods, from the last to be ready, and return the one that makes them more than a tenth."""
     never = datetime.max.replace(tzinfo=UTC)
     latest_first = sorted(some, key=lambda pod: pod.ready_since or never, reverse=True)
     return next((pod for count, pod in enumerate(latest_first, 1) if is_over_a_tenth(count, total)), None)

@@ -81,7 +81,10 @@ def eviction(pod: Pod) -> Finding | None:
 
 
 def why_not_ready(entry: Entry, pod: Pod, earlier: Finding | None = None) -> Finding:
-    """`earlier` is what this gave before, for an older kubelet, whose back-off does not repeat the pull's error."""
+    """Describe why a pod is not ready.
+
+    `earlier` is what this gave before, for an older kubelet, whose back-off does not repeat the pull's error.
+    """
     name = pod.metadata.name
     if not pod.spec.node_name:
         return Finding(f"pod {name} cannot be scheduled")
@@ -105,7 +108,7 @@ def why_not_ready(entry: Entry, pod: Pod, earlier: Finding | None = None) -> Fin
 
 
 def telling_phrase(message: str) -> str | None:
-    """The part of a kubelet's message that a verdict rests on."""
+    """Return the part of a kubelet's message that a verdict rests on."""
     found = _BAD_IMAGE.search(message) or _NO_SUCH_IMAGE.search(message) or _OWN_LIMIT.search(message)
     return found[0] if found else None
 
@@ -133,7 +136,10 @@ def _failed_pull(entry: Entry, pod: Pod, status: ContainerStatus, earlier: Findi
 
 
 def _runs_followed_image(entry: Entry, status: ContainerStatus) -> bool:
-    """What an init container or a volume brings can crash any container. Only a volume can fail another's pull."""
+    """Whether a followed image can be the cause of this container's trouble.
+
+    What an init container or a volume brings can crash any container. Only a volume can fail another's pull.
+    """
     is_unstarted = status.waiting in (*_UNUSABLE, *_UNPULLED, *_UNCREATED)
     shared = ("volumes",) if is_unstarted else ("volumes", "initContainers")
     return any(each.name == status.name or each.group in shared for each in entry.observed.images)

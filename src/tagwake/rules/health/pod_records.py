@@ -42,7 +42,7 @@ class PodRecord(Value):
 
     @property
     def alarms(self) -> tuple[int, bool, bool]:
-        """A change of these is worth a look."""
+        """What must change for a pod's event to be worth a look."""
         return self.crashes, self.is_hopeless, self.is_down
 
 
@@ -50,7 +50,7 @@ QUIET = (0, False, False)  # the alarms of a pod that has had no trouble
 
 
 def record_pod(old: PodRecord | None, entry: Entry, pod: Pod, began: datetime, now: datetime) -> PodRecord:
-    """The record after one more status of the pod. `began` is when the trial did."""
+    """Return the record after one more status of the pod. `began` is when the trial did."""
     meta, mark = pod.metadata, pod.condition("Ready").last_transition_time
     if old and (meta.version < old.version or old.evicted_at):  # a watch may be behind a list
         return old
@@ -84,7 +84,7 @@ def record_pod(old: PodRecord | None, entry: Entry, pod: Pod, began: datetime, n
 
 
 def with_evictions(records: Iterable[PodRecord], desired: int) -> list[PodRecord]:
-    """The pods that count, the oldest first. Each replacement has the crashes of the evicted pod before it.
+    """Return the pods that count, the oldest first. Each replacement has the crashes of the evicted pod before it.
 
     An evicted pod counts by itself until it is replaced.
     """
@@ -106,7 +106,7 @@ def with_evictions(records: Iterable[PodRecord], desired: int) -> list[PodRecord
 
 
 def _ended(record: PodRecord, pod: Pod, began: datetime, *, was_seen_alive: bool) -> PodRecord:
-    """The kubelet stops the containers of a pod that is being deleted, and that is no crash."""
+    """Record a pod's end. Only an eviction counts as a crash: the kubelet also stops a pod that is being deleted."""
     ended = replace(record, has_ended=True, ready_since=None)
     if (found := eviction(pod)) is None:
         return ended
@@ -120,12 +120,12 @@ def _ended(record: PodRecord, pod: Pod, began: datetime, *, was_seen_alive: bool
 
 
 def _steps(pod: Pod) -> list[datetime]:
-    """Steps forward only: a restart is none."""
+    """Return when the pod was scheduled, and when each container first started. A restart is no step."""
     runs = (each.state.running or each.state.terminated for each in pod.statuses if each.restart_count == 0)
     times = (pod.condition("PodScheduled").last_transition_time, *(run.started_at for run in runs if run))
     return list(filter(None, times))
 
 
 def _restarts(pod: Pod) -> list[datetime | None]:
-    """A container can be restarted, and be ready again, between two statuses."""
+    """Return when each restarted container came up. It may be ready again between two statuses."""
     return [each.state.running.started_at for each in pod.statuses if each.restart_count and each.state.running]

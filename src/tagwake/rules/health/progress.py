@@ -47,11 +47,11 @@ class Progress(Value):
 
     @property
     def new_available(self) -> int:
-        """At least this many of the available pods are updated."""
+        """The least number of available pods that are updated."""
         return max(self.available - self.outdated, 0)
 
     def is_older_than(self, other: "Progress") -> bool:
-        """A watch and a list can each be behind the other."""
+        """Whether this is an earlier status of the same object. A watch and a list can each be behind the other."""
         return self.owner == other.owner and self.version < other.version
 
     @property
@@ -64,7 +64,7 @@ class Progress(Value):
 
 
 def may_be_run_by_rollout(kind: Kind, progress: Progress) -> bool:
-    """A Deployment that only lends its template to an Argo Rollout has no replicas."""
+    """Whether this is a Deployment with no replicas, which may only lend its template to an Argo Rollout."""
     return kind.resource == "deployments.apps" and progress.is_idle
 
 
@@ -99,7 +99,7 @@ def read_progress(kind: Kind, workload: Workload) -> Progress:
 
 
 def as_run_by_rollout(deployment: Workload, rollout: Workload) -> Progress:
-    """The progress of a Deployment that an Argo Rollout names in `workloadRef`, which is the Rollout's."""
+    """Return the progress of a Deployment that an Argo Rollout names in `workloadRef`, which is the Rollout's."""
     status = rollout.status if isinstance(rollout.status, Status) else _NO_STATUS
     if status.workload_observed_generation != str(deployment.metadata.generation):
         rollout = rollout.model_copy(update={"status": status.model_copy(update={"observed_generation": 0})})
@@ -109,7 +109,7 @@ def as_run_by_rollout(deployment: Workload, rollout: Workload) -> Progress:
 
 
 def as_run_by_flagger(progress: Progress, primary: str) -> Progress:
-    """Flagger tries a workload's pods as a canary, and copies the template to its primary only if they pass."""
+    """Mark a Flagger canary unproven. Flagger copies the template to its primary only if the canary's pods pass."""
     unproven = f"Flagger runs its pods, in {primary}, and tagwake cannot read that verdict"
     return replace(progress, unproven=unproven, is_complete=False, run_by=primary)
 

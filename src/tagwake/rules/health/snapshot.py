@@ -14,7 +14,7 @@ from tagwake.model.revision import Revision
 
 
 class Snapshot:
-    """`lost_nodes` are those that are NotReady or gone."""
+    """A namespace's pods and revisions. `lost_nodes` are those that are NotReady or gone."""
 
     def __init__(
         self, pods: Iterable[Pod] = (), revisions: Iterable[Revision] = (), lost_nodes: Collection[str] = ()
@@ -34,11 +34,11 @@ class Snapshot:
         self._pods[pod.revision_id].pop(pod.metadata.name, None)
 
     def revisions_of(self, owner: str) -> list[Revision]:
-        """The newest first."""
+        """Return a workload's revisions, the newest first."""
         return sorted(self._revisions.get(owner, {}).values(), key=lambda each: each.number, reverse=True)
 
     def pods_of(self, owner: str) -> list[Pod]:
-        """Those of all its revisions, by name."""
+        """Return the pods of all a workload's revisions, sorted by name."""
         pods = (pod for revision in self._revisions.get(owner, ()) for pod in self._pods.get(revision, {}).values())
         return sorted(pods, key=lambda pod: pod.metadata.name)
 
@@ -48,5 +48,5 @@ def has_images(revision: Revision, images: Mapping[str, str | None]) -> bool:
 
 
 def release_revision(entry: Entry, revisions: Iterable[Revision]) -> Revision | None:
-    """The first of these with the entry's followed images."""
+    """Return the first of these revisions that has the entry's followed images."""
     return next((each for each in revisions if has_images(each, entry.images_by_label)), None)

@@ -23,12 +23,12 @@ def with_stuck_pods(health: Health, entry: Entry, stuck: Mapping[PodId, Revision
 
 
 def on_images(stuck: Mapping[PodId, Revision], is_bad: Callable[[str], bool]) -> list[PodId]:
-    """The stuck pods whose revision has a bad image."""
+    """Return the stuck pods whose revision has a bad image."""
     return sorted(pod for pod, revision in stuck.items() if any(map(is_bad, revision.images.values())))
 
 
 def pods_to_delete(entry: Entry) -> list[PodId]:
-    """Those that the reactor deletes. A record can name only pods that are called after its own StatefulSet."""
+    """Return the pods for the reactor to delete. A record can name only those called after its own StatefulSet."""
     health, workload = entry.observed.health, entry.workload
     if not (health and health.stuck_pods and workload.kind.resource == "statefulsets.apps" and _may_delete(entry)):
         return []
@@ -36,7 +36,7 @@ def pods_to_delete(entry: Entry) -> list[PodId]:
 
 
 def delete_command(entry: Entry, pod: PodId) -> str:
-    """Left to wait, kubectl can hang for good, since a pod of the same name comes at once."""
+    """Return the command that deletes a stuck pod. If it waited, it could hang: one of that name comes at once."""
     return f"kubectl delete pod {pod.name} -n {entry.workload.namespace} --wait=false"
 
 

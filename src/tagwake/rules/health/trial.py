@@ -82,6 +82,7 @@ def begin(health: Health | None, progress: Progress, now: datetime, *, old_pods_
 
 
 def after_status(trial: Trial, progress: Progress, now: datetime) -> Trial:
+    """Move a trial between rolling and soaking, by its workload's status."""
     before, trial = trial.progress, replace(trial, progress=progress)
     if progress.unproven:
         return _stopped(trial, now)
@@ -129,7 +130,7 @@ def after_look(trial: Trial, evidence: Evidence | None, rules: RolloutRules, now
 
 
 def next_look(trial: Trial, rules: RolloutRules) -> datetime | None:
-    """When a verdict may be due, without any further event."""
+    """Return when a verdict may be due, without any further event."""
     progress, looked_at = trial.progress, trial.looked_at
     if progress.unproven:
         return None
@@ -161,7 +162,7 @@ def _look_after_failure(trial: Trial, rules: RolloutRules) -> datetime | None:
 
 
 def _stopped(trial: Trial, now: datetime) -> Trial:
-    """Time with no pods to judge stops the soak and the deadline, and resets neither."""
+    """Stop the soak and the deadline while there are no pods to judge. Neither is reset."""
     if trial.stopped_at:
         return trial
     if since := trial.state.since:
@@ -192,14 +193,14 @@ def _with_evidence(trial: Trial, evidence: Evidence, now: datetime) -> Trial:
 
 
 def _crash(trial: Trial, evidence: Evidence, rules: RolloutRules, now: datetime) -> Finding | None:
-    """A rollout that has failed stays so until its pods have been ready for a whole soak, and for 30 s at least."""
+    """Find a crash loop. A failed rollout stays so until its pods have been ready for a soak, and 30 s at least."""
     if trial.has_crashed:
         return crash_loop(evidence.pods, calm_before=now - max(_soak(rules), DEFAULT_SOAK), made_after=None)
     return crash_loop(evidence.pods, calm_before=now - DEFAULT_SOAK, made_after=trial.began_at)
 
 
 def _failed(trial: Trial, finding: Finding) -> Trial:
-    """The first words stand for as long as the blame does, so that a failure is told once."""
+    """Fail the trial. Its first reason stands for as long as the blame does, so that a failure is reported once."""
     excuse = _OLD_PODS_FAILED if trial.old_pods_failed else _CHANGED_NO_IMAGE if trial.changed_no_image else None
     if finding.blames_image and excuse:
         finding = Finding(f"{finding.text}, but {excuse}")
@@ -209,12 +210,9 @@ def _failed(trial: Trial, finding: Finding) -> Trial:
 
 
 def _after_soak_look(trial: Trial, evidence: Evidence, rules: RolloutRules, now: datetime) -> Trial:
-    pods, since = evidence.pods, trial.state.since or now
-    all_ready = ready_since(pods)
-    if trial.has_older_pods:
-        # No earlier than a judge that had watched would have seen the rollout complete.
-        since = min(since, all_ready + trial.progress.min_ready + CLOCK_SLACK) if all_ready else since
-        trial = replace(trial, state=replace(trial.state, since=since), has_older_pods=False)
+    """Judge a soak by the pods: start it again if they were disturbed, or end it if it is over."""
+    pods, all_ready = evidence.pods, ready_since(evidence.pods)
+    trial, since = _backdated(trial, all_ready and all_ready + trial.progress.min_ready, now)
     if pod := last_disturbed(pods, trial.completed_at or since):
         if pod.ready_since is None or pod.ready_since > since:
             trial = _restarted(trial, pod.ready_since, _disturbance(pod))
@@ -225,11 +223,9 @@ def _after_soak_look(trial: Trial, evidence: Evidence, rules: RolloutRules, now:
 
 
 def _after_blind_look(trial: Trial, rules: RolloutRules, now: datetime) -> Trial:
-    """Without pods, the status must have shown them available for the whole soak."""
-    progress, since = trial.progress, trial.state.since or now
-    if trial.has_older_pods:
-        since = min(since, progress.ready_since + CLOCK_SLACK) if progress.ready_since else since
-        trial = replace(trial, state=replace(trial.state, since=since), has_older_pods=False)
+    """Judge a soak where pods cannot be read: the status must have shown them available for the whole of it."""
+    progress = trial.progress
+    trial, since = _backdated(trial, progress.ready_since, now)
     if progress.is_down:
         return _restarted(trial, None, "too few pods are available")
     if trial.dipped_at and trial.dipped_at > since:
@@ -237,8 +233,18 @@ def _after_blind_look(trial: Trial, rules: RolloutRules, now: datetime) -> Trial
     return _ended_if_due(trial, rules, now) if progress.is_seen else trial
 
 
+def _backdated(trial: Trial, available_since: datetime | None, now: datetime) -> tuple[Trial, datetime]:
+    """Count the time for which older pods were available as soaked. Return the trial, and when its soak began."""
+    since = trial.state.since or now
+    if not trial.has_older_pods:
+        return trial, since
+    # No earlier than a judge that had watched would have seen the rollout complete.
+    since = min(since, available_since + CLOCK_SLACK) if available_since else since
+    return replace(trial, state=replace(trial.state, since=since), has_older_pods=False), since
+
+
 def _restarted(trial: Trial, since: datetime | None, cause: str) -> Trial:
-    """With no `since`, the soak waits for the rollout to be complete again."""
+    """Start the soak again. With no `since`, it waits for the rollout to be complete again."""
     state = HealthState.SOAKING if since else HealthState.ROLLING
     health = Health(state, f"{cause}, so the soak starts again", since=since)
     return replace(trial, state=health, has_restarted=True, soaked=None, dipped_at=None)
@@ -280,5 +286,5 @@ def _deadline(progress: Progress, rules: RolloutRules) -> timedelta | None:
 
 
 def _soak(rules: RolloutRules) -> timedelta:
-    """Rules that cannot be read may ask for any soak, and `healthy` opens other workloads' gates."""
+    """Return the soak. Rules that cannot be read may ask for any, and `healthy` opens other workloads' gates."""
     return LONGEST if rules.problem else rules.soak

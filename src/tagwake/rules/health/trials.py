@@ -14,7 +14,7 @@ from tagwake.rules.health.progress import may_be_run_by_rollout, read_progress
 
 
 class Trials:
-    """The indexer, `wait` and `replay` each keep one, so that they judge alike."""
+    """The open cases. The indexer, `wait` and `replay` each keep one, so that they judge alike."""
 
     def __init__(self) -> None:
         self.cases: dict[str, Case] = {}
@@ -27,7 +27,7 @@ class Trials:
         self._failing_pods: dict[str, dict[str, set[str]]] = {}
 
     def see(self, entry: Entry, workload: Workload, now: datetime) -> Entry:
-        """Takes an entry with the health that it last had, if its images are the same, and gives it today's."""
+        """Return the entry with its present health. It comes with its last health, if its images are the same."""
         if health := settled_health(entry):  # as nearly all are
             self.forget(entry.key)
             return entry.with_health(health)
@@ -54,7 +54,7 @@ class Trials:
         return case.entry
 
     def rules_changed(self, entry: Entry) -> None:
-        """Its Namespace's have, and the workload is as it was. A look that is now overdue is due at once."""
+        """Take an entry whose Namespace's rules have changed. A look that is now overdue is due at once."""
         if case := self.cases.get(entry.key):
             case.follow(entry)
             self._keep(case)
@@ -78,7 +78,7 @@ class Trials:
                 self.look_at(key, now)
 
     def forget_pods(self, namespace: str) -> None:
-        """No more will be heard of them."""
+        """Forget a namespace's failing pods, once they are no longer watched."""
         self._failing_pods.pop(namespace, None)
 
     def look_at(self, key: str, time: datetime) -> None:
@@ -99,7 +99,7 @@ class Trials:
         return None
 
     def take_due(self, now: datetime) -> str | None:
-        """The caller must answer with `looked` or `look_at`."""
+        """Return the key of a case whose look is due. The caller must answer with `looked` or `look_at`."""
         while (due := self.next_due()) and due <= now:
             _, key = heapq.heappop(self._timers)
             case = self.cases[key]
@@ -148,6 +148,6 @@ class Trials:
 
 
 def _is_only_a_question(case: Case) -> bool:
-    """It has had no pods from the first, and is a case only until a look has found no Argo Rollout that runs them."""
+    """Whether it has never had pods, and is a case only until a look has found no Argo Rollout that runs them."""
     trial = case.trial
     return trial.stopped_at == trial.began_at and trial.headway.desired is None and not trial.progress.run_by

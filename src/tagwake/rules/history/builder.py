@@ -1,4 +1,4 @@
-"""What all outcomes of one look at a workload share."""
+"""Gathers the outcomes of one change of a workload, and gives them their ids."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class OutcomeBuilder:
         return mark(self.entry.workload.uid, self.epoch, *parts)
 
     def outcome(self, id: str, type: OutcomeType, cause: str) -> Outcome:
-        """One that changes no image."""
+        """Return an outcome that changes no image."""
         entry, rules = self.entry, self.entry.asked.rules
         images: Images = followed_images(entry)
         notify = rules.notify if rules else None
@@ -56,7 +56,7 @@ def is_frozen(entry: Entry, now: datetime) -> bool:
 
 
 def add_freeze(builder: OutcomeBuilder) -> None:
-    """By the cursor and not by the entry before, since a freeze also ends by time alone."""
+    """Add `frozen` or `unfrozen`. It goes by the cursor and not the entry before, since a freeze also runs out."""
     entry, count = builder.entry, builder.cursor.freezes
     if entry.asked.namespace.problem or is_frozen(entry, builder.now) == bool(count % 2):
         return

@@ -21,8 +21,8 @@ _VERDICTS = {
 }
 
 
-def tell_changes(old: Entry | None, new: Entry, now: datetime, *, relist: bool) -> tuple[Entry, list[Outcome]]:
-    """The new entry with its cursor, and the outcomes. What a workload has at first sight is no news."""
+def outcomes_of_change(old: Entry | None, new: Entry, now: datetime, *, relist: bool) -> tuple[Entry, list[Outcome]]:
+    """Return the new entry with its cursor, and the outcomes since the old one. A first sight has none."""
     if old is None or old.workload.uid != new.workload.uid:
         # One that is created while the leader watches has a rollout that is worth hearing of.
         return replace(new, cursor=_first_sight(new, now, rollouts=0 if relist else 1)), []
@@ -47,7 +47,7 @@ def _first_sight(entry: Entry, now: datetime, rollouts: int) -> HistoryCursor:
 
 
 def _openings_first(outcomes: list[Outcome], images: Images) -> list[Outcome]:
-    """What let a release through came before it, though both are seen at once."""
+    """Put approvals, resumptions and thaws before the release that they let through, which is seen with them."""
     openings = [replace(each, before=images, after=images) for each in outcomes if each.type in _OPENINGS]
     return openings + [each for each in outcomes if each.type not in _OPENINGS]
 

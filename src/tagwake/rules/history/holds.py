@@ -17,8 +17,8 @@ _EARLIER_MARKS = 6  # so that a window which closes again each night is told onc
 _MARK_DIGITS = 10
 
 
-def tell_holds(entry: Entry, decisions: Iterable[Decision], now: datetime) -> tuple[Entry, list[Outcome]]:
-    """A release is told once for each gate that comes to be the first to hold it. `rejected` has its own outcome."""
+def outcomes_of_holds(entry: Entry, decisions: Iterable[Decision], now: datetime) -> tuple[Entry, list[Outcome]]:
+    """Return the entry with its cursor, and a `gated` outcome for each gate that has come to hold a release first."""
     builder = OutcomeBuilder(entry, entry.cursor, now, entry.cursor.since and entry.cursor.since.timestamp())
     if entry.cursor.since:
         add_freeze(builder)

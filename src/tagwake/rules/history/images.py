@@ -14,7 +14,7 @@ _TELLS_MOST = (How.UNDO, How.WAY_BACK, How.RELEASE, How.SET_BACK, How.EDIT)
 
 
 def add_images(builder: OutcomeBuilder, old: Entry) -> bool:
-    """Returns whether they have changed."""
+    """Add an outcome if the followed images have changed, and return whether they have."""
     new, before = builder.entry, followed_images(old)
     if missed := _missed_releases(old, new):
         # Any before it are unknown. They are counted, as the last leader may have told some.
@@ -43,7 +43,7 @@ def _add(builder: OutcomeBuilder, before: Images, after: Images, how: How, conta
 
 
 def _missed_releases(old: Entry, new: Entry) -> dict[Container, str]:
-    """Of the releases that came while nobody watched, the stamp still names the last but one."""
+    """Return the last but one of the releases that came while nobody watched. The stamp still names that one."""
     missed: dict[Container, str] = {}
     if new.revision < old.revision + 2:
         return missed

@@ -46,6 +46,6 @@ def by_arrival(text: str | None) -> Policy | None:
 
 
 def pick(policy: Policy, tags: Iterable[str]) -> str | None:
-    """Equal ranks fall back on the text, so the order of the list never matters."""
+    """Return the highest tag. Equal ranks fall back on the text, so the order of the list never matters."""
     ranked = ((rank, tag) for tag in tags if is_image_tag(tag) and (rank := policy.rank(tag)) is not None)
     return max(ranked, default=((), None))[1]

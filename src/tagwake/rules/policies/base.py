@@ -13,15 +13,15 @@ class Policy(ABC):
 
     @abstractmethod
     def rank(self, tag: str) -> Rank | None:
-        """Higher is newer. None for a tag that must not be picked."""
+        """Return a tag's place in the order, where higher is newer. None for a tag that must not be picked."""
 
     def rank_running(self, tag: str) -> Rank | None:
-        """The same order, for a tag that a container has, though it might never be picked. None if it has no place."""
+        """Return the place of a tag that a container has, though it might never be picked. None if it has none."""
         return self.rank(tag)
 
     @property
     def arrivals_pattern(self) -> str:
-        """For tags that have no order of their own: the pattern under which the indexer notes when each appears."""
+        """The pattern under which the indexer notes when each tag appears, if tags have no order of their own."""
         return ""
 
     @property
@@ -30,19 +30,19 @@ class Policy(ABC):
         return bool(self.arrivals_pattern)
 
     def excludes(self, tag: str) -> bool:
-        """The tag has a place in the order, but the rule's own words leave it out."""
+        """Whether the tag has a place in the order, but the rule's own words leave it out."""
         return False
 
     def obstacle(self) -> str | None:
-        """Why no tag at all is safe to move to, from the running one."""
+        """Return why no tag at all is safe to move to from the running one, if that is so."""
         return None
 
     def warnings(self) -> tuple[str, ...]:
-        """How the rule may not do what its author thinks."""
+        """Return the ways in which the rule may not do what its author thinks."""
         return ()
 
     def near_misses(self) -> tuple["NearMiss", ...]:
-        """Only for `explain`: what would take a tag that this policy leaves out."""
+        """Return looser policies, which would take a tag that this one leaves out. Only `explain` asks."""
         return ()
 
 

@@ -86,7 +86,7 @@ def _bounds(term: re.Match[str]) -> Iterator[_Bound]:
 
 
 def _stage(suffix: str | None) -> Stage | None:
-    """A suffix that names no stage, such as -0, stands for the earliest."""
+    """Return the pre-release stage that a suffix names. One that names none, such as -0, is the earliest."""
     if not suffix:
         return None
     version = read_version(f"0{suffix}")

@@ -119,14 +119,14 @@ class Semver(Policy):
         return len(version.numbers) >= self.fewest_parts and (self.dates or version.numbers[0] < _YEARS)
 
     def _place(self, version: Version) -> Rank:
-        """Of tags for one version, the fuller wins, and then the one that is written as the running tag is."""
+        """Rank a version. Of tags for the same one, the fuller wins, then the one written as the running tag is."""
         numbers, stage, counters = version.order
         likeness = _likeness(version.variant, self.variant)
         return numbers, stage, likeness, counters, len(version.numbers), version.prefix == self.prefix
 
 
 def _telling(running: tuple[str, ...]) -> str | None:
-    """The first tag that says something of the image, which `latest` does not."""
+    """Return the first tag that says something of the image, which `latest` does not."""
     return next((tag for tag in running if tag and (read_version(tag) or variant_of_name(tag) != "")), None)
 
 

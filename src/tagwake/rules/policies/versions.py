@@ -92,7 +92,7 @@ def read_version(tag: str) -> Version | None:
 
 
 def variant_of_name(tag: str) -> str | None:
-    """For a tag that is no version, such as `stable-alpine`. None if it seems to hold one that cannot be read."""
+    """Return the variant in a tag such as `stable-alpine`. None if it seems to hold a version that cannot be read."""
     if _START.match(tag) or _DOTTED.search(tag) or ":" in tag:
         return None
     if tag.isupper():  # such as REPLACE_ME
@@ -102,7 +102,7 @@ def variant_of_name(tag: str) -> str | None:
 
 
 def significant(numbers: Numbers) -> Numbers:
-    """Without the zeros at the end, so that 1.2 and 1.2.0 are equal."""
+    """Drop the zeros at the end, so that 1.2 and 1.2.0 are equal."""
     while numbers and numbers[-1] == 0:
         numbers = numbers[:-1]
     return numbers

@@ -1,4 +1,4 @@
-"""Where `tagwake rollback` and `tagwake reject` take a workload. In doubt they refuse, and ask for `--to`."""
+"""Where a workload goes back to. In doubt, `rollback` and `reject` refuse and ask for `--to`."""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
@@ -119,7 +119,10 @@ def _gone_back_already(entry: Entry, containers: Collection[Container]) -> Desti
 
 
 def _not_forward(entry: Entry, ahead: Collection[Container], images: Images) -> Images:
-    """Format version 1's `rollback --to` left no trace: it looks like a release that someone wrote during a pause."""
+    """Return the images, unless they may be what someone has rolled back from.
+
+    Format version 1's `rollback --to` left no trace: it looks like a release that someone wrote during a pause.
+    """
     for container in ahead if entry.asked.paused else ():
         releases = releases_of(entry, container)
         if releases.revision and not releases.was_rolled_back and same_image(images.get(container), releases.applied):
@@ -167,7 +170,7 @@ def _from_history(entry: Entry, ahead: Sequence[Container], history: Sequence[Im
 
 
 def _earlier(entry: Entry, containers: Sequence[Container], history: Sequence[ImageSet]) -> Images:
-    """What differs in the newest revision that has other images. An apply of the bare tag was no release."""
+    """Return what differs in the newest revision that has other images. An apply of the bare tag was no release."""
 
     def is_other(container: Container, image: str) -> bool:
         running = entry.image(container)

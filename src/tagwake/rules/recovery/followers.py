@@ -10,7 +10,7 @@ from tagwake.rules.releases.container import ContainerReleases, releases_of
 
 
 def following(entry: Entry, image: str) -> list[Trigger]:
-    """The triggers that follow a repository, a tag or a stream tag. A digest keeps those that run it."""
+    """Return the triggers that follow a repository, a tag or a stream tag. A digest keeps only those that run it."""
     wanted = parse_reference(image)
 
     def follows(trigger: Trigger) -> bool:
@@ -26,7 +26,7 @@ def following(entry: Entry, image: str) -> list[Trigger]:
 
 
 def following_repository(entry: Entry, wanted: Reference) -> list[Trigger]:
-    """Whatever their tags. A stream's repository is that of the image which it gave."""
+    """Return the triggers that follow any tag of a repository. A stream's is that of the image which it gave."""
 
     def follows(trigger: Trigger) -> bool:
         if not (source := trigger.source):

@@ -10,7 +10,7 @@ from tagwake.rules.releases.workload import Images, came_by_a_way_back, followed
 
 
 def rollback_images(entry: Entry) -> Images:
-    """Empty where nothing is to be rolled back."""
+    """Return the images that a failed workload goes back to. Empty where nothing is to be rolled back."""
     health = entry.observed.health
     if health is None or health.state is not HealthState.FAILED or why_it_stays(entry):
         return {}
@@ -18,7 +18,7 @@ def rollback_images(entry: Entry) -> Images:
 
 
 def why_it_stays(entry: Entry) -> str | None:
-    """Of a workload that has failed. None if it is to be rolled back."""
+    """Return why a failed workload is not rolled back, or None if it is."""
     rules, health, reject = entry.asked.rules, entry.observed.health, entry.workload.command("reject")
     if not (health and health.blames_image):
         return "the image is not plainly at fault, so nothing is rolled back or rejected"
@@ -47,7 +47,7 @@ def why_it_stays(entry: Entry) -> str | None:
 
 
 def _moves(entry: Entry) -> Images:
-    """A container that has been pointed at another tag since stays there: going back would change what it follows."""
+    """Return the moves to its last healthy images. A container that now follows another tag stays where it is."""
     moves = moves_to(entry, next(iter(usable_sets(entry)), {}))
     fitting = {t.container for t in entry.triggers if t.container in moves and t.could_give(moves[t.container])}
     # Under `*`, a webhook that points tagwake's write at a mirror changes the source too, and would do so again.

@@ -14,7 +14,7 @@ def rejected(entry: Entry, image: str) -> Why:
 
 
 def keep_rejected_out(entry: Entry, decision: Decision) -> Decision:
-    """For a trigger that has no release to give. It needs no known tag, so it also holds when the log is lost."""
+    """Set a container back if it runs a rejected image. It needs no known tag, so it holds when the log is lost."""
     trigger, container = decision.trigger, decision.trigger.container
     if container is None or decision.change or decision.state in (State.BROKEN, State.IGNORED):
         return decision

@@ -29,7 +29,7 @@ class Layer(Value):
 
 
 def referrers_in(index: bytes) -> list[str] | None:
-    """The manifests that may hold a signature, the likeliest first. None if this is no index."""
+    """Return the manifests that may hold a signature, the likeliest first. None if this is no index."""
     if not isinstance(listed := _at(_parsed(index), "manifests"), list):
         return None
     # `artifactType` cannot rule one out: in the index of the tag fallback it is that of an empty config.
@@ -39,7 +39,7 @@ def referrers_in(index: bytes) -> list[str] | None:
 
 
 def layers_in(manifest: bytes) -> list[Layer]:
-    """The newest first."""
+    """Return a manifest's layers that may hold a signature, the newest first."""
     parsed, layers = _parsed(manifest), list[Layer]()
     if _claim(parsed) not in (None, _SIGN):
         return []
@@ -55,7 +55,7 @@ def layers_in(manifest: bytes) -> list[Layer]:
 
 
 def signers(layer: Layer, blob: bytes, digest: str, keys: Keys) -> set[str]:
-    """The names of the keys that have signed the image `digest` in this layer."""
+    """Return the names of the keys that have signed the image `digest` in this layer."""
     if layer.signature is None:
         return _bundle_signers(blob, digest, keys)
     critical = _at(_parsed(blob), "critical")
@@ -81,7 +81,7 @@ def _who_made(signatures: Sequence[bytes], message: bytes, keys: Keys) -> set[st
 
 
 def _claim(described: object) -> object:
-    """What a bundle is said to be. Nobody has signed that, so it only saves fetching attestations."""
+    """Return what a bundle is said to be. Nobody has signed that, so it only saves fetching attestations."""
     return _at(described, "annotations", "dev.sigstore.bundle.predicateType")
 
 

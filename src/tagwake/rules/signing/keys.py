@@ -39,7 +39,7 @@ def fingerprints(keys: Keys) -> dict[str, str]:
 
 
 def still_signed_by(stored: Signature, keys: Keys) -> tuple[str, ...]:
-    """Of the names that had signed, those that still stand for the same key."""
+    """Return the names that had signed, and still stand for the same key."""
     return tuple(name for name in stored.signed_by if name in keys and keys[name].fingerprint == stored.keys.get(name))
 
 

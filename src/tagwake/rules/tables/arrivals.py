@@ -25,14 +25,14 @@ class Build(NamedTuple):
 
 
 def after_first_list(arrivals: Arrivals, matching: Collection[str], asked: datetime) -> Arrivals:
-    """Whatever was reported before it is forgotten, since an unreported tag may have come later."""
+    """Begin with the first list. What was reported before is forgotten: an unreported tag may have come later."""
     if len(matching) > MAX_SEEN:
         return _too_many(arrivals)
     return Arrivals(arrivals.repository, arrivals.pattern, asked, Seen().with_tags(matching))
 
 
 def after_reports(arrivals: Arrivals, matching: Iterable[Release]) -> Arrivals:
-    """A later repeat of a report would otherwise become the first, once the topic is compacted."""
+    """Note the tags that hooks have reported. Else a later repeat would become the first, after compaction."""
     times = {each.tag: arrivals.appeared(each) for each in matching if each.tag not in arrivals.recent}
     reported = {tag: time for tag, time in times.items() if time}
     if not reported:
@@ -44,12 +44,12 @@ def after_reports(arrivals: Arrivals, matching: Iterable[Release]) -> Arrivals:
 
 
 def is_new(arrivals: Arrivals, tag: str) -> bool:
-    """To the list. A hook may have told of it already."""
+    """Whether no list has had this tag before. A hook may have reported it already."""
     return tag not in arrivals.undecided and tag not in arrivals.seen
 
 
 def after_builds(arrivals: Arrivals, builds: Sequence[Build], asked: datetime) -> Arrivals:
-    """The tags that one list has added. Those that no hook told of appear now, in the order of their builds."""
+    """Add the tags that one list has brought. Those that no hook reported appear now, in the order of their builds."""
     tags, recent = [each.tag for each in builds], arrivals.recent
     if any(time > asked and tag not in tags and tag not in arrivals.seen for tag, time in recent.items()):
         return _with_seen(arrivals, tags)  # a push that came after the list has been reported meanwhile
@@ -68,7 +68,7 @@ def after_builds(arrivals: Arrivals, builds: Sequence[Build], asked: datetime) -
 
 
 def after_unasked(arrivals: Arrivals, tags: Collection[str]) -> Arrivals:
-    """New tags whose builds were not read: hooks have told of them all, or they are more than `MAX_AT_ONCE`."""
+    """Add new tags whose builds were not read: hooks have reported them all, or they are over `MAX_AT_ONCE`."""
     unreported = sorted(tag for tag in tags if tag not in arrivals.recent)
     after = _with_seen(arrivals, (tag for tag in tags if tag in arrivals.recent))
     cause = f"{len(tags):,} tags appeared in one poll, and only {MAX_AT_ONCE} are ordered by their builds"
@@ -76,7 +76,7 @@ def after_unasked(arrivals: Arrivals, tags: Collection[str]) -> Arrivals:
 
 
 def needs_pruning(arrivals: Arrivals, listed: int) -> bool:
-    """Deleted tags are kept for long, since one that a list only left out by mistake would come back as new."""
+    """Whether to forget deleted tags. They are kept for long: one that a list left out by mistake would be new."""
     return len(arrivals.seen) > min(2 * listed + _SPARE, MAX_SEEN)
 
 
@@ -95,7 +95,7 @@ def _with_seen(arrivals: Arrivals, tags: Iterable[str]) -> Arrivals:
 
 
 def _with_recent(arrivals: Arrivals, times: Mapping[str, datetime]) -> Arrivals:
-    """A later tag ends any doubt about those before it."""
+    """Add tags with their times. A later tag ends any doubt about those before it."""
     in_order = sorted({**arrivals.recent, **times}.items(), key=lambda item: (item[1], item[0]))
     retired = [tag for tag, _ in in_order[:-MAX_RECENT]]
     after = replace(arrivals, recent=dict(in_order[-MAX_RECENT:]))
@@ -106,7 +106,7 @@ def _with_recent(arrivals: Arrivals, times: Mapping[str, datetime]) -> Arrivals:
 
 
 def _undecided(arrivals: Arrivals, tags: Sequence[str], cause: str) -> Arrivals:
-    """They stay out of `seen`, so that an announcement can still name one."""
+    """Note tags whose order is not known. They stay out of `seen`, so that an announcement can still name one."""
     after = _with_seen(arrivals, (*arrivals.undecided, *tags[MAX_RECENT:]))
     doubt = f"{cause}, so it is not known which is the newest; {_WAY_OUT}"
     return replace(after, undecided=tuple(tags[:MAX_RECENT]), doubt=doubt)

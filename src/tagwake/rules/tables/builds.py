@@ -30,7 +30,7 @@ class Document(BaseModel, defer_build=True):
 
     @property
     def time(self) -> datetime | None:
-        """A label may have come with the base image, so the later counts."""
+        """When it was built, if it says. A label may have come with the base image, so the later time counts."""
         if self.created is not None and _real_time(self.created) is None:
             return None  # the build hides its time, and its label may be the base image's alone
         return max(filter(None, map(_real_time, (self.annotated, self.labelled, self.created))), default=None)

@@ -10,7 +10,10 @@ from tagwake.model.release import Release
 
 
 def after_release(before: Sequence[Move], release: Release, not_before: datetime | None = None) -> Moves:
-    """The age is by the log's clock. For news, `not_before` is the indexer's, which no producer can choose."""
+    """Return a tag's moves after one more event.
+
+    The age is by the log's clock. For a new event, `not_before` is the indexer's, which no producer can choose.
+    """
     if _ends_in(before, release):
         return Moves(tuple(before))
     moved = release.moved or release.appended
@@ -27,7 +30,7 @@ def is_move_to(move: Move, release: Release) -> bool:
 
 
 def moves_up_to(moves: Sequence[Move], release: Release) -> Sequence[Move]:
-    """The moves if they end in this release, and otherwise none: the two come by different topics, and one lags."""
+    """Return the moves if they end in this release, and otherwise none: the two come by different topics."""
     return moves if _ends_in(moves, release) else ()
 
 

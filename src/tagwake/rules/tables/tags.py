@@ -45,7 +45,7 @@ class TagTable:
         return (release for tags in self._releases.values() for release in tags.values())
 
     def observe(self, event: ImageEvent, appended: datetime, offset: int = 0) -> Arrival:
-        """`appended` is the log's time, not the reader's, so that every rebuild gives the same table."""
+        """Take an event. `appended` is the log's time, not the reader's, so every rebuild gives the same table."""
         # An event from the future would outrank every true one until then.
         time = event.time if event.time and event.time < appended + _BROKER_RESOLUTION else appended
         source, old = event.source, self.latest(event.source)
@@ -97,7 +97,7 @@ class TagTable:
         return self._releases.get(source.without_tag(), {}).get(source.tag)
 
     def best(self, repository: SourceKey, policy: Policy) -> Release | None:
-        """The policy's pick among the known tags that the registry has not disowned."""
+        """Return the policy's pick among the known tags that the registry still has."""
         releases, picks = self._releases.get(repository, {}), self._picks.setdefault(repository, {})
         tag = picks.get(policy)
         if policy not in picks or (tag and not self._can_be_picked(repository.with_tag(tag))):
@@ -106,7 +106,7 @@ class TagTable:
         return release and self._as_offered(release, policy)
 
     def highest(self, repository: SourceKey, policy: Policy) -> list[Release]:
-        """The policy's pick and those below it, for gates that may hold the pick and pass another."""
+        """Return the policy's pick and those below it, for gates that may hold the pick and pass another."""
         releases = self._releases.get(repository)
         if not releases:
             return []
@@ -117,7 +117,7 @@ class TagTable:
         return [self._as_offered(releases[tag], policy) for tag in by_policy[policy]]
 
     def rules_picking(self, source: SourceKey) -> set[str] | None:
-        """The policies whose pick this tag is, or was until it went. None if that is not known, so it may be any."""
+        """Return the policies whose pick this tag is, or was until it went. None if it may be any."""
         picks = self._picks.get(source.without_tag())
         return None if picks is None else {policy.rule for policy, tag in picks.items() if tag == source.tag}
 

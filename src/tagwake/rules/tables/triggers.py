@@ -28,17 +28,17 @@ class TriggerCache:
         return source in self._followers
 
     def rules(self, repository: SourceKey) -> list[str]:
-        """The distinct policies on it, as they are written."""
+        """Return the distinct policies on a repository, as they are written."""
         return [rule for rule in self._followers.get(repository, {}) if rule]
 
     def followers(self, source: SourceKey, rules: Collection[str] | None = None) -> list[str]:
-        """Of a repository, `rules` keeps only those with one of these policies."""
+        """Return the keys of a source's followers. `rules` keeps only those with one of these policies."""
         by_rule = self._followers.get(source, {})
         groups = by_rule.values() if rules is None else (by_rule.get(rule, {}) for rule in rules)
         return list(dict.fromkeys(key for keys in groups for key in keys))
 
     def affected_by(self, source: SourceKey, rules: Collection[str] | None = None) -> list[str]:
-        """Those that follow this tag, and those that have a policy on its repository."""
+        """Return the keys of those that follow this tag, or have a policy on its repository."""
         by_policy = self.followers(source.without_tag(), rules)
         return self.followers(source) + by_policy if source.tag else by_policy
 
