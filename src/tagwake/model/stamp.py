@@ -16,7 +16,7 @@ NO_EVENT = datetime.fromtimestamp(0, UTC)  # the time of an image that tagwake n
 class Phase(Enum):
     """Where a container's applied image is in its life."""
 
-    APPLIED = auto()  # no failure takes it back: a first pin, or a release without rollout rules
+    APPLIED = auto()  # no failure takes it back: a first pin, a release without rules, or an ended trial
     ON_TRIAL = auto()  # a release under rollout rules, which a failure may take back
     PROVEN = auto()  # the workload has been healthy since, so it is not judged again after a restart
     RESTORED = auto()  # it came by a way back, and has not been proven since

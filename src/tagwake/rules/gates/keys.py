@@ -21,13 +21,13 @@ _MAX_ITEMS = 32
 
 @dataclass(frozen=True)
 class Key(Generic[T]):
-    """A key with one value. A value that is false or empty turns the gate off, which lifts a Namespace's default."""
+    """A key with one value. Where `parse` returns a false or empty one, the gate is off, whatever a Namespace says."""
 
     name: str  # in camelCase
     parse: Callable[[Any], T]  # from the text as it was typed, to something hashable. It raises BadInput
     default: T  # a false or empty one
     description: str  # for the JSON schema, which editors show
-    schema: Json = field(default_factory=lambda: {"type": "string"})
+    schema: Json = field(default_factory=dict)  # by default it allows anything
 
     def of(self, rules: RolloutRules | None) -> T:
         value: T = dict(rules.gates).get(self.name, self.default) if rules else self.default

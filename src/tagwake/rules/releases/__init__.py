@@ -1,18 +1,23 @@
-"""A release's life, as the stamp records it. Each container has a record of its own, in one of four phases.
+"""A release's life, as the stamp records it.
 
-    From                 Transition    To          When
-    any, or no record    release       ON_TRIAL    a new image, under rollout rules
-    any, or no record    release       APPLIED     a new image without rules, or the first pin of a bare tag
-    any                  set back      the same    someone overwrote the applied image, and it is written again
-    any, or no record    prove         PROVEN      the workload is healthy, under rollout rules
-    any, or no record    go back       RESTORED    a failure, `reject`, `rollback`, or `kubectl rollout undo`
-    ON_TRIAL             end trial     APPLIED     another container of the workload has gone back
+The stamp is an annotation on the workload, with one record for each container. `model/stamp.py` lists a record's
+fields, and nothing outside this package reads them. Each record is in one of four phases:
+
+    Function     From        To         When
+    release      any         ON_TRIAL   a new image, under rollout rules
+    release      any         APPLIED    a new image without rules, or a first pin
+    release      any         the same   a set-back: someone overwrote the applied image, and it is written again
+    prove        any         PROVEN     the workload is healthy under rollout rules, and this image is what runs
+    go_back      any         RESTORED   a failure, `reject` or `rollback` gives the container an earlier image
+    go_back      ON_TRIAL    APPLIED    another container of the workload has gone back
+    keep_undo    as go_back             `kubectl rollout undo` has restored earlier images, and an earlier stamp
+
+A bare tag is one with no digest. A first pin adds the digest to the bare tag that a container names already.
+`../deciding/step.py` chooses the transition, and `../recovery/` the containers and images of a way back.
 
 transitions.py   makes each of these changes, as an `Edit`
 container.py     answers questions about one container: what was it given, and what did it have before?
 workload.py      answers those about all of them: which images were healthy together?
 undo.py          tells when `kubectl rollout undo` has rewound the stamp
 edit.py          has the `Edit`, and the labels that are written with it
-
-Nothing outside this package reads the stamp's fields, which `model/stamp.py` lists.
 """

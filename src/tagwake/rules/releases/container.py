@@ -28,7 +28,7 @@ class ContainerReleases:
 
     @property
     def revision(self) -> int:
-        """The number of the patch that last changed it. Zero if tagwake has given it nothing."""
+        """Orders the containers by their last change. Zero if tagwake has given it nothing."""
         return self._record.revision if self._record else 0
 
     @property

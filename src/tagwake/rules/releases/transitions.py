@@ -51,7 +51,7 @@ def prove(entry: Entry, current: Collection[Container]) -> Edit | None:
 def go_back(
     entry: Entry, images: Images, verdicts: Mapping[str, str], rolled_back_from: Mapping[Container, str] | None = None
 ) -> Edit:
-    """Give these containers earlier images, and leave the others as they are. Every way back comes through here.
+    """Give these containers earlier images, and leave the others' images as they are.
 
     `rolled_back_from` has the digests that they leave, where those are not the ones that they have now.
     """
@@ -64,7 +64,8 @@ def go_back(
 def keep_undo(entry: Entry, now: datetime) -> Edit | None:
     """Record a `kubectl rollout undo` as a way back, and reject what it left. None if there is none to keep.
 
-    The undo has restored the images already, along with the stamp of their time, so no image moves.
+    The undo has restored the images already, along with the stamp of their time, so no image moves. `records_after`
+    then raises every record's revision past the one that was undone.
     """
     if (left := left_by_undo(entry)) is None:
         return None
@@ -115,10 +116,13 @@ def _proven(entry: Entry, old: Applied, running: str | None, *, is_current: bool
     return replace(old, phase=Phase.PROVEN)
 
 
-def _restored(entry: Entry, old: Applied, image: str, left: str) -> Applied:
-    """Keep the time of the release that it leaves, so that older events are still refused."""
+def _restored(entry: Entry, old: Applied, image: str, bad: str) -> Applied:
+    """Keep the record's time, so that events older than the release that it leaves are still refused.
+
+    After an undo the record is an earlier one, with an earlier time. Then only the rejection keeps that release out.
+    """
     revision = entry.revision + 1
-    return replace(old, image=image, previous=None, revision=revision, phase=Phase.RESTORED, rolled_back_from=left)
+    return replace(old, image=image, previous=None, revision=revision, phase=Phase.RESTORED, rolled_back_from=bad)
 
 
 def _trial_ended(old: Applied) -> Applied:
@@ -145,13 +149,13 @@ def _gone_back(
     stamp, gone = dict(before), set()
     for container, image in images.items():
         old = before.get(container.label)
-        left = rolled_back_from.get(container) or fingerprint_of(entry.image(container))
-        if old and same_image(old.image, image) and left in ("", old.rolled_back_from, fingerprint_of(image)):
+        had = rolled_back_from.get(container) or fingerprint_of(entry.image(container))  # "" for a bare tag
+        if old and same_image(old.image, image) and had in ("", old.rolled_back_from, fingerprint_of(image)):
             continue  # someone had only overwritten what the stamp says
-        left = left or fingerprint_of(old.image if old else None)
-        gone.add(left)
+        bad = had or fingerprint_of(old.image if old else None)  # a bare tag stands for the release that it covers
+        gone.add(bad)
         if record := old or _noted(entry, container, image):
-            stamp[container.label] = _restored(entry, record, image, left)
+            stamp[container.label] = _restored(entry, record, image, bad)
     if not gone:
         return stamp
     sets = [each for each in sets_in(before) if (gone - {""}).isdisjoint(map(fingerprint_of, each.values()))]
