@@ -1,0 +1,156 @@
+"""What `status -o json` and `explain -o json` say of a workload's triggers."""
+
+from types import SimpleNamespace
+
+from tagwake.model.health import HEALTHY, Health, HealthState
+from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
+from tagwake.rules.reasons import time_in_words
+from tagwake_cli.commands.explain import _described
+from tagwake_cli.flags import SurveyFlags
+from tagwake_cli.inputs.events import Event
+from tagwake_cli.inputs.rollouts import Rollout
+from tagwake_cli.inputs.status_rows import rows_of
+from tagwake_cli.inputs.survey import Survey
+from tagwake_cli.inputs.written import dated_model
+from tests.support import D1, D2, D3, R, at
+from tests.unit.rules.story import Story, prod
+from tools.sandbox.objects import PAUSED
+
+SHARED_FIELDS = [
+    *("key", "namespace", "workload", "container", "source", "running", "newest", "state", "reason"),
+    *("gate", "gates", "waiting", "until", "unprotected", "health", "healthReason", "serving"),
+]
+
+
+def known(story):
+    survey = Survey(SurveyFlags(), SimpleNamespace(now=lambda: at(story.now)))
+    survey.tags = story.tags
+    return survey
+
+
+def rows(story, *, events=(), serving=None, image=None, **metadata):
+    entry = story.entry
+    live = dated_model("spec.template.spec").model_validate({"metadata": metadata})
+    rollout = Rollout(entry, {} if serving is None else dict.fromkeys(entry.observed.images, serving))
+    return rows_of(rollout, live, known(story), events, image)
+
+
+def explained(story):
+    return _described(Rollout(story.entry, {}), known(story).step(story.entry).decisions[0], known(story))
+
+
+def row(story, *fields, **options):
+    (only,) = rows(story, **options)
+    return tuple(only[name] for name in fields) if fields else only
+
+
+def event(reason, seconds, message="", waiting=None):
+    notes = {EVENT_CONTAINER: "web", EVENT_WAITING: waiting} if waiting else {}
+    fields = {"reason": reason, "message": message, "eventTime": at(seconds).isoformat()}
+    return Event.model_validate({"metadata": {"annotations": notes}, **fields})
+
+
+def awaiting_approval():
+    return Story(images=prod(D1), rules="approval: required").push(D2)
+
+
+def test_a_current_trigger_has_every_field_in_order():
+    said = row(Story().proves(D1))
+    assert list(said) == [*SHARED_FIELDS, "writtenAt", "next", "nextSince"]
+    assert {name: value for name, value in said.items() if value} == {
+        "key": "deployments.apps/shop/web",
+        "namespace": "shop",
+        "workload": "deploy/web",
+        "container": "web",
+        "source": f"{R}:prod",
+        "running": prod(D1),
+        "newest": prod(D1),
+        "state": "current",
+        "reason": "it has the newest known image",
+        "health": "healthy",
+        "healthReason": HEALTHY.reason,
+    }
+    assert (said["gates"], said["unprotected"], said["serving"]) == ([], False, None)
+
+
+def test_a_push_is_the_next_image():
+    assert row(Story().proves(D1).push(D2), "state", "running", "next") == ("pending", prod(D1), prod(D2))
+
+
+def test_a_paused_workload_shows_what_it_would_get():
+    assert row(Story().proves(D1).label(PAUSED, "true").push(D2), "state", "next") == ("paused", prod(D2))
+
+
+def test_a_held_release_names_its_gates():
+    said = row(awaiting_approval())
+    assert (said["state"], said["gate"], said["waiting"], said["next"]) == ("gated", "approval", prod(D2), prod(D2))
+    assert [list(each) for each in said["gates"]] == [["gate", "reason", "until"]]
+    assert said["until"] is None
+
+
+def test_a_release_that_only_time_holds_says_until_when():
+    opens = at(3 * 86_400)
+    story = Story(images=prod(D1), rules=f"windows: [{opens:%a %H:%M}-23:59]").push(D2)
+    assert row(story, "gate", "until") == ("window", time_in_words(opens))
+
+
+def test_a_rejected_image_is_held_by_its_rejection_alone():
+    story = Story().proves(D1).rule(D2, "rejected").push(D2)
+    assert row(story, "state", "gate", "waiting") == ("gated", "rejected", prod(D2))
+
+
+def test_a_bare_tag_whose_first_pin_is_held_is_unprotected():
+    story = Story(images=f"{R}:prod", rules="signedBy: release").push(D1)
+    assert row(story, "gate", "unprotected") == ("signature", True)
+
+
+def test_a_failure_that_is_not_rolled_back_says_why():
+    story = Story().proves(D1).releases(D2).becomes(Health(HealthState.FAILED, "it timed out"))
+    health, reason = row(story, "health", "healthReason")
+    assert health == "failed"
+    assert reason.startswith("it timed out; ")
+
+
+def test_the_images_of_ready_pods_are_listed():
+    assert list(row(Story().proves(D1).releases(D2), serving=[prod(D1)])["serving"]) == [prod(D1)]
+
+
+def test_a_pending_patch_shows_the_reactors_last_obstacle():
+    story, failed = Story().proves(D1).push(D2), event("PatchFailed", 5, "a webhook refused it")
+    assert row(story, "state", "reason", events=[failed]) == ("failing", "a webhook refused it")
+    assert row(story, "state", events=[failed, event("ImageUpdated", 6)]) == ("pending",)
+
+
+def test_a_release_has_waited_since_the_first_event_in_a_row_about_it():
+    events = [event("ReleaseGated", time, waiting=prod(each)) for time, each in ((1, D2), (2, D3), (3, D2), (4, D2))]
+    assert row(awaiting_approval(), events=events)["nextSince"] == time_in_words(at(3))
+
+
+def test_no_release_has_waited_for_longer_than_the_workload_exists():
+    events, created = [event("ReleaseGated", 3, waiting=prod(D2))], time_in_words(at(60))
+    assert row(awaiting_approval(), events=events, creationTimestamp=created)["nextSince"] == created
+
+
+def test_an_image_has_the_time_of_its_managers_last_write():
+    fields = {"f:spec": {"f:template": {"f:spec": {"f:containers": {'k:{"name":"web"}': {"f:image": {}}}}}}}
+    time = time_in_words(at(7))
+    assert row(Story().proves(D1), managedFields=[{"time": time, "fieldsV1": fields}])["writtenAt"] == time
+
+
+def test_an_image_filter_leaves_out_the_other_triggers():
+    story = Story(f"web={R}:prod\nside={R}-side:prod", {"web": "x", "side": "x"})
+    assert [each["container"] for each in rows(story)] == ["web", "side"]
+    assert [each["container"] for each in rows(story, image=f"{R}-side")] == ["side"]
+
+
+def test_explain_adds_what_came_before():
+    said = explained(Story().proves(D1).releases(D2))
+    assert list(said) == [*SHARED_FIELDS, "previous", "event", "lastHealthy"]
+    assert (said["previous"], said["event"], said["lastHealthy"]) == (prod(D1), at(2).isoformat(), prod(D1))
+
+
+def test_explain_names_a_newer_tag_that_the_policy_did_not_take():
+    said = explained(Story(f"web={R} semver:1.x", f"{R}:1.0.0").push(D2, f"{R}:1.1.0-alpine"))
+    assert list(said) == [*SHARED_FIELDS, "passedOver", "note"]
+    assert said["passedOver"] == "1.1.0-alpine"
+    assert said["note"].startswith("1.1.0-alpine is newer, but ")
