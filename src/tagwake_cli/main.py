@@ -7,7 +7,7 @@ import sys
 import click
 
 from tagwake import __version__
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
 
 # Each command's module, and its line in the help, which thus needs no module to be imported.
 COMMANDS = {
@@ -21,8 +21,8 @@ COMMANDS = {
     "history": ("history", "List what has happened, or say what ran at some time."),
     "plan": ("plan", "Show what tagwake would change."),
     "diff": ("diff", "Compare manifests with the cluster."),
-    "pause": ("control", "Stop changing a workload's images."),
-    "resume": ("control", "Follow tags again."),
+    "pause": ("pause", "Stop changing a workload's images."),
+    "resume": ("pause", "Follow tags again."),
     "rollback": ("rollback", "Restore the last healthy images and pause."),
     "reject": ("rollback", "Restore them, keep the bad digest out, and go on following."),
     "approve": ("approve", "Let a held or rejected digest through."),

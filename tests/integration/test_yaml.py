@@ -2,7 +2,7 @@
 
 import json
 
-from tagwake_cli.inputs.yaml_documents import yaml_documents
+from tagwake_cli.manifests.yaml_documents import yaml_documents
 from tools.sandbox.process import execute
 from tools.sandbox.programs import program
 

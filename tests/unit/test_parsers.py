@@ -21,8 +21,8 @@ from tagwake.rules.policies import make_policy, pick
 from tagwake.runtime.backoff import retry_after
 from tagwake.wire.entries import decode_entry, encode_entry
 from tagwake.wire.images import decode_image_record
-from tagwake_cli.inputs.manifests import manifest_documents
-from tagwake_cli.inputs.recording import read_recording
+from tagwake_cli.manifests.files import manifest_documents
+from tagwake_cli.replay.recording import read_recording
 from tagwake_indexer.hooks.vendors import read_pushes
 from tagwake_indexer.hooks.vendors.auth import Delivery
 from tests.support import D1, ROOT, R, decide, deployment, entry_of, react, table, trigger

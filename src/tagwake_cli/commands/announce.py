@@ -13,11 +13,11 @@ from tagwake.topics import Log, Topic
 from tagwake.topics.views import EntryView, TagView, image_record
 from tagwake.wire.answers import Followers
 from tagwake.wire.images import announced
+from tagwake_cli.broker import connect_broker, has_topics, read_topic
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import KafkaFlags, ServerFlags
-from tagwake_cli.inputs.broker import connect_broker, has_topics, read_topic
 from tagwake_cli.inputs.server import get_json, known_tags, post_event
-from tagwake_cli.output.terminal import say, warn
+from tagwake_cli.render.terminal import say, warn
 
 
 class AnnounceFlags(KafkaFlags, ServerFlags):

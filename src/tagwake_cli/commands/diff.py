@@ -11,9 +11,9 @@ from tagwake.model.kinds import Kind
 from tagwake.model.workload import Json
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import NamespaceFlags, OutputFlags, ResourceFlags
-from tagwake_cli.inputs.manifests import Manifest, Manifests, read_manifests
-from tagwake_cli.inputs.objects import is_compared
-from tagwake_cli.output.terminal import say, say_json, warn
+from tagwake_cli.manifests.files import Manifest, Manifests, read_manifests
+from tagwake_cli.manifests.objects import is_compared
+from tagwake_cli.render.terminal import say, say_json, warn
 
 Fetch = Callable[[Kind, str, str], Awaitable[Json | None]]
 

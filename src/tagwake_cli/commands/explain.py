@@ -23,8 +23,8 @@ from tagwake_cli.inputs.events import Event, events_by_uid, with_events
 from tagwake_cli.inputs.rollouts import Rollout, rollouts_of
 from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.workloads import connect, named_workload
-from tagwake_cli.output.terminal import say, say_json, say_section
-from tagwake_cli.output.triggers import IN_ORDER, health_in_words, row, serving_in_words, with_rollout
+from tagwake_cli.render.terminal import say, say_json, say_section
+from tagwake_cli.render.triggers import IN_ORDER, health_in_words, row, serving_in_words, with_rollout
 
 _ADVICE = {
     State.PENDING: (

@@ -11,9 +11,9 @@ from tagwake.model.durations import parse_duration
 from tagwake.model.rollout import Freeze
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command, option
-from tagwake_cli.inputs.times import parse_time
 from tagwake_cli.inputs.workloads import connect
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
+from tagwake_cli.times import parse_time
 from tagwake_cli.writing.freezer import Freezer, FreezerFlags
 
 

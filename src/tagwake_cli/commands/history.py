@@ -9,20 +9,25 @@ from pydantic import Field
 
 from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.kube.kubeconfig import find_target
+from tagwake.model.entry import Entry
 from tagwake.model.kinds import BUILT_IN, parse_resource
 from tagwake.model.outcome import KEPT_FOR, Outcome
 from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.runtime.logs import configure_logs
+from tagwake.status.history import read_history
+from tagwake.topics import Topic
+from tagwake.topics.views import EntryView
 from tagwake.wire.history import DEFAULT_LIMIT, MAX_LIMIT, History, HistoryQuery
 from tagwake.wire.outcomes import decode_outcome
+from tagwake_cli.broker import has_topics, read_topic
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import KafkaFlags, OutputFlags, ScopeFlags, ServerFlags, WorkloadFlags
-from tagwake_cli.inputs.past import history_on_broker
 from tagwake_cli.inputs.server import history_on_server
-from tagwake_cli.inputs.times import parse_past_time
 from tagwake_cli.inputs.workloads import kind_and_name
-from tagwake_cli.output.outcomes import say_outcomes, say_what_ran
-from tagwake_cli.output.terminal import say_json, scope_in_words, warn
+from tagwake_cli.render.history import say_outcomes, say_what_ran
+from tagwake_cli.render.terminal import say_json, scope_in_words, warn
+from tagwake_cli.times import parse_past_time
 
 
 class HistoryFlags(OutputFlags, ScopeFlags, ServerFlags, KafkaFlags, WorkloadFlags):
@@ -161,3 +166,18 @@ def _say_how_far_back(answer: History, query: HistoryQuery) -> None:
 
 def _whom(query: HistoryQuery, flags: HistoryFlags) -> str:
     return f"{'/'.join(flags.workload) or 'a workload'} in {scope_in_words(query.namespace)}"
+
+
+async def history_on_broker(flags: KafkaFlags, query: HistoryQuery, now: datetime) -> History:
+    from tagwake.topics.kafka.log import KafkaLog
+
+    configure_logs("warning")
+    topics = KafkaLog(flags.kafka)  # and not `connect`, which creates topics
+    entries: list[Entry] = []
+    if query.at:
+        if not await has_topics(flags, [Topic.TRIGGERS]):
+            name = flags.kafka.topic(Topic.TRIGGERS)
+            raise TagwakeError(f"--at needs the topic {name}, which does not exist or no ACL allows; check --cluster")
+        view = EntryView()
+        entries = await read_topic(topics, Topic.TRIGGERS, view, lambda: list(view.cache.entries.values()))
+    return History.model_validate_json(await read_history(topics.outcomes, query, entries, now))

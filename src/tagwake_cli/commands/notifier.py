@@ -13,8 +13,8 @@ from tagwake.runtime.logs import configure_logs
 from tagwake.runtime.service import serve
 from tagwake_cli.command import Flags, command, option, several
 from tagwake_cli.flags import KafkaFlags, ListenerFlags
-from tagwake_cli.output.terminal import say
 from tagwake_cli.process import prepare_process
+from tagwake_cli.render.terminal import say
 from tagwake_notifier.chat.grouping import CHAT_TYPES, USUAL_CHAT_TYPES
 from tagwake_notifier.failure import NotDelivered
 from tagwake_notifier.sample import sample

@@ -25,14 +25,14 @@ from tagwake.rules.decisions import Decision
 from tagwake.rules.reasons import Reason
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import OutputFlags, ScopeFlags, SurveyFlags
-from tagwake_cli.inputs.manifests import Manifests, read_manifests
 from tagwake_cli.inputs.namespaces import rules_by_namespace
-from tagwake_cli.inputs.objects import read_stream, unwatched
 from tagwake_cli.inputs.survey import Survey
-from tagwake_cli.inputs.unseen import nothing_found, wrappers
 from tagwake_cli.inputs.workloads import connect, listed_workloads
-from tagwake_cli.output.terminal import say, say_json, say_section, warn
-from tagwake_cli.output.triggers import IN_ORDER, held_in_lines, row, say_rows
+from tagwake_cli.manifests.files import Manifests, read_manifests
+from tagwake_cli.manifests.objects import read_stream, unwatched
+from tagwake_cli.manifests.warnings import nothing_found, wrappers
+from tagwake_cli.render.terminal import say, say_json, say_section, warn
+from tagwake_cli.render.triggers import IN_ORDER, held_in_lines, row, say_rows
 
 _CONFIGS = Kind("deploymentconfigs.apps.openshift.io", "apps.openshift.io/v1", "DeploymentConfig")
 _SECTIONS = {

@@ -16,10 +16,10 @@ from tagwake.model.workload import Json
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import ConfigFlags, KafkaFlags, OutputFlags
-from tagwake_cli.inputs.objects import unwatched
-from tagwake_cli.inputs.recording import Event, NamespaceEvent, StreamEvent, TimeMark, WorkloadEvent, read_recording
-from tagwake_cli.output.terminal import say, say_json, warn
-from tagwake_cli.simulation import Simulation
+from tagwake_cli.manifests.objects import unwatched
+from tagwake_cli.render.terminal import say, say_json, warn
+from tagwake_cli.replay.recording import Event, NamespaceEvent, StreamEvent, TimeMark, WorkloadEvent, read_recording
+from tagwake_cli.replay.simulation import Simulation
 
 Show = Callable[[Json], None]
 
@@ -86,7 +86,7 @@ async def _simulate(events: Iterator[Event], flags: ReplayFlags, clock: Clock, s
 async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, show: Show) -> None:
     from tagwake.topics import Topic
     from tagwake.topics.views import image_record
-    from tagwake_cli.inputs.broker import connect_broker
+    from tagwake_cli.broker import connect_broker
     from tagwake_indexer.publisher import Publisher
     from tagwake_indexer.topic_state import TopicState
 

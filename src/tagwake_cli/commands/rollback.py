@@ -20,7 +20,7 @@ from tagwake.rules.releases.workload import Images, ImageSet
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command, option
 from tagwake_cli.inputs.workloads import Found, connect
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer
 

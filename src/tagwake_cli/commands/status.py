@@ -23,10 +23,10 @@ from tagwake_cli.inputs.status_rows import Filter, rows_of
 from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.workloads import Found, connect, listed_workloads, named_workload
 from tagwake_cli.inputs.written import dated_model
-from tagwake_cli.output.status import Changes, status_lines
-from tagwake_cli.output.status_table import Table
-from tagwake_cli.output.terminal import say_json, scope_in_words, wants_colour, warn
-from tagwake_cli.output.triggers import IN_ORDER
+from tagwake_cli.render.status import Changes, status_lines
+from tagwake_cli.render.status_table import Table
+from tagwake_cli.render.terminal import say_json, scope_in_words, wants_colour, warn
+from tagwake_cli.render.triggers import IN_ORDER
 
 
 def _state(text: str) -> str:
@@ -97,7 +97,7 @@ async def status(flags: StatusFlags) -> int:
       tagwake status -n shop --server http://127.0.0.1:8080 -o json
     """
     if flags.watch:
-        from tagwake_cli.output.endless import while_wanted
+        from tagwake_cli.watching.status import while_wanted
 
         await while_wanted(watch(flags, SYSTEM_CLOCK))
         return 0
@@ -133,7 +133,7 @@ async def status(flags: StatusFlags) -> int:
 
 async def watch(flags: StatusFlags, clock: Clock) -> None:
     """Runs until it is cancelled."""
-    from tagwake_cli.inputs.status_watch import StatusWatch
+    from tagwake_cli.watching.status import StatusWatch
 
     config = (await Survey.begin(flags, clock)).config
     async with connect(flags) as cluster:

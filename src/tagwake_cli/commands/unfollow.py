@@ -15,7 +15,7 @@ from tagwake_cli.command import command
 from tagwake_cli.inputs.managed import Target, list_managed, read_managed
 from tagwake_cli.inputs.namespaces import list_namespaces
 from tagwake_cli.inputs.workloads import check_kinds, connect, kind_and_name, named_kind
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
 from tagwake_cli.writing.copies import find_copies
 from tagwake_cli.writing.leaver import Leaver, UnfollowFlags
 

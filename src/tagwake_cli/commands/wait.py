@@ -14,11 +14,11 @@ from tagwake.runtime.service import until_first
 from tagwake.status.wait import Milestone, Stage, awaited_triggers, milestone
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags
-from tagwake_cli.inputs.followers import Followers
 from tagwake_cli.inputs.workloads import connect
-from tagwake_cli.output.progress import Progress, tally
-from tagwake_cli.output.terminal import say, say_json, scope_in_words, short_image
-from tagwake_cli.output.triggers import gate_fields
+from tagwake_cli.render.terminal import say, say_json, scope_in_words, short_image
+from tagwake_cli.render.triggers import gate_fields
+from tagwake_cli.render.wait import Progress, tally
+from tagwake_cli.watching.wait import Followers
 from tagwake_cli.writing.order import name_of
 
 _BETWEEN_PASSES = 0.1  # a large rollout's events come by the thousand

@@ -27,7 +27,7 @@ from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, EventReason
 from tagwake.rules.gates import soak
 from tagwake.rules.reasons import BaseReason, State, Why
 from tagwake.rules.releases.container import releases_of
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
 
 OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector
 # Several reasons can share a kind of Event. Its annotation says which, and otherwise the first stands in.

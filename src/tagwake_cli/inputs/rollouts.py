@@ -18,7 +18,7 @@ from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.wire.answers import WorkloadHealth, load_health
 from tagwake_cli.inputs.server import judged_workloads
 from tagwake_cli.inputs.workloads import Found
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
 
 _LOOKS_AT_ONCE = 8
 

@@ -18,7 +18,7 @@ from tagwake_cli.inputs.events import Event, with_events
 from tagwake_cli.inputs.rollouts import Rollout
 from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.written import Dated
-from tagwake_cli.output.triggers import row, with_rollout
+from tagwake_cli.render.triggers import row, with_rollout
 
 _TAKES_NOTHING = (State.CURRENT, State.REFUSED, State.IGNORED)
 

@@ -26,7 +26,7 @@ from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.server import known_facts, known_tags, waiting_triggers
 from tagwake_cli.inputs.signatures import key_name, signatures_for
 from tagwake_cli.inputs.upstreams import Upstreams
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
 
 _ASK_THE_INDEXER = "only the indexer knows that (pass --server)"
 

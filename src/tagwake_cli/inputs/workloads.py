@@ -19,7 +19,7 @@ from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Workload, workload_model
 from tagwake_cli.flags import KubeFlags
 from tagwake_cli.inputs.namespaces import rules_by_namespace
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
 
 ModelFor = Callable[[str], type[Workload]]  # by where a kind keeps its pod spec
 

@@ -17,7 +17,7 @@ from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import option
 from tagwake_cli.flags import KubeFlags, OutputFlags
 from tagwake_cli.inputs.namespaces import list_namespaces
-from tagwake_cli.output.terminal import say, say_json, warn
+from tagwake_cli.render.terminal import say, say_json, warn
 from tagwake_cli.writing.trail import Trail
 from tagwake_cli.writing.writer import AT_ONCE, merge
 

@@ -10,7 +10,7 @@ from tagwake.model.workload import Json
 from tagwake.rules.events import EventReason
 from tagwake.rules.releases.edit import Edit
 from tagwake_cli.inputs.workloads import Found
-from tagwake_cli.output.terminal import short_image
+from tagwake_cli.render.terminal import short_image
 
 
 class Order(Value):

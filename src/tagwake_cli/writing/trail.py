@@ -6,7 +6,7 @@ from tagwake.kube.events import EVENTS, Notice
 from tagwake.model.entry import WorkloadId
 from tagwake.rules.events import EventReason
 from tagwake.runtime.clock import SYSTEM_CLOCK
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
 
 
 class Trail:

@@ -19,7 +19,7 @@ from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import option
 from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags, WorkloadFlags
 from tagwake_cli.inputs.workloads import Found, listed_workloads, named_workload
-from tagwake_cli.output.terminal import say, say_json, warn
+from tagwake_cli.render.terminal import say, say_json, warn
 from tagwake_cli.writing.order import Order, before_and_after, differences, name_of
 from tagwake_cli.writing.stuck_pods import delete_stuck_pods
 from tagwake_cli.writing.trail import Trail

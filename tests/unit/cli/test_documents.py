@@ -3,7 +3,7 @@ import io
 import pytest
 
 from tagwake.errors import BadInput
-from tagwake_cli.inputs.documents import json_documents
+from tagwake_cli.manifests.json_documents import json_documents
 
 
 def read(text):

@@ -12,9 +12,9 @@ from tagwake.model.pod import Pod
 from tagwake.model.workload import read_workload
 from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import SYSTEM_CLOCK
-from tagwake_cli.inputs.recording import read_recording
-from tagwake_cli.output.stripped import stripped_pod, stripped_workload
-from tagwake_cli.simulation import Simulation
+from tagwake_cli.replay.recording import read_recording
+from tagwake_cli.replay.simulation import Simulation
+from tagwake_cli.replay.stripping import stripped_pod, stripped_workload
 from tests.support import NO_SITE, ROOT, deployment
 from tests.unit.cli.test_offline import run  # noqa: F401
 from tools.sandbox.objects import STAMP, images_of

@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 from tagwake.model.workload import Container
 from tagwake.rules.reasons import State
 from tagwake_cli.inputs.written import dated_model
-from tagwake_cli.output.ages import age_in_words
-from tagwake_cli.output.columns import width_of, wrapped
-from tagwake_cli.output.status import Changes, status_lines
-from tagwake_cli.output.status_table import Table
-from tagwake_cli.output.terminal import printable, wants_colour
+from tagwake_cli.render.status import Changes, status_lines
+from tagwake_cli.render.status_table import Table
+from tagwake_cli.render.terminal import printable, wants_colour
+from tagwake_cli.render.text import age_in_words, width_of, wrapped
 from tests.support import D1, D2, R
 
 NOW = datetime(2026, 1, 5, 12, tzinfo=UTC)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tagwake.errors import BadInput
-from tagwake_cli.inputs.times import parse_past_time, parse_time
+from tagwake_cli.times import parse_past_time, parse_time
 
 NOW = datetime(2030, 1, 1, 23, 30, tzinfo=UTC)
 

@@ -26,7 +26,7 @@ from tagwake.wire.facts import FactList, decode_fact, encode_fact, load_facts, p
 from tagwake.wire.images import decode_image_record, encode_image_record
 from tagwake.wire.outcomes import decode_outcome, encode_outcome
 from tagwake.wire.stamp import format_stamp, parse_stamp
-from tagwake_cli.inputs.recording import read_recording
+from tagwake_cli.replay.recording import read_recording
 from tests.support import D1, D2, D3, ROOT, R, at, deployment, entry_of, stepped, table, trigger
 from tools.generate import generated
 

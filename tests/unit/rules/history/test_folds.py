@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tagwake.model.base import replace
 from tagwake.model.entry import HistoryCursor
 from tagwake.rules.history.timeline import Repeats, Timeline
-from tagwake.status.then import Then
+from tagwake.status.history import Then
 from tests.past import image, updated
 from tests.support import D2, R, at, deployment, entry_of, react, table
 

@@ -11,7 +11,7 @@ from tagwake.indexing.streams import STREAMS, ImageStream
 from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import BUILT_IN, Kind, Resource, kind_of
 from tagwake.model.workload import Json, Workload, read_workload
-from tagwake_cli.inputs.yaml_documents import Unrendered
+from tagwake_cli.manifests.yaml_documents import Unrendered
 
 _LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _NAME = re.compile(r"[a-z0-9]([a-z0-9._-]{0,251}[a-z0-9])?")

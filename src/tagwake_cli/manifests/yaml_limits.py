@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
-from tagwake_cli.inputs.documents import MAX_DOCUMENT_CHARACTERS
+from tagwake_cli.manifests.json_documents import MAX_DOCUMENT_CHARACTERS
 
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000

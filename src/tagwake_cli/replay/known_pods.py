@@ -12,7 +12,7 @@ from tagwake.model.workload import Owner, Workload
 from tagwake.rules.health.case import Look
 from tagwake.rules.health.snapshot import Snapshot
 from tagwake.rules.health.trials import Trials
-from tagwake_cli.inputs.recording import PodsEvent
+from tagwake_cli.replay.recording import PodsEvent
 
 
 class KnownPods:

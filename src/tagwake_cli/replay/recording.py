@@ -21,8 +21,8 @@ from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Json, Workload, read_workload
 from tagwake.wire.images import read_image_event
-from tagwake_cli.inputs.documents import as_text, json_documents
-from tagwake_cli.inputs.objects import kind_in, read_stream
+from tagwake_cli.manifests.json_documents import as_text, json_documents
+from tagwake_cli.manifests.objects import kind_in, read_stream
 
 MAX_DEPTH = 200
 PODS_LINE, END_LINE = "PODS", "END"

@@ -6,8 +6,8 @@ from datetime import UTC
 
 from tagwake.model.outcome import Images, Outcome
 from tagwake.wire.history import Ran
-from tagwake_cli.output.columns import WIDTH
-from tagwake_cli.output.terminal import printable, say, say_table, short_image
+from tagwake_cli.render.terminal import printable, say, say_table, short_image
+from tagwake_cli.render.text import WIDTH
 
 _NARROWEST = 30  # of the last column, beside very long names
 

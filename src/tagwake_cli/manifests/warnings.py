@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from tagwake.model.kinds import Resource
 from tagwake.model.names import FOLLOW, TRIGGERS
-from tagwake_cli.inputs.manifests import Manifest
-from tagwake_cli.inputs.objects import is_compared
+from tagwake_cli.manifests.files import Manifest
+from tagwake_cli.manifests.objects import is_compared
 
 # As a key in JSON, or in YAML or JSON that a string holds.
 _TRIGGER_KEY = re.compile(rf"""({re.escape(FOLLOW)}|{re.escape(TRIGGERS)})\\*["']?:""")

@@ -8,9 +8,13 @@ A failure before the first rows is an error. A later one is a warning, and is tr
 """
 
 import asyncio
+import os
+import signal
+import stat
+import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import aclosing
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import aclosing, suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -29,11 +33,10 @@ from tagwake.registry.client import Registries
 from tagwake.rules.health.one_look import needs_a_look
 from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import Clock
-from tagwake.runtime.service import together
+from tagwake.runtime.service import together, until_first
 from tagwake.wire.answers import WorkloadHealth
 from tagwake_cli.flags import SurveyFlags
 from tagwake_cli.inputs.events import OWN_EVENTS, Event, by_uid
-from tagwake_cli.inputs.mirror import Mirror
 from tagwake_cli.inputs.namespaces import rules_by_namespace
 from tagwake_cli.inputs.rollouts import Glances, Rollout
 from tagwake_cli.inputs.server import judged_workloads
@@ -41,7 +44,8 @@ from tagwake_cli.inputs.status_rows import Filter, rows_of
 from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.workloads import Found, check_kinds
 from tagwake_cli.inputs.written import dated_model
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
+from tagwake_cli.watching.mirror import Mirror
 
 INDEXER_ROUND_SECONDS = 5
 REGISTRY_ROUND_SECONDS = 30
@@ -280,3 +284,16 @@ class StatusWatch:
 
 def _whole(_: Kind, thing: O) -> O:
     return thing
+
+
+async def while_wanted(printing: Coroutine[Any, Any, None]) -> None:
+    """Either end is a quiet one. Nothing can be printed afterwards."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, ended.set)
+    # Linux calls a pipe readable once its reader has gone. A write would show that only at the next change.
+    if sys.platform == "linux" and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
+        loop.add_reader(sys.stdout.fileno(), ended.set)
+    with suppress(BrokenPipeError):
+        await until_first(ended.wait(), printing)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail aloud

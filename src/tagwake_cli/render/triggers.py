@@ -12,7 +12,7 @@ from tagwake.rules.gates.holds import held_until, holds_of, runs_unprotected, wa
 from tagwake.rules.gates.table import gate_of
 from tagwake.rules.reasons import Hold, State, time_in_words
 from tagwake.rules.recovery.on_failure import why_it_stays
-from tagwake_cli.output.terminal import say_table, short_image
+from tagwake_cli.render.terminal import say_table, short_image
 
 IN_ORDER = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other makes the exit code 1
 

@@ -9,7 +9,7 @@ import click
 
 from tagwake.rules.gates.table import gate_of
 from tagwake.status.wait import Milestone, Stage
-from tagwake_cli.output.terminal import printable, warn
+from tagwake_cli.render.terminal import printable, warn
 
 _CLEAR_LINE = "\r\x1b[K"
 

@@ -31,10 +31,10 @@ from tagwake.model.workload import Json, Workload
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.releases.workload import rolled_back_fingerprints
 from tagwake.runtime.clock import Clock
-from tagwake_cli.inputs.known_pods import KnownPods
-from tagwake_cli.inputs.recording import RECORDERS_LAG, PodsEvent
-from tagwake_cli.output.stripped import stripped_pod
-from tagwake_cli.output.terminal import warn
+from tagwake_cli.render.terminal import warn
+from tagwake_cli.replay.known_pods import KnownPods
+from tagwake_cli.replay.recording import RECORDERS_LAG, PodsEvent
+from tagwake_cli.replay.stripping import stripped_pod
 
 _TICK_SECONDS = 1
 _CAUSE_SECONDS = 0.25

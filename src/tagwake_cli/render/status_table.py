@@ -13,10 +13,9 @@ from tagwake.model.base import Value
 from tagwake.model.health import HealthState
 from tagwake.model.workload import Json
 from tagwake.rules.reasons import State
-from tagwake_cli.output.ages import age_in_words
-from tagwake_cli.output.columns import WIDTH, pieces, width_of
-from tagwake_cli.output.terminal import printable, short_image
-from tagwake_cli.output.triggers import IN_ORDER, serving_in_words
+from tagwake_cli.render.terminal import printable, short_image
+from tagwake_cli.render.text import WIDTH, age_in_words, pieces, width_of
+from tagwake_cli.render.triggers import IN_ORDER, serving_in_words
 
 Cells = dict[str, str]  # by the column's title
 Widths = Mapping[str, int]

@@ -15,24 +15,28 @@ from tagwake.indexing.namespaces import in_namespace
 from tagwake.indexing.streams import STREAMS, StreamTags, stream_events
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Delta, Entry
+from tagwake.model.facts import FactKey, Facts
 from tagwake.model.health import Health, HealthState
 from tagwake.model.labels import rulings
-from tagwake.model.release import ImageEvent
+from tagwake.model.release import ImageEvent, Release
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Json, read_workload
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import Purpose, Update, Wait, step
 from tagwake.rules.decisions import Decision
+from tagwake.rules.facts.needs import NeedTable
+from tagwake.rules.facts.proofs import after_entry
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.reasons import State
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.workload import has_gone_back_since
+from tagwake.rules.tables.moves import after_release
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.clock import Clock
-from tagwake_cli.inputs.known_pods import KnownPods
-from tagwake_cli.inputs.recorded_facts import RecordedFacts
-from tagwake_cli.inputs.recording import (
+from tagwake_cli.render.triggers import gate_fields
+from tagwake_cli.replay.known_pods import KnownPods
+from tagwake_cli.replay.recording import (
     RECORDERS_LAG,
     Event,
     NamespaceEvent,
@@ -42,7 +46,6 @@ from tagwake_cli.inputs.recording import (
     WorkloadEvent,
     logged_at,
 )
-from tagwake_cli.output.triggers import gate_fields
 
 _PROBLEMS = (State.BROKEN, State.HELD, State.REFUSED, State.IGNORED)
 _LEFT_ALONE = (State.UNKNOWN, State.PAUSED, State.GATED, State.EXPOSED)
@@ -300,3 +303,28 @@ def _is_alike(one: Entry | None, other: Entry | None) -> bool:
 
 def _has_gone_back(before: Entry, after: Entry) -> bool:
     return has_gone_back_since(after, before.revision) and not after.has_images_of(before)
+
+
+class RecordedFacts:
+    """An age counts from the line that tells of the digest. No signature is known, and nothing of another cluster."""
+
+    def __init__(self) -> None:
+        self.facts = Facts(absence="the recording does not say")
+        self.needs = NeedTable()
+        self._woken: dict[str, None] = {}
+
+    def tag_seen(self, release: Release) -> None:
+        self.facts.known[FactKey.moves(release.source)] = after_release(self.facts.moves(release.source), release)
+
+    def entry_seen(self, key: str, entry: Entry | None) -> None:
+        self.needs.put(key, entry)
+        before = self.facts.proof(key)
+        if (entry or before) and (proof := after_entry(before, entry)) != before:
+            self.facts.known[FactKey.proof(key)] = proof
+            self._woken |= dict.fromkeys(sorted(self.needs.needing(FactKey.proof(key))))
+
+    def take_woken(self) -> str | None:
+        """A workload whose upstream has had news since it was last taken."""
+        if key := next(iter(self._woken), None):
+            del self._woken[key]
+        return key

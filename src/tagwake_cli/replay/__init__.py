@@ -1,0 +1,1 @@
+"""Recordings: their format, the recorder behind `record`, and the simulation behind `replay`."""

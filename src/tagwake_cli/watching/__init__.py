@@ -1,0 +1,1 @@
+"""The watches that keep `status --watch` and `wait` up to date."""
