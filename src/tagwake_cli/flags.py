@@ -226,7 +226,7 @@ class ServerFlags(Flags):
     ] = None
 
 
-class SurveyFlags(ServerFlags, ConfigFlags, RegistryFlags, SigningFlags, NamespaceFlags):
+class DecisionInputFlags(ServerFlags, ConfigFlags, RegistryFlags, SigningFlags, NamespaceFlags):
     """For the commands that show decisions: where to learn of tags, and of what gates ask."""
 
     offline: Annotated[bool, option(is_flag=True, help="Contact no registry.")] = False

@@ -10,7 +10,7 @@ from aiohttp import web
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.runtime.http import listening
 from tagwake_cli.flags import address
-from tagwake_cli.inputs.server import known_tags
+from tagwake_cli.inputs.indexer import known_tags
 from tools.sandbox.process import answers, free_port
 
 

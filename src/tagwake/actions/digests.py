@@ -15,7 +15,7 @@ from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.workload import ImageSet
 
 KnownImages = dict[Container, list[str]]
-_SHORT_DIGEST = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
+_PREFIX = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
 
 
 def known_images(entry: Entry, containers: Iterable[Container], history: Sequence[ImageSet] = ()) -> KnownImages:
@@ -29,17 +29,17 @@ def known_images(entry: Entry, containers: Iterable[Container], history: Sequenc
     return {each: images_of(each) for each in containers}
 
 
-def short_digest(text: str) -> str | None:
+def digest_prefix(text: str) -> str | None:
     """The digits in 8168c15df460, sha256:8168c15df460 or web:prod@8168c15df460. None for a pinned image."""
-    found = None if is_pinned(text) else _SHORT_DIGEST.fullmatch(text)
+    found = None if is_pinned(text) else _PREFIX.fullmatch(text)
     return found[1] if found else None
 
 
-def only_match(found: set[str], digits: str) -> str:
+def only_match(found: set[str], prefix: str) -> str:
     """`found` has the digests that start with these digits."""
     if len(found) != 1:
         cause = "more than one digest starts" if found else "no digest that is remembered for it starts"
-        raise BadInput(f"{cause} with {digits}; give the whole digest, as sha256:...")
+        raise BadInput(f"{cause} with {prefix}; give the whole digest, as sha256:...")
     return found.pop()
 
 
@@ -50,8 +50,8 @@ def chosen_images(
     text, known = typed.strip(), known_images(entry, containers_of(triggers), history)
     if DIGEST.fullmatch(text):
         images = _by_digest(entry, known, text)
-    elif digits := short_digest(text):
-        images = _by_short_digest(entry, known, digits)
+    elif prefix := digest_prefix(text):
+        images = _by_prefix(entry, known, prefix)
     else:
         images = _by_name(entry, triggers, known, text)
     if image := next(filter(entry.is_rejected, images.values()), None):
@@ -65,10 +65,10 @@ def _known_as(images: Sequence[str], digest: str) -> str | None:
     return next((image for image in images if image.endswith(f"@{digest}")), None)
 
 
-def _by_short_digest(entry: Entry, known: KnownImages, digits: str) -> dict[Container, str]:
+def _by_prefix(entry: Entry, known: KnownImages, prefix: str) -> dict[Container, str]:
     digests = {digest_of(image) for images in known.values() for image in images}
-    matching = {digest for digest in digests if digest.partition(":")[2].startswith(digits)}
-    return _by_digest(entry, known, only_match(matching, digits))
+    matching = {digest for digest in digests if digest.partition(":")[2].startswith(prefix)}
+    return _by_digest(entry, known, only_match(matching, prefix))
 
 
 def _by_digest(entry: Entry, known: KnownImages, digest: str) -> dict[Container, str]:
@@ -120,22 +120,22 @@ def chosen_fingerprint(entry: Entry, typed: str, waiting: Iterable[str] = ()) ->
     text = typed.strip()
     if DIGEST.fullmatch(text) or is_pinned(text):
         return fingerprint_of("@" + text.rpartition("@")[2])
-    if not (short := short_digest(text)):
+    if not (prefix := digest_prefix(text)):
         raise BadInput(f"{quoted(typed)} is not a digest, such as sha256:8168c15d... or its first 12 digits")
-    digits = fingerprint_of(f"@sha256:{short}")
-    if len(short) == _WHOLE_DIGEST:
-        return digits
+    if len(prefix) == _WHOLE_DIGEST:
+        return fingerprint_of(f"@sha256:{prefix}")
+    prefix = _within_fingerprint(prefix)
     known = _fingerprints(entry) | set(map(fingerprint_of, waiting))
-    return only_match({each for each in known if each.startswith(digits)}, digits)
+    return only_match({each for each in known if each.startswith(prefix)}, prefix)
 
 
-def unknown_digits(entry: Entry, typed: str) -> str | None:
+def unknown_prefix(entry: Entry, typed: str) -> str | None:
     """Those of a short digest that the workload itself has no trace of."""
-    short = short_digest(typed.strip())
-    if short is None or len(short) == _WHOLE_DIGEST:
+    prefix = digest_prefix(typed.strip())
+    if prefix is None or len(prefix) == _WHOLE_DIGEST:
         return None
-    digits = fingerprint_of(f"@sha256:{short}")
-    return None if any(each.startswith(digits) for each in _fingerprints(entry)) else digits
+    prefix = _within_fingerprint(prefix)
+    return None if any(each.startswith(prefix) for each in _fingerprints(entry)) else prefix
 
 
 def meant_without_a_digest(
@@ -147,14 +147,14 @@ def meant_without_a_digest(
     """
     labels, recent = entry.observed.labels, _just_approved(entry, now)
     approve = entry.workload.command("approve") + (" --now" if verdict is Verdict.APPROVED_NOW else "")
-    if digests := list(dict.fromkeys(filter(None, map(fingerprint_of, waiting)))):
+    if fingerprints := list(dict.fromkeys(filter(None, map(fingerprint_of, waiting)))):
         new = [image for image in waiting if verdict_on(labels, fingerprint_of(image)) is not verdict]
-        if new and (others := [digits for digits in recent if digits not in digests]):
+        if new and (others := [each for each in recent if each not in fingerprints]):
             raise BadInput(
                 f"{others[-1][:12]} has just been approved, and now {new[0]} waits; "
                 f"to approve that too, name it: {approve} {digest_of(new[0])}"
             )
-        return digests
+        return fingerprints
     if not entry.is_gated:
         return ruled_last(entry)
     last = ruled_last(entry) if rulings(labels) else []
@@ -176,6 +176,11 @@ def ruled_last(entry: Entry) -> list[str]:
     if not known:
         raise BadInput("it has rejected no digest; to approve one all the same, name it")
     return [each.fingerprint for each in known if each.time == known[-1].time]
+
+
+def _within_fingerprint(prefix: str) -> str:
+    """Cut a prefix that is longer than a fingerprint."""
+    return fingerprint_of(f"@sha256:{prefix}")
 
 
 def _just_approved(entry: Entry, now: datetime) -> list[str]:

@@ -39,13 +39,13 @@ async def read_history(journal: Journal, query: HistoryQuery, entries: Sequence[
         answer.unreadable = await _fold(journal, query, check, lambda event, stored: timeline.add(event.time, stored))
         events, answer.left_out, answer.more = timeline.events(), timeline.left_out, timeline.left_out > 0
     elif query.at >= answer.complete_since:
-        then = Then(query.at, query.limit)
-        answer.unreadable = await _fold(journal, query, decode_outcome, lambda outcome, _: then.add(outcome))
+        images_at = ImagesAtTime(query.at, query.limit)
+        answer.unreadable = await _fold(journal, query, decode_outcome, lambda outcome, _: images_at.add(outcome))
         async for some in in_pieces(entries):
             for entry in some:
                 if query.covers(entry.key):
-                    then.add_present(entry, now)
-        answer.workloads, answer.more = then.answers()
+                    images_at.add_present(entry, now)
+        answer.workloads, answer.more = images_at.answers()
     if isinstance(journal, MemoryJournal):
         answer.in_memory, answer.complete_since = True, max(answer.complete_since, journal.complete_since)
     if query.at and query.at < answer.complete_since:
@@ -75,7 +75,7 @@ async def _fold(
     return unreadable
 
 
-class _Sight(Value):
+class _Snapshot(Value):
     """A workload's images at one time."""
 
     workload: WorkloadId
@@ -91,47 +91,47 @@ class _Sight(Value):
 
 
 @dataclass(slots=True)
-class _Around:
+class _Neighbours:
     """The nearest sights on either side of the moment."""
 
-    earlier: _Sight | None = None
-    later: _Sight | None = None
+    earlier: _Snapshot | None = None
+    later: _Snapshot | None = None
 
 
-class Then:
+class ImagesAtTime:
     """Takes the outcomes, each key's in order, and after them the entries. It keeps the first `limit` workloads."""
 
     def __init__(self, moment: datetime, limit: int) -> None:
         self._moment, self._limit = moment, limit
-        self._around: dict[str, _Around] = {}
+        self._around: dict[str, _Neighbours] = {}
         self._last_place: tuple[str, ...] | None = None  # set once some were left out
 
     def add(self, outcome: Outcome) -> None:
         if (around := self._room_for(outcome.workload.key)) is None or around.later:
             return
         if outcome.time <= self._moment:
-            around.earlier = _Sight(outcome.workload, outcome.known_since, outcome.after, outcome.time)
+            around.earlier = _Snapshot(outcome.workload, outcome.known_since, outcome.after, outcome.time)
         else:
-            around.later = _Sight(outcome.workload, outcome.known_since, outcome.before, outcome.time)
+            around.later = _Snapshot(outcome.workload, outcome.known_since, outcome.before, outcome.time)
 
     def add_present(self, entry: Entry, now: datetime) -> None:
         if (around := self._room_for(entry.key)) is None or around.later:
             return
         released = last_release_time(entry)
-        around.later = _Sight(entry.workload, entry.cursor.since, followed_images(entry), now, released)
+        around.later = _Snapshot(entry.workload, entry.cursor.since, followed_images(entry), now, released)
 
     def answers(self) -> tuple[list[Ran], bool]:
         """By namespace and key, and whether there are more."""
         self._trim()
         return [_ran(each, self._moment) for each in self._around.values()], self._last_place is not None
 
-    def _room_for(self, key: str) -> _Around | None:
+    def _room_for(self, key: str) -> _Neighbours | None:
         if key not in self._around:
             if len(self._around) >= 2 * self._limit:
                 self._trim()
             if self._last_place and WorkloadKey.parse(key) > self._last_place:
                 return None
-            self._around[key] = _Around()
+            self._around[key] = _Neighbours()
         return self._around[key]
 
     def _trim(self) -> None:
@@ -141,7 +141,7 @@ class Then:
         self._around = {key: self._around[key] for key in first}
 
 
-def _ran(around: _Around, moment: datetime) -> Ran:
+def _ran(around: _Neighbours, moment: datetime) -> Ran:
     earlier, later = around.earlier, around.later
     either = later or earlier
     assert either
@@ -158,7 +158,7 @@ def _ran(around: _Around, moment: datetime) -> Ran:
     )
 
 
-def _doubt(earlier: _Sight | None, later: _Sight | None, moment: datetime) -> str | None:
+def _doubt(earlier: _Snapshot | None, later: _Snapshot | None, moment: datetime) -> str | None:
     if later is None:
         assert earlier
         return f"it was deleted, or stopped following tags, at some time after {time_in_words(earlier.time)}"

@@ -30,7 +30,7 @@ class Stage(StrEnum):
     FAILED = "failed"
 
 
-class Milestone(NamedTuple):
+class WaitStatus(NamedTuple):
     """A stage, with a state or health in one word, and the reason."""
 
     stage: Stage
@@ -58,25 +58,25 @@ def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
     return [] if entry.observed.ignored else list(filter(would_take, following_repository(entry, wanted)))
 
 
-def milestone(
+def wait_status(
     entry: Entry, triggers: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts = NO_FACTS
-) -> Milestone:
+) -> WaitStatus:
     fingerprint, health = fingerprint_of(f"@{wanted.digest}"), entry.observed.health
     if entry.rejects(fingerprint):
-        return Milestone(
+        return WaitStatus(
             Stage.FAILED, "rejected", f"it has rejected that digest; see: {entry.workload.command('explain')}"
         )
     if lacking := [trigger for trigger in triggers if fingerprint_of(entry.image(trigger.container)) != fingerprint]:
         return _not_there_yet(entry, lacking, wanted, now, facts)
     if health is None:
-        return Milestone(Stage.WAITING, HealthState.ROLLING, "it has not been judged yet")
+        return WaitStatus(Stage.WAITING, HealthState.ROLLING, "it has not been judged yet")
     stages = {HealthState.HEALTHY: Stage.DONE, HealthState.UNPROVEN: Stage.DONE, HealthState.FAILED: Stage.FAILED}
-    return Milestone(stages.get(health.state, Stage.WAITING), health.state, health.reason)
+    return WaitStatus(stages.get(health.state, Stage.WAITING), health.state, health.reason)
 
 
 def _not_there_yet(
     entry: Entry, lacking: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts
-) -> Milestone:
+) -> WaitStatus:
     """By the step that the reactor takes once it has heard of the push."""
     tags = TagTable()
     for trigger in lacking:
@@ -87,11 +87,11 @@ def _not_there_yet(
         each for each in step(entry.with_health(None), tags, NO_MEMORY, now, facts).decisions if each.trigger in lacking
     ]
     if paused := next((each for each in decisions if entry.asked.paused or each.trigger.paused), None):
-        return Milestone(Stage.FAILED, State.PAUSED, paused.message)
+        return WaitStatus(Stage.FAILED, State.PAUSED, paused.message)
     if held := next((each for each in decisions if each.state is not State.PENDING), None):
         reason = ". ".join(filter(None, (held.message, way_through(entry, held))))
-        return Milestone(Stage.WAITING, held.state, reason, waiting_image(held), holds_of(held))
+        return WaitStatus(Stage.WAITING, held.state, reason, waiting_image(held), holds_of(held))
     stamped = (releases_of(entry, trigger.container) for trigger in lacking)
     if any(fingerprint_of(each.previous) == fingerprint_of(f"@{wanted.digest}") for each in stamped):
-        return Milestone(Stage.WAITING, State.PENDING, "it has had that digest, and a later push has replaced it")
-    return Milestone(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")
+        return WaitStatus(Stage.WAITING, State.PENDING, "it has had that digest, and a later push has replaced it")
+    return WaitStatus(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")

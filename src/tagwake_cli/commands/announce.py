@@ -16,7 +16,7 @@ from tagwake.wire.images import announced
 from tagwake_cli.broker import connect_broker, has_topics, read_topic
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import KafkaFlags, ServerFlags
-from tagwake_cli.inputs.server import get_json, known_tags, post_event
+from tagwake_cli.inputs.indexer import get_json, known_tags, post_event
 from tagwake_cli.render.terminal import say, warn
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
-from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest, unknown_digits
+from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest, unknown_prefix
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
@@ -16,8 +16,8 @@ from tagwake.rules.recovery.followers import following_repository
 from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import argument, command, option
-from tagwake_cli.flags import SurveyFlags
-from tagwake_cli.inputs.waiting import Sighting, what_waits
+from tagwake_cli.flags import DecisionInputFlags
+from tagwake_cli.inputs.waiting import WaitingImages, what_waits
 from tagwake_cli.inputs.workloads import Found, connect
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer
@@ -28,7 +28,7 @@ _OPENED = {
 }
 
 
-class ApproveFlags(WriteFlags, SurveyFlags):
+class ApproveFlags(WriteFlags, DecisionInputFlags):
     """The flags of `tagwake approve`."""
 
     workload: Annotated[tuple[str, ...], argument(nargs=-1, metavar="[KIND/NAME [DIGEST]]")] = ()
@@ -82,15 +82,15 @@ def _name_and_digest(words: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
     return words[:length], " ".join(words[length:])
 
 
-async def _look(flags: ApproveFlags, cluster: Cluster, entry: Entry, typed: str | None) -> Sighting:
+async def _look(flags: ApproveFlags, cluster: Cluster, entry: Entry, typed: str | None) -> WaitingImages:
     """Nobody is asked about a digest that is whole, or that the workload itself remembers."""
-    fingerprint = unknown_digits(entry, typed) if typed else ""
-    if fingerprint is None or not entry.triggers:
-        return Sighting()
-    return await what_waits(flags, cluster, entry, fingerprint)
+    prefix = unknown_prefix(entry, typed) if typed else ""
+    if prefix is None or not entry.triggers:
+        return WaitingImages()
+    return await what_waits(flags, cluster, entry, prefix)
 
 
-def _order(entry: Entry, typed: str | None, verdict: Verdict, seen: Sighting, writer: Writer) -> Order:
+def _order(entry: Entry, typed: str | None, verdict: Verdict, seen: WaitingImages, writer: Writer) -> Order:
     if not entry.triggers:
         raise BadInput("; ".join(entry.asked.problems) or "it has no followed container")
     now = SYSTEM_CLOCK.now()
@@ -116,7 +116,9 @@ def _only_if_on_offer(entry: Entry, writer: Writer) -> str:
     return f"It rolls only while it is {offer}. To set any digest and pause: {by_hand}"
 
 
-def _still_held(entry: Entry, images: Sequence[str], verdict: Verdict, seen: Sighting, writer: Writer) -> Iterator[str]:
+def _still_held(
+    entry: Entry, images: Sequence[str], verdict: Verdict, seen: WaitingImages, writer: Writer
+) -> Iterator[str]:
     """Where nobody has weighed the other gates, it can only say that they apply."""
     holds = [hold for image in images for hold in seen.waiting[image]]
     if holds and GateName.REJECTED not in map(gate_of, holds):

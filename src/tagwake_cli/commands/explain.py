@@ -18,13 +18,13 @@ from tagwake.rules.gates.table import promotes
 from tagwake.rules.reasons import BaseReason, Reason, State, time_in_words
 from tagwake.rules.releases.container import releases_of
 from tagwake_cli.command import argument, command
-from tagwake_cli.flags import OutputFlags, SurveyFlags
+from tagwake_cli.flags import DecisionInputFlags, OutputFlags
+from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.events import Event, events_by_uid, with_events
 from tagwake_cli.inputs.rollouts import Rollout, rollouts_of
-from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.workloads import connect, named_workload
 from tagwake_cli.render.terminal import say, say_json, say_section
-from tagwake_cli.render.triggers import IN_ORDER, health_in_words, row, serving_in_words, with_rollout
+from tagwake_cli.render.triggers import OK_STATES, health_in_words, row, serving_in_words, with_rollout
 
 _ADVICE = {
     State.PENDING: (
@@ -51,7 +51,7 @@ _IMAGES = ("wanted", "serving", "newest", "waiting", "previous", "fallback")
 _SHOWN = ("container", "source", *_IMAGES, "event", "state", "until", "reason", "note", "advice")
 
 
-class ExplainFlags(OutputFlags, SurveyFlags):
+class ExplainFlags(OutputFlags, DecisionInputFlags):
     """The flags of `tagwake explain`."""
 
     workload: Annotated[tuple[str, ...], argument(nargs=-1, required=True, metavar="KIND/NAME")]
@@ -67,20 +67,20 @@ async def explain(flags: ExplainFlags) -> int:
     Examples:
       tagwake explain deploy/web -n shop
     """
-    survey = await Survey.begin(flags)
+    inputs = await DecisionInputs.begin(flags)
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
-        found = await named_workload(cluster, flags.workload, namespace, flags.resources, survey.config)
+        found = await named_workload(cluster, flags.workload, namespace, flags.resources, inputs.config)
         (rollout,) = await rollouts_of(cluster, [found], namespace, flags.server)
         entry = rollout.entry
-        await survey.look_up([entry], cluster, near_misses=True)
+        await inputs.look_up([entry], cluster, near_misses=True)
         events = (await events_by_uid(cluster, namespace))[entry.workload.uid]
-        decisions = with_events(survey.step(entry).decisions, events)
+        decisions = with_events(inputs.step(entry).decisions, events)
         is_pending = any(each.reason is Reason.TAG_MOVED for each in decisions)
         doubt = await _doubt(cluster, entry, flags) if is_pending else None
 
     triggers = [
-        _described(rollout, each, survey) | {"advice": _advice(entry, each, doubt, flags)} for each in decisions
+        _described(rollout, each, inputs) | {"advice": _advice(entry, each, doubt, flags)} for each in decisions
     ]
     if flags.output == "json":
         shown = [{"time": each.event_time, "reason": each.reason, "message": each.message} for each in events]
@@ -90,7 +90,7 @@ async def explain(flags: ExplainFlags) -> int:
         say_json({"key": entry.key, **health, **about})
     else:
         _say(entry, triggers, events)
-    return 0 if all(decision.state in IN_ORDER for decision in decisions) else 1
+    return 0 if all(decision.state in OK_STATES for decision in decisions) else 1
 
 
 async def _doubt(cluster: Cluster, entry: Entry, flags: ExplainFlags) -> str | None:
@@ -118,13 +118,13 @@ def _advice(entry: Entry, decision: Decision, doubt: str | None, flags: ExplainF
     return _ADVICE_BY_REASON.get(decision.reason, _ADVICE.get(decision.state))
 
 
-def _described(rollout: Rollout, decision: Decision, survey: Survey) -> Json:
+def _described(rollout: Rollout, decision: Decision, inputs: DecisionInputs) -> Json:
     entry = rollout.entry
     releases = releases_of(entry, decision.trigger.container)
     history = {"previous": releases.previous, "event": releases.order[0].isoformat()} if releases.order else {}
     history |= {"lastHealthy": releases.last_healthy} if releases.last_healthy else {}
     described = with_rollout(row(entry, decision), entry, rollout.serving_in(decision.trigger)) | history
-    if miss := survey.passed_over(entry, decision.trigger):
+    if miss := inputs.skipped_tag(entry, decision.trigger):
         tag, cause = miss
         described |= {"passedOver": tag, "note": f"{tag} is newer, but {cause}"}
     return described

@@ -23,7 +23,7 @@ from tagwake.wire.outcomes import decode_outcome
 from tagwake_cli.broker import has_topics, read_topic
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import KafkaFlags, OutputFlags, ScopeFlags, ServerFlags, WorkloadFlags
-from tagwake_cli.inputs.server import history_on_server
+from tagwake_cli.inputs.indexer import history_on_server
 from tagwake_cli.inputs.workloads import kind_and_name
 from tagwake_cli.render.history import say_outcomes, say_what_ran
 from tagwake_cli.render.terminal import say_json, scope_in_words, warn

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from tagwake.actions.returning import digests_that_may_return, will_return
+from tagwake.actions.pause import digests_that_may_return, will_return
 from tagwake.errors import TagwakeError
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
@@ -12,8 +12,8 @@ from tagwake.rules.events import EventReason
 from tagwake.rules.recovery.followers import following
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command
-from tagwake_cli.flags import SurveyFlags
-from tagwake_cli.inputs.survey import Survey
+from tagwake_cli.flags import DecisionInputFlags
+from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.workloads import Found, connect
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer
@@ -21,7 +21,7 @@ from tagwake_cli.writing.writer import WriteFlags, Writer
 _LOOK_UP_SECONDS = 5
 
 
-class ResumeFlags(WriteFlags, SurveyFlags):
+class ResumeFlags(WriteFlags, DecisionInputFlags):
     """The flags of `tagwake resume`."""
 
 
@@ -61,10 +61,10 @@ async def resume(flags: ResumeFlags) -> int:
     async with connect(flags) as cluster:
         writer = Writer(cluster, flags, "resume")
         targets = await _targets(writer, flags)
-        survey = await _best_effort(flags, cluster, [e for e, _ in targets if digests_that_may_return(e)])
+        inputs = await _best_effort(flags, cluster, [e for e, _ in targets if digests_that_may_return(e)])
 
         async def plan(found: Found) -> Order:
-            return Order("resumed", EventReason.RESUMED, paused=False, warning=_warning(found.entry, survey, writer))
+            return Order("resumed", EventReason.RESUMED, paused=False, warning=_warning(found.entry, inputs, writer))
 
         return await writer.carry_out(targets, plan)
 
@@ -75,19 +75,19 @@ async def _targets(writer: Writer, flags: WriteFlags) -> list[Found]:
     return await writer.targets(lambda entry: following(entry, flags.image or ""))
 
 
-async def _best_effort(flags: ResumeFlags, cluster: Cluster, entries: Sequence[Entry]) -> Survey:
+async def _best_effort(flags: ResumeFlags, cluster: Cluster, entries: Sequence[Entry]) -> DecisionInputs:
     """A registry or an indexer that is away must not stop a resume."""
-    survey = Survey(flags, SYSTEM_CLOCK)
+    inputs = DecisionInputs(flags, SYSTEM_CLOCK)
     if entries:
         with contextlib.suppress(TagwakeError, TimeoutError):
             async with SYSTEM_CLOCK.timeout(_LOOK_UP_SECONDS):
-                survey = await Survey.begin(flags)
-                await survey.look_up(entries, cluster)
-    return survey
+                inputs = await DecisionInputs.begin(flags)
+                await inputs.look_up(entries, cluster)
+    return inputs
 
 
-def _warning(entry: Entry, survey: Survey, writer: Writer) -> str | None:
-    certain, possible = will_return(entry, survey.tags, survey.clock.now(), survey.facts(entry))
+def _warning(entry: Entry, inputs: DecisionInputs, writer: Writer) -> str | None:
+    certain, possible = will_return(entry, inputs.tags, inputs.clock.now(), inputs.facts(entry))
     way_out = f"to keep that one out and still follow, run: {writer.command(entry, 'reject')}"
     if certain:
         return f"it gets {_listed(certain)} again, which it was rolled back from; {way_out}"

@@ -24,15 +24,15 @@ from tagwake.rules.deciding.step import Update
 from tagwake.rules.decisions import Decision
 from tagwake.rules.reasons import Reason
 from tagwake_cli.command import command, option
-from tagwake_cli.flags import OutputFlags, ScopeFlags, SurveyFlags
+from tagwake_cli.flags import DecisionInputFlags, OutputFlags, ScopeFlags
+from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.namespaces import rules_by_namespace
-from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.workloads import connect, listed_workloads
 from tagwake_cli.manifests.files import Manifests, read_manifests
 from tagwake_cli.manifests.objects import read_stream, unwatched
 from tagwake_cli.manifests.warnings import nothing_found, wrappers
 from tagwake_cli.render.terminal import say, say_json, say_section, warn
-from tagwake_cli.render.triggers import IN_ORDER, held_in_lines, row, say_rows
+from tagwake_cli.render.triggers import OK_STATES, held_in_lines, row, say_rows
 
 _CONFIGS = Kind("deploymentconfigs.apps.openshift.io", "apps.openshift.io/v1", "DeploymentConfig")
 _SECTIONS = {
@@ -55,7 +55,7 @@ class _Config(Object):
         return [_CONFIGS.key(self.metadata.namespace, self.metadata.name)] if found else []
 
 
-class PlanFlags(OutputFlags, SurveyFlags, ScopeFlags):
+class PlanFlags(OutputFlags, DecisionInputFlags, ScopeFlags):
     """The flags of `tagwake plan`."""
 
     filename: Annotated[
@@ -75,7 +75,7 @@ async def plan(flags: PlanFlags) -> int:
       tagwake plan -A
       tagwake plan -f manifests/ --stream-map 'shop/*=ghcr.io/acme/*'
     """
-    survey = await Survey.begin(flags)
+    inputs = await DecisionInputs.begin(flags)
     manifests, problems = Manifests(), list[str]()
     async with AsyncExitStack() as stack:
         # Files need no cluster, but one that is named supplies the ImageStreams.
@@ -83,20 +83,20 @@ async def plan(flags: PlanFlags) -> int:
         cluster = await stack.enter_async_context(connect(flags)) if needs_cluster else None
         if cluster and not flags.filename:
             namespace = flags.scope(cluster.namespace)
-            listed, complete = await listed_workloads(cluster, namespace, flags.resources, survey.config)
+            listed, complete = await listed_workloads(cluster, namespace, flags.resources, inputs.config)
             entries = [each.entry for each in listed]
             configs = await _native_configs(cluster, namespace)
             if not complete:
                 problems.append("not every kind could be listed")
         else:
             manifests = read_manifests(flags.filename, flags.resources)
-            entries, configs = _from_files(manifests, flags, survey, problems)
+            entries, configs = _from_files(manifests, flags, inputs, problems)
             entries = await _in_namespaces(entries, manifests, cluster)
-        await survey.look_up(entries, cluster)
+        await inputs.look_up(entries, cluster)
 
     rows, rollouts, unmapped = [], 0, set()
     for entry in entries:
-        action = survey.step(entry)
+        action = inputs.step(entry)
         rollouts += isinstance(action, Update) and bool(action.changes)
         for warning in parse_follow(entry.guard_values.annotations.get(FOLLOW, "")).warnings:
             warn(f"warning: {entry.key}: {warning}")
@@ -131,7 +131,7 @@ async def plan(flags: PlanFlags) -> int:
 
 
 def _problem(decision: Decision) -> str | None:
-    if decision.state in IN_ORDER:
+    if decision.state in OK_STATES:
         return None
     if decision.trigger.problem:
         return decision.trigger.problem
@@ -139,11 +139,11 @@ def _problem(decision: Decision) -> str | None:
 
 
 def _from_files(
-    manifests: Manifests, flags: PlanFlags, survey: Survey, problems: list[str]
+    manifests: Manifests, flags: PlanFlags, inputs: DecisionInputs, problems: list[str]
 ) -> tuple[list[Entry], list[str]]:
     entries: dict[str, Entry] = {}
     places: dict[str, str] = {}
-    configs, passed_over, watched = [], [], flags.resources
+    configs, without_triggers, watched = [], [], flags.resources
     for manifest in manifests.items:
         kind, metadata = manifest.kind, manifest.document["metadata"]
         metadata["namespace"] = metadata.get("namespace") or flags.namespace or "default"
@@ -151,7 +151,7 @@ def _from_files(
             workload = read_workload(manifest.document, kind.pod_spec)
             if kind.resource == STREAMS.resource:
                 for event in stream_events(read_stream(manifest.document)):
-                    survey.tags.observe(event, survey.clock.now())
+                    inputs.tags.observe(event, inputs.clock.now())
         except BadInput as error:
             manifests.fault(manifest.place, error)
             continue
@@ -159,13 +159,13 @@ def _from_files(
             configs += _Config.model_validate(manifest.document).native()
         if problem := unwatched(kind, workload, watched):
             problems.append(f"{kind.key(workload.metadata.namespace, workload.metadata.name)}: {problem}")
-        elif entry := entry_for(kind, workload, survey.config):
+        elif entry := entry_for(kind, workload, inputs.config):
             first = places.setdefault(entry.key, manifest.place)
             if entries.setdefault(entry.key, entry) != entry:
                 problems.append(f"{entry.key}: {first} and {manifest.place} define it differently; the first is shown")
         else:
-            passed_over.append(manifest)
-    for line in wrappers(passed_over, watched):
+            without_triggers.append(manifest)
+    for line in wrappers(without_triggers, watched):
         warn(f"warning: {line}")
     if manifests.items and not (entries or configs or problems or manifests.faults):
         warn(f"warning: {nothing_found(manifests.items)}")

@@ -16,17 +16,17 @@ from tagwake.model.reference import parse_reference
 from tagwake.rules.reasons import State
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake_cli.command import command, option, with_commas
-from tagwake_cli.flags import ScopeFlags, SurveyFlags, WorkloadFlags
+from tagwake_cli.flags import DecisionInputFlags, ScopeFlags, WorkloadFlags
+from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.events import events_by_uid
 from tagwake_cli.inputs.rollouts import rollouts_of
 from tagwake_cli.inputs.status_rows import Filter, rows_of
-from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.workloads import Found, connect, listed_workloads, named_workload
-from tagwake_cli.inputs.written import dated_model
+from tagwake_cli.inputs.write_times import timed_model
 from tagwake_cli.render.status import Changes, status_lines
 from tagwake_cli.render.status_table import Table
 from tagwake_cli.render.terminal import say_json, scope_in_words, wants_colour, warn
-from tagwake_cli.render.triggers import IN_ORDER
+from tagwake_cli.render.triggers import OK_STATES
 
 
 def _state(text: str) -> str:
@@ -41,7 +41,7 @@ def _image(text: str | None) -> str | None:
     return text
 
 
-class StatusFlags(SurveyFlags, ScopeFlags, WorkloadFlags):
+class StatusFlags(DecisionInputFlags, ScopeFlags, WorkloadFlags):
     """The flags of `tagwake status`."""
 
     selector: Annotated[str, option("-l", metavar="LABELS", help="A label selector, as kubectl takes it.")] = ""
@@ -97,30 +97,30 @@ async def status(flags: StatusFlags) -> int:
       tagwake status -n shop --server http://127.0.0.1:8080 -o json
     """
     if flags.watch:
-        from tagwake_cli.watching.status import while_wanted
+        from tagwake_cli.watching.status import until_interrupted
 
-        await while_wanted(watch(flags, SYSTEM_CLOCK))
+        await until_interrupted(watch(flags, SYSTEM_CLOCK))
         return 0
-    survey, chosen = await Survey.begin(flags), flags.filter
+    inputs, chosen = await DecisionInputs.begin(flags), flags.filter
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
-        found, complete = await _workloads(cluster, flags, survey.config)
+        found, complete = await _workloads(cluster, flags, inputs.config)
         found = [each for each in found if chosen.has_image(each.entry)]
         rollouts = await rollouts_of(cluster, found, namespace, flags.server)
         wanted = [(each, live) for each, (_, live) in zip(rollouts, found, strict=True) if chosen.may_match(each.entry)]
-        await survey.look_up([each.entry for each, _ in wanted], cluster)
+        await inputs.look_up([each.entry for each, _ in wanted], cluster)
         events = await events_by_uid(cluster, namespace)
 
     rows = [
         row
         for each, live in wanted
-        for row in rows_of(each, live, survey, events[each.entry.workload.uid], chosen.image)
+        for row in rows_of(each, live, inputs, events[each.entry.workload.uid], chosen.image)
         if chosen.matches(row)
     ]
     if flags.output == "json":
         say_json(rows)
     elif rows:
-        click.echo("\n".join(status_lines(flags.table(namespace), rows, survey.clock.now())))
+        click.echo("\n".join(status_lines(flags.table(namespace), rows, inputs.clock.now())))
     if not rows:
         _say_that_nothing_matches(flags, namespace)
     shown = {each["key"] for each in rows}
@@ -128,14 +128,14 @@ async def status(flags: StatusFlags) -> int:
         if entry.key in shown or not chosen.states:
             for warning in entry.asked.warnings:
                 warn(f"warning: {entry.workload.namespace} {entry.workload.short}: {warning}")
-    return 0 if complete and all(each["state"] in IN_ORDER for each in rows) else 1
+    return 0 if complete and all(each["state"] in OK_STATES for each in rows) else 1
 
 
 async def watch(flags: StatusFlags, clock: Clock) -> None:
     """Runs until it is cancelled."""
     from tagwake_cli.watching.status import StatusWatch
 
-    config = (await Survey.begin(flags, clock)).config
+    config = (await DecisionInputs.begin(flags, clock)).config
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
         scopes = [Scope(each, namespace, labels=flags.selector) for each in flags.resources]
@@ -153,8 +153,8 @@ async def watch(flags: StatusFlags, clock: Clock) -> None:
 async def _workloads(cluster: Cluster, flags: StatusFlags, config: IndexerConfig) -> tuple[list[Found], bool]:
     namespace = flags.scope(cluster.namespace)
     if flags.workload:
-        return [await named_workload(cluster, flags.workload, namespace, flags.resources, config, dated_model)], True
-    return await listed_workloads(cluster, namespace, flags.resources, config, flags.selector, dated_model)
+        return [await named_workload(cluster, flags.workload, namespace, flags.resources, config, timed_model)], True
+    return await listed_workloads(cluster, namespace, flags.resources, config, flags.selector, timed_model)
 
 
 def _say_that_nothing_matches(flags: StatusFlags, namespace: str) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import shlex
 from collections.abc import Collection
 
-from tagwake.actions.leaving import own_keys
+from tagwake.actions.removal import own_keys
 from tagwake.errors import BadInput
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
@@ -65,7 +65,7 @@ async def _listed(cluster: Cluster, flags: UnfollowFlags, leaver: Leaver) -> tup
     for resource in flags.resources:
         try:
             listed = list_managed(cluster, await discover(cluster, resource), namespace)
-            targets += [each async for each in listed if leaver.leaving(each) or each.id.key in copied]
+            targets += [each async for each in listed if leaver.removal_for(each) or each.id.key in copied]
         except ApiError as error:
             failures.append(error)
     check_kinds(failures, len(flags.resources))

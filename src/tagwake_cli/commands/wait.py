@@ -11,14 +11,14 @@ from tagwake.model.durations import format_duration, parse_duration
 from tagwake.model.reference import Reference, parse_reference, without_digest
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.service import until_first
-from tagwake.status.wait import Milestone, Stage, awaited_triggers, milestone
+from tagwake.status.wait import Stage, WaitStatus, awaited_triggers, wait_status
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags
 from tagwake_cli.inputs.workloads import connect
 from tagwake_cli.render.terminal import say, say_json, scope_in_words, short_image
 from tagwake_cli.render.triggers import gate_fields
 from tagwake_cli.render.wait import Progress, tally
-from tagwake_cli.watching.wait import Followers
+from tagwake_cli.watching.wait import FollowerWatch
 from tagwake_cli.writing.order import name_of
 
 _BETWEEN_PASSES = 0.1  # a large rollout's events come by the thousand
@@ -56,28 +56,28 @@ async def wait(flags: WaitFlags) -> int:
     async with connect(flags) as cluster:
         namespace = flags.scope(cluster.namespace)
         scopes = [Scope(resource, namespace) for resource in flags.resources]
-        followers = Followers(cluster, scopes, flags.config, wanted, SYSTEM_CLOCK)
+        followers = FollowerWatch(cluster, scopes, flags.config, wanted, SYSTEM_CLOCK)
         await until_first(followers.run(), _follow(followers, wanted, timeout))
 
-    milestones = _milestones(followers, wanted)
-    stages = {each.stage for each in milestones.values()}
+    statuses = _statuses(followers, wanted)
+    stages = {each.stage for each in statuses.values()}
     if flags.output == "json":
         keys = {name_of(entry): key for key, entry in followers.entries.items()}
         rows = (
             {"key": keys[name], "result": each.stage, "state": each.word, "reason": each.reason}
             | gate_fields(followers.entries[keys[name]], each.waiting, each.holds)
-            for name, each in milestones.items()
+            for name, each in statuses.items()
         )
         say_json(list(rows))
-    elif not milestones:
+    elif not statuses:
         where = scope_in_words(namespace)
         say(f"No workload in {where} follows {without_digest(flags.image)}; see the sources in: tagwake status -A")
     else:
-        _say(milestones, flags.image, timeout)
+        _say(statuses, flags.image, timeout)
     return 0 if stages == {Stage.DONE} else 1
 
 
-async def _follow(followers: Followers, wanted: Reference, timeout: timedelta) -> None:
+async def _follow(followers: FollowerWatch, wanted: Reference, timeout: timedelta) -> None:
     clock, progress = SYSTEM_CLOCK, Progress()
     ends = clock.monotonic() + timeout.total_seconds()
     await followers.first_lists(max(timeout.total_seconds(), _TO_LIST_SECONDS))
@@ -86,9 +86,9 @@ async def _follow(followers: Followers, wanted: Reference, timeout: timedelta) -
         async with clock.timeout(ends - clock.monotonic()):
             while True:
                 followers.news.clear()
-                milestones = _milestones(followers, wanted)
-                progress.show(milestones)
-                stages = {each.stage for each in milestones.values()}
+                statuses = _statuses(followers, wanted)
+                progress.show(statuses)
+                stages = {each.stage for each in statuses.values()}
                 if Stage.FAILED in stages:
                     return
                 is_overdue = clock.monotonic() >= waited_at + _TO_RECORD_SECONDS
@@ -100,19 +100,21 @@ async def _follow(followers: Followers, wanted: Reference, timeout: timedelta) -
                     waited_at = clock.monotonic()
 
 
-def _milestones(followers: Followers, wanted: Reference) -> dict[str, Milestone]:
+def _statuses(followers: FollowerWatch, wanted: Reference) -> dict[str, WaitStatus]:
     entries = sorted(followers.entries.values(), key=lambda each: (each.workload.namespace, each.key))
-    now, facts = SYSTEM_CLOCK.now(), followers.surroundings.facts
-    return {name_of(entry): milestone(entry, awaited_triggers(entry, wanted), wanted, now, facts) for entry in entries}
+    now, facts = SYSTEM_CLOCK.now(), followers.rules_and_proofs.facts
+    return {
+        name_of(entry): wait_status(entry, awaited_triggers(entry, wanted), wanted, now, facts) for entry in entries
+    }
 
 
-def _say(milestones: dict[str, Milestone], image: str, timeout: timedelta) -> None:
-    failed = {name: each for name, each in milestones.items() if each.stage is Stage.FAILED}
-    waiting = {name: each for name, each in milestones.items() if each.stage is Stage.WAITING}
+def _say(statuses: dict[str, WaitStatus], image: str, timeout: timedelta) -> None:
+    failed = {name: each for name, each in statuses.items() if each.stage is Stage.FAILED}
+    waiting = {name: each for name, each in statuses.items() if each.stage is Stage.WAITING}
     for name, each in (failed or waiting).items():
         say(f"{name}: {each.word}: {each.reason}")
     if failed:
         outcome = "did not roll out"
     else:
         outcome = f"has not rolled out after {format_duration(timeout)}" if waiting else "has rolled out"
-    say(f"{short_image(image)} {outcome}; {tally(milestones)}")
+    say(f"{short_image(image)} {outcome}; {tally(statuses)}")

@@ -81,7 +81,7 @@ def _obstacle(event: Event) -> BaseReason | None:
     return _BY_NAME.get((event.metadata.annotations or {}).get(EVENT_REASON, "")) or _OBSTACLES.get(event.reason)
 
 
-def told_as_waiting(entry: Entry, events: Sequence[Event]) -> list[str]:
+def waiting_by_events(entry: Entry, events: Sequence[Event]) -> list[str]:
     """The image of each container's latest ReleaseGated, unless it has had a release or a new source since."""
     gated = (each.metadata.annotations or {} for each in events if each.reason == EventReason.RELEASE_GATED)
     latest, images = {notes.get(EVENT_CONTAINER): notes for notes in gated}, []

@@ -16,7 +16,7 @@ from tagwake.rules.health.one_look import Judgement, judge_by_one_look, needs_a_
 from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.wire.answers import WorkloadHealth, load_health
-from tagwake_cli.inputs.server import judged_workloads
+from tagwake_cli.inputs.indexer import judged_workloads
 from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.render.terminal import warn
 
@@ -34,7 +34,7 @@ class Rollout(NamedTuple):
         return self.serving.get(trigger.container) if trigger.container else None
 
 
-class Glances:
+class RolloutReader:
     """Judges workloads by one look each time, with the indexer's rule. `on_warning` hears once of unreadable pods."""
 
     def __init__(self, cluster: Cluster, clock: Clock, on_warning: Callable[[str], None] | None = None) -> None:
@@ -74,7 +74,7 @@ class Glances:
 
 async def rollouts_of(cluster: Cluster, found: Sequence[Found], namespace: str, server: str | None) -> list[Rollout]:
     judged = {each.key: each for each in await judged_workloads(server, namespace)} if server else {}
-    return await Glances(cluster, SYSTEM_CLOCK, lambda text: warn(f"warning: {text}")).rollouts(found, judged)
+    return await RolloutReader(cluster, SYSTEM_CLOCK, lambda text: warn(f"warning: {text}")).rollouts(found, judged)
 
 
 def _rollout(entry: Entry, look: Look, now: datetime) -> Rollout:

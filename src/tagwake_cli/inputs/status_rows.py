@@ -14,10 +14,10 @@ from tagwake.rules.events import EventReason
 from tagwake.rules.gates.holds import waiting_image
 from tagwake.rules.reasons import State, time_in_words
 from tagwake.rules.recovery.followers import following
+from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.events import Event, with_events
 from tagwake_cli.inputs.rollouts import Rollout
-from tagwake_cli.inputs.survey import Survey
-from tagwake_cli.inputs.written import Dated
+from tagwake_cli.inputs.write_times import TimedWorkload
 from tagwake_cli.render.triggers import row, with_rollout
 
 _TAKES_NOTHING = (State.CURRENT, State.REFUSED, State.IGNORED)
@@ -42,21 +42,23 @@ class Filter(Value):
         return not self.states or shown["state"] in self.states or shown["health"] in self.states
 
 
-def rows_of(rollout: Rollout, live: Workload, survey: Survey, events: Sequence[Event], image: str | None) -> list[Json]:
+def rows_of(
+    rollout: Rollout, live: Workload, inputs: DecisionInputs, events: Sequence[Event], image: str | None
+) -> list[Json]:
     """All of a workload's triggers are weighed together, even where `image` shows only some."""
     entry, rows = rollout.entry, []
-    dated = live if isinstance(live, Dated) else Dated(metadata=live.metadata)
-    for decision in with_events(survey.step(entry).decisions, events):
+    timed = live if isinstance(live, TimedWorkload) else TimedWorkload(metadata=live.metadata)
+    for decision in with_events(inputs.step(entry).decisions, events):
         trigger, coming = decision.trigger, _next_image(entry, decision)
         if image is not None and trigger not in following(entry, image):
             continue
-        written = dated.written_at(trigger.container) if trigger.container else None
-        seen = [survey.first_heard(decision, coming), *_told_as_held(trigger, coming, events)] if coming else []
+        written = timed.written_at(trigger.container) if trigger.container else None
+        seen = [inputs.first_heard(decision, coming), *_times_held(trigger, coming, events)] if coming else []
         since = min(filter(None, seen), default=None)
         times = {
             "writtenAt": written and time_in_words(written),
             "next": coming,
-            "nextSince": since and time_in_words(max(since, dated.created or since)),
+            "nextSince": since and time_in_words(max(since, timed.created or since)),
         }
         rows.append(with_rollout(row(entry, decision), entry, rollout.serving_in(trigger)) | times)
     return rows
@@ -70,7 +72,7 @@ def _next_image(entry: Entry, decision: Decision) -> str | None:
     return None if has_it or decision.state in _TAKES_NOTHING else decision.newest
 
 
-def _told_as_held(trigger: Trigger, image: str, events: Sequence[Event]) -> Iterator[datetime]:
+def _times_held(trigger: Trigger, image: str, events: Sequence[Event]) -> Iterator[datetime]:
     """The times of the reactor's Events about this image, back to the last that was about another."""
     for event in reversed(events):
         notes = event.metadata.annotations or {}

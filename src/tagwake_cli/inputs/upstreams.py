@@ -16,8 +16,8 @@ from tagwake.rules.facts.proofs import after_entry
 from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.health.case import settled_health
 from tagwake.runtime.clock import Clock
-from tagwake_cli.inputs.rollouts import Glances
-from tagwake_cli.inputs.workloads import Found, read_again
+from tagwake_cli.inputs.rollouts import RolloutReader
+from tagwake_cli.inputs.workloads import Found, read_workload_by_id
 
 _READS_AT_ONCE = 8
 
@@ -26,7 +26,7 @@ class Upstreams:
     """One in another cluster has no proof here. Nor has one that may not be read, or whose Namespace may not."""
 
     def __init__(self, cluster: Cluster, resources: Sequence[Resource], config: IndexerConfig, clock: Clock) -> None:
-        self._cluster, self._config, self._glances = cluster, config, Glances(cluster, clock)
+        self._cluster, self._config, self._rollout_reader = cluster, config, RolloutReader(cluster, clock)
         self._resources = {each.name: each for each in resources}
         self._kinds: dict[str, Kind] = {}
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
@@ -63,7 +63,9 @@ class Upstreams:
         _, namespace, resource, name = WorkloadKey.parse(key)
         if resource not in self._kinds:
             self._kinds[resource] = await discover(self._cluster, self._resources.get(resource, Resource(resource)))
-        found = await read_again(self._cluster, WorkloadId(self._kinds[resource], namespace, name), self._config)
+        found = await read_workload_by_id(
+            self._cluster, WorkloadId(self._kinds[resource], namespace, name), self._config
+        )
         if found is None or not found.entry.workload.uid:
             return None
         if namespace and namespace not in namespaces:  # its soak may be there
@@ -72,5 +74,5 @@ class Upstreams:
         entry = in_namespace(found.entry, namespaces.get(namespace, NO_NAMESPACE_RULES))
         if health := settled_health(entry):
             return entry.with_health(health)
-        (rollout,) = await self._glances.rollouts([Found(entry, found.live)])
+        (rollout,) = await self._rollout_reader.rollouts([Found(entry, found.live)])
         return rollout.entry

@@ -6,14 +6,14 @@ from tagwake.model.entry import Entry
 from tagwake.model.labels import fingerprint_of
 from tagwake.rules.gates.holds import holds_of, waiting_image
 from tagwake.rules.reasons import Hold
-from tagwake_cli.flags import SurveyFlags
-from tagwake_cli.inputs.events import events_by_uid, told_as_waiting
+from tagwake_cli.flags import DecisionInputFlags
+from tagwake_cli.inputs.decision_inputs import DecisionInputs
+from tagwake_cli.inputs.events import events_by_uid, waiting_by_events
+from tagwake_cli.inputs.indexer import judged_workloads
 from tagwake_cli.inputs.rollouts import health_by_indexer
-from tagwake_cli.inputs.server import judged_workloads
-from tagwake_cli.inputs.survey import Survey
 
 
-class Sighting(Value):
+class WaitingImages(Value):
     """The images that wait, each with its holds where those are known."""
 
     waiting: dict[str, tuple[Hold, ...]] = field(default_factory=dict)
@@ -26,27 +26,27 @@ class Sighting(Value):
         return (*self.waiting, *self.others)
 
 
-async def what_waits(flags: SurveyFlags, cluster: Cluster, entry: Entry, digits: str = "") -> Sighting:
+async def what_waits(flags: DecisionInputFlags, cluster: Cluster, entry: Entry, prefix: str = "") -> WaitingImages:
     """With `digits`, Events count only if they name a digest that starts so."""
     if flags.server:
         judged = {each.key: each for each in await judged_workloads(flags.server, entry.workload.namespace)}
         health = health_by_indexer(entry, judged.get(entry.key))  # whose soak may hold a release
-        return await _surveyed(flags, cluster, entry.with_health(health), "the indexer")
+        return await _by_deciding(flags, cluster, entry.with_health(health), "the indexer")
     events = (await events_by_uid(cluster, entry.workload.namespace))[entry.workload.uid]
-    told = told_as_waiting(entry, events)
-    if any(fingerprint_of(image).startswith(digits) for image in told):
-        return Sighting(dict.fromkeys(told, ()), "the reactor's last Event")
+    told = waiting_by_events(entry, events)
+    if any(fingerprint_of(image).startswith(prefix) for image in told):
+        return WaitingImages(dict.fromkeys(told, ()), "the reactor's last Event")
     # Without gates only a rejection can hold it, and its labels have those.
-    return await _surveyed(flags, cluster, entry, "its tag") if entry.is_gated else Sighting()
+    return await _by_deciding(flags, cluster, entry, "its tag") if entry.is_gated else WaitingImages()
 
 
-async def _surveyed(flags: SurveyFlags, cluster: Cluster, entry: Entry, source: str) -> Sighting:
-    survey = await Survey.begin(flags)
-    await survey.look_up([entry], cluster)
+async def _by_deciding(flags: DecisionInputFlags, cluster: Cluster, entry: Entry, source: str) -> WaitingImages:
+    inputs = await DecisionInputs.begin(flags)
+    await inputs.look_up([entry], cluster)
     resumed = replace(entry, asked=replace(entry.asked, paused=False))
-    decisions = [each for each in survey.step(resumed).decisions if each.trigger.source and not each.trigger.paused]
+    decisions = [each for each in inputs.step(resumed).decisions if each.trigger.source and not each.trigger.paused]
     waiting = {image: holds_of(each) for each in decisions if (image := waiting_image(each))}
     others = [each.newest for each in decisions if each.newest]
-    moves = (survey.facts(entry).moves(each.trigger.source.key) for each in decisions if each.trigger.source)
+    moves = (inputs.facts(entry).moves(each.trigger.source.key) for each in decisions if each.trigger.source)
     others += [move.image for each in moves for move in each]
-    return Sighting(waiting, source, tuple(others), is_complete=all(each.newest for each in decisions))
+    return WaitingImages(waiting, source, tuple(others), is_complete=all(each.newest for each in decisions))

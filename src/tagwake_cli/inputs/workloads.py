@@ -57,12 +57,12 @@ async def named_workload(
 ) -> Found:
     alias, name = kind_and_name(words)
     kind = await named_kind(cluster, alias, resources)
-    if (found := await read_again(cluster, WorkloadId(kind, namespace, name), config, model=model)) is None:
+    if (found := await read_workload_by_id(cluster, WorkloadId(kind, namespace, name), config, model=model)) is None:
         raise BadInput(f"there is no {alias}/{name} in the namespace {namespace}")
     return (await _in_namespaces(cluster, [found]))[0]
 
 
-async def read_again(
+async def read_workload_by_id(
     cluster: Cluster,
     workload: WorkloadId,
     config: IndexerConfig,

@@ -14,7 +14,7 @@ from tagwake.rules.reasons import State, time_in_words
 from tagwake_cli.render.status_table import Table, Widths
 from tagwake_cli.render.terminal import printable, say_json, short_image
 from tagwake_cli.render.text import wrapped
-from tagwake_cli.render.triggers import IN_ORDER, held_in_lines, serving_in_words
+from tagwake_cli.render.triggers import OK_STATES, held_in_lines, serving_in_words
 
 _Identity = tuple[str, str | None, int]
 _GONE: Json = {
@@ -110,7 +110,7 @@ def _notes(row: Json, has_broken_row: bool) -> Iterator[tuple[str, ...]]:
         yield tuple(held_in_lines(name, row))
     elif row["state"] == State.HELD and has_broken_row:
         pass  # that row has the cause
-    elif row["state"] not in IN_ORDER or row["state"] == State.GATED:
+    elif row["state"] not in OK_STATES or row["state"] == State.GATED:
         yield (f"{name}: {row['reason']}",)
     is_blocked = row["health"] == HealthState.ROLLING and row["healthReason"] != ROLLING.reason
     if row["health"] == HealthState.FAILED or is_blocked:

@@ -15,7 +15,7 @@ from tagwake.model.workload import Json
 from tagwake.rules.reasons import State
 from tagwake_cli.render.terminal import printable, short_image
 from tagwake_cli.render.text import WIDTH, age_in_words, pieces, width_of
-from tagwake_cli.render.triggers import IN_ORDER, serving_in_words
+from tagwake_cli.render.triggers import OK_STATES, serving_in_words
 
 Cells = dict[str, str]  # by the column's title
 Widths = Mapping[str, int]
@@ -26,7 +26,7 @@ _NAMES = ("NAMESPACE", "WORKLOAD", "CONTAINER")
 _IMAGES = ("WANTED", "NEXT")
 _ROOM_TO_CHANGE = {"STATE": len(State.CURRENT), "HEALTH": len(HealthState.UNPROVEN), "AGE": len("9m59s")}
 _COLOURS: dict[str, str] = {
-    **{state: "red" for state in State if state not in IN_ORDER},
+    **{state: "red" for state in State if state not in OK_STATES},
     **dict.fromkeys((State.PENDING, State.PAUSED, State.GATED, HealthState.ROLLING, HealthState.SOAKING), "yellow"),
     State.CURRENT: "green",
     HealthState.HEALTHY: "green",

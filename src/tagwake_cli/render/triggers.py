@@ -14,7 +14,7 @@ from tagwake.rules.reasons import Hold, State, time_in_words
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake_cli.render.terminal import say_table, short_image
 
-IN_ORDER = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other makes the exit code 1
+OK_STATES = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other makes the exit code 1
 
 
 def row(entry: Entry, decision: Decision) -> Json:

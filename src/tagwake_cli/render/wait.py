@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import click
 
 from tagwake.rules.gates.table import gate_of
-from tagwake.status.wait import Milestone, Stage
+from tagwake.status.wait import Stage, WaitStatus
 from tagwake_cli.render.terminal import printable, warn
 
 _CLEAR_LINE = "\r\x1b[K"
@@ -19,29 +19,31 @@ class Progress:
 
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()
-        self._said: dict[str, Milestone] = {}
+        self._said: dict[str, WaitStatus] = {}
 
-    def show(self, milestones: Mapping[str, Milestone]) -> None:
+    def show(self, statuses: Mapping[str, WaitStatus]) -> None:
         """By each workload's name."""
         if self._is_terminal:
-            line = printable(tally(milestones))[: shutil.get_terminal_size().columns - 1]
+            line = printable(tally(statuses))[: shutil.get_terminal_size().columns - 1]
             click.echo(_CLEAR_LINE + line, err=True, nl=False)
             return
-        for name, each in milestones.items():
+        for name, each in statuses.items():
             if self._said.get(name) != each and each.stage is not Stage.FAILED:
                 warn(f"{name}: {each.word}" + (f": {each.reason}" if each.stage is Stage.WAITING else ""))
-        self._said = dict(milestones)
+        self._said = dict(statuses)
 
     def close(self) -> None:
         if self._is_terminal:
             click.echo(_CLEAR_LINE, err=True, nl=False)
 
 
-def tally(milestones: Mapping[str, Milestone]) -> str:
-    done = sum(each.stage is Stage.DONE for each in milestones.values())
-    words = Counter(map(_word, milestones.values()))
-    return f"{done} of {len(milestones)} done: " + ", ".join(f"{count} {word}" for word, count in sorted(words.items()))
+def tally(statuses: Mapping[str, WaitStatus]) -> str:
+    done = sum(each.stage is Stage.DONE for each in statuses.values())
+    words = Counter(map(_word, statuses.values()))
+    return f"{done} of {len(statuses)} done: " + ", ".join(f"{count} {word}" for word, count in sorted(words.items()))
 
 
-def _word(milestone: Milestone) -> str:
-    return f"{milestone.word} ({', '.join(map(gate_of, milestone.holds))})" if milestone.holds else milestone.word
+def _word(wait_status: WaitStatus) -> str:
+    return (
+        f"{wait_status.word} ({', '.join(map(gate_of, wait_status.holds))})" if wait_status.holds else wait_status.word
+    )

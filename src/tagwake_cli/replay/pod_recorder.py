@@ -41,7 +41,7 @@ _CAUSE_SECONDS = 0.25
 _LINGER_SECONDS = 5  # longer than the indexer's, so that this watch is there whenever that one is
 
 
-class RollingPods:
+class PodRecorder:
     """Calls `write` with the fields of each PODS line."""
 
     def __init__(self, cluster: Cluster, clock: Clock, write: Callable[[Json], None]) -> None:
@@ -145,13 +145,13 @@ class _Namespace:
 
     def close(self) -> None:
         self._pods.clear()
-        self._tell(list(self._written))
+        self._write_changes(list(self._written))
 
     async def catch_up(self) -> None:
         """Reads what no watch tells of."""
         if self._is_listed and not self._are_revisions_read:
             await self._read_revisions()
-            self._tell(self._pods)
+            self._write_changes(self._pods)
         if self._are_nodes_checked:
             return
         self._are_nodes_checked = True
@@ -159,7 +159,7 @@ class _Namespace:
             lost = await lost_nodes(self._cluster, [self._pods[name] for name in self._written if name in self._pods])
             if lost != self._lost_nodes:
                 self._lost_nodes = lost
-                self._tell((), even_if_none=True)
+                self._write_changes((), even_if_none=True)
 
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, Any]], *, relist: bool) -> None:
         names = {each.name for each in self._workloads}
@@ -172,12 +172,12 @@ class _Namespace:
                 self._pods.pop(pod.metadata.name, None)
             # Each by itself, or a crash would be hidden by the deletion that it led to.
             if not relist:
-                self._tell([pod.metadata.name])
+                self._write_changes([pod.metadata.name])
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
         self._pods = {name: pod for name, pod in self._pods.items() if PODS.key(self._name, name) in keys}
         self._is_listed = True
-        self._tell({**self._written, **self._pods}, even_if_none=True)
+        self._write_changes({**self._written, **self._pods}, even_if_none=True)
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         if str(error) != self._last_error:
@@ -198,7 +198,7 @@ class _Namespace:
                     self._revisions |= {each.id: each for each in news}
                     self._unwritten += news
 
-    def _tell(self, names: Iterable[str], *, even_if_none: bool = False) -> None:
+    def _write_changes(self, names: Iterable[str], *, even_if_none: bool = False) -> None:
         if not self._is_listed:
             return
         changed, gone = [], []

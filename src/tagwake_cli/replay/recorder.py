@@ -35,9 +35,9 @@ from tagwake.topics.views import TagChange, TagView
 from tagwake.wire.images import image_document, read_image_event
 from tagwake_cli.broker import connect_broker
 from tagwake_cli.flags import KafkaFlags, ResourceFlags, ScopeFlags, ServerFlags
-from tagwake_cli.inputs.server import known_tags
+from tagwake_cli.inputs.indexer import known_tags
 from tagwake_cli.render.terminal import warn
-from tagwake_cli.replay.pod_recorder import RollingPods
+from tagwake_cli.replay.pod_recorder import PodRecorder
 from tagwake_cli.replay.recording import END_LINE, PODS_LINE, logged_at
 from tagwake_cli.replay.stripping import stripped_workload
 
@@ -48,7 +48,7 @@ class RecorderFlags(KafkaFlags, ServerFlags, ResourceFlags, ScopeFlags):
     """What to record, and where to learn of image events."""
 
 
-class RecordedNamespaces:
+class NamespaceRecorder:
     """Calls `write` with a watch event whenever the two annotations change. A Namespace without them has no line."""
 
     def __init__(self, cluster: Cluster, clock: Clock, write: Callable[[Json], None]) -> None:
@@ -92,8 +92,8 @@ class Recorder:
         self._file, self._cluster, self._clock = file, cluster, clock
         self._objects: dict[str, Json] = {}
         self._tags = TagTable()
-        self._pods = RollingPods(cluster, clock, lambda fields: self._write({"type": PODS_LINE, **fields}))
-        self._namespaces = RecordedNamespaces(cluster, clock, self._write)
+        self._pods = PodRecorder(cluster, clock, lambda fields: self._write({"type": PODS_LINE, **fields}))
+        self._namespaces = NamespaceRecorder(cluster, clock, self._write)
 
     async def run(self, flags: RecorderFlags) -> None:
         try:

@@ -35,15 +35,15 @@ from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together, until_first
 from tagwake.wire.answers import WorkloadHealth
-from tagwake_cli.flags import SurveyFlags
+from tagwake_cli.flags import DecisionInputFlags
+from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.events import OWN_EVENTS, Event, by_uid
+from tagwake_cli.inputs.indexer import judged_workloads
 from tagwake_cli.inputs.namespaces import rules_by_namespace
-from tagwake_cli.inputs.rollouts import Glances, Rollout
-from tagwake_cli.inputs.server import judged_workloads
+from tagwake_cli.inputs.rollouts import Rollout, RolloutReader
 from tagwake_cli.inputs.status_rows import Filter, rows_of
-from tagwake_cli.inputs.survey import Survey
 from tagwake_cli.inputs.workloads import Found, check_kinds
-from tagwake_cli.inputs.written import dated_model
+from tagwake_cli.inputs.write_times import timed_model
 from tagwake_cli.render.terminal import warn
 from tagwake_cli.watching.mirror import Mirror
 
@@ -69,7 +69,7 @@ class Viewer(Protocol):
 
 class _Answer(NamedTuple):
     entry: Entry  # as it was when its tags were asked for
-    survey: Survey
+    inputs: DecisionInputs
 
     def holds_for(self, entry: Entry) -> bool:
         """An answer from before a new image would call that image out of date."""
@@ -96,7 +96,7 @@ class StatusWatch:
     def __init__(
         self,
         cluster: Cluster,
-        flags: SurveyFlags,
+        flags: DecisionInputFlags,
         config: IndexerConfig,
         scopes: Sequence[Scope],
         chosen: Filter,
@@ -110,13 +110,13 @@ class StatusWatch:
         self._is_cut_off = False
         self._answers: dict[str, _Answer] = {}
         self._rules: dict[str, NamespaceRules] = {}
-        self._placed_before: set[str] = set()
+        self._warned_namespaces: set[str] = set()
         self._judged: dict[str, WorkloadHealth] = {}
-        self._glances, self._seen = Glances(cluster, clock, self._warn_once), dict[str, _Seen]()
+        self._rollout_reader, self._seen = RolloutReader(cluster, clock, self._warn_once), dict[str, _Seen]()
         self._pods: dict[str, Mirror[Object, Object]] = {}
-        self._stirred: set[str] = set()  # the namespaces whose pods have changed since the last rows
+        self._changed_namespaces: set[str] = set()  # the namespaces whose pods have changed since the last rows
         self._scopes = scopes
-        self._workloads = [self._mirror(each, dated_model(each.resource.pod_spec), self._found) for each in scopes]
+        self._workloads = [self._mirror(each, timed_model(each.resource.pod_spec), self._found) for each in scopes]
         self._events = self._mirror(Scope(Resource("events"), self._namespace, fields=OWN_EVENTS), Event, _whole)
         self._namespaces: Mirror[Object, None] = self._mirror(
             Scope(Resource("namespaces"), name=self._namespace), Object, self._rules_changed
@@ -187,7 +187,7 @@ class StatusWatch:
         has_failed = False
         while True:
             await self._clock.sleep(INDEXER_ROUND_SECONDS if self._flags.server else REGISTRY_ROUND_SECONDS)
-            self._stirred.update(self._pods)  # a node may have been lost
+            self._changed_namespaces.update(self._pods)  # a node may have been lost
             if self._namespaces.refusal:
                 self._rules.clear()
             before = dict(self._answers)
@@ -205,15 +205,15 @@ class StatusWatch:
                 warn("The rows are up to date again.")
 
     async def _ask(self, entries: Sequence[Entry]) -> dict[str, _Answer]:
-        survey = await Survey.begin(self._flags, self._clock)
-        await survey.look_up(entries, self._cluster, registries=self._registries)
-        return {entry.key: _Answer(entry, survey) for entry in entries}
+        inputs = await DecisionInputs.begin(self._flags, self._clock)
+        await inputs.look_up(entries, self._cluster, registries=self._registries)
+        return {entry.key: _Answer(entry, inputs) for entry in entries}
 
     async def _show(self, viewer: Viewer) -> None:
         has_news = self._news.is_set()
         self._news.clear()
         await together(*(each.first_list() for each in self._mirrors))  # a watch that has died must not go unnoticed
-        found = await self._placed([each for mirror in self._workloads for each in mirror.kept.values()])
+        found = await self._with_rules([each for mirror in self._workloads for each in mirror.kept.values()])
         if has_news and (server := self._flags.server):
             self._judged = {each.key: each for each in await judged_workloads(server, self._namespace)}
         shown = viewer.keys
@@ -226,37 +226,37 @@ class StatusWatch:
         events, rows = by_uid(self._events.kept.values()), []
         for rollout, live in wanted:
             entry = rollout.entry
-            rows += rows_of(rollout, live, answers[entry.key].survey, events[entry.workload.uid], self._chosen.image)
+            rows += rows_of(rollout, live, answers[entry.key].inputs, events[entry.workload.uid], self._chosen.image)
             for warning in entry.asked.warnings:
                 self._warn_once(f"{entry.workload.namespace} {entry.workload.short}: {warning}")
         viewer.show(rows, list(map(self._chosen.matches, rows)), self._clock.now())
 
-    async def _placed(self, found: list[Found]) -> list[Found]:
+    async def _with_rules(self, found: list[Found]) -> list[Found]:
         names = {entry.workload.namespace for entry, _ in found}
         rules = {name: self._rules[name] for name in names & self._rules.keys()}
         if unread := names - rules.keys():
             self._rules |= dict.fromkeys(unread, NO_NAMESPACE_RULES)  # so that a change during the read is noticed
             try:
-                rules |= await rules_by_namespace(self._cluster, unread, quiet=unread <= self._placed_before)
+                rules |= await rules_by_namespace(self._cluster, unread, quiet=unread <= self._warned_namespaces)
             finally:
                 self._rules = {name: rules[name] for name in rules.keys() & self._rules.keys()}
-            self._placed_before = names
+            self._warned_namespaces = names
         found.sort(key=lambda each: (each.entry.workload.namespace, each.entry.key))
         return [Found(in_namespace(entry, rules[entry.workload.namespace]), live) for entry, live in found]
 
     async def _rollouts(self, found: Sequence[Found]) -> list[Rollout]:
         """Looks again only where a workload or a pod has changed, or a soak or a deadline has run out."""
-        now, stirred, self._stirred = self._clock.now(), self._stirred, set()
+        now, changed, self._changed_namespaces = self._clock.now(), self._changed_namespaces, set()
 
         def is_current(each: Found) -> bool:
             seen = self._seen.get(each.entry.key)
             if seen is None or (seen.found, seen.judged) != (each, self._judged.get(each.entry.key)):
                 return False
             is_due = seen.rollout.until is not None and seen.rollout.until <= now
-            return not (is_due or (seen.is_unfinished and each.entry.workload.namespace in stirred))
+            return not (is_due or (seen.is_unfinished and each.entry.workload.namespace in changed))
 
         stale = [each for each in found if not is_current(each)]
-        for each, rollout in zip(stale, await self._glances.rollouts(stale, self._judged), strict=True):
+        for each, rollout in zip(stale, await self._rollout_reader.rollouts(stale, self._judged), strict=True):
             self._seen[each.entry.key] = _Seen(each, self._judged.get(each.entry.key), rollout)
         self._seen = {entry.key: self._seen[entry.key] for entry, _ in found}
         await self._watch_pods(
@@ -272,7 +272,7 @@ class StatusWatch:
             self._pods[name] = Mirror(self._cluster, scope, Object, _whole, on_change, self._watch_failed, self._clock)
 
     def _pods_changed(self, namespace: str) -> None:
-        self._stirred.add(namespace)
+        self._changed_namespaces.add(namespace)
         self._news.set()
 
     async def _answers_for(self, entries: Sequence[Entry]) -> dict[str, _Answer]:
@@ -286,7 +286,7 @@ def _whole(_: Kind, thing: O) -> O:
     return thing
 
 
-async def while_wanted(printing: Coroutine[Any, Any, None]) -> None:
+async def until_interrupted(printing: Coroutine[Any, Any, None]) -> None:
     """Either end is a quiet one. Nothing can be printed afterwards."""
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -37,7 +37,7 @@ _PAUSE_SECONDS = 1
 _READS_PER_SECOND = 20
 
 
-class Followers:
+class FollowerWatch:
     """The entries of the workloads that are to get an image. Those that have it also have a health."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Followers:
         self._judge = Judge(cluster, self._trials, clock, self._judged, self._on_right)
         self._warned_of_pods = False
         upstreams = Upstreams(cluster, [scope.resource for scope in scopes], config, clock)
-        self.surroundings = Surroundings(cluster, upstreams, clock)
+        self.rules_and_proofs = RulesAndProofs(cluster, upstreams, clock)
 
     async def first_lists(self, seconds: float) -> None:
         """Until then, `entries` may lack some followers, and their pods have not been read."""
@@ -82,14 +82,14 @@ class Followers:
             Watch(self._cluster, scope, workload_model(scope.resource.pod_spec), self, self._clock)
             for scope in self._scopes
         )
-        await together(self._judge.run(), self._look_around(), *(watch.run() for watch in watches))
+        await together(self._judge.run(), self._poll_rules_and_proofs(), *(watch.run() for watch in watches))
 
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, Workload]], *, relist: bool) -> None:
         entries = [self._follower(kind, workload) if is_present else None for is_present, workload in present]
-        await self.surroundings.read(list(filter(None, entries)))
+        await self.rules_and_proofs.read(list(filter(None, entries)))
         for entry, (_, workload) in zip(entries, present, strict=True):
             if entry:
-                self._see(self.surroundings.placed(entry), workload)
+                self._see(self.rules_and_proofs.with_rules(entry), workload)
             else:
                 self._forget(kind.key(workload.metadata.namespace, workload.metadata.name))
         self._judge.wake()
@@ -118,12 +118,12 @@ class Followers:
         entry = entry_as_stamped(kind, workload, self._config)
         return entry if entry and awaited_triggers(entry, self._wanted) else None
 
-    async def _look_around(self) -> None:
+    async def _poll_rules_and_proofs(self) -> None:
         while True:
-            await self.surroundings.pause()
-            await self.surroundings.read(list(self.entries.values()), afresh=True)
+            await self.rules_and_proofs.pause()
+            await self.rules_and_proofs.read(list(self.entries.values()), afresh=True)
             for key, old in self.entries.items():
-                if (entry := self.surroundings.placed(old)) is not old:
+                if (entry := self.rules_and_proofs.with_rules(old)) is not old:
                     self.entries[key] = entry
                     self._trials.rules_changed(entry)
                     self._judge.wake()
@@ -164,7 +164,7 @@ class Followers:
             warn(f"warning: pods are left out, so a crash shows only at the deadline: {error}")
 
 
-class Surroundings:
+class RulesAndProofs:
     """It asks again and again, and does not watch: that needs only the right to get them."""
 
     def __init__(self, cluster: Cluster, upstreams: Upstreams, clock: Clock) -> None:
@@ -176,7 +176,7 @@ class Surroundings:
     def facts(self) -> Facts:
         return Facts(self._upstreams.facts, "only the indexer knows that")
 
-    def placed(self, entry: Entry) -> Entry:
+    def with_rules(self, entry: Entry) -> Entry:
         """For an entry that `read` has been given."""
         return in_namespace(entry, self._namespaces[entry.workload.namespace])
 
@@ -195,7 +195,7 @@ class Surroundings:
         names = {entry.workload.namespace for entry in entries}
         unread = names if afresh else names - self._namespaces.keys()
         self._namespaces |= await rules_by_namespace(self._cluster, unread, quiet=afresh)
-        await self._upstreams.read(map(self.placed, entries), afresh=afresh)
+        await self._upstreams.read(map(self.with_rules, entries), afresh=afresh)
 
     def _pause_seconds(self) -> float:
         reads = len(self._namespaces) + len(self._upstreams.proofs)

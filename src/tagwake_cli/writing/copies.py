@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from tagwake.actions.leaving import own_keys
+from tagwake.actions.removal import own_keys
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
 from tagwake.model.revision import REPLICA_SETS

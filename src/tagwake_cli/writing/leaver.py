@@ -12,7 +12,7 @@ from typing import Annotated, Literal
 import click
 from tenacity import AsyncRetrying, RetryError, retry_if_exception, stop_after_attempt
 
-from tagwake.actions.leaving import WRITTEN_BY_PEOPLE, Leaving, comebacks, consequences, leaving, merge_patch
+from tagwake.actions.removal import WRITTEN_BY_PEOPLE, Removal, consequences, keys_that_return, merge_patch, removal_for
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.model.names import TRIGGERS
@@ -63,7 +63,7 @@ class _Left:
     """What has become of one workload."""
 
     target: Target
-    gone: Leaving
+    gone: Removal
     error: str | None = None
     replica_sets: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -76,8 +76,8 @@ class Leaver:
         self._cluster, self._flags, self._code = cluster, flags, 0
         self._trail, self._slots = Trail(cluster), asyncio.Semaphore(AT_ONCE)
 
-    def leaving(self, target: Target) -> Leaving:
-        return leaving(target.kind, target.live, target.live.managed, with_triggers=self._flags.with_triggers)
+    def removal_for(self, target: Target) -> Removal:
+        return removal_for(target.kind, target.live, target.live.managed, with_triggers=self._flags.with_triggers)
 
     async def carry_out(self, targets: Sequence[Target], namespace: str) -> int:
         """Gives the exit code. The targets are all in `namespace`, unless that is empty."""
@@ -96,7 +96,7 @@ class Leaver:
             async with self._slots:
                 return await self._write(target)
         except TagwakeError as error:
-            return _Left(target, self.leaving(target), str(error))
+            return _Left(target, self.removal_for(target), str(error))
 
     async def _write(self, target: Target) -> _Left:
         attempts = AsyncRetrying(
@@ -113,12 +113,12 @@ class Leaver:
                         break
                     target = fresh
                 with attempt:
-                    if gone := self.leaving(target):
+                    if gone := self.removal_for(target):
                         await self._send(target, gone)
                     return _Left(target, gone)
         raise TagwakeError("nothing was written, as it has just changed; look, and run this again")
 
-    async def _send(self, target: Target, gone: Leaving) -> None:
+    async def _send(self, target: Target, gone: Removal) -> None:
         has_triggers = TRIGGERS in (target.live.metadata.annotations or {})
         if has_triggers and not self._flags.openshift_triggers:
             raise BadInput(
@@ -169,7 +169,7 @@ class Leaver:
         changes, advice = _changes(left), list(consequences(kind, live, live.managed, gone))
         warnings = [
             f"the next apply by {manager} brings back {', '.join(keys)}; remove that from the chart or manifest"
-            for manager, keys in comebacks(live.managed, gone).items()
+            for manager, keys in keys_that_return(live.managed, gone).items()
         ] + left.warnings
         if self._flags.output == "text":
             say(f"{'dry run: ' if dry_run else ''}{name} unfollowed ({self._trail.where})")

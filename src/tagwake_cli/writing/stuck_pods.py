@@ -16,7 +16,7 @@ from tagwake.rules.health.case import Case
 from tagwake.rules.health.progress import read_progress
 from tagwake.rules.health.stuck import delete_command, on_images
 from tagwake.runtime.clock import SYSTEM_CLOCK
-from tagwake_cli.inputs.workloads import Found, read_again
+from tagwake_cli.inputs.workloads import Found, read_workload_by_id
 
 _SEEN_WITHIN_SECONDS = 5
 
@@ -51,7 +51,7 @@ async def _stuck_pods(
     cluster: Cluster, patched: Entry, left: Collection[str], config: IndexerConfig
 ) -> list[PodId] | None:
     """None while the controller has not seen the patch."""
-    if (found := await read_again(cluster, patched.workload, config)) is None:
+    if (found := await read_workload_by_id(cluster, patched.workload, config)) is None:
         return []
     entry, progress = found.entry, read_progress(patched.workload.kind, found.live)
     if not progress.is_seen:

@@ -7,7 +7,7 @@ from aiohttp import test_utils
 from aiohttp.web import Application
 
 from tagwake.errors import TagwakeError
-from tagwake_cli.inputs.server import judged_workloads, known_facts, waiting_triggers
+from tagwake_cli.inputs.indexer import judged_workloads, known_facts, waiting_triggers
 
 
 @pytest.mark.parametrize(

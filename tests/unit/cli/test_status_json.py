@@ -6,12 +6,12 @@ from tagwake.model.health import HEALTHY, Health, HealthState
 from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
 from tagwake.rules.reasons import time_in_words
 from tagwake_cli.commands.explain import _described
-from tagwake_cli.flags import SurveyFlags
+from tagwake_cli.flags import DecisionInputFlags
+from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.events import Event
 from tagwake_cli.inputs.rollouts import Rollout
 from tagwake_cli.inputs.status_rows import rows_of
-from tagwake_cli.inputs.survey import Survey
-from tagwake_cli.inputs.written import dated_model
+from tagwake_cli.inputs.write_times import timed_model
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.story import Story, prod
 from tools.sandbox.objects import PAUSED
@@ -23,14 +23,14 @@ SHARED_FIELDS = [
 
 
 def known(story):
-    survey = Survey(SurveyFlags(), SimpleNamespace(now=lambda: at(story.now)))
-    survey.tags = story.tags
-    return survey
+    inputs = DecisionInputs(DecisionInputFlags(), SimpleNamespace(now=lambda: at(story.now)))
+    inputs.tags = story.tags
+    return inputs
 
 
 def rows(story, *, events=(), serving=None, image=None, **metadata):
     entry = story.entry
-    live = dated_model("spec.template.spec").model_validate({"metadata": metadata})
+    live = timed_model("spec.template.spec").model_validate({"metadata": metadata})
     rollout = Rollout(entry, {} if serving is None else dict.fromkeys(entry.observed.images, serving))
     return rows_of(rollout, live, known(story), events, image)
 

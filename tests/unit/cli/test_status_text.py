@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tagwake.model.workload import Container
 from tagwake.rules.reasons import State
-from tagwake_cli.inputs.written import dated_model
+from tagwake_cli.inputs.write_times import timed_model
 from tagwake_cli.render.status import Changes, status_lines
 from tagwake_cli.render.status_table import Table
 from tagwake_cli.render.terminal import printable, wants_colour
@@ -128,7 +128,7 @@ def test_an_image_is_dated_by_its_own_manager():
         return {"time": f"2026-01-05T{hour}:00:00Z", "fieldsV1": {"f:spec": {"f:containers": containers}}}
 
     def written(*managers):
-        live = dated_model("spec").model_validate_json(json.dumps({"metadata": {"managedFields": managers}}))
+        live = timed_model("spec").model_validate_json(json.dumps({"metadata": {"managedFields": managers}}))
         return (time := live.written_at(Container("containers", 0, "web"))) and time.hour
 
     web, side = 'k:{"name":"web"}', 'k:{"name":"side"}'

@@ -7,7 +7,7 @@ from tagwake.model.names import ROLLOUT
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import step
 from tagwake.rules.tables.moves import after_release
-from tagwake_cli.inputs.events import Event, told_as_waiting
+from tagwake_cli.inputs.events import Event, waiting_by_events
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.events import FACT_DUE_SECONDS, EventSink
 from tagwake_reactor.sinks.news import Reporter
@@ -47,7 +47,7 @@ class Told(Story):
     @property
     def waiting(self):
         events = [Event(metadata=each["metadata"], reason=each["reason"]) for each in self.events.values()]
-        return told_as_waiting(self.entry, events)
+        return waiting_by_events(self.entry, events)
 
 
 async def test_there_is_one_for_each_release_and_set_of_gates_even_if_ages_start_again():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tagwake.errors import BadInput
 from tagwake.rules.policies import make_policy, pick
 from tagwake.rules.reasons import Reason
-from tagwake.status.passed_over import passed_over
+from tagwake.status.skipped_tags import skipped_tag
 from tests.support import D1, D2, ROOT, R, decision, deployment, entry_of, react, table
 from tools.sandbox.objects import images_of
 
@@ -139,7 +139,7 @@ def test_a_rule_that_may_surprise_its_author_warns(rule, warning):
 )
 def test_the_tag_that_was_passed_over_is_the_newest_and_the_most_alike(running, tags, expected):
     entry = entry_of(deployment("web semver:*", f"{R}:{running}"))
-    found = passed_over(entry, entry.triggers[0], tags.split())
+    found = skipped_tag(entry, entry.triggers[0], tags.split())
     assert (found and found[0]) == expected
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tagwake.model.base import replace
 from tagwake.model.entry import HistoryCursor
 from tagwake.rules.history.timeline import Repeats, Timeline
-from tagwake.status.history import Then
+from tagwake.status.history import ImagesAtTime
 from tests.past import image, updated
 from tests.support import D2, R, at, deployment, entry_of, react, table
 
@@ -42,7 +42,7 @@ def present(number, since=0, uid="u-1"):
 
 
 def ran(moment, outcomes, entry):
-    then = Then(at(moment), 10)
+    then = ImagesAtTime(at(moment), 10)
     for outcome in outcomes:
         then.add(outcome)
     if entry:
@@ -98,7 +98,7 @@ def test_a_release_whose_outcome_was_lost_shows_in_the_stamp():
 
 @given(st.lists(st.sampled_from("abcdefghij")), st.integers(1, 3))
 def test_past_the_limit_the_first_workloads_are_answered_in_full(names, limit):
-    then, counts = Then(at(500), limit), dict.fromkeys(names, 0)
+    then, counts = ImagesAtTime(at(500), limit), dict.fromkeys(names, 0)
     for time, name in enumerate(names):
         counts[name] += 1
         then.add(updated(counts[name] - 1, counts[name], at(time), name=name))

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagwake.actions.digests import chosen_fingerprint, chosen_images, ruled_last
-from tagwake.actions.returning import will_return
+from tagwake.actions.pause import will_return
 from tagwake.delivery.patch import apply_patch, build_patch
 from tagwake.errors import BadInput
 from tagwake.model.health import HEALTHY

@@ -8,7 +8,7 @@ from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.policies import pick
 
 
-def passed_over(entry: Entry, trigger: Trigger, tags: Collection[str]) -> tuple[str, str] | None:
+def skipped_tag(entry: Entry, trigger: Trigger, tags: Collection[str]) -> tuple[str, str] | None:
     """One of the repository's tags, and why it was passed over."""
     try:
         policy = policy_of(entry, trigger)

@@ -17,7 +17,7 @@ WRITTEN_BY_PEOPLE = (FOLLOW, TRIGGERS, OVERRIDES, ROLLOUT, PAUSE_LABEL)
 _BY_HAND = (BEFORE_FIRST_APPLY, *(f"kubectl-{verb}" for verb in ("annotate", "label", "edit", "patch", "rollout")))
 
 
-class Leaving(Value):
+class Removal(Value):
     """All that goes from one workload. It is false if nothing does."""
 
     annotations: Mapping[str, str]
@@ -34,7 +34,7 @@ def own_keys(present: Mapping[str, str] | None, *, with_triggers: bool = False) 
     return {key: text for key, text in found if is_own_key(key) or (with_triggers and key == TRIGGERS)}
 
 
-def leaving(kind: Kind, live: Workload, managed: Sequence[Json], *, with_triggers: bool) -> Leaving:
+def removal_for(kind: Kind, live: Workload, managed: Sequence[Json], *, with_triggers: bool) -> Removal:
     annotations = own_keys(live.metadata.annotations, with_triggers=with_triggers)
     labels = own_keys(live.metadata.labels)
     # Where no managers were kept, an image that tagwake wrote has since been put down to `before-first-apply`.
@@ -51,10 +51,10 @@ def leaving(kind: Kind, live: Workload, managed: Sequence[Json], *, with_trigger
         else:
             left.append(entry)
     removed = [*(key_path("annotations", key) for key in annotations), *(key_path("labels", key) for key in labels)]
-    return Leaving(annotations, labels, sorted(losers), never_empty(kind, left, removed) if losers else ())
+    return Removal(annotations, labels, sorted(losers), never_empty(kind, left, removed) if losers else ())
 
 
-def merge_patch(live: Workload, gone: Leaving) -> Json:
+def merge_patch(live: Workload, gone: Removal) -> Json:
     """The list of managers is written whole, so the guard is the resourceVersion: any other write makes it a 409."""
     parts = {
         "annotations": dict.fromkeys(gone.annotations),
@@ -65,7 +65,7 @@ def merge_patch(live: Workload, gone: Leaving) -> Json:
     return {"metadata": {"resourceVersion": live.metadata.resource_version, **changes}}
 
 
-def consequences(kind: Kind, live: Workload, managed: Sequence[Json], gone: Leaving) -> Iterator[str]:
+def consequences(kind: Kind, live: Workload, managed: Sequence[Json], gone: Removal) -> Iterator[str]:
     """What stays as it is, and what is forgotten."""
     ours = {path for entry in managed if entry.get("manager") in MANAGERS for path in owned(entry)}
     stamp = parse_stamp(gone.annotations.get(STAMP, "{}")) or {}
@@ -88,7 +88,7 @@ def consequences(kind: Kind, live: Workload, managed: Sequence[Json], gone: Leav
         yield f"{', '.join(misplaced)} stays on the pod template, since removing it would restart the pods"
 
 
-def comebacks(managed: Sequence[Json], gone: Leaving) -> dict[str, list[str]]:
+def keys_that_return(managed: Sequence[Json], gone: Removal) -> dict[str, list[str]]:
     """By field manager, the keys that its next apply would put back."""
     paths: dict[Path, str] = {key_path("annotations", key): key for key in gone.annotations}
     paths |= {key_path("labels", key): key for key in gone.labels}

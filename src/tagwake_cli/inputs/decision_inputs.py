@@ -20,10 +20,10 @@ from tagwake.rules.deciding.step import Action, step
 from tagwake.rules.decisions import Decision
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake.status.passed_over import passed_over
+from tagwake.status.skipped_tags import skipped_tag
 from tagwake.wire.answers import WaitingTrigger
-from tagwake_cli.flags import SurveyFlags
-from tagwake_cli.inputs.server import known_facts, known_tags, waiting_triggers
+from tagwake_cli.flags import DecisionInputFlags
+from tagwake_cli.inputs.indexer import known_facts, known_tags, waiting_triggers
 from tagwake_cli.inputs.signatures import key_name, signatures_for
 from tagwake_cli.inputs.upstreams import Upstreams
 from tagwake_cli.render.terminal import warn
@@ -31,10 +31,10 @@ from tagwake_cli.render.terminal import warn
 _ASK_THE_INDEXER = "only the indexer knows that (pass --server)"
 
 
-class Survey:
+class DecisionInputs:
     """The known tags and facts: an indexer's with `--server`, and otherwise answers to this command's own questions."""
 
-    def __init__(self, flags: SurveyFlags, clock: Clock) -> None:
+    def __init__(self, flags: DecisionInputFlags, clock: Clock) -> None:
         self._flags, self.clock = flags, clock
         self.config, self.tags = flags.config, TagTable()
         self._listed: dict[SourceKey, set[str]] = {}
@@ -42,7 +42,7 @@ class Survey:
         self._facts = self._signed_facts = Facts(absence=_ASK_THE_INDEXER)
 
     @classmethod
-    async def begin(cls, flags: SurveyFlags, clock: Clock = SYSTEM_CLOCK) -> Self:
+    async def begin(cls, flags: DecisionInputFlags, clock: Clock = SYSTEM_CLOCK) -> Self:
         self = cls(flags, clock)
         if flags.server:
             # In this order, a trigger that is answered in between meets its answer.
@@ -105,11 +105,11 @@ class Survey:
         )
         return release.event.time if release and image.endswith(release.digest) else None
 
-    def passed_over(self, entry: Entry, trigger: Trigger) -> tuple[str, str] | None:
+    def skipped_tag(self, entry: Entry, trigger: Trigger) -> tuple[str, str] | None:
         if trigger.source is None:
             return None
         repository = trigger.source.key
-        return passed_over(entry, trigger, self.tags.tags_of(repository) | self._listed.get(repository, set()))
+        return skipped_tag(entry, trigger, self.tags.tags_of(repository) | self._listed.get(repository, set()))
 
     def _as_indexed(self, entry: Entry) -> Entry:
         """The live object cannot show since when the indexer has waited for a fresh answer."""

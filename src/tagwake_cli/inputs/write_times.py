@@ -15,7 +15,7 @@ from tagwake.model.workload import Container, Workload, workload_model
 _Times = dict[tuple[str, str], AwareDatetime]  # as `image_times` gives them
 
 
-class Dated(Workload):
+class TimedWorkload(Workload):
     """A workload with its times."""
 
     created: AwareDatetime | None = Field(default=None, validation_alias=AliasPath("metadata", "creationTimestamp"))
@@ -28,8 +28,10 @@ class Dated(Workload):
 
 
 @cache
-def dated_model(pod_spec: str) -> type[Workload]:
+def timed_model(pod_spec: str) -> type[Workload]:
     times = Annotated[_Times, BeforeValidator(partial(image_times, pod_spec))]
     written: Any = Field(default={}, validation_alias=MANAGED_FIELDS)
-    model: type[Workload] = create_model("Dated", __base__=(workload_model(pod_spec), Dated), written=(times, written))
+    model: type[Workload] = create_model(
+        "TimedWorkload", __base__=(workload_model(pod_spec), TimedWorkload), written=(times, written)
+    )
     return model
