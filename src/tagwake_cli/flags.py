@@ -1,10 +1,14 @@
-"""The groups of flags that several commands share, and the settings that they stand for."""
+"""The groups of flags that several commands share, and the settings and clients that they stand for.
+
+Each client is imported where it is made, so that a command which needs none starts quickly.
+"""
 
 import ipaddress
 import os
 import re
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import click
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
@@ -20,6 +24,11 @@ from tagwake.rules.gates.signature import KEY_NAME
 from tagwake.rules.signing.keys import Keys, SigningKey, read_key
 from tagwake.topics.kafka.settings import DEFAULT_CLUSTER, DEFAULT_MECHANISM, KafkaSettings
 from tagwake_cli.command import Flags, argument, option, setting, several
+
+if TYPE_CHECKING:
+    from tagwake.kube.client import Cluster
+    from tagwake_cli.inputs.decision_inputs import InputSettings
+    from tagwake_cli.inputs.indexer import IndexerClient
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -54,11 +63,12 @@ def _is_ipv6(text: str) -> bool:
 
 
 def host(text: str) -> str:
+    """Return a host in lower case, without a scheme or a final slash."""
     return re.sub(r"^https?://|/+$", "", text.lower())
 
 
 def secret(variable: str, file: Path | None = None) -> SecretStr | None:
-    """Stripped, because `echo` and editors end a secret with a newline."""
+    """Read a secret from a file or a variable. It is stripped, because `echo` and editors end it with a newline."""
     try:
         text = file.read_text(encoding="utf-8-sig") if file else os.environ.get(variable, "")
     except (OSError, UnicodeError) as error:
@@ -92,6 +102,11 @@ class KubeFlags(Flags):
     ] = None
     context: Annotated[str | None, setting(help="The kubeconfig context to use.")] = None
 
+    def connect(self) -> AbstractAsyncContextManager["Cluster"]:
+        from tagwake.kube.client import Cluster
+
+        return Cluster.connect(self.kubeconfig, self.context)
+
 
 class NamespaceFlags(KubeFlags):
     """One namespace of a cluster."""
@@ -99,7 +114,7 @@ class NamespaceFlags(KubeFlags):
     namespace: Annotated[str | None, option("-n", help="By default the context's namespace.")] = None
 
     def scope(self, default: str) -> str:
-        """The namespace to look in. Empty for all."""
+        """Return the namespace to look in, which is empty for all."""
         return self.namespace or default
 
 
@@ -225,11 +240,30 @@ class ServerFlags(Flags):
         str | None, setting(metavar="URL", help="An indexer's address. Its token is read from TAGWAKE_TOKEN.")
     ] = None
 
+    @property
+    def indexer(self) -> "IndexerClient | None":
+        from tagwake_cli.inputs.indexer import IndexerClient
+
+        return IndexerClient(self.server, secret("TAGWAKE_TOKEN")) if self.server else None
+
 
 class DecisionInputFlags(ServerFlags, ConfigFlags, RegistryFlags, SigningFlags, NamespaceFlags):
     """For the commands that show decisions: where to learn of tags, and of what gates ask."""
 
     offline: Annotated[bool, option(is_flag=True, help="Contact no registry.")] = False
+
+    @property
+    def input_settings(self) -> "InputSettings":
+        from tagwake_cli.inputs.decision_inputs import InputSettings
+
+        return InputSettings(
+            indexer=self.indexer,
+            config=self.config,
+            resources=self.resources,
+            registries=lambda: self.registries,
+            signing_keys=self.signing_keys,
+            offline=self.offline,
+        )
 
 
 class WorkloadFlags(Flags):

@@ -9,8 +9,7 @@ from aiohttp import web
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.runtime.http import listening
-from tagwake_cli.flags import address
-from tagwake_cli.inputs.indexer import known_tags
+from tagwake_cli.flags import ServerFlags, address
 from tools.sandbox.process import answers, free_port
 
 
@@ -64,6 +63,6 @@ async def test_the_server_may_be_an_ipv6_address_in_brackets(monkeypatch, scheme
     monkeypatch.setenv("TAGWAKE_TOKEN", "token")
     port = free_port()
     async with listen(f"[::1]:{port}", web.get("/v1/images", images)):
-        assert (await known_tags(f"{scheme}[::1]:{port}")).images == []
+        assert (await ServerFlags(server=f"{scheme}[::1]:{port}").indexer.known_tags()).images == []
         with pytest.raises(BadInput, match="needs brackets"):
-            await known_tags(f"{scheme}::1:{port}")
+            await ServerFlags(server=f"{scheme}::1:{port}").indexer.known_tags()

@@ -15,11 +15,11 @@ from tagwake.model.release import ImageEvent
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.deciding.step import step
-from tagwake.rules.gates.holds import holds_of, waiting_image, way_through
-from tagwake.rules.reasons import Hold, State
+from tagwake.rules.decisions import Decision
+from tagwake.rules.reasons import State
 from tagwake.rules.recovery.followers import following_repository
-from tagwake.rules.releases.container import releases_of
 from tagwake.rules.tables.tags import TagTable
+from tagwake.status.workload import HeldRelease, TriggerStatus, build_status
 
 
 class Stage(StrEnum):
@@ -30,18 +30,20 @@ class Stage(StrEnum):
     FAILED = "failed"
 
 
+_FINAL_STAGES = {HealthState.HEALTHY: Stage.DONE, HealthState.UNPROVEN: Stage.DONE, HealthState.FAILED: Stage.FAILED}
+
+
 class WaitStatus(NamedTuple):
-    """A stage, with a state or health in one word, and the reason."""
+    """How far the image has come: a stage, a state or health in one word, and the reason."""
 
     stage: Stage
     word: str
     reason: str
-    waiting: str | None = None  # the image, if gates hold it
-    holds: tuple[Hold, ...] = ()
+    held: HeldRelease | None = None
 
 
 def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
-    """Without a tag, all that follow the repository. With one, those that would take it."""
+    """Return the triggers that would take the wanted image. Without a tag, those are all that follow its repository."""
 
     def would_take(trigger: Trigger) -> bool:
         if not (wanted.tag and trigger.source):
@@ -61,37 +63,39 @@ def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
 def wait_status(
     entry: Entry, triggers: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts = NO_FACTS
 ) -> WaitStatus:
-    fingerprint, health = fingerprint_of(f"@{wanted.digest}"), entry.observed.health
+    """Return how far the wanted digest has come on these triggers of a workload."""
+    fingerprint = fingerprint_of(f"@{wanted.digest}")
     if entry.rejects(fingerprint):
-        return WaitStatus(
-            Stage.FAILED, "rejected", f"it has rejected that digest; see: {entry.workload.command('explain')}"
-        )
-    if lacking := [trigger for trigger in triggers if fingerprint_of(entry.image(trigger.container)) != fingerprint]:
-        return _not_there_yet(entry, lacking, wanted, now, facts)
-    if health is None:
+        explain = entry.workload.command("explain")
+        return WaitStatus(Stage.FAILED, "rejected", f"it has rejected that digest; see: {explain}")
+    lacking = [trigger for trigger in triggers if fingerprint_of(entry.image(trigger.container)) != fingerprint]
+    status = build_status(entry, _decide_after_push(entry, lacking, wanted, now, facts) if lacking else ())
+    if lacking:
+        return _why_not_yet(status.triggers, fingerprint)
+    if (health := status.health) is None:
         return WaitStatus(Stage.WAITING, HealthState.ROLLING, "it has not been judged yet")
-    stages = {HealthState.HEALTHY: Stage.DONE, HealthState.UNPROVEN: Stage.DONE, HealthState.FAILED: Stage.FAILED}
-    return WaitStatus(stages.get(health.state, Stage.WAITING), health.state, health.reason)
+    return WaitStatus(_FINAL_STAGES.get(health.state, Stage.WAITING), health.state, health.reason)
 
 
-def _not_there_yet(
-    entry: Entry, lacking: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts
-) -> WaitStatus:
-    """By the step that the reactor takes once it has heard of the push."""
+def _decide_after_push(
+    entry: Entry, triggers: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts
+) -> list[Decision]:
+    """Return what a reactor decides for these triggers, once it has heard of the push."""
     tags = TagTable()
-    for trigger in lacking:
+    for trigger in triggers:
         running = try_reference(entry.image(trigger.container))
         if trigger.source and (tag := trigger.source.key.tag or wanted.tag or (running and running.tag)):
             tags.observe(ImageEvent(trigger.source.key.with_tag(tag), f"{wanted.spelling}@{wanted.digest}"), now)
-    decisions = [
-        each for each in step(entry.with_health(None), tags, NO_MEMORY, now, facts).decisions if each.trigger in lacking
-    ]
-    if paused := next((each for each in decisions if entry.asked.paused or each.trigger.paused), None):
+    decisions = step(entry.with_health(None), tags, NO_MEMORY, now, facts).decisions
+    return [each for each in decisions if each.trigger in triggers]
+
+
+def _why_not_yet(triggers: Sequence[TriggerStatus], fingerprint: str) -> WaitStatus:
+    if paused := next((each for each in triggers if each.is_paused), None):
         return WaitStatus(Stage.FAILED, State.PAUSED, paused.message)
-    if held := next((each for each in decisions if each.state is not State.PENDING), None):
-        reason = ". ".join(filter(None, (held.message, way_through(entry, held))))
-        return WaitStatus(Stage.WAITING, held.state, reason, waiting_image(held), holds_of(held))
-    stamped = (releases_of(entry, trigger.container) for trigger in lacking)
-    if any(fingerprint_of(each.previous) == fingerprint_of(f"@{wanted.digest}") for each in stamped):
+    if blocked := next((each for each in triggers if each.state is not State.PENDING), None):
+        reason = ". ".join(filter(None, (blocked.message, blocked.way_through)))
+        return WaitStatus(Stage.WAITING, blocked.state, reason, blocked.held)
+    if any(fingerprint_of(each.previous) == fingerprint for each in triggers):
         return WaitStatus(Stage.WAITING, State.PENDING, "it has had that digest, and a later push has replaced it")
     return WaitStatus(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")

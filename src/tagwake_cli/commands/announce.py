@@ -16,8 +16,8 @@ from tagwake.wire.images import announced
 from tagwake_cli.broker import connect_broker, has_topics, read_topic
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import KafkaFlags, ServerFlags
-from tagwake_cli.inputs.indexer import get_json, known_tags, post_event
-from tagwake_cli.render.terminal import say, warn
+from tagwake_cli.inputs.indexer import IndexerClient
+from tagwake_cli.render.terminal import say, say_warning, warn
 
 
 class AnnounceFlags(KafkaFlags, ServerFlags):
@@ -38,8 +38,8 @@ async def announce(flags: AnnounceFlags) -> int:
       TAGWAKE_TOKEN=... tagwake announce ghcr.io/acme/web:prod@sha256:... --server https://tagwake.example.com
     """
     event = announced(flags.image, origin="api")
-    if flags.server:
-        await _to_server(flags.server, flags, event)
+    if indexer := flags.indexer:
+        await _to_indexer(indexer, flags, event)
     elif flags.brokers:
         await _to_broker(flags, event)
     else:
@@ -47,15 +47,15 @@ async def announce(flags: AnnounceFlags) -> int:
     return 0
 
 
-async def _to_server(server: str, flags: AnnounceFlags, event: ImageEvent) -> None:
+async def _to_indexer(indexer: IndexerClient, flags: AnnounceFlags, event: ImageEvent) -> None:
     if flags.dry_run:
-        known = (await known_tags(server)).images
+        known = (await indexer.known_tags()).images
         _say_would_move(event, next((each.digest for each in known if each.source == event.source), None))
     else:
-        await post_event(server, event)
+        await indexer.announce(event)
         _say_moved(event)
     try:
-        followers = await get_json(server, f"v1/followers/{event.source.name}", Followers)
+        followers = await indexer.followers(event.source)
     except TagwakeError as error:
         warn(f"its followers were not counted: {error}")
     else:
@@ -102,9 +102,9 @@ def _say_would_move(event: ImageEvent, before: str | None) -> None:
 def _say_followers(event: ImageEvent, followers: Followers, flag: str) -> None:
     count = followers.workloads
     if count == 0:
-        warn(f"warning: no workload follows {event.source.name}; check the repository, the tag and {flag}")
+        say_warning(f"no workload follows {event.source.name}; check the repository, the tag and {flag}")
     else:
         paused = f" ({followers.paused} paused)" if followers.paused else ""
         warn(("1 workload follows it" if count == 1 else f"{count} workloads follow it") + paused)
     if followers.past:
-        warn(f"warning: {followers.past} will not take it, since newest: takes a tag only when it first appears")
+        say_warning(f"{followers.past} will not take it, since newest: takes a tag only when it first appears")

@@ -18,7 +18,8 @@ from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import DecisionInputFlags
 from tagwake_cli.inputs.waiting import WaitingImages, what_waits
-from tagwake_cli.inputs.workloads import Found, connect
+from tagwake_cli.inputs.workloads import Found
+from tagwake_cli.render.terminal import say_warning
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer
 
@@ -64,7 +65,7 @@ async def approve(flags: ApproveFlags) -> int:
     typed = digest or flags.image
     verdict = Verdict.APPROVED_NOW if flags.now else Verdict.APPROVED
 
-    async with connect(flags) as cluster:
+    async with flags.connect() as cluster:
         writer = Writer(cluster, flags.model_copy(update={"workload": name}), "approve")
         targets = await writer.targets(lambda entry: wanted and following_repository(entry, wanted))
         # Only once, so that a write which is tried again cannot be of a later push.
@@ -87,7 +88,7 @@ async def _look(flags: ApproveFlags, cluster: Cluster, entry: Entry, typed: str 
     prefix = unknown_prefix(entry, typed) if typed else ""
     if prefix is None or not entry.triggers:
         return WaitingImages()
-    return await what_waits(flags, cluster, entry, prefix)
+    return await what_waits(flags.input_settings, cluster, entry, prefix, say_warning)
 
 
 def _order(entry: Entry, typed: str | None, verdict: Verdict, seen: WaitingImages, writer: Writer) -> Order:

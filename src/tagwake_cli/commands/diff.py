@@ -101,9 +101,7 @@ def _from_files(against: Manifests, default: str) -> Fetch:
 
 
 async def _from_cluster(stack: AsyncExitStack, flags: DiffFlags) -> tuple[Fetch, str]:
-    from tagwake_cli.inputs.workloads import connect
-
-    cluster = await stack.enter_async_context(connect(flags))
+    cluster = await stack.enter_async_context(flags.connect())
 
     async def fetch(kind: Kind, namespace: str, name: str) -> Json | None:
         body = await cluster.find(kind.path(namespace, name))

@@ -1,30 +1,35 @@
 """`tagwake explain`."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.namespaces import read_namespace
 from tagwake.model.entry import Entry
-from tagwake.model.labels import rulings
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.gating import UNPROTECTED
-from tagwake.rules.decisions import Decision
 from tagwake.rules.events import WAITS
 from tagwake.rules.gates import after, signature
-from tagwake.rules.gates.holds import way_through
 from tagwake.rules.gates.table import promotes
 from tagwake.rules.reasons import BaseReason, Reason, State, time_in_words
-from tagwake.rules.releases.container import releases_of
+from tagwake.status.wording import name_of
+from tagwake.status.workload import TriggerStatus, WorkloadStatus
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import DecisionInputFlags, OutputFlags
 from tagwake_cli.inputs.decision_inputs import DecisionInputs
-from tagwake_cli.inputs.events import Event, events_by_uid, with_events
-from tagwake_cli.inputs.rollouts import Rollout, rollouts_of
-from tagwake_cli.inputs.workloads import connect, named_workload
-from tagwake_cli.render.terminal import say, say_json, say_section
-from tagwake_cli.render.triggers import OK_STATES, health_in_words, row, serving_in_words, with_rollout
+from tagwake_cli.inputs.events import Event, events_by_uid
+from tagwake_cli.inputs.rollouts import read_rollouts
+from tagwake_cli.inputs.statuses import status_of
+from tagwake_cli.inputs.workloads import WorkloadReader
+from tagwake_cli.render.rows import (
+    explain_json,
+    health_json,
+    rows_of,
+    serving_in_words,
+    skipped_in_words,
+    source_in_words,
+)
+from tagwake_cli.render.terminal import say, say_json, say_section, say_warning
 
 _ADVICE = {
     State.PENDING: (
@@ -47,8 +52,6 @@ _ADVICE_BY_REASON: dict[BaseReason, str] = {
 _NAMESPACE_UNREAD = "You may not read its Namespace, whose rules or freeze may hold this release. See its Events."
 _OPEN_FROM_HERE = "No gate holds it as seen from here, but the indexer may know less. Pass --server to see its view."
 _EARLIER = "An earlier digest may be nearer to passing; only the indexer knows those (pass --server)."
-_IMAGES = ("wanted", "serving", "newest", "waiting", "previous", "fallback")
-_SHOWN = ("container", "source", *_IMAGES, "event", "state", "until", "reason", "note", "advice")
 
 
 class ExplainFlags(OutputFlags, DecisionInputFlags):
@@ -67,34 +70,29 @@ async def explain(flags: ExplainFlags) -> int:
     Examples:
       tagwake explain deploy/web -n shop
     """
-    inputs = await DecisionInputs.begin(flags)
-    async with connect(flags) as cluster:
+    inputs = await DecisionInputs.load(flags.input_settings, say_warning)
+    async with flags.connect() as cluster:
         namespace = flags.scope(cluster.namespace)
-        found = await named_workload(cluster, flags.workload, namespace, flags.resources, inputs.config)
-        (rollout,) = await rollouts_of(cluster, [found], namespace, flags.server)
+        reader = WorkloadReader(cluster, flags.resources, inputs.config, say_warning)
+        found = await reader.named(flags.workload, namespace)
+        (rollout,) = await read_rollouts(cluster, [found], namespace, flags.indexer, say_warning)
         entry = rollout.entry
         await inputs.look_up([entry], cluster, near_misses=True)
-        events = (await events_by_uid(cluster, namespace))[entry.workload.uid]
-        decisions = with_events(inputs.step(entry).decisions, events)
-        is_pending = any(each.reason is Reason.TAG_MOVED for each in decisions)
+        events = (await events_by_uid(cluster, namespace, say_warning))[entry.workload.uid]
+        status = status_of(rollout, found.live, inputs, events, with_skipped_tags=True)
+        is_pending = any(each.reason is Reason.TAG_MOVED for each in status.triggers)
         doubt = await _doubt(cluster, entry, flags) if is_pending else None
 
-    triggers = [
-        _described(rollout, each, inputs) | {"advice": _advice(entry, each, doubt, flags)} for each in decisions
-    ]
+    advice = [_advice(entry, each, doubt, flags) for each in status.triggers]
     if flags.output == "json":
-        shown = [{"time": each.event_time, "reason": each.reason, "message": each.message} for each in events]
-        health = {name: triggers[0][name] for name in ("health", "healthReason")}
-        verdicts = {each.fingerprint: each.verdict for each in rulings(entry.observed.labels)}
-        about = {"triggers": triggers, "verdicts": verdicts, "warnings": entry.asked.warnings, "events": shown}
-        say_json({"key": entry.key, **health, **about})
+        say_json(_as_json(status, advice, events))
     else:
-        _say(entry, triggers, events)
-    return 0 if all(decision.state in OK_STATES for decision in decisions) else 1
+        _say(status, advice, events, follows_tags=bool(entry.triggers))
+    return 0 if all(each.is_ok for each in status.triggers) else 1
 
 
 async def _doubt(cluster: Cluster, entry: Entry, flags: ExplainFlags) -> str | None:
-    """Why a pending release may be held after all, and so is not overdue."""
+    """Return why a pending release may be held after all, and so is not overdue."""
     try:
         if entry.workload.namespace:
             await read_namespace(cluster, entry.workload.namespace)
@@ -104,55 +102,66 @@ async def _doubt(cluster: Cluster, entry: Entry, flags: ExplainFlags) -> str | N
     return _OPEN_FROM_HERE if (after.KEY.of(rules) or signature.KEY.of(rules)) and not flags.server else None
 
 
-def _advice(entry: Entry, decision: Decision, doubt: str | None, flags: ExplainFlags) -> str | None:
+def _advice(entry: Entry, trigger: TriggerStatus, doubt: str | None, flags: ExplainFlags) -> str | None:
     if not entry.workload.uid:
         return "Add one, for example: tagwake.dev/follow: '*'"
-    if decision.reason in (Reason.CANNOT_COMPARE, Reason.NOT_SEEN_APPEARING):
+    if trigger.reason in (Reason.CANNOT_COMPARE, Reason.NOT_SEEN_APPEARING):
         return None  # the reason has it
-    if doubt and decision.reason is Reason.TAG_MOVED:
+    if doubt and trigger.reason is Reason.TAG_MOVED:
         return doubt
-    if decision.gated:
+    if trigger.is_held_by_rules:
         sees_only_the_newest = promotes(entry.asked.rules) and not flags.server
-        sentences = (_EARLIER if sees_only_the_newest else None, way_through(entry, decision))
+        sentences = (_EARLIER if sees_only_the_newest else None, trigger.way_through)
         return " ".join(filter(None, sentences)) or None
-    return _ADVICE_BY_REASON.get(decision.reason, _ADVICE.get(decision.state))
+    return _ADVICE_BY_REASON.get(trigger.reason, _ADVICE.get(trigger.state))
 
 
-def _described(rollout: Rollout, decision: Decision, inputs: DecisionInputs) -> Json:
-    entry = rollout.entry
-    releases = releases_of(entry, decision.trigger.container)
-    history = {"previous": releases.previous, "event": releases.order[0].isoformat()} if releases.order else {}
-    history |= {"lastHealthy": releases.last_healthy} if releases.last_healthy else {}
-    described = with_rollout(row(entry, decision), entry, rollout.serving_in(decision.trigger)) | history
-    if miss := inputs.skipped_tag(entry, decision.trigger):
-        tag, cause = miss
-        described |= {"passedOver": tag, "note": f"{tag} is newer, but {cause}"}
-    return described
+def _as_json(status: WorkloadStatus, advice: Sequence[str | None], events: Sequence[Event]) -> Json:
+    return {
+        "key": status.workload.key,
+        **health_json(status.health),
+        "triggers": [explain_json(row) | {"advice": text} for row, text in zip(rows_of(status), advice, strict=True)],
+        "verdicts": {each.fingerprint: each.verdict for each in status.verdicts},
+        "warnings": status.warnings,
+        "events": [{"time": each.event_time, "reason": each.reason, "message": each.message} for each in events],
+    }
 
 
-def _say(entry: Entry, triggers: Sequence[Json], events: Sequence[Event]) -> None:
-    say(f"{entry.workload.short} in {entry.workload.namespace}")
-    if entry.triggers and (health := entry.observed.health):
-        say()
-        say(f"  {'Health:':<11}{health.state}: {health_in_words(entry)}")
-    for trigger in triggers:
-        say()
-        shown = trigger | {"wanted": trigger["running"], "serving": serving_in_words(trigger)}
-        if "event" in trigger:
-            shown["event"] = time_in_words(datetime.fromisoformat(trigger["event"]))
-        shown["fallback"] = trigger.get("lastHealthy")
-        for name in _SHOWN:
-            if name == "reason" and trigger["gates"]:
-                _say_gates(trigger)
-            elif shown.get(name):
-                say(f"  {name.capitalize() + ':':<11}{shown[name]}")
-    say_section("Verdicts", [f"{each.fingerprint[:12]}  {each.verdict}" for each in rulings(entry.observed.labels)])
-    say_section("Warnings", entry.asked.warnings)
+def _say(status: WorkloadStatus, advice: Sequence[str | None], events: Sequence[Event], *, follows_tags: bool) -> None:
+    say(name_of(status.workload))
+    if follows_tags and status.health:
+        _say_fields([("Health", f"{status.health.state}: {status.health.message}")])
+    for trigger, text in zip(status.triggers, advice, strict=True):
+        _say_fields([*_fields(trigger), ("Advice", text)])
+    say_section("Verdicts", [f"{each.fingerprint[:12]}  {each.verdict}" for each in status.verdicts])
+    say_section("Warnings", status.warnings)
     say_section("Events", [f"{(each.event_time or '')[:19]}Z  {each.reason}  {each.message}" for each in events[-10:]])
 
 
-def _say_gates(trigger: Json) -> None:
-    for each in trigger["gates"]:
-        say(f"  {'Gate:':<11}{each['gate']}: {each['reason']}")
-    if trigger["unprotected"]:
-        say(f"  {'Warning:':<11}{UNPROTECTED}")
+def _fields(trigger: TriggerStatus) -> Iterator[tuple[str, str | None]]:
+    held = trigger.held
+    yield "Container", trigger.container
+    yield "Source", source_in_words(trigger)
+    yield "Wanted", trigger.running
+    yield "Serving", serving_in_words(trigger)
+    yield "Newest", trigger.newest
+    yield "Waiting", held.image if held else None
+    yield "Previous", trigger.previous
+    yield "Fallback", trigger.last_healthy
+    yield "Event", time_in_words(trigger.released_at) if trigger.released_at else None
+    yield "State", trigger.state
+    if held:
+        yield "Until", time_in_words(held.until) if held.until else None
+        yield from (("Gate", f"{each.gate}: {each.reason}") for each in held.gates)
+        yield "Warning", UNPROTECTED if trigger.is_unprotected else None
+    else:
+        yield "Reason", trigger.message
+    yield "Note", skipped_in_words(trigger)
+
+
+def _say_fields(fields: Sequence[tuple[str, str | None]]) -> None:
+    """Print an empty line, and then each field that has a value."""
+    say()
+    for title, value in fields:
+        if value:
+            say(f"  {title + ':':<11}{value}")

@@ -11,7 +11,6 @@ from tagwake.model.durations import parse_duration
 from tagwake.model.rollout import Freeze
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command, option
-from tagwake_cli.inputs.workloads import connect
 from tagwake_cli.render.terminal import warn
 from tagwake_cli.times import parse_time
 from tagwake_cli.writing.freezer import Freezer, FreezerFlags
@@ -54,7 +53,7 @@ async def freeze(flags: FreezeFlags) -> int:
         raise BadInput(f"--reason: it has more than {MAX_REASON} characters")
     reason = (flags.reason or "").encode(errors="replace").decode()  # a shell can pass bytes that are no text
     wanted = Freeze(_end(flags, SYSTEM_CLOCK.now()), reason or None)
-    async with connect(flags) as cluster:
+    async with flags.connect() as cluster:
         code = await Freezer(cluster, flags, wanted).carry_out()
     if flags.all_namespaces:
         warn("note: a Namespace that is made later is not frozen; run this again for it")
@@ -71,7 +70,7 @@ async def unfreeze(flags: FreezerFlags) -> int:
       tagwake unfreeze -A --dry-run
     """
     flags.check_target("unfreeze")
-    async with connect(flags) as cluster:
+    async with flags.connect() as cluster:
         return await Freezer(cluster, flags, None).carry_out()
 
 

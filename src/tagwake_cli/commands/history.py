@@ -23,10 +23,9 @@ from tagwake.wire.outcomes import decode_outcome
 from tagwake_cli.broker import has_topics, read_topic
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import KafkaFlags, OutputFlags, ScopeFlags, ServerFlags, WorkloadFlags
-from tagwake_cli.inputs.indexer import history_on_server
 from tagwake_cli.inputs.workloads import kind_and_name
 from tagwake_cli.render.history import say_outcomes, say_what_ran
-from tagwake_cli.render.terminal import say_json, scope_in_words, warn
+from tagwake_cli.render.terminal import say_json, say_warning, scope_in_words, warn
 from tagwake_cli.times import parse_past_time
 
 
@@ -68,11 +67,12 @@ async def history(flags: HistoryFlags) -> int:
         at=_through_its_second(_moment("--at", flags.at, now)),
         limit=flags.limit,
     )
-    answer = await (history_on_server(flags.server, query) if flags.server else history_on_broker(flags, query, now))
+    indexer = flags.indexer
+    answer = await (indexer.history(query) if indexer else history_on_broker(flags, query, now))
     code = _show_what_ran(answer, query, flags) if query.at else _show_outcomes(answer, query, flags)
     _say_how_far_back(answer, query)
     if answer.unreadable:
-        warn(f"warning: records that could not be read were skipped: {answer.unreadable:,}")
+        say_warning(f"records that could not be read were skipped: {answer.unreadable:,}")
     return code
 
 

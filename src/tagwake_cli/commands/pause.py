@@ -14,7 +14,8 @@ from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command
 from tagwake_cli.flags import DecisionInputFlags
 from tagwake_cli.inputs.decision_inputs import DecisionInputs
-from tagwake_cli.inputs.workloads import Found, connect
+from tagwake_cli.inputs.workloads import Found
+from tagwake_cli.render.terminal import say_warning
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer
 
@@ -41,7 +42,7 @@ async def pause(flags: WriteFlags) -> int:
     async def plan(_: Found) -> Order:
         return Order("paused", EventReason.PAUSED, paused=True)
 
-    async with connect(flags) as cluster:
+    async with flags.connect() as cluster:
         writer = Writer(cluster, flags, "pause")
         return await writer.carry_out(await _targets(writer, flags), plan)
 
@@ -58,7 +59,7 @@ async def resume(flags: ResumeFlags) -> int:
       tagwake resume deploy/web -n shop
     """
     flags.check_target("resume")
-    async with connect(flags) as cluster:
+    async with flags.connect() as cluster:
         writer = Writer(cluster, flags, "resume")
         targets = await _targets(writer, flags)
         inputs = await _best_effort(flags, cluster, [e for e, _ in targets if digests_that_may_return(e)])
@@ -77,11 +78,11 @@ async def _targets(writer: Writer, flags: WriteFlags) -> list[Found]:
 
 async def _best_effort(flags: ResumeFlags, cluster: Cluster, entries: Sequence[Entry]) -> DecisionInputs:
     """A registry or an indexer that is away must not stop a resume."""
-    inputs = DecisionInputs(flags, SYSTEM_CLOCK)
+    inputs = DecisionInputs(flags.input_settings, say_warning)
     if entries:
         with contextlib.suppress(TagwakeError, TimeoutError):
             async with SYSTEM_CLOCK.timeout(_LOOK_UP_SECONDS):
-                inputs = await DecisionInputs.begin(flags)
+                inputs = await DecisionInputs.load(flags.input_settings, say_warning)
                 await inputs.look_up(entries, cluster)
     return inputs
 

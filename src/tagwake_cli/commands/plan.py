@@ -21,20 +21,22 @@ from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES
 from tagwake.model.workload import Object, read_workload
 from tagwake.rules.deciding.step import Update
-from tagwake.rules.decisions import Decision
 from tagwake.rules.reasons import Reason
+from tagwake.status.wording import short_image
+from tagwake.status.workload import TriggerStatus, build_status
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import DecisionInputFlags, OutputFlags, ScopeFlags
 from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.namespaces import rules_by_namespace
-from tagwake_cli.inputs.workloads import connect, listed_workloads
+from tagwake_cli.inputs.workloads import WorkloadReader
 from tagwake_cli.manifests.files import Manifests, read_manifests
 from tagwake_cli.manifests.objects import read_stream, unwatched
 from tagwake_cli.manifests.warnings import nothing_found, wrappers
-from tagwake_cli.render.terminal import say, say_json, say_section, warn
-from tagwake_cli.render.triggers import OK_STATES, held_in_lines, row, say_rows
+from tagwake_cli.render.rows import Row, held_in_lines, plan_json, rows_of, source_in_words
+from tagwake_cli.render.terminal import say, say_json, say_section, say_table, say_warning
 
 _CONFIGS = Kind("deploymentconfigs.apps.openshift.io", "apps.openshift.io/v1", "DeploymentConfig")
+_COLUMNS = ("NAMESPACE", "WORKLOAD", "CONTAINER", "SOURCE", "RUNNING", "NEWEST", "STATE")
 _SECTIONS = {
     "problems": "Problems",
     "unmappedStreams": "Streams that neither exist here nor are mapped with --stream-map",
@@ -49,7 +51,7 @@ class _Config(Object):
     triggers: object = Field(default=None, validation_alias=AliasPath("spec", "triggers"))
 
     def native(self) -> list[str]:
-        """Its own key, if it has an image trigger of OpenShift's."""
+        """Return its key in a list if it has an image trigger of OpenShift's, and otherwise an empty list."""
         listed = self.triggers if isinstance(self.triggers, list) else []
         found = any(isinstance(each, dict) and each.get("type") == "ImageChange" for each in listed)
         return [_CONFIGS.key(self.metadata.namespace, self.metadata.name)] if found else []
@@ -75,15 +77,17 @@ async def plan(flags: PlanFlags) -> int:
       tagwake plan -A
       tagwake plan -f manifests/ --stream-map 'shop/*=ghcr.io/acme/*'
     """
-    inputs = await DecisionInputs.begin(flags)
+    inputs = await DecisionInputs.load(flags.input_settings, say_warning)
     manifests, problems = Manifests(), list[str]()
     async with AsyncExitStack() as stack:
         # Files need no cluster, but one that is named supplies the ImageStreams.
         needs_cluster = not flags.filename or flags.kubeconfig or flags.context
-        cluster = await stack.enter_async_context(connect(flags)) if needs_cluster else None
+        cluster = await stack.enter_async_context(flags.connect()) if needs_cluster else None
         if cluster and not flags.filename:
             namespace = flags.scope(cluster.namespace)
-            listed, complete = await listed_workloads(cluster, namespace, flags.resources, inputs.config)
+            listed, complete = await WorkloadReader(cluster, flags.resources, inputs.config, say_warning).listed(
+                namespace
+            )
             entries = [each.entry for each in listed]
             configs = await _native_configs(cluster, namespace)
             if not complete:
@@ -94,32 +98,28 @@ async def plan(flags: PlanFlags) -> int:
             entries = await _in_namespaces(entries, manifests, cluster)
         await inputs.look_up(entries, cluster)
 
-    rows, rollouts, unmapped = [], 0, set()
+    rows, rollouts = list[Row](), 0
     for entry in entries:
         action = inputs.step(entry)
         rollouts += isinstance(action, Update) and bool(action.changes)
         for warning in parse_follow(entry.guard_values.annotations.get(FOLLOW, "")).warnings:
-            warn(f"warning: {entry.key}: {warning}")
-        for decision in action.decisions:
-            rows.append(row(entry, decision))
-            if decision.reason is Reason.NO_STREAM and decision.trigger.source:
-                unmapped.add(decision.trigger.source.key.repository)
-            if problem := _problem(decision):
-                problems.append(f"{entry.key}: {problem}")
+            say_warning(f"{entry.key}: {warning}")
+        rows += rows_of(build_status(entry, action.decisions))
+    problems += [f"{row.workload.key}: {problem}" for row in rows if (problem := _problem(row.trigger))]
     sections = {
         "problems": problems,
-        "unmappedStreams": sorted(unmapped),
+        "unmappedStreams": sorted(_unmapped_streams(rows)),
         "deploymentConfigs": configs,
         "openshiftDifferences": list(_openshift_differences(entries)),
     }
-    held = [each for each in rows if each["gates"]]
-    waiting = len({each["key"] for each in held})
+    held = [row for row in rows if row.trigger.held]
+    waiting = len({row.workload.key for row in held})
     if flags.output == "json":
-        say_json({"rollouts": rollouts, "held": waiting, "triggers": rows, **sections})
+        say_json({"rollouts": rollouts, "held": waiting, "triggers": list(map(plan_json, rows)), **sections})
     else:
         if rows:
-            say_rows(rows)
-        say_section("Held releases", [line for each in held for line in held_in_lines(each["key"], each)])
+            say_table(_COLUMNS, map(_cells, rows))
+        say_section("Held releases", [line for row in held for line in held_in_lines(row.workload.key, row.trigger)])
         for name, lines in sections.items():
             say_section(_SECTIONS[name], lines)
         say()
@@ -130,17 +130,29 @@ async def plan(flags: PlanFlags) -> int:
     return 1 if rollouts or any(sections.values()) else 0
 
 
-def _problem(decision: Decision) -> str | None:
-    if decision.state in OK_STATES:
+def _cells(row: Row) -> list[str | None]:
+    workload, trigger = row.workload, row.trigger
+    names = [workload.namespace, workload.short, trigger.container, source_in_words(trigger)]
+    return [*names, short_image(trigger.running), short_image(trigger.newest), trigger.state]
+
+
+def _problem(trigger: TriggerStatus) -> str | None:
+    if trigger.is_ok:
         return None
-    if decision.trigger.problem:
-        return decision.trigger.problem
-    return None if decision.reason is Reason.NO_STREAM else decision.message  # those have a section of their own
+    if trigger.problem:
+        return trigger.problem
+    return None if trigger.reason is Reason.NO_STREAM else trigger.message  # those have a section of their own
+
+
+def _unmapped_streams(rows: Sequence[Row]) -> set[str]:
+    sources = (row.trigger.source for row in rows if row.trigger.reason is Reason.NO_STREAM)
+    return {source.key.repository for source in sources if source}
 
 
 def _from_files(
     manifests: Manifests, flags: PlanFlags, inputs: DecisionInputs, problems: list[str]
 ) -> tuple[list[Entry], list[str]]:
+    """Return the manifests' entries, and their DeploymentConfigs with native triggers. It adds to `problems`."""
     entries: dict[str, Entry] = {}
     places: dict[str, str] = {}
     configs, without_triggers, watched = [], [], flags.resources
@@ -166,14 +178,14 @@ def _from_files(
         else:
             without_triggers.append(manifest)
     for line in wrappers(without_triggers, watched):
-        warn(f"warning: {line}")
+        say_warning(f"{line}")
     if manifests.items and not (entries or configs or problems or manifests.faults):
-        warn(f"warning: {nothing_found(manifests.items)}")
+        say_warning(f"{nothing_found(manifests.items)}")
     return list(entries.values()), configs
 
 
 async def _in_namespaces(entries: Sequence[Entry], manifests: Manifests, cluster: Cluster | None) -> list[Entry]:
-    """By the Namespaces in the files, and for the rest by a cluster that is named."""
+    """Give the entries their Namespaces' rules: from the files, and for the rest from the cluster, if one is named."""
     rules = {}
     for each in manifests.items:
         if each.kind.resource == NAMESPACES.resource:
@@ -181,18 +193,21 @@ async def _in_namespaces(entries: Sequence[Entry], manifests: Manifests, cluster
                 metadata = read_workload(each.document, each.kind.pod_spec).metadata
                 rules[metadata.name] = namespace_rules(metadata)
     if cluster:
-        rules |= await rules_by_namespace(cluster, {entry.workload.namespace for entry in entries} - rules.keys())
+        rules |= await rules_by_namespace(
+            cluster, {entry.workload.namespace for entry in entries} - rules.keys(), say_warning
+        )
     return [in_namespace(entry, rules.get(entry.workload.namespace, NO_NAMESPACE_RULES)) for entry in entries]
 
 
 async def _native_configs(cluster: Cluster, namespace: str) -> list[str]:
+    """Return the keys of the cluster's DeploymentConfigs that have native image triggers."""
     keys = []
     try:
         async for page, _ in pages(cluster, _CONFIGS.path(namespace), _Config):
             keys += [key for each in page for key in each.native()]
     except ApiError as error:
         if error.status != 404:
-            warn(f"warning: DeploymentConfigs are left out: {error}")
+            say_warning(f"DeploymentConfigs are left out: {error}")
     return keys
 
 

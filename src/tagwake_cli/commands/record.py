@@ -10,7 +10,6 @@ from pydantic import SkipValidation
 
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import argument, command
-from tagwake_cli.inputs.workloads import connect
 from tagwake_cli.replay.recorder import Recorder, RecorderFlags
 
 
@@ -35,6 +34,6 @@ async def record(flags: RecordFlags) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, lambda: task and task.cancel())
     with contextlib.suppress(asyncio.CancelledError):
-        async with connect(flags) as cluster:
+        async with flags.connect() as cluster:
             await Recorder(flags.file, cluster, SYSTEM_CLOCK).run(flags)
     return 0

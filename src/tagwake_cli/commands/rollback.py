@@ -19,7 +19,7 @@ from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.rules.releases.workload import Images, ImageSet
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import command, option
-from tagwake_cli.inputs.workloads import Found, connect
+from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.render.terminal import warn
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer
@@ -59,7 +59,7 @@ async def rollback(flags: RollbackFlags) -> int:
         raise BadInput("--to is empty; name an image, or leave the flag out")
     image = flags.image or ""
     names_digest = bool(image and parse_reference(image).digest)
-    async with connect(flags) as cluster:
+    async with flags.connect() as cluster:
         writer = Writer(cluster, flags, "rollback")
         targets = await writer.targets(lambda entry: following(entry, image), "runs" if names_digest else "follows")
         newest = newest_release((e for e, _ in targets), image) if image and not (flags.to or names_digest) else None
@@ -104,7 +104,7 @@ async def reject(flags: RejectFlags) -> int:
     bad = parse_reference(flags.image) if flags.image else None
     if bad and not bad.digest:
         raise BadInput(f"--image: {quoted(flags.image)} has no digest; a rejection is of one, as in REPOSITORY@DIGEST")
-    async with connect(flags) as cluster:
+    async with flags.connect() as cluster:
         writer = Writer(cluster, flags, "reject")
 
         async def plan(found: Found) -> Order:

@@ -19,14 +19,13 @@ from tagwake_cli.command import command, option, with_commas
 from tagwake_cli.flags import DecisionInputFlags, ScopeFlags, WorkloadFlags
 from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.events import events_by_uid
-from tagwake_cli.inputs.rollouts import rollouts_of
-from tagwake_cli.inputs.status_rows import Filter, rows_of
-from tagwake_cli.inputs.workloads import Found, connect, listed_workloads, named_workload
-from tagwake_cli.inputs.write_times import timed_model
+from tagwake_cli.inputs.rollouts import read_rollouts
+from tagwake_cli.inputs.statuses import status_of, timed_model
+from tagwake_cli.inputs.workloads import Found, WorkloadReader
+from tagwake_cli.render.rows import Filter, rows_of, status_json
 from tagwake_cli.render.status import Changes, status_lines
 from tagwake_cli.render.status_table import Table
-from tagwake_cli.render.terminal import say_json, scope_in_words, wants_colour, warn
-from tagwake_cli.render.triggers import OK_STATES
+from tagwake_cli.render.terminal import say_json, say_warning, scope_in_words, wants_colour, warn
 
 
 def _state(text: str) -> str:
@@ -101,46 +100,45 @@ async def status(flags: StatusFlags) -> int:
 
         await until_interrupted(watch(flags, SYSTEM_CLOCK))
         return 0
-    inputs, chosen = await DecisionInputs.begin(flags), flags.filter
-    async with connect(flags) as cluster:
+    inputs, chosen = await DecisionInputs.load(flags.input_settings, say_warning), flags.filter
+    async with flags.connect() as cluster:
         namespace = flags.scope(cluster.namespace)
         found, complete = await _workloads(cluster, flags, inputs.config)
         found = [each for each in found if chosen.has_image(each.entry)]
-        rollouts = await rollouts_of(cluster, found, namespace, flags.server)
+        rollouts = await read_rollouts(cluster, found, namespace, flags.indexer, say_warning)
         wanted = [(each, live) for each, (_, live) in zip(rollouts, found, strict=True) if chosen.may_match(each.entry)]
         await inputs.look_up([each.entry for each, _ in wanted], cluster)
-        events = await events_by_uid(cluster, namespace)
+        events = await events_by_uid(cluster, namespace, say_warning)
 
-    rows = [
-        row
-        for each, live in wanted
-        for row in rows_of(each, live, inputs, events[each.entry.workload.uid], chosen.image)
-        if chosen.matches(row)
-    ]
+    statuses = (
+        status_of(each, live, inputs, events[each.entry.workload.uid], image=chosen.image) for each, live in wanted
+    )
+    rows = [row for each in statuses for row in rows_of(each) if chosen.matches(row)]
     if flags.output == "json":
-        say_json(rows)
+        say_json(list(map(status_json, rows)))
     elif rows:
         click.echo("\n".join(status_lines(flags.table(namespace), rows, inputs.clock.now())))
     if not rows:
         _say_that_nothing_matches(flags, namespace)
-    shown = {each["key"] for each in rows}
+    shown = {row.workload.key for row in rows}
     for entry, _ in found:
         if entry.key in shown or not chosen.states:
             for warning in entry.asked.warnings:
-                warn(f"warning: {entry.workload.namespace} {entry.workload.short}: {warning}")
-    return 0 if complete and all(each["state"] in OK_STATES for each in rows) else 1
+                say_warning(f"{entry.workload.namespace} {entry.workload.short}: {warning}")
+    return 0 if complete and all(row.trigger.is_ok for row in rows) else 1
 
 
 async def watch(flags: StatusFlags, clock: Clock) -> None:
-    """Runs until it is cancelled."""
+    """Print the rows, and then each change to them, until cancelled."""
     from tagwake_cli.watching.status import StatusWatch
 
-    config = (await DecisionInputs.begin(flags, clock)).config
-    async with connect(flags) as cluster:
+    config = (await DecisionInputs.load(flags.input_settings, say_warning, clock)).config
+    async with flags.connect() as cluster:
         namespace = flags.scope(cluster.namespace)
         scopes = [Scope(each, namespace, labels=flags.selector) for each in flags.resources]
         if flags.workload:
-            named = (await named_workload(cluster, flags.workload, namespace, flags.resources, config)).entry.workload
+            reader = WorkloadReader(cluster, flags.resources, config, say_warning)
+            named = (await reader.named(flags.workload, namespace)).id
             scopes = [Scope(Resource(named.kind.resource, named.kind.pod_spec), namespace, named.name)]
         changes = Changes(None if flags.output == "json" else flags.table(namespace))
         async with aclosing(StatusWatch(cluster, flags, config, scopes, flags.filter, clock)) as watching:
@@ -151,10 +149,12 @@ async def watch(flags: StatusFlags, clock: Clock) -> None:
 
 
 async def _workloads(cluster: Cluster, flags: StatusFlags, config: IndexerConfig) -> tuple[list[Found], bool]:
+    """Return the workloads that the flags name, and whether every kind could be listed."""
     namespace = flags.scope(cluster.namespace)
+    reader = WorkloadReader(cluster, flags.resources, config, say_warning, timed_model)
     if flags.workload:
-        return [await named_workload(cluster, flags.workload, namespace, flags.resources, config, timed_model)], True
-    return await listed_workloads(cluster, namespace, flags.resources, config, flags.selector, timed_model)
+        return [await reader.named(flags.workload, namespace)], True
+    return await reader.listed(namespace, flags.selector)
 
 
 def _say_that_nothing_matches(flags: StatusFlags, namespace: str) -> None:

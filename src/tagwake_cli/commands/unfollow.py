@@ -14,8 +14,8 @@ from tagwake.model.workload import Metadata
 from tagwake_cli.command import command
 from tagwake_cli.inputs.managed import Target, list_managed, read_managed
 from tagwake_cli.inputs.namespaces import list_namespaces
-from tagwake_cli.inputs.workloads import check_kinds, connect, kind_and_name, named_kind
-from tagwake_cli.render.terminal import warn
+from tagwake_cli.inputs.workloads import check_kinds, kind_and_name, named_kind
+from tagwake_cli.render.terminal import say_warning, warn
 from tagwake_cli.writing.copies import find_copies
 from tagwake_cli.writing.leaver import Leaver, UnfollowFlags
 
@@ -34,7 +34,7 @@ async def unfollow(flags: UnfollowFlags) -> int:
       tagwake unfollow -A --resource rollouts.argoproj.io
     """
     flags.check_target()
-    async with connect(flags) as cluster:
+    async with flags.connect() as cluster:
         leaver = Leaver(cluster, flags)
         if flags.workload:
             target = await _named(cluster, flags)
@@ -68,7 +68,7 @@ async def _listed(cluster: Cluster, flags: UnfollowFlags, leaver: Leaver) -> tup
             targets += [each async for each in listed if leaver.removal_for(each) or each.id.key in copied]
         except ApiError as error:
             failures.append(error)
-    check_kinds(failures, len(flags.resources))
+    check_kinds(failures, len(flags.resources), say_warning)
     return sorted(targets, key=lambda each: (each.id.namespace, each.id.key)), not failures
 
 

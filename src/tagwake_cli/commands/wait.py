@@ -12,14 +12,13 @@ from tagwake.model.reference import Reference, parse_reference, without_digest
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.service import until_first
 from tagwake.status.wait import Stage, WaitStatus, awaited_triggers, wait_status
+from tagwake.status.wording import name_of, short_image
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags
-from tagwake_cli.inputs.workloads import connect
-from tagwake_cli.render.terminal import say, say_json, scope_in_words, short_image
-from tagwake_cli.render.triggers import gate_fields
+from tagwake_cli.render.rows import held_json
+from tagwake_cli.render.terminal import say, say_json, scope_in_words
 from tagwake_cli.render.wait import Progress, tally
 from tagwake_cli.watching.wait import FollowerWatch
-from tagwake_cli.writing.order import name_of
 
 _BETWEEN_PASSES = 0.1  # a large rollout's events come by the thousand
 _TO_LIST_SECONDS = 30  # even with --timeout 0
@@ -53,7 +52,7 @@ async def wait(flags: WaitFlags) -> int:
         timeout = parse_duration(flags.timeout)
     except BadInput as error:
         raise BadInput(f"--timeout: {error}") from None
-    async with connect(flags) as cluster:
+    async with flags.connect() as cluster:
         namespace = flags.scope(cluster.namespace)
         scopes = [Scope(resource, namespace) for resource in flags.resources]
         followers = FollowerWatch(cluster, scopes, flags.config, wanted, SYSTEM_CLOCK)
@@ -62,10 +61,9 @@ async def wait(flags: WaitFlags) -> int:
     statuses = _statuses(followers, wanted)
     stages = {each.stage for each in statuses.values()}
     if flags.output == "json":
-        keys = {name_of(entry): key for key, entry in followers.entries.items()}
+        keys = {name_of(entry.workload): key for key, entry in followers.entries.items()}
         rows = (
-            {"key": keys[name], "result": each.stage, "state": each.word, "reason": each.reason}
-            | gate_fields(followers.entries[keys[name]], each.waiting, each.holds)
+            {"key": keys[name], "result": each.stage, "state": each.word, "reason": each.reason} | held_json(each.held)
             for name, each in statuses.items()
         )
         say_json(list(rows))
@@ -78,6 +76,7 @@ async def wait(flags: WaitFlags) -> int:
 
 
 async def _follow(followers: FollowerWatch, wanted: Reference, timeout: timedelta) -> None:
+    """Show progress until every follower is done, one has failed, or the time is up."""
     clock, progress = SYSTEM_CLOCK, Progress()
     ends = clock.monotonic() + timeout.total_seconds()
     await followers.first_lists(max(timeout.total_seconds(), _TO_LIST_SECONDS))
@@ -101,10 +100,12 @@ async def _follow(followers: FollowerWatch, wanted: Reference, timeout: timedelt
 
 
 def _statuses(followers: FollowerWatch, wanted: Reference) -> dict[str, WaitStatus]:
+    """Return each follower's status by its name, in the order of namespaces and keys."""
     entries = sorted(followers.entries.values(), key=lambda each: (each.workload.namespace, each.key))
     now, facts = SYSTEM_CLOCK.now(), followers.rules_and_proofs.facts
     return {
-        name_of(entry): wait_status(entry, awaited_triggers(entry, wanted), wanted, now, facts) for entry in entries
+        name_of(entry.workload): wait_status(entry, awaited_triggers(entry, wanted), wanted, now, facts)
+        for entry in entries
     }
 
 

@@ -1,54 +1,75 @@
-"""For the commands that say what a reactor would do: they gather the facts that it has, and take its step."""
+"""Gathers the tags and facts that a reactor has, so that a command can take the reactor's step."""
 
+import asyncio
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import aclosing, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import aclosing, nullcontext, suppress
 from datetime import datetime
 from typing import Self
 
+from tagwake.errors import BadInput
 from tagwake.kube.client import Cluster
 from tagwake.lookup import look_up
+from tagwake.model.base import Value
 from tagwake.model.config import IndexerConfig
-from tagwake.model.entry import Entry, Trigger
-from tagwake.model.facts import Facts
+from tagwake.model.entry import Entry
+from tagwake.model.facts import NO_FACTS, Fact, FactKey, Facts
+from tagwake.model.kinds import Resource
 from tagwake.model.reference import try_reference
+from tagwake.model.release import Release
 from tagwake.model.source import SourceKey
+from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
+from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.deciding.blockers import NO_MEMORY
+from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.deciding.gated_candidates import candidates
 from tagwake.rules.deciding.step import Action, step
 from tagwake.rules.decisions import Decision
+from tagwake.rules.gates import signature
+from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake.status.skipped_tags import skipped_tag
+from tagwake.signed import signature_of
 from tagwake.wire.answers import WaitingTrigger
-from tagwake_cli.flags import DecisionInputFlags
-from tagwake_cli.inputs.indexer import known_facts, known_tags, waiting_triggers
-from tagwake_cli.inputs.signatures import key_name, signatures_for
+from tagwake_cli.inputs import OnWarning
+from tagwake_cli.inputs.indexer import IndexerClient
 from tagwake_cli.inputs.upstreams import Upstreams
-from tagwake_cli.render.terminal import warn
 
 _ASK_THE_INDEXER = "only the indexer knows that (pass --server)"
 
 
-class DecisionInputs:
-    """The known tags and facts: an indexer's with `--server`, and otherwise answers to this command's own questions."""
+class InputSettings(Value):
+    """Where to learn of tags, and of the facts that gates need."""
 
-    def __init__(self, flags: DecisionInputFlags, clock: Clock) -> None:
-        self._flags, self.clock = flags, clock
-        self.config, self.tags = flags.config, TagTable()
+    indexer: IndexerClient | None  # if there is one, nothing else is asked
+    config: IndexerConfig
+    resources: Sequence[Resource]
+    registries: Callable[[], RegistrySettings]  # called only where they are needed, since it may raise
+    signing_keys: Keys
+    offline: bool = False
+
+
+class DecisionInputs:
+    """The tags and facts that `step` needs: an indexer's, or else what registries and the cluster answer now."""
+
+    def __init__(self, settings: InputSettings, on_warning: OnWarning, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._settings, self._on_warning, self.clock = settings, on_warning, clock
+        self.config, self.tags = settings.config, TagTable()
         self._listed: dict[SourceKey, set[str]] = {}
         self._waiting: dict[str, list[WaitingTrigger]] = defaultdict(list)
         self._facts = self._signed_facts = Facts(absence=_ASK_THE_INDEXER)
 
     @classmethod
-    async def begin(cls, flags: DecisionInputFlags, clock: Clock = SYSTEM_CLOCK) -> Self:
-        self = cls(flags, clock)
-        if flags.server:
+    async def load(cls, settings: InputSettings, on_warning: OnWarning, clock: Clock = SYSTEM_CLOCK) -> Self:
+        """Start with the indexer's tags and stream map, if there is an indexer."""
+        self = cls(settings, on_warning, clock)
+        if indexer := settings.indexer:
             # In this order, a trigger that is answered in between meets its answer.
-            for trigger in await waiting_triggers(flags.server):
+            for trigger in await indexer.waiting_triggers():
                 self._waiting[trigger.key].append(trigger)
-            known = await known_tags(flags.server)
+            known = await indexer.known_tags()
             self.config = IndexerConfig(self.config.stream_map or known.stream_map)
             for event in known.images:
                 # The route gives no offsets. Each event is its tag's newest, so it wins a tie with the stamp's.
@@ -67,37 +88,44 @@ class DecisionInputs:
         near_misses: bool = False,
         registries: Registries | None = None,
     ) -> None:
-        """`registries` is for a caller that asks again and again, and so must keep its logins and its back-off."""
-        flags, gated = self._flags, [entry for entry in entries if entry.is_gated]
-        if flags.server:
-            self._facts = await known_facts(flags.server) if gated else self._facts
+        """Read the tags, proofs and signatures that these entries need.
+
+        `near_misses` also keeps the tags that a policy nearly picked. A caller that asks again and again passes its own
+        `registries`, to keep their logins and their back-off.
+        """
+        settings, gated = self._settings, [entry for entry in entries if entry.is_gated]
+        if settings.indexer:
+            self._facts = await settings.indexer.facts() if gated else self._facts
             return
-        client = registries or Registries(flags.registries, cluster.find if cluster else None, self.clock)
+        client = registries or Registries(settings.registries(), cluster.find if cluster else None, self.clock)
         async with nullcontext() if registries else aclosing(client):
-            asked = None if flags.offline else client
+            asked = None if settings.offline else client
             listed = self._listed if near_misses else None
             for fault in await look_up(entries, self.tags, asked, cluster, self.clock, listed):
-                warn(f"warning: {fault}")
-            signatures = await signatures_for(gated, self.tags, flags.signing_keys, asked) if asked else {}
+                self._on_warning(fault)
+            signatures = await _read_signatures(gated, self.tags, settings.signing_keys, asked) if asked else {}
         if cluster:
-            upstreams = Upstreams(cluster, flags.resources, self.config, self.clock)
+            upstreams = Upstreams(cluster, settings.resources, self.config, self.clock)
             await upstreams.read(gated)
             self._facts = Facts(upstreams.facts, _ASK_THE_INDEXER)
         self._signed_facts = Facts(self._facts.known | signatures, _ASK_THE_INDEXER)
 
     def facts(self, entry: Entry) -> Facts:
-        """That this command lacks a key says nothing of the indexer's keys."""
-        has_key = not self._flags.server and key_name(entry) in self._flags.signing_keys
+        """Return the facts for one entry.
+
+        Signatures count only if we have its key, since our lack of one says nothing of the indexer's keys.
+        """
+        has_key = not self._settings.indexer and _key_name(entry) in self._settings.signing_keys
         return self._signed_facts if has_key else self._facts
 
     def step(self, entry: Entry) -> Action:
         return step(self._as_indexed(entry), self.tags, NO_MEMORY, self.clock.now(), self.facts(entry))
 
     def first_heard(self, decision: Decision, image: str) -> datetime | None:
-        """Since when its tag is known to have this image. A registry that is asked now cannot say."""
-        if decision.gated and self._flags.server:
+        """Return since when the trigger's tag has had this image. Only an indexer or an ImageStream can say."""
+        if decision.gated and self._settings.indexer:
             return decision.gated.since
-        if (source := decision.trigger.source) is None or not (self._flags.server or source.key.is_stream):
+        if (source := decision.trigger.source) is None or not (self._settings.indexer or source.key.is_stream):
             return None
         named = try_reference(image)
         release = self.tags.latest(
@@ -105,14 +133,13 @@ class DecisionInputs:
         )
         return release.event.time if release and image.endswith(release.digest) else None
 
-    def skipped_tag(self, entry: Entry, trigger: Trigger) -> tuple[str, str] | None:
-        if trigger.source is None:
-            return None
-        repository = trigger.source.key
-        return skipped_tag(entry, trigger, self.tags.tags_of(repository) | self._listed.get(repository, set()))
+    def tags_of(self, entry: Entry) -> dict[SourceKey, set[str]]:
+        """Return the known tags of each source that a workload follows."""
+        sources = (trigger.source.key for trigger in entry.triggers if trigger.source)
+        return {key: self.tags.tags_of(key) | self._listed.get(key, set()) for key in sources}
 
     def _as_indexed(self, entry: Entry) -> Entry:
-        """The live object cannot show since when the indexer has waited for a fresh answer."""
+        """Add since when the indexer has waited for a fresh answer, which the live object cannot show."""
         since = {
             trigger: waiting.since
             for waiting in self._waiting.get(entry.key, ())
@@ -122,3 +149,31 @@ class DecisionInputs:
             and waiting.source == str(trigger.source.key)
         }
         return entry.with_since(since)
+
+
+async def _read_signatures(
+    entries: Iterable[Entry], tags: TagTable, keys: Keys, registries: Registries
+) -> dict[FactKey, Fact]:
+    """Ask registries who has signed the releases on offer to these entries, where their key is among `keys`."""
+    releases: dict[FactKey, Release] = {}
+    access: dict[FactKey, list[PullAccess]] = defaultdict(list)
+    wanted: dict[FactKey, set[str]] = defaultdict(set)
+    for entry in entries:
+        if (name := _key_name(entry)) and name in keys and not entry.observed.ignored:
+            for release in _releases_on_offer(entry, tags):
+                fact = FactKey.signature(release.source, release.digest)
+                releases[fact] = release
+                access[fact].append(entry.observed.access)
+                wanted[fact].add(name)
+    asked = (signature_of(each, access[fact], keys, registries, wanted[fact]) for fact, each in releases.items())
+    return dict(zip(releases, await asyncio.gather(*asked), strict=True))
+
+
+def _key_name(entry: Entry) -> str:
+    return signature.KEY.of(entry.asked.rules)
+
+
+def _releases_on_offer(entry: Entry, tags: TagTable) -> Iterator[Release]:
+    for trigger in entry.triggers:
+        with suppress(BadInput):
+            yield from (each.release for each in candidates(entry, trigger, policy_of(entry, trigger), tags, NO_FACTS))

@@ -1,14 +1,15 @@
-"""The reactor's Kubernetes Events, which hold what only a reactor can know."""
+"""Reads the reactor's Kubernetes Events, which hold what only a reactor can know."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 
 from pydantic import AliasPath, Field
 
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import pages
 from tagwake.model.base import replace
-from tagwake.model.entry import Entry
+from tagwake.model.entry import Entry, Trigger
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import (
@@ -27,7 +28,7 @@ from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, EventReason
 from tagwake.rules.gates import soak
 from tagwake.rules.reasons import BaseReason, State, Why
 from tagwake.rules.releases.container import releases_of
-from tagwake_cli.render.terminal import warn
+from tagwake_cli.inputs import OnWarning
 
 OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector
 # Several reasons can share a kind of Event. Its annotation says which, and otherwise the first stands in.
@@ -47,20 +48,24 @@ class Event(Object):
     reason: str = ""
     message: str = ""
 
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.metadata.annotations or {}
 
-async def events_by_uid(cluster: Cluster, namespace: str) -> dict[str, list[Event]]:
+
+async def events_by_uid(cluster: Cluster, namespace: str, on_warning: OnWarning) -> dict[str, list[Event]]:
     found: list[Event] = []
     query = {"fieldSelector": OWN_EVENTS}
     try:
         async for page, _ in pages(cluster, Kind("events", "v1", "Event").path(namespace), Event, query):
             found += page
     except ApiError as error:
-        warn(f"warning: Events are left out: {error}")
+        on_warning(f"Events are left out: {error}")
     return by_uid(found)
 
 
 def by_uid(found: Iterable[Event]) -> dict[str, list[Event]]:
-    """Oldest first."""
+    """Group Events by their workload's uid, the oldest first."""
     events = defaultdict(list)
     for event in sorted(found, key=lambda each: each.event_time or ""):
         events[event.uid].append(event)
@@ -68,31 +73,42 @@ def by_uid(found: Iterable[Event]) -> dict[str, list[Event]]:
 
 
 def with_events(decisions: Sequence[Decision], events: Sequence[Event]) -> list[Decision]:
-    """A pending change may be one that a reactor has reported an obstacle to, since its last success."""
+    """Give pending decisions the obstacle that a reactor has reported since its last patch, if there is one."""
     last = next((each for each in reversed(events) if each.reason in _SUCCESSES or _obstacle(each)), None)
     if last is None or (reason := _obstacle(last)) is None:
         return list(decisions)
-    message = (last.metadata.annotations or {}).get(EVENT_MESSAGE, last.message)
+    message = last.annotations.get(EVENT_MESSAGE, last.message)
     why = Why(reason, message.rpartition(" is held: ")[2] if reason is soak.Reasons.STILL_SOAKING else message)
     return [replace(each, why=why) if each.state is State.PENDING else each for each in decisions]
 
 
 def _obstacle(event: Event) -> BaseReason | None:
-    return _BY_NAME.get((event.metadata.annotations or {}).get(EVENT_REASON, "")) or _OBSTACLES.get(event.reason)
+    return _BY_NAME.get(event.annotations.get(EVENT_REASON, "")) or _OBSTACLES.get(event.reason)
 
 
 def waiting_by_events(entry: Entry, events: Sequence[Event]) -> list[str]:
-    """The image of each container's latest ReleaseGated, unless it has had a release or a new source since."""
-    gated = (each.metadata.annotations or {} for each in events if each.reason == EventReason.RELEASE_GATED)
+    """Return the image of each container's last ReleaseGated, unless it has had a release or a new source since."""
+    gated = (each.annotations for each in events if each.reason == EventReason.RELEASE_GATED)
     latest, images = {notes.get(EVENT_CONTAINER): notes for notes in gated}, []
     for trigger in entry.triggers:
         if trigger.container and not trigger.paused and (notes := latest.get(trigger.container.label)):
-            image, running = notes.get(EVENT_WAITING, ""), releases_of(entry, trigger.container).fingerprint
+            image, releases = notes.get(EVENT_WAITING, ""), releases_of(entry, trigger.container)
             then = notes.get(EVENT_RUNNING, ""), notes.get(EVENT_BEFORE, "")
-            is_still_so = then == (
-                running,
-                releases_of(entry, trigger.container).fingerprint_before,
-            ) and running != fingerprint_of(image)
-            if is_still_so and is_pinned(image) and trigger.could_give(image):
+            is_unchanged = then == (releases.fingerprint, releases.fingerprint_before)
+            is_new = is_pinned(image) and fingerprint_of(image) != releases.fingerprint
+            if is_unchanged and is_new and trigger.could_give(image):
                 images.append(image)
     return list(dict.fromkeys(images))
+
+
+def times_held(trigger: Trigger, image: str, events: Sequence[Event]) -> Iterator[datetime]:
+    """Yield the times of the Events that say this image is held, back to the last that was about another."""
+    for event in reversed(events):
+        notes = event.annotations
+        if event.reason == EventReason.IMAGE_UPDATED:
+            return
+        if event.reason == EventReason.RELEASE_GATED and notes.get(EVENT_CONTAINER) == trigger.label:
+            if notes.get(EVENT_WAITING) != image:
+                return
+            if event.event_time:
+                yield datetime.fromisoformat(event.event_time)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 import aiohttp
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, SecretStr, ValidationError
 from yarl import URL
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable, quoted
@@ -14,13 +14,13 @@ from tagwake.model.arrivals import Arrivals
 from tagwake.model.base import Value
 from tagwake.model.facts import Facts
 from tagwake.model.release import ImageEvent, RegistryProblem
+from tagwake.model.source import SourceKey
 from tagwake.wire import v1
-from tagwake.wire.answers import HealthList, Waiting, WaitingTrigger, WorkloadHealth
+from tagwake.wire.answers import Followers, HealthList, Waiting, WaitingTrigger, WorkloadHealth
 from tagwake.wire.arrivals import StoredArrivals, load_arrivals
 from tagwake.wire.facts import FactList, load_facts
 from tagwake.wire.history import History, HistoryQuery
 from tagwake.wire.images import image_document, load_event, load_problem
-from tagwake_cli.flags import secret
 
 _SECONDS = 15
 _SCAN_SECONDS = 600
@@ -48,44 +48,85 @@ class _Error(BaseModel):
     error: str
 
 
-async def known_tags(server: str) -> KnownTags:
-    listed = await get_json(server, "v1/images", _Listed)
-    images, problems = list(map(load_event, listed.images)), list(map(load_problem, listed.problems))
-    return KnownTags(images, problems, listed.stream_map, list(map(load_arrivals, listed.arrivals)))
+class IndexerClient:
+    """Calls one indexer. Its address and token are checked by the first call."""
 
+    def __init__(self, address: str, token: SecretStr | None) -> None:
+        self._address, self._token = address, token
 
-async def waiting_triggers(server: str) -> list[WaitingTrigger]:
-    return (await get_json(server, "v1/waiting", Waiting)).triggers
+    async def known_tags(self) -> KnownTags:
+        listed = await self._get("v1/images", _Listed)
+        images, problems = list(map(load_event, listed.images)), list(map(load_problem, listed.problems))
+        return KnownTags(images, problems, listed.stream_map, list(map(load_arrivals, listed.arrivals)))
 
+    async def waiting_triggers(self) -> list[WaitingTrigger]:
+        """Return the triggers that wait for a fresh answer from their registry."""
+        return (await self._get("v1/waiting", Waiting)).triggers
 
-async def judged_workloads(server: str, namespace: str) -> list[WorkloadHealth]:
-    return (await get_json(server, "v1/health", HealthList, {"namespace": namespace})).workloads
+    async def health(self, namespace: str) -> dict[str, WorkloadHealth]:
+        """Return the health of each workload that the indexer has judged, by its key."""
+        listed = await self._get("v1/health", HealthList, {"namespace": namespace})
+        return {each.key: each for each in listed.workloads}
 
+    async def facts(self) -> Facts:
+        return load_facts(await self._get("v1/facts", FactList))
 
-async def known_facts(server: str) -> Facts:
-    return load_facts(await get_json(server, "v1/facts", FactList))
+    async def followers(self, tag: SourceKey) -> Followers:
+        return await self._get(f"v1/followers/{tag.name}", Followers)
 
+    async def history(self, query: HistoryQuery) -> History:
+        asked = {name: str(value) for name, value in query.model_dump(mode="json", exclude_defaults=True).items()}
+        return await self._get("v1/history", History, asked, _SCAN_SECONDS)
 
-async def history_on_server(server: str, query: HistoryQuery) -> History:
-    asked = {name: str(value) for name, value in query.model_dump(mode="json", exclude_defaults=True).items()}
-    return await get_json(server, "v1/history", History, asked, _SCAN_SECONDS)
+    async def announce(self, event: ImageEvent) -> None:
+        await self._call("POST", "v1/images", image_document(event))
 
+    async def _get(
+        self, route: str, model: type[M], query: Mapping[str, str] | None = None, seconds: float = _SECONDS
+    ) -> M:
+        try:
+            return model.model_validate_json(await self._call("GET", route, query=query, seconds=seconds))
+        except ValidationError:
+            raise TagwakeError("--server does not answer as a tagwake indexer does; check its host and port") from None
 
-async def post_event(server: str, event: ImageEvent) -> None:
-    await _call("POST", server, "v1/images", image_document(event))
-
-
-async def get_json(
-    server: str, route: str, model: type[M], query: Mapping[str, str] | None = None, seconds: float = _SECONDS
-) -> M:
-    try:
-        return model.model_validate_json(await _call("GET", server, route, query=query, seconds=seconds))
-    except ValidationError:
-        raise TagwakeError("--server does not answer as a tagwake indexer does; check its host and port") from None
+    async def _call(
+        self,
+        method: str,
+        route: str,
+        body: object = None,
+        query: Mapping[str, str] | None = None,
+        seconds: float = _SECONDS,
+    ) -> bytes:
+        if self._token is None:
+            raise BadInput("--server needs the indexer's token in TAGWAKE_TOKEN")
+        base = _base_url(self._address)
+        headers = {"Authorization": f"Bearer {self._token.get_secret_value()}"}
+        try:
+            url = base / route
+            async with (
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds, connect=_SECONDS)) as session,
+                session.request(method, url, params=query, json=body, headers=headers, allow_redirects=False) as reply,
+            ):
+                answer = await reply.read()
+        except ValueError:
+            raise BadInput("--server is not a plain URL, or TAGWAKE_TOKEN is not one line") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error) or "no answer in time"
+            raise Unavailable(f"cannot reach the indexer at {base.origin()}: {cause}") from None
+        if reply.status == 200:
+            return answer
+        if reply.status == 404:
+            raise TagwakeError(f"--server has no /{route}; check that it is a tagwake indexer of this version")
+        try:
+            cause = _Error.model_validate_json(answer).error
+        except ValidationError:
+            cause = quoted(reply.reason)
+        kind = Unavailable if reply.status >= 500 else TagwakeError
+        raise kind(f"the indexer answered {reply.status}: {cause}")
 
 
 def _base_url(server: str) -> URL:
-    """An error never shows the text, which may hold a password."""
+    """Parse an indexer's address. An error never shows the text, which may hold a password."""
     if re.match(r"(\w+://)?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*(/|$)", server):
         raise BadInput("--server needs brackets around an IPv6 address, as in http://[::1]:8080")
     with suppress(ValueError):
@@ -93,38 +134,3 @@ def _base_url(server: str) -> URL:
         if url.scheme in ("http", "https") and url.host:
             return url
     raise BadInput("--server is not an http or https URL, such as http://127.0.0.1:8080")
-
-
-async def _call(
-    method: str,
-    server: str,
-    route: str,
-    body: object = None,
-    query: Mapping[str, str] | None = None,
-    seconds: float = _SECONDS,
-) -> bytes:
-    if (token := secret("TAGWAKE_TOKEN")) is None:
-        raise BadInput("--server needs the indexer's token in TAGWAKE_TOKEN")
-    base = _base_url(server)
-    headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
-    try:
-        url = base / route
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds, connect=_SECONDS)) as session,
-            session.request(method, url, params=query, json=body, headers=headers, allow_redirects=False) as response,
-        ):
-            answer = await response.read()
-    except ValueError:
-        raise BadInput("--server is not a plain URL, or TAGWAKE_TOKEN is not one line") from None
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise Unavailable(f"cannot reach the indexer at {base.origin()}: {str(error) or 'no answer in time'}") from None
-    if response.status == 200:
-        return answer
-    if response.status == 404:
-        raise TagwakeError(f"--server has no /{route}; check that it is a tagwake indexer of this version")
-    try:
-        cause = _Error.model_validate_json(answer).error
-    except ValidationError:
-        cause = quoted(response.reason)
-    kind = Unavailable if response.status >= 500 else TagwakeError
-    raise kind(f"the indexer answered {response.status}: {cause}")

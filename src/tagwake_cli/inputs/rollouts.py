@@ -1,14 +1,14 @@
-"""How each workload's rollout goes: by the indexer's word with `--server`, and otherwise by one look."""
+"""Finds out each workload's health: from the indexer where there is one, and otherwise by one look at its pods."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.looks import Looker, Subject
-from tagwake.model.entry import Entry, Trigger
+from tagwake.model.entry import Entry
 from tagwake.model.health import Health
 from tagwake.model.workload import Container
 from tagwake.rules.health.case import Look
@@ -16,9 +16,9 @@ from tagwake.rules.health.one_look import Judgement, judge_by_one_look, needs_a_
 from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.wire.answers import WorkloadHealth, load_health
-from tagwake_cli.inputs.indexer import judged_workloads
+from tagwake_cli.inputs import OnWarning
+from tagwake_cli.inputs.indexer import IndexerClient
 from tagwake_cli.inputs.workloads import Found
-from tagwake_cli.render.terminal import warn
 
 _LOOKS_AT_ONCE = 8
 
@@ -30,21 +30,18 @@ class Rollout(NamedTuple):
     serving: Mapping[Container, list[str]]
     until: datetime | None = None  # when time alone may change its health
 
-    def serving_in(self, trigger: Trigger) -> list[str] | None:
-        return self.serving.get(trigger.container) if trigger.container else None
-
 
 class RolloutReader:
     """Judges workloads by one look each time, with the indexer's rule. `on_warning` hears once of unreadable pods."""
 
-    def __init__(self, cluster: Cluster, clock: Clock, on_warning: Callable[[str], None] | None = None) -> None:
+    def __init__(self, cluster: Cluster, clock: Clock, on_warning: OnWarning | None = None) -> None:
         self._looker, self._clock, self._on_warning = Looker(cluster, clock, self._on_right), clock, on_warning
         self._slots = asyncio.Semaphore(_LOOKS_AT_ONCE)
 
     async def rollouts(
         self, found: Sequence[Found], judged: Mapping[str, WorkloadHealth] | None = None
     ) -> list[Rollout]:
-        """`judged` has the indexer's verdicts, which count before any look."""
+        """Return each workload's rollout. A health in `judged`, which is the indexer's, counts before any look."""
         subjects, wanted = [], defaultdict(list)
         for entry, live in found:
             known = health_by_indexer(entry, (judged or {}).get(entry.key))
@@ -72,9 +69,11 @@ class RolloutReader:
             self._on_warning = None
 
 
-async def rollouts_of(cluster: Cluster, found: Sequence[Found], namespace: str, server: str | None) -> list[Rollout]:
-    judged = {each.key: each for each in await judged_workloads(server, namespace)} if server else {}
-    return await RolloutReader(cluster, SYSTEM_CLOCK, lambda text: warn(f"warning: {text}")).rollouts(found, judged)
+async def read_rollouts(
+    cluster: Cluster, found: Sequence[Found], namespace: str, indexer: IndexerClient | None, on_warning: OnWarning
+) -> list[Rollout]:
+    judged = await indexer.health(namespace) if indexer else {}
+    return await RolloutReader(cluster, SYSTEM_CLOCK, on_warning).rollouts(found, judged)
 
 
 def _rollout(entry: Entry, look: Look, now: datetime) -> Rollout:
@@ -83,5 +82,6 @@ def _rollout(entry: Entry, look: Look, now: datetime) -> Rollout:
 
 
 def health_by_indexer(entry: Entry, judged: WorkloadHealth | None) -> Health | None:
+    """Return the indexer's health for a workload, or None if that is of another object or other images."""
     is_of_it = judged and (judged.uid, judged.images) == (entry.workload.uid, entry.images_by_label)
     return load_health(judged.health) if judged and is_of_it else None

@@ -1,4 +1,4 @@
-"""Proofs for a command that has no indexer to ask, from the workloads that `after` names."""
+"""Reads the workloads that `after` names, and works out their proofs where there is no indexer to ask."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,10 @@ _READS_AT_ONCE = 8
 
 
 class Upstreams:
-    """One in another cluster has no proof here. Nor has one that may not be read, or whose Namespace may not."""
+    """The proofs that have been read.
+
+    An upstream in another cluster has none. Nor has one that may not be read, or whose Namespace may not.
+    """
 
     def __init__(self, cluster: Cluster, resources: Sequence[Resource], config: IndexerConfig, clock: Clock) -> None:
         self._cluster, self._config, self._rollout_reader = cluster, config, RolloutReader(cluster, clock)
@@ -37,7 +40,7 @@ class Upstreams:
         return {FactKey.proof(key): proof for key, proof in self.proofs.items() if proof}
 
     async def read(self, entries: Iterable[Entry], *, afresh: bool = False) -> None:
-        """Their upstreams, and those of the upstreams, to find a cycle."""
+        """Read the entries' upstreams, and their upstreams in turn, so that a cycle is found."""
         keys = {key for entry in entries for key in upstreams_of(entry)}
         done = set() if afresh else set(self.proofs)
         namespaces: dict[str, NamespaceRules] = {}

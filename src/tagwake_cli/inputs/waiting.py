@@ -6,10 +6,9 @@ from tagwake.model.entry import Entry
 from tagwake.model.labels import fingerprint_of
 from tagwake.rules.gates.holds import holds_of, waiting_image
 from tagwake.rules.reasons import Hold
-from tagwake_cli.flags import DecisionInputFlags
-from tagwake_cli.inputs.decision_inputs import DecisionInputs
+from tagwake_cli.inputs import OnWarning
+from tagwake_cli.inputs.decision_inputs import DecisionInputs, InputSettings
 from tagwake_cli.inputs.events import events_by_uid, waiting_by_events
-from tagwake_cli.inputs.indexer import judged_workloads
 from tagwake_cli.inputs.rollouts import health_by_indexer
 
 
@@ -26,22 +25,26 @@ class WaitingImages(Value):
         return (*self.waiting, *self.others)
 
 
-async def what_waits(flags: DecisionInputFlags, cluster: Cluster, entry: Entry, prefix: str = "") -> WaitingImages:
+async def what_waits(
+    settings: InputSettings, cluster: Cluster, entry: Entry, prefix: str, on_warning: OnWarning
+) -> WaitingImages:
     """With `digits`, Events count only if they name a digest that starts so."""
-    if flags.server:
-        judged = {each.key: each for each in await judged_workloads(flags.server, entry.workload.namespace)}
+    if settings.indexer:
+        judged = await settings.indexer.health(entry.workload.namespace)
         health = health_by_indexer(entry, judged.get(entry.key))  # whose soak may hold a release
-        return await _by_deciding(flags, cluster, entry.with_health(health), "the indexer")
-    events = (await events_by_uid(cluster, entry.workload.namespace))[entry.workload.uid]
-    told = waiting_by_events(entry, events)
-    if any(fingerprint_of(image).startswith(prefix) for image in told):
-        return WaitingImages(dict.fromkeys(told, ()), "the reactor's last Event")
+        return await _by_deciding(settings, cluster, entry.with_health(health), "the indexer", on_warning)
+    events = (await events_by_uid(cluster, entry.workload.namespace, on_warning))[entry.workload.uid]
+    reported = waiting_by_events(entry, events)
+    if any(fingerprint_of(image).startswith(prefix) for image in reported):
+        return WaitingImages(dict.fromkeys(reported, ()), "the reactor's last Event")
     # Without gates only a rejection can hold it, and its labels have those.
-    return await _by_deciding(flags, cluster, entry, "its tag") if entry.is_gated else WaitingImages()
+    return await _by_deciding(settings, cluster, entry, "its tag", on_warning) if entry.is_gated else WaitingImages()
 
 
-async def _by_deciding(flags: DecisionInputFlags, cluster: Cluster, entry: Entry, source: str) -> WaitingImages:
-    inputs = await DecisionInputs.begin(flags)
+async def _by_deciding(
+    settings: InputSettings, cluster: Cluster, entry: Entry, source: str, on_warning: OnWarning
+) -> WaitingImages:
+    inputs = await DecisionInputs.load(settings, on_warning)
     await inputs.look_up([entry], cluster)
     resumed = replace(entry, asked=replace(entry.asked, paused=False))
     decisions = [each for each in inputs.step(resumed).decisions if each.trigger.source and not each.trigger.paused]

@@ -21,7 +21,7 @@ from tagwake_cli.manifests.objects import is_compared, kind_in
 from tagwake_cli.manifests.templates import is_template, process
 from tagwake_cli.manifests.yaml_documents import SEPARATOR, Remark, Unrendered, yaml_documents
 from tagwake_cli.manifests.yaml_limits import MAX_DEPTH
-from tagwake_cli.render.terminal import warn
+from tagwake_cli.render.terminal import say_warning, warn
 
 # YAML may start with a bracket too, but not JSON with a bare key, a comment or a template's `{{`.
 _STARTS_AS_JSON = re.compile(r'\s*+(\[|\{\s*+(["}]|\Z))')
@@ -126,7 +126,7 @@ class _Input:
             if isinstance(document, BadInput):
                 raise document
             if isinstance(document, Remark):
-                warn(f"warning: {place}: {document.text}")
+                say_warning(f"{place}: {document.text}")
             elif (items := self._items(document)) is not None:
                 for number, item in enumerate(items, 1):
                     self._collect(f"{place} (item {number})", item)
@@ -189,7 +189,7 @@ class _Input:
             if cause := next(patched, None) or (not objects and "it is a kustomization"):
                 self._found.fault(str(each.file), f"{cause}; {each.advice}")
             elif changes := each.changes(known):
-                warn(f"warning: {each.file}: the files are read without its {', '.join(changes)}; {each.advice}")
+                say_warning(f"{each.file}: the files are read without its {', '.join(changes)}; {each.advice}")
 
 
 def _is_object(document: object) -> bool:

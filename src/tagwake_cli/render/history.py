@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC
 
 from tagwake.model.outcome import Images, Outcome
+from tagwake.status.wording import short_image
 from tagwake.wire.history import Ran
-from tagwake_cli.render.terminal import printable, say, say_table, short_image
+from tagwake_cli.render.terminal import printable, say, say_table
 from tagwake_cli.render.text import WIDTH
 
 _NARROWEST = 30  # of the last column, beside very long names

@@ -11,11 +11,13 @@ import click
 
 from tagwake.model.base import Value
 from tagwake.model.health import HealthState
-from tagwake.model.workload import Json
+from tagwake.model.reference import digest_of
 from tagwake.rules.reasons import State
-from tagwake_cli.render.terminal import printable, short_image
+from tagwake.status.wording import short_image
+from tagwake.status.workload import OK_STATES
+from tagwake_cli.render.rows import Row, serving_in_words, source_in_words
+from tagwake_cli.render.terminal import printable
 from tagwake_cli.render.text import WIDTH, age_in_words, pieces, width_of
-from tagwake_cli.render.triggers import OK_STATES, serving_in_words
 
 Cells = dict[str, str]  # by the column's title
 Widths = Mapping[str, int]
@@ -42,8 +44,8 @@ class Table(Value):
     has_times: bool = False  # for a watch
     has_colour: bool = False
 
-    def cells(self, rows: Sequence[Json], now: datetime) -> list[Cells]:
-        has_containers = len({each["key"] for each in rows}) < len(rows)
+    def cells(self, rows: Sequence[Row], now: datetime) -> list[Cells]:
+        has_containers = len({each.workload.key for each in rows}) < len(rows)
         left_out = {"NAMESPACE": not self.has_namespaces, "CONTAINER": not has_containers}
         time = {"TIME": f"{now:%TZ}"} if self.has_times else {}
         whole = (_wide(each, now) if self.is_wide else _narrow(each, now) for each in rows)
@@ -54,6 +56,7 @@ class Table(Value):
         ]
 
     def widths(self, rows: Sequence[Cells]) -> Widths:
+        """Return each column's width. Unless the table is wide, they fit within 120 columns."""
         widths = {title: max(len(title), *(width_of(each[title]) for each in rows)) for title in rows[0]}
         if self.has_times:  # so that later rows usually fit under the same header
             widths |= {title: max(widths[title], least) for title, least in _ROOM_TO_CHANGE.items()}
@@ -90,39 +93,48 @@ class Table(Value):
         return line.rstrip()
 
 
-def _narrow(row: Json, now: datetime) -> dict[str, str | None]:
+def _narrow(row: Row, now: datetime) -> dict[str, str | None]:
+    trigger = row.trigger
     return {
-        "NAMESPACE": row["namespace"],
-        "WORKLOAD": row["workload"],
-        "CONTAINER": row["container"],
-        "STATE": row["state"],
-        "HEALTH": row["health"],
-        "WANTED": short_image(row["running"]),
-        "AGE": _age(row["writtenAt"], now),
-        "NEXT": short_image(row["next"]),
-        "WAITED": _age(row["nextSince"], now),
+        "NAMESPACE": row.workload.namespace,
+        "WORKLOAD": row.workload.short,
+        "CONTAINER": trigger.container,
+        "STATE": row.state,
+        "HEALTH": row.health.state if row.health else None,
+        "WANTED": short_image(trigger.running),
+        "AGE": _age(trigger.written_at, now),
+        "NEXT": short_image(trigger.next),
+        "WAITED": _age(trigger.next_since, now),
     }
 
 
-def _wide(row: Json, now: datetime) -> dict[str, str | None]:
-    """Scripts may count on the first seven, in this order."""
-    first = ("namespace", "workload", "container", "source", "running", "newest", "state", "health")
-    return {name.upper(): row[name] for name in first} | {
-        "SERVING": serving_in_words(row),
-        "AGE": _age(row["writtenAt"], now),
-        "NEXT": row["next"],
-        "WAITED": _age(row["nextSince"], now),
-        "GATES": ",".join(each["gate"] for each in row["gates"]),
-        "REASON": row["reason"],
+def _wide(row: Row, now: datetime) -> dict[str, str | None]:
+    """Return the cells of `-o wide`. Scripts may count on the first seven, in this order."""
+    trigger = row.trigger
+    return {
+        "NAMESPACE": row.workload.namespace,
+        "WORKLOAD": row.workload.short,
+        "CONTAINER": trigger.container,
+        "SOURCE": source_in_words(trigger),
+        "RUNNING": trigger.running,
+        "NEWEST": trigger.newest,
+        "STATE": row.state,
+        "HEALTH": row.health.state if row.health else None,
+        "SERVING": serving_in_words(trigger),
+        "AGE": _age(trigger.written_at, now),
+        "NEXT": trigger.next,
+        "WAITED": _age(trigger.next_since, now),
+        "GATES": ",".join(each.gate for each in trigger.held.gates) if trigger.held else None,
+        "REASON": trigger.message,
     }
 
 
-def _age(time: str | None, now: datetime) -> str | None:
-    return age_in_words(now - datetime.fromisoformat(time)) if time else None
+def _age(time: datetime | None, now: datetime) -> str | None:
+    return age_in_words(now - time) if time else None
 
 
 def _name_widths(rows: Sequence[Cells], room: int) -> dict[str, int]:
-    """Wide enough for as many rows as can be, the shortest first."""
+    """Return widths for the name columns that fit as many rows as possible, the shortest first."""
     widths = {title: len(title) for title in _NAMES if title in rows[0]}
     for cells in sorted(rows, key=lambda each: sum(len(each[title]) for title in widths)):
         wider = {title: max(width, width_of(cells[title])) for title, width in widths.items()}
@@ -132,14 +144,15 @@ def _name_widths(rows: Sequence[Cells], room: int) -> dict[str, int]:
 
 
 def _names_apart(names: Sequence[str]) -> list[str]:
+    """Return the lines for names that are too long for their columns."""
     line = (" " * _GAP).join(names)
     return [line] if width_of(line) <= WIDTH else [piece for name in names for piece in pieces(name, WIDTH)]
 
 
 def _image_within(image: str, width: int) -> str:
-    """It loses its start, since the tag and the digest tell releases apart."""
+    """Shorten an image to a width. It loses its start, since the tag and the digest tell releases apart."""
     if width_of(image) <= width:
         return image
-    if width <= _DIGITS + len("…@") and width_of(digits := image.rpartition("@")[2]) <= width:
-        return digits
+    if width <= _DIGITS + len("…@") and 0 < width_of(digest_of(image)) <= width:
+        return digest_of(image)
     return "…" + pieces(image[::-1], width - 1)[0][::-1]

@@ -24,6 +24,10 @@ def warn(line: str) -> None:
     click.echo(printable(line), err=True)
 
 
+def say_warning(text: str) -> None:
+    warn(f"warning: {text}")
+
+
 def say_json(document: object, *, one_line: bool = False) -> None:
     click.echo(json.dumps(document, indent=None if one_line else 2))
 
@@ -33,12 +37,6 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         click.echo("   ".join(map(str.ljust, line, widths)).rstrip())
-
-
-def short_image(image: str | None) -> str:
-    """The last part of the name, and 12 digits of the digest."""
-    name, _, digest = (image or "").strip().partition("@")
-    return name.rpartition("/")[2] + (f"@{digest.partition(':')[2][:12]}" if digest else "")
 
 
 def scope_in_words(namespace: str) -> str:

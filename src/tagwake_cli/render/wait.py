@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 import click
 
-from tagwake.rules.gates.table import gate_of
 from tagwake.status.wait import Stage, WaitStatus
 from tagwake_cli.render.terminal import printable, warn
 
@@ -15,14 +14,14 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 class Progress:
-    """It writes to stderr, so that stdout has the result alone."""
+    """Shows how a wait goes, on standard error, so that standard output has the result alone."""
 
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()
         self._said: dict[str, WaitStatus] = {}
 
     def show(self, statuses: Mapping[str, WaitStatus]) -> None:
-        """By each workload's name."""
+        """Show the statuses, which are by each workload's name."""
         if self._is_terminal:
             line = printable(tally(statuses))[: shutil.get_terminal_size().columns - 1]
             click.echo(_CLEAR_LINE + line, err=True, nl=False)
@@ -43,7 +42,5 @@ def tally(statuses: Mapping[str, WaitStatus]) -> str:
     return f"{done} of {len(statuses)} done: " + ", ".join(f"{count} {word}" for word, count in sorted(words.items()))
 
 
-def _word(wait_status: WaitStatus) -> str:
-    return (
-        f"{wait_status.word} ({', '.join(map(gate_of, wait_status.holds))})" if wait_status.holds else wait_status.word
-    )
+def _word(status: WaitStatus) -> str:
+    return f"{status.word} ({', '.join(each.gate for each in status.held.gates)})" if status.held else status.word

@@ -31,7 +31,7 @@ from tagwake.model.workload import Json, Workload
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.releases.workload import rolled_back_fingerprints
 from tagwake.runtime.clock import Clock
-from tagwake_cli.render.terminal import warn
+from tagwake_cli.render.terminal import say_warning
 from tagwake_cli.replay.known_pods import KnownPods
 from tagwake_cli.replay.recording import RECORDERS_LAG, PodsEvent
 from tagwake_cli.replay.stripping import stripped_pod
@@ -182,7 +182,7 @@ class _Namespace:
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         if str(error) != self._last_error:
             self._last_error = str(error)
-            warn(f"warning: cannot read {scope}, so a replay may see a crash only at its deadline: {error}")
+            say_warning(f"cannot read {scope}, so a replay may see a crash only at its deadline: {error}")
 
     async def _read_revisions(self) -> None:
         owners, self._are_revisions_read = {each.uid for each in self._workloads}, True

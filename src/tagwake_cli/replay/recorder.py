@@ -21,7 +21,7 @@ from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.namespaces import NAMESPACES
 from tagwake.kube.watch import Scope, Watch
 from tagwake.model.config import IndexerConfig
-from tagwake.model.kinds import Kind, Resource
+from tagwake.model.kinds import Kind, Resource, WorkloadKey
 from tagwake.model.names import FREEZE, ROLLOUT
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
@@ -35,8 +35,7 @@ from tagwake.topics.views import TagChange, TagView
 from tagwake.wire.images import image_document, read_image_event
 from tagwake_cli.broker import connect_broker
 from tagwake_cli.flags import KafkaFlags, ResourceFlags, ScopeFlags, ServerFlags
-from tagwake_cli.inputs.indexer import known_tags
-from tagwake_cli.render.terminal import warn
+from tagwake_cli.render.terminal import say_warning, warn
 from tagwake_cli.replay.pod_recorder import PodRecorder
 from tagwake_cli.replay.recording import END_LINE, PODS_LINE, logged_at
 from tagwake_cli.replay.stripping import stripped_workload
@@ -73,7 +72,7 @@ class NamespaceRecorder:
         self.settled.set()
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
-        warn(f"warning: cannot watch {scope}, so any rules or freeze there are left out: {error}")
+        say_warning(f"cannot watch {scope}, so any rules or freeze there are left out: {error}")
         if isinstance(error, ApiError) and error.status in (403, 404):
             self.settled.set()
 
@@ -114,13 +113,13 @@ class Recorder:
         await together(*(watch.run() for watch in watches))
 
     async def _follow_images(self, flags: RecorderFlags) -> None:
-        if flags.server:
+        if indexer := flags.indexer:
             while True:
                 try:
-                    for event in (await known_tags(flags.server)).images:
+                    for event in (await indexer.known_tags()).images:
                         self._image(event)
                 except Unavailable as error:
-                    warn(f"warning: {error}")
+                    say_warning(f"{error}")
                 await self._clock.sleep(_SERVER_SECONDS)
         elif flags.brokers:
 
@@ -142,14 +141,15 @@ class Recorder:
                 self._workload(kind, thing, exists)
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
-        for key in [key for key in self._objects if key.startswith(f"{scope.resource.name}/") and key not in keys]:
-            self._write({"type": "DELETED", "object": self._objects.pop(key)})
-            self._pods.forget(key)
+        for key in [key for key in self._objects if key not in keys]:
+            if WorkloadKey.parse(key).resource == scope.resource.name:
+                self._write({"type": "DELETED", "object": self._objects.pop(key)})
+                self._pods.forget(key)
         warn(f"recording {scope}")
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         if not (scope.resource.name == STREAMS.resource and isinstance(error, ApiError) and error.status == 404):
-            warn(f"warning: cannot watch {scope}: {error}")
+            say_warning(f"cannot watch {scope}: {error}")
 
     def _workload(self, kind: Kind, workload: Workload, exists: bool) -> None:
         key = kind.key(workload.metadata.namespace, workload.metadata.name)

@@ -34,7 +34,8 @@ from tagwake.rules.tables.moves import after_release
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.clock import Clock
-from tagwake_cli.render.triggers import gate_fields
+from tagwake.status.workload import held_release
+from tagwake_cli.render.rows import held_json
 from tagwake_cli.replay.known_pods import KnownPods
 from tagwake_cli.replay.recording import (
     RECORDERS_LAG,
@@ -257,11 +258,7 @@ class Simulation:
 
     def _held(self, entry: Entry, decisions: Sequence[Decision]) -> Iterator[Json]:
         key = entry.key
-        held = [
-            {"key": key, "gated": d.message, **gate_fields(entry, d.gated.image, d.gated.holds)}
-            for d in decisions
-            if d.gated
-        ]
+        held = [{"key": key, "gated": d.message, **held_json(held_release(entry, d))} for d in decisions if d.gated]
         yield from (each for each in held if each not in self._said_held.get(key, ()))
         self._said_held[key] = held
 

@@ -15,9 +15,8 @@ import sys
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import aclosing, suppress
-from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.indexing.entries import entry_as_stamped
@@ -28,7 +27,7 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
-from tagwake.model.workload import Json, Object, Workload
+from tagwake.model.workload import Object, Workload
 from tagwake.registry.client import Registries
 from tagwake.rules.health.one_look import needs_a_look
 from tagwake.rules.health.progress import read_progress
@@ -38,13 +37,13 @@ from tagwake.wire.answers import WorkloadHealth
 from tagwake_cli.flags import DecisionInputFlags
 from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.events import OWN_EVENTS, Event, by_uid
-from tagwake_cli.inputs.indexer import judged_workloads
 from tagwake_cli.inputs.namespaces import rules_by_namespace
 from tagwake_cli.inputs.rollouts import Rollout, RolloutReader
-from tagwake_cli.inputs.status_rows import Filter, rows_of
+from tagwake_cli.inputs.statuses import status_of, timed_model
 from tagwake_cli.inputs.workloads import Found, check_kinds
-from tagwake_cli.inputs.write_times import timed_model
-from tagwake_cli.render.terminal import warn
+from tagwake_cli.render.rows import Filter, rows_of
+from tagwake_cli.render.status import Changes
+from tagwake_cli.render.terminal import say_warning, warn
 from tagwake_cli.watching.mirror import Mirror
 
 INDEXER_ROUND_SECONDS = 5
@@ -55,16 +54,6 @@ _REST_FOR_WORK = 4  # so that a large cluster takes at most a fifth of a core
 
 T = TypeVar("T")
 O = TypeVar("O", bound=Object)  # noqa: E741
-
-
-class Viewer(Protocol):
-    """What is given the rows."""
-
-    @property
-    def keys(self) -> set[str]:
-        """The workloads that it shows."""
-
-    def show(self, rows: Sequence[Json], matching: Sequence[bool], now: datetime) -> None: ...
 
 
 class _Answer(NamedTuple):
@@ -126,18 +115,17 @@ class StatusWatch:
         async with aclosing(self._registries):
             await asyncio.gather(*(each.close() for each in self._mirrors))
 
-    async def start(self, viewer: Viewer) -> None:
+    async def start(self, changes: Changes) -> None:
         """Shows the first rows."""
         await together(*(each.first_list() for each in self._mirrors))
-        check_kinds(
-            [each.refusal for each in self._workloads if each.refusal], len(self._scopes), self._scopes[0].labels
-        )
+        refusals = [each.refusal for each in self._workloads if each.refusal]
+        check_kinds(refusals, len(self._scopes), say_warning, self._scopes[0].labels)
         if self._events.refusal:
-            warn(f"warning: Events are left out: {self._events.refusal}")
-        await self._show(viewer)
+            say_warning(f"Events are left out: {self._events.refusal}")
+        await self._show(changes)
 
-    async def run(self, viewer: Viewer) -> None:
-        await together(self._follow(viewer), self._ask_in_rounds())
+    async def run(self, changes: Changes) -> None:
+        await together(self._follow(changes), self._ask_in_rounds())
 
     @property
     def _mirrors(self) -> list[Mirror[Any, Any]]:
@@ -160,14 +148,14 @@ class StatusWatch:
             self._warn_once(f"cannot watch {scope}, and will try again: {error}")
         elif not self._is_cut_off:
             self._is_cut_off = True
-            warn(f"warning: nothing is shown until the API server answers again: {error}")
+            say_warning(f"nothing is shown until the API server answers again: {error}")
 
     def _warn_once(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            warn(f"warning: {text}")
+            say_warning(f"{text}")
 
-    async def _follow(self, viewer: Viewer) -> None:
+    async def _follow(self, changes: Changes) -> None:
         while True:
             await self._clock.wait(self._news, _TICK_SECONDS)
             began = time.process_time()
@@ -176,7 +164,7 @@ class StatusWatch:
                     await self._cluster.call("GET", "/api")
                     self._is_cut_off = False
                     warn("The API server answers again.")
-                await self._show(viewer)
+                await self._show(changes)
             except TagwakeError as error:
                 if not self._is_cut_off:
                     self._warn_once(f"the rows may be out of date: {error}")
@@ -205,18 +193,18 @@ class StatusWatch:
                 warn("The rows are up to date again.")
 
     async def _ask(self, entries: Sequence[Entry]) -> dict[str, _Answer]:
-        inputs = await DecisionInputs.begin(self._flags, self._clock)
+        inputs = await DecisionInputs.load(self._flags.input_settings, say_warning, self._clock)
         await inputs.look_up(entries, self._cluster, registries=self._registries)
         return {entry.key: _Answer(entry, inputs) for entry in entries}
 
-    async def _show(self, viewer: Viewer) -> None:
+    async def _show(self, changes: Changes) -> None:
         has_news = self._news.is_set()
         self._news.clear()
         await together(*(each.first_list() for each in self._mirrors))  # a watch that has died must not go unnoticed
         found = await self._with_rules([each for mirror in self._workloads for each in mirror.kept.values()])
-        if has_news and (server := self._flags.server):
-            self._judged = {each.key: each for each in await judged_workloads(server, self._namespace)}
-        shown = viewer.keys
+        if has_news and (indexer := self._flags.indexer):
+            self._judged = await indexer.health(self._namespace)
+        shown = changes.keys
         wanted = [
             (rollout, live)
             for rollout, (entry, live) in zip(await self._rollouts(found), found, strict=True)
@@ -226,10 +214,11 @@ class StatusWatch:
         events, rows = by_uid(self._events.kept.values()), []
         for rollout, live in wanted:
             entry = rollout.entry
-            rows += rows_of(rollout, live, answers[entry.key].inputs, events[entry.workload.uid], self._chosen.image)
+            inputs = answers[entry.key].inputs
+            rows += rows_of(status_of(rollout, live, inputs, events[entry.workload.uid], image=self._chosen.image))
             for warning in entry.asked.warnings:
                 self._warn_once(f"{entry.workload.namespace} {entry.workload.short}: {warning}")
-        viewer.show(rows, list(map(self._chosen.matches, rows)), self._clock.now())
+        changes.show(rows, list(map(self._chosen.matches, rows)), self._clock.now())
 
     async def _with_rules(self, found: list[Found]) -> list[Found]:
         names = {entry.workload.namespace for entry, _ in found}
@@ -237,7 +226,8 @@ class StatusWatch:
         if unread := names - rules.keys():
             self._rules |= dict.fromkeys(unread, NO_NAMESPACE_RULES)  # so that a change during the read is noticed
             try:
-                rules |= await rules_by_namespace(self._cluster, unread, quiet=unread <= self._warned_namespaces)
+                on_warning = None if unread <= self._warned_namespaces else say_warning
+                rules |= await rules_by_namespace(self._cluster, unread, on_warning)
             finally:
                 self._rules = {name: rules[name] for name in rules.keys() & self._rules.keys()}
             self._warned_namespaces = names

@@ -31,7 +31,7 @@ from tagwake.runtime.service import together
 from tagwake.status.wait import awaited_triggers
 from tagwake_cli.inputs.namespaces import rules_by_namespace
 from tagwake_cli.inputs.upstreams import Upstreams
-from tagwake_cli.render.terminal import warn
+from tagwake_cli.render.terminal import say_warning
 
 _PAUSE_SECONDS = 1
 _READS_PER_SECOND = 20
@@ -105,14 +105,14 @@ class FollowerWatch:
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         if isinstance(error, ApiError) and error.status in (403, 404) and scope in self._unlisted:
             if scope not in self._refusals:
-                warn(f"warning: a kind is left out: {error}")
+                say_warning(f"a kind is left out: {error}")
             self._refusals[scope] = error
             self.news.set()
         elif isinstance(error, ApiError) and error.status == 401 and self._unlisted == set(self._scopes):
             self._refused_login = error
             self.news.set()
         else:
-            warn(f"warning: cannot watch {scope}, and will try again: {error}")
+            say_warning(f"cannot watch {scope}, and will try again: {error}")
 
     def _follower(self, kind: Kind, workload: Workload) -> Entry | None:
         entry = entry_as_stamped(kind, workload, self._config)
@@ -161,7 +161,7 @@ class FollowerWatch:
     def _on_right(self, resource: str, namespace: str, error: ApiError | None) -> None:
         if error and resource != "nodes" and not self._warned_of_pods:
             self._warned_of_pods = True
-            warn(f"warning: pods are left out, so a crash shows only at the deadline: {error}")
+            say_warning(f"pods are left out, so a crash shows only at the deadline: {error}")
 
 
 class RulesAndProofs:
@@ -194,7 +194,7 @@ class RulesAndProofs:
     async def _read_once(self, entries: Collection[Entry], *, afresh: bool) -> None:
         names = {entry.workload.namespace for entry in entries}
         unread = names if afresh else names - self._namespaces.keys()
-        self._namespaces |= await rules_by_namespace(self._cluster, unread, quiet=afresh)
+        self._namespaces |= await rules_by_namespace(self._cluster, unread, None if afresh else say_warning)
         await self._upstreams.read(map(self.with_rules, entries), afresh=afresh)
 
     def _pause_seconds(self) -> float:
@@ -204,4 +204,4 @@ class RulesAndProofs:
     def _warn(self, error: TagwakeError, _attempt: int) -> None:
         if str(error) != self._last_error:
             self._last_error = str(error)
-            warn(f"warning: cannot read a Namespace or an upstream, and will try again: {error}")
+            say_warning(f"cannot read a Namespace or an upstream, and will try again: {error}")

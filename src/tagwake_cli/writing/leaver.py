@@ -23,7 +23,7 @@ from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import option
 from tagwake_cli.flags import KubeFlags, OutputFlags, ResourceFlags, WorkloadFlags
 from tagwake_cli.inputs.managed import Target, read_managed
-from tagwake_cli.render.terminal import say, say_json, warn
+from tagwake_cli.render.terminal import say, say_json, say_warning, warn
 from tagwake_cli.writing.copies import DEPLOYMENTS, find_copies, remove_copy
 from tagwake_cli.writing.trail import Trail
 from tagwake_cli.writing.writer import AT_ONCE, merge
@@ -176,7 +176,7 @@ class Leaver:
             for line in (*(changes or ["it was so already"]), *advice):
                 say(f"  {line}")
         for warning in warnings:
-            warn(f"warning: {name}: {warning}")
+            say_warning(f"{name}: {warning}")
         if changes and not dry_run:
             async with self._slots:
                 note = f"tagwake unfollow: {'; '.join(changes)}"

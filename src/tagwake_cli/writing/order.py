@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 
 from tagwake.model.base import Value, field
-from tagwake.model.entry import Entry, means_paused
+from tagwake.model.entry import means_paused
 from tagwake.model.labels import verdict_on
 from tagwake.model.names import PAUSE_LABEL, VERDICT_LABELS
 from tagwake.model.workload import Json
 from tagwake.rules.events import EventReason
 from tagwake.rules.releases.edit import Edit
+from tagwake.status.wording import short_image
 from tagwake_cli.inputs.workloads import Found
-from tagwake_cli.render.terminal import short_image
 
 
 class Order(Value):
@@ -62,7 +62,3 @@ def differences(before: Snapshot, after: Snapshot) -> Iterator[str]:
             yield f"digest {fingerprint[:12]}: {before.verdicts[fingerprint] or 'no verdict'} -> {verdict}"
     if before.paused != after.paused:
         yield "paused: no -> yes" if after.paused else "paused: yes -> no"
-
-
-def name_of(entry: Entry) -> str:
-    return f"{entry.workload.short} in {entry.workload.namespace}"

@@ -6,7 +6,7 @@ from tagwake.kube.events import EVENTS, Notice
 from tagwake.model.entry import WorkloadId
 from tagwake.rules.events import EventReason
 from tagwake.runtime.clock import SYSTEM_CLOCK
-from tagwake_cli.render.terminal import warn
+from tagwake_cli.render.terminal import say_warning
 
 
 class Trail:
@@ -24,4 +24,4 @@ class Trail:
         except TagwakeError as error:
             if not self._has_warned:
                 self._has_warned = True
-                warn(f"warning: the change is made, but it has no Event: {error}")
+                say_warning(f"the change is made, but it has no Event: {error}")

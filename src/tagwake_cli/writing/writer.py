@@ -16,11 +16,12 @@ from tagwake.model.names import COMMAND_MANAGER, PAUSE_LABEL
 from tagwake.model.workload import Json
 from tagwake.rules.releases.edit import Edit
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.status.wording import name_of
 from tagwake_cli.command import option
 from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags, WorkloadFlags
-from tagwake_cli.inputs.workloads import Found, listed_workloads, named_workload
-from tagwake_cli.render.terminal import say, say_json, warn
-from tagwake_cli.writing.order import Order, before_and_after, differences, name_of
+from tagwake_cli.inputs.workloads import Found, WorkloadReader
+from tagwake_cli.render.terminal import say, say_json, say_warning, warn
+from tagwake_cli.writing.order import Order, before_and_after, differences
 from tagwake_cli.writing.stuck_pods import delete_stuck_pods
 from tagwake_cli.writing.trail import Trail
 
@@ -71,10 +72,11 @@ class Writer:
     async def targets(self, follows: Callable[[Entry], object], verb: str = "follows") -> list[Found]:
         """The workload that is named or, with `--image`, those for which `follows` holds."""
         cluster, flags = self.cluster, self._flags
+        reader = WorkloadReader(cluster, flags.resources, flags.config, say_warning)
         if not flags.image:
             namespace = flags.namespace or cluster.namespace
-            return [await named_workload(cluster, flags.workload, namespace, flags.resources, flags.config)]
-        listed, complete = await listed_workloads(cluster, flags.namespace or "", flags.resources, flags.config)
+            return [await reader.named(flags.workload, namespace)]
+        listed, complete = await reader.listed(flags.namespace or "")
         self._code = 0 if complete else 2
         followers = [each for each in listed if not each.entry.observed.ignored and follows(each.entry)]
         if not followers:
@@ -98,7 +100,7 @@ class Writer:
                         order = replace(order, advice=(*done, *order.advice))
                     return result | await self._report(found, order)
             except TagwakeError as error:
-                warn(f"error: {name_of(found.entry)}: {error}")
+                warn(f"error: {name_of(found.id)}: {error}")
                 self._code = 2
                 return result | {"error": str(error)}
 
@@ -127,7 +129,7 @@ class Writer:
             if isinstance(sent, Conflict):
                 return sent
             if sent.refusal:
-                warn(f"warning: {name_of(found.entry)}: its overrides are left as they were: {sent.refusal}")
+                say_warning(f"{name_of(found.id)}: its overrides are left as they were: {sent.refusal}")
         if order.paused and (found.live.metadata.labels or {}).get(PAUSE_LABEL) == "true":
             await self._share_the_pause(found)
         return None
@@ -143,7 +145,7 @@ class Writer:
         await merge(self.cluster, found.entry.workload.path, body, dry_run=self._flags.dry_run, form=form)
 
     async def _report(self, found: Found, order: Order) -> Json:
-        name, dry_run = name_of(found.entry), self._flags.dry_run
+        name, dry_run = name_of(found.id), self._flags.dry_run
         before, after = before_and_after(found, order)
         changes = list(differences(before, after))
         if self._flags.output == "text":
@@ -151,7 +153,7 @@ class Writer:
             for line in (*(changes or ["it was so already"]), *order.advice):
                 say(f"  {line}")
         if order.warning:
-            warn(f"warning: {name}: {order.warning}")
+            say_warning(f"{name}: {order.warning}")
         if order.is_partial:
             self._code = max(self._code, 1)
         if changes and not dry_run:

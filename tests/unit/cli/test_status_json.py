@@ -2,16 +2,17 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from tagwake.model.health import HEALTHY, Health, HealthState
 from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
 from tagwake.rules.reasons import time_in_words
-from tagwake_cli.commands.explain import _described
 from tagwake_cli.flags import DecisionInputFlags
 from tagwake_cli.inputs.decision_inputs import DecisionInputs
 from tagwake_cli.inputs.events import Event
 from tagwake_cli.inputs.rollouts import Rollout
-from tagwake_cli.inputs.status_rows import rows_of
-from tagwake_cli.inputs.write_times import timed_model
+from tagwake_cli.inputs.statuses import TimedWorkload, status_of, timed_model
+from tagwake_cli.render.rows import explain_json, rows_of, status_json
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.story import Story, prod
 from tools.sandbox.objects import PAUSED
@@ -23,7 +24,9 @@ SHARED_FIELDS = [
 
 
 def known(story):
-    inputs = DecisionInputs(DecisionInputFlags(), SimpleNamespace(now=lambda: at(story.now)))
+    inputs = DecisionInputs(
+        DecisionInputFlags().input_settings, pytest.fail, SimpleNamespace(now=lambda: at(story.now))
+    )
     inputs.tags = story.tags
     return inputs
 
@@ -32,11 +35,13 @@ def rows(story, *, events=(), serving=None, image=None, **metadata):
     entry = story.entry
     live = timed_model("spec.template.spec").model_validate({"metadata": metadata})
     rollout = Rollout(entry, {} if serving is None else dict.fromkeys(entry.observed.images, serving))
-    return rows_of(rollout, live, known(story), events, image)
+    return list(map(status_json, rows_of(status_of(rollout, live, known(story), events, image=image))))
 
 
 def explained(story):
-    return _described(Rollout(story.entry, {}), known(story).step(story.entry).decisions[0], known(story))
+    live = TimedWorkload(metadata={})
+    (only,) = rows_of(status_of(Rollout(story.entry, {}), live, known(story), (), with_skipped_tags=True))
+    return explain_json(only)
 
 
 def row(story, *fields, **options):

@@ -9,9 +9,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tagwake.model.base import replace
+from tagwake.model.entry import WorkloadId
+from tagwake.model.health import ROLLING, HealthState
+from tagwake.model.kinds import kind_of
+from tagwake.model.source import Source, SourceKey
 from tagwake.model.workload import Container
-from tagwake.rules.reasons import State
-from tagwake_cli.inputs.write_times import timed_model
+from tagwake.rules.reasons import Reason, State
+from tagwake.status.workload import HealthStatus, TriggerStatus
+from tagwake_cli.inputs.statuses import timed_model
+from tagwake_cli.render.rows import Row
 from tagwake_cli.render.status import Changes, status_lines
 from tagwake_cli.render.status_table import Table
 from tagwake_cli.render.terminal import printable, wants_colour
@@ -20,13 +27,23 @@ from tests.support import D1, D2, R
 
 NOW = datetime(2026, 1, 5, 12, tzinfo=UTC)
 OLD, NEW = f"{R}:prod@{D1}", f"{R}:prod@{D2}"
+DEPLOYMENT, WRITTEN = kind_of("apps/v1", "Deployment"), NOW - timedelta(hours=3.5)
+CURRENT = TriggerStatus(
+    container="web",
+    source=Source(SourceKey.named(f"{R}:prod")),
+    state=State.CURRENT,
+    reason=Reason.UP_TO_DATE,
+    message="fine",
+    running=OLD,
+    newest=OLD,
+    written_at=WRITTEN,
+)
 
 
-def row(name="web", **fields):
-    unset = dict.fromkeys(("gate", "waiting", "until", "serving", "next", "nextSince", "healthReason"))
-    names = {"key": name, "namespace": "shop", "workload": f"deploy/{name}", "container": "web", "source": f"{R}:prod"}
-    usual = {"running": OLD, "newest": OLD, "state": "current", "reason": "fine", "health": "healthy", "gates": []}
-    return unset | names | usual | {"writtenAt": "2026-01-05T08:30:00Z", "unprotected": False} | fields
+def row(name="web", namespace="shop", health=HealthState.HEALTHY, **fields):
+    return Row(
+        WorkloadId(DEPLOYMENT, namespace, name), HealthStatus(health, ROLLING.reason), replace(CURRENT, **fields)
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,11 +70,11 @@ ROWS = st.builds(
     names(253),
     namespace=names(63),
     container=names(63),
-    state=st.sampled_from([State.REGISTRY_ERROR.value, State.FAILING.value]),
+    state=st.sampled_from([State.REGISTRY_ERROR, State.FAILING]),
     running=TEXT | st.just(OLD),
     next=TEXT | st.just(NEW),
-    nextSince=st.just("2020-01-01T00:00:00Z"),
-    reason=TEXT,
+    next_since=st.just(datetime(2020, 1, 1, tzinfo=UTC)),
+    message=TEXT,
 )
 
 
@@ -68,8 +85,8 @@ def test_any_rows_fit_and_keep_their_names_and_reasons(rows, has_namespaces, has
     assert all(width_of(line) <= 120 and line.isprintable() for line in lines)
     table = "\n".join(lines[: lines.index("")])
     for each in rows:
-        assert printable(each["reason"]).replace(" ", "") in "".join(lines).replace(" ", "")
-        assert each["workload"] in (table.split() if len(each["workload"]) <= 120 else table.replace("\n", ""))
+        assert printable(each.trigger.message).replace(" ", "") in "".join(lines).replace(" ", "")
+        assert each.workload.short in (table.split() if len(each.workload.short) <= 120 else table.replace("\n", ""))
 
 
 def test_a_long_image_loses_its_start_and_a_long_name_gets_its_own_line():
@@ -85,14 +102,14 @@ def test_a_command_in_a_reason_stays_on_one_line():
 
 
 def test_wide_begins_with_the_columns_that_scripts_read_and_cuts_nothing():
-    header, line = status_lines(Table(is_wide=True), [row(newest=NEW, reason="z" * 200)], NOW)
+    header, line = status_lines(Table(is_wide=True), [row(newest=NEW, message="z" * 200)], NOW)
     assert header.split()[:7] == ["NAMESPACE", "WORKLOAD", "CONTAINER", "SOURCE", "RUNNING", "NEWEST", "STATE"]
     assert line.split()[:7] == ["shop", "deploy/web", "web", f"{R}:prod", OLD, NEW, "current"]
     assert line.endswith("z" * 200)
 
 
 def test_colour_adds_nothing_but_colour():
-    rows = [row(), row("api", state="failing", health="rolling")]
+    rows = [row(), row("api", state=State.FAILING, health=HealthState.ROLLING)]
     coloured = status_lines(Table(has_colour=True), rows, NOW)
     assert click.style("failing", fg="red") in coloured[2]
     assert list(map(click.unstyle, coloured)) == status_lines(Table(), rows, NOW)
@@ -112,8 +129,8 @@ def test_colour_is_only_for_a_terminal_that_wants_it(monkeypatch, is_terminal, n
 def test_a_watch_prints_only_news_and_says_what_became_of_a_row(capsys):
     changes = Changes(Table(has_times=True))
     changes.show([row(), row("api")], [True, True], NOW)
-    changes.show([row(writtenAt="2026-01-05T11:00:00Z"), row("api")], [True, True], NOW + timedelta(minutes=1))
-    changes.show([row(state="paused")], [False], NOW + timedelta(minutes=2))
+    changes.show([row(written_at=NOW - timedelta(hours=1)), row("api")], [True, True], NOW + timedelta(minutes=1))
+    changes.show([row(state=State.PAUSED)], [False], NOW + timedelta(minutes=2))
     assert [line.split()[:3] for line in capsys.readouterr().out.splitlines()] == [
         ["TIME", "WORKLOAD", "STATE"],
         ["12:00:00Z", "deploy/web", "current"],

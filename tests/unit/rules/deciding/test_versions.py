@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tagwake.errors import BadInput
 from tagwake.rules.policies import make_policy, pick
 from tagwake.rules.reasons import Reason
-from tagwake.status.skipped_tags import skipped_tag
+from tagwake.status.workload import skipped_tag
 from tests.support import D1, D2, ROOT, R, decision, deployment, entry_of, react, table
 from tools.sandbox.objects import images_of
 

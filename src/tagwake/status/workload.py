@@ -1,0 +1,209 @@
+"""A workload's status, and `build_status`, the pure function that makes it.
+
+`status`, `explain`, `plan` and `wait` all show this one type, so they cannot disagree.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from tagwake.errors import BadInput
+from tagwake.model.base import Value
+from tagwake.model.entry import Entry, Trigger, WorkloadId
+from tagwake.model.health import HealthState
+from tagwake.model.labels import Ruling, fingerprint_of, rulings
+from tagwake.model.source import Source, SourceKey
+from tagwake.model.workload import Container
+from tagwake.rules.deciding.candidate import policy_of, running_tags
+from tagwake.rules.decisions import Decision
+from tagwake.rules.gates.holds import held_until, holds_of, runs_unprotected, waiting_image, way_through
+from tagwake.rules.gates.table import GateName, gate_of
+from tagwake.rules.policies import pick
+from tagwake.rules.reasons import BaseReason, State
+from tagwake.rules.recovery.on_failure import why_it_stays
+from tagwake.rules.releases.container import releases_of
+
+OK_STATES = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other needs attention
+_TAKES_NOTHING = (State.CURRENT, State.REFUSED, State.IGNORED)
+
+
+class GateHold(Value):
+    """One gate that holds a release."""
+
+    gate: GateName
+    reason: str
+    until: datetime | None = None  # when time alone opens it
+
+
+class HeldRelease(Value):
+    """A release that waits, and every gate that holds it."""
+
+    image: str | None
+    gates: tuple[GateHold, ...]  # at least one
+    until: datetime | None = None  # when it rolls, if time alone opens all its gates
+
+
+class SkippedTag(NamedTuple):
+    """A newer tag that a policy does not take."""
+
+    tag: str
+    cause: str  # completes "it is newer, but ..."
+
+
+class TriggerStatus(Value, kw_only=True):
+    """What one trigger's container runs, what it gets next, and why.
+
+    A problem of the annotations as a whole has one too, with no container and no source.
+    """
+
+    container: str | None
+    source: Source | None
+    state: State
+    reason: BaseReason
+    message: str  # the reason's sentence
+    problem: str | None = None  # what is wrong with the trigger as it is written
+    is_paused: bool = False  # by itself, or with its workload
+
+    running: str | None = None  # the image in the workload's spec
+    written_at: datetime | None = None  # the last write by whoever set that image
+    serving: tuple[str, ...] | None = None  # the images of its ready pods. None where those are not known
+
+    newest: str | None = None  # the newest image that is known of its source
+    next: str | None = None  # what it is about to get, or would get but for a gate, a pause or a fault
+    next_since: datetime | None = None  # since when that is known to have been there
+    skipped_tag: SkippedTag | None = None
+
+    held: HeldRelease | None = None
+    is_held_by_rules: bool = False  # its rules or a freeze hold it, and not just a rejection or a reactor's word
+    is_unprotected: bool = False  # its first pin is held, so its bare tag pulls whatever was pushed last
+    way_through: str | None = None  # a sentence with the command that skips its gates
+
+    released_at: datetime | None = None  # the time of its last release's event
+    previous: str | None = None  # the image that this release replaced
+    last_healthy: str | None = None
+
+    @property
+    def is_ok(self) -> bool:
+        return self.state in OK_STATES
+
+
+class HealthStatus(Value):
+    """How the rollout of a workload's images has gone."""
+
+    state: HealthState
+    reason: str
+    why_it_stays: str | None = None  # why a failed release is not rolled back
+
+    @property
+    def message(self) -> str:
+        return f"{self.reason}; {self.why_it_stays}" if self.why_it_stays else self.reason
+
+
+class WorkloadStatus(Value):
+    """All that tagwake has to say of one workload."""
+
+    workload: WorkloadId
+    health: HealthStatus | None  # None where nobody has judged it
+    triggers: tuple[TriggerStatus, ...]
+    verdicts: tuple[Ruling, ...]  # its approvals and rejections, the oldest first
+    warnings: tuple[str, ...]  # slips in its annotations that were read as meant
+
+
+class Observations(Value, kw_only=True):
+    """What a status shows beyond the entry and its decisions. Whatever is left out shows as unknown."""
+
+    created_at: datetime | None = None
+    written_at: Mapping[Container, datetime | None] = {}
+    serving: Mapping[Container, Sequence[str]] = {}
+    next_seen_at: Mapping[Trigger, datetime] = {}  # when each trigger's `next_image` was first seen
+    tags: Mapping[SourceKey, Collection[str]] = {}  # those of each repository, to find one that was skipped
+
+
+_NOTHING_OBSERVED = Observations()
+
+
+def build_status(entry: Entry, decisions: Iterable[Decision], seen: Observations = _NOTHING_OBSERVED) -> WorkloadStatus:
+    """Build a workload's status, with one item for each decision. Its health is the entry's."""
+    return WorkloadStatus(
+        workload=entry.workload,
+        health=health_status(entry),
+        triggers=tuple(_trigger_status(entry, decision, seen) for decision in decisions),
+        verdicts=tuple(rulings(entry.observed.labels)),
+        warnings=entry.asked.warnings,
+    )
+
+
+def health_status(entry: Entry) -> HealthStatus | None:
+    if (health := entry.observed.health) is None:
+        return None
+    stays = why_it_stays(entry) if health.state is HealthState.FAILED else None
+    return HealthStatus(health.state, health.reason, stays)
+
+
+def held_release(entry: Entry, decision: Decision) -> HeldRelease | None:
+    if not (holds := holds_of(decision)):
+        return None
+    gates = tuple(GateHold(gate_of(hold), hold.why.message, hold.until) for hold in holds)
+    return HeldRelease(waiting_image(decision), gates, held_until(entry, holds))
+
+
+def next_image(entry: Entry, decision: Decision) -> str | None:
+    """Return the image that a trigger is about to get, or would get but for a gate, a pause or a fault."""
+    if image := waiting_image(decision) or (decision.change and decision.change.image):
+        return image
+    has_it = fingerprint_of(decision.newest) == fingerprint_of(entry.image(decision.trigger.container))
+    return None if has_it or decision.state in _TAKES_NOTHING else decision.newest
+
+
+def skipped_tag(entry: Entry, trigger: Trigger, tags: Collection[str]) -> SkippedTag | None:
+    """Return a newer one of these tags that the trigger's policy does not take, if there is one."""
+    try:
+        policy = policy_of(entry, trigger)
+    except BadInput:
+        return None
+    if policy is None:
+        return None
+    own = list(running_tags(entry, trigger))
+    if picked := pick(policy, tags):
+        own.append(picked)
+    for looser, cause in policy.near_misses():
+        if (tag := pick(looser, [*tags, *own])) and tag not in own:
+            return SkippedTag(tag, cause)
+    return None
+
+
+def _trigger_status(entry: Entry, decision: Decision, seen: Observations) -> TriggerStatus:
+    trigger, container = decision.trigger, decision.trigger.container
+    releases, coming = releases_of(entry, container), next_image(entry, decision)
+    serving = seen.serving.get(container) if container else None
+    tags = seen.tags.get(trigger.source.key) if trigger.source else None
+    return TriggerStatus(
+        container=trigger.label,
+        source=trigger.source,
+        state=decision.state,
+        reason=decision.reason,
+        message=decision.message,
+        problem=trigger.problem,
+        is_paused=entry.asked.paused or trigger.paused,
+        running=releases.running,
+        written_at=seen.written_at.get(container) if container else None,
+        serving=None if serving is None else tuple(serving),
+        newest=decision.newest,
+        next=coming,
+        next_since=_next_since(trigger, seen) if coming else None,
+        skipped_tag=skipped_tag(entry, trigger, tags) if tags else None,
+        held=held_release(entry, decision),
+        is_held_by_rules=decision.gated is not None,
+        is_unprotected=runs_unprotected(entry, decision),
+        way_through=way_through(entry, decision),
+        released_at=releases.order[0] if releases.order else None,
+        previous=releases.previous,
+        last_healthy=releases.last_healthy,
+    )
+
+
+def _next_since(trigger: Trigger, seen: Observations) -> datetime | None:
+    """Return, to the second, since when its next image has waited. That is never before the workload was created."""
+    if (since := seen.next_seen_at.get(trigger)) is None:
+        return None
+    return max(since, seen.created_at or since).replace(microsecond=0)
