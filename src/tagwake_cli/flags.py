@@ -27,8 +27,8 @@ from tagwake_cli.command import Flags, argument, option, setting, several
 
 if TYPE_CHECKING:
     from tagwake.kube.client import Cluster
-    from tagwake_cli.inputs.decision_inputs import InputSettings
-    from tagwake_cli.inputs.indexer import IndexerClient
+    from tagwake.status.reading.decision_inputs import InputSettings
+    from tagwake.status.reading.indexer import IndexerClient
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -242,7 +242,7 @@ class ServerFlags(Flags):
 
     @property
     def indexer(self) -> "IndexerClient | None":
-        from tagwake_cli.inputs.indexer import IndexerClient
+        from tagwake.status.reading.indexer import IndexerClient
 
         return IndexerClient(self.server, secret("TAGWAKE_TOKEN")) if self.server else None
 
@@ -254,7 +254,7 @@ class DecisionInputFlags(ServerFlags, ConfigFlags, RegistryFlags, SigningFlags, 
 
     @property
     def input_settings(self) -> "InputSettings":
-        from tagwake_cli.inputs.decision_inputs import InputSettings
+        from tagwake.status.reading.decision_inputs import InputSettings
 
         return InputSettings(
             indexer=self.indexer,

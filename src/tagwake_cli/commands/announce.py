@@ -9,6 +9,7 @@ from typing import Annotated
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.model.release import ImageEvent
 from tagwake.status.followers import count_followers
+from tagwake.status.reading.indexer import IndexerClient
 from tagwake.topics import Log, Topic
 from tagwake.topics.views import EntryView, TagView, image_record
 from tagwake.wire.answers import Followers
@@ -16,7 +17,6 @@ from tagwake.wire.images import announced
 from tagwake_cli.broker import connect_broker, has_topics, read_topic
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import KafkaFlags, ServerFlags
-from tagwake_cli.inputs.indexer import IndexerClient
 from tagwake_cli.render.terminal import say, say_warning, warn
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
+from tagwake.actions.approve import WaitingImages, what_waits
 from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest, unknown_prefix
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
@@ -15,10 +16,9 @@ from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gate_of, gates_i
 from tagwake.rules.recovery.followers import following_repository
 from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.status.reading.workloads import Found
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import DecisionInputFlags
-from tagwake_cli.inputs.waiting import WaitingImages, what_waits
-from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.render.terminal import say_warning
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer

@@ -12,15 +12,15 @@ from tagwake.rules.events import WAITS
 from tagwake.rules.gates import after, signature
 from tagwake.rules.gates.table import promotes
 from tagwake.rules.reasons import BaseReason, Reason, State, time_in_words
+from tagwake.status.reading.decision_inputs import DecisionInputs
+from tagwake.status.reading.events import Event, events_by_uid
+from tagwake.status.reading.rollouts import read_rollouts
+from tagwake.status.reading.statuses import status_of
+from tagwake.status.reading.workloads import WorkloadReader
 from tagwake.status.wording import name_of
 from tagwake.status.workload import TriggerStatus, WorkloadStatus
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import DecisionInputFlags, OutputFlags
-from tagwake_cli.inputs.decision_inputs import DecisionInputs
-from tagwake_cli.inputs.events import Event, events_by_uid
-from tagwake_cli.inputs.rollouts import read_rollouts
-from tagwake_cli.inputs.statuses import status_of
-from tagwake_cli.inputs.workloads import WorkloadReader
 from tagwake_cli.render.rows import (
     explain_json,
     health_json,

@@ -16,6 +16,7 @@ from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.logs import configure_logs
 from tagwake.status.history import read_history
+from tagwake.status.reading.workloads import kind_and_name
 from tagwake.topics import Topic
 from tagwake.topics.views import EntryView
 from tagwake.wire.history import DEFAULT_LIMIT, MAX_LIMIT, History, HistoryQuery
@@ -23,7 +24,6 @@ from tagwake.wire.outcomes import decode_outcome
 from tagwake_cli.broker import has_topics, read_topic
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import KafkaFlags, OutputFlags, ScopeFlags, ServerFlags, WorkloadFlags
-from tagwake_cli.inputs.workloads import kind_and_name
 from tagwake_cli.render.history import say_outcomes, say_what_ran
 from tagwake_cli.render.terminal import say_json, say_warning, scope_in_words, warn
 from tagwake_cli.times import parse_past_time

@@ -11,10 +11,10 @@ from tagwake.model.reference import parse_reference
 from tagwake.rules.events import EventReason
 from tagwake.rules.recovery.followers import following
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.status.reading.decision_inputs import DecisionInputs
+from tagwake.status.reading.workloads import Found
 from tagwake_cli.command import command
 from tagwake_cli.flags import DecisionInputFlags
-from tagwake_cli.inputs.decision_inputs import DecisionInputs
-from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.render.terminal import say_warning
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer

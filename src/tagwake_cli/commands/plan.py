@@ -22,13 +22,13 @@ from tagwake.model.rollout import NO_NAMESPACE_RULES
 from tagwake.model.workload import Object, read_workload
 from tagwake.rules.deciding.step import Update
 from tagwake.rules.reasons import Reason
+from tagwake.status.reading.decision_inputs import DecisionInputs
+from tagwake.status.reading.namespaces import rules_by_namespace
+from tagwake.status.reading.workloads import WorkloadReader
 from tagwake.status.wording import short_image
 from tagwake.status.workload import TriggerStatus, build_status
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import DecisionInputFlags, OutputFlags, ScopeFlags
-from tagwake_cli.inputs.decision_inputs import DecisionInputs
-from tagwake_cli.inputs.namespaces import rules_by_namespace
-from tagwake_cli.inputs.workloads import WorkloadReader
 from tagwake_cli.manifests.files import Manifests, read_manifests
 from tagwake_cli.manifests.objects import read_stream, unwatched
 from tagwake_cli.manifests.warnings import nothing_found, wrappers

@@ -18,8 +18,8 @@ from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.rules.releases.workload import Images, ImageSet
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.status.reading.workloads import Found
 from tagwake_cli.command import command, option
-from tagwake_cli.inputs.workloads import Found
 from tagwake_cli.render.terminal import warn
 from tagwake_cli.writing.order import Order
 from tagwake_cli.writing.writer import WriteFlags, Writer

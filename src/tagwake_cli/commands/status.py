@@ -15,13 +15,13 @@ from tagwake.model.kinds import Resource
 from tagwake.model.reference import parse_reference
 from tagwake.rules.reasons import State
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
+from tagwake.status.reading.decision_inputs import DecisionInputs
+from tagwake.status.reading.events import events_by_uid
+from tagwake.status.reading.rollouts import read_rollouts
+from tagwake.status.reading.statuses import status_of, timed_model
+from tagwake.status.reading.workloads import Found, WorkloadReader
 from tagwake_cli.command import command, option, with_commas
 from tagwake_cli.flags import DecisionInputFlags, ScopeFlags, WorkloadFlags
-from tagwake_cli.inputs.decision_inputs import DecisionInputs
-from tagwake_cli.inputs.events import events_by_uid
-from tagwake_cli.inputs.rollouts import read_rollouts
-from tagwake_cli.inputs.statuses import status_of, timed_model
-from tagwake_cli.inputs.workloads import Found, WorkloadReader
 from tagwake_cli.render.rows import Filter, rows_of, status_json
 from tagwake_cli.render.status import Changes, status_lines
 from tagwake_cli.render.status_table import Table

@@ -5,16 +5,16 @@ import shlex
 from collections.abc import Collection
 
 from tagwake.actions.removal import own_keys
+from tagwake.actions.unfollow import Target, list_managed, read_managed
 from tagwake.errors import BadInput
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
 from tagwake.kube.namespaces import read_namespace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.workload import Metadata
+from tagwake.status.reading.namespaces import list_namespaces
+from tagwake.status.reading.workloads import check_kinds, kind_and_name, named_kind
 from tagwake_cli.command import command
-from tagwake_cli.inputs.managed import Target, list_managed, read_managed
-from tagwake_cli.inputs.namespaces import list_namespaces
-from tagwake_cli.inputs.workloads import check_kinds, kind_and_name, named_kind
 from tagwake_cli.render.terminal import say_warning, warn
 from tagwake_cli.writing.copies import find_copies
 from tagwake_cli.writing.leaver import Leaver, UnfollowFlags

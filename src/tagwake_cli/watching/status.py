@@ -33,14 +33,14 @@ from tagwake.rules.health.one_look import needs_a_look
 from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together, until_first
+from tagwake.status.reading.decision_inputs import DecisionInputs
+from tagwake.status.reading.events import OWN_EVENTS, Event, by_uid
+from tagwake.status.reading.namespaces import rules_by_namespace
+from tagwake.status.reading.rollouts import Rollout, RolloutReader
+from tagwake.status.reading.statuses import status_of, timed_model
+from tagwake.status.reading.workloads import Found, check_kinds
 from tagwake.wire.answers import WorkloadHealth
 from tagwake_cli.flags import DecisionInputFlags
-from tagwake_cli.inputs.decision_inputs import DecisionInputs
-from tagwake_cli.inputs.events import OWN_EVENTS, Event, by_uid
-from tagwake_cli.inputs.namespaces import rules_by_namespace
-from tagwake_cli.inputs.rollouts import Rollout, RolloutReader
-from tagwake_cli.inputs.statuses import status_of, timed_model
-from tagwake_cli.inputs.workloads import Found, check_kinds
 from tagwake_cli.render.rows import Filter, rows_of
 from tagwake_cli.render.status import Changes
 from tagwake_cli.render.terminal import say_warning, warn

@@ -28,9 +28,9 @@ from tagwake.rules.releases.workload import is_proven
 from tagwake.runtime.backoff import retrying
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
+from tagwake.status.reading.namespaces import rules_by_namespace
+from tagwake.status.reading.upstreams import Upstreams
 from tagwake.status.wait import awaited_triggers
-from tagwake_cli.inputs.namespaces import rules_by_namespace
-from tagwake_cli.inputs.upstreams import Upstreams
 from tagwake_cli.render.terminal import say_warning
 
 _PAUSE_SECONDS = 1

@@ -14,9 +14,9 @@ from tagwake.model.workload import Json, Metadata
 from tagwake.rules.events import EventReason
 from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.status.reading.namespaces import list_namespaces
 from tagwake_cli.command import option
 from tagwake_cli.flags import KubeFlags, OutputFlags
-from tagwake_cli.inputs.namespaces import list_namespaces
 from tagwake_cli.render.terminal import say, say_json, warn
 from tagwake_cli.writing.trail import Trail
 from tagwake_cli.writing.writer import AT_ONCE, merge

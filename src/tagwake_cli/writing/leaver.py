@@ -13,6 +13,7 @@ import click
 from tenacity import AsyncRetrying, RetryError, retry_if_exception, stop_after_attempt
 
 from tagwake.actions.removal import WRITTEN_BY_PEOPLE, Removal, consequences, keys_that_return, merge_patch, removal_for
+from tagwake.actions.unfollow import Target, read_managed
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.model.names import TRIGGERS
@@ -22,7 +23,6 @@ from tagwake.runtime.backoff import wait_backoff
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.command import option
 from tagwake_cli.flags import KubeFlags, OutputFlags, ResourceFlags, WorkloadFlags
-from tagwake_cli.inputs.managed import Target, read_managed
 from tagwake_cli.render.terminal import say, say_json, say_warning, warn
 from tagwake_cli.writing.copies import DEPLOYMENTS, find_copies, remove_copy
 from tagwake_cli.writing.trail import Trail

@@ -9,8 +9,8 @@ from tagwake.model.names import PAUSE_LABEL, VERDICT_LABELS
 from tagwake.model.workload import Json
 from tagwake.rules.events import EventReason
 from tagwake.rules.releases.edit import Edit
+from tagwake.status.reading.workloads import Found
 from tagwake.status.wording import short_image
-from tagwake_cli.inputs.workloads import Found
 
 
 class Order(Value):

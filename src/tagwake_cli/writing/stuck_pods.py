@@ -16,7 +16,7 @@ from tagwake.rules.health.case import Case
 from tagwake.rules.health.progress import read_progress
 from tagwake.rules.health.stuck import delete_command, on_images
 from tagwake.runtime.clock import SYSTEM_CLOCK
-from tagwake_cli.inputs.workloads import Found, read_workload_by_id
+from tagwake.status.reading.workloads import Found, read_workload_by_id
 
 _SEEN_WITHIN_SECONDS = 5
 

@@ -16,10 +16,10 @@ from tagwake.model.names import COMMAND_MANAGER, PAUSE_LABEL
 from tagwake.model.workload import Json
 from tagwake.rules.releases.edit import Edit
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.status.reading.workloads import Found, WorkloadReader
 from tagwake.status.wording import name_of
 from tagwake_cli.command import option
 from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags, WorkloadFlags
-from tagwake_cli.inputs.workloads import Found, WorkloadReader
 from tagwake_cli.render.terminal import say, say_json, say_warning, warn
 from tagwake_cli.writing.order import Order, before_and_after, differences
 from tagwake_cli.writing.stuck_pods import delete_stuck_pods

@@ -7,8 +7,8 @@ from aiohttp import test_utils
 from aiohttp.web import Application
 
 from tagwake.errors import TagwakeError
+from tagwake.status.reading.indexer import IndexerClient
 from tagwake_cli.flags import ServerFlags
-from tagwake_cli.inputs.indexer import IndexerClient
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import pytest
 from tagwake.model.health import HEALTHY, Health, HealthState
 from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
 from tagwake.rules.reasons import time_in_words
+from tagwake.status.reading.decision_inputs import DecisionInputs
+from tagwake.status.reading.events import Event
+from tagwake.status.reading.rollouts import Rollout
+from tagwake.status.reading.statuses import TimedWorkload, status_of, timed_model
 from tagwake_cli.flags import DecisionInputFlags
-from tagwake_cli.inputs.decision_inputs import DecisionInputs
-from tagwake_cli.inputs.events import Event
-from tagwake_cli.inputs.rollouts import Rollout
-from tagwake_cli.inputs.statuses import TimedWorkload, status_of, timed_model
 from tagwake_cli.render.rows import explain_json, rows_of, status_json
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.story import Story, prod

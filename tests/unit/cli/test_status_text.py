@@ -16,8 +16,8 @@ from tagwake.model.kinds import kind_of
 from tagwake.model.source import Source, SourceKey
 from tagwake.model.workload import Container
 from tagwake.rules.reasons import Reason, State
+from tagwake.status.reading.statuses import timed_model
 from tagwake.status.workload import HealthStatus, TriggerStatus
-from tagwake_cli.inputs.statuses import timed_model
 from tagwake_cli.render.rows import Row
 from tagwake_cli.render.status import Changes, status_lines
 from tagwake_cli.render.status_table import Table

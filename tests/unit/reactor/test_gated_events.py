@@ -7,7 +7,7 @@ from tagwake.model.names import ROLLOUT
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import step
 from tagwake.rules.tables.moves import after_release
-from tagwake_cli.inputs.events import Event, waiting_by_events
+from tagwake.status.reading.events import Event, waiting_by_events
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.events import FACT_DUE_SECONDS, EventSink
 from tagwake_reactor.sinks.news import Reporter

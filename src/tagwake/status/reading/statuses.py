@@ -12,10 +12,10 @@ from tagwake.model.entry import Entry
 from tagwake.model.workload import Container, Workload, workload_model
 from tagwake.rules.decisions import Decision
 from tagwake.rules.recovery.followers import containers_of, following
+from tagwake.status.reading.decision_inputs import DecisionInputs
+from tagwake.status.reading.events import Event, times_held, with_events
+from tagwake.status.reading.rollouts import Rollout
 from tagwake.status.workload import Observations, WorkloadStatus, build_status, next_image
-from tagwake_cli.inputs.decision_inputs import DecisionInputs
-from tagwake_cli.inputs.events import Event, times_held, with_events
-from tagwake_cli.inputs.rollouts import Rollout
 
 _Times = dict[tuple[str, str], AwareDatetime]  # as `image_times` gives them
 

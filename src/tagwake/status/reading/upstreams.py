@@ -16,8 +16,8 @@ from tagwake.rules.facts.proofs import after_entry
 from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.health.case import settled_health
 from tagwake.runtime.clock import Clock
-from tagwake_cli.inputs.rollouts import RolloutReader
-from tagwake_cli.inputs.workloads import Found, read_workload_by_id
+from tagwake.status.reading.rollouts import RolloutReader
+from tagwake.status.reading.workloads import Found, read_workload_by_id
 
 _READS_AT_ONCE = 8
 

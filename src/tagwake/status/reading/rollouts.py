@@ -15,10 +15,10 @@ from tagwake.rules.health.case import Look
 from tagwake.rules.health.one_look import Judgement, judge_by_one_look, needs_a_look, serving_images
 from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
+from tagwake.status.reading import OnWarning
+from tagwake.status.reading.indexer import IndexerClient
+from tagwake.status.reading.workloads import Found
 from tagwake.wire.answers import WorkloadHealth, load_health
-from tagwake_cli.inputs import OnWarning
-from tagwake_cli.inputs.indexer import IndexerClient
-from tagwake_cli.inputs.workloads import Found
 
 _LOOKS_AT_ONCE = 8
 

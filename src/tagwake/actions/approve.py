@@ -6,10 +6,10 @@ from tagwake.model.entry import Entry
 from tagwake.model.labels import fingerprint_of
 from tagwake.rules.gates.holds import holds_of, waiting_image
 from tagwake.rules.reasons import Hold
-from tagwake_cli.inputs import OnWarning
-from tagwake_cli.inputs.decision_inputs import DecisionInputs, InputSettings
-from tagwake_cli.inputs.events import events_by_uid, waiting_by_events
-from tagwake_cli.inputs.rollouts import health_by_indexer
+from tagwake.status.reading import OnWarning
+from tagwake.status.reading.decision_inputs import DecisionInputs, InputSettings
+from tagwake.status.reading.events import events_by_uid, waiting_by_events
+from tagwake.status.reading.rollouts import health_by_indexer
 
 
 class WaitingImages(Value):

@@ -28,7 +28,7 @@ from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, EventReason
 from tagwake.rules.gates import soak
 from tagwake.rules.reasons import BaseReason, State, Why
 from tagwake.rules.releases.container import releases_of
-from tagwake_cli.inputs import OnWarning
+from tagwake.status.reading import OnWarning
 
 OWN_EVENTS = f"reportingComponent={EVENT_CONTROLLER}"  # a field selector
 # Several reasons can share a kind of Event. Its annotation says which, and otherwise the first stands in.

@@ -16,8 +16,8 @@ from tagwake.model.kinds import Kind, Resource, parse_resource
 from tagwake.model.names import FOLLOW, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES
 from tagwake.model.workload import Workload, workload_model
-from tagwake_cli.inputs import OnWarning
-from tagwake_cli.inputs.namespaces import rules_by_namespace
+from tagwake.status.reading import OnWarning
+from tagwake.status.reading.namespaces import rules_by_namespace
 
 ModelFor = Callable[[str], type[Workload]]  # by where a kind keeps its pod spec
 

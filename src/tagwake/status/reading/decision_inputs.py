@@ -32,10 +32,10 @@ from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.signed import signature_of
+from tagwake.status.reading import OnWarning
+from tagwake.status.reading.indexer import IndexerClient
+from tagwake.status.reading.upstreams import Upstreams
 from tagwake.wire.answers import WaitingTrigger
-from tagwake_cli.inputs import OnWarning
-from tagwake_cli.inputs.indexer import IndexerClient
-from tagwake_cli.inputs.upstreams import Upstreams
 
 _ASK_THE_INDEXER = "only the indexer knows that (pass --server)"
 

@@ -8,7 +8,7 @@ from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.kube.watch import pages
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Metadata, Object
-from tagwake_cli.inputs import OnWarning
+from tagwake.status.reading import OnWarning
 
 _WORTH_A_LIST = 4  # names; for fewer, each is read by itself
 
