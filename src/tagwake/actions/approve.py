@@ -1,15 +1,29 @@
-"""What waits at a workload's gates, for `approve`: by the indexer, else by the reactor's Events, else by a registry."""
+"""Lets a digest through that needs approval, or is rejected."""
 
-from tagwake.kube.client import Cluster
+from collections.abc import Iterator, Sequence
+
+from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest, unknown_prefix
+from tagwake.actions.runner import Results, Runner
+from tagwake.actions.writer import Plan, Selection, Writer, Written
+from tagwake.errors import BadInput
 from tagwake.model.base import Value, field, replace
 from tagwake.model.entry import Entry
-from tagwake.model.labels import fingerprint_of
-from tagwake.rules.gates.holds import holds_of, waiting_image
+from tagwake.model.labels import Verdict, fingerprint_of, rulings
+from tagwake.model.reference import parse_reference
+from tagwake.rules.events import EventReason
+from tagwake.rules.gates.holds import holds_of, in_words, waiting_image
+from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gate_of, gates_in_force, promotes
 from tagwake.rules.reasons import Hold
-from tagwake.status.reading import OnWarning
+from tagwake.rules.recovery.followers import following_repository
+from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.status.reading.decision_inputs import DecisionInputs, InputSettings
 from tagwake.status.reading.events import events_by_uid, waiting_by_events
 from tagwake.status.reading.rollouts import health_by_indexer
+
+_OPENED = {
+    Verdict.APPROVED: (GateName.APPROVAL, GateName.REJECTED),
+    Verdict.APPROVED_NOW: (GateName.APPROVAL, GateName.REJECTED, *SKIPPED_BY_NOW),
+}
 
 
 class WaitingImages(Value):
@@ -25,27 +39,47 @@ class WaitingImages(Value):
         return (*self.waiting, *self.others)
 
 
-async def what_waits(
-    settings: InputSettings, cluster: Cluster, entry: Entry, prefix: str, on_warning: OnWarning
-) -> WaitingImages:
-    """With `digits`, Events count only if they name a digest that starts so."""
+async def approve(
+    runner: Runner, selection: Selection, verdict: Verdict, digest: str, settings: InputSettings
+) -> Results[Written]:
+    """Approve a digest: the one that is given, or that of the selection's image, or else whatever is waiting."""
+    wanted = parse_reference(selection.image) if selection.image else None
+    typed, writer = digest or selection.image, Writer(runner, selection, "approve")
+    targets = await writer.targets(lambda entry: wanted and following_repository(entry, wanted))
+    # Only once, so that a write which is tried again cannot be of a later push.
+    seen = await _what_waits(runner, settings, targets[0].entry, typed)
+
+    async def planner(entry: Entry) -> Plan:
+        return _plan(entry, typed, verdict, seen, writer)
+
+    return await writer.carry_out(targets, planner, names_digest=bool(typed))
+
+
+async def _what_waits(runner: Runner, settings: InputSettings, entry: Entry, typed: str) -> WaitingImages:
+    """Find the images that wait at a workload's gates: by the indexer, else by the reactor's Events, else by its tags.
+
+    Nobody is asked about a typed digest that is whole, or that the workload remembers. For any other, Events count
+    only if they name it.
+    """
+    prefix = unknown_prefix(entry, typed) if typed else ""
+    if prefix is None or not entry.triggers:
+        return WaitingImages()
     if settings.indexer:
         judged = await settings.indexer.health(entry.workload.namespace)
         health = health_by_indexer(entry, judged.get(entry.key))  # whose soak may hold a release
-        return await _by_deciding(settings, cluster, entry.with_health(health), "the indexer", on_warning)
-    events = (await events_by_uid(cluster, entry.workload.namespace, on_warning))[entry.workload.uid]
-    reported = waiting_by_events(entry, events)
+        return await _by_deciding(runner, settings, entry.with_health(health), "the indexer")
+    events = await events_by_uid(runner.cluster, entry.workload.namespace, runner.on_warning)
+    reported = waiting_by_events(entry, events[entry.workload.uid])
     if any(fingerprint_of(image).startswith(prefix) for image in reported):
         return WaitingImages(dict.fromkeys(reported, ()), "the reactor's last Event")
     # Without gates only a rejection can hold it, and its labels have those.
-    return await _by_deciding(settings, cluster, entry, "its tag", on_warning) if entry.is_gated else WaitingImages()
+    return await _by_deciding(runner, settings, entry, "its tag") if entry.is_gated else WaitingImages()
 
 
-async def _by_deciding(
-    settings: InputSettings, cluster: Cluster, entry: Entry, source: str, on_warning: OnWarning
-) -> WaitingImages:
-    inputs = await DecisionInputs.load(settings, on_warning)
-    await inputs.look_up([entry], cluster)
+async def _by_deciding(runner: Runner, settings: InputSettings, entry: Entry, source: str) -> WaitingImages:
+    """Find the waiting images by taking the reactor's step, as if the workload were not paused."""
+    inputs = await DecisionInputs.load(settings, runner.on_warning, runner.clock)
+    await inputs.look_up([entry], runner.cluster)
     resumed = replace(entry, asked=replace(entry.asked, paused=False))
     decisions = [each for each in inputs.step(resumed).decisions if each.trigger.source and not each.trigger.paused]
     waiting = {image: holds_of(each) for each in decisions if (image := waiting_image(each))}
@@ -53,3 +87,50 @@ async def _by_deciding(
     moves = (inputs.facts(entry).moves(each.trigger.source.key) for each in decisions if each.trigger.source)
     others += [move.image for each in moves for move in each]
     return WaitingImages(waiting, source, tuple(others), is_complete=all(each.newest for each in decisions))
+
+
+def _plan(entry: Entry, typed: str, verdict: Verdict, seen: WaitingImages, writer: Writer) -> Plan:
+    if not entry.triggers:
+        raise BadInput("; ".join(entry.asked.problems) or "it has no followed container")
+    now = writer.clock.now()
+    if typed:
+        fingerprints = [chosen_fingerprint(entry, typed, seen.images)]
+    else:
+        fingerprints = meant_without_a_digest(entry, list(seen.waiting), verdict, now, is_complete=seen.is_complete)
+    images = [image for image in seen.waiting if fingerprint_of(image) in fingerprints]
+    summary = f"may take {', '.join(images or (each[:12] for each in fingerprints))}"
+    advice = [f"That is what was waiting, according to {seen.source}."] if images and not typed else []
+    if entry.is_gated and not images:
+        advice.append(_only_if_on_offer(entry, writer))
+    advice += [*_still_held(entry, images, verdict, seen, writer), *_advice(entry, fingerprints, writer)]
+    edit = Edit(verdicts=verdicts(verdict, fingerprints, now))
+    return Plan(summary, EventReason.IMAGE_APPROVED, edit, advice=tuple(advice), approved=tuple(images))
+
+
+def _only_if_on_offer(entry: Entry, writer: Writer) -> str:
+    """Return the advice for a digest that nobody has seen waiting: an approval alone does not put it on offer."""
+    last_ten = "among the last ten that tagwake has seen its source move to"
+    offer = last_ten if promotes(entry.asked.rules) else "its source's newest"
+    by_hand = f"{writer.command(entry, 'rollback')} --to DIGEST"
+    return f"It rolls only while it is {offer}. To set any digest and pause: {by_hand}"
+
+
+def _still_held(
+    entry: Entry, images: Sequence[str], verdict: Verdict, seen: WaitingImages, writer: Writer
+) -> Iterator[str]:
+    """Yield a line for each gate that still holds the images. Where that is not known, name the gates that apply."""
+    holds = [hold for image in images for hold in seen.waiting[image]]
+    if holds and GateName.REJECTED not in map(gate_of, holds):
+        left = (hold for hold in holds if gate_of(hold) not in _OPENED[verdict])
+        yield from dict.fromkeys(f"Still held by {gate_of(hold)}: {hold.why.message}" for hold in left)
+    elif gates := [gate for gate in gates_in_force(entry, writer.clock.now()) if gate not in _OPENED[verdict]]:
+        yield f"It must still pass {in_words(gates)}. To see what holds it: {writer.command(entry, 'explain')}"
+
+
+def _advice(entry: Entry, approved: Sequence[str], writer: Writer) -> Iterator[str]:
+    """Yield lines about the rejections and the pause that stay."""
+    kept_out = [each.fingerprint for each in rulings(entry.observed.labels) if entry.rejects(each.fingerprint)]
+    if others := [fingerprint[:12] for fingerprint in kept_out if fingerprint not in approved]:
+        yield f"Still rejected: {', '.join(others)}. To lift one: {writer.command(entry, 'approve')} DIGEST"
+    if entry.asked.paused:
+        yield f"It stays paused. To follow again: {writer.command(entry, 'resume')}"

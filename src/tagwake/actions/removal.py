@@ -30,6 +30,7 @@ class Removal(Value):
 
 
 def own_keys(present: Mapping[str, str] | None, *, with_triggers: bool = False) -> dict[str, str]:
+    """Return tagwake's own annotations or labels among these. `with_triggers` adds OpenShift's annotation."""
     found = (present or {}).items()
     return {key: text for key, text in found if is_own_key(key) or (with_triggers and key == TRIGGERS)}
 
@@ -54,21 +55,24 @@ def removal_for(kind: Kind, live: Workload, managed: Sequence[Json], *, with_tri
     return Removal(annotations, labels, sorted(losers), never_empty(kind, left, removed) if losers else ())
 
 
-def merge_patch(live: Workload, gone: Removal) -> Json:
-    """The list of managers is written whole, so the guard is the resourceVersion: any other write makes it a 409."""
+def merge_patch(live: Workload, removal: Removal) -> Json:
+    """Return the patch that makes a removal.
+
+    The list of managers is written whole, so the guard is the resourceVersion: any other write makes it a 409.
+    """
     parts = {
-        "annotations": dict.fromkeys(gone.annotations),
-        "labels": dict.fromkeys(gone.labels),
-        "managedFields": list(gone.managed_fields),
+        "annotations": dict.fromkeys(removal.annotations),
+        "labels": dict.fromkeys(removal.labels),
+        "managedFields": list(removal.managed_fields),
     }
     changes = {name: part for name, part in parts.items() if part}
     return {"metadata": {"resourceVersion": live.metadata.resource_version, **changes}}
 
 
-def consequences(kind: Kind, live: Workload, managed: Sequence[Json], gone: Removal) -> Iterator[str]:
-    """What stays as it is, and what is forgotten."""
+def consequences(kind: Kind, live: Workload, managed: Sequence[Json], removal: Removal) -> Iterator[str]:
+    """Yield a line for each thing that stays as it is, or is forgotten."""
     ours = {path for entry in managed if entry.get("manager") in MANAGERS for path in owned(entry)}
-    stamp = parse_stamp(gone.annotations.get(STAMP, "{}")) or {}
+    stamp = parse_stamp(removal.annotations.get(STAMP, "{}")) or {}
     for container, image in live.images().items():
         if is_pinned(image) and (container.label in stamp or image_path(kind, container) in ours):
             yield f"{container.label} stays pinned to {image}"
@@ -76,11 +80,11 @@ def consequences(kind: Kind, live: Workload, managed: Sequence[Json], gone: Remo
         for key in present or ():
             if key_path(target, key) in ours and not is_own_key(key):
                 yield f"the {target.removesuffix('s')} {key}, which an override set, keeps its value"
-    if means_paused(gone.labels.get(PAUSE_LABEL)):
+    if means_paused(removal.labels.get(PAUSE_LABEL)):
         yield "its pause is forgotten"
-    if rejected := [each.fingerprint[:12] for each in rulings(gone.labels) if each.verdict is Verdict.REJECTED]:
+    if rejected := [each.fingerprint[:12] for each in rulings(removal.labels) if each.verdict is Verdict.REJECTED]:
         yield f"the rejection of {', '.join(rejected)} is forgotten"
-    if TRIGGERS in gone.annotations:
+    if TRIGGERS in removal.annotations:
         yield f"OpenShift's own controller, if there is one, also stops following {TRIGGERS}"
     elif TRIGGERS in (live.metadata.annotations or {}):
         yield f"{TRIGGERS} stays, so a tagwake that runs goes on following it"
@@ -88,10 +92,10 @@ def consequences(kind: Kind, live: Workload, managed: Sequence[Json], gone: Remo
         yield f"{', '.join(misplaced)} stays on the pod template, since removing it would restart the pods"
 
 
-def keys_that_return(managed: Sequence[Json], gone: Removal) -> dict[str, list[str]]:
-    """By field manager, the keys that its next apply would put back."""
-    paths: dict[Path, str] = {key_path("annotations", key): key for key in gone.annotations}
-    paths |= {key_path("labels", key): key for key in gone.labels}
+def keys_that_return(managed: Sequence[Json], removal: Removal) -> dict[str, list[str]]:
+    """Return, for each field manager, the keys that its next apply would put back."""
+    paths: dict[Path, str] = {key_path("annotations", key): key for key in removal.annotations}
+    paths |= {key_path("labels", key): key for key in removal.labels}
     found: dict[str, list[str]] = {}
     for entry in managed:
         manager, own = entry.get("manager", ""), owned(entry)

@@ -5,15 +5,19 @@ from typing import Annotated
 
 from pydantic import PlainValidator
 
+from tagwake.actions import freeze as actions
 from tagwake.annotations.freeze import MAX_REASON
 from tagwake.errors import BadInput, quoted
 from tagwake.model.durations import parse_duration
 from tagwake.model.rollout import Freeze
+from tagwake.model.workload import Json
+from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake_cli.acting import ActionFlags, conclude, printing_runner
 from tagwake_cli.command import command, option
+from tagwake_cli.flags import KubeFlags
 from tagwake_cli.render.terminal import warn
 from tagwake_cli.times import parse_time
-from tagwake_cli.writing.freezer import Freezer, FreezerFlags
 
 
 def _span(text: str | None) -> timedelta | None:
@@ -24,7 +28,18 @@ def _span(text: str | None) -> timedelta | None:
     return span
 
 
-class FreezeFlags(FreezerFlags):
+class UnfreezeFlags(ActionFlags, KubeFlags):
+    """The flags of `tagwake unfreeze`, which `freeze` has too."""
+
+    namespace: Annotated[str | None, option("-n", help="This namespace.")] = None
+    all_namespaces: Annotated[bool, option("-A", is_flag=True, help="Every namespace that exists now.")] = False
+
+    def check_target(self, verb: str) -> None:
+        if bool(self.namespace) == self.all_namespaces:
+            raise BadInput(f"name either one namespace or all: tagwake {verb} -n shop, or tagwake {verb} -A")
+
+
+class FreezeFlags(UnfreezeFlags):
     """The flags of `tagwake freeze`."""
 
     until: Annotated[
@@ -54,14 +69,15 @@ async def freeze(flags: FreezeFlags) -> int:
     reason = (flags.reason or "").encode(errors="replace").decode()  # a shell can pass bytes that are no text
     wanted = Freeze(_end(flags, SYSTEM_CLOCK.now()), reason or None)
     async with flags.connect() as cluster:
-        code = await Freezer(cluster, flags, wanted).carry_out()
+        results = await actions.freeze(printing_runner(cluster, flags), flags.namespace or "", wanted)
+    code = conclude(results, cluster, flags, _as_json, if_none="no namespace is frozen")
     if flags.all_namespaces:
         warn("note: a Namespace that is made later is not frozen; run this again for it")
     return code
 
 
-@command(FreezerFlags)
-async def unfreeze(flags: FreezerFlags) -> int:
+@command(UnfreezeFlags)
+async def unfreeze(flags: UnfreezeFlags) -> int:
     """End a freeze. What it held rolls out at once, unless it is paused or another gate holds it.
 
     \b
@@ -71,10 +87,12 @@ async def unfreeze(flags: FreezerFlags) -> int:
     """
     flags.check_target("unfreeze")
     async with flags.connect() as cluster:
-        return await Freezer(cluster, flags, None).carry_out()
+        results = await actions.unfreeze(printing_runner(cluster, flags), flags.namespace or "")
+    return conclude(results, cluster, flags, _as_json, if_none="no namespace is frozen")
 
 
 def _end(flags: FreezeFlags, now: datetime) -> datetime | None:
+    """Return when the freeze ends, by --until or --for. None if it lasts until `unfreeze`."""
     if flags.until is None:
         return (now + flags.for_).replace(microsecond=0) if flags.for_ else None
     if flags.for_:
@@ -87,3 +105,10 @@ def _end(flags: FreezeFlags, now: datetime) -> datetime | None:
         raise BadInput(f"--until: {quoted(flags.until)} is in the past, as it means {reading}")
     warn(f"note: --until is taken as {reading}")
     return end
+
+
+def _as_json(change: actions.FreezeChange, dry_run: bool) -> Json:
+    def state(each: actions.FreezeState) -> Json:
+        return {"frozen": each.is_frozen, "until": each.until and time_in_words(each.until), "reason": each.reason}
+
+    return {"before": state(change.before), "after": state(change.after), "dryRun": dry_run}

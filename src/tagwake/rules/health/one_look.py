@@ -1,11 +1,13 @@
 """Health and the serving images from one look, for a command that has not watched the rollout."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
-from tagwake.model.health import Health, HealthState
+from tagwake.model.health import Health, HealthState, PodId
+from tagwake.model.revision import Revision
 from tagwake.model.workload import Container
 from tagwake.rules.health.case import Case, Look, settled_health
 from tagwake.rules.health.progress import Progress
@@ -19,11 +21,10 @@ class Judgement(NamedTuple):
 
 
 def judge_by_one_look(entry: Entry, look: Look, now: datetime) -> Judgement:
-    """Opens the indexer's trial and gives it this one look. The deadline counts from the pods' last step forward."""
+    """Judge a rollout as the indexer would, by one look. Its deadline counts from its pods' last step forward."""
     if health := settled_health(entry):
         return Judgement(health)
-    case = Case.open(entry, look.progress, now)
-    case.see_look(look, now)
+    case = _case_after(entry, look, now)
     if case.health.state is HealthState.ROLLING and case.evidence and case.evidence.pods:
         pods = case.evidence.pods
         last_step = max(pod.ready_since or pod.last_step for pod in pods)
@@ -34,6 +35,12 @@ def judge_by_one_look(entry: Entry, look: Look, now: datetime) -> Judgement:
     )
 
 
+def stuck_by_one_look(entry: Entry, look: Look, now: datetime) -> Mapping[PodId, Revision]:
+    """Return the pods that a StatefulSet will not replace, each with its revision."""
+    evidence = _case_after(entry, look, now).evidence
+    return evidence.stuck if evidence else {}
+
+
 def needs_a_look(entry: Entry, progress: Progress) -> bool:
     """Whether its health, or the images that serve, are still to be found out."""
     if entry.observed.health or settled_health(entry):
@@ -42,7 +49,7 @@ def needs_a_look(entry: Entry, progress: Progress) -> bool:
 
 
 def serving_images(entry: Entry, look: Look) -> dict[Container, list[str]]:
-    """What the ready pods run. Empty where that is not known."""
+    """Return the images that each container runs in the ready pods. It is empty where those are not known."""
     containers = [trigger.container for trigger in entry.triggers if trigger.container]
     if look.progress.is_complete:
         return {each: [image] for each in containers if (image := entry.image(each))}
@@ -50,3 +57,10 @@ def serving_images(entry: Entry, look: Look) -> dict[Container, list[str]]:
         return {}
     ready = [pod for pod in look.snapshot.pods_of(look.progress.owner) if pod.is_ready and not pod.has_ended]
     return {each: sorted({image for pod in ready if (image := pod.image(each))}) for each in containers}
+
+
+def _case_after(entry: Entry, look: Look, now: datetime) -> Case:
+    """Open the trial that the indexer would keep, and give it this one look."""
+    case = Case.open(entry, look.progress, now)
+    case.see_look(look, now)
+    return case

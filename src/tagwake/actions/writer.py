@@ -1,0 +1,187 @@
+"""Finds the workloads that an order means, and writes each one's plan, for approve, reject, rollback and pause."""
+
+import shlex
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+
+from tagwake.actions.runner import JUST_CHANGED, Done, Results, Runner
+from tagwake.actions.stuck_pods import delete_stuck_pods
+from tagwake.delivery.sender import Conflict, Sender
+from tagwake.errors import BadInput, TagwakeError
+from tagwake.model.base import Value
+from tagwake.model.config import IndexerConfig
+from tagwake.model.entry import Entry, WorkloadId, means_paused
+from tagwake.model.kinds import Resource
+from tagwake.model.labels import verdict_on
+from tagwake.model.names import COMMAND_MANAGER, PAUSE_LABEL, VERDICT_LABELS
+from tagwake.rules.events import EventReason
+from tagwake.rules.recovery.destination import Basis
+from tagwake.rules.releases.edit import Edit
+from tagwake.status.reading.workloads import Found, WorkloadReader
+from tagwake.status.wording import image_change, name_of
+
+_ATTEMPTS = 4
+
+
+class Selection(Value, kw_only=True):
+    """Which workloads an order means: one by its name, or all that follow an image."""
+
+    workload: tuple[str, ...] = ()  # as kubectl names it, in one word or two
+    image: str = ""
+    namespace: str = ""  # by default, the context's for a name, and all for an image
+    resources: Sequence[Resource]
+    config: IndexerConfig
+
+
+class Plan(Value):
+    """What an action is to do to one workload."""
+
+    summary: str  # completes "deploy/web in shop ..."
+    event: EventReason
+    edit: Edit | None = None  # with None, only the pause label is written, whatever else has changed
+    paused: bool | None = None  # None leaves it as it is
+    advice: tuple[str, ...] = ()
+    warning: str | None = None
+    is_partial: bool = False  # it does less than was asked
+    approved: tuple[str, ...] | None = None  # for an approval: the waiting images that it lets through
+    restored: Mapping[str, str] | None = None  # for a way back: the images that it goes to, by container
+    basis: Basis | None = None  # why those
+    leaves: tuple[str, ...] = ()  # the fingerprints of the digests that it gets away from
+
+
+class WorkloadState(Value):
+    """The parts of a workload that a plan is about, before it or after."""
+
+    images: Mapping[str, str | None]
+    verdicts: Mapping[str, str | None]  # by a digest's fingerprint
+    paused: bool
+
+
+class Written(Done, kw_only=True):
+    """A plan that has been written to one workload."""
+
+    plan: Plan
+    before: WorkloadState
+    after: WorkloadState
+
+
+Planner = Callable[[Entry], Awaitable[Plan]]
+
+
+class Writer:
+    """One run of one action on workloads. `verb` is the action's name, for its Events."""
+
+    def __init__(self, runner: Runner, selection: Selection, verb: str) -> None:
+        self.cluster, self.clock = runner.cluster, runner.clock
+        self._runner, self._selection, self._verb = runner, selection, verb
+        self._sender = Sender(runner.cluster, runner.clock, COMMAND_MANAGER, dry_run=runner.dry_run)
+        self._is_complete = True
+
+    def command(self, entry: Entry, verb: str) -> str:
+        """Return a command to copy and run. It names the context, so that it still works after a change of that."""
+        context = self.cluster.context
+        return entry.workload.command(verb) + (f" --context {shlex.quote(context)}" if context else "")
+
+    async def targets(self, follows: Callable[[Entry], object], relation: str = "follows") -> list[Found]:
+        """Return the workload that is named or, for an image, those for which `follows` holds."""
+        chosen = self._selection
+        reader = WorkloadReader(self.cluster, chosen.resources, chosen.config, self._runner.on_warning)
+        if not chosen.image:
+            return [await reader.named(chosen.workload, chosen.namespace or self.cluster.namespace)]
+        listed, self._is_complete = await reader.listed(chosen.namespace)
+        followers = [each for each in listed if not each.entry.observed.ignored and follows(each.entry)]
+        if not followers:
+            where = f" in the namespace {chosen.namespace}" if chosen.namespace else ""
+            raise BadInput(f"no workload{where} {relation} {chosen.image}; see the sources in: tagwake status -A")
+        return followers
+
+    async def carry_out(
+        self, targets: Sequence[Found], planner: Planner, *, names_digest: bool = False
+    ) -> Results[Written]:
+        """Plan and write each target's change, and plan again if it has changed meanwhile.
+
+        A target whose images have changed fails instead, unless the order `names_digest` and so still means the same.
+        """
+
+        async def act(found: Found) -> Written:
+            for _ in range(_ATTEMPTS):
+                plan = await planner(found.entry)
+                if (conflict := await self._send(found, plan)) is None:
+                    return await self._finish(found, plan)
+                # If a new image has just arrived, "previous" is now the very one to get away from.
+                if conflict.entry is None or not (names_digest or conflict.entry.has_images_of(found.entry)):
+                    break
+                found = Found(conflict.entry, conflict.live)
+            raise TagwakeError(JUST_CHANGED)
+
+        return Results(await self._runner.run(targets, act), self._is_complete)
+
+    async def _send(self, found: Found, plan: Plan) -> Conflict | None:
+        if plan.edit is None:
+            labels = {PAUSE_LABEL: "true" if plan.paused else None}
+            await self._runner.merge(found.id.path, {"metadata": {"labels": labels}})
+        elif plan.edit != Edit():
+            sent = await self._sender.send(found.entry, plan.edit)
+            if isinstance(sent, Conflict):
+                return sent
+            if sent.refusal:
+                self._runner.on_warning(f"{name_of(found.id)}: its overrides are left as they were: {sent.refusal}")
+        if plan.paused and (found.live.metadata.labels or {}).get(PAUSE_LABEL) == "true":
+            await self._own_the_pause(found.id)
+        return None
+
+    async def _own_the_pause(self, workload: WorkloadId) -> None:
+        """Become an owner of a pause label that was there already.
+
+        Flux removes a label that only kubectl owns, and a patch that changes nothing takes no ownership.
+        """
+        metadata = {"name": workload.name, "uid": workload.uid, "labels": {PAUSE_LABEL: "true"}}
+        body = {"apiVersion": workload.kind.api_version, "kind": workload.kind.name, "metadata": metadata}
+        await self._runner.merge(workload.path, body, form="apply-patch+yaml")
+
+    async def _finish(self, found: Found, plan: Plan) -> Written:
+        """Delete the pods that block a way back, and return what was done."""
+        deleted = (
+            await delete_stuck_pods(self._runner, found, plan.leaves, self._selection.config) if plan.leaves else []
+        )
+        before, after = _before_and_after(found, plan)
+        changes = tuple(_differences(before, after))
+        return Written(
+            target=found.id,
+            summary=plan.summary,
+            changes=changes,
+            event=plan.event,
+            event_note=f"tagwake {self._verb}: {plan.summary}. {'; '.join(changes)}",
+            advice=(*deleted, *plan.advice),
+            warnings=(plan.warning,) if plan.warning else (),
+            is_partial=plan.is_partial,
+            plan=plan,
+            before=before,
+            after=after,
+        )
+
+
+def _before_and_after(found: Found, plan: Plan) -> tuple[WorkloadState, WorkloadState]:
+    entry, edit = found.entry, plan.edit or Edit()
+    paused = means_paused((found.live.metadata.labels or {}).get(PAUSE_LABEL))
+    written = {VERDICT_LABELS + fingerprint: text for fingerprint, text in edit.verdicts.items()}
+    before = WorkloadState(
+        {container.label: entry.image(container) for container in edit.images},
+        {fingerprint: verdict_on(entry.observed.labels, fingerprint) for fingerprint in edit.verdicts},
+        paused,
+    )
+    after = WorkloadState(
+        {container.label: image for container, image in edit.images.items()},
+        {fingerprint: verdict_on(written, fingerprint) for fingerprint in edit.verdicts},
+        paused if plan.paused is None else plan.paused,
+    )
+    return before, after
+
+
+def _differences(before: WorkloadState, after: WorkloadState) -> Iterator[str]:
+    for label, new in after.images.items():
+        yield f"{label}: {image_change(before.images[label], new)}"
+    for fingerprint, verdict in after.verdicts.items():
+        if verdict != before.verdicts[fingerprint]:
+            yield f"digest {fingerprint[:12]}: {before.verdicts[fingerprint] or 'no verdict'} -> {verdict}"
+    if before.paused != after.paused:
+        yield "paused: no -> yes" if after.paused else "paused: yes -> no"
