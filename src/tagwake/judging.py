@@ -9,17 +9,18 @@ waits for that watch, and it reads no pod while nothing is on trial.
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from datetime import timedelta
 from typing import Any
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.looks import Looker, OnRight, Subject
-from tagwake.kube.watch import Scope, Watch
+from tagwake.kube.watch import Handler, Scope, Watch
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import PODS, Pod
+from tagwake.model.workload import Object
 from tagwake.rules.health.trials import Trials
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
@@ -33,8 +34,42 @@ _WATCH_AFTER_SECONDS = 1
 _FORBIDDEN_SECONDS = 300
 
 
+class PodWatches:
+    """One watch on the pods of each wanted namespace. `handler_for` gives the handler of a namespace's new watch."""
+
+    def __init__(
+        self, cluster: Cluster, clock: Clock, handler_for: Callable[[str], Handler], model: type[Object] = Pod
+    ) -> None:
+        self._cluster, self._clock, self._handler_for, self._model = cluster, clock, handler_for, model
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def namespaces(self) -> set[str]:
+        return set(self._tasks)
+
+    async def watch_only(self, namespaces: Collection[str]) -> None:
+        """Start the watches that are missing, and end all others. Raises the fault of any that has died."""
+        for task in self._tasks.values():
+            if task.done():
+                task.result()
+        for name in sorted(set(namespaces) - self.namespaces):
+            scope = Scope(Resource(PODS.resource), name)
+            watch = Watch(self._cluster, scope, self._model, self._handler_for(name), self._clock)
+            self._tasks[name] = asyncio.create_task(watch.run())
+        await self._end(self.namespaces.difference(namespaces))
+
+    async def close(self) -> None:
+        await self._end(self.namespaces)
+
+    async def _end(self, namespaces: set[str]) -> None:
+        tasks = [self._tasks.pop(name) for name in namespaces]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class Judge:
-    """The looks and the pod watches of one set of trials."""
+    """Takes the looks and keeps the pod watches of one set of trials. `judged` gets the entries of each look."""
 
     def __init__(
         self,
@@ -44,24 +79,18 @@ class Judge:
         judged: Callable[[Sequence[Entry]], Awaitable[None]],
         on_right: OnRight,
     ) -> None:
-        """`judged` gets the entries of each look, with their new health."""
-        self._cluster, self._trials, self._clock, self._judged, self._on_right = (
-            cluster,
-            trials,
-            clock,
-            judged,
-            on_right,
-        )
+        self._trials, self._clock, self._judged, self._on_right = trials, clock, judged, on_right
         self._looker = Looker(cluster, clock, on_right)
         trials.may_have_rollouts = self._looker.may_have_rollouts
         self._timers_changed, self._needs_changed = asyncio.Event(), asyncio.Event()
         self._due: dict[str, set[str]] = {}  # by namespace. One stays here while it is queued, looked at or resting
         self._queue: asyncio.Queue[str] = asyncio.Queue()
-        self._watches: dict[str, asyncio.Task[None]] = {}
+        self._pods = PodWatches(cluster, clock, lambda _: self)
         self._forbidden_until: dict[str, float] = {}
 
     def wake(self) -> None:
-        if self._trials.cases or self._watches:
+        """Call this after a change to the trials."""
+        if self._trials.cases or self._pods.namespaces:
             self._timers_changed.set()
             self._needs_changed.set()
 
@@ -85,6 +114,7 @@ class Judge:
             self._needs_changed.set()
 
     async def _keep_time(self) -> None:
+        """Queue each namespace when one of its looks is due."""
         while True:
             self._timers_changed.clear()
             while key := self._trials.take_due(self._clock.now()):
@@ -116,7 +146,7 @@ class Judge:
             del self._due[namespace]
 
     async def _look_at(self, namespace: str, keys: set[str]) -> set[str]:
-        """Returns the keys that got their look."""
+        """Look at these workloads of one namespace, and return the keys of those that were judged."""
         cases = {key: case for key in keys if (case := self._trials.cases.get(key))}
         began = self._clock.now()
         looks = await self._looker.look(
@@ -139,25 +169,18 @@ class Judge:
                 await self._clock.sleep(_WATCH_AFTER_SECONDS)
                 await self._adjust_watches(earlier)
         finally:
-            await self._end_watches(list(self._watches))
+            watched = self._pods.namespaces
+            await self._pods.close()
+            for namespace in watched:
+                self._trials.forget_pods(namespace)
 
     async def _adjust_watches(self, needed_earlier: set[str]) -> None:
+        """Watch the namespaces that need it now and did a second ago, and end the watches that none needs."""
         now = self._clock.monotonic()
         self._forbidden_until = {namespace: time for namespace, time in self._forbidden_until.items() if time > now}
         needed = set(self._trials.namespaces_needing_pods()) - self._forbidden_until.keys()
-        for task in self._watches.values():
-            if task.done():
-                task.result()  # a watch only ends by a fault, which must not go unseen
-        await self._end_watches([namespace for namespace in self._watches if namespace not in needed])
-        unwatched = sorted((needed & needed_earlier) - self._watches.keys())
-        for namespace in unwatched[: MAX_POD_WATCHES - len(self._watches)]:
-            watch = Watch(self._cluster, Scope(Resource(PODS.resource), namespace), Pod, self, self._clock)
-            self._watches[namespace] = asyncio.create_task(watch.run())
-
-    async def _end_watches(self, namespaces: Sequence[str]) -> None:
-        tasks = [self._watches.pop(namespace) for namespace in namespaces]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        for namespace in namespaces:
+        watched = self._pods.namespaces
+        kept, new = watched & needed, sorted((needed & needed_earlier) - watched)
+        await self._pods.watch_only({*kept, *new[: MAX_POD_WATCHES - len(kept)]})
+        for namespace in watched - kept:
             self._trials.forget_pods(namespace)

@@ -17,10 +17,11 @@ from msgspec import to_builtins
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.indexing.entries import entry_for
 from tagwake.indexing.index import next_entry
+from tagwake.judging import PodWatches
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.pods import lost_nodes
 from tagwake.kube.revisions import list_revisions
-from tagwake.kube.watch import Scope, Watch
+from tagwake.kube.watch import Scope
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.kinds import Kind, Resource
@@ -50,7 +51,7 @@ class PodRecorder:
         self._known = KnownPods(self._trials)
         self._entries: dict[str, Entry] = {}
         self._namespaces: dict[str, _Namespace] = {}
-        self._watches: dict[str, asyncio.Task[None]] = {}
+        self._watches = PodWatches(cluster, clock, self._namespaces.__getitem__)
         self._has_new = asyncio.Event()
 
     def see(self, kind: Kind, workload: Workload, namespace: NamespaceRules) -> None:
@@ -95,27 +96,18 @@ class PodRecorder:
                     await namespace.catch_up()
                 await self._clock.wait(self._has_new, _TICK_SECONDS)
         finally:
-            for task in self._watches.values():
-                task.cancel()
-            await asyncio.gather(*self._watches.values(), return_exceptions=True)
+            await self._watches.close()
 
     async def _adjust_watches(self) -> None:
-        now, ended = self._clock.monotonic(), []
+        now = self._clock.monotonic()
         with_pods = (case for case in self._trials.cases.values() if case.trial.progress.may_have_pods)
         on_trial = {case.entry.workload.namespace for case in with_pods}
         for name, namespace in list(self._namespaces.items()):
             if name in on_trial:
                 namespace.needed_at = now
-            if name not in self._watches:
-                watch = Watch(self._cluster, Scope(Resource(PODS.resource), name), Pod, namespace, self._clock)
-                self._watches[name] = asyncio.create_task(watch.run())
-            elif self._watches[name].done():
-                self._watches[name].result()
             elif now > namespace.needed_at + _LINGER_SECONDS:
-                ended.append(self._watches.pop(name))
-                ended[-1].cancel()
                 self._namespaces.pop(name).close()
-        await asyncio.gather(*ended, return_exceptions=True)
+        await self._watches.watch_only(set(self._namespaces))
 
     def _changed(self, fields: Json) -> None:
         self._write(fields)

@@ -6,7 +6,7 @@ Any later failure is passed on and tried again, since an API server that is star
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, TypeGuard, TypeVar
 
 from tagwake.errors import TagwakeError
 from tagwake.kube.client import ApiError, Cluster
@@ -65,7 +65,11 @@ class Mirror(Generic[O, T]):
         self._on_change()
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
-        if isinstance(error, ApiError) and error.status in (400, 401, 403, 404) and not self._listed.done():
+        if is_refusal(error) and not self._listed.done():
             self.refusal = error
             raise error
         self._on_failure(scope, error)
+
+
+def is_refusal(error: TagwakeError) -> TypeGuard[ApiError]:
+    return isinstance(error, ApiError) and error.status in (400, 401, 403, 404)

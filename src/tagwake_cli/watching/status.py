@@ -15,12 +15,12 @@ import sys
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import aclosing, suppress
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.indexing.entries import entry_as_stamped
 from tagwake.indexing.namespaces import in_namespace
+from tagwake.judging import PodWatches
 from tagwake.kube.client import Cluster
 from tagwake.kube.watch import Scope
 from tagwake.model.config import IndexerConfig
@@ -44,7 +44,7 @@ from tagwake_cli.flags import DecisionInputFlags
 from tagwake_cli.render.rows import Filter, rows_of
 from tagwake_cli.render.status import Changes
 from tagwake_cli.render.terminal import say_warning, warn
-from tagwake_cli.watching.mirror import Mirror
+from tagwake_cli.watching.mirror import Mirror, is_refusal
 
 INDEXER_ROUND_SECONDS = 5
 REGISTRY_ROUND_SECONDS = 30
@@ -79,6 +79,35 @@ class _Seen(NamedTuple):
         return needs_a_look(entry, progress) or (is_soaking and progress.may_have_pods)
 
 
+class _PodChanges:
+    """Handles the pod watches. It keeps no pod, and only says in which namespace some have changed."""
+
+    def __init__(self, on_change: Callable[[str], None], on_failure: Callable[[Scope, TagwakeError], None]) -> None:
+        self._on_change, self._on_failure = on_change, on_failure
+        self._listed: set[str] = set()
+        self._refused: set[str] = set()
+
+    def allowed(self, namespaces: set[str]) -> set[str]:
+        """Return those of the wanted namespaces whose first list was not refused, and forget all others."""
+        self._listed &= namespaces
+        self._refused &= namespaces
+        return namespaces - self._refused
+
+    async def changed(self, kind: Kind, present: Sequence[tuple[bool, Object]], *, relist: bool) -> None:
+        for _, pod in present:
+            self._on_change(pod.metadata.namespace)
+
+    async def listed(self, scope: Scope, keys: set[str]) -> None:
+        self._listed.add(scope.namespace)
+        self._on_change(scope.namespace)
+
+    def failed(self, scope: Scope, error: TagwakeError) -> None:
+        if is_refusal(error) and scope.namespace not in self._listed:
+            self._refused.add(scope.namespace)  # the look warns of that
+        else:
+            self._on_failure(scope, error)
+
+
 class StatusWatch:
     """One run of `status --watch`. The scopes are of one namespace, or all."""
 
@@ -102,7 +131,8 @@ class StatusWatch:
         self._warned_namespaces: set[str] = set()
         self._judged: dict[str, WorkloadHealth] = {}
         self._rollout_reader, self._seen = RolloutReader(cluster, clock, self._warn_once), dict[str, _Seen]()
-        self._pods: dict[str, Mirror[Object, Object]] = {}
+        self._pod_changes = _PodChanges(self._pods_changed, self._watch_failed)
+        self._pods = PodWatches(cluster, clock, lambda _: self._pod_changes, Object)
         self._changed_namespaces: set[str] = set()  # the namespaces whose pods have changed since the last rows
         self._scopes = scopes
         self._workloads = [self._mirror(each, timed_model(each.resource.pod_spec), self._found) for each in scopes]
@@ -113,7 +143,7 @@ class StatusWatch:
 
     async def aclose(self) -> None:
         async with aclosing(self._registries):
-            await asyncio.gather(*(each.close() for each in self._mirrors))
+            await asyncio.gather(self._pods.close(), *(each.close() for each in self._mirrors))
 
     async def start(self, changes: Changes) -> None:
         """Shows the first rows."""
@@ -129,7 +159,7 @@ class StatusWatch:
 
     @property
     def _mirrors(self) -> list[Mirror[Any, Any]]:
-        return [*self._workloads, self._events, self._namespaces, *self._pods.values()]
+        return [*self._workloads, self._events, self._namespaces]
 
     def _mirror(self, scope: Scope, model: type[O], keep: Callable[[Kind, O], T | None]) -> Mirror[O, T]:
         return Mirror(self._cluster, scope, model, keep, self._news.set, self._watch_failed, self._clock)
@@ -175,7 +205,7 @@ class StatusWatch:
         has_failed = False
         while True:
             await self._clock.sleep(INDEXER_ROUND_SECONDS if self._flags.server else REGISTRY_ROUND_SECONDS)
-            self._changed_namespaces.update(self._pods)  # a node may have been lost
+            self._changed_namespaces.update(self._pods.namespaces)  # a node may have been lost
             if self._namespaces.refusal:
                 self._rules.clear()
             before = dict(self._answers)
@@ -249,17 +279,9 @@ class StatusWatch:
         for each, rollout in zip(stale, await self._rollout_reader.rollouts(stale, self._judged), strict=True):
             self._seen[each.entry.key] = _Seen(each, self._judged.get(each.entry.key), rollout)
         self._seen = {entry.key: self._seen[entry.key] for entry, _ in found}
-        await self._watch_pods(
-            {each.found.entry.workload.namespace for each in self._seen.values() if each.is_unfinished}
-        )
+        unfinished = {each.found.entry.workload.namespace for each in self._seen.values() if each.is_unfinished}
+        await self._pods.watch_only(self._pod_changes.allowed(unfinished))
         return [each.rollout for each in self._seen.values()]
-
-    async def _watch_pods(self, namespaces: set[str]) -> None:
-        for name in self._pods.keys() - namespaces:
-            await self._pods.pop(name).close()
-        for name in namespaces - self._pods.keys():
-            scope, on_change = Scope(Resource("pods"), name), partial(self._pods_changed, name)
-            self._pods[name] = Mirror(self._cluster, scope, Object, _whole, on_change, self._watch_failed, self._clock)
 
     def _pods_changed(self, namespace: str) -> None:
         self._changed_namespaces.add(namespace)
