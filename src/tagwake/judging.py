@@ -89,7 +89,7 @@ class Judge:
         self._forbidden_until: dict[str, float] = {}
 
     def wake(self) -> None:
-        """Call this after a change to the trials."""
+        """Check the timers and the pod watches again, after a change to the trials."""
         if self._trials.cases or self._pods.namespaces:
             self._timers_changed.set()
             self._needs_changed.set()

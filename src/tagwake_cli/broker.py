@@ -23,7 +23,7 @@ def connect_broker(flags: KafkaFlags) -> AbstractAsyncContextManager[Log]:
 
 
 async def has_topics(flags: KafkaFlags, topics: Iterable[Topic] = ESSENTIAL_TOPICS) -> bool:
-    """Unlike connecting, this creates none."""
+    """Whether these topics exist. Unlike connecting, this creates none."""
     from aiokafka.admin import AIOKafkaAdminClient
     from aiokafka.errors import KafkaError
 
@@ -44,7 +44,10 @@ async def has_topics(flags: KafkaFlags, topics: Iterable[Topic] = ESSENTIAL_TOPI
 
 
 async def read_topic(topics: Log, topic: Topic, sink: Sink, answer: Callable[[], T]) -> T:
-    """Takes `answer` once the sink has the whole topic, since a reader that stops empties its sink."""
+    """Read a whole topic into a sink, and return `answer()`.
+
+    That is called before the reader stops, since stopping empties the sink.
+    """
     reader = topics.reader(topic, sink)
     reading = asyncio.create_task(reader.run())
     caught_up = asyncio.create_task(reader.caught_up.wait())

@@ -26,6 +26,7 @@ class Flags(BaseModel):
 
     @classmethod
     def checked(cls, given: Mapping[str, object]) -> Self:
+        """Validate the values from click, and raise BadInput with the name of the flag at fault."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:
@@ -61,12 +62,12 @@ def option(*short: str, **options: Any) -> Parameter:
 
 
 def setting(*short: str, **options: Any) -> Parameter:
-    """An option that is also a TAGWAKE_* variable."""
+    """Return an option that can also be set by a TAGWAKE_* variable."""
     return Parameter(options, short, from_environment=True)
 
 
 def several(*short: str, **options: Any) -> Parameter:
-    """A setting that may be repeated, or hold a list with commas."""
+    """Return a setting that may be repeated, or hold a list with commas."""
     return setting(*short, multiple=True, callback=with_commas, **options)
 
 
@@ -78,7 +79,7 @@ F = TypeVar("F", bound=Flags)
 
 
 def command(model: type[F]) -> Callable[[Callable[[F], Coroutine[Any, Any, int]]], click.Command]:
-    """The function's name and docstring are the command's, and it returns the exit code."""
+    """Make a command of a function, which gives it its name and its help, and returns the exit code."""
 
     def make(function: Callable[[F], Coroutine[Any, Any, int]]) -> click.Command:
         def call(**given: object) -> None:

@@ -7,7 +7,7 @@ from tagwake_cli.flags import ListenerFlags
 
 
 def prepare_process(flags: ListenerFlags, service: str) -> None:
-    """A service calls this first, so that even the log of a failed start says which version it is."""
+    """Set up logs and the build's metric. A service calls this first, so that even a failed start logs its version."""
     configure_logs(flags.log_level)
     log_at_any_level("starting", service=service, version=__version__)
     BUILD_INFO.labels(__version__).set(1)

@@ -32,14 +32,17 @@ _UNCLEAR = (
 
 
 def parse_time(text: str, now: datetime) -> tuple[datetime, str]:
-    """The moment, and in words how it was read. Without a zone it is this machine's, and a date alone is its start."""
+    """Parse a moment, and return it with how it was read, in words.
+
+    Without a zone it is this machine's, and a date alone is the start of that day.
+    """
     # When the clocks go back, an hour comes twice, and the later one ends nothing early.
     moment, reading = max(_readings(text, now, _EXAMPLES))
     return moment.replace(microsecond=0), reading
 
 
 def parse_past_time(text: str, now: datetime) -> tuple[datetime, str]:
-    """The same for a moment that has been, which may also be a duration ago or the last such weekday."""
+    """Parse a past moment as `parse_time` does. It may also be a duration ago, or the last such weekday."""
     plain = " ".join(text.split())
     for pattern, cause in _UNCLEAR:
         if re.search(pattern, plain):
@@ -58,7 +61,7 @@ def parse_past_time(text: str, now: datetime) -> tuple[datetime, str]:
 
 
 def _with_date(text: str, now: datetime) -> str:
-    """A weekday stands for the last such day before today. Before a date, it is left out."""
+    """Replace a leading weekday with the date of the last such day before today. Before a date, just drop it."""
     if not (weekday := _WEEKDAY.match(text)):
         return text
     rest = text[weekday.end() :].strip()
@@ -76,7 +79,7 @@ def _with_date(text: str, now: datetime) -> str:
 
 
 def _readings(text: str, now: datetime, examples: str) -> list[tuple[datetime, str]]:
-    """One, or two where the clocks change."""
+    """Return the moments that a text can mean, each in words too. There are two where the clocks change."""
     found = _MOMENT.fullmatch(" ".join(text.split()))
     if not found or not (found["year"] or found["word"] or found["hour"]):
         raise BadInput(f"{quoted(text)} is not a time such as {examples}")

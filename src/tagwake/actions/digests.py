@@ -19,7 +19,7 @@ _PREFIX = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
 
 
 def known_images(entry: Entry, containers: Iterable[Container], history: Sequence[ImageSet] = ()) -> KnownImages:
-    """The pinned images that each container has had, by its stamp and by `history`, its earlier revisions."""
+    """Return the pinned images that each container has had, by its stamp and by `history`, its earlier revisions."""
 
     def images_of(container: Container) -> list[str]:
         releases, earlier = releases_of(entry, container), (revision.get(container.label) for revision in history)
@@ -30,13 +30,13 @@ def known_images(entry: Entry, containers: Iterable[Container], history: Sequenc
 
 
 def digest_prefix(text: str) -> str | None:
-    """The digits in 8168c15df460, sha256:8168c15df460 or web:prod@8168c15df460. None for a pinned image."""
+    """Return the hex digits of 8168c15df460, sha256:8168c15df460 or web:prod@8168c15df460. None for a pinned image."""
     found = None if is_pinned(text) else _PREFIX.fullmatch(text)
     return found[1] if found else None
 
 
 def only_match(found: set[str], prefix: str) -> str:
-    """`found` has the digests that start with these digits."""
+    """Return the one digest in `found`, which has those that start with the prefix, or raise BadInput."""
     if len(found) != 1:
         cause = "more than one digest starts" if found else "no digest that is remembered for it starts"
         raise BadInput(f"{cause} with {prefix}; give the whole digest, as sha256:...")
@@ -46,7 +46,7 @@ def only_match(found: set[str], prefix: str) -> str:
 def chosen_images(
     entry: Entry, triggers: Sequence[Trigger], typed: str, history: Sequence[ImageSet] = ()
 ) -> dict[Container, str]:
-    """`history` has the images of its earlier revisions."""
+    """Return the image that `rollback --to` means for each container. `history` has its earlier revisions' images."""
     text, known = typed.strip(), known_images(entry, containers_of(triggers), history)
     if DIGEST.fullmatch(text):
         images = _by_digest(entry, known, text)
@@ -61,13 +61,13 @@ def chosen_images(
 
 
 def _known_as(images: Sequence[str], digest: str) -> str | None:
-    """With the tag that the digest had, so that a policy goes on from that version."""
-    return next((image for image in images if image.endswith(f"@{digest}")), None)
+    """Return the known image with this digest. It has the tag of that time, so a policy goes on from that version."""
+    return next((image for image in images if digest_of(image) == digest), None)
 
 
 def _by_prefix(entry: Entry, known: KnownImages, prefix: str) -> dict[Container, str]:
     digests = {digest_of(image) for images in known.values() for image in images}
-    matching = {digest for digest in digests if digest.partition(":")[2].startswith(prefix)}
+    matching = {digest for digest in digests if f":{prefix}" in digest}
     return _by_digest(entry, known, only_match(matching, prefix))
 
 
@@ -99,7 +99,10 @@ def _by_name(entry: Entry, triggers: Sequence[Trigger], known: KnownImages, text
 
 
 def _with_its_tag(running: str | None, known: Sequence[str], wanted: Reference) -> str | None:
-    """Under `follow: "*"`, a container without a tag would follow nothing."""
+    """Add a tag to a wanted REPOSITORY@DIGEST: the one that it had, or else the running one. None for other names.
+
+    Under `follow: "*"`, a container without a tag would follow nothing.
+    """
     if wanted.tag or not wanted.digest:
         return None
     tagged = try_reference(_known_as(known, wanted.digest) or running)
@@ -116,10 +119,10 @@ _WHOLE_DIGEST = 64  # digits
 
 
 def chosen_fingerprint(entry: Entry, typed: str, waiting: Iterable[str] = ()) -> str:
-    """A short digest is one of the images that wait, or that the workload has had."""
+    """Return the fingerprint of a typed digest. A prefix must match an image that waits, or that it has had."""
     text = typed.strip()
     if DIGEST.fullmatch(text) or is_pinned(text):
-        return fingerprint_of("@" + text.rpartition("@")[2])
+        return fingerprint_of(text if is_pinned(text) else f"@{text}")
     if not (prefix := digest_prefix(text)):
         raise BadInput(f"{quoted(typed)} is not a digest, such as sha256:8168c15d... or its first 12 digits")
     if len(prefix) == _WHOLE_DIGEST:
@@ -130,7 +133,7 @@ def chosen_fingerprint(entry: Entry, typed: str, waiting: Iterable[str] = ()) ->
 
 
 def unknown_prefix(entry: Entry, typed: str) -> str | None:
-    """Those of a short digest that the workload itself has no trace of."""
+    """Return a typed prefix if it matches no digest that the workload remembers, and otherwise None."""
     prefix = digest_prefix(typed.strip())
     if prefix is None or len(prefix) == _WHOLE_DIGEST:
         return None
@@ -141,9 +144,10 @@ def unknown_prefix(entry: Entry, typed: str) -> str | None:
 def meant_without_a_digest(
     entry: Entry, waiting: Sequence[str], verdict: Verdict, now: datetime, *, is_complete: bool
 ) -> list[str]:
-    """The images that wait, or else the last rejection. `is_complete` says that no other can be waiting.
+    """Return the fingerprints that a bare `approve` means: the images that wait, or else the last rejection.
 
-    A first run may bring the next release to the gate, and a second run must not approve that one unseen.
+    `is_complete` says that no other image can be waiting. A first run may bring the next release to the gate, and a
+    second run must not approve that one unseen.
     """
     labels, recent = entry.observed.labels, _just_approved(entry, now)
     approve = entry.workload.command("approve") + (" --now" if verdict is Verdict.APPROVED_NOW else "")
@@ -171,7 +175,10 @@ def meant_without_a_digest(
 
 
 def ruled_last(entry: Entry) -> list[str]:
-    """One way back may reject several; a second run must not lift an older one too."""
+    """Return the fingerprints that got the latest verdict.
+
+    One way back may reject several at once, and a second run must not lift an older rejection too.
+    """
     known = rulings(entry.observed.labels)
     if not known:
         raise BadInput("it has rejected no digest; to approve one all the same, name it")
@@ -184,12 +191,13 @@ def _within_fingerprint(prefix: str) -> str:
 
 
 def _just_approved(entry: Entry, now: datetime) -> list[str]:
-    """Either side of now, since another person's clock may have written it."""
+    """Return the fingerprints approved within ten minutes of now, on either side, since clocks differ."""
     first, last = (verdict_text(Verdict.APPROVED, now + each).partition(".")[2] for each in (-_JUST_NOW, _JUST_NOW))
     approvals = (each for each in rulings(entry.observed.labels) if each.verdict is not Verdict.REJECTED)
     return [each.fingerprint for each in approvals if first <= each.time <= last]
 
 
 def _fingerprints(entry: Entry) -> set[str]:
+    """Return the fingerprints that a workload has had, or has a verdict on."""
     had = {fingerprint_of(image) for images in known_images(entry, entry.observed.images).values() for image in images}
     return had | {each.fingerprint for each in rulings(entry.observed.labels)}

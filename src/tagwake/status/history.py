@@ -30,7 +30,7 @@ T = TypeVar("T", Outcome, OutcomeEvent)
 
 
 async def read_history(journal: Journal, query: HistoryQuery, entries: Sequence[Entry], now: datetime) -> bytes:
-    """A `History` as JSON. `entries` only count for `at`, and must be from before this call."""
+    """Answer a query, as the JSON of a `History`. `entries` only count for `at`, and must be from before this call."""
     answer = History(more=False, completeSince=now - KEPT_FOR)
     events: list[bytes] = []
     if query.at is None:
@@ -56,7 +56,7 @@ async def read_history(journal: Journal, query: HistoryQuery, entries: Sequence[
 async def _fold(
     journal: Journal, query: HistoryQuery, decode: Callable[[bytes], T], add: Callable[[T, bytes], None]
 ) -> int:
-    """Hands over each outcome that the query covers, once. Returns how many records could not be read."""
+    """Pass each outcome that the query covers to `add`, once. Return how many records could not be read."""
     repeats, unreadable = Repeats(), 0
     since = query.since - _MARGIN if query.since and query.since.year in _YEARS else None
     async with contextlib.aclosing(journal.scan(key=query.key, since=since)) as scan:
@@ -86,20 +86,24 @@ class _Snapshot(Value):
 
     @property
     def life(self) -> tuple[str, datetime | None]:
-        """Changes when it is created again, or starts to follow tags again."""
+        """A value that changes when the workload is created again, or starts to follow tags again."""
         return self.workload.uid, self.known_since
 
 
 @dataclass(slots=True)
 class _Neighbours:
-    """The nearest sights on either side of the moment."""
+    """The nearest snapshots on either side of the moment."""
 
     earlier: _Snapshot | None = None
     later: _Snapshot | None = None
 
 
 class ImagesAtTime:
-    """Takes the outcomes, each key's in order, and after them the entries. It keeps the first `limit` workloads."""
+    """Works out what the first `limit` workloads ran at one moment.
+
+    Give it the outcomes, each key's in order, and after them the entries. Where those do not settle it, the answer says
+    why.
+    """
 
     def __init__(self, moment: datetime, limit: int) -> None:
         self._moment, self._limit = moment, limit
@@ -121,11 +125,12 @@ class ImagesAtTime:
         around.later = _Snapshot(entry.workload, entry.cursor.since, followed_images(entry), now, released)
 
     def answers(self) -> tuple[list[Ran], bool]:
-        """By namespace and key, and whether there are more."""
+        """Return what each workload ran, by namespace and key, and whether more workloads were left out."""
         self._trim()
         return [_ran(each, self._moment) for each in self._around.values()], self._last_place is not None
 
     def _room_for(self, key: str) -> _Neighbours | None:
+        """Return the snapshots that are kept for a key, or None if the key is past the limit."""
         if key not in self._around:
             if len(self._around) >= 2 * self._limit:
                 self._trim()
@@ -159,6 +164,7 @@ def _ran(around: _Neighbours, moment: datetime) -> Ran:
 
 
 def _doubt(earlier: _Snapshot | None, later: _Snapshot | None, moment: datetime) -> str | None:
+    """Return why the snapshots do not settle what ran at the moment, or None if they do."""
     if later is None:
         assert earlier
         return f"it was deleted, or stopped following tags, at some time after {time_in_words(earlier.time)}"

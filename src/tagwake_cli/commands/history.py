@@ -77,7 +77,7 @@ async def history(flags: HistoryFlags) -> int:
 
 
 def _named(words: Sequence[str]) -> tuple[str, str]:
-    """With no cluster to ask, a kind must be well known or spelled out."""
+    """Return the resource and the name in KIND/NAME. With no cluster to ask, a kind must be well known or in full."""
     alias, name = kind_and_name(words)
     resource = parse_resource(alias).name
     first, _, group = resource.partition(".")
@@ -109,7 +109,7 @@ def _moment(flag: str, text: str | None, now: datetime) -> datetime | None:
 
 
 def _through_its_second(moment: datetime | None) -> datetime | None:
-    """So that a time that is copied from the table takes in that row's outcome."""
+    """Move a whole second to its end, so that a time copied from the table takes in that row's outcome."""
     return moment and moment.replace(microsecond=moment.microsecond or 999_999)
 
 
@@ -129,7 +129,7 @@ def _show_outcomes(answer: History, query: HistoryQuery, flags: HistoryFlags) ->
 
 
 def _readable(answer: History) -> list[Outcome]:
-    """A later indexer may send types that this version does not know."""
+    """Decode the outcomes, and count as unreadable those of a type that only a later version knows."""
     outcomes = []
     for event in answer.outcomes:
         try:
@@ -169,6 +169,7 @@ def _whom(query: HistoryQuery, flags: HistoryFlags) -> str:
 
 
 async def history_on_broker(flags: KafkaFlags, query: HistoryQuery, now: datetime) -> History:
+    """Answer a query straight from the broker, with no indexer."""
     from tagwake.topics.kafka.log import KafkaLog
 
     configure_logs("warning")

@@ -60,6 +60,7 @@ async def replay(flags: ReplayFlags) -> int:
 
 
 def _usable(file: IO[bytes], watched: Sequence[Resource], show: Show) -> Iterator[Event]:
+    """Yield the events of a recording, and show a problem for each line that cannot be used."""
     is_empty = True
     for line, event in read_recording(file, watched):
         is_empty = is_empty and isinstance(event, TimeMark)

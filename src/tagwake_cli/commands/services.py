@@ -194,7 +194,7 @@ async def run(flags: RunFlags) -> int:
 
 @asynccontextmanager
 async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service]]:
-    """The services that these flags are for, connected to their cluster and their log."""
+    """Yield the services that these flags are for, connected to their cluster and their log."""
     kafka = flags.kafka
     outlets = await flags.outlets(clock) if isinstance(flags, RunFlags) else []
     async with AsyncExitStack() as stack:

@@ -48,7 +48,10 @@ class Manifests:
 
 
 def read_manifests(names: Sequence[str], resources: Sequence[Resource], *, whole: bool = False) -> Manifests:
-    """`whole` says that every field of a workload will be used, so that a Template must settle them all."""
+    """Read the objects in files, folders or `-`.
+
+    `whole` says that every field of a workload will be used, so that a Template must settle them all.
+    """
     found = Manifests()
     for name in names:
         if not name:  # from a script's unset variable, it would mean this folder
@@ -140,6 +143,7 @@ class _Input:
             self._found.fault(place, error)
 
     def _items(self, document: object) -> list[object] | None:
+        """Return the items of a list or a `List`, or None for any other document."""
         if isinstance(document, list):
             return document if not self._in_folder or all(map(_is_object, document)) else None
         if not (isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document):
@@ -175,7 +179,10 @@ class _Input:
     def _report_unbuilt(
         self, kustomizations: list[Kustomization], files: dict[Path, list[Document]], objects: list[Manifest]
     ) -> None:
-        """One line for each. It is an error where a workload is known to differ from its file, or none was read."""
+        """Report each kustomization that was not built.
+
+        It is an error where a workload is known to differ from its file, or none was read, and otherwise a warning.
+        """
         by_path = {normal(file): file for file in files}
         known = {*by_path, *(path.parent for path in by_path)}
         bases = {_identity(each.document): each for each in objects if is_compared(each.kind, self._resources)}

@@ -54,7 +54,7 @@ class Kustomization(Value):
         return [self._path(name) for name in named if isinstance(name, str)]
 
     def changes(self, files: set[Path]) -> list[str]:
-        """The fields that make its output differ from these files, and from the folders that they are in."""
+        """Return the fields that make its output differ from these files, and from the folders that they are in."""
         fields = [name for name, value in self.document.items() if value and name not in _INERT_FIELDS]
         elsewhere = any(self._path(str(each)) not in files for each in self._listed("resources", "bases"))
         return fields + (["resources from elsewhere"] if elsewhere else [])
@@ -67,12 +67,12 @@ class Kustomization(Value):
 
 
 def is_kustomization(file: Path, document: Json) -> bool:
-    """Flux has a kind of the same name, which is an ordinary object."""
+    """Whether it is kustomize's own file. Flux has a kind of the same name, which is an ordinary object."""
     if version := document.get("apiVersion"):
         return str(version).startswith("kustomize.config.k8s.io/")
     return file.name in _KUSTOMIZATIONS
 
 
 def normal(path: Path) -> Path:
-    """Without `..`. The disk is not asked, as the name may be an inline patch or a URL."""
+    """Return the absolute path without `..`. The disk is not asked, as the name may be an inline patch or a URL."""
     return Path(os.path.normpath(path.absolute()))

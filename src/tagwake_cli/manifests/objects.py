@@ -25,7 +25,10 @@ _FORMS = {
 
 
 def kind_in(document: object, resources: Sequence[Resource]) -> Kind:
-    """A name that the API server would refuse is an error here too, or it would pass for another object."""
+    """Check an object's names, and return its kind.
+
+    A name that the API server would refuse is an error here too, or it would pass for another object.
+    """
     if not isinstance(document, dict):
         raise BadInput("it is not a Kubernetes object")
     for field in ("apiVersion", "kind"):
@@ -48,7 +51,7 @@ def is_compared(kind: Kind, resources: Sequence[Resource]) -> bool:
 
 
 def unwatched(kind: Kind, workload: Workload, resources: Sequence[Resource]) -> str | None:
-    """The problem of an object that asks to follow a tag, where its kind is not watched."""
+    """Return the problem of an object that asks to follow a tag though its kind is not watched, or else None."""
     if any(each.name == kind.resource for each in resources):
         return None
     if (entry := entry_for(kind, workload, IndexerConfig())) is None:

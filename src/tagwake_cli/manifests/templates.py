@@ -56,7 +56,10 @@ def is_template(document: Json) -> bool:
 
 
 def process(document: Json, resources: Sequence[Resource], *, whole: bool) -> Processed:
-    """With `whole`, every field of a workload matters, and not only those that decide its images."""
+    """Fill a Template's objects with its parameters' defaults.
+
+    With `whole`, every field of a workload matters, and not only those that decide its images.
+    """
     try:
         template = _Template.model_validate(document)
     except ValidationError as error:
@@ -73,7 +76,7 @@ def process(document: Json, resources: Sequence[Resource], *, whole: bool) -> Pr
 
 
 def _parameter_fault(document: Json, error: ValidationError) -> str | None:
-    """By its name, since nobody counts parameters. Its value stays out, as it may be a password."""
+    """Return the message for an invalid parameter, by its name. Its value stays out, as it may be a password."""
     fault = error.errors(include_input=False)[0]
     match fault["loc"]:
         case ("parameters", int(position), field) if name := document["parameters"][position].get("name"):
@@ -83,6 +86,7 @@ def _parameter_fault(document: Json, error: ValidationError) -> str | None:
 
 
 def _as_instantiated(source: Json, labels: dict[str, str] | None) -> Json:
+    """Return an object with the namespace and the labels that OpenShift would give it."""
     if not isinstance(metadata := source.get("metadata"), dict):
         return source
     metadata = dict(metadata)
@@ -94,6 +98,7 @@ def _as_instantiated(source: Json, labels: dict[str, str] | None) -> Json:
 
 
 def _matters(filled: Json, path: Steps, parameter: _Parameter, resources: Sequence[Resource], whole: bool) -> bool:
+    """Whether an object is unusable without a value for the parameter at this path."""
     if path in (("apiVersion",), ("kind",)):
         return True
     kind = kind_of(str(filled.get("apiVersion")), str(filled.get("kind")), resources)

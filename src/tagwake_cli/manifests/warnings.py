@@ -26,7 +26,7 @@ _INSTALLERS = (
 
 
 def wrappers(manifests: Sequence[Manifest], resources: Sequence[Resource]) -> Iterator[str]:
-    """A line for each kind that stands for other objects."""
+    """Yield a warning for each kind that holds or installs other objects, such as a HelmRelease."""
     places = defaultdict(list)
     for each in manifests:
         if each.kind.resource in _INSTALLERS or (not is_compared(each.kind, resources) and _hides_trigger(each)):
@@ -40,6 +40,7 @@ def wrappers(manifests: Sequence[Manifest], resources: Sequence[Resource]) -> It
 
 
 def nothing_found(manifests: Sequence[Manifest]) -> str:
+    """Return the warning for files that have objects but no trigger."""
     kinds = Counter(each.kind.name for each in manifests)
     seen = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8)) + (", ..." if len(kinds) > 8 else "")
     return f"no trigger in what was read ({seen}); annotate a workload's metadata with {FOLLOW} or {TRIGGERS}"

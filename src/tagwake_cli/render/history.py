@@ -14,7 +14,7 @@ _NARROWEST = 30  # of the last column, beside very long names
 
 
 def say_outcomes(outcomes: Sequence[Outcome], *, with_namespace: bool, with_workload: bool) -> None:
-    """The last column has what changed and then the cause, on as many lines as they need."""
+    """Print outcomes as a table. Its last column has what changed and the cause, on as many lines as they need."""
     shown = (True, with_namespace, with_workload, True)
     header = _only(shown, ("TIME (UTC)", "NAMESPACE", "WORKLOAD", "OUTCOME"))
     starts = [

@@ -9,6 +9,7 @@ import click
 
 
 def printable(text: object) -> str:
+    """Return the text with its control characters escaped."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
 
 
@@ -21,6 +22,7 @@ def say(line: str = "") -> None:
 
 
 def warn(line: str) -> None:
+    """Print a line to standard error."""
     click.echo(printable(line), err=True)
 
 
@@ -44,7 +46,7 @@ def scope_in_words(namespace: str) -> str:
 
 
 def say_section(title: str, lines: Sequence[str]) -> None:
-    """Nothing, if there are no lines."""
+    """Print a title and its lines, or nothing if there are no lines."""
     if lines:
         say()
         say(f"{title}:")

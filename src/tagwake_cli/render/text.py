@@ -26,7 +26,7 @@ def width_of(text: str) -> int:
 
 
 def pieces(text: str, width: int) -> list[str]:
-    """All of the text, broken wherever a line is full."""
+    """Break a text wherever a line is full."""
     if width_of(text) <= width:
         return [text]
     lines, used = [""], 0
@@ -40,7 +40,7 @@ def pieces(text: str, width: int) -> list[str]:
 
 
 def wrapped(text: str, indent: str = "    ") -> list[str]:
-    """Nothing is left out. A word or a command is broken only if no line could hold it."""
+    """Wrap a text at 120 columns. A word or a command is broken only if no line could hold it."""
     if width_of(text) <= WIDTH:
         return [text]
     room = WIDTH - len(indent)
@@ -55,7 +55,7 @@ def wrapped(text: str, indent: str = "    ") -> list[str]:
 
 
 def _words(text: str, room: int) -> Iterator[str]:
-    """A command that fits a line counts as one word, so that it can be copied."""
+    """Yield the words of a text. A command that fits a line counts as one, so that it can be copied."""
     start = 0
     for command in _COMMAND.finditer(text):
         if width_of(command[0]) <= room:
@@ -66,7 +66,7 @@ def _words(text: str, room: int) -> Iterator[str]:
 
 
 def age_in_words(age: timedelta) -> str:
-    """A time that another clock puts in the future is 0s."""
+    """Return an age as kubectl writes it. A time that another clock puts in the future is 0s."""
     rest, text = max(0, int(age.total_seconds())), ""
     for unit in next((units for limit, of, units in _STEPS if rest < limit * _SECONDS[of]), "y"):
         count, rest = divmod(rest, _SECONDS[unit])

@@ -16,7 +16,7 @@ from tagwake_cli.replay.recording import PodsEvent
 
 
 class KnownPods:
-    """A namespace that no event has named counts as one whose pods cannot be read."""
+    """The pods and revisions of each namespace. One that no event has named counts as unreadable."""
 
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
@@ -24,7 +24,7 @@ class KnownPods:
         self._pods: dict[str, dict[str, Pod]] = defaultdict(dict)
 
     def take(self, event: PodsEvent, now: datetime, workloads: Iterable[Workload] = ()) -> None:
-        """`workloads` are for a recording of format version 1, whose pods name no owner."""
+        """Apply a PODS line. `workloads` are for a recording of format version 1, whose pods name no owner."""
         snapshot, pods = self._snapshots.setdefault(event.namespace, Snapshot()), self._pods[event.namespace]
         snapshot.lost_nodes = event.lost_nodes
         snapshot.add(revisions=(Revision(each.id, each.owner, each.number, each.images) for each in event.revisions))
@@ -41,6 +41,7 @@ class KnownPods:
             self._trials.pod_changed(pod, now, is_gone=True)
 
     def look(self, key: str, now: datetime) -> Health:
+        """Judge a workload on trial by the pods that are known, and return its health."""
         case = self._trials.cases[key]
         return self._trials.looked(
             key, Look(case.trial.progress, self._snapshots.get(case.entry.workload.namespace)), now

@@ -43,7 +43,7 @@ _LINGER_SECONDS = 5  # longer than the indexer's, so that this watch is there wh
 
 
 class PodRecorder:
-    """Calls `write` with the fields of each PODS line."""
+    """Records the pods of rolling workloads, by calling `write` with the fields of each PODS line."""
 
     def __init__(self, cluster: Cluster, clock: Clock, write: Callable[[Json], None]) -> None:
         self._cluster, self._clock, self._write = cluster, clock, write
@@ -55,6 +55,7 @@ class PodRecorder:
         self._has_new = asyncio.Event()
 
     def see(self, kind: Kind, workload: Workload, namespace: NamespaceRules) -> None:
+        """Take a workload's new state, and record its pods if it is on trial."""
         key, now = kind.key(workload.metadata.namespace, workload.metadata.name), self._clock.now()
         if (entry := next_entry(kind, workload, self._entries.get(key), IndexerConfig(), now, namespace)) is None:
             self.forget(key)
@@ -69,7 +70,7 @@ class PodRecorder:
             self._namespaces[name].needed_at = self._clock.monotonic()
 
     async def wait_for_causes(self, kind: Kind, workloads: Iterable[Workload]) -> None:
-        """A rollback can overtake the crash that led to it, which comes by another watch."""
+        """Wait a moment if one of these has just been rolled back, since its crash comes by another watch."""
         now = self._clock.now()
         for workload in workloads:
             case = self._trials.cases.get(kind.key(workload.metadata.namespace, workload.metadata.name))
@@ -129,7 +130,7 @@ class _Namespace:
         self._is_listed = self._are_nodes_checked = self._are_revisions_read = False
 
     def select(self, workload: WorkloadId) -> bool:
-        """Adds a workload whose pods are to be written. Says whether it is new."""
+        """Add a workload whose pods are to be written, and return whether it is new."""
         is_new = workload not in self._workloads
         self._workloads.add(workload)
         self._are_revisions_read &= not is_new
@@ -140,7 +141,7 @@ class _Namespace:
         self._write_changes(list(self._written))
 
     async def catch_up(self) -> None:
-        """Reads what no watch tells of."""
+        """Read the revisions and the lost nodes, which no watch reports."""
         if self._is_listed and not self._are_revisions_read:
             await self._read_revisions()
             self._write_changes(self._pods)
@@ -191,6 +192,7 @@ class _Namespace:
                     self._unwritten += news
 
     def _write_changes(self, names: Iterable[str], *, even_if_none: bool = False) -> None:
+        """Write a PODS line with those of the named pods that have changed or gone."""
         if not self._is_listed:
             return
         changed, gone = [], []

@@ -59,7 +59,7 @@ class NamespaceRecorder:
         return self._rules.get(name, NO_NAMESPACE_RULES)
 
     async def run(self, name: str) -> None:
-        """An empty name is all of them."""
+        """Watch one Namespace or, with an empty name, all of them, until cancelled."""
         await Watch(self._cluster, Scope(Resource(NAMESPACES.resource), name=name), Object, self, self._clock).run()
 
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, Object]], *, relist: bool) -> None:
@@ -170,12 +170,14 @@ class Recorder:
             self._pods.forget(key)
 
     def _stamped(self, releases: ContainerReleases) -> None:
+        """Record the image event that a container's stamp names."""
         if event := releases.event:
             fields = {"kind": event.source.kind, "name": event.source.name, "image": event.image, "time": event.time}
             with contextlib.suppress(BadInput):  # anyone may have edited the stamp
                 self._image(read_image_event(fields), has_appeared=releases.appeared is not None)
 
     def _image(self, event: ImageEvent, *, has_appeared: bool = False) -> None:
+        """Record an image event, unless it is no news."""
         old = self._tags.latest(event.source)
         arrival = self._tags.observe(event, logged_at(event, self._clock.now()))
         # A stamp may have a repeat's time, beside which the first event would look late.

@@ -99,7 +99,10 @@ def read_recording(file: IO[bytes], resources: Sequence[Resource]) -> Iterator[t
 
 
 def logged_at(event: ImageEvent, seen: datetime) -> datetime:
-    """The recorder's clock may be behind the log's, and stamps have the log's time."""
+    """Return when the log took an event, as far as a recording shows.
+
+    The recorder's clock may be behind the log's, and stamps have the log's time.
+    """
     return event.time if event.time and seen < event.time < seen + _MAX_SKEW else seen
 
 

@@ -16,7 +16,7 @@ from tagwake.indexing.streams import STREAMS, StreamTags, stream_events
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Delta, Entry
 from tagwake.model.facts import FactKey, Facts
-from tagwake.model.health import Health, HealthState
+from tagwake.model.health import Health
 from tagwake.model.labels import rulings
 from tagwake.model.release import ImageEvent, Release
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
@@ -28,13 +28,12 @@ from tagwake.rules.facts.needs import NeedTable
 from tagwake.rules.facts.proofs import after_entry
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.reasons import State
-from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.workload import has_gone_back_since
 from tagwake.rules.tables.moves import after_release
 from tagwake.rules.tables.tags import Arrival, TagTable
 from tagwake.rules.tables.triggers import TriggerCache
 from tagwake.runtime.clock import Clock
-from tagwake.status.workload import held_release
+from tagwake.status.workload import health_status, held_release
 from tagwake_cli.render.rows import held_json
 from tagwake_cli.replay.known_pods import KnownPods
 from tagwake_cli.replay.recording import (
@@ -84,7 +83,7 @@ class Simulation:
             yield outcome | {"time": self._time.isoformat()} if self._time else outcome
 
     def left_alone(self) -> Iterator[Json]:
-        """At the end: the triggers that never had a problem to report, and yet did nothing."""
+        """Yield a warning for each trigger that had no problem to report and yet did nothing. Call it at the end."""
         for key, entry in self._cache.entries.items():
             for decision in step(entry, self._tags, NO_MEMORY, self._now, self._known.facts).decisions:
                 if decision.state in _LEFT_ALONE:
@@ -119,7 +118,7 @@ class Simulation:
         self._known.entry_seen(key, entry)
 
     def _downstream(self) -> Iterator[Json]:
-        """The workloads that wait, by `after`, for one whose proof has changed."""
+        """React for the workloads that wait, by `after`, for one whose proof has changed."""
         while key := self._known.take_woken():
             if key in self._cache.entries:
                 yield from self._react(key)
@@ -156,7 +155,10 @@ class Simulation:
         self._time = max(self._time or time, time)
 
     def _pods_changed(self, event: PodsEvent) -> Iterator[Json]:
-        """At once: the indexer's pause between looks spares the API server, and may have ended sooner than ours."""
+        """Apply a PODS line, and take the looks that are due.
+
+        They are taken at once, since the indexer's pause between looks may have ended sooner than ours would.
+        """
         self._pods.take(event, self._now, (each.workload for each in self._recorded.values()))
         yield from self._looks_due()
 
@@ -193,7 +195,7 @@ class Simulation:
         yield from self._index(key, event)
 
     def _before_a_way_back(self, recorded: Entry) -> Iterator[Json]:
-        """The cluster has gone back. A deadline that is about to pass here gets its turn first, as it had there."""
+        """Handle a way back in the recording. A deadline that is about to pass here goes first, as it did there."""
         case = self._trials.cases.get(recorded.key)
         due = case.next_look if case and not case.trial.progress.is_complete else None
         if due and due <= self._now + RECORDERS_LAG:
@@ -237,6 +239,7 @@ class Simulation:
         yield from self._react(entry.key)
 
     def _react(self, key: str) -> Iterator[Json]:
+        """Take the reactor's step for one workload, and apply its patch."""
         entry = self._cache.entries[key]
         yield from self._health(entry)
         action = step(entry, self._tags, NO_MEMORY, self._now, self._known.facts)
@@ -280,16 +283,14 @@ class Simulation:
             yield from self._health(after)
 
     def _health(self, entry: Entry) -> Iterator[Json]:
-        health = entry.observed.health
-        if health and health != self._said_health.get(entry.key):
-            self._said_health[entry.key] = health
-            stays = why_it_stays(entry) if health.state is HealthState.FAILED else None
+        if entry.observed.health != self._said_health.get(entry.key) and (health := health_status(entry)):
+            self._said_health[entry.key], stays = entry.observed.health, health.why_it_stays
             outcome = {"key": entry.key, "health": health.state.value, "reason": health.reason}
             yield outcome | {"stays": stays} if stays else outcome
 
 
 def _is_alike(one: Entry | None, other: Entry | None) -> bool:
-    """But for what a patch notes, which has each writer's own times and offsets."""
+    """Whether two entries are the same but for their stamps, which have each writer's own times and offsets."""
 
     def essence(entry: Entry) -> object:
         verdicts = {(each.fingerprint, each.verdict) for each in rulings(entry.observed.labels)}
@@ -303,7 +304,10 @@ def _has_gone_back(before: Entry, after: Entry) -> bool:
 
 
 class RecordedFacts:
-    """An age counts from the line that tells of the digest. No signature is known, and nothing of another cluster."""
+    """The facts that a recording shows: tags' moves, and the proofs of the workloads in it.
+
+    An age counts from the line that tells of the digest. No signature is known, and nothing of another cluster.
+    """
 
     def __init__(self) -> None:
         self.facts = Facts(absence="the recording does not say")
@@ -321,7 +325,7 @@ class RecordedFacts:
             self._woken |= dict.fromkeys(sorted(self.needs.needing(FactKey.proof(key))))
 
     def take_woken(self) -> str | None:
-        """A workload whose upstream has had news since it was last taken."""
+        """Return a workload whose upstream has had news since it was last returned, if there is one."""
         if key := next(iter(self._woken), None):
             del self._woken[key]
         return key

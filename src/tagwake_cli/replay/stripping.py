@@ -37,7 +37,7 @@ def stripped_workload(kind: Kind, workload: Workload) -> Json:
 
 
 def stripped_pod(pod: Pod) -> Json:
-    """Of the kubelet's messages it keeps only the phrases that a verdict rests on."""
+    """Return a pod as a recording holds it, with only those phrases of the kubelet's that a verdict needs."""
     named = {"name", "namespace", "uid", "owner_references", "creation_timestamp", "deletion_timestamp"}
     metadata = _dump(pod.metadata, include=named)
     if hash := (pod.metadata.labels or {}).get(REVISION_HASH):

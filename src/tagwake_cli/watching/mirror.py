@@ -20,7 +20,7 @@ O = TypeVar("O", bound=Object)  # noqa: E741
 
 
 class Mirror(Generic[O, T]):
-    """`keep` turns each object into what is kept of it, or None for nothing."""
+    """Keeps what `keep` makes of each object, unless that is None."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Mirror(Generic[O, T]):
         self._task = asyncio.create_task(Watch(cluster, scope, model, self, clock).run())
 
     async def first_list(self) -> None:
-        """Returns once it is complete or refused. Raises what else has ended the watch."""
+        """Wait until the first list is complete or refused. Raises whatever else has ended the watch."""
         if not self._listed.done():
             await asyncio.wait([self._listed, self._task], return_when=asyncio.FIRST_COMPLETED)
         if self._task.done() and (error := self._task.exception()) and error is not self.refusal:

@@ -61,7 +61,7 @@ class _Answer(NamedTuple):
     inputs: DecisionInputs
 
     def holds_for(self, entry: Entry) -> bool:
-        """An answer from before a new image would call that image out of date."""
+        """Whether the entry still has the same images and rules. An older answer would call a new image stale."""
         return self.entry.has_images_of(entry) and self.entry.asked == entry.asked
 
 
@@ -72,7 +72,7 @@ class _Seen(NamedTuple):
 
     @property
     def is_unfinished(self) -> bool:
-        """Its pods can still change its row."""
+        """Whether its pods can still change its row."""
         entry = self.rollout.entry
         progress = read_progress(entry.workload.kind, self.found.live)
         is_soaking = entry.observed.health is not None and entry.observed.health.since is not None
@@ -169,7 +169,7 @@ class StatusWatch:
         return Found(entry, live) if entry and self._chosen.has_image(entry) else None
 
     def _rules_changed(self, _: Kind, namespace: Object) -> None:
-        """Rules are read by a get, which more people may do. The watch says when, or else each round does."""
+        """Drop a changed Namespace's rules, so that they are read again by a get, which more people may do."""
         if self._rules.pop(namespace.metadata.name, None) is not None:
             self._news.set()
 
@@ -251,6 +251,7 @@ class StatusWatch:
         changes.show(rows, list(map(self._chosen.matches, rows)), self._clock.now())
 
     async def _with_rules(self, found: list[Found]) -> list[Found]:
+        """Return the workloads in order, each with its Namespace's rules."""
         names = {entry.workload.namespace for entry, _ in found}
         rules = {name: self._rules[name] for name in names & self._rules.keys()}
         if unread := names - rules.keys():
@@ -265,7 +266,7 @@ class StatusWatch:
         return [Found(in_namespace(entry, rules[entry.workload.namespace]), live) for entry, live in found]
 
     async def _rollouts(self, found: Sequence[Found]) -> list[Rollout]:
-        """Looks again only where a workload or a pod has changed, or a soak or a deadline has run out."""
+        """Return each rollout. It looks again only where a workload or a pod has changed, or a timer has run out."""
         now, changed, self._changed_namespaces = self._clock.now(), self._changed_namespaces, set()
 
         def is_current(each: Found) -> bool:
@@ -288,6 +289,7 @@ class StatusWatch:
         self._news.set()
 
     async def _answers_for(self, entries: Sequence[Entry]) -> dict[str, _Answer]:
+        """Return each entry's tags and facts, and ask for those that are missing or stale."""
         unasked = [each for each in entries if not ((old := self._answers.get(each.key)) and old.holds_for(each))]
         fresh = await self._ask(unasked) if unasked else {}
         self._answers = {each.key: fresh.get(each.key) or self._answers[each.key] for each in entries}
@@ -299,7 +301,10 @@ def _whole(_: Kind, thing: O) -> O:
 
 
 async def until_interrupted(printing: Coroutine[Any, Any, None]) -> None:
-    """Either end is a quiet one. Nothing can be printed afterwards."""
+    """Run a job that prints for ever, until Ctrl-C or until its reader goes, as under `| head`.
+
+    Either end is a quiet one. Nothing can be printed afterwards.
+    """
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, ended.set)

@@ -1,6 +1,6 @@
 """Watches the followers of one pushed image, and judges their rollouts as the indexer does.
 
-`run` keeps one watch for each kind, a `Judge`, and a loop that reads the followers' surroundings, until it is
+`run` keeps one watch for each kind, a `Judge`, and a loop that polls Namespaces and upstreams, until it is
 cancelled. `news` is set after each change. A kind that may not be listed, or is not served, is left out with a warning.
 A login that is refused from the start is an error; any other failure of a watch is tried again.
 """
@@ -56,7 +56,7 @@ class FollowerWatch:
         self.rules_and_proofs = RulesAndProofs(cluster, upstreams, clock)
 
     async def first_lists(self, seconds: float) -> None:
-        """Until then, `entries` may lack some followers, and their pods have not been read."""
+        """Wait until every kind is listed or refused, and each follower on trial has had its first look."""
         try:
             async with self._clock.timeout(seconds):
                 while self._unlisted - self._refusals.keys() or any(map(self._trials.awaits_first_look, self.entries)):
@@ -131,6 +131,7 @@ class FollowerWatch:
                     self.news.set()
 
     def _see(self, entry: Entry, workload: Workload) -> None:
+        """Keep a follower's new entry, and judge its rollout if it has the wanted digest."""
         old = self.entries.get(entry.key)
         if old and entry.continues_rollout_of(old):
             entry = entry.with_health(old.observed.health)
@@ -165,7 +166,10 @@ class FollowerWatch:
 
 
 class RulesAndProofs:
-    """It asks again and again, and does not watch: that needs only the right to get them."""
+    """The rules of the followers' Namespaces, and the proofs of their upstreams.
+
+    They are polled and not watched, since that needs only the right to get them.
+    """
 
     def __init__(self, cluster: Cluster, upstreams: Upstreams, clock: Clock) -> None:
         self._cluster, self._upstreams, self._clock = cluster, upstreams, clock
@@ -177,7 +181,7 @@ class RulesAndProofs:
         return Facts(self._upstreams.facts, "only the indexer knows that")
 
     def with_rules(self, entry: Entry) -> Entry:
-        """For an entry that `read` has been given."""
+        """Return an entry with its Namespace's rules. `read` must have been given it before."""
         return in_namespace(entry, self._namespaces[entry.workload.namespace])
 
     async def pause(self) -> None:
