@@ -124,3 +124,9 @@ def split_tag(name: str) -> tuple[str, str]:
     """Split a name into its repository and its tag, or "". A colon before the last slash belongs to a port."""
     repository, colon, tag = name.rpartition(":")
     return (repository, tag) if colon and "/" not in tag else (name, "")
+
+
+def path_and_name(image: str | None) -> tuple[str, str]:
+    """Split an image before the last part of its name. `parse_reference` would refuse a placeholder."""
+    path, _, name = without_digest(image).rpartition("/")
+    return path, name

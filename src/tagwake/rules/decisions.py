@@ -15,6 +15,7 @@ class Gated(Value):
     image: str
     since: datetime  # when its tag moved to it
     holds: tuple[Hold, ...]
+    rolls_at: datetime | None = None  # if time alone opens them all
 
 
 class Decision(Value):

@@ -2,7 +2,7 @@
 
 from tagwake.model.entry import WorkloadId
 from tagwake.model.labels import fingerprint_of
-from tagwake.model.reference import digest_of, without_digest
+from tagwake.model.reference import digest_of, path_and_name
 
 
 def name_of(workload: WorkloadId) -> str:
@@ -12,18 +12,12 @@ def name_of(workload: WorkloadId) -> str:
 def short_image(image: str | None) -> str:
     """Return the last part of an image's name, and 12 digits of its digest. It takes any text."""
     text = (image or "").strip()
-    _, name = _path_and_name(text)
+    _, name = path_and_name(text)
     return f"{name}@{fingerprint_of(text)[:12]}" if digest_of(text) else name
 
 
 def image_change(old: str | None, new: str | None) -> str:
     """Return `old -> new`, with short names unless the two differ in their registry or path."""
-    if _path_and_name(old)[0] == _path_and_name(new)[0]:
+    if path_and_name(old)[0] == path_and_name(new)[0]:
         return f"{short_image(old)} -> {short_image(new)}"
     return f"{old} -> {new}"
-
-
-def _path_and_name(image: str | None) -> tuple[str, str]:
-    """Split an image before the last part of its name. `parse_reference` would refuse a placeholder."""
-    path, _, name = without_digest(image).rpartition("/")
-    return path, name

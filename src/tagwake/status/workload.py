@@ -16,7 +16,7 @@ from tagwake.model.source import Source, SourceKey
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.decisions import Decision
-from tagwake.rules.gates.holds import held_until, holds_of, runs_unprotected, waiting_image, way_through
+from tagwake.rules.gates.holds import holds_of, runs_unprotected, waiting_image, way_through
 from tagwake.rules.gates.table import GateName, gate_of
 from tagwake.rules.policies import pick
 from tagwake.rules.reasons import BaseReason, State
@@ -140,11 +140,11 @@ def health_status(entry: Entry) -> HealthStatus | None:
     return HealthStatus(health.state, health.reason, stays)
 
 
-def held_release(entry: Entry, decision: Decision) -> HeldRelease | None:
+def held_release(decision: Decision) -> HeldRelease | None:
     if not (holds := holds_of(decision)):
         return None
     gates = tuple(GateHold(gate_of(hold), hold.why.message, hold.until) for hold in holds)
-    return HeldRelease(waiting_image(decision), gates, held_until(entry, holds))
+    return HeldRelease(waiting_image(decision), gates, decision.gated.rolls_at if decision.gated else None)
 
 
 def next_image(entry: Entry, decision: Decision) -> str | None:
@@ -192,7 +192,7 @@ def _trigger_status(entry: Entry, decision: Decision, seen: Observations) -> Tri
         next=coming,
         next_since=_next_since(trigger, seen) if coming else None,
         skipped_tag=skipped_tag(entry, trigger, tags) if tags else None,
-        held=held_release(entry, decision),
+        held=held_release(decision),
         is_held_by_rules=decision.gated is not None,
         is_unprotected=runs_unprotected(entry, decision),
         way_through=way_through(entry, decision),

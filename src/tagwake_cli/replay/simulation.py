@@ -261,7 +261,7 @@ class Simulation:
 
     def _held(self, entry: Entry, decisions: Sequence[Decision]) -> Iterator[Json]:
         key = entry.key
-        held = [{"key": key, "gated": d.message, **held_json(held_release(entry, d))} for d in decisions if d.gated]
+        held = [{"key": key, "gated": d.message, **held_json(held_release(d))} for d in decisions if d.gated]
         yield from (each for each in held if each not in self._said_held.get(key, ()))
         self._said_held[key] = held
 

@@ -3,7 +3,7 @@
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.reference import Reference, same_image, try_reference
+from tagwake.model.reference import Reference, path_and_name, same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.source import Source, SourceKey
 from tagwake.model.workload import Container
@@ -73,8 +73,8 @@ def stamped_tag(entry: Entry, trigger: Trigger) -> str | None:
 
 def _of_source(trigger: Trigger, *images: str | None) -> list[Reference]:
     """Return the images that are of the trigger's repository, or of a mirror with the same last name."""
-    name = trigger.source.key.repository.rpartition("/")[2] if trigger.source else None
-    return [each for each in map(try_reference, images) if each and each.path.rpartition("/")[2] == name]
+    name = path_and_name(trigger.source.key.repository)[1] if trigger.source else None
+    return [each for each in map(try_reference, images) if each and path_and_name(each.path)[1] == name]
 
 
 def arrivals_for(trigger: Trigger, policy: Policy | None, tags: TagTable) -> Arrivals | None:

@@ -26,6 +26,7 @@ from tagwake.rules.releases.container import ContainerReleases, releases_of
 from tagwake.rules.tables.moves import is_move_to, moves_up_to
 from tagwake.rules.tables.tags import TagTable
 
+_OPENINGS_AHEAD = 32
 UNPROTECTED = "meanwhile its bare tag runs unprotected, and pulls whatever was pushed last"
 
 
@@ -54,10 +55,12 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
         is_latest = replace(release, appeared=None) == tags.latest(release.source)
         pins = is_latest and releases_of(entry, container).is_first_pin(change.image)
-        if not (holds := _holds(offer, skips=pins or offer.verdict is Verdict.APPROVED_NOW)):
+        skips = pins or offer.verdict is Verdict.APPROVED_NOW
+        if not (holds := _holds(offer, skips=skips)):
             why = Reason.TAG_MOVED.format(tag=release.source.name)
             return replace(decision, why=why, change=change, until=_next_opening(gated))
-        gated.append(Gated(candidate.image, offer.move.first_seen if offer.move else release.appended, holds))
+        since = offer.move.first_seen if offer.move else release.appended
+        gated.append(Gated(candidate.image, since, holds, _rolls_at(offer, holds, skips=skips)))
     if not gated or (is_rejected and all(map(_is_hopeless, gated))):
         return replace(decision, change=None)
     return _set_back(entry, decision, container, policy, facts) or _waiting(entry, decision, container, gated)
@@ -66,6 +69,18 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
 def _holds(offer: Offer, *, skips: bool) -> tuple[Hold, ...]:
     gates = (gate for gate in gates_of(offer.rules) if not (skips and gate.skippable))
     return tuple(hold for gate in gates if (hold := gate.check(offer)))
+
+
+def _rolls_at(offer: Offer, holds: Sequence[Hold], *, skips: bool) -> datetime | None:
+    """Return when time alone lets the release pass, if it does. One gate may have closed when another opens."""
+    for _ in range(_OPENINGS_AHEAD):
+        times = [hold.until for hold in holds if hold.until]
+        if len(times) < len(holds):
+            return None
+        offer = replace(offer, now=max(times))
+        if not (holds := _holds(offer, skips=skips)):
+            return offer.now
+    return None
 
 
 def _only_restores(entry: Entry, trigger: Trigger, change: Change) -> bool:

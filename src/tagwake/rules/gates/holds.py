@@ -1,12 +1,10 @@
 """What people are told of a held release. Commands and Events both take it from here, so they cannot disagree."""
 
-from collections.abc import Iterable, Sequence
-from datetime import datetime
+from collections.abc import Iterable
 
 from tagwake.model.entry import Entry
 from tagwake.model.reference import digest_of
 from tagwake.rules.decisions import Decision
-from tagwake.rules.gates import window
 from tagwake.rules.gates.table import GATE_NAMES, SKIPPED_BY_NOW, GateName, gate_of
 from tagwake.rules.reasons import Hold
 from tagwake.rules.releases.container import releases_of
@@ -23,17 +21,6 @@ def holds_of(decision: Decision) -> tuple[Hold, ...]:
     if decision.reason not in GATE_NAMES:
         return ()
     return decision.gated.holds if decision.gated else (Hold(decision.why),)
-
-
-def held_until(entry: Entry, holds: Sequence[Hold]) -> datetime | None:
-    """Return when a held release rolls, or None unless time alone opens all its gates."""
-    times = [hold.until for hold in holds if hold.until]
-    if not times or len(times) < len(holds):
-        return None
-    last, windows = max(times), window.KEY.of(entry.asked.rules)
-    if any(each.is_open(last) for each in windows):
-        return last
-    return min((each.next_opening(last) for each in windows), default=last)  # a window may have closed by then
 
 
 def way_through(entry: Entry, decision: Decision) -> str | None:

@@ -7,7 +7,6 @@ from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.outcome import Outcome, OutcomeType
 from tagwake.rules.decisions import Decision
-from tagwake.rules.gates.holds import held_until
 from tagwake.rules.gates.table import gate_of
 from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, mark
 from tagwake.rules.reasons import Outlook
@@ -33,7 +32,7 @@ def outcomes_of_holds(entry: Entry, decisions: Iterable[Decision], now: datetime
         marks.append(id[:_MARK_DIGITS])
         if marks[-1] not in entry.cursor.holds:
             outcome = builder.outcome(id, OutcomeType.GATED, decision.message)
-            builder.add(replace(outcome, image=gated.image, gate=gate, until=held_until(entry, gated.holds)))
+            builder.add(replace(outcome, image=gated.image, gate=gate, until=gated.rolls_at))
     if builder.outcomes:
         earlier = [each for each in entry.cursor.holds if each not in marks]
         builder.cursor = replace(builder.cursor, holds=(*earlier[-_EARLIER_MARKS:], *marks))

@@ -1,6 +1,5 @@
 import pytest
 
-from tagwake.rules.gates.holds import held_until, holds_of
 from tests.support import D2, at
 from tests.unit.rules.gated_story import HOUR, on_d1
 
@@ -15,4 +14,4 @@ from tests.unit.rules.gated_story import HOUR, on_d1
 )
 def test_a_release_is_held_until_a_window_is_open_and_the_other_gates_are_too(rules, hours):
     story = on_d1(rules).push(D2)
-    assert held_until(story.entry, holds_of(story.decision)) == at(hours * HOUR)
+    assert story.decision.gated.rolls_at == at(hours * HOUR)
