@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from pydantic import ValidationError
@@ -11,15 +11,19 @@ from tagwake.errors import BadInput, TagwakeError
 from tagwake.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
-from tagwake.model.release import LOOKUP_ORIGIN, RegistryProblem
+from tagwake.model.facts import Signature
+from tagwake.model.reference import try_reference
+from tagwake.model.release import LOOKUP_ORIGIN, RegistryProblem, Release
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.winners import find_winners
+from tagwake.registry.picks import find_winners
+from tagwake.registry.signatures import SignatureSearch
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.gated_candidates import named_version
 from tagwake.rules.policies import Policy
+from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock
 
@@ -86,3 +90,19 @@ async def look_up(
         *(from_stream(cluster, name) for name in streams if cluster),
     )
     return faults
+
+
+async def signature_of(
+    release: Release, access: Iterable[PullAccess], keys: Keys, registries: Registries, wanted: Collection[str]
+) -> Signature:
+    """The fact for `FactKey.signature(release.source, release.digest)`. A registry's failure is its `problem`.
+
+    `wanted` has the names that `signedBy` gives. If none of them is among the keys, nothing is asked.
+    """
+    return await SignatureSearch(registries, repository_of(release), release.digest, keys).ask(access, wanted)
+
+
+def repository_of(release: Release) -> str:
+    """Where its signatures are. A stream's are beside the image that it points at."""
+    image = try_reference(release.event.image) if release.source.is_stream else None
+    return image.repository if image else release.source.repository

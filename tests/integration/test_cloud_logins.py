@@ -7,7 +7,7 @@ import logging
 import pytest
 
 from tagwake.registry.client import Registries
-from tagwake.registry.clouds.token import LONGEST_PAUSE_SECONDS, RENEWAL_SECONDS
+from tagwake.registry.clouds.logins import LONGEST_PAUSE_SECONDS, RENEWAL_SECONDS
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.logins import REST_SECONDS
 from tagwake.registry.settings import RegistrySettings

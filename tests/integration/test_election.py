@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from tagwake.kube.client import Cluster
-from tagwake_indexer.election import RETRY_SECONDS, Election
+from tagwake_indexer.leader.election import RETRY_SECONDS, Election
 from tools.sandbox.process import until
 
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from tagwake.topics import Record
 from tagwake.topics.memory_journal import MAX_OUTCOMES
-from tagwake_indexer.scans import MAX_SCANS
+from tagwake_indexer.http.routes import MAX_SCANS
 from tests.past import image, records, updated
 from tools.sandbox.broker import admin_client
 from tools.sandbox.process import until

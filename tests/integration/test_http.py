@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tagwake.errors import Unavailable
 from tagwake.runtime import http
-from tagwake_indexer.hooks import google
-from tagwake_indexer.unfollowed import MAX_UNFOLLOWED
+from tagwake_indexer.http import google
+from tagwake_indexer.sweep.rounds import MAX_UNFOLLOWED
 from tests.support import D1, D2, ROOT, R
 from tools.sandbox.objects import images_of, workload
 from tools.sandbox.process import until

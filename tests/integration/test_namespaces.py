@@ -10,8 +10,8 @@ from prometheus_client import REGISTRY
 from tagwake.kube.client import Cluster
 from tagwake.kube.pods import lost_nodes
 from tagwake.model.names import FREEZE, ROLLOUT
-from tagwake_indexer.namespaces import ARRIVAL_SECONDS, GET_SECONDS, WATCH_AGAIN_SECONDS
-from tagwake_indexer.rights import HealthRights
+from tagwake_indexer.leader.namespaces import ARRIVAL_SECONDS, GET_SECONDS, WATCH_AGAIN_SECONDS
+from tagwake_indexer.leader.rights import HealthRights
 from tests.integration.conftest import App
 from tests.support import D1, D2, R
 from tests.unit.rules.health.support import pod

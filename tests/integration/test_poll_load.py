@@ -20,11 +20,11 @@ from tagwake.rules.policies.regex import Regex
 from tagwake.topics import Topic
 from tagwake.topics.memory import MemoryLog
 from tagwake.topics.views import entry_record
-from tagwake_indexer.hooks.hints import ASK_SECONDS, Hints
-from tagwake_indexer.hooks.vendors.payload import Push
-from tagwake_indexer.polling import following
+from tagwake_indexer.http.hints import ASK_SECONDS, Hints
+from tagwake_indexer.http.vendors import Push
+from tagwake_indexer.leader.publisher import Publisher
+from tagwake_indexer.polling import sources
 from tagwake_indexer.polling.poller import ENTRIES_AT_ONCE, Poller
-from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
 from tests.support import D1, D2, D3, POLLED, at, deployment, entry_of, stepped
 from tools.sandbox.clock import MovableClock
@@ -304,7 +304,7 @@ async def test_a_new_tag_is_ranked_a_few_times_for_each_policy_and_goes_before_t
 
     ranked, counted, rank = [], [], Regex.rank
     monkeypatch.setattr(Regex, "rank", lambda self, tag: ranked.append(tag) or rank(self, tag))
-    monkeypatch.setattr(following.Following, "count", lambda *arguments: counted.append(arguments))
+    monkeypatch.setattr(sources.Following, "count", lambda *arguments: counted.append(arguments))
     rig.tags.append("p7-2")
     rig.front.requests.clear()
     await rig.later(INTERVAL * 1.1)

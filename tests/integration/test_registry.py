@@ -12,8 +12,8 @@ from aiohttp import web
 from tagwake.registry import client, credentials, scheduler
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
+from tagwake.registry.picks import find_winners
 from tagwake.registry.settings import RegistrySettings
-from tagwake.registry.winners import find_winners
 from tagwake.rules.policies import make_policy
 from tools.sandbox.cluster import Certificates, in_parallel
 from tools.sandbox.process import until

@@ -9,15 +9,15 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from tagwake.lookup import signature_of
 from tagwake.model.release import ImageEvent, Release
 from tagwake.model.source import STREAM, SourceKey
 from tagwake.registry.client import Registries
+from tagwake.registry.scheduler import Priority, Urgency
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.signatures import MAX_REFERRER_PAGES, MAX_REFERRERS, SignatureSearch
-from tagwake.registry.urgency import Priority, Urgency
 from tagwake.rules.signing.cosign import MAX_DOCUMENT_BYTES
 from tagwake.rules.signing.keys import fingerprints, read_key
-from tagwake.signed import signature_of
 from tools.sandbox.cosign import Cosign
 from tools.sandbox.objects import digest as made_up
 from tools.sandbox.process import until

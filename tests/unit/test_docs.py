@@ -15,7 +15,7 @@ from tagwake.rules.gates.table import GateName
 from tagwake.rules.reasons import State
 from tagwake.runtime import metrics  # noqa: F401 - registers them
 from tagwake_cli.main import COMMANDS, load_command
-from tagwake_indexer.hooks.vendors import VENDORS
+from tagwake_indexer.http.vendors import VENDORS
 from tests.support import ROOT
 
 MANUAL = sorted((ROOT / "docs").glob("*.md"))

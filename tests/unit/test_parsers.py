@@ -15,7 +15,7 @@ from tagwake.model.config import check_mapping
 from tagwake.model.entry import Delta
 from tagwake.model.kinds import parse_resource
 from tagwake.model.reference import parse_reference
-from tagwake.registry.challenges import parse_challenge
+from tagwake.registry.auth import parse_challenge
 from tagwake.registry.keyring import parse_docker_config
 from tagwake.rules.policies import make_policy, pick
 from tagwake.runtime.backoff import retry_after
@@ -23,8 +23,8 @@ from tagwake.wire.entries import decode_entry, encode_entry
 from tagwake.wire.images import decode_image_record
 from tagwake_cli.inputs.manifests import manifest_documents
 from tagwake_cli.inputs.recording import read_recording
-from tagwake_indexer.hooks.vendors import read_pushes
-from tagwake_indexer.hooks.vendors.auth import Delivery
+from tagwake_indexer.http.auth import Delivery
+from tagwake_indexer.http.vendors import read_pushes
 from tests.support import D1, ROOT, R, decide, deployment, entry_of, react, table, trigger
 
 WORDS = [*"=:@/*\n #,[]{}()\"'\\-.|<>^~&!v01x", "web", R, D1, " semver:", " regex:", "patch", "1.2.3", "Bearer realm="]

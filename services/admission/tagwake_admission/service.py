@@ -11,11 +11,14 @@ import contextlib
 import json
 from collections.abc import Sequence
 
+import structlog
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
-from tagwake.errors import BadInput, causes
-from tagwake.kube.client import Cluster
+from tagwake.errors import BadInput, Unavailable, causes
+from tagwake.indexing.namespaces import namespace_rules
+from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.lookup import look_up
 from tagwake.model.base import ApiModel
 from tagwake.model.config import IndexerConfig
@@ -27,15 +30,17 @@ from tagwake.registry.client import Registries
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.http import read_body
-from tagwake.runtime.metrics import ADMISSIONS
+from tagwake.runtime.metrics import ADMISSIONS, MISSING_RIGHTS
 from tagwake_admission.answer import Answer
 from tagwake_admission.certificate import Certificate
-from tagwake_admission.namespaces import NamespaceReader
 from tagwake_admission.review import complete, needs_namespace, review
 
 LOOK_UP_SECONDS = 1.5
 MAX_BODY_BYTES = 7 * 2**20  # two objects of the API server's own limit
 _WARNING_CHARACTERS, _MAX_WARNINGS = 256, 16
+
+
+log = structlog.get_logger()
 
 
 class _GroupResource(BaseModel):
@@ -140,3 +145,35 @@ def _response(answer: Answer) -> Json:
             "patch": base64.b64encode(json.dumps(answer.operations).encode()).decode(),
         }
     return response
+
+
+class NamespaceReader:
+    """Where a read fails, it gives rules with a problem, so that nothing is filled in."""
+
+    def __init__(self, cluster: Cluster | None, clock: Clock, *, required: bool) -> None:
+        self._cluster, self._clock, self._required = cluster, clock, required
+        self._was_told = False
+
+    async def rules(self, name: str, seconds: float) -> NamespaceRules:
+        if not name:
+            return NO_NAMESPACE_RULES
+        if self._cluster is None:
+            return self._forbidden("there is no cluster to ask")
+        try:
+            async with self._clock.timeout(seconds):
+                found = await read_namespace(self._cluster, name)
+        except (ApiError, Unavailable, TimeoutError) as error:
+            if isinstance(error, ApiError) and error.status == 403:
+                return self._forbidden(str(error))
+            log.warning("cannot read a Namespace", namespace=name, cause=str(error) or "no answer in time")
+            return NamespaceRules(problem="its Namespace could not be read")
+        MISSING_RIGHTS.labels(NAMESPACES.resource).set(0)
+        return namespace_rules(found) if found else NamespaceRules(problem="its Namespace was not found")
+
+    def _forbidden(self, cause: str) -> NamespaceRules:
+        MISSING_RIGHTS.labels(NAMESPACES.resource).set(1)
+        if not self._was_told:
+            self._was_told = True
+            effect = "no image is filled in" if self._required else "rules and freezes on Namespaces are not seen"
+            log.warning("may not get namespaces", effect=effect, cause=cause)
+        return NamespaceRules(problem="the webhook may not get its Namespace") if self._required else NO_NAMESPACE_RULES

@@ -17,12 +17,11 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import DELTAS, LEADER, OUTCOMES
 from tagwake.runtime.service import together
 from tagwake.topics import Log
-from tagwake_indexer.api import Api
-from tagwake_indexer.election import Election
-from tagwake_indexer.hooks.hints import Hints
-from tagwake_indexer.leader import LOOK_SECONDS, Leader
-from tagwake_indexer.scans import Scans
+from tagwake_indexer.http.hints import Hints
+from tagwake_indexer.http.routes import Api, Scans
+from tagwake_indexer.leader.election import Election
 from tagwake_indexer.settings import IndexerSettings
+from tagwake_indexer.term import LOOK_SECONDS, Leader
 from tagwake_indexer.topic_state import TopicState
 
 

@@ -22,8 +22,7 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.proxies import is_loopback, proxy_for
 from tagwake.runtime.service import together
 from tagwake.wire.outcomes import CONTENT_TYPE, encode_outcome
-from tagwake_notifier.courier import Courier
-from tagwake_notifier.failure import NotDelivered, answered
+from tagwake_notifier.delivery import Courier, NotDelivered, answered
 from tagwake_notifier.feed import Feed
 from tagwake_notifier.targets import Target
 

@@ -7,27 +7,32 @@ Leaving `started` lets each finish what it has fetched, for a few seconds, and c
 
 import asyncio
 import contextlib
+import uuid
 from collections.abc import AsyncIterator, Collection, Sequence
+from datetime import datetime
 from typing import Protocol, Self
 
 import structlog
 from aiohttp import web
 
 from tagwake.errors import TagwakeError, Unavailable
-from tagwake.model.outcome import Outcome
+from tagwake.model.entry import WorkloadId
+from tagwake.model.kinds import kind_of
+from tagwake.model.outcome import How, Outcome, OutcomeType
 from tagwake.runtime.backoff import retrying, wait_backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import MISSING_RIGHTS
 from tagwake.runtime.service import together
 from tagwake.topics import Journal
 from tagwake_notifier.chat.channel import Channel
-from tagwake_notifier.courier import Courier, Stopping
+from tagwake_notifier.delivery import Courier, Stopping
 from tagwake_notifier.feed import Feed, Warnings
 from tagwake_notifier.receiver import Receiver
 from tagwake_notifier.targets import VARIABLE, Target
 
 START_SECONDS = 5
 DRAIN_SECONDS = 5
+
 
 log = structlog.get_logger()
 
@@ -131,3 +136,20 @@ class Notifier:
 
 def _is_refusal(error: TagwakeError | None) -> bool:
     return error is not None and not isinstance(error, Unavailable)
+
+
+def sample(cluster: str, now: datetime) -> Outcome:
+    """Its id is new each time, or a receiver would drop the second test as a duplicate."""
+    before, after = (f"registry.example/tagwake/test:prod@sha256:{digit * 64}" for digit in "01")
+    return Outcome(
+        id=f"test-{uuid.uuid4()}",
+        type=OutcomeType.UPDATED,
+        workload=WorkloadId(kind_of("apps/v1", "Deployment"), "tagwake-test", "sample"),
+        time=now,
+        before={"sample": before},
+        after={"sample": after},
+        cause="this is a test of notifications, and nothing has changed",
+        image=after,
+        how=How.RELEASE,
+        cluster=cluster,
+    )

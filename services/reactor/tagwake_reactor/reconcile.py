@@ -9,7 +9,7 @@ A worker never waits here for time to pass or for a turn: the result says when t
 key around a rebalance, which the guards make harmless.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -31,16 +31,34 @@ from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.contention import Memories, rivals
-from tagwake_reactor.line import place_of
-from tagwake_reactor.passes import Pass
 from tagwake_reactor.result import Attempt, Result
-from tagwake_reactor.turns import Turns
+from tagwake_reactor.scheduling.order import place_of
+from tagwake_reactor.scheduling.turns import Turns
 
 _MAX_ROUNDS = 4
 
 
 class _KeepQuiet(Exception):
     """A Retry-After that another call got forbids this one."""
+
+
+@dataclass(slots=True)
+class Pass:
+    """One reconciliation under way."""
+
+    cached: Entry
+    entry: Entry  # the cached one, until a read has found a newer
+    decisions: Sequence[Decision] = ()
+    attempts: list[Attempt] = field(default_factory=list)
+    has_turn: bool = False
+    is_overtaken: bool = False  # a record for its key has come since it began
+
+    @property
+    def images(self) -> list[str]:
+        return [each.change.image for each in self.decisions if each.change]
+
+    def result(self, decisions: Sequence[Decision], *attempts: Attempt) -> Result:
+        return Result(self.cached.key, self.entry, decisions, (*self.attempts, *attempts))
 
 
 @dataclass

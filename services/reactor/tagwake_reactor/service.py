@@ -34,15 +34,13 @@ from tagwake.topics.facts import FactFeed
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.queue import KeyedQueue
 from tagwake_reactor.reconcile import Reconciler
-from tagwake_reactor.shares import MOST_CALLS
+from tagwake_reactor.scheduling.shares import MOST_CALLS
+from tagwake_reactor.scheduling.turns import Turns
 from tagwake_reactor.sinks.event_writer import EventWriter
 from tagwake_reactor.sinks.events import EventSink
-from tagwake_reactor.sinks.gate_metrics import GateMetrics
-from tagwake_reactor.sinks.logs import write_log
-from tagwake_reactor.sinks.metrics import MetricsSink
-from tagwake_reactor.sinks.news import Reporter, Sink
-from tagwake_reactor.sinks.waits import WaitLog
-from tagwake_reactor.turns import Turns
+from tagwake_reactor.sinks.logs import WaitLog, write_log
+from tagwake_reactor.sinks.metrics import GateMetrics, MetricsSink
+from tagwake_reactor.sinks.reporter import Reporter, Sink
 
 DRAIN_SECONDS = 10
 _FLUSH_SECONDS = 2

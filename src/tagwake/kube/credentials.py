@@ -15,11 +15,10 @@ import aiohttp
 
 from tagwake.errors import BadInput, Unavailable, quoted
 from tagwake.kube import login
-from tagwake.kube.kubeconfig import read_file
+from tagwake.kube.kubeconfig import User, read_file
 from tagwake.kube.oidc import OidcTokens
 from tagwake.kube.plugin import is_interactive, run_plugin
 from tagwake.kube.route import Route
-from tagwake.kube.schema import User
 from tagwake.runtime.clock import Clock
 
 _FILE_SECONDS = 60

@@ -15,8 +15,8 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from tagwake.errors import BadInput, quoted
+from tagwake.kube.kubeconfig import User
 from tagwake.kube.route import Route
-from tagwake.kube.schema import User
 from tagwake.runtime import tls
 
 

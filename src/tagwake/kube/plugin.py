@@ -16,9 +16,8 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from pydantic_core import to_json
 
 from tagwake.errors import BadInput, Unavailable, causes, quoted
-from tagwake.kube.kubeconfig import parse_document
+from tagwake.kube.kubeconfig import Exec, parse_document
 from tagwake.kube.route import Route
-from tagwake.kube.schema import Exec
 from tagwake.runtime.clock import Clock
 
 _VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")

@@ -6,8 +6,7 @@ from typing import Self
 from yarl import URL
 
 from tagwake.errors import BadInput
-from tagwake.kube.kubeconfig import read_file
-from tagwake.kube.schema import Server
+from tagwake.kube.kubeconfig import Server, read_file
 from tagwake.runtime import tls
 from tagwake.runtime.proxies import checked_proxy, is_loopback, proxy_for
 

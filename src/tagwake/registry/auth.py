@@ -1,22 +1,71 @@
 """Answers a registry's challenge: Basic, or a bearer token from the token service that it names."""
 
 import base64
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
+from urllib.request import parse_http_list
 
 from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
 from tagwake.model.base import Value, replace
-from tagwake.registry.challenges import Challenge, parse_challenge, reading_scopes
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login
 from tagwake.registry.logins import REST_SECONDS, Logins, Resting
-from tagwake.registry.recent import Recent
 from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport, same_origin
+from tagwake.registry.ttl_cache import Recent
 from tagwake.runtime.clock import Clock
 
+# ACR's scope maps want metadata_read for a tag list.
+_READING = ("pull", "metadata_read")
+_ITEM = re.compile(r"(?:(?P<scheme>[^\s=]++)(?:\s++(?!=)|$))?(?:(?P<name>[^\s=]++)\s*+=\s*+(?P<value>.*))?")
+
 _KEEP_SECONDS = 86_400
+
+
+class Challenge(Value):
+    """How a registry wants to be logged in to."""
+
+    realm: URL | None  # None for Basic
+    service: str = ""
+    scope: str = ""
+
+
+def parse_challenge(header: str) -> Challenge | None:
+    """The best that tagwake can answer, of several headers joined by commas. Bearer also works without a login."""
+    offers: list[tuple[str, dict[str, str]]] = []
+    for item in filter(None, map(_ITEM.match, parse_http_list(header))):
+        if item["scheme"]:
+            offers.append((item["scheme"].lower(), {}))
+        if item["name"] and offers:
+            offers[-1][1][item["name"].lower()] = item["value"].removeprefix('"').removesuffix('"')
+    for scheme, fields in offers:
+        if scheme == "bearer" and (realm := _realm(fields.get("realm", ""))):
+            return Challenge(realm, fields.get("service", ""), fields.get("scope", ""))
+    return Challenge(None) if any(scheme == "basic" for scheme, _ in offers) else None
+
+
+def reading_scopes(wanted: str, path: str, *, redirected: bool = False) -> tuple[str, ...]:
+    """Of the scopes that a challenge wants, only the right to read this repository."""
+    scopes = []
+    for scope in wanted.split():
+        kind, _, rest = scope.partition(":")
+        name, _, actions = rest.rpartition(":")
+        # A proxy may add a prefix to the name or drop one, and a redirect may lead to any name.
+        is_ours = redirected or f"/{name}".endswith(f"/{path}") or f"/{path}".endswith(f"/{name}")
+        reading = [action for action in actions.split(",") if action in _READING]
+        if kind == "repository" and is_ours and reading:
+            scopes.append(f"repository:{name}:{','.join(reading)}")
+    return tuple(scopes) or (f"repository:{path}:pull",)
+
+
+def _realm(text: str) -> URL | None:
+    try:
+        realm = URL(text)
+        return realm if realm.host and realm.scheme in ("http", "https") else None
+    except (ValueError, IndexError):
+        return None
 
 
 class ForeignRealm(Exception):

@@ -19,14 +19,13 @@ from tagwake.registry.auth import Request
 from tagwake.registry.clouds.logins import CloudLogins
 from tagwake.registry.credentials import Credentials, ReadObject
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.host import Host
+from tagwake.registry.host import Host, Patience, StillWaiting
 from tagwake.registry.keyring import Login
 from tagwake.registry.paging import pages
-from tagwake.registry.question import Patience, StillWaiting
-from tagwake.registry.recent import Recent
+from tagwake.registry.scheduler import Priority
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.transport import Reply, Transport
-from tagwake.registry.urgency import Priority
+from tagwake.registry.ttl_cache import Recent
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from tagwake.registry.keyring import CloudLogin, Login
-from tagwake.registry.recent import Recent
+from tagwake.registry.ttl_cache import Recent
 from tagwake.runtime.clock import Clock
 
 REST_SECONDS = 300

@@ -12,13 +12,13 @@ import asyncio
 import contextlib
 import heapq
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
-from tagwake.registry.recent import Recent
-from tagwake.registry.urgency import Priority, Urgency
+from tagwake.registry.ttl_cache import Recent
 from tagwake.runtime.clock import Clock, Timer
 
 CONCURRENCY = 4  # in each lane
@@ -30,6 +30,29 @@ _LONGEST_GAP = 2  # between requests; a lower limit is met by backing off
 _GAP_HALVES_IN = 60
 _FORGET_AFTER = 600
 _SLOW_FOR = 86_400
+
+
+class Urgency(IntEnum):
+    """The lowest goes first."""
+
+    HOOK = 0
+    NEW_TRIGGER = 1
+    ROUTINE = 2
+    SIGNATURE = 3
+
+
+@dataclass(eq=False, slots=True)
+class Priority:
+    """The urgency of a caller's questions, which can rise while they wait."""
+
+    urgency: Urgency = Urgency.ROUTINE
+    queued: list[Callable[[], None]] = field(default_factory=list)  # each moves one waiting question to its new lane
+
+    def promote(self, urgency: Urgency) -> None:
+        if urgency < self.urgency:
+            self.urgency = urgency
+            for move in self.queued:
+                move()
 
 
 class Place(NamedTuple):

@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 from tagwake.errors import BadInput
 from tagwake.model.facts import FactKey, Facts
 from tagwake.runtime.service import together
-from tagwake.topics import Log, Reader, Record, Stored, Topic
-from tagwake.topics.settling import Settling
+from tagwake.topics import Log, Reader, Record, Sink, Stored, Topic
 from tagwake.topics.views import skip_record
 from tagwake.wire.facts import decode_fact, encode_fact, fact_key, parse_fact_key
 
@@ -90,3 +89,33 @@ class FactFeed:
     def _record_came(self, key: FactKey) -> None:
         if self.caught_up:
             self._changed(key)
+
+
+class Settling:
+    """Stands between a reader and its sink. `follow` must run beside that reader."""
+
+    def __init__(self, sink: Sink, settled: Callable[[], None]) -> None:
+        self._sink, self._settled = sink, settled
+        self._was_reset = asyncio.Event()
+        self._reader: Reader | None = None
+        self._refusal: str | None = None
+
+    def apply(self, records: Sequence[Stored]) -> None:
+        self._sink.apply(records)
+
+    def reset(self) -> None:
+        self._sink.reset()
+        self._was_reset.set()
+        if self._reader and self._reader.refusal not in (None, self._refusal):
+            self._refusal = self._reader.refusal
+            self._settled()
+
+    async def follow(self, reader: Reader) -> None:
+        self._reader = reader
+        while True:
+            await reader.caught_up.wait()
+            self._was_reset.clear()
+            if reader.caught_up.is_set():
+                self._refusal = None
+                self._settled()
+                await self._was_reset.wait()

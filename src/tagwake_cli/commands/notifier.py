@@ -16,9 +16,8 @@ from tagwake_cli.flags import KafkaFlags, ListenerFlags
 from tagwake_cli.output.terminal import say
 from tagwake_cli.process import prepare_process
 from tagwake_notifier.chat.grouping import CHAT_TYPES, USUAL_CHAT_TYPES
-from tagwake_notifier.failure import NotDelivered
-from tagwake_notifier.sample import sample
-from tagwake_notifier.service import Idle, Notifier, Outlet, outlets_for
+from tagwake_notifier.delivery import NotDelivered
+from tagwake_notifier.service import Idle, Notifier, Outlet, outlets_for, sample
 from tagwake_notifier.targets import VARIABLE, read_targets
 
 

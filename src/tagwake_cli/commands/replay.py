@@ -87,7 +87,7 @@ async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, sh
     from tagwake.topics import Topic
     from tagwake.topics.views import image_record
     from tagwake_cli.inputs.broker import connect_broker
-    from tagwake_indexer.publisher import Publisher
+    from tagwake_indexer.leader.publisher import Publisher
     from tagwake_indexer.topic_state import TopicState
 
     async with connect_broker(flags) as topics:

@@ -27,8 +27,8 @@ from tagwake_cli.flags import (
     secret,
 )
 from tagwake_cli.process import prepare_process
-from tagwake_indexer.election import Election
-from tagwake_indexer.hooks.vendors import VENDORS
+from tagwake_indexer.http.vendors import VENDORS
+from tagwake_indexer.leader.election import Election
 from tagwake_indexer.service import Indexer
 from tagwake_indexer.settings import HookSettings, IndexerSettings
 from tagwake_notifier.service import Notifier

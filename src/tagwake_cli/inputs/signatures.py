@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from tagwake.errors import BadInput
+from tagwake.lookup import signature_of
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Fact, FactKey
 from tagwake.model.release import Release
@@ -16,7 +17,6 @@ from tagwake.rules.deciding.gated_candidates import candidates
 from tagwake.rules.gates import signature
 from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
-from tagwake.signed import signature_of
 
 
 async def signatures_for(

@@ -8,7 +8,7 @@ from tagwake.kube.client import ApiError
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView
 from tagwake_reactor.reconcile import Reconciler
-from tagwake_reactor.turns import Turns
+from tagwake_reactor.scheduling.turns import Turns
 
 KEY = "deployments.apps/shop/web"
 

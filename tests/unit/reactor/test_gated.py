@@ -9,8 +9,8 @@ from tagwake.rules.gates.table import GateName
 from tagwake.rules.reasons import State
 from tagwake.rules.tables.moves import after_release
 from tagwake_reactor.result import Result
-from tagwake_reactor.sinks.gate_metrics import GateMetrics
-from tagwake_reactor.sinks.news import Reporter
+from tagwake_reactor.sinks.metrics import GateMetrics
+from tagwake_reactor.sinks.reporter import Reporter
 from tests.support import D1, D2, D3, R
 from tests.unit.reactor.rig import KEY
 from tests.unit.reactor.test_reconcile import TAG, Scene

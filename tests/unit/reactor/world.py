@@ -10,8 +10,7 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.source import SourceKey
 from tagwake.topics import Record, Stored
 from tagwake.topics.views import EntryView, TagView, image_record
-from tagwake_indexer.polling.answers import polled_triggers
-from tagwake_indexer.polling.following import Following
+from tagwake_indexer.polling.sources import Following, polled_triggers
 from tests.support import at, image_event, indexed
 from tests.unit.reactor.rig import OneObject, Rig
 from tools.sandbox.clock import MovableClock

@@ -9,10 +9,9 @@ import pytest
 from yarl import URL
 
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.question import Patience, Question
-from tagwake.registry.scheduler import CONCURRENCY, MAX_HANGING, Place, Scheduler
+from tagwake.registry.host import Patience, Question
+from tagwake.registry.scheduler import CONCURRENCY, MAX_HANGING, Place, Priority, Scheduler, Urgency
 from tagwake.registry.transport import Reply
-from tagwake.registry.urgency import Priority, Urgency
 from tests.support import at
 from tools.sandbox.clock import MovableClock
 

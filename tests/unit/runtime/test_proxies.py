@@ -4,8 +4,8 @@ import pytest
 from yarl import URL
 
 from tagwake.errors import BadInput
+from tagwake.kube.kubeconfig import Server
 from tagwake.kube.route import Route
-from tagwake.kube.schema import Server
 from tagwake.runtime.proxies import proxy_for
 
 PROXY = "http://proxy.example:3128"

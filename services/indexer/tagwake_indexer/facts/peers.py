@@ -13,7 +13,7 @@ from tagwake.model.facts import FactKey, Proof
 from tagwake.rules.facts.proofs import after_entry, in_peer
 from tagwake.runtime.service import together, until_first
 from tagwake.topics import Log, Reader, Stored
-from tagwake.topics.settling import Settling
+from tagwake.topics.facts import Settling
 from tagwake.topics.views import EntryView
 from tagwake_indexer.facts.writer import FactWriter
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from tagwake.lookup import repository_of
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import Signature
@@ -20,15 +21,14 @@ from tagwake.model.release import Release
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
+from tagwake.registry.scheduler import Priority, Urgency
 from tagwake.registry.signatures import SignatureSearch
-from tagwake.registry.urgency import Priority, Urgency
 from tagwake.rules.facts.signatures import LONG_AGO, Candidates, demands_of, pause_after, to_check
 from tagwake.rules.signing.keys import fingerprints, still_signed_by
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
-from tagwake.signed import repository_of
 from tagwake_indexer.facts.tracker import FactTracker
-from tagwake_indexer.leader_cache import LeaderCache
+from tagwake_indexer.leader.cache import LeaderCache
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 

@@ -28,7 +28,7 @@ from tagwake.topics.views import TagChange
 from tagwake_indexer.facts.moves import MoveTracker
 from tagwake_indexer.facts.peers import Peer
 from tagwake_indexer.facts.writer import FactWriter
-from tagwake_indexer.leader_cache import LeaderCache
+from tagwake_indexer.leader.cache import LeaderCache
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 

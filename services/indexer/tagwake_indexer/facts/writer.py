@@ -20,7 +20,7 @@ from tagwake.runtime.metrics import MISSING_RIGHTS
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Refused, Topic
 from tagwake.topics.facts import FactFeed, fact_record
-from tagwake_indexer.writing import require_leading, write_until_done
+from tagwake_indexer.leader.writing import require_leading, write_until_done
 
 _BATCH = 500
 _BETWEEN_CHECKS_SECONDS = 1

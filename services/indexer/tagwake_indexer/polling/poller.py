@@ -17,17 +17,17 @@ from tagwake.model.entry import Entry
 from tagwake.model.release import POLL_ORIGIN
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
-from tagwake.registry.urgency import Priority, Urgency
+from tagwake.registry.scheduler import Priority, Urgency
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake.topics.views import TagChange
-from tagwake_indexer.polling.answers import Follower, hinted, polled_triggers
-from tagwake_indexer.polling.asking import Asker
+from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.polling.gauges import Backlog
-from tagwake_indexer.polling.polled import Polled
-from tagwake_indexer.publisher import Publisher
+from tagwake_indexer.polling.poll import Asker
+from tagwake_indexer.polling.problems import hinted
+from tagwake_indexer.polling.sources import Follower, Polled, polled_triggers
 from tagwake_indexer.topic_state import TopicState
 
 MIN_GAP_SECONDS = 0.5  # a burst of new triggers shares one question

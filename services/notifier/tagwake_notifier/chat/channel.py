@@ -16,7 +16,7 @@ from tagwake.runtime.clock import Clock
 from tagwake.topics import Stored
 from tagwake_notifier.chat.grouping import Group, Groups, is_wanted
 from tagwake_notifier.chat.wording import message
-from tagwake_notifier.courier import Courier
+from tagwake_notifier.delivery import Courier
 from tagwake_notifier.feed import Feed
 from tagwake_notifier.targets import Target
 

@@ -8,18 +8,25 @@ import asyncio
 import concurrent.futures
 import contextlib
 import logging
+import os
 import threading
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import apprise
 import apprise.plugins
+import requests
+from requests.adapters import HTTPAdapter
+from yarl import URL
 
 from tagwake.errors import BadInput
 from tagwake.runtime.clock import Clock
-from tagwake_notifier.chat.answers import listening
+from tagwake.runtime.proxies import is_loopback, proxy_for
 from tagwake_notifier.chat.wording import Message
-from tagwake_notifier.failure import NotDelivered
+from tagwake_notifier.delivery import NotDelivered, answered
 from tagwake_notifier.targets import Target
 
 TIMEOUT_SECONDS = 30
@@ -33,6 +40,13 @@ _FORMS = "such as slack://T000/B000/XXXX, discord://ID/TOKEN or workflows://HOST
 for _name in ("apprise", "requests", "requests_oauthlib", "oauthlib", "urllib3"):
     logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
 warnings.filterwarnings("ignore", module=r"(apprise|requests|urllib3)\b")
+
+_CAUSES = {
+    requests.exceptions.SSLError: "TLS failed; SSL_CERT_FILE names the CAs",
+    requests.exceptions.ProxyError: "cannot connect through the proxy",
+    requests.Timeout: "it did not answer in time",
+    requests.ConnectionError: "cannot connect to it",
+}
 
 
 class Sender:
@@ -99,3 +113,49 @@ def _plugin(settings: dict[str, Any]) -> Any:
         interpret_emojis=False,
     )
     return apprise.Apprise.instantiate(settings, asset=asset)
+
+
+@dataclass
+class Heard:
+    """The last request that failed."""
+
+    failure: NotDelivered | None = None
+
+
+_heard: ContextVar[Heard | None] = ContextVar("heard", default=None)
+_plain_send = HTTPAdapter.send
+
+
+@contextlib.contextmanager
+def listening() -> Iterator[Heard]:
+    token = _heard.set(heard := Heard())
+    try:
+        yield heard
+    finally:
+        _heard.reset(token)
+
+
+def _send(adapter: HTTPAdapter, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+    if (heard := _heard.get()) is None:
+        return _plain_send(adapter, request, **options)
+    try:
+        response = _plain_send(adapter, request, **(options | _route(URL(request.url or ""), options.get("verify"))))
+    except BadInput as error:  # the proxy settings
+        heard.failure = NotDelivered(str(error))
+        raise requests.ConnectionError from None
+    except requests.RequestException as error:
+        cause = next((words for kind, words in _CAUSES.items() if isinstance(error, kind)), "the request failed")
+        heard.failure = NotDelivered(cause)
+        raise
+    if response.status_code >= 300:
+        heard.failure = answered(response.status_code, response.headers.get("Retry-After"))
+    return response
+
+
+def _route(url: URL, verify: object) -> dict[str, Any]:
+    proxy = None if is_loopback(url) else proxy_for(url)
+    trusted = os.environ.get("SSL_CERT_FILE") if verify else None
+    return {"proxies": {url.scheme: proxy} if proxy else {}, "verify": trusted or verify}
+
+
+HTTPAdapter.send = _send  # type: ignore[method-assign, assignment]

@@ -1,6 +1,7 @@
 """What a message says. A name or an image is shown as it is only if it is valid, and all other text is made inert."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,6 @@ from tagwake.model.kinds import watched
 from tagwake.model.outcome import How, Outcome, OutcomeType
 from tagwake.model.reference import Reference, try_reference
 from tagwake_notifier.chat.grouping import Group, needs_approval
-from tagwake_notifier.chat.inert import inert
 
 MAX_BODY = 1600  # Discord takes 2,000 characters, with the title
 _MAX_CAUSE = 300
@@ -34,6 +34,18 @@ _HEADLINES: dict[OutcomeType, tuple[str, Tone]] = {
     OutcomeType.UNFROZEN: ("Unfrozen", "info"),
 }
 _OTHER_UPDATES: dict[str | None, str] = {How.SET_BACK: "Set back", How.EDIT: "Changed by someone else"}
+
+_LOOKALIKES = str.maketrans(
+    {"<": "(", ">": ")", "[": "(", "]": ")", "{": "(", "}": ")", "`": "'", "|": "/", "\\": "/", "&": "+", "。": "."}
+    | dict.fromkeys("*~#^$", " ")
+)
+_DEFUSED = (
+    (re.compile(r"(?<!\w)@|@(?!sha\d+:[0-9a-f]{12})"), "(at)"),
+    (re.compile(r"(?<![^\W_])_+|_+(?![^\W_])|__+"), " "),  # one within a word is no emphasis
+    (re.compile(r":(?=//)"), "[:]"),
+    (re.compile(r"(?<=\S)\.(?=[^\W\d_]\w|[^\W\d_]\.\w)"), "[.]"),  # clients link whatever looks like a host
+    (re.compile(r":(?=[a-z+][\w+-]*:)"), ": "),  # an emoji's name
+)
 
 
 class Message(NamedTuple):
@@ -122,3 +134,13 @@ def _name(workload: WorkloadId) -> str:
 
 def _arguments(workload: WorkloadId) -> str:
     return f"{workload.short} -n {workload.namespace}" if workload.namespace else workload.short
+
+
+def inert(text: str, limit: int) -> str:
+    """One line, with no mention, link or markup, of at most `limit` characters."""
+    plain = unicodedata.normalize("NFKC", text[: 2 * limit]).translate(_LOOKALIKES)
+    plain = "".join(each if each.isprintable() else " " for each in plain)
+    for pattern, replacement in _DEFUSED:
+        plain = pattern.sub(replacement, plain)
+    plain = " ".join(plain.split())
+    return plain if len(plain) <= limit else plain[: limit - 1] + "…"

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 from tagwake.kube.events import Notice
 from tagwake.model.entry import Entry
+from tagwake.model.facts import MAX_MOVES
 from tagwake.model.health import ROLLING, Health, HealthState
-from tagwake.model.names import STAMP
+from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING, STAMP
 from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
+from tagwake.rules.gates.holds import holds_of, runs_unprotected, waiting_image, way_through
+from tagwake.rules.gates.table import gate_of
+from tagwake.rules.reasons import Outlook, Reason
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.event_writer import EventWriter
-from tagwake_reactor.sinks.gated import GatedNotices, lacks_a_fact
-from tagwake_reactor.sinks.news import Report
-from tagwake_reactor.sinks.waits import LONG_WAIT_SECONDS
+from tagwake_reactor.sinks.reporter import LONG_WAIT_SECONDS, Report
 
 FACT_DUE_SECONDS = 60  # until then, one that is missing may only be on its way
 
@@ -63,6 +66,60 @@ class EventSink:
             self._waits[result.key] = self._clock.call_later(
                 FACT_DUE_SECONDS, lambda: self._tell(result, self._clock.now(), facts_are_due=True)
             )
+
+
+class _Told(NamedTuple):
+    images: tuple[str, ...] = ()  # the latest last
+    returned: str = ""  # when the latest came back, if it had waited before
+
+
+class GatedNotices:
+    """`approve` believes the latest such Event. So a release that waits again, after another did, gets a new one."""
+
+    def __init__(self) -> None:
+        self._told: dict[str, dict[str, _Told]] = {}  # by workload and container
+
+    def forget(self, key: str) -> None:
+        self._told.pop(key, None)
+
+    def notice(self, entry: Entry, decision: Decision, now: datetime) -> Notice | None:
+        container, image = decision.trigger.container, waiting_image(decision)
+        if container is None or image is None:
+            return None
+        holds, releases = holds_of(decision), releases_of(entry, container)
+        reasons, is_bare = [hold.why.reason for hold in holds], runs_unprotected(entry, decision)
+        running, before = releases.fingerprint, releases.fingerprint_before
+        # Not by its words, which have times in them that move.
+        identity = [container.label, image, running, before, *map(gate_of, holds), "bare" if is_bare else ""]
+        identity += [reason.name for reason in reasons if reason.outlook in (Outlook.MENDING, Outlook.A_FACT)]
+        identity.append(self._returned(entry.key, container.label, image, now))
+        if (
+            releases.applied and decision.reason is Reason.REJECTED
+        ):  # it may have been let through, and have failed again
+            identity.append(str(releases.revision))
+        return Notice(
+            entry.workload,
+            EventReason.RELEASE_GATED,
+            ". ".join(filter(None, (f"{container.label}: {decision.message}", way_through(entry, decision)))),
+            now,
+            why=decision.why,
+            identity=" ".join(identity),
+            is_warning=is_bare or any(reason.outlook is Outlook.MENDING for reason in reasons),
+            annotations={
+                EVENT_CONTAINER: container.label,
+                EVENT_WAITING: image,
+                EVENT_RUNNING: running,
+                EVENT_BEFORE: before,
+            },
+        )
+
+    def _returned(self, key: str, label: str, image: str, now: datetime) -> str:
+        by_container = self._told.setdefault(key, {})
+        told = by_container.get(label, _Told())
+        if told.images[-1:] != (image,):
+            others = [each for each in told.images if each != image][-MAX_MOVES:]
+            by_container[label] = told = _Told((*others, image), now.isoformat() if image in told.images else "")
+        return told.returned
 
 
 def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetime) -> Iterator[Notice]:
@@ -132,3 +189,7 @@ def _of_decisions(entry: Entry, decisions: Iterable[Decision], gated: GatedNotic
     if not entry.observed.ignored:
         for warning in entry.asked.warnings:
             yield Notice(entry.workload, EventReason.TRIGGER_SPELLING, warning, now)
+
+
+def lacks_a_fact(decision: Decision) -> bool:
+    return any(hold.why.reason.outlook is Outlook.A_FACT for hold in holds_of(decision))

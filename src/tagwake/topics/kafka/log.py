@@ -7,16 +7,19 @@ the writers' connections to close. Readers are not owned here: each lasts as lon
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from datetime import datetime
 from typing import Self
 
-from tagwake.topics import ESSENTIAL_TOPICS, Reader, Record, Sink, Topic
-from tagwake.topics.kafka.journal import KafkaJournal
-from tagwake.topics.kafka.optional import OptionalReader
-from tagwake.topics.kafka.reader import KafkaReader
+from tagwake.topics import ESSENTIAL_TOPICS, Consumer, Reader, Record, Sink, Stored, Topic
+from tagwake.topics.kafka.clients import unreachable
+from tagwake.topics.kafka.consumer import KafkaConsumer
+from tagwake.topics.kafka.reader import KafkaReader, OptionalReader
+from tagwake.topics.kafka.scan import scan
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.kafka.topics import ensure_topics
-from tagwake.topics.kafka.writer import KafkaWriter
+from tagwake.topics.kafka.writer import APPEND_SECONDS, KafkaWriter
 
 
 class KafkaLog:
@@ -47,3 +50,35 @@ class KafkaLog:
 
     async def append(self, topic: Topic, records: Sequence[Record]) -> None:
         await self._writers[topic].append(records)
+
+
+class KafkaJournal:
+    """Makes sure of the topic before its first append, and again after any failure."""
+
+    def __init__(self, settings: KafkaSettings, writer: KafkaWriter) -> None:
+        self._settings, self._writer = settings, writer
+        self._is_sure, self._has_warned = False, False
+        self._turn = asyncio.Lock()  # so that no append overtakes one that is making sure
+
+    async def prepare(self) -> None:
+        self._is_sure = False
+        try:
+            async with asyncio.timeout(APPEND_SECONDS):
+                await ensure_topics(self._settings, [Topic.OUTCOMES], warn=not self._has_warned)
+        except TimeoutError as error:
+            raise unreachable(self._settings, error) from None
+        self._is_sure = self._has_warned = True
+
+    async def append(self, records: Sequence[Record]) -> None:
+        async with self._turn:
+            if not self._is_sure:
+                await self.prepare()
+            self._is_sure = False
+            await self._writer.append(records)
+            self._is_sure = True
+
+    def scan(self, *, key: str | None = None, since: datetime | None = None) -> AsyncGenerator[Sequence[Stored], None]:
+        return scan(self._settings, key, since)
+
+    def consumer(self, name: str) -> AbstractAsyncContextManager[Consumer]:
+        return KafkaConsumer(self._settings, name, self.prepare).running()

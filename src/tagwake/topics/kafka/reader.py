@@ -9,16 +9,17 @@ pause. A broker that is merely away only clears `ready`. Cancelling `run` resets
 
 import asyncio
 import contextlib
+import re
 import time
 from typing import Any
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
-from tagwake.errors import Unavailable
+from tagwake.errors import TagwakeError, Unavailable
 from tagwake.runtime.backoff import backoff
-from tagwake.runtime.metrics import TOPIC_LAG, TOPIC_REACHABLE
+from tagwake.runtime.metrics import MISSING_RIGHTS, TOPIC_LAG, TOPIC_REACHABLE
 from tagwake.runtime.service import together
 from tagwake.topics import Sink, Topic
 from tagwake.topics.kafka.clients import stop_consumer, stored
@@ -32,6 +33,7 @@ _SESSION_MS = 10_000
 _STALL_SECONDS = 1
 # A check shares its connection with the fetches, so a longer wait would make every `catch_up` slower.
 _FETCH_WAIT_MS = 500
+
 
 log = structlog.get_logger()
 
@@ -208,3 +210,54 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             self._in_touch = False
         else:
             self._check_now.set()
+
+
+class OptionalReader(KafkaReader):
+    """Says in `refusal` why it cannot catch up."""
+
+    def __init__(self, settings: KafkaSettings, topic: Topic, sink: Sink, *, is_peer: bool = False) -> None:
+        super().__init__(settings, topic, sink, shared=False, label=f"{settings.cluster}.{topic}" if is_peer else topic)
+        self._is_peer, self._was_told = is_peer, False
+        self._missing = MISSING_RIGHTS.labels(f"{self._label} topic")
+
+    async def run(self) -> None:
+        try:
+            await super().run()
+        finally:  # a peer's reader ends with the leader's term, and must leave no alert behind
+            self._missing.set(0)
+            TOPIC_LAG.remove(self._label)
+            TOPIC_REACHABLE.remove(self._label)
+
+    async def _attempt(self) -> None:
+        try:
+            await self._ensure(warn=self.refusal is None)
+            await self._session()
+        except Unavailable:
+            raise
+        except TopicAuthorizationFailedError:
+            await self._refused(f"no ACL allows Read on the topic {self._settings.topic(self._topic)}")
+        except TagwakeError as error:
+            await self._refused(str(error))
+
+    async def _ensure(self, *, warn: bool) -> None:
+        await ensure_topics(self._settings, [self._topic], warn=warn, are_own=not self._is_peer)
+
+    def _subscribe(self, name: str) -> None:
+        # By name, a consumer would have the broker auto-create the topic if it were deleted, and uncompacted.
+        self._consumer.subscribe(pattern=f"^{re.escape(name)}$")
+
+    def _reached_end(self) -> None:
+        if self.refusal:
+            log.info("the topic can now be read", topic=self._label)
+        self.refusal = None
+        self._missing.set(0)
+        super()._reached_end()
+
+    async def _refused(self, cause: str) -> None:
+        if not self._was_told:
+            self._was_told = True
+            log.warning("cannot use a topic", topic=self._label, effect="gates that need it wait", cause=cause)
+        self.refusal, self._in_touch = cause, True  # the broker has answered
+        self._missing.set(1)
+        self._sink.reset()
+        await asyncio.sleep(backoff(self._failures, 0.2, 30))

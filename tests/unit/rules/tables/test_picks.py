@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tagwake.model.base import replace
 from tagwake.model.source import SourceKey
-from tagwake.registry.winners import LastList, find_winners
+from tagwake.registry.picks import LastList, find_winners
 from tagwake.rules.policies import make_policy, pick
 from tagwake.rules.policies.regex import Regex
 from tagwake.rules.tables.triggers import TriggerCache

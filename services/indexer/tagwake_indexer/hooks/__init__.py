@@ -1,1 +1,0 @@
-"""Hearing from registries that a tag was pushed."""

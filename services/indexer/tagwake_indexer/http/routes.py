@@ -1,0 +1,211 @@
+"""The routes under `/v1`, and `/hooks/VENDOR`. A POST only succeeds once the log has the event."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from aiohttp import web
+from pydantic import ValidationError
+
+from tagwake.errors import BadInput, TagwakeError, Unavailable, causes, quoted
+from tagwake.model.base import replace
+from tagwake.model.reference import parse_reference
+from tagwake.model.source import REGISTRY, SourceKey
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.http import Refusal, read_body
+from tagwake.runtime.loop import in_pieces
+from tagwake.runtime.metrics import IMAGE_EVENTS
+from tagwake.status.followers import count_followers
+from tagwake.status.history import read_history
+from tagwake.topics import Log, Record, Refused, Topic
+from tagwake.topics.views import image_record
+from tagwake.wire.answers import HealthList, Waiting, WaitingTrigger, WorkloadHealth, listed_health
+from tagwake.wire.arrivals import stored_arrivals
+from tagwake.wire.facts import FactList, stored_fact
+from tagwake.wire.history import HistoryQuery
+from tagwake.wire.images import image_document, parse_image_key, read_image_event
+from tagwake_indexer.http.auth import Delivery, bearer
+from tagwake_indexer.http.google import GoogleTokens
+from tagwake_indexer.http.hints import Hints
+from tagwake_indexer.http.vendors import VENDORS, load_json, read_pushes
+from tagwake_indexer.polling.sources import polled_triggers
+from tagwake_indexer.settings import IndexerSettings
+from tagwake_indexer.topic_state import TopicState
+
+MAX_BODY_BYTES = 2**20
+
+MAX_SCANS = 2
+_WAIT_SECONDS = 10
+
+
+class Scans:
+    """Keeps questions about the past from crowding out the indexer's own work."""
+
+    def __init__(self, topics: Log, state: TopicState, clock: Clock) -> None:
+        self._topics, self._state, self._clock = topics, state, clock
+        self._slots = asyncio.Semaphore(MAX_SCANS)
+
+    async def answer(self, query: HistoryQuery, is_awaited: Callable[[], bool]) -> bytes:
+        try:
+            await asyncio.wait_for(self._slots.acquire(), _WAIT_SECONDS)
+        except TimeoutError:
+            raise Unavailable(f"{MAX_SCANS} other questions about history are being answered; ask again") from None
+        entries = list(self._state.entries.cache.entries.values()) if query.at else []
+        scan = asyncio.create_task(read_history(self._topics.outcomes, query, entries, self._clock.now()))
+        scan.add_done_callback(lambda _: self._slots.release())
+        try:
+            while not scan.done():
+                if not is_awaited():
+                    raise Unavailable("the client hung up before the answer")
+                await asyncio.wait([scan], timeout=0.5)
+            return scan.result()
+        finally:
+            scan.cancel()
+
+
+class Api:
+    """The indexer's routes."""
+
+    def __init__(self, topics: Log, state: TopicState, hints: Hints, scans: Scans, settings: IndexerSettings) -> None:
+        self._topics, self._state, self._hints, self._scans = topics, state, hints, scans
+        self._settings, self._stream_map = settings.hooks, settings.stream_map
+        account, audience = settings.hooks.gar_account, settings.hooks.gar_audience
+        self._google = GoogleTokens(account, audience) if account and audience else None
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        return [
+            web.get("/v1/images", self._list),
+            web.get("/v1/waiting", self._waiting),
+            web.get("/v1/health", self._health),
+            web.get("/v1/facts", self._facts),
+            web.get("/v1/history", self._history),
+            web.get("/v1/followers/{tag:.+}", self._followers),
+            web.post("/v1/images", self._post),
+            web.post("/hooks/{vendor}", self._post),
+        ]
+
+    async def _list(self, request: web.Request) -> web.Response:
+        self._check_token(request)
+        self._check_caught_up()
+        table = self._state.tags.table
+        images = [image_document(release.dated()) for release in table]
+        problems = [image_document(problem) for problem in table.problems()]
+        arrivals = [
+            stored_arrivals(each).model_dump(mode="json", exclude_none=True) for each in table.arrivals.values()
+        ]
+        return web.json_response(
+            {"images": images, "problems": problems, "arrivals": arrivals, "streamMap": self._stream_map}
+        )
+
+    async def _waiting(self, request: web.Request) -> web.Response:
+        self._check_token(request)
+        self._check_caught_up()
+        waiting, entries = Waiting(), self._state.entries.cache.entries.values()
+        for each in polled_triggers(entry for entry in entries if entry.observed.since):
+            if each.trigger.label and each.is_unanswered(self._state.tags.table):
+                workload, since = each.entry.workload, each.entry.observed.since[each.trigger]
+                trigger = WaitingTrigger(
+                    key=workload.key,
+                    uid=workload.uid,
+                    container=each.trigger.label,
+                    source=str(each.source),
+                    since=since,
+                )
+                waiting.triggers.append(trigger)
+        return web.json_response(waiting.model_dump(mode="json"))
+
+    async def _health(self, request: web.Request) -> web.Response:
+        self._check_token(request)
+        self._check_caught_up()
+        listed, namespace = HealthList(), request.query.get("namespace")
+        async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
+            for entry in entries:
+                workload, health = entry.workload, entry.observed.health
+                if health and namespace in (None, "", workload.namespace):
+                    listed.workloads.append(
+                        WorkloadHealth(
+                            key=workload.key,
+                            uid=workload.uid,
+                            images=entry.images_by_label,
+                            health=listed_health(health),
+                        )
+                    )
+        return web.json_response(text=listed.model_dump_json())
+
+    async def _facts(self, request: web.Request) -> web.Response:
+        """A facts topic that cannot be read is no error: the answer is then empty, and says why."""
+        self._check_token(request)
+        self._check_caught_up()
+        facts = self._state.facts.facts
+        listed = FactList(absence=facts.absence)
+        async for some in in_pieces(list(facts.known.items())):
+            listed.facts += [stored_fact(key, fact) for key, fact in some]
+        return web.json_response(text=listed.encoded())
+
+    async def _history(self, request: web.Request) -> web.Response:
+        self._check_token(request)
+        try:
+            query = HistoryQuery.model_validate(dict(request.query))
+        except ValidationError as error:
+            raise BadInput(causes(error)) from None
+        if query.at:
+            self._check_caught_up()
+        answer = await self._scans.answer(query, is_awaited=lambda: request.transport is not None)
+        return web.json_response(body=answer)
+
+    async def _followers(self, request: web.Request) -> web.Response:
+        self._check_token(request)
+        self._check_caught_up()
+        reference = parse_reference(request.match_info["tag"])
+        if not reference.tag:
+            raise BadInput("name a tag, as in /v1/followers/ghcr.io/acme/web:prod")
+        tag = SourceKey(REGISTRY, reference.repository, reference.tag)
+        return web.json_response(count_followers(self._state.entries.cache, self._state.tags.table, tag).model_dump())
+
+    async def _post(self, request: web.Request) -> web.Response:
+        vendor = request.match_info.get("vendor")
+        if vendor and vendor not in VENDORS:
+            raise Refusal(404, f"there is no hook {quoted(vendor)}; the vendors are {', '.join(VENDORS)}")
+        source = vendor or "api"
+        try:
+            records = await (self._hook(request, vendor) if vendor else self._announcement(request))
+            if records:
+                await self._topics.append(Topic.IMAGES, records)
+        except TagwakeError as error:
+            IMAGE_EVENTS.labels(source, "unavailable" if isinstance(error, Unavailable | Refused) else "rejected").inc()
+            raise
+        accepted = [tag.name for tag, is_problem in (parse_image_key(each.key) for each in records) if not is_problem]
+        IMAGE_EVENTS.labels(source, "accepted" if accepted else "ignored").inc(len(accepted) or 1)
+        return web.json_response({"accepted": accepted})
+
+    async def _announcement(self, request: web.Request) -> list[Record]:
+        self._check_token(request)
+        event = read_image_event(load_json(await read_body(request, MAX_BODY_BYTES)))
+        if event.source.is_stream:
+            raise BadInput("kind: only a DockerImage can be posted; an ImageStreamTag comes from its stream")
+        return [image_record(replace(event, origin="api"))]
+
+    async def _hook(self, request: web.Request, vendor: str) -> list[Record]:
+        secret = self._settings.secrets.get(vendor) or self._settings.token
+        google = self._google if vendor == "gar" else None
+        if not (secret or google):
+            raise Refusal(401, "hooks are closed until TAGWAKE_TOKEN, or this vendor's own secret, is set")
+        delivery = Delivery(request.headers, request.query, await read_body(request, MAX_BODY_BYTES))
+        if google:
+            await google.check(request.headers.get("Authorization", ""))
+        elif not (secret and VENDORS[vendor].authentic(delivery, secret.get_secret_value())):
+            raise Refusal(401, "the secret or signature is wrong")
+        pushes = read_pushes(vendor, delivery, self._settings.hosts.get(vendor))
+        if pushes:
+            self._check_caught_up()
+        answers = await asyncio.gather(*(self._hints.records(push, vendor) for push in pushes))
+        return [record for records in answers for record in records]
+
+    def _check_token(self, request: web.Request) -> None:
+        if not (token := self._settings.token):
+            raise Refusal(401, "/v1 is closed until the indexer has a TAGWAKE_TOKEN")
+        if not bearer(Delivery(request.headers, {}, b""), token.get_secret_value()):
+            raise Refusal(401, "send Authorization: Bearer with the indexer's TAGWAKE_TOKEN")
+
+    def _check_caught_up(self) -> None:
+        if not self._state.caught_up:
+            raise Unavailable("this indexer is still reading the topics; send it again")

@@ -1,0 +1,99 @@
+"""Finds the releases that gates hold, for the `gated` outcome, and the freezes that have run out.
+
+It lasts for one term, and knows only the gated workloads. Their entries, their tags, their facts and a timer make them
+suspects. A round takes the same step for each suspect that a reactor does, a second later, so that a hold which only
+waits for its facts is never told. No round runs while nothing changes.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import partial
+
+from tagwake.model.entry import Entry
+from tagwake.model.facts import FactKey
+from tagwake.rules.deciding.blockers import NO_MEMORY
+from tagwake.rules.deciding.step import Wait, step
+from tagwake.rules.decisions import Decision
+from tagwake.rules.facts.needs import NeedTable
+from tagwake.runtime.clock import Clock, Timer
+from tagwake.runtime.loop import in_pieces
+from tagwake.topics.views import TagChange
+from tagwake_indexer.leader.publisher import Publisher
+from tagwake_indexer.topic_state import TopicState
+
+SETTLE_SECONDS = 1
+_AT_ONCE = 100
+
+
+class Holds:
+    """Listens to the leader's cache and to the topic state, and has the publisher tell what it finds."""
+
+    def __init__(self, state: TopicState, publisher: Publisher, clock: Clock, all_listed: Callable[[], bool]) -> None:
+        """The publisher must not have started."""
+        self._state, self._publisher, self._clock, self._all_listed = state, publisher, clock, all_listed
+        self._needs = NeedTable()
+        self._suspects: set[str] = set()
+        self._timers: dict[str, Timer] = {}
+        self._wake = asyncio.Event()
+        publisher.known.listeners.append(self._entry_known)
+
+    def entry_changed(self, key: str) -> None:
+        """Entries are taken from the leader's cache."""
+
+    def tag_changed(self, change: TagChange) -> None:
+        if self._needs.workloads:
+            self.fact_changed(FactKey.moves(change.source))
+
+    def fact_changed(self, key: FactKey) -> None:
+        self._suspect(self._needs.affected_by(key))
+
+    def facts_settled(self) -> None:
+        self._suspect(self._needs.workloads)
+
+    async def run(self) -> None:
+        try:
+            with self._state.listening(self), self._state.listening_to_facts(self):
+                while True:
+                    await self._wake.wait()
+                    await self._round()
+        finally:
+            for timer in self._timers.values():
+                timer.cancel()
+
+    async def _round(self) -> None:
+        self._wake.clear()
+        suspects, self._suspects = self._suspects, set()
+        await self._clock.sleep(SETTLE_SECONDS)
+        if not (self._all_listed() and self._state.caught_up):
+            self._suspect(suspects)
+            return
+        async for keys in in_pieces(sorted(filter(self._publisher.known.covers, suspects)), _AT_ONCE):
+            await self._publisher.holds_checked(keys, self._decide)
+
+    def _decide(self, entry: Entry, now: datetime) -> list[Decision]:
+        action = step(entry, self._state.tags.table, NO_MEMORY, now, self._state.facts.facts)
+        freeze = entry.asked.freeze
+        times = [action.until if isinstance(action, Wait) else None, freeze.until if freeze else None]
+        soonest = min((time for time in times if time and time > now), default=None)
+        self._set_timer(entry.key, (soonest - now).total_seconds() if soonest else None)
+        return action.decisions
+
+    def _entry_known(self, key: str, old: Entry | None, new: Entry | None) -> None:
+        if (old and old.is_gated) or (new and new.is_gated):
+            self._needs.put(key, new)
+            if key not in self._needs.workloads:
+                self._set_timer(key, None)
+            elif not (old and new and new.decides_like(old)):
+                self._suspect([key])
+
+    def _set_timer(self, key: str, seconds: float | None) -> None:
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        if seconds is not None:
+            self._timers[key] = self._clock.call_later(seconds, partial(self._suspect, [key]))
+
+    def _suspect(self, keys: Iterable[str]) -> None:
+        self._suspects.update(keys)
+        if self._suspects:
+            self._wake.set()

@@ -1,0 +1,148 @@
+"""The leader's watch on Namespaces: one on all of them, or one on each that `--namespace` names.
+
+It starts from the rules that the last leader's entries carry. Workloads wait until it has listed or been refused; any
+other failure is tried again, and they go on waiting. From then on a change of a Namespace's rules republishes the
+entries there. Where the watch is refused it is tried again every half minute, and meanwhile a named Namespace is read
+every few seconds with a get, which is all that a Role inside it can grant.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import structlog
+
+from tagwake.errors import TagwakeError, Unavailable
+from tagwake.indexing.namespaces import ALL, KnownNamespaces, namespace_rules, namespace_warnings
+from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.namespaces import NAMESPACES, read_namespace
+from tagwake.kube.watch import Scope, Watch
+from tagwake.model.kinds import Kind, Resource
+from tagwake.model.workload import Object
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.service import together
+from tagwake_indexer.leader.publisher import Publisher
+from tagwake_indexer.leader.rights import Right
+from tagwake_indexer.settings import IndexerSettings
+
+GET_SECONDS = 5
+WATCH_AGAIN_SECONDS = 30
+ARRIVAL_SECONDS = 2
+_HOLDS = "every release waits, because of --require-namespace-rules"
+_GOES_ON = "rules and freezes on Namespaces are not seen; where some were seen before, releases wait"
+
+log = structlog.get_logger()
+
+
+class Namespaces:
+    """Keeps `known` true, and the entries true to it."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        publisher: Publisher,
+        settings: IndexerSettings,
+        clock: Clock,
+        on_changed: Callable[[], None],
+    ) -> None:
+        self._cluster, self._publisher, self._clock, self._on_changed = cluster, publisher, clock, on_changed
+        self._scopes = set(settings.namespaces or (ALL,))
+        self.known = KnownNamespaces(required=settings.require_namespace_rules)
+        self._right = Right(NAMESPACES.resource, _HOLDS if settings.require_namespace_rules else _GOES_ON)
+        self._unanswered, self.answered = set(self._scopes), asyncio.Event()
+        self._just_listed: set[str] = set()
+        self._arrival = asyncio.Event()
+        self._overdue: set[str] = set()
+
+    async def run(self) -> None:
+        for entry in self._publisher.known.cache.entries.values():
+            self.known.inherit(entry.workload.namespace, entry.asked.namespace)
+        with contextlib.closing(self._right):
+            await together(*map(self._follow, self._scopes))
+
+    async def wait_for(self, names: set[str]) -> None:
+        """A new Namespace's workloads can overtake it. After a short wait they are published as held."""
+        if late := {name for name in names - self._overdue if not self.known.is_settled(name)}:
+            with contextlib.suppress(TimeoutError):
+                async with self._clock.timeout(ARRIVAL_SECONDS):
+                    while not all(map(self.known.is_settled, late)):
+                        self._arrival.clear()
+                        await self._arrival.wait()
+            self._overdue = {name for name in self._overdue | late if not self.known.is_settled(name)}
+
+    async def changed(self, kind: Kind, present: Sequence[tuple[bool, Any]], *, relist: bool) -> None:
+        news = set()
+        for exists, namespace in present:
+            name = namespace.metadata.name
+            self._overdue.discard(name)
+            for warning in namespace_warnings(namespace.metadata) if exists else ():
+                log.warning(warning, namespace=name)
+            if not exists:
+                self.known.remove(name)
+                news.discard(name)
+            elif self.known.put(name, namespace_rules(namespace.metadata)):
+                news.add(name)
+        await self._republish(news)
+
+    async def listed(self, scope: Scope, keys: set[str]) -> None:
+        self._just_listed.add(scope.name)
+        self._note_listed(scope.name, {key.partition("/")[2] for key in keys})
+        self._answer(scope.name, None)
+
+    def failed(self, scope: Scope, error: TagwakeError) -> None:
+        if isinstance(error, ApiError) and error.status == 403:
+            raise error  # ends the watch
+        log.warning("cannot watch; trying until it works", scope=str(scope), cause=str(error))
+
+    def _note_listed(self, scope: str, names: set[str]) -> None:
+        if scope and not names and scope in self._unanswered:
+            log.warning("--namespace names a namespace that does not exist", namespace=scope)
+        self.known.listed(scope, names)
+
+    async def _follow(self, name: str) -> None:
+        scope = Scope(Resource(NAMESPACES.resource), name=name)
+        while True:
+            self._just_listed.discard(name)
+            try:
+                await Watch(self._cluster, scope, Object, self, self._clock).run()
+            except ApiError as refusal:
+                if name in self._just_listed:  # the next list shows whether that is still allowed
+                    await self._clock.sleep(GET_SECONDS)
+                elif not (name and await self._get_for_a_while(name)):
+                    await self._refused(name, refusal)
+                    await self._clock.sleep(WATCH_AGAIN_SECONDS)
+
+    async def _get_for_a_while(self, name: str) -> bool:
+        """False as soon as that is forbidden too."""
+        for _ in range(WATCH_AGAIN_SECONDS // GET_SECONDS):
+            try:
+                found = await read_namespace(self._cluster, name)
+            except (ApiError, Unavailable) as error:
+                if isinstance(error, ApiError) and error.status == 403:
+                    return False
+                log.warning("cannot read a Namespace; trying until it works", namespace=name, cause=str(error))
+            else:
+                self._note_listed(name, {name} if found else set())
+                if found and self.known.put(name, namespace_rules(found)):
+                    await self._republish([name])
+                self._answer(name, None)
+            await self._clock.sleep(GET_SECONDS)
+        return True
+
+    async def _refused(self, name: str, refusal: ApiError) -> None:
+        self.known.forbidden(name)
+        await self._republish([name] if name else list(self._publisher.known.by_namespace))
+        self._answer(name, refusal)
+
+    async def _republish(self, names: Iterable[str]) -> None:
+        self._arrival.set()
+        for name in names:
+            await self._publisher.namespace_changed(name, self.known.rules)
+            self._on_changed()
+
+    def _answer(self, name: str, refusal: ApiError | None) -> None:
+        self._right.tried(name, refusal)
+        self._unanswered.discard(name)
+        if not self._unanswered:
+            self.answered.set()

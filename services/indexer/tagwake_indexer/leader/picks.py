@@ -1,0 +1,48 @@
+"""The tags that a repository's policies pick, worked out without keeping other work waiting."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from tagwake.errors import BadInput
+from tagwake.model.arrivals import Arrivals, arrivals_key
+from tagwake.model.reference import is_image_tag
+from tagwake.model.source import SourceKey
+from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.policies import Policy
+from tagwake.rules.tables.arrivals import after_reports
+from tagwake.rules.tables.tags import TagTable
+from tagwake.rules.tables.triggers import TriggerCache
+from tagwake.runtime.loop import in_pieces
+from tagwake_indexer.leader.cache import LeaderCache
+
+_POLICIES_AT_ONCE = 4  # a policy's first pick ranks every known tag
+
+
+async def policies_on(repository: SourceKey, cache: TriggerCache) -> set[Policy]:
+    policies: set[Policy] = set()
+    async for keys in in_pieces(cache.followers(repository)):
+        for entry in filter(None, map(cache.entries.get, keys)):
+            for trigger in entry.triggers:
+                with suppress(BadInput):
+                    if trigger.source and trigger.source.key == repository and (policy := policy_of(entry, trigger)):
+                        policies.add(policy)
+    return policies
+
+
+async def picks_of(policies: Collection[Policy], repository: SourceKey, table: TagTable) -> set[str]:
+    picks: set[str] = set()
+    async for some in in_pieces(list(policies), _POLICIES_AT_ONCE):
+        picks.update(release.tag for policy in some if (release := table.best(repository, policy)))
+    return picks
+
+
+def matches(policy: Policy, tag: str) -> bool:
+    return is_image_tag(tag) and policy.rank(tag) is not None
+
+
+def present_arrivals(repository: SourceKey, policy: Policy, known: LeaderCache, table: TagTable) -> Arrivals:
+    arrivals = known.arrivals.get(arrivals_key(repository, policy.arrivals_pattern)) or Arrivals(
+        repository, policy.arrivals_pattern
+    )
+    reported = (each for each in table.releases_of(repository) if each.reported and each.tag not in arrivals.recent)
+    return after_reports(arrivals, (each for each in reported if matches(policy, each.tag)))

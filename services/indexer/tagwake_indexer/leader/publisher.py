@@ -1,0 +1,272 @@
+"""What the leader knows, and its writes to the log.
+
+A publisher lasts for one term. It starts from what the topics say, so that its deltas are relative to what the last
+leader published. Watches hand it changes, and it updates its cache and writes the records under one lock, which
+keeps the records in the order of the cache. While the broker is away a write is retried with that lock held, so the
+watches wait and memory does not grow. A record that the broker refuses for good is reported and left to the sweep,
+which compares its cache and topics again and again, and so writes it once it can.
+An entry's outcomes go to the outcome writer before the entry goes to its topic.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+
+import structlog
+
+from tagwake.indexing.index import Indexed, index, index_deletion, index_health, index_holds, index_namespace
+from tagwake.indexing.streams import STREAM_ORIGIN, STREAMS, ImageStream, stream_events, stream_key
+from tagwake.kube.watch import Scope
+from tagwake.model.arrivals import Arrivals
+from tagwake.model.base import replace
+from tagwake.model.config import IndexerConfig
+from tagwake.model.entry import Entry
+from tagwake.model.health import HealthState
+from tagwake.model.kinds import Kind
+from tagwake.model.release import ImageEvent
+from tagwake.model.rollout import NamespaceRules
+from tagwake.model.workload import Workload
+from tagwake.rules.decisions import Decision
+from tagwake.rules.health.trials import Trials
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_pieces
+from tagwake.runtime.metrics import DELTAS, REFUSED_RECORDS
+from tagwake.topics import COMPACTED_TOPICS, Log, Record, Refused, Topic
+from tagwake.topics.views import arrivals_record, image_record, tag_tombstone
+from tagwake.wire.entries import share_entry
+from tagwake_indexer.leader.cache import LeaderCache
+from tagwake_indexer.leader.outcome_writer import OutcomeWriter
+from tagwake_indexer.leader.writing import require_leading, write_until_done
+from tagwake_indexer.topic_state import TopicState
+
+_BATCH = 500
+_SCAN = 5_000
+_REPEAT_REFUSAL_SECONDS = 300
+
+log = structlog.get_logger()
+
+
+class Publisher:
+    """Turns what the watches see into records, and keeps the topics true to it."""
+
+    def __init__(
+        self,
+        topics: Log,
+        state: TopicState,
+        config: IndexerConfig,
+        clock: Clock,
+        leading: Callable[[], bool] = lambda: True,
+        outcome_writer: OutcomeWriter | None = None,
+    ) -> None:
+        self._outcome_writer = outcome_writer
+        self._topics, self._state, self._config, self._clock, self._leading = topics, state, config, clock, leading
+        self.known, self.trials = LeaderCache(), Trials()
+        self._written: dict[Topic, set[str]] = {topic: set() for topic in COMPACTED_TOPICS}
+        self._unseen: set[str] = set()  # an earlier leader's entries, until a watch shows their workloads
+        self._order = asyncio.Lock()
+        self._refusal_logged: dict[Topic, float] = {}
+        self.last_refusal: Refused | None = None
+        for topic in COMPACTED_TOPICS:
+            REFUSED_RECORDS.labels(topic)
+
+    async def start(self) -> None:
+        """The state must have caught up."""
+        self.known.arrivals = dict(self._state.tags.table.arrivals)
+        async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
+            for entry in entries:
+                self.known.put(entry.key, entry)
+                self._unseen.add(entry.key)
+
+    async def narrow_to(self, scopes: Iterable[Scope]) -> None:
+        """Deletes what an earlier leader published outside these scopes. The sweep deletes what comes later."""
+        known = self.known
+        known.watched = tuple(scope.prefix for scope in scopes)
+        async with self._order:
+            keys = [key for key in known.cache.entries if not key.startswith(known.watched)]
+            from_streams = (each.source for each in self._state.tags.table if each.event.origin == STREAM_ORIGIN)
+            tags = [source for source in from_streams if not stream_key(source).startswith(known.watched)]
+            await self._delete(keys)
+            await self._publish(Topic.IMAGES, list(map(tag_tombstone, tags)))
+        if keys or tags:
+            log.warning("removed what is no longer watched", workloads=len(keys), stream_tags=len(tags), keys=keys[:10])
+            await self._state.catch_up()  # the poller takes its sources from there
+
+    async def workloads_changed(
+        self,
+        kind: Kind,
+        changes: Sequence[tuple[bool, Workload]],
+        *,
+        relist: bool = False,
+        rules_in: Callable[[str], NamespaceRules] | None = None,
+    ) -> list[Indexed]:
+        """`rules_in` gives a Namespace's rules. It is asked under the lock, since they may change during the wait."""
+        async with self._order:
+            now, published = self._clock.now(), []
+            for present, workload in changes:
+                key = kind.key(workload.metadata.namespace, workload.metadata.name)
+                old = self.known.cache.entries.get(key)
+                self._unseen.discard(key)
+                if present:
+                    rules = rules_in(workload.metadata.namespace) if rules_in else None
+                    new = index(
+                        kind, workload, old, self._config, now, relist=relist, trials=self.trials, namespace=rules
+                    )
+                else:
+                    new = index_deletion(key, old, self.trials)
+                if new.delta:
+                    published.append(self._remember(new))
+            await self._publish_entries(published)
+            return published
+
+    async def namespace_changed(self, name: str, rules_in: Callable[[str], NamespaceRules]) -> list[Indexed]:
+        async with self._order:
+            rules, now, published = rules_in(name), self._clock.now(), []
+            async for keys in in_pieces(sorted(self.known.by_namespace.get(name, ()))):
+                entries = (self.known.cache.entries[key] for key in keys)
+                stale = (old for old in entries if old.asked.namespace != rules)
+                indexed = (index_namespace(old, rules, now, self.trials) for old in stale)
+                changed = [self._remember(new) for new in indexed if new.delta]
+                await self._publish_entries(changed)
+                published += changed
+            return published
+
+    async def health_changed(self, judged: Sequence[Entry]) -> None:
+        """Publishes the health that a look has given these entries."""
+        async with self._order:
+            now, changed = self._clock.now(), []
+            for entry in judged:
+                old, case = self.known.cache.entries.get(entry.key), self.trials.cases.get(entry.key)
+                # A status event may have come while this waited for the lock, and then has the later word.
+                health = case.health if case else entry.observed.health
+                is_latest = case is not None or (health is not None and health.state is HealthState.HEALTHY)
+                if old and health and is_latest and (case.entry if case else entry).continues_rollout_of(old):
+                    changed.append(index_health(old, health, now))
+            await self._publish_entries([self._remember(new) for new in changed if new.delta])
+
+    async def holds_checked(self, keys: Iterable[str], decide: Callable[[Entry, datetime], list[Decision]]) -> None:
+        """`decide` is asked under the lock, so that it is about the present entry."""
+        async with self._order:
+            now, entries = self._clock.now(), filter(None, map(self.known.cache.entries.get, keys))
+            indexed = [index_holds(entry, decide(entry, now), now) for entry in entries]
+            await self._publish_entries([self._remember(new) for new in indexed if new.delta])
+
+    async def streams_changed(self, changes: Sequence[tuple[bool, ImageStream]]) -> None:
+        async with self._order:
+            records = []
+            for present, stream in changes:
+                key = STREAMS.key(stream.metadata.namespace, stream.metadata.name)
+                records += self._stream_records(key, stream_events(stream) if present else [])
+            await self._publish(Topic.IMAGES, records)
+
+    async def tags_appeared(self, events: Sequence[ImageEvent], find: Callable[[], Arrivals]) -> Arrivals:
+        """`find` is asked under the lock. The events go first, so that no reactor takes the last tag but one."""
+        async with self._order:
+            arrivals, records = find(), list(map(image_record, events))
+            if arrivals != self.known.arrivals.get(arrivals.key):
+                self.known.arrivals[arrivals.key] = arrivals
+                records.append(arrivals_record(arrivals.key, arrivals))
+            await self._publish(Topic.IMAGES, records)
+            return arrivals
+
+    async def listed(self, scope: Scope, keys: set[str]) -> None:
+        prefix, known = scope.prefix, self.known
+        async with self._order:
+            are_streams = scope.resource.name == STREAMS.resource
+            async for some in in_pieces(list(known.streams if are_streams else known.cache.entries), _SCAN):
+                gone = [key for key in some if key.startswith(prefix) and key not in keys]
+                if are_streams:
+                    await self._publish(Topic.IMAGES, [each for key in gone for each in self._stream_records(key, [])])
+                else:
+                    await self._delete(gone)
+            if prefix not in known.listed:
+                known.listed += (prefix,)
+
+    async def drop_unseen(self) -> None:
+        """Deletes the entries whose workloads no watch has shown, such as those of a kind that may not be listed."""
+        async with self._order:
+            await self._delete([key for key in self._unseen if key in self.known.cache.entries])
+            self._unseen = set()
+
+    async def take_written(self) -> dict[Topic, set[str]]:
+        """The keys that were published since the last call. The log has answered for all of them."""
+        async with self._order:
+            written, self._written = self._written, {topic: set() for topic in COMPACTED_TOPICS}
+            return written
+
+    async def repair(self, topic: Topic, find: Callable[[], Iterable[Record | None]]) -> int | None:
+        """Writes what `find` gives, while nothing else changes. None if the topic state is not fit to be judged."""
+        async with self._order:
+            if not self._state.caught_up:
+                return None
+            # The state may not have what was written since `take_written`, so those keys wait for the next round.
+            records = [record for record in find() if record and record.key not in self._written[topic]]
+            await self._publish(topic, records)
+            return len(records)
+
+    async def write(self, topic: Topic, records: Sequence[Record]) -> set[str]:
+        """Returns the keys of the records that the broker refuses for good. The log then has all the others."""
+        refused: set[str] = set()
+        for start in range(0, len(records), _BATCH):
+            try:
+                await self._append(topic, records[start : start + _BATCH])
+            except Refused as refusal:
+                refused.update(refusal.keys)
+                self._report(topic, refusal)
+        return refused
+
+    async def _append(self, topic: Topic, records: Sequence[Record]) -> None:
+        """Appends the records, and tries until the log answers, but never once this leader's term is over."""
+
+        async def append() -> None:
+            require_leading(self._leading)
+            await self._topics.append(topic, records)
+
+        async def sleep(seconds: float) -> None:
+            await self._clock.sleep(seconds)
+            if self._outcome_writer and topic is Topic.TRIGGERS:
+                await self._outcome_writer.try_now()
+
+        await write_until_done(append, sleep, "cannot publish")
+
+    def _report(self, topic: Topic, refusal: Refused) -> None:
+        self.last_refusal, now = refusal, self._clock.monotonic()
+        REFUSED_RECORDS.labels(topic).inc(len(refusal.keys))
+        if topic not in self._refusal_logged or now - self._refusal_logged[topic] > _REPEAT_REFUSAL_SECONDS:
+            self._refusal_logged[topic] = now
+            keys = refusal.keys
+            log.error("the broker refuses records", topic=topic, count=len(keys), keys=keys[:10], cause=str(refusal))
+
+    async def _delete(self, keys: Sequence[str]) -> None:
+        async for some in in_pieces(keys):
+            deleted = [index_deletion(key, self.known.cache.entries[key], self.trials) for key in some]
+            await self._publish_entries(list(map(self._remember, deleted)))
+
+    async def _publish_entries(self, changes: Sequence[Indexed]) -> None:
+        if self._outcome_writer:
+            await self._outcome_writer.record(outcome for each in changes for outcome in each.outcomes)
+        records = [Record(each.key, each.value, each.delta.value) for each in changes if each.delta]
+        await self._publish(Topic.TRIGGERS, records)
+
+    async def _publish(self, topic: Topic, records: Sequence[Record]) -> None:
+        self._written[topic].update(record.key for record in records)
+        refused = await self.write(topic, records)
+        for record in records:
+            if record.type and record.key not in refused:
+                DELTAS.labels(record.type).inc()
+
+    def _remember(self, indexed: Indexed) -> Indexed:
+        self.known.put(indexed.key, indexed.entry)
+        if indexed.value and indexed.entry:
+            share_entry(indexed.value, indexed.entry)
+        return indexed
+
+    def _stream_records(self, key: str, events: list[ImageEvent]) -> list[Record]:
+        is_first_sight = key not in self.known.streams
+        new, gone = self.known.streams.update(key, events)
+        if is_first_sight:
+            new = [event for event in new if not self._is_published(event)]
+        return [*map(tag_tombstone, gone), *(image_record(replace(event, time=self._clock.now())) for event in new)]
+
+    def _is_published(self, event: ImageEvent) -> bool:
+        release = self._state.tags.table.latest(event.source)
+        return release is not None and replace(release.event, time=None) == event

@@ -1,0 +1,202 @@
+"""One poll: the questions about a source, and the records that follow from the answers.
+
+An `Asker` lasts for one term, and is shared by the tasks of all sources. A poll ends with its answer or its problem in
+the log. While a registry throttles, the poll waits in its queue. If that takes long, it publishes why and waits on.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import structlog
+
+from tagwake.model.release import POLL_ORIGIN, ImageEvent
+from tagwake.model.source import SourceKey
+from tagwake.registry.client import Registries
+from tagwake.registry.errors import RegistryError
+from tagwake.registry.picks import Winners, find_winners
+from tagwake.registry.scheduler import Priority
+from tagwake.registry.ttl_cache import Recent
+from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
+from tagwake.rules.policies import Policy
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.metrics import IMAGE_EVENTS
+from tagwake.topics import Record, Topic
+from tagwake.topics.views import image_record
+from tagwake_indexer.leader.picks import picks_of
+from tagwake_indexer.leader.publisher import Publisher
+from tagwake_indexer.polling.arrivals import Appearances, Listing
+from tagwake_indexer.polling.flaps import History, after_poll
+from tagwake_indexer.polling.gauges import Skew
+from tagwake_indexer.polling.problems import hinted, problem_records
+from tagwake_indexer.polling.sources import Following, Polled
+from tagwake_indexer.topic_state import TopicState
+
+LONG_THROTTLE_SECONDS = 45
+_HISTORY_SECONDS = 86_400
+
+log = structlog.get_logger()
+
+
+class Asker:
+    """Asks about one source at a time, and publishes only what is news."""
+
+    def __init__(
+        self,
+        registries: Registries,
+        state: TopicState,
+        publisher: Publisher,
+        polled: Mapping[SourceKey, Polled],
+        clock: Clock,
+    ) -> None:
+        self._registries, self._tags, self._publisher = registries, state.tags, publisher
+        self._polled, self._clock = polled, clock
+        self._histories = Recent[History](_HISTORY_SECONDS, clock)  # by tag
+        self.skew = Skew(clock)
+
+    def following(self, polled: Polled) -> Following:
+        """Those whose logins it is asked with. For a hint that only a policy wants, they are the repository's."""
+        repository = self._polled.get(polled.source.without_tag())
+        return repository.following if repository and polled.hint and not polled.following else polled.following
+
+    async def poll(self, polled: Polled) -> None:
+        try:
+            await (self._ask_tag if polled.source.tag else self._ask_repository)(polled)
+        except RegistryError as error:
+            await self._failed(polled.source, error)
+        except Exception:  # whatever one registry sends, the others must still be polled
+            name = polled.source.name
+            log.exception("a poll failed", source=name)
+            await self._failed(polled.source, RegistryError("error", f"polling {name} failed; see the indexer's log"))
+
+    async def _ask_tag(self, polled: Polled) -> None:
+        source, hint = polled.source, polled.hint
+        events, error = await self._resolve(polled, source)
+        # A new policy on this repository would take this one tag for the whole list, so its own answer goes first.
+        if events and (repository := self._polled.get(source.without_tag())) and not repository.answered.is_set():
+            repository.priority.promote(polled.priority.urgency)
+            repository.next_urgency = min(repository.next_urgency, polled.priority.urgency)
+            await self._clock.wait(repository.answered, ANSWER_DUE_WITHIN.total_seconds())
+        problems = problem_records(self._tags.table, source, error, hint)
+        _log_problem(source, error, problems)
+        await self._write(events, problems)
+        if polled.hint == hint:
+            polled.hint = None
+
+    async def _ask_repository(self, polled: Polled) -> None:
+        repository, table = polled.source, self._tags.table
+        policies, waiting = set(polled.following.policies), polled.waiting
+        polled.waiting = set()
+        # An announced pick may be missing from the list because it is too new, or because it was deleted.
+        picks = await picks_of(policies, repository, table)
+        found = await self._list(polled, policies, picks)
+        tags = found.tags | found.unlisted
+        dethroned = polled.winners.keys() - tags
+        polled.winners = {tag: polled.winners.get(tag, -math.inf) for tag in tags}
+
+        # These go out together, or a policy would take another's winner for its own.
+        first = (tags - picks) | found.unlisted | {tag for policy, tag in found.by_policy.items() if policy in waiting}
+        await self._ask_winners(polled, sorted(first))
+        if _has_new_policy(polled):
+            polled.waiting |= waiting
+            return
+        if not polled.wake.is_set():
+            polled.answered.set()
+        # The rest only matter if they were pushed again. There may be hundreds, so they give way to a new trigger.
+        polled.priority = Priority()
+        for tag in sorted(tags - first, key=lambda tag: (polled.winners[tag], tag)):
+            await self._ask_winners(polled, [tag])
+            if polled.wake.is_set():
+                break
+
+        # Nobody will ask about a former winner again, so its problem would otherwise stay.
+        former = map(repository.with_tag, dethroned - table.missing(repository))
+        cleared = [repository, *(tag for tag in former if tag not in self._polled)]
+        await self._write([], [record for each in cleared for record in problem_records(table, each, None)])
+
+    async def _list(self, polled: Polled, policies: set[Policy], picks: set[str]) -> Winners:
+        client, access, last = self._client(polled), list(polled.following.access), polled.last_list
+        asked, newest = self._clock.now(), {each for each in policies if each.goes_by_arrival}
+        found = await find_winners(client, polled.source.repository, policies - newest, access, picks, last)
+        listing, noted = Listing(polled.source, last.tags, asked, client, access), polled.noted
+        polled.noted = {}
+        for policy in newest:
+            appearances = Appearances(listing, policy, self._publisher, self._tags.table)
+            arrivals = await appearances.note(noted.get(policy, set()))
+            polled.noted[policy] = last.tags - appearances.unanswered if appearances.unanswered else last.tags
+            listed = (tag for tag in arrivals.recent if tag in last.tags)
+            last.winners[policy] = winner = max(listed, key=arrivals.recent.__getitem__, default=None)
+            if winner:
+                found.by_policy[policy] = winner
+        return found
+
+    async def _ask_winners(self, polled: Polled, tags: Sequence[str]) -> None:
+        events, problems = list[ImageEvent](), list[Record]()
+        for tag in map(polled.source.with_tag, tags):
+            polled.winners[tag.tag] = self._clock.monotonic()
+            hint = hinted(self._tags.table, tag)
+            news, error = await self._resolve(polled, tag)
+            records = problem_records(self._tags.table, tag, error, hint)
+            _log_problem(tag, error, records)
+            events += news
+            problems += records
+        if not _has_new_policy(polled):
+            await self._write(events, problems)
+
+    async def _resolve(self, polled: Polled, tag: SourceKey) -> tuple[list[ImageEvent], RegistryError | None]:
+        """The event if it is news, and what is wrong with the tag. Raises if the registry gave no answer."""
+        table, following, pushed = self._tags.table, self.following(polled), polled.hint is not None
+        before = table.latest(tag)
+        try:
+            event = await self._client(polled).resolve(tag.repository, tag.tag, following.access, POLL_ORIGIN)
+        except RegistryError as error:
+            if error.cause != "missing":
+                raise
+            return [], error
+        release = table.latest(tag)
+        if release and release is not before and _is_later(release.event, event):
+            return [], None  # the log would not know: where this clock is ahead, it dates each by its arrival
+        earlier = self._histories.get(tag, History())
+        history = after_poll(earlier, release.digest if release else None, event.digest, pushed=pushed)
+        self._histories.put(tag, history)
+        if history.is_held:
+            cause = f"{tag.name} flaps between digests, as when a registry's caches disagree"
+            return [], RegistryError("flapping", f"{cause}; it stays put until {history.hold} polls in a row agree")
+        is_worth_a_record = following.is_news(event, table) or self.skew.wants_a_record()
+        return ([event] if is_worth_a_record else []), None
+
+    def _client(self, polled: Polled) -> Registries:
+        still_waiting = partial(self._still_waiting, polled)
+        return self._registries.with_patience(LONG_THROTTLE_SECONDS, still_waiting, polled.priority)
+
+    async def _still_waiting(self, polled: Polled, error: RegistryError) -> None:
+        if not self.following(polled):
+            raise error
+        await self._failed(polled.source, error)
+
+    async def _failed(self, source: SourceKey, error: RegistryError) -> None:
+        problems = problem_records(self._tags.table, source, error)
+        _log_problem(source, error, problems)
+        await self._write([], problems)
+
+    async def _write(self, events: Sequence[ImageEvent], problems: Sequence[Record]) -> None:
+        if events:
+            IMAGE_EVENTS.labels(POLL_ORIGIN, "accepted").inc(len(events))
+            self.skew.sending(events[-1])
+        if events or problems:
+            await self._publisher.write(Topic.IMAGES, [*map(image_record, events), *problems])
+
+
+def _has_new_policy(polled: Polled) -> bool:
+    """One that came during the poll was not asked about, and would take another's winner for its own."""
+    return not polled.waiting <= polled.last_list.winners.keys()
+
+
+def _is_later(one: ImageEvent, other: ImageEvent) -> bool:
+    return one.digest != other.digest and bool(one.time and other.time and one.time > other.time)
+
+
+def _log_problem(source: SourceKey, error: RegistryError | None, records: Sequence[Record]) -> None:
+    if error and records:
+        what = "the registry's answer flaps" if error.cause == "flapping" else "the registry gave no answer"
+        log.warning(what, source=source.name, cause=str(error))

@@ -1,0 +1,38 @@
+"""Who waits for a registry's answer, and which answers are worth a record. Polls and hooks share these rules."""
+
+from datetime import datetime
+
+from tagwake.model.base import replace
+from tagwake.model.release import RegistryProblem
+from tagwake.model.source import SourceKey
+from tagwake.registry.errors import RegistryError
+from tagwake.rules.tables.tags import TagTable
+from tagwake.topics import Record
+from tagwake.topics.views import image_record, problem_tombstone
+
+
+def hinted(table: TagTable, source: SourceKey) -> datetime | None:
+    problem = table.problem(source)
+    return problem.hinted if problem else None
+
+
+def hint_record(table: TagTable, source: SourceKey, error: RegistryError, now: datetime) -> Record:
+    """Leaves a hook for the leader to check. It rides on the tag's problem, which every released service can read."""
+    problem = table.problem(source) or RegistryProblem(source, f"a hook for {source.name} is unchecked: {error}"[:1000])
+    return image_record(replace(problem, hinted=now))
+
+
+def problem_records(
+    table: TagTable, source: SourceKey, error: RegistryError | None, checked: datetime | None = None
+) -> list[Record]:
+    """`checked` is the hint that was known before the question. Any other outlasts the answer."""
+    old, hint = table.problem(source), hinted(table, source)
+    is_answer = error is None or error.cause in ("missing", "flapping")
+    if is_answer and hint == checked:
+        hint = None
+    if error is None:
+        return [problem_tombstone(source)] if old and not hint else []
+    # Only an answer can bring back a tag that the registry said was gone.
+    missing = error.cause == "missing" if is_answer else bool(old and old.missing)
+    new = RegistryProblem(source, str(error), missing, hint)
+    return [image_record(new)] if new != old else []

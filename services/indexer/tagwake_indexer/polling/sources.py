@@ -1,0 +1,136 @@
+"""What the followers of one source need, kept up to date as they come and go, so that no poll walks through them."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeVar
+
+from tagwake.errors import BadInput
+from tagwake.model.base import Value
+from tagwake.model.entry import Entry, Trigger
+from tagwake.model.release import ImageEvent, Release
+from tagwake.model.source import SourceKey
+from tagwake.model.workload import PullAccess
+from tagwake.registry.picks import LastList
+from tagwake.registry.scheduler import Priority, Urgency
+from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.deciding.gated_candidates import named_version
+from tagwake.rules.policies import Policy
+from tagwake.rules.releases.container import releases_of
+from tagwake.rules.tables.tags import TagTable
+
+T = TypeVar("T")
+
+
+class Follower(Value):
+    """One trigger of a polled source."""
+
+    entry: Entry
+    trigger: Trigger
+    source: SourceKey
+    policy: Policy | None
+
+    @property
+    def since(self) -> datetime | None:
+        return self.entry.observed.since.get(self.trigger)
+
+    def is_unanswered(self, table: TagTable) -> bool:
+        """It is new, or has a new digest, and the topic has nothing from after that time."""
+        since, release = self.since, table.followed(self.source, self.policy)
+        if since is None:
+            return False
+        if release is None:
+            return True
+        has_it = (self.entry.image(self.trigger.container) or "").endswith(release.digest)
+        return release.heard < since and not has_it
+
+
+def polled_triggers(entries: Iterable[Entry], source: SourceKey | None = None) -> Iterator[Follower]:
+    """Those of one source, or of all. Paused ones count, so that resuming never meets a stale answer."""
+    for entry in entries:
+        for trigger in entry.triggers:
+            if trigger.source and source in (None, trigger.source.key) and entry.polls(trigger.source):
+                with suppress(BadInput):
+                    yield Follower(entry, trigger, trigger.source.key, policy_of(entry, trigger))
+
+
+class Following:
+    """The sum of a source's followers. It is false when there are none."""
+
+    def __init__(self, followers: Iterable[Follower] = ()) -> None:
+        self.access = Counter[PullAccess]()
+        self.policies = Counter[Policy]()
+        self._since = Counter[datetime]()
+        self._stamped: dict[str, Counter[datetime]] = {}  # by tag
+        self._latest_since: datetime | None = None  # worked out when it is asked for
+        for follower in followers:
+            self.count(follower, 1)
+
+    def __bool__(self) -> bool:
+        return bool(self.access)
+
+    def count(self, follower: Follower, change: int) -> None:
+        """1 when it comes, and -1 when it goes."""
+        _add(self.access, follower.entry.observed.access, change)
+        if follower.policy:
+            _add(self.policies, follower.policy, change)
+            if named := named_version(follower.entry, follower.trigger):
+                _add(self.policies, named, change)
+        if since := follower.since:
+            _add(self._since, since, change)
+            self._latest_since = None
+        releases = releases_of(follower.entry, follower.trigger.container)
+        if releases.order and (source := releases.source) and source.without_tag() == follower.source.without_tag():
+            _add(times := self._stamped.setdefault(source.tag, Counter()), releases.order[0], change)
+            if not times:
+                del self._stamped[source.tag]
+
+    @property
+    def latest_since(self) -> datetime | None:
+        self._latest_since = self._latest_since or max(self._since, default=None)
+        return self._latest_since
+
+    def is_news(self, event: ImageEvent, table: TagTable) -> bool:
+        """A repeat is only worth a record if a follower is waiting for a later time than the topic has."""
+        release = table.latest(event.source)
+        return release is None or release.digest != event.digest or self._needs_later_than(release)
+
+    def _needs_later_than(self, release: Release) -> bool:
+        """A reactor would not believe an event of that time. Older ones judge even freshness by the log's time."""
+        since, stamped = self.latest_since, max(self._stamped.get(release.tag, ()), default=None)
+        return any(time and time > release.time for time in (since, stamped))
+
+
+@dataclass(eq=False, slots=True)
+class Polled:
+    """A tag, or a repository that policies follow. A tag that only a policy wants is here while it has a hint."""
+
+    source: SourceKey
+    following: Following = field(default_factory=Following)
+    has_task: bool = False
+    priority: Priority = field(default_factory=Priority)  # of the poll under way
+    next_urgency: Urgency = Urgency.ROUTINE
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+    hint: datetime | None = None  # of a hook that no answer has followed yet
+    # Only of a repository:
+    answered: asyncio.Event = field(default_factory=asyncio.Event)  # clear while a new trigger's question is open
+    waiting: set[Policy] = field(default_factory=set)  # the policies of those triggers
+    last_list: LastList = field(default_factory=LastList)
+    noted: dict[Policy, set[str]] = field(default_factory=dict)  # the list that each `newest:` has dealt with
+    winners: dict[str, float] = field(default_factory=dict)  # and when each was last asked about
+
+    def ask_again(self, urgency: Urgency) -> None:
+        """A poll that is still queued moves ahead. It may have been sent already, so another follows it."""
+        self.priority.promote(urgency)
+        self.next_urgency = min(self.next_urgency, urgency)
+        self.wake.set()
+
+
+def _add(counts: Counter[T], key: T, change: int) -> None:
+    if total := counts.get(key, 0) + change:
+        counts[key] = total
+    else:
+        del counts[key]

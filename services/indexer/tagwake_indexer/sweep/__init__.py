@@ -1,0 +1,1 @@
+"""The leader's periodic repair of the triggers and images topics."""

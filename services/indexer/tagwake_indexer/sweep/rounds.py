@@ -1,0 +1,209 @@
+"""The sweep: finds where the topics differ from what the leader knows, and has the publisher write the difference.
+
+It lasts for one term, and costs what has changed. It begins by suspecting every tag and every unreadable entry. From
+then on a key is suspect only if a record for it has come or was sent; each tag also comes up once an hour, to be
+refreshed or to expire. A round runs every fifteen seconds, after each list, and when many tags have come. It takes the
+suspects, lets the topic state catch up, and judges them piece by piece, with a turn for other work between the pieces.
+What cannot be judged before more has been listed is put aside until then.
+"""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+import structlog
+
+from tagwake.model.config import IndexerConfig
+from tagwake.model.release import ImageEvent, Release
+from tagwake.model.source import SourceKey
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_pieces
+from tagwake.runtime.metrics import UNFOLLOWED_DROPPED
+from tagwake.topics import Record, Topic
+from tagwake.topics.views import TagChange, image_record, tag_tombstone
+from tagwake.wire.images import parse_image_key
+from tagwake_indexer.leader.picks import picks_of, policies_on
+from tagwake_indexer.leader.publisher import Publisher
+from tagwake_indexer.sweep.repairs import repair_arrivals, repair_entry, repair_problem, repair_tag
+from tagwake_indexer.topic_state import TopicState
+
+SWEEP_SECONDS = 15
+_LOOK_AGAIN_SECONDS = 3600
+_MANY_TAGS = 500
+
+MAX_UNFOLLOWED = 5_000
+
+log = structlog.get_logger()
+
+
+class Sweep:
+    """Listens to the topic state for suspects, and judges them in rounds."""
+
+    def __init__(
+        self,
+        state: TopicState,
+        publisher: Publisher,
+        config: IndexerConfig,
+        clock: Clock,
+        all_listed: Callable[[], bool],
+        is_on_offer: Callable[[SourceKey], bool] = lambda _: False,
+    ) -> None:
+        """`is_on_offer` tells the tags that a gated workload could take, though no policy picks them."""
+        self._is_on_offer = is_on_offer
+        self._state, self._publisher, self._known = state, publisher, publisher.known
+        self._config, self._clock, self._all_listed = config, clock, all_listed
+        self._wake = asyncio.Event()
+        self._entries: set[str] = set()  # the keys that are suspect
+        self._tags: dict[SourceKey, None] = {}  # the tags that are, in the order in which they came
+        self._look_again: OrderedDict[SourceKey, float] = OrderedDict()  # the soonest first
+        self._put_aside: set[str] = set()
+        self._judged_with: tuple[tuple[str, ...], bool] | None = None  # what had been listed, and whether that was all
+        self._picked: dict[SourceKey, set[str]] = {}  # the tags that a repository's policies pick, during one round
+        self._unfollowed = Unfollowed()
+        self._dropping: dict[SourceKey, Release | None] = {}  # with any event that came after that was decided
+        self._rescued: list[Release] = []
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def entry_changed(self, key: str) -> None:
+        self._entries.add(key)
+
+    def tag_changed(self, change: TagChange) -> None:
+        source, release = change.source, self._state.tags.table.latest(change.source)
+        if source in self._dropping and change.event:
+            self._dropping[source] = release
+        elif release is None and (newer := self._dropping.pop(source, None)):
+            # A standby took this event just before our tombstone, which was meant for the one before it.
+            self._rescued.append(newer)
+            self.wake()
+        if change.event or release is None:
+            self._unfollowed.discard(source)
+        self._tags[source] = None
+        if len(self._tags) >= _MANY_TAGS:
+            self.wake()
+
+    async def run(self) -> None:
+        while True:
+            await self._clock.wait(self._wake, SWEEP_SECONDS)
+            self._wake.clear()
+            await self.round()
+
+    async def round(self) -> None:
+        entries, tags = await self._take_suspects()
+        await self._state.catch_up()
+        self._picked.clear()
+        async for keys in in_pieces(list(entries)):
+            self._put_aside.update(key for key in keys if not self._known.covers(key))
+            await self._repair(Topic.TRIGGERS, partial(self._entry_repairs, keys), partial(self._entries.update, keys))
+        # Before the tags: in a topic that was deleted, an old tag's hook would look like a new tag's.
+        changed = {source.without_tag() for source in tags}
+        await self._repair(Topic.IMAGES, partial(self._arrival_repairs, changed), partial(self._suspect, tags))
+        async for sources in in_pieces(list(tags)):
+            await self._learn_picks(sources)
+            await self._repair(Topic.IMAGES, partial(self._tag_repairs, sources), partial(self._suspect, sources))
+        if self._all_listed():
+            async for sources in in_pieces(list(self._unfollowed.surplus())):
+                await self._learn_picks(sources)
+                await self._publisher.repair(Topic.IMAGES, partial(self._drops, sources))
+            await self._publisher.repair(Topic.IMAGES, self._problem_repairs)
+        if self._rescued:
+            rescued, self._rescued = self._rescued, []
+            await self._publisher.write(Topic.IMAGES, [image_record(release.dated()) for release in rescued])
+
+    async def _take_suspects(self) -> tuple[set[str], dict[SourceKey, None]]:
+        written, table = await self._publisher.take_written(), self._state.tags.table
+        if (scope := (self._known.listed, self._all_listed())) != self._judged_with:
+            self._judged_with = scope
+            self._entries.update(self._put_aside, self._state.entries.unreadable)
+            self._put_aside.clear()
+            self._suspect(release.source for release in sorted(table, key=lambda release: release.appended))
+        self._suspect(parse_image_key(key)[0] for key in written[Topic.IMAGES])
+        self._suspect(self._state.tags.buried)
+        while self._look_again and next(iter(self._look_again.values())) <= self._clock.monotonic():
+            self._tags[self._look_again.popitem(last=False)[0]] = None
+        suspects = self._entries | written[Topic.TRIGGERS], self._tags
+        self._entries, self._tags = set(), {}
+        return suspects
+
+    def _suspect(self, sources: Iterable[SourceKey]) -> None:
+        self._tags.update(dict.fromkeys(sources))
+
+    async def _repair(
+        self, topic: Topic, find: Callable[[], Iterable[Record | None]], later: Callable[[], None]
+    ) -> None:
+        count = await self._publisher.repair(topic, find)
+        if count is None:
+            later()
+        elif count:
+            log.info("the sweep rewrites records", topic=topic, count=count)
+
+    def _entry_repairs(self, keys: Sequence[str]) -> list[Record | None]:
+        return [repair_entry(key, self._known, self._state.entries) for key in keys]
+
+    def _arrival_repairs(self, changed: Iterable[SourceKey]) -> list[Record]:
+        return repair_arrivals(changed, self._known, self._state.tags, may_drop=self._all_listed())
+
+    def _tag_repairs(self, sources: Sequence[SourceKey]) -> list[Record | None]:
+        records, now, topic = [], self._clock.now(), self._state.tags
+        for source in sources:
+            release, is_used = topic.table.latest(source), self._is_used(source)
+            self._look_again.pop(source, None)
+            if release:
+                self._look_again[source] = self._clock.monotonic() + _LOOK_AGAIN_SECONDS
+            if release and not is_used:
+                self._unfollowed.add(release.event)
+            else:
+                self._unfollowed.discard(source)
+            if self._all_listed() or source.is_stream or source in topic.buried:
+                # Until all is listed, any tag may turn out to be followed.
+                records.append(record := repair_tag(source, self._known, topic, is_used or not self._all_listed(), now))
+                if record and record.value is None and not source.is_stream:
+                    self._dropping[source] = None
+        return records
+
+    def _drops(self, sources: Sequence[SourceKey]) -> list[Record]:
+        records = []
+        for source in sources:
+            self._unfollowed.discard(source)
+            if source not in self._tags and not self._is_used(source):  # else it has just been pushed, or followed
+                self._dropping[source] = None
+                records.append(tag_tombstone(source))
+        UNFOLLOWED_DROPPED.inc(len(records))
+        return records
+
+    def _problem_repairs(self) -> list[Record | None]:
+        return [repair_problem(problem, self._known, self._config) for problem in self._state.tags.table.problems()]
+
+    def _is_used(self, source: SourceKey) -> bool:
+        if self._known.cache.is_followed(source) or self._known.streams.event(source) or self._is_on_offer(source):
+            return True
+        return source.tag in self._picked.get(source.without_tag(), ())
+
+    async def _learn_picks(self, sources: Sequence[SourceKey]) -> None:
+        for repository in {source.without_tag() for source in sources} - self._picked.keys():
+            if self._known.cache.is_followed(repository):
+                policies = await policies_on(repository, self._known.cache)
+                self._picked[repository] = await picks_of(policies, repository, self._state.tags.table)
+
+
+class Unfollowed:
+    """Such tags, oldest first. Announcements are counted apart, so that a registry's flood of hooks drops none."""
+
+    def __init__(self) -> None:
+        self._announced: dict[SourceKey, None] = {}
+        self._others: dict[SourceKey, None] = {}
+
+    def add(self, event: ImageEvent) -> None:
+        """One that is there already keeps its place."""
+        (self._announced if event.origin in ("api", None) else self._others).setdefault(event.source)
+
+    def discard(self, source: SourceKey) -> None:
+        self._announced.pop(source, None)
+        self._others.pop(source, None)
+
+    def surplus(self) -> Iterator[SourceKey]:
+        for tags in (self._announced, self._others):
+            if len(tags) > MAX_UNFOLLOWED:
+                yield from list(tags)[:-MAX_UNFOLLOWED]

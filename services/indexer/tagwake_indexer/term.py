@@ -1,0 +1,86 @@
+"""One term of the leading indexer.
+
+It begins once the topic state has caught up, with a new publisher, which first deletes what is not to be watched. The
+watches, the poller, the judge of health and the sweep then run side by side, and all write through that publisher. The
+fact tracker and the outcome writer each have a topic of their own. The term ends by cancellation, when the
+Lease is lost or the process stops, and nothing is carried into the next.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from tagwake.judging import Judge
+from tagwake.kube.client import Cluster
+from tagwake.registry.client import Registries
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.service import together
+from tagwake.topics import Log
+from tagwake_indexer.facts.signatures import SignatureChecker
+from tagwake_indexer.facts.tracker import FactTracker
+from tagwake_indexer.leader.holds import Holds
+from tagwake_indexer.leader.outcome_writer import OutcomeWriter
+from tagwake_indexer.leader.publisher import Publisher
+from tagwake_indexer.leader.rights import HealthRights
+from tagwake_indexer.leader.watches import Watches
+from tagwake_indexer.polling.poller import Poller
+from tagwake_indexer.settings import IndexerSettings
+from tagwake_indexer.sweep.rounds import Sweep
+from tagwake_indexer.topic_state import TopicState
+
+LOOK_SECONDS = 0.05
+
+
+class Leader:
+    """The work that only one indexer may do: watch, poll, judge health, keep facts, record outcomes and sweep."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        topics: Log,
+        state: TopicState,
+        settings: IndexerSettings,
+        clock: Clock,
+        leading: Callable[[], bool],
+    ) -> None:
+        self._state, self._settings, self._clock = state, settings, clock
+        self._outcome_writer = OutcomeWriter(topics.outcomes, settings.cluster, clock, leading)
+        self._publisher = Publisher(topics, state, settings.config, clock, leading, self._outcome_writer)
+        self._holds = Holds(state, self._publisher, clock, lambda: self.ready)
+        self._tracker = FactTracker(topics, state, self._publisher.known, settings, clock, leading, lambda: self.ready)
+        self._checker = SignatureChecker(self._tracker, self._publisher.known, state, settings, clock)
+        self._sweep = Sweep(state, self._publisher, settings.config, clock, lambda: self.ready, self._tracker.keeps)
+        self._rights, trials = HealthRights(), self._publisher.trials
+        trials.is_upstream = self._tracker.is_upstream
+        self._judge = Judge(cluster, trials, clock, self._publisher.health_changed, self._rights.tried)
+        self._watches = Watches(cluster, self._publisher, settings, clock, self._listed, self._judge.wake)
+
+    @property
+    def ready(self) -> bool:
+        return self._watches.ready
+
+    async def run(self, registries: Registries) -> None:
+        # From the moment at which the publisher copies the state.
+        with self._state.listening(self._sweep), self._state.listening(self._tracker):
+            await self._publisher.start()
+            await self._publisher.narrow_to(self._watches.scopes)
+            await self._work(registries)
+
+    async def renew(self) -> None:
+        """Returns once the topics hold no entry or proof from before this term's list, which must be complete."""
+        await self._publisher.drop_unseen()
+        while not self._tracker.is_current:
+            await asyncio.sleep(LOOK_SECONDS)
+
+    def _listed(self) -> None:
+        self._sweep.wake()
+        self._tracker.wake()
+
+    async def _work(self, registries: Registries) -> None:
+        jobs = [self._sweep.run(), self._watches.run(), self._judge.run(), self._tracker.run()]
+        jobs += [self._checker.run(registries), self._outcome_writer.run(), self._holds.run()]
+        if interval := self._settings.poll_interval:
+            poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
+            jobs.append(poller.run())
+        with contextlib.closing(self._rights):
+            await together(*jobs)

@@ -1,0 +1,92 @@
+"""Tries each delivery to one target until it is taken, or refused for good, and shows how that target is doing."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from tagwake.errors import TagwakeError
+from tagwake.runtime.backoff import backoff, retry_after
+from tagwake.runtime.clock import Clock
+from tagwake.runtime.metrics import NOTIFICATIONS, NOTIFY_FAILING
+from tagwake_notifier.feed import Feed
+
+# These are about what was sent. Any other answer is about the target, which someone can mend.
+_ABOUT_THE_BODY = (400, 413, 422)
+
+LONGEST_BACKOFF = 60
+
+log = structlog.get_logger()
+
+
+class NotDelivered(TagwakeError):
+    """The target does not have it. Unless that is final, it may take it later."""
+
+    def __init__(self, cause: str, *, is_final: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(cause)
+        self.is_final, self.retry_after = is_final, retry_after
+
+
+def answered(status: int, retry_header: str | None) -> NotDelivered:
+    advice = ", and redirects are not followed" if 300 <= status < 400 else ""
+    return NotDelivered(
+        f"it answered {status}{advice}", is_final=status in _ABOUT_THE_BODY, retry_after=retry_after(retry_header)
+    )
+
+
+class Stopping(Exception):
+    """The process is ending, and will not wait to try again."""
+
+
+class Courier:
+    """Several deliveries may be under way. When one must wait, so do all."""
+
+    def __init__(self, feed: Feed, stop: asyncio.Event, clock: Clock) -> None:
+        self._feed, self._place, self._stop, self._clock = feed, feed.target.place, stop, clock
+        self._not_before = 0.0
+        self._retrying = 0  # deliveries that have failed, and are still under way
+        self._told: str | None = None
+        self._counts = {each: NOTIFICATIONS.labels(self._place, each) for each in ("delivered", "failed", "dropped")}
+        self._failing = NOTIFY_FAILING.labels(self._place)
+
+    async def deliver(self, send: Callable[[], Awaitable[None]], about: str) -> None:
+        failures = 0
+        try:
+            while failure := await self._attempt(send, about):
+                if failures == 0:
+                    self._retrying += 1
+                self._failed(failure, failures)
+                failures += 1
+                await self._feed.measure()
+        finally:
+            if failures:
+                self._retrying -= 1
+            self._failing.set(self._retrying > 0)
+        if self._told and not self._retrying:
+            self._told = None
+            log.info("a target answers again", target=self._place)
+
+    async def _attempt(self, send: Callable[[], Awaitable[None]], about: str) -> NotDelivered | None:
+        while (seconds := self._not_before - self._clock.monotonic()) > 0:
+            if self._stop.is_set():
+                raise Stopping
+            await self._clock.wait(self._stop, seconds)
+        try:
+            await send()
+        except NotDelivered as failure:
+            if not failure.is_final:
+                return failure
+            self._counts["dropped"].inc()
+            log.warning("a notification was refused, and dropped", target=self._place, about=about, cause=str(failure))
+        else:
+            self._counts["delivered"].inc()
+        return None
+
+    def _failed(self, failure: NotDelivered, earlier: int) -> None:
+        seconds = max(failure.retry_after or 0, backoff(earlier, 1, LONGEST_BACKOFF))
+        self._not_before = max(self._not_before, self._clock.monotonic() + seconds)
+        self._counts["failed"].inc()
+        self._failing.set(1)
+        if self._told != str(failure):
+            self._told = str(failure)
+            log.warning("cannot notify a target; trying again", target=self._place, cause=self._told)

@@ -1,0 +1,92 @@
+"""Finds each policy's winning tag in one pass over a repository's tag list."""
+
+import asyncio
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from tagwake.model.base import Value
+from tagwake.model.reference import DIGEST
+from tagwake.model.workload import PullAccess
+from tagwake.registry.client import Registries
+from tagwake.rules.policies import Policy, pick
+from tagwake.rules.tables.builds import Document, read_document
+
+_RANKS_AT_ONCE = 5_000  # about 20 ms, after which other work gets a turn
+
+_MAX_BYTES = 2**22
+
+
+class Winners(Value):
+    """What one pass found."""
+
+    by_policy: dict[Policy, str]
+    unlisted: set[str]  # of the tags that the caller asked about
+
+    @property
+    def tags(self) -> set[str]:
+        return set(self.by_policy.values())
+
+
+@dataclass
+class LastList:
+    """What the last whole pass saw. With it, the next compares only the new tags with each policy's winner."""
+
+    tags: set[str] = field(default_factory=set)
+    winners: dict[Policy, str | None] = field(default_factory=dict)
+
+
+async def find_winners(
+    registries: Registries,
+    repository: str,
+    policies: Collection[Policy],
+    access: Iterable[PullAccess],
+    expected: Collection[str] = (),
+    last: LastList | None = None,
+) -> Winners:
+    """Without `last`, no tag is kept, so memory does not grow with the list."""
+    best = dict.fromkeys(policies, "")
+    unlisted, listed = set(expected), set[str]()
+    async for page in registries.tag_pages(repository, access):
+        unlisted.difference_update(page)
+        if last is None:
+            await _offer(best, policies, page)
+        else:
+            listed.update(page)
+    if last is not None:
+        # A winner that has been deleted leaves no hint of the runner-up.
+        standing = {p: tag or "" for p, tag in last.winners.items() if p in best and (tag is None or tag in listed)}
+        best |= standing
+        await _offer(best, standing, list(listed - last.tags))
+        await _offer(best, best.keys() - standing.keys(), list(listed))
+        last.tags, last.winners = listed, {policy: tag or None for policy, tag in best.items()}
+    return Winners({policy: tag for policy, tag in best.items() if tag}, unlisted)
+
+
+async def _offer(best: dict[Policy, str], policies: Collection[Policy], tags: list[str]) -> None:
+    ranked = 0
+    for policy in policies:
+        for start in range(0, len(tags), _RANKS_AT_ONCE):
+            some = tags[start : start + _RANKS_AT_ONCE]
+            if challenger := pick(policy, some):
+                best[policy] = pick(policy, (best[policy], challenger)) or challenger
+            if (ranked := ranked + len(some)) >= _RANKS_AT_ONCE:
+                ranked = 0
+                await asyncio.sleep(0)
+
+
+async def build_time(
+    registries: Registries, repository: str, digest: str, access: Collection[PullAccess]
+) -> datetime | None:
+    """None if it does not say. Raises if the registry gives no answer."""
+
+    async def read(folder: str, wanted: str | None) -> Document:
+        if not (wanted and DIGEST.fullmatch(wanted)):
+            return Document()
+        reply = await registries.fetch("GET", repository, f"{folder}/{wanted}", "", access, _MAX_BYTES, "builds")
+        return read_document(reply.body if reply else b"")
+
+    document = await read("manifests", digest)
+    if document.platform and not document.time:
+        document = await read("manifests", document.platform)
+    return document.time or (await read("blobs", document.config)).time
