@@ -18,7 +18,7 @@ from tagwake.model.source import SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.picks import find_winners
+from tagwake.registry.picks import find_picks
 from tagwake.registry.signatures import SignatureSearch
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.gated_candidates import named_version
@@ -57,19 +57,19 @@ async def look_up(
     faults: list[str] = []
     slots = asyncio.Semaphore(_STREAMS_AT_ONCE)
 
-    async def winning_tags(registries: Registries, source: SourceKey) -> set[str]:
+    async def picked_tags(registries: Registries, source: SourceKey) -> set[str]:
         own = {each for each in policies[source] if not each.goes_by_arrival}  # one list shows no order
         if not own:
             return set()
         looser = {miss.policy for policy in own for miss in policy.near_misses()} if near_misses is not None else set()
-        winners = await find_winners(registries, source.repository, own | looser, access[source])
+        picks = await find_picks(registries, source.repository, own | looser, access[source])
         if near_misses is not None:
-            near_misses[source] = winners.tags
-        return {tag for policy, tag in winners.by_policy.items() if policy in own}
+            near_misses[source] = picks.tags
+        return {tag for policy, tag in picks.by_policy.items() if policy in own}
 
     async def from_registry(registries: Registries, source: SourceKey) -> None:
         try:
-            for tag in {source.tag} if source.tag else await winning_tags(registries, source):
+            for tag in {source.tag} if source.tag else await picked_tags(registries, source):
                 table.observe(
                     await registries.resolve(source.repository, tag, access[source], LOOKUP_ORIGIN), clock.now()
                 )

@@ -9,7 +9,7 @@ import pytest
 from tagwake.registry.client import Registries
 from tagwake.registry.clouds.logins import LONGEST_PAUSE_SECONDS, RENEWAL_SECONDS
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.logins import REST_SECONDS
+from tagwake.registry.logins import SUSPEND_SECONDS
 from tagwake.registry.settings import RegistrySettings
 from tests.integration.clouds import ACR, ECR, ELSEWHERE, GAR, LIFE, SECRET, STRANGER_ACR, Clouds
 from tools.sandbox.objects import workload
@@ -192,7 +192,7 @@ async def test_a_missing_right_is_named_once_and_seldom_renews(clouds, client, c
     (_, host), registries, clouds.forbidden = clouds.give(identity), client(), True
     reasons = {await reason(registries, host) for _ in range(3)}
     assert clouds.steps == STEPS[identity] * 2
-    clock.skip(REST_SECONDS)
+    clock.skip(SUSPEND_SECONDS)
     (only,) = reasons | {await reason(registries, host)}
     (line,) = warnings(caplog)
     assert right in only

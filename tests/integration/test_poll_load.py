@@ -20,7 +20,7 @@ from tagwake.rules.policies.regex import Regex
 from tagwake.topics import Topic
 from tagwake.topics.memory import MemoryLog
 from tagwake.topics.views import entry_record
-from tagwake_indexer.http.hints import ASK_SECONDS, Hints
+from tagwake_indexer.http.hints import ASK_SECONDS, HookVerifier
 from tagwake_indexer.http.vendors import Push
 from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.polling import sources
@@ -47,7 +47,7 @@ class Rig:
         self.state, self._sandbox = TopicState(self.log), sandbox
         self.spawn(self.state.run())
         await self.state.catch_up()
-        self.table, self.hints = self.state.tags.table, Hints(self.registries, self.state, POLLED, self.clock)
+        self.table, self.hints = self.state.tags.table, HookVerifier(self.registries, self.state, POLLED, self.clock)
         return self
 
     async def _answer(self, request):
@@ -304,7 +304,7 @@ async def test_a_new_tag_is_ranked_a_few_times_for_each_policy_and_goes_before_t
 
     ranked, counted, rank = [], [], Regex.rank
     monkeypatch.setattr(Regex, "rank", lambda self, tag: ranked.append(tag) or rank(self, tag))
-    monkeypatch.setattr(sources.Following, "count", lambda *arguments: counted.append(arguments))
+    monkeypatch.setattr(sources.Followers, "count", lambda *arguments: counted.append(arguments))
     rig.tags.append("p7-2")
     rig.front.requests.clear()
     await rig.later(INTERVAL * 1.1)

@@ -12,7 +12,7 @@ from aiohttp import web
 from tagwake.registry import client, credentials, scheduler
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.picks import find_winners
+from tagwake.registry.picks import find_picks
 from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.policies import make_policy
 from tools.sandbox.cluster import Certificates, in_parallel
@@ -207,7 +207,7 @@ async def test_twenty_thousand_tags_in_bounded_memory_and_a_partial_list_is_no_a
         return web.json_response({"tags": tags}, headers={} if tags[-1] == "1.9999.0" else {"Link": link})
 
     async def winners():
-        return (await find_winners(connect(), f"{front.host}/{name}", [make_policy("semver:1.x")], [])).tags
+        return (await find_picks(connect(), f"{front.host}/{name}", [make_policy("semver:1.x")], [])).tags
 
     front.intercept = in_pages
     tracemalloc.start()

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from tagwake.registry.client import MISSING_SECONDS, Registries
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.logins import REST_SECONDS
+from tagwake.registry.logins import SUSPEND_SECONDS
 from tagwake.registry.settings import RegistrySettings
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
@@ -73,7 +73,7 @@ def drive(registries, front, clock):
 
         def done():
             host = registries._hosts.get(front.host)
-            if host and not any(lane.running for lane in host.scheduler._lanes.values()) and not task.done():
+            if host and not any(pool.running for pool in host.scheduler._pools.values()) and not task.done():
                 clock.skip(0.5)
             return task.done()
 
@@ -121,7 +121,7 @@ async def test_a_stale_password_rests_and_is_reported_once_and_a_new_one_is_trie
         assert await asyncio.gather(*(resolve(f"{name}/{n}") for n in range(20))) == digests
         clock.skip(60)
     assert len(sent) == 2  # for a repository, and for none
-    clock.skip(REST_SECONDS)
+    clock.skip(SUSPEND_SECONDS)
     await asyncio.gather(*(resolve(f"{name}/{n}") for n in range(20)))
     assert len(sent) == 3
     (line,) = [each.getMessage() for each in caplog.records if each.name.startswith("tagwake")]

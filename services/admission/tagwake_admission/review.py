@@ -102,11 +102,11 @@ def _fill_nothing(answer: Answer, entry: Entry, cause: str) -> None:
 
 
 def _validate(answer: Answer, new: Entry, old: Entry | None, now: datetime) -> None:
-    problems, known = _problems(new, now), _problems(old, now) if old else []
+    problems, old_problems = _problems(new, now), _problems(old, now) if old else []
     # A message lists the containers, so an old problem may come in new words.
-    nothing_new = old is not None and len(problems) <= len(known) and _written(new) == _written(old)
+    nothing_new = old is not None and len(problems) <= len(old_problems) and _written(new) == _written(old)
     for problem in problems:
-        (answer.warnings if nothing_new or problem in known else answer.rejections).append(problem)
+        (answer.warnings if nothing_new or problem in old_problems else answer.rejections).append(problem)
     if old is None or new.asked.warnings != old.asked.warnings:
         answer.warnings += new.asked.warnings
 

@@ -152,7 +152,7 @@ class NamespaceReader:
 
     def __init__(self, cluster: Cluster | None, clock: Clock, *, required: bool) -> None:
         self._cluster, self._clock, self._required = cluster, clock, required
-        self._was_told = False
+        self._has_warned = False
 
     async def rules(self, name: str, seconds: float) -> NamespaceRules:
         if not name:
@@ -172,8 +172,8 @@ class NamespaceReader:
 
     def _forbidden(self, cause: str) -> NamespaceRules:
         MISSING_RIGHTS.labels(NAMESPACES.resource).set(1)
-        if not self._was_told:
-            self._was_told = True
+        if not self._has_warned:
+            self._has_warned = True
             effect = "no image is filled in" if self._required else "rules and freezes on Namespaces are not seen"
             log.warning("may not get namespaces", effect=effect, cause=cause)
         return NamespaceRules(problem="the webhook may not get its Namespace") if self._required else NO_NAMESPACE_RULES

@@ -17,11 +17,11 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import DELTAS, LEADER, OUTCOMES
 from tagwake.runtime.service import together
 from tagwake.topics import Log
-from tagwake_indexer.http.hints import Hints
-from tagwake_indexer.http.routes import Api, Scans
+from tagwake_indexer.http.hints import HookVerifier
+from tagwake_indexer.http.routes import Api, HistoryScans
 from tagwake_indexer.leader.election import Election
 from tagwake_indexer.settings import IndexerSettings
-from tagwake_indexer.term import LOOK_SECONDS, Leader
+from tagwake_indexer.term import CHECK_SECONDS, Leader
 from tagwake_indexer.topic_state import TopicState
 
 
@@ -36,8 +36,8 @@ class Indexer:
         self._clock = clock
         self._state = TopicState(topics)
         self._registries = Registries(settings.registries, cluster.find, clock)
-        hints = Hints(self._registries, self._state, settings.config, clock)
-        self._api = Api(topics, self._state, hints, Scans(topics, self._state, clock), settings)
+        verifier = HookVerifier(self._registries, self._state, settings.config, clock)
+        self._api = Api(topics, self._state, verifier, HistoryScans(topics, self._state, clock), settings)
         self._leader: Leader | None = None
         self._was_ready = False
         for delta in Delta:
@@ -60,7 +60,7 @@ class Indexer:
     async def renew(self) -> None:
         """For an indexer that is alone with a stored log. Returns once that says what the cluster says now."""
         while not (self._leader and self._leader.ready):
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(CHECK_SECONDS)
         await self._leader.renew()
 
     async def _lead(self) -> None:

@@ -18,7 +18,7 @@ from tagwake.runtime.service import together
 from tagwake.topics import Log
 from tagwake_indexer.facts.signatures import SignatureChecker
 from tagwake_indexer.facts.tracker import FactTracker
-from tagwake_indexer.leader.holds import Holds
+from tagwake_indexer.leader.holds import HoldFinder
 from tagwake_indexer.leader.outcome_writer import OutcomeWriter
 from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.leader.rights import HealthRights
@@ -28,7 +28,7 @@ from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.sweep.rounds import Sweep
 from tagwake_indexer.topic_state import TopicState
 
-LOOK_SECONDS = 0.05
+CHECK_SECONDS = 0.05
 
 
 class Leader:
@@ -46,9 +46,9 @@ class Leader:
         self._state, self._settings, self._clock = state, settings, clock
         self._outcome_writer = OutcomeWriter(topics.outcomes, settings.cluster, clock, leading)
         self._publisher = Publisher(topics, state, settings.config, clock, leading, self._outcome_writer)
-        self._holds = Holds(state, self._publisher, clock, lambda: self.ready)
-        self._tracker = FactTracker(topics, state, self._publisher.known, settings, clock, leading, lambda: self.ready)
-        self._checker = SignatureChecker(self._tracker, self._publisher.known, state, settings, clock)
+        self._holds = HoldFinder(state, self._publisher, clock, lambda: self.ready)
+        self._tracker = FactTracker(topics, state, self._publisher.cache, settings, clock, leading, lambda: self.ready)
+        self._checker = SignatureChecker(self._tracker, self._publisher.cache, state, settings, clock)
         self._sweep = Sweep(state, self._publisher, settings.config, clock, lambda: self.ready, self._tracker.keeps)
         self._rights, trials = HealthRights(), self._publisher.trials
         trials.is_upstream = self._tracker.is_upstream
@@ -70,7 +70,7 @@ class Leader:
         """Returns once the topics hold no entry or proof from before this term's list, which must be complete."""
         await self._publisher.drop_unseen()
         while not self._tracker.is_current:
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(CHECK_SECONDS)
 
     def _listed(self) -> None:
         self._sweep.wake()

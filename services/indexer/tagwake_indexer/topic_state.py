@@ -32,7 +32,7 @@ class FactListener(Protocol):
 
     def fact_changed(self, key: FactKey) -> None: ...
 
-    def facts_settled(self) -> None: ...
+    def facts_reloaded(self) -> None: ...
 
 
 class TopicState:
@@ -43,7 +43,7 @@ class TopicState:
         self.entries = EntryView(self._entry_changed)
         self.tags = _RememberingTagView(self._tag_changed)
         self._fact_listeners: list[FactListener] = []
-        self.facts = FactFeed(log, self._fact_changed, self._facts_settled)
+        self.facts = FactFeed(log, self._fact_changed, self._facts_reloaded)
         self._tag_reader = log.reader(Topic.IMAGES, self.tags)
         self._readers = (log.reader(Topic.TRIGGERS, self.entries), self._tag_reader)
 
@@ -86,9 +86,9 @@ class TopicState:
         for listener in self._fact_listeners:
             listener.fact_changed(key)
 
-    def _facts_settled(self) -> None:
+    def _facts_reloaded(self) -> None:
         for listener in self._fact_listeners:
-            listener.facts_settled()
+            listener.facts_reloaded()
 
     def _entry_changed(self, key: str) -> None:
         if not self.facts.wanted.is_set() and needs_of(self.entries.cache.entries.get(key)):

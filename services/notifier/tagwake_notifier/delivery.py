@@ -27,7 +27,7 @@ class NotDelivered(TagwakeError):
         self.is_final, self.retry_after = is_final, retry_after
 
 
-def answered(status: int, retry_header: str | None) -> NotDelivered:
+def error_for_status(status: int, retry_header: str | None) -> NotDelivered:
     advice = ", and redirects are not followed" if 300 <= status < 400 else ""
     return NotDelivered(
         f"it answered {status}{advice}", is_final=status in _ABOUT_THE_BODY, retry_after=retry_after(retry_header)
@@ -38,14 +38,14 @@ class Stopping(Exception):
     """The process is ending, and will not wait to try again."""
 
 
-class Courier:
+class Deliverer:
     """Several deliveries may be under way. When one must wait, so do all."""
 
     def __init__(self, feed: Feed, stop: asyncio.Event, clock: Clock) -> None:
         self._feed, self._place, self._stop, self._clock = feed, feed.target.place, stop, clock
         self._not_before = 0.0
         self._retrying = 0  # deliveries that have failed, and are still under way
-        self._told: str | None = None
+        self._logged_cause: str | None = None
         self._counts = {each: NOTIFICATIONS.labels(self._place, each) for each in ("delivered", "failed", "dropped")}
         self._failing = NOTIFY_FAILING.labels(self._place)
 
@@ -62,8 +62,8 @@ class Courier:
             if failures:
                 self._retrying -= 1
             self._failing.set(self._retrying > 0)
-        if self._told and not self._retrying:
-            self._told = None
+        if self._logged_cause and not self._retrying:
+            self._logged_cause = None
             log.info("a target answers again", target=self._place)
 
     async def _attempt(self, send: Callable[[], Awaitable[None]], about: str) -> NotDelivered | None:
@@ -87,6 +87,6 @@ class Courier:
         self._not_before = max(self._not_before, self._clock.monotonic() + seconds)
         self._counts["failed"].inc()
         self._failing.set(1)
-        if self._told != str(failure):
-            self._told = str(failure)
-            log.warning("cannot notify a target; trying again", target=self._place, cause=self._told)
+        if self._logged_cause != str(failure):
+            self._logged_cause = str(failure)
+            log.warning("cannot notify a target; trying again", target=self._place, cause=self._logged_cause)

@@ -26,7 +26,7 @@ class Warnings:
 
     def __init__(self, targets: Iterable[Target]) -> None:
         self._variables = {variable for target in targets for variable in target.variables}
-        self._told: set[tuple[str, str]] = set()
+        self._logged: set[tuple[str, str]] = set()
 
     def check_route(self, notify: str | None) -> None:
         if notify and (variable := variable_for(notify)) not in self._variables:
@@ -38,8 +38,8 @@ class Warnings:
         self._once("skipped an outcome that cannot be read", str(error))
 
     def _once(self, event: str, cause: str) -> None:
-        if (event, cause) not in self._told and len(self._told) < MAX_WARNINGS:
-            self._told.add((event, cause))
+        if (event, cause) not in self._logged and len(self._logged) < MAX_WARNINGS:
+            self._logged.add((event, cause))
             log.warning(event, cause=cause)
 
 

@@ -22,7 +22,7 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.proxies import is_loopback, proxy_for
 from tagwake.runtime.service import together
 from tagwake.wire.outcomes import CONTENT_TYPE, encode_outcome
-from tagwake_notifier.delivery import Courier, NotDelivered, answered
+from tagwake_notifier.delivery import Deliverer, NotDelivered, error_for_status
 from tagwake_notifier.feed import Feed
 from tagwake_notifier.targets import Target
 
@@ -45,13 +45,13 @@ class Receiver:
         self._url = url.with_user(None)
         self._proxy = None if is_loopback(url) else proxy_for(url)
 
-    async def relay(self, feed: Feed, courier: Courier) -> None:
+    async def relay(self, feed: Feed, deliverer: Deliverer) -> None:
         async with self._session() as session:
 
             async def work(waiting: Iterator[_Events]) -> None:
                 for events in waiting:
                     for name, body in events:
-                        await courier.deliver(partial(self._post, session, body), name)
+                        await deliverer.deliver(partial(self._post, session, body), name)
 
             while feed.is_open:
                 records = await feed.fetch()
@@ -85,7 +85,7 @@ class Receiver:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise NotDelivered(_cause(error)) from None
         if not 200 <= status < 300:
-            raise answered(status, retry_header)
+            raise error_for_status(status, retry_header)
 
 
 def _parsed(target: Target) -> URL:

@@ -25,7 +25,7 @@ from tagwake.runtime.metrics import MISSING_RIGHTS
 from tagwake.runtime.service import together
 from tagwake.topics import Journal
 from tagwake_notifier.chat.channel import Channel
-from tagwake_notifier.delivery import Courier, Stopping
+from tagwake_notifier.delivery import Deliverer, Stopping
 from tagwake_notifier.feed import Feed, Warnings
 from tagwake_notifier.receiver import Receiver
 from tagwake_notifier.targets import VARIABLE, Target
@@ -42,7 +42,7 @@ class Outlet(Protocol):
 
     target: Target
 
-    async def relay(self, feed: Feed, courier: Courier) -> None:
+    async def relay(self, feed: Feed, deliverer: Deliverer) -> None:
         """Delivers and commits, until the feed closes."""
 
     async def send_sample(self, sample: Outcome) -> None:
@@ -77,7 +77,7 @@ class Notifier:
         self._warnings = Warnings(each.target for each in outlets)
         self._stop, self._all_tried = asyncio.Event(), asyncio.Event()
         self._errors: dict[Target, TagwakeError | None] = {}  # of each one's last attempt to use the topic
-        self._told: set[bool] = set()  # one warning for a refusal (True), and one for an outage (False)
+        self._logged: set[bool] = set()  # one warning for a refusal (True), and one for an outage (False)
         self._missing = MISSING_RIGHTS.labels("outcomes topic (read)")
         self._work: asyncio.Task[None]
 
@@ -117,7 +117,7 @@ class Notifier:
             self._tried(outlet.target, None)
             feed = Feed(outlet.target, consumer, self._warnings, self._stop, self._clock)
             with contextlib.suppress(Stopping):
-                await outlet.relay(feed, Courier(feed, self._stop, self._clock))
+                await outlet.relay(feed, Deliverer(feed, self._stop, self._clock))
 
     async def _sleep(self, seconds: float) -> None:
         await self._clock.wait(self._stop, seconds)
@@ -129,8 +129,8 @@ class Notifier:
         if len(self._errors) == len(self._outlets):
             self._all_tried.set()
         self._missing.set(any(map(_is_refusal, self._errors.values())))
-        if error and _is_refusal(error) not in self._told:
-            self._told.add(_is_refusal(error))
+        if error and _is_refusal(error) not in self._logged:
+            self._logged.add(_is_refusal(error))
             log.warning("cannot read the outcomes topic", effect="nobody is notified", cause=str(error))
 
 

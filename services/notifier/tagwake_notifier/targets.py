@@ -61,8 +61,8 @@ def read_targets(environment: Mapping[str, str]) -> list[Target]:
             if not (re.match(f"{_SCHEME}.", url, re.IGNORECASE) and url.isprintable()):
                 advice = stray_character(url) or "write a space in a URL as %20"
                 raise BadInput(f"{place} is not a URL such as https://… or slack://…; {advice}")
-            known = targets.get(url, Target(url, place, frozenset()))
-            targets[url] = replace(known, variables=known.variables | {variable})
+            earlier = targets.get(url, Target(url, place, frozenset()))
+            targets[url] = replace(earlier, variables=earlier.variables | {variable})
     return list(targets.values())
 
 

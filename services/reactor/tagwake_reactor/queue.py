@@ -28,7 +28,7 @@ class Work(NamedTuple):
 
 
 class _Queued(Value):
-    lane: Hashable
+    flow: Hashable
     since: float
 
 
@@ -37,7 +37,7 @@ class KeyedQueue:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._lanes: OrderedDict[Hashable, OrderedDict[str, None]] = OrderedDict()
+        self._flows: OrderedDict[Hashable, OrderedDict[str, None]] = OrderedDict()
         self._waiting: dict[str, float] = {}  # since when
         self._active: dict[str, Work] = {}
         self._changed_meanwhile: dict[str, _Queued] = {}
@@ -51,8 +51,8 @@ class KeyedQueue:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def add(self, key: str, lane: Hashable = _ENTRIES) -> None:
-        self._enqueue(key, _Queued(lane, self._clock.monotonic()))
+    def add(self, key: str, flow: Hashable = _ENTRIES) -> None:
+        self._enqueue(key, _Queued(flow, self._clock.monotonic()))
 
     def add_later(self, key: str, seconds: float) -> None:
         self._cancel_timer(key)
@@ -61,7 +61,7 @@ class KeyedQueue:
     async def get(self) -> Work:
         """The caller must call `done`."""
         while not self._waiting:
-            self._lanes.clear()
+            self._flows.clear()
             self._getters.append(getter := asyncio.get_running_loop().create_future())
             await getter
         key = self._next_key()
@@ -70,15 +70,15 @@ class KeyedQueue:
         self._active[key] = Work(key, self._unfinished.pop(key, since))
         return self._active[key]
 
-    def done(self, key: str, *, failed: bool = False, in_line: bool = False, again_in: float | None = None) -> None:
+    def done(self, key: str, *, failed: bool = False, awaits_turn: bool = False, again_in: float | None = None) -> None:
         """A key that failed comes back with backoff. That, and one in line for a turn, keep their past."""
         work, failures = self._active.pop(key), self._failures.pop(key, 0)
         if failed:
             self._failures[key] = failures + 1
             again_in = max(again_in or 0, backoff(failures, FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS))
-        elif in_line and failures:
+        elif awaits_turn and failures:
             self._failures[key] = failures
-        if failed or in_line:
+        if failed or awaits_turn:
             self._unfinished[key] = work.since
         if again_in is not None:
             self.add_later(key, again_in)
@@ -92,9 +92,9 @@ class KeyedQueue:
             self._changed_meanwhile.setdefault(key, queued)
             return
         self._waiting.setdefault(key, queued.since)
-        if queued.lane not in self._lanes:
-            self._lanes[queued.lane] = OrderedDict()
-        self._lanes[queued.lane][key] = None
+        if queued.flow not in self._flows:
+            self._flows[queued.flow] = OrderedDict()
+        self._flows[queued.flow][key] = None
         self.idle.clear()
         while self._getters:
             if not (getter := self._getters.popleft()).done():
@@ -103,10 +103,10 @@ class KeyedQueue:
 
     def _next_key(self) -> str:
         while True:
-            lane, keys = self._lanes.popitem(last=False)
+            flow, keys = self._flows.popitem(last=False)
             key, _ = keys.popitem(last=False)
             if keys:
-                self._lanes[lane] = keys
+                self._flows[flow] = keys
             if key in self._waiting:  # else another lane has already served it
                 return key
 

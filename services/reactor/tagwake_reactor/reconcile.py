@@ -32,18 +32,18 @@ from tagwake.runtime.clock import Clock
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.contention import Memories, rivals
 from tagwake_reactor.result import Attempt, Result
-from tagwake_reactor.scheduling.order import place_of
+from tagwake_reactor.scheduling.order import flow_of
 from tagwake_reactor.scheduling.turns import Turns
 
 _MAX_ROUNDS = 4
 
 
-class _KeepQuiet(Exception):
+class _Throttled(Exception):
     """A Retry-After that another call got forbids this one."""
 
 
 @dataclass(slots=True)
-class Pass:
+class Reconciliation:
     """One reconciliation under way."""
 
     cached: Entry
@@ -76,16 +76,16 @@ class Reconciler:
     in_touch: Callable[[], bool] = lambda: True
     _memories: Memories = field(default_factory=Memories)
     _echoes: dict[str, Entry] = field(default_factory=dict)
-    _under_way: dict[str, Pass] = field(default_factory=dict)
+    _in_progress: dict[str, Reconciliation] = field(default_factory=dict)
     _failing: dict[str, Why] = field(default_factory=dict)
     _tried: dict[str, list[str]] = field(default_factory=dict)  # the images of a patch that did not land
 
     def __post_init__(self) -> None:
         self._sender = Sender(self.cluster, self.clock)
 
-    def record_came(self, key: str) -> bool:
+    def note_record(self, key: str) -> bool:
         """Must hear of each change to the entries. Says whether it needs a step, which the echo of a patch does not."""
-        if work := self._under_way.get(key):
+        if work := self._in_progress.get(key):
             work.is_overtaken = True
         expected, entry = self._echoes.pop(key, None), self.entries.cache.entries.get(key)
         return expected is None or entry is None or not entry.decides_like(expected)
@@ -101,21 +101,21 @@ class Reconciler:
         try:
             await self.caught_up()
             if cached := self.entries.cache.entries.get(key):
-                self._under_way[key] = Pass(cached, cached)
-                result = await self._rounds(self._under_way[key])
+                self._in_progress[key] = Reconciliation(cached, cached)
+                result = await self._rounds(self._in_progress[key])
             else:
                 result = self._without_entry(key)
             return result
         finally:
-            self._under_way.pop(key, None)
-            if not result.in_line:
+            self._in_progress.pop(key, None)
+            if not result.awaits_turn:
                 self.turns.leave(key)
-            if not (result.in_line or result.retry):
+            if not (result.awaits_turn or result.retry):
                 self._failing.pop(key, None)
                 self._tried.pop(key, None)
                 self._sender.forget(key)
 
-    async def _rounds(self, work: Pass) -> Result:
+    async def _rounds(self, work: Reconciliation) -> Result:
         try:
             for _ in range(_MAX_ROUNDS):
                 if result := await self._round(work):
@@ -126,10 +126,10 @@ class Reconciler:
             raise ApiError(409, f"the workload changed under each of {_MAX_ROUNDS} patches in a row")
         except (ApiError, Unavailable) as error:
             return self._failed(work, error)
-        except _KeepQuiet:
+        except _Throttled:
             return self._throttled(work)
 
-    async def _round(self, work: Pass) -> Result | None:
+    async def _round(self, work: Reconciliation) -> Result | None:
         """None after a conflict, which leaves the live object's entry in the pass."""
         action = self._step(work.entry, self.clock.now())
         work.decisions = action.decisions
@@ -158,14 +158,14 @@ class Reconciler:
         facts = self.facts() if entry.is_gated else NO_FACTS
         return step(entry, self.tags.table, self._memories.recall(entry.workload, time), time, facts)
 
-    def _take_turn(self, work: Pass, action: Update) -> Result | None:
+    def _take_turn(self, work: Reconciliation, action: Update) -> Result | None:
         """A result if the patch must wait."""
         key = work.cached.key
         is_retry = key in self._tried and self._tried[key] == work.images
-        why = self.turns.take(key, place_of(work.entry, action.changes, is_retry=is_retry))
-        return Result(key, work.entry, self._delayed(work, why), work.attempts, in_line=True) if why else None
+        why = self.turns.take(key, flow_of(work.entry, action.changes, is_retry=is_retry))
+        return Result(key, work.entry, self._delayed(work, why), work.attempts, awaits_turn=True) if why else None
 
-    async def _leave_alone(self, work: Pass, action: Wait | Nothing) -> Result | None:
+    async def _leave_alone(self, work: Reconciliation, action: Wait | Nothing) -> Result | None:
         contested = [each.change for each in action.decisions if each.change and each.reason is Reason.CONTESTED]
         workload = work.entry.workload
         if contested and (memory := self._memories.recall(workload, self.clock.now())).rivals is None:
@@ -191,7 +191,7 @@ class Reconciler:
                 return replace(result, undeleted_pod=note, retry=True)
         return result
 
-    def _landed(self, work: Pass, action: Update, sent: Landed) -> Result:
+    def _landed(self, work: Reconciliation, action: Update, sent: Landed) -> Result:
         key, workload, time = work.entry.key, work.entry.workload, self.clock.now()
         self.turns.answered(key, succeeded=True)
         memory, before = self._memories.recall(workload, time), work.entry
@@ -216,7 +216,7 @@ class Reconciler:
         skipped = [f"the overrides are skipped, as {sent.refusal}"] if sent.refusal else sent.patch.skipped
         return replace(result, update=action, patched=before, skipped=skipped, again_in=min(times, default=None))
 
-    def _failed(self, work: Pass, error: ApiError | Unavailable) -> Result:
+    def _failed(self, work: Reconciliation, error: ApiError | Unavailable) -> Result:
         status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
         if status == 404:
             return Result(work.cached.key, attempts=(*work.attempts, Attempt.GONE))
@@ -233,13 +233,13 @@ class Reconciler:
         result = work.result(decisions, Attempt.FAILED)
         return replace(result, retry=True, again_in=wait)
 
-    def _throttled(self, work: Pass) -> Result:
+    def _throttled(self, work: Reconciliation) -> Result:
         throttle, namespace = self.turns.throttle, work.entry.workload.namespace
         why = throttle.why(namespace) or Reason.THROTTLED.format()
         result = work.result(self._delayed(work, why), Attempt.THROTTLED)
         return replace(result, retry=True, again_in=throttle.quiet_for(namespace))
 
-    def _delayed(self, work: Pass, why: Why) -> list[Decision]:
+    def _delayed(self, work: Reconciliation, why: Why) -> list[Decision]:
         """A workload that is failing stays so while its next try waits."""
         return instead(work.decisions, self._failing.get(work.cached.key) or why)
 
@@ -250,7 +250,7 @@ class Reconciler:
         why = Reason.ENTRY_UNREADABLE.format(cause=unreadable.cause)
         return Result(key, Entry(unreadable.workload), [Decision(Trigger(), why)])
 
-    async def _send(self, work: Pass, action: Update) -> Landed | Conflict:
+    async def _send(self, work: Reconciliation, action: Update) -> Landed | Conflict:
         key = work.entry.key
 
         def before_request(patch: Patch | None) -> None:
@@ -267,4 +267,4 @@ class Reconciler:
 
     def _respect_retry_after(self, entry: Entry) -> None:
         if self.turns.throttle.quiet_for(entry.workload.namespace):
-            raise _KeepQuiet
+            raise _Throttled

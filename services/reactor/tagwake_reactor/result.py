@@ -34,7 +34,7 @@ class Result(Value):
     deleted_pods: Sequence[str] = ()
     undeleted_pod: str | None = None  # why one is still there, and what to run
     retry: bool = False  # come back with backoff
-    in_line: bool = False  # it is woken when its turn comes
+    awaits_turn: bool = False  # it is woken when its turn comes
     again_in: float | None = None  # seconds
 
     @property

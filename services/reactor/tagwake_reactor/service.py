@@ -73,7 +73,7 @@ class Reactor:
         # A dry run in the real group would take partitions away from the reactors that act.
         self._entry_reader = topics.reader(Topic.TRIGGERS, self._entries, shared=not settings.dry_run)
         self._tag_reader = topics.reader(Topic.IMAGES, self._tags)
-        self._needs, self._facts = NeedTable(), FactFeed(topics, self._fact_changed, self._facts_settled)
+        self._needs, self._facts = NeedTable(), FactFeed(topics, self._fact_changed, self._facts_reloaded)
         self._reconciler = Reconciler(
             cluster,
             self._entries,
@@ -85,7 +85,7 @@ class Reactor:
             lambda: self._facts.facts,
             self.ready,
         )
-        self._events = EventWriter(cluster, self._turns.calm, self._turns.throttle.quiet_for, clock)
+        self._events = EventWriter(cluster, self._turns.slots_empty, self._turns.throttle.quiet_for, clock)
         sinks: list[Sink] = [write_log, WaitLog(clock), MetricsSink(), GateMetrics(clock)]
         self._reporter = Reporter(sinks if settings.dry_run else [*sinks, EventSink(self._events, clock)], clock)
         self._origins: set[str] = set()
@@ -134,14 +134,14 @@ class Reactor:
         entry = self._entries.cache.entries.get(key)
         if ((entry and entry.is_gated) or key in self._needs.workloads) and self._needs.put(key, entry):
             self._facts.want()
-        if self._reconciler.record_came(key):
+        if self._reconciler.note_record(key):
             self._queue.add(key)
 
     def _fact_changed(self, fact: FactKey) -> None:
         for key in self._needs.affected_by(fact):
             self._queue.add(key, fact)
 
-    def _facts_settled(self) -> None:
+    def _facts_reloaded(self) -> None:
         for key in self._needs.workloads:
             self._queue.add(key, Topic.FACTS)
 
@@ -178,7 +178,7 @@ class Reactor:
                 log.exception("a workload could not be handled; trying again later", workload=key)
                 self._queue.done(key, failed=True)
             else:
-                self._queue.done(key, failed=result.retry, in_line=result.in_line, again_in=result.again_in)
+                self._queue.done(key, failed=result.retry, awaits_turn=result.awaits_turn, again_in=result.again_in)
                 if result.applied:  # it has paused for the call
                     continue
             await asyncio.sleep(0)  # keys that need no patch never pause by themselves

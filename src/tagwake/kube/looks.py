@@ -152,10 +152,10 @@ def _shared_labels(subjects: Sequence[Subject]) -> str:
 
 
 def _is_unchanged(entry: Entry, workload: Workload) -> bool:
-    annotations, known = workload.metadata.annotations or {}, entry.guard_values.annotations
+    annotations, expected = workload.metadata.annotations or {}, entry.guard_values.annotations
     images = {container.label: image for container, image in workload.images().items()}
     return (
         workload.metadata.uid == entry.workload.uid
-        and all(annotations.get(name) == known.get(name) for name in (STAMP, ROLLOUT))
+        and all(annotations.get(name) == expected.get(name) for name in (STAMP, ROLLOUT))
         and all(same_content(images.get(label), image) for label, image in entry.images_by_label.items())
     )

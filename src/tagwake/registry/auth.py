@@ -12,9 +12,9 @@ from yarl import URL
 from tagwake.model.base import Value, replace
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login
-from tagwake.registry.logins import REST_SECONDS, Logins, Resting
+from tagwake.registry.logins import SUSPEND_SECONDS, LoginSuspended, LoginTracker
 from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport, same_origin
-from tagwake.registry.ttl_cache import Recent
+from tagwake.registry.ttl_cache import TtlCache
 from tagwake.runtime.clock import Clock
 
 # ACR's scope maps want metadata_read for a tag list.
@@ -92,11 +92,11 @@ class _Token(BaseModel):
 class Authoriser:
     """One origin's challenge and tokens, kept so that a poll is usually one request."""
 
-    def __init__(self, root: URL, transport: Transport, logins: Logins, clock: Clock) -> None:
+    def __init__(self, root: URL, transport: Transport, logins: LoginTracker, clock: Clock) -> None:
         self._root, self._transport, self._logins, self._clock = root, transport, logins, clock
         self.challenge: Challenge | None = None
         self._ping_at = clock.monotonic()
-        self._scopes = Recent[tuple[str, ...]](_KEEP_SECONDS, clock)
+        self._scopes = TtlCache[tuple[str, ...]](_KEEP_SECONDS, clock)
         self._tokens: dict[tuple[tuple[str, ...], Login | None], tuple[str, float]] = {}
 
     async def send(self, request: Request, login: Login | None, *, redirected: bool = False) -> Reply:
@@ -105,7 +105,7 @@ class Authoriser:
             challenge, scopes = self.challenge, self._scopes.get(request.resource, reading_scopes("", request.path))
             was_kept = self._token(scopes, login) is not None
             reply = await self._send_once(request, scopes, login)
-            if reply.crossed or reply.status not in (401, 403, 404):
+            if reply.cross_origin or reply.status not in (401, 403, 404):
                 break
             if offered := parse_challenge(reply.challenges) if reply.status != 404 else None:
                 moved = redirected or reply.url.path != request.url.path
@@ -126,8 +126,8 @@ class Authoriser:
         """Whether it takes logins. One that hides what needs a login behind a 404 challenges only at its root."""
         if self.challenge is None and self._ping_at <= self._clock.monotonic():
             reply = await self._transport.send("GET", self._root / "", {})
-            self._ping_at = self._clock.monotonic() + REST_SECONDS
-            if reply.status == 401 and not reply.crossed and (offered := parse_challenge(reply.challenges)):
+            self._ping_at = self._clock.monotonic() + SUSPEND_SECONDS
+            if reply.status == 401 and not reply.cross_origin and (offered := parse_challenge(reply.challenges)):
                 self.challenge = replace(offered, scope="")
         return self.challenge is not None
 
@@ -148,7 +148,7 @@ class Authoriser:
             if reply.status != 200:
                 # The token service's 404 is not the tag's, and its challenge is not the registry's.
                 status = reply.status if reply.status == 429 or reply.status >= 500 else 401
-                return replace(reply, status=status, challenges="", crossed=False)
+                return replace(reply, status=status, challenges="", cross_origin=False)
             token, lifetime = self._read_token(reply)
             self._tokens = {key: kept for key, kept in self._tokens.items() if kept[1] > now}
             self._tokens[scopes, login] = token, now + lifetime * 0.9
@@ -170,9 +170,9 @@ class Authoriser:
         async with logins.trying(login, request.resource):
             reply = await ask()
             offered = parse_challenge(reply.challenges)
-            if reply.status >= 500 or (not for_token and offered and offered.realm and not reply.crossed):
+            if reply.status >= 500 or (not for_token and offered and offered.realm and not reply.cross_origin):
                 return reply
-            is_refused = (reply.status != 200) if for_token else (reply.status in (401, 403) and not reply.crossed)
+            is_refused = (reply.status != 200) if for_token else (reply.status in (401, 403) and not reply.cross_origin)
             if reply.status == 429 and (for_token or not logins.is_accepted(login)):
                 # A locked account gets this too, and must not silence the other logins.
                 logins.throttled(login, reply.retry_after)
@@ -186,7 +186,7 @@ class Authoriser:
                 logins.accepted(login)
                 return reply
             logins.check(login, request.resource)  # raises with the time left, if it was throttled
-            raise Resting
+            raise LoginSuspended
 
     async def _is_wrong(
         self, login: Login, refusal: Reply, check: Callable[[], Awaitable[Reply]], statuses: tuple[int, ...]

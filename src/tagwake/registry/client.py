@@ -25,7 +25,7 @@ from tagwake.registry.paging import pages
 from tagwake.registry.scheduler import Priority
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.transport import Reply, Transport
-from tagwake.registry.ttl_cache import Recent
+from tagwake.registry.ttl_cache import TtlCache
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 
@@ -60,8 +60,8 @@ class Registries:
         self._clouds = CloudLogins(settings, self._transport, clock)
         self._patience = Patience(PATIENCE_SECONDS)
         self._hosts: dict[str, Host] = {}
-        self._no_head = Recent[bool](_NO_HEAD_SECONDS, clock)  # repositories where only GET finds a tag
-        self._missing = Recent[bool](MISSING_SECONDS, clock)  # tags that GET did not find either
+        self._no_head = TtlCache[bool](_NO_HEAD_SECONDS, clock)  # repositories where only GET finds a tag
+        self._missing = TtlCache[bool](MISSING_SECONDS, clock)  # tags that GET did not find either
 
     def with_patience(
         self, seconds: float, still_waiting: StillWaiting | None = None, priority: Priority | None = None
@@ -80,11 +80,11 @@ class Registries:
     async def resolve(self, repository: str, tag: str, access: Iterable[PullAccess], origin: str) -> ImageEvent:
         """Dated from when the question was sent, so that a slow answer cannot undo a later push."""
         name, host, path = f"{repository}:{tag}", self._host(repository), repository.partition("/")[2]
-        logins, place = partial(self._logins, repository, list(access)), host.place(repository, name)
+        logins, position = partial(self._logins, repository, list(access)), host.position(repository, name)
 
         async def ask(method: str) -> tuple[Reply, datetime]:
             request = Request(method, host.root / path / "manifests" / tag, _MANIFESTS, path, f"{path}/manifests")
-            return await host.ask(request, name, logins, place, self._patience)
+            return await host.ask(request, name, logins, position, self._patience)
 
         with _counted(host, name):
             digest, asked = await self._head(host, repository, name, ask) or await self._get(name, ask)
@@ -93,11 +93,11 @@ class Registries:
     async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncIterator[list[str]]:
         """A page at a time, so that memory does not grow with the list. Raises if the list is not whole."""
         host, path = self._host(repository), repository.partition("/")[2]
-        logins, place = partial(self._logins, repository, list(access)), host.place(repository, repository)
+        logins, position = partial(self._logins, repository, list(access)), host.position(repository, repository)
 
         async def get(url: URL) -> Reply:
             request = Request("GET", url, "application/json", path, f"{path}/tags")
-            return (await host.ask(request, repository, logins, place, self._patience))[0]
+            return (await host.ask(request, repository, logins, position, self._patience))[0]
 
         page_count = tag_count = 0
         with _counted(host, repository):
@@ -122,12 +122,12 @@ class Registries:
         host, path, what = self._host(repository), repository.partition("/")[2], f"{purpose} of {repository}"
         url = URL(f"{host.root / path / document}?{query}", encoded=True)
         # Kept apart from the repository's tags, so that a refusal or a hang here costs its polls nothing.
-        resource, place = f"{path}/{purpose}/{document.partition('/')[0]}", host.place(what, what)
+        resource, position = f"{path}/{purpose}/{document.partition('/')[0]}", host.position(what, what)
         request = Request(method, url, _MANIFESTS, path, resource, limit)
         logins = partial(self._logins, repository, list(access))
         with _counted(host, what):
             try:
-                return (await host.ask(request, what, logins, place, self._patience))[0]
+                return (await host.ask(request, what, logins, position, self._patience))[0]
             except RegistryError as error:
                 if error.cause != "missing":
                     raise

@@ -12,10 +12,10 @@ from tagwake.model.base import Value, replace
 from tagwake.registry.auth import Authoriser, ForeignRealm, Request
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login
-from tagwake.registry.logins import Logins, Resting
-from tagwake.registry.scheduler import Place, Priority, Scheduler, TooLate
+from tagwake.registry.logins import LoginSuspended, LoginTracker
+from tagwake.registry.scheduler import Position, Priority, Scheduler, TooLate
 from tagwake.registry.transport import Reply, Transport
-from tagwake.registry.ttl_cache import Recent
+from tagwake.registry.ttl_cache import TtlCache
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 
@@ -34,11 +34,17 @@ class Patience(Value):
     priority: Priority | None = None
 
 
-class Question:
+class QueuedRequest:
     """Tries until the registry does not throttle it, or the patience ends."""
 
-    def __init__(self, host: str, scheduler: Scheduler, place: Place, patience: Patience, clock: Clock) -> None:
-        self._host, self._scheduler, self._place, self._patience, self._clock = host, scheduler, place, patience, clock
+    def __init__(self, host: str, scheduler: Scheduler, position: Position, patience: Patience, clock: Clock) -> None:
+        self._host, self._scheduler, self._position, self._patience, self._clock = (
+            host,
+            scheduler,
+            position,
+            patience,
+            clock,
+        )
         self._deadline = clock.monotonic() + patience.seconds
         self._strikes = 0
 
@@ -46,12 +52,12 @@ class Question:
         """The answer, and when it was asked for."""
         while True:
             try:
-                async with self._scheduler.turn(self._place, self._deadline, self._patience.priority) as era:
+                async with self._scheduler.turn(self._position, self._deadline, self._patience.priority) as epoch:
                     asked, reply = self._clock.now(), await send()
                     if not reply.is_throttled:
-                        self._scheduler.passed(era)
+                        self._scheduler.passed(epoch)
                         return reply, asked
-                    wait = self._scheduler.throttled(era, reply.retry_after, again=self._strikes > 0)
+                    wait = self._scheduler.throttled(epoch, reply.retry_after, again=self._strikes > 0)
             except TooLate:
                 await self._queued_for_long()
                 continue
@@ -93,33 +99,33 @@ class Host:
 
     def __init__(self, name: str, root: URL, transport: Transport, clock: Clock) -> None:
         self.name, self.root, self._transport, self._clock = name, root, transport, clock
-        self.scheduler, self._logins = Scheduler(clock), Logins(name, clock)
+        self.scheduler, self._logins = Scheduler(clock), LoginTracker(name, clock)
         self._authoriser = Authoriser(root, transport, self._logins, clock)
-        self._elsewhere = Recent[Authoriser](_REMEMBER_SECONDS, clock)
-        self._answered = Recent[float](_REMEMBER_SECONDS, clock)
+        self._elsewhere = TtlCache[Authoriser](_REMEMBER_SECONDS, clock)
+        self._answered = TtlCache[float](_REMEMBER_SECONDS, clock)
         self._arrivals = itertools.count()
 
-    def place(self, repository: str, what: str) -> Place:
-        return Place(self._answered.get(what, -math.inf), next(self._arrivals), repository)
+    def position(self, repository: str, what: str) -> Position:
+        return Position(self._answered.get(what, -math.inf), next(self._arrivals), repository)
 
     def answered(self, what: str) -> None:
         self._answered.put(what, self._clock.monotonic())
 
     async def ask(
-        self, request: Request, what: str, logins: FindLogins, place: Place, patience: Patience
+        self, request: Request, what: str, logins: FindLogins, position: Position, patience: Patience
     ) -> tuple[Reply, datetime]:
         """A 200, and when it was asked for."""
-        question = Question(self.name, self.scheduler, place, patience, self._clock)
+        queued = QueuedRequest(self.name, self.scheduler, position, patience, self._clock)
         while True:
             faults, refusals, throttled = list[str](), list[Reply](), dict[Login, float]()
             async for login in logins(faults):
                 try:
                     if login:
                         self._logins.check(login, request.resource)
-                    reply, asked = await question.ask(partial(self._send, request, login))
-                except Resting as rest:
-                    if login and rest.throttled_for:
-                        throttled[login] = rest.throttled_for
+                    reply, asked = await queued.ask(partial(self._send, request, login))
+                except LoginSuspended as suspension:
+                    if login and suspension.throttled_for:
+                        throttled[login] = suspension.throttled_for
                     elif isinstance(login, CloudLogin):
                         login.on_refusal()
                     elif login:
@@ -138,22 +144,22 @@ class Host:
                 refusals.append(reply)
                 if self._authoriser.challenge is None:
                     break  # no login was sent, so the next would ask the same
-                if isinstance(login, CloudLogin) and reply.status != 404 and not reply.crossed:
+                if isinstance(login, CloudLogin) and reply.status != 404 and not reply.cross_origin:
                     login.on_refusal()
             if not throttled:
                 raise self._error(next((each for each in refusals if each.status == 404), refusals[-1]), what, faults)
-            await question.throttled_for(wait := min(throttled.values()))
+            await queued.throttled_for(wait := min(throttled.values()))
             await self._clock.sleep(wait)
 
     async def _send(self, request: Request, login: Login | None) -> Reply:
         reply = await self._authoriser.send(request, login)
-        if reply.status != 401 or not reply.crossed:
+        if reply.status != 401 or not reply.cross_origin:
             return reply
         # Another origin's challenge is answered apart, and never with a login.
         origin = reply.url.origin()
         guest = self._elsewhere.get(origin, Authoriser(origin, self._transport, self._logins, self._clock))
         self._elsewhere.put(origin, guest)
-        return replace(await guest.send(replace(request, url=reply.url), None, redirected=True), crossed=True)
+        return replace(await guest.send(replace(request, url=reply.url), None, redirected=True), cross_origin=True)
 
     def _error(self, reply: Reply, what: str, faults: list[str]) -> RegistryError:
         if reply.status == 404:
@@ -163,7 +169,7 @@ class Host:
         answered = f"{self.name} answered {reply.status} for {what}"
         if reply.status not in (401, 403):
             return RegistryError("error", answered, reply.status)
-        if reply.crossed:
+        if reply.cross_origin:
             advice = "it redirects to another host that wants a login, so name that host in the trigger"
         elif reply.challenges and self._authoriser.challenge is None:
             advice = "it offers no way to log in that tagwake knows, which are Basic and Bearer"

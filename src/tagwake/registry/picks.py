@@ -17,7 +17,7 @@ _RANKS_AT_ONCE = 5_000  # about 20 ms, after which other work gets a turn
 _MAX_BYTES = 2**22
 
 
-class Winners(Value):
+class Picks(Value):
     """What one pass found."""
 
     by_policy: dict[Policy, str]
@@ -33,17 +33,17 @@ class LastList:
     """What the last whole pass saw. With it, the next compares only the new tags with each policy's winner."""
 
     tags: set[str] = field(default_factory=set)
-    winners: dict[Policy, str | None] = field(default_factory=dict)
+    picks: dict[Policy, str | None] = field(default_factory=dict)
 
 
-async def find_winners(
+async def find_picks(
     registries: Registries,
     repository: str,
     policies: Collection[Policy],
     access: Iterable[PullAccess],
     expected: Collection[str] = (),
     last: LastList | None = None,
-) -> Winners:
+) -> Picks:
     """Without `last`, no tag is kept, so memory does not grow with the list."""
     best = dict.fromkeys(policies, "")
     unlisted, listed = set(expected), set[str]()
@@ -55,12 +55,12 @@ async def find_winners(
             listed.update(page)
     if last is not None:
         # A winner that has been deleted leaves no hint of the runner-up.
-        standing = {p: tag or "" for p, tag in last.winners.items() if p in best and (tag is None or tag in listed)}
-        best |= standing
-        await _offer(best, standing, list(listed - last.tags))
-        await _offer(best, best.keys() - standing.keys(), list(listed))
-        last.tags, last.winners = listed, {policy: tag or None for policy, tag in best.items()}
-    return Winners({policy: tag for policy, tag in best.items() if tag}, unlisted)
+        still_listed = {p: tag or "" for p, tag in last.picks.items() if p in best and (tag is None or tag in listed)}
+        best |= still_listed
+        await _offer(best, still_listed, list(listed - last.tags))
+        await _offer(best, best.keys() - still_listed.keys(), list(listed))
+        last.tags, last.picks = listed, {policy: tag or None for policy, tag in best.items()}
+    return Picks({policy: tag for policy, tag in best.items() if tag}, unlisted)
 
 
 async def _offer(best: dict[Policy, str], policies: Collection[Policy], tags: list[str]) -> None:

@@ -18,7 +18,7 @@ from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
-from tagwake.registry.ttl_cache import Recent
+from tagwake.registry.ttl_cache import TtlCache
 from tagwake.runtime.clock import Clock, Timer
 
 CONCURRENCY = 4  # in each lane
@@ -55,7 +55,7 @@ class Priority:
                 move()
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """Within one urgency, the lowest goes first."""
 
     answered: float  # when this was last answered; minus infinity if never
@@ -69,15 +69,15 @@ class TooLate(Exception):
 
 @dataclass(order=True)
 class _Waiter:
-    place: Place
+    position: Position
     deadline: float = field(compare=False)
     priority: Priority = field(compare=False)
     granted: asyncio.Future[bool] = field(compare=False)
-    slot: "_Lane | None" = field(default=None, compare=False)
+    slot: "_Pool | None" = field(default=None, compare=False)
 
 
 @dataclass(eq=False)
-class _Lane:
+class _Pool:
     urgency: Urgency
     is_slow: bool
     waiting: list[_Waiter] = field(default_factory=list)  # a heap, which may still hold some that have gone
@@ -89,11 +89,11 @@ class Scheduler:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._lanes = {(urgency, slow): _Lane(urgency, slow) for urgency in Urgency for slow in (False, True)}
-        self._slow = Recent[bool](_SLOW_FOR, clock)  # by repository
+        self._pools = {(urgency, slow): _Pool(urgency, slow) for urgency in Urgency for slow in (False, True)}
+        self._slow = TtlCache[bool](_SLOW_FOR, clock)  # by repository
         self._timer: Timer | None = None
         self._opens = -math.inf  # no turn is granted before
-        self._era = 0  # ends at a 429; what was already sent says nothing new about the limit
+        self._epoch = 0  # ends at a 429; what was already sent says nothing new about the limit
         self._strikes = 0  # 429s in a row
         self._struck = -math.inf  # when the last such row began
         self._passed = 0  # answers since then
@@ -105,11 +105,11 @@ class Scheduler:
         return self._strikes > 0 and self._opens - self._struck > STALLED_SECONDS
 
     @contextlib.asynccontextmanager
-    async def turn(self, place: Place, deadline: float, priority: Priority | None = None) -> AsyncIterator[int]:
+    async def turn(self, position: Position, deadline: float, priority: Priority | None = None) -> AsyncIterator[int]:
         """Yields the era, for the report. The deadline bounds waiting for the limit, but not for a slot."""
         if self._opens > max(deadline, self._clock.monotonic()):
             raise TooLate
-        waiter = _Waiter(place, deadline, priority or Priority(), asyncio.get_running_loop().create_future())
+        waiter = _Waiter(position, deadline, priority or Priority(), asyncio.get_running_loop().create_future())
         waiter.priority.queued.append(queue := partial(self._queue, waiter))
         queue()
         try:
@@ -118,29 +118,29 @@ class Scheduler:
             began = self._clock.monotonic()
             with contextlib.ExitStack() as stack:
                 stack.callback(self._clock.call_later(HANGS_AFTER_SECONDS, partial(self._hangs, waiter)).cancel)
-                yield self._era
-            if self._clock.monotonic() - began < HANGS_AFTER_SECONDS and self._slow.get(place.repository, False):
-                self._slow.put(place.repository, False)
+                yield self._epoch
+            if self._clock.monotonic() - began < HANGS_AFTER_SECONDS and self._slow.get(position.repository, False):
+                self._slow.put(position.repository, False)
         finally:
             waiter.priority.queued.remove(queue)
             if waiter.slot:
                 waiter.slot.running -= 1
                 self._grant()
 
-    def passed(self, era: int) -> None:
+    def passed(self, epoch: int) -> None:
         self._passed += 1
-        if era == self._era:
+        if epoch == self._epoch:
             self._strikes = 0
 
-    def throttled(self, era: int, retry_after: float | None, *, again: bool = False) -> float:
+    def throttled(self, epoch: int, retry_after: float | None, *, again: bool = False) -> float:
         """Returns how long the registry is left alone. A question that is throttled `again` does not set the pace."""
         now = self._clock.monotonic()
-        if era == self._era:
+        if epoch == self._epoch:
             if self._strikes == 0:
                 if not again:
                     self._learn_pace(now - self._struck)
                 self._struck, self._passed = now, 0
-            self._era, self._strikes = self._era + 1, self._strikes + 1
+            self._epoch, self._strikes = self._epoch + 1, self._strikes + 1
         wait = max(1.0, retry_after or min(2.0 ** min(self._strikes - 1, 10), _LONGEST_BACKOFF))
         self._opens = max(self._opens, now + wait)
         self.close()
@@ -158,47 +158,47 @@ class Scheduler:
     def _queue(self, waiter: _Waiter) -> None:
         """One that is promoted stays in its old lane too, and takes whichever turn comes first."""
         if not waiter.granted.done():
-            is_slow = self._slow.get(waiter.place.repository, False)
-            heapq.heappush(self._lanes[waiter.priority.urgency, is_slow].waiting, waiter)
+            is_slow = self._slow.get(waiter.position.repository, False)
+            heapq.heappush(self._pools[waiter.priority.urgency, is_slow].waiting, waiter)
             self._grant()
 
     def _hangs(self, waiter: _Waiter) -> None:
-        self._slow.put(waiter.place.repository, True)
-        if (lane := waiter.slot) and (slow := self._lanes[lane.urgency, True]).running < MAX_HANGING:
-            lane.running -= 1
+        self._slow.put(waiter.position.repository, True)
+        if (pool := waiter.slot) and (slow := self._pools[pool.urgency, True]).running < MAX_HANGING:
+            pool.running -= 1
             slow.running += 1
             waiter.slot = slow
             self._grant()
 
     def _grant(self) -> None:
         now = self._clock.monotonic()
-        while self._opens <= now and (lane := self._next_lane()):
-            waiter = heapq.heappop(lane.waiting)
+        while self._opens <= now and (pool := self._next_pool()):
+            waiter = heapq.heappop(pool.waiting)
             if waiter.granted.done():
                 continue
-            if not lane.is_slow and self._slow.get(waiter.place.repository, False):
-                heapq.heappush(self._lanes[lane.urgency, True].waiting, waiter)
+            if not pool.is_slow and self._slow.get(waiter.position.repository, False):
+                heapq.heappush(self._pools[pool.urgency, True].waiting, waiter)
                 continue
             waiter.granted.set_result(True)
-            waiter.slot = lane
-            lane.running += 1
+            waiter.slot = pool
+            pool.running += 1
             if (calm := now - self._struck) < _FORGET_AFTER:
                 self._opens = now + self._gap * 0.5 ** (calm / _GAP_HALVES_IN)
-        if self._opens > now and self._timer is None and any(lane.waiting for lane in self._lanes.values()):
+        if self._opens > now and self._timer is None and any(pool.waiting for pool in self._pools.values()):
             self._timer = self._clock.call_later(self._opens - now, self._reopen)
             self._turn_away_the_late()
 
-    def _next_lane(self) -> _Lane | None:
-        free = (lane for lane in self._lanes.values() if lane.waiting and lane.running < CONCURRENCY)
-        return min(free, key=lambda lane: (lane.urgency, lane.waiting[0].place), default=None)
+    def _next_pool(self) -> _Pool | None:
+        free = (pool for pool in self._pools.values() if pool.waiting and pool.running < CONCURRENCY)
+        return min(free, key=lambda pool: (pool.urgency, pool.waiting[0].position), default=None)
 
     def _turn_away_the_late(self) -> None:
-        for lane in self._lanes.values():
-            for waiter in lane.waiting:
+        for pool in self._pools.values():
+            for waiter in pool.waiting:
                 if waiter.deadline < self._opens and not waiter.granted.done():
                     waiter.granted.set_result(False)
-            lane.waiting = [waiter for waiter in lane.waiting if not waiter.granted.done()]
-            heapq.heapify(lane.waiting)
+            pool.waiting = [waiter for waiter in pool.waiting if not waiter.granted.done()]
+            heapq.heapify(pool.waiting)
 
     def _reopen(self) -> None:
         self._timer = None

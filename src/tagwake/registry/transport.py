@@ -32,7 +32,7 @@ class Reply(Value):
     body: bytes
     next_page: URL | None
     url: URL  # where it came from
-    crossed: bool  # a redirect led to another origin, so it was asked without credentials
+    cross_origin: bool  # a redirect led to another origin, so it was asked without credentials
     challenges: str
 
     @property
@@ -93,7 +93,7 @@ class Transport:
     async def _follow(
         self, method: str, url: URL, headers: dict[str, str], form: Mapping[str, str] | None, limit: int
     ) -> Reply:
-        crossed = False
+        cross_origin = False
         for _ in range(_MAX_REDIRECTS + 1):
             if is_link_local(url.host or ""):
                 raise RegistryError("refused", f"{url.host} {_LINK_LOCAL}")
@@ -112,12 +112,12 @@ class Transport:
                     next_page = URL(response.links["next"]["url"]) if "next" in response.links else None
                     challenges = ", ".join(response.headers.getall("WWW-Authenticate", ()))
                     body = await _read(response, limit)
-                    return Reply(response.status, response.headers, body, next_page, url, crossed, challenges)
+                    return Reply(response.status, response.headers, body, next_page, url, cross_origin, challenges)
                 target = url.join(URL(response.headers["Location"]))
             if url.scheme == "https" and target.scheme != "https":
                 raise RegistryError("refused", f"{url.host} redirects from HTTPS to {quoted(target.scheme)}")
             if not same_origin(target, url):
-                crossed = True
+                cross_origin = True
                 headers, form = {name: text for name, text in headers.items() if name != "Authorization"}, None
             url = target
         raise RegistryError("error", f"{url.host} redirects more than {_MAX_REDIRECTS} times")

@@ -9,7 +9,7 @@ from tagwake.runtime.clock import Clock
 V = TypeVar("V")
 
 
-class Recent(Generic[V]):
+class TtlCache(Generic[V]):
     """Keeps each value for a fixed time after it was last put."""
 
     def __init__(self, seconds: float, clock: Clock) -> None:

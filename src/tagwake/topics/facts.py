@@ -53,11 +53,11 @@ class FactView:
 class FactFeed:
     """`changed` hears of each record that comes while it has caught up, and `settled` that any fact may be new."""
 
-    def __init__(self, log: Log, changed: Callable[[FactKey], None], settled: Callable[[], None]) -> None:
+    def __init__(self, log: Log, changed: Callable[[FactKey], None], reloaded: Callable[[], None]) -> None:
         self._log, self._changed = log, changed
-        self.view = FactView(self._record_came)
+        self.view = FactView(self._fact_changed)
         self.wanted = asyncio.Event()
-        self._settling = Settling(self.view, settled)
+        self._notifier = ReloadNotifier(self.view, reloaded)
         self._reader: Reader | None = None
 
     @property
@@ -71,14 +71,14 @@ class FactFeed:
         return Facts(absence=self._reader.refusal or "the facts topic is still being read")
 
     def want(self) -> Reader:
-        self._reader = self._reader or self._log.reader(Topic.FACTS, self._settling)
+        self._reader = self._reader or self._log.reader(Topic.FACTS, self._notifier)
         self.wanted.set()
         return self._reader
 
     async def run(self) -> None:
         await self.wanted.wait()
         reader = self.want()
-        await together(reader.run(), self._settling.follow(reader))
+        await together(reader.run(), self._notifier.follow(reader))
 
     async def catch_up(self) -> None:
         """Returns once the view has everything that was appended before this call."""
@@ -86,16 +86,16 @@ class FactFeed:
         while not self.caught_up:  # it began again before this task had its turn
             await self.want().catch_up()
 
-    def _record_came(self, key: FactKey) -> None:
+    def _fact_changed(self, key: FactKey) -> None:
         if self.caught_up:
             self._changed(key)
 
 
-class Settling:
+class ReloadNotifier:
     """Stands between a reader and its sink. `follow` must run beside that reader."""
 
-    def __init__(self, sink: Sink, settled: Callable[[], None]) -> None:
-        self._sink, self._settled = sink, settled
+    def __init__(self, sink: Sink, reloaded: Callable[[], None]) -> None:
+        self._sink, self._reloaded = sink, reloaded
         self._was_reset = asyncio.Event()
         self._reader: Reader | None = None
         self._refusal: str | None = None
@@ -108,7 +108,7 @@ class Settling:
         self._was_reset.set()
         if self._reader and self._reader.refusal not in (None, self._refusal):
             self._refusal = self._reader.refusal
-            self._settled()
+            self._reloaded()
 
     async def follow(self, reader: Reader) -> None:
         self._reader = reader
@@ -117,5 +117,5 @@ class Settling:
             self._was_reset.clear()
             if reader.caught_up.is_set():
                 self._refusal = None
-                self._settled()
+                self._reloaded()
                 await self._was_reset.wait()

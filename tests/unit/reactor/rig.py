@@ -77,7 +77,7 @@ class Rig:
         return result
 
     def _entry_changed(self, key):
-        if self.reconciler.record_came(key):
+        if self.reconciler.note_record(key):
             self._queue()
 
     def _tag_changed(self, change):

@@ -38,7 +38,7 @@ def test_a_patch_that_waits_for_its_turn_is_not_sent_once_the_window_has_closed(
     scene = Gated("windows: [Mon-Sun 00:00-00:01]", per_minute=1)
     scene.clock.skip(55)
     scene.push(D2)
-    assert scene.reconcile().in_line
+    assert scene.reconcile().awaits_turn
     scene.clock.skip(6)
     assert scene.woken == [KEY]
     assert [each.state for each in scene.reconcile().decisions] == [State.GATED]

@@ -45,7 +45,7 @@ async def test_a_key_comes_back_at_its_time_and_only_unfinished_work_keeps_its_a
     queue = KeyedQueue(clock)
     for key in "ab":
         queue.add(key)
-        queue.done(await take(queue), in_line=key == "a", again_in=10)
+        queue.done(await take(queue), awaits_turn=key == "a", again_in=10)
     clock.skip(9)
     assert len(queue) == 0
     clock.skip(1)
@@ -56,7 +56,7 @@ async def test_waiting_for_a_turn_does_not_reset_the_backoff():
     clock = MovableClock(at(0))
     queue = KeyedQueue(clock)
     for _ in range(10):
-        for outcome in ({"in_line": True}, {"failed": True}):
+        for outcome in ({"awaits_turn": True}, {"failed": True}):
             queue.add("a")
             queue.done(await take(queue), **outcome)
     clock.skip(10)

@@ -206,7 +206,7 @@ def test_a_paced_key_gives_its_worker_back_and_says_why():
     scene.reconcile()
     scene.push(D2)
     result = scene.reconcile()
-    assert (result.in_line, result.decisions[0].reason) == (True, Reason.PACED)
+    assert (result.awaits_turn, result.decisions[0].reason) == (True, Reason.PACED)
     scene.clock.skip(9.99)
     assert scene.woken == []
     scene.clock.skip(0.01)
@@ -250,7 +250,7 @@ def test_a_failing_workload_stays_failing_while_its_retry_waits_for_a_turn():
     scene = Scene(per_minute=6)
     scene.refuse(ApiError(403, "a policy says no"))
     failure, waiting = scene.reconcile(), scene.reconcile()
-    assert (waiting.in_line, waiting.decisions) == (True, failure.decisions)
+    assert (waiting.awaits_turn, waiting.decisions) == (True, failure.decisions)
 
 
 def test_a_patch_that_is_undone_before_its_answer_comes_is_made_again():
@@ -267,9 +267,9 @@ def test_a_patch_that_is_undone_before_its_answer_comes_is_made_again():
 
 
 def test_a_first_pin_a_set_back_and_a_retry_are_no_releases_but_a_new_push_is():
-    scene, places = Scene(), []
+    scene, flows = Scene(), []
     take = scene.turns.take
-    scene.turns.take = lambda key, place: places.append(place) or take(key, place)
+    scene.turns.take = lambda key, place: flows.append(place) or take(key, place)
     scene.reconcile()
     scene.undo()
     scene.reconcile()
@@ -279,7 +279,7 @@ def test_a_first_pin_a_set_back_and_a_retry_are_no_releases_but_a_new_push_is():
     scene.reconcile()
     scene.push(D3)
     scene.reconcile()
-    assert [place.is_release for place in places] == [False, False, True, False, True]
+    assert [place.is_release for place in flows] == [False, False, True, False, True]
 
 
 @pytest.mark.parametrize(
@@ -289,7 +289,7 @@ def test_a_patch_that_waited_is_decided_again(meanwhile, digest):
     scene = Scene(per_minute=60)
     scene.reconcile()
     scene.push(D2)
-    assert scene.reconcile().in_line
+    assert scene.reconcile().awaits_turn
     if meanwhile == "a push":
         scene.push(D3)
     elif meanwhile == "a pause":

@@ -10,7 +10,7 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.source import SourceKey
 from tagwake.topics import Record, Stored
 from tagwake.topics.views import EntryView, TagView, image_record
-from tagwake_indexer.polling.sources import Following, polled_triggers
+from tagwake_indexer.polling.sources import Followers, polled_triggers
 from tests.support import at, image_event, indexed
 from tests.unit.reactor.rig import OneObject, Rig
 from tools.sandbox.clock import MovableClock
@@ -72,7 +72,7 @@ class World(RuleBasedStateMachine):
     @rule()
     def the_registry_answers(self):
         answer, self.question = self.question, None
-        if answer and Following(self.followers()).is_news(answer, self.mirror["tags"].table):
+        if answer and Followers(self.followers()).needs_publishing(answer, self.mirror["tags"].table):
             self.publish(answer)
 
     def followers(self):

@@ -9,8 +9,8 @@ import pytest
 from yarl import URL
 
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.host import Patience, Question
-from tagwake.registry.scheduler import CONCURRENCY, MAX_HANGING, Place, Priority, Scheduler, Urgency
+from tagwake.registry.host import Patience, QueuedRequest
+from tagwake.registry.scheduler import CONCURRENCY, MAX_HANGING, Position, Priority, Scheduler, Urgency
 from tagwake.registry.transport import Reply
 from tests.support import at
 from tools.sandbox.clock import MovableClock
@@ -32,11 +32,11 @@ class Rig:
         async def report(_):
             self.reported.append(name)
 
-        place = Place(answered, name)
-        await Question("r", self.scheduler, place, patience or Patience(45, report), self.clock).ask(send)
+        place = Position(answered, name)
+        await QueuedRequest("r", self.scheduler, place, patience or Patience(45, report), self.clock).ask(send)
 
     async def hang(self, repository):
-        async with self.scheduler.turn(Place(-math.inf, -1, repository), math.inf):
+        async with self.scheduler.turn(Position(-math.inf, -1, repository), math.inf):
             self.hanging.append(repository)
             await self.clock.sleep(10)
             raise TimeoutError
@@ -102,7 +102,7 @@ async def test_the_pace_follows_the_limit_and_recovers(rig):
 async def test_the_longest_unanswered_goes_first_and_one_that_leaves_takes_no_slot(rig):
     async with contextlib.AsyncExitStack() as slots:
         for _ in range(CONCURRENCY):
-            await slots.enter_async_context(rig.scheduler.turn(Place(0, 0), math.inf))
+            await slots.enter_async_context(rig.scheduler.turn(Position(0, 0), math.inf))
         leaving = [rig.start(rig.ask(9)) for _ in range(CONCURRENCY)]
         for name, answered in enumerate((30, 10, -math.inf, 20)):
             rig.start(rig.ask(name, answered))

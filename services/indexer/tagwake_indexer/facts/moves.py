@@ -38,7 +38,7 @@ class MoveTracker:
             if not counts:
                 del self._policies[repository]
 
-    def heard(self, source: SourceKey, now: datetime) -> None:
+    def tag_moved(self, source: SourceKey, now: datetime) -> None:
         """News is dated by this indexer's clock too. Whether the tag is among the highest is settled later."""
         policies = self._policies.get(source.without_tag(), ())
         if self._needs.needing(FactKey.moves(source)) or any(each.rank(source.tag) is not None for each in policies):
@@ -50,10 +50,10 @@ class MoveTracker:
                 FactKey.moves(source), after_release(self._writer.facts.moves(source), release, not_before)
             )
 
-    async def settle(self, need: FactKey, *, may_drop: bool) -> None:
+    async def reconcile(self, need: FactKey, *, may_drop: bool) -> None:
         """A tag that is not known keeps its moves while it is followed, as its topic may only have been lost."""
         source = SourceKey.parse(need.name)
-        repository, there = source.without_tag(), self._writer.meeting(need)
+        repository, there = source.without_tag(), self._writer.keys_for(need)
         highest: set[SourceKey] = set()
         async for policies in in_pieces(list(self._policies.get(repository, ())), _POLICIES_AT_ONCE):
             highest.update(each.source for policy in policies for each in self._tags.highest(repository, policy))

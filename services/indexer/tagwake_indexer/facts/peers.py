@@ -13,7 +13,7 @@ from tagwake.model.facts import FactKey, Proof
 from tagwake.rules.facts.proofs import after_entry, in_peer
 from tagwake.runtime.service import together, until_first
 from tagwake.topics import Log, Reader, Stored
-from tagwake.topics.facts import Settling
+from tagwake.topics.facts import ReloadNotifier
 from tagwake.topics.views import EntryView
 from tagwake_indexer.facts.writer import FactWriter
 
@@ -27,7 +27,7 @@ class Peer:
         self._kept: frozenset[str] = frozenset()  # those that were named when this reading began
         self._entries = EntryView(self._entry_changed)
         self._reader: Reader | None = None
-        self._has_new_names, self._has_settled = asyncio.Event(), asyncio.Event()
+        self._has_new_names, self._has_loaded = asyncio.Event(), asyncio.Event()
 
     def want(self, key: str) -> None:
         self._named.add(key)
@@ -49,20 +49,20 @@ class Peer:
         await self._has_new_names.wait()
         while True:
             self._has_new_names.clear()
-            self._has_settled.clear()
-            self._kept, settling = frozenset(self._named), Settling(self, self._settled)
+            self._has_loaded.clear()
+            self._kept, notifier = frozenset(self._named), ReloadNotifier(self, self._reloaded)
             self.reset()
-            self._reader = reader = self._topics.peer_reader(self._name, settling)
-            await until_first(together(reader.run(), settling.follow(reader)), self._is_outdated())
+            self._reader = reader = self._topics.peer_reader(self._name, notifier)
+            await until_first(together(reader.run(), notifier.follow(reader)), self._is_outdated())
 
     async def _is_outdated(self) -> None:
-        await self._has_settled.wait()  # or a stream of new names would keep every proof waiting
+        await self._has_loaded.wait()  # or a stream of new names would keep every proof waiting
         await self._has_new_names.wait()
 
-    def _settled(self) -> None:
+    def _reloaded(self) -> None:
         for key in self._kept:
             self._entry_changed(key)
-        self._has_settled.set()
+        self._has_loaded.set()
 
     def _entry_changed(self, key: str) -> None:
         if self._reader is None or key not in self._named:

@@ -36,19 +36,19 @@ LINGER_SECONDS = 300  # a tag and its moves come by different topics, so a diges
 _PATIENCE_SECONDS = 45
 _REPOSITORIES_AT_ONCE = 50
 
-_Askers = Counter[tuple[str, PullAccess]]  # by the key's name, and the logins
+_Requesters = Counter[tuple[str, PullAccess]]  # by the key's name, and the logins
 
 log = structlog.get_logger()
 
 
 @dataclass(slots=True)
-class _Wish:
+class _Wanted:
     """What the followers want to know of one digest."""
 
     release: Release
     keys: set[str] = field(default_factory=set)
     is_awaited: bool = False  # otherwise it is one of the older candidates
-    askers: list[_Askers] = field(default_factory=list)
+    requesters: list[_Requesters] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -56,7 +56,7 @@ class _Check:
     repository: SourceKey
     digest: str
     answer: Signature | None
-    wish: _Wish | None = None  # None while it is not on offer
+    wanted: _Wanted | None = None  # None while it is not on offer
     wake: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -64,80 +64,80 @@ class SignatureChecker:
     """Gives the tracker the facts of signatures."""
 
     def __init__(
-        self, tracker: FactTracker, known: LeaderCache, state: TopicState, settings: IndexerSettings, clock: Clock
+        self, tracker: FactTracker, cache: LeaderCache, state: TopicState, settings: IndexerSettings, clock: Clock
     ) -> None:
         """`known` must still be empty."""
         self._tracker, self._tags, self._settings, self._clock = tracker, state.tags, settings, clock
         self._keys, self._fingerprints = settings.signing_keys, fingerprints(settings.signing_keys)
-        self._demands: dict[SourceKey, dict[Candidates, _Askers]] = {}  # by repository, as are the next two
+        self._demands: dict[SourceKey, dict[Candidates, _Requesters]] = {}  # by repository, as are the next two
         self._checks: dict[SourceKey, dict[str, _Check]] = {}
-        self._unsettled: set[SourceKey] = set()
+        self._dirty: set[SourceKey] = set()
         self._wake = asyncio.Event()
-        known.listeners.append(self._entry_known)
-        tracker.on_signatures_needed(self._unsettle)
+        cache.listeners.append(self._entry_cached)
+        tracker.on_signatures_needed(self._mark_dirty)
 
     async def run(self, registries: Registries) -> None:
         async with asyncio.TaskGroup() as group:
             while True:
                 await self._wake.wait()
                 self._wake.clear()
-                unsettled, self._unsettled = self._unsettled, set()
-                async for repositories in in_pieces(list(unsettled), _REPOSITORIES_AT_ONCE):
-                    for check in (check for repository in repositories for check in self._settle(repository)):
-                        group.create_task(self._keep(check, registries))
+                dirty, self._dirty = self._dirty, set()
+                async for repositories in in_pieces(list(dirty), _REPOSITORIES_AT_ONCE):
+                    for check in (check for repository in repositories for check in self._reconcile(repository)):
+                        group.create_task(self._run_check(check, registries))
 
-    def _entry_known(self, _key: str, old: Entry | None, new: Entry | None) -> None:
+    def _entry_cached(self, _key: str, old: Entry | None, new: Entry | None) -> None:
         before, after = demands_of(old), demands_of(new)
         for demand in before ^ after:
-            repository, asker = demand.candidates.source.key.without_tag(), (demand.key, demand.access)
+            repository, requester = demand.candidates.source.key.without_tag(), (demand.key, demand.access)
             demands = self._demands.setdefault(repository, {})
-            askers = demands.setdefault(demand.candidates, Counter())
-            askers[asker] += 1 if demand in after else -1
-            if not askers[asker]:
-                del askers[asker]
-            if not askers:
+            requesters = demands.setdefault(demand.candidates, Counter())
+            requesters[requester] += 1 if demand in after else -1
+            if not requesters[requester]:
+                del requesters[requester]
+            if not requesters:
                 del demands[demand.candidates]
             if not demands:
                 del self._demands[repository]
             if repository in self._checks:  # the tracker does not tell of one that has lost its last follower
-                self._unsettle(repository)
+                self._mark_dirty(repository)
 
-    def _unsettle(self, repository: SourceKey) -> None:
-        self._unsettled.add(repository)
+    def _mark_dirty(self, repository: SourceKey) -> None:
+        self._dirty.add(repository)
         self._wake.set()
 
-    def _settle(self, repository: SourceKey) -> list[_Check]:
+    def _reconcile(self, repository: SourceKey) -> list[_Check]:
         """Returns the checks that are new."""
-        wishes, checks = self._wishes(repository), self._checks.get(repository, {})
+        by_digest, checks = self._wanted_digests(repository), self._checks.get(repository, {})
         kept = (digest_of(key.name) for key in self._tracker.signatures(repository))
         new = {
-            digest: _Check(repository, digest, self._remembered(repository, digest))
-            for digest in (*wishes, *kept)
+            digest: _Check(repository, digest, self._stored_answer(repository, digest))
+            for digest in (*by_digest, *kept)
             if digest not in checks
         }
         if new:
             checks = self._checks[repository] = checks | new
         for digest, check in checks.items():
-            if _gist(check.wish) != _gist(wishes.get(digest)):
+            if _summary(check.wanted) != _summary(by_digest.get(digest)):
                 check.wake.set()
-            check.wish = wishes.get(digest)
+            check.wanted = by_digest.get(digest)
             if check.answer:
                 self._tracker.put(repository, digest, check.answer)
         return list(new.values())
 
-    def _wishes(self, repository: SourceKey) -> dict[str, _Wish]:
-        wishes: dict[str, _Wish] = {}
-        for candidates, askers in self._demands.get(repository, {}).items():
+    def _wanted_digests(self, repository: SourceKey) -> dict[str, _Wanted]:
+        by_digest: dict[str, _Wanted] = {}
+        for candidates, requesters in self._demands.get(repository, {}).items():
             awaited, older = to_check(candidates, self._tags.table, self._tracker.facts)
-            keys = {key for key, _ in askers}
+            keys = {key for key, _ in requesters}
             for release in (*awaited, *older):
-                wish = wishes.setdefault(release.digest, _Wish(release))
-                wish.keys |= keys
-                wish.is_awaited |= release in awaited
-                wish.askers.append(askers)
-        return wishes
+                wanted = by_digest.setdefault(release.digest, _Wanted(release))
+                wanted.keys |= keys
+                wanted.is_awaited |= release in awaited
+                wanted.requesters.append(requesters)
+        return by_digest
 
-    def _remembered(self, repository: SourceKey, digest: str) -> Signature | None:
+    def _stored_answer(self, repository: SourceKey, digest: str) -> Signature | None:
         """What a key has signed stops counting as soon as that key is gone, and not only once the registry answers."""
         stored = self._tracker.facts.signature(repository, digest)
         if stored is None or stored.keys == self._fingerprints:
@@ -145,60 +145,62 @@ class SignatureChecker:
         problem = "the indexer has yet to try its new keys"
         return Signature(still_signed_by(stored, self._keys), self._fingerprints, problem)
 
-    async def _keep(self, check: _Check, registries: Registries) -> None:
+    async def _run_check(self, check: _Check, registries: Registries) -> None:
         registries = registries.with_patience(_PATIENCE_SECONDS, priority=Priority(Urgency.SIGNATURE))
         search = None
         tries = LONG_AGO if check.answer else 0  # a new leader does not hurry over what the last one has asked
-        while check.wish or await self._comes_back(check):
-            if check.wish:
+        while check.wanted or await self._is_wanted_again(check):
+            if check.wanted:
                 signed = check.answer.signed_by if check.answer else ()
-                where = repository_of(check.wish.release)
+                where = repository_of(check.wanted.release)
                 search = search or SignatureSearch(registries, where, check.digest, self._keys, signed)
-                await self._ask_until_woken(check, check.wish, search, tries)
+                await self._search_until_woken(check, check.wanted, search, tries)
                 tries = 0
         self._tracker.drop(check.repository, check.digest)
         del self._checks[check.repository][check.digest]
         if not self._checks[check.repository]:
             del self._checks[check.repository]
 
-    async def _comes_back(self, check: _Check) -> bool:
+    async def _is_wanted_again(self, check: _Check) -> bool:
         check.wake.clear()
         await self._clock.wait(check.wake, LINGER_SECONDS)
         return check.wake.is_set()
 
-    async def _ask_until_woken(self, check: _Check, wish: _Wish, search: SignatureSearch, tries: int) -> None:
+    async def _search_until_woken(self, check: _Check, wanted: _Wanted, search: SignatureSearch, tries: int) -> None:
         check.wake.clear()
-        can_be_asked = self._settings.config.polls(repository_of(wish.release))
-        while check.wish and not check.wake.is_set():
-            answer = await self._ask(check, check.wish, search)
+        can_be_asked = self._settings.config.polls(repository_of(wanted.release))
+        while check.wanted and not check.wake.is_set():
+            answer = await self._search(check, check.wanted, search)
             if answer.problem and not (check.answer and check.answer.problem == answer.problem):
                 image = f"{check.repository.repository}@{check.digest}"
                 log.warning("cannot check a signature", image=image, cause=answer.problem)
             check.answer = answer
             self._tracker.put(check.repository, check.digest, answer)
-            if can_be_asked and self._is_missing(wish, answer):
+            if can_be_asked and self._is_missing(wanted, answer):
                 tries += 1
-                pause = pause_after(tries, self._settings.poll_interval, is_awaited=wish.is_awaited)
+                pause = pause_after(tries, self._settings.poll_interval, is_awaited=wanted.is_awaited)
                 await self._clock.wait(check.wake, pause * random.uniform(0.9, 1.1))
             else:
                 await check.wake.wait()
 
-    async def _ask(self, check: _Check, wish: _Wish, search: SignatureSearch) -> Signature:
-        known = Signature(check.answer.signed_by if check.answer else (), self._fingerprints)
-        if not self._is_missing(wish, known):
-            return known
+    async def _search(self, check: _Check, wanted: _Wanted, search: SignatureSearch) -> Signature:
+        so_far = Signature(check.answer.signed_by if check.answer else (), self._fingerprints)
+        if not self._is_missing(wanted, so_far):
+            return so_far
         if not self._settings.poll_interval:
-            return replace(known, problem="the indexer contacts no registry, with --poll-interval 0")
+            return replace(so_far, problem="the indexer contacts no registry, with --poll-interval 0")
         try:
-            return await search.ask(dict.fromkeys(access for each in wish.askers for _, access in each), wish.keys)
+            return await search.ask(
+                dict.fromkeys(access for each in wanted.requesters for _, access in each), wanted.keys
+            )
         except Exception:  # whatever one registry sends, the others must still be asked
             log.exception("checking a signature failed", repository=check.repository.repository)
-            return replace(known, problem="checking it failed; see the indexer's log")
+            return replace(so_far, problem="checking it failed; see the indexer's log")
 
-    def _is_missing(self, wish: _Wish, answer: Signature) -> bool:
-        return any(key in self._keys and key not in answer.signed_by for key in wish.keys)
+    def _is_missing(self, wanted: _Wanted, answer: Signature) -> bool:
+        return any(key in self._keys and key not in answer.signed_by for key in wanted.keys)
 
 
-def _gist(wish: _Wish | None) -> tuple[set[str], bool] | None:
+def _summary(wanted: _Wanted | None) -> tuple[set[str], bool] | None:
     """A change of this is worth asking again at once."""
-    return (wish.keys, wish.is_awaited) if wish else None
+    return (wanted.keys, wanted.is_awaited) if wanted else None

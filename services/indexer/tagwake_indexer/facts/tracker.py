@@ -46,22 +46,22 @@ class FactTracker:
         self,
         topics: Log,
         state: TopicState,
-        known: LeaderCache,
+        cache: LeaderCache,
         settings: IndexerSettings,
         clock: Clock,
         leading: Callable[[], bool],
         all_listed: Callable[[], bool],
     ) -> None:
         """`known` must still be empty."""
-        self._state, self._known, self._clock, self._all_listed = state, known, clock, all_listed
+        self._state, self._cache, self._clock, self._all_listed = state, cache, clock, all_listed
         self._needs, self._writer = NeedTable(), FactWriter(topics, state.facts, clock, leading)
         self._moves = MoveTracker(self._writer, self._needs, state.tags.table)
         self._peers = {name: Peer(name, settings.cluster, topics, self._writer) for name in settings.peers}
-        self._unsettled: set[FactKey] = set()
-        self._has_settled_all = False  # a round that began after the whole list has ended, and no other has begun
+        self._dirty: set[FactKey] = set()
+        self._has_reconciled_all = False  # a round that began after the whole list has ended, and no other has begun
         self._wake = asyncio.Event()
         self._signature_listeners: list[SignatureListener] = []
-        known.listeners.append(self._entry_known)
+        cache.listeners.append(self._entry_cached)
 
     @property
     def facts(self) -> Facts:
@@ -71,14 +71,14 @@ class FactTracker:
     @property
     def is_current(self) -> bool:
         """The topic has every fact that follows from the whole list, or nobody needs one."""
-        return not self._needs.needs or (self._has_settled_all and not self._unsettled and self._writer.is_written)
+        return not self._needs.needs or (self._has_reconciled_all and not self._dirty and self._writer.is_written)
 
     def on_signatures_needed(self, listener: SignatureListener) -> None:
         self._signature_listeners.append(listener)
 
     def signatures(self, repository: SourceKey) -> list[FactKey]:
         """The keys of those that are kept."""
-        return self._writer.meeting(FactKey.signature(repository))
+        return self._writer.keys_for(FactKey.signature(repository))
 
     def put(self, repository: SourceKey, digest: str, signature: Signature) -> None:
         if self._needs.needing(FactKey.signature(repository)):
@@ -107,8 +107,8 @@ class FactTracker:
             return
         needs = [need for need in needs_met_by(FactKey.moves(source)) if self._needs.needing(need)]
         if needs and change.event and self._writer.is_loaded and self._state.has_all_tags:
-            self._moves.heard(source, self._clock.now())
-        self._unsettle(needs)
+            self._moves.tag_moved(source, self._clock.now())
+        self._mark_dirty(needs)
 
     async def run(self) -> None:
         state = self._state
@@ -117,50 +117,50 @@ class FactTracker:
             await self._writer.load()
             await together(self._rounds(), self._writer.run(), *(peer.run() for peer in self._peers.values()))
 
-    def _entry_known(self, key: str, old: Entry | None, new: Entry | None) -> None:
+    def _entry_cached(self, key: str, old: Entry | None, new: Entry | None) -> None:
         if (old and old.is_gated) or (new and new.is_gated):
             self._moves.entry_changed(old, new)
-            self._unsettle(self._needs.put(key, new))
+            self._mark_dirty(self._needs.put(key, new))
             if self._needs.needs:
                 self._state.facts.want()
         if self._writer.is_loaded and self.is_upstream(key):
-            self._prove(key)
+            self._update_proof(key)
 
-    def _unsettle(self, needs: Iterable[FactKey]) -> None:
-        self._unsettled.update(needs)
-        if self._unsettled:
+    def _mark_dirty(self, needs: Iterable[FactKey]) -> None:
+        self._dirty.update(needs)
+        if self._dirty:
             self._wake.set()
 
     async def _rounds(self) -> None:
-        settled_with = None  # what had been listed, and whether that was all
+        reconciled_with = None  # what had been listed, and whether that was all
         while True:
             if not self._state.has_all_tags:
                 await self._state.catch_up()
             self._wake.clear()
             all_listed = self._all_listed()
-            if (scope := (self._known.listed, all_listed)) != settled_with:
-                settled_with = scope
-                self._unsettled.update(self._needs.needs, self._writer.needs_met)
-            self._has_settled_all = False
+            if (scope := (self._cache.listed, all_listed)) != reconciled_with:
+                reconciled_with = scope
+                self._dirty.update(self._needs.needs, self._writer.needs_met)
+            self._has_reconciled_all = False
             await self._round()
-            self._has_settled_all = all_listed
+            self._has_reconciled_all = all_listed
             # Nothing tells of the last scope that answers, if its answer is a refusal.
             await (self._wake.wait() if all_listed else self._clock.wait(self._wake, _UNTIL_LISTED_SECONDS))
 
     async def _round(self) -> None:
-        unsettled, self._unsettled = self._unsettled, set()
-        async for needs in in_pieces(list(unsettled)):
+        dirty, self._dirty = self._dirty, set()
+        async for needs in in_pieces(list(dirty)):
             for need in needs:
                 if need.kind is FactKind.MOVES:
-                    await self._moves.settle(need, may_drop=self._all_listed())
+                    await self._moves.reconcile(need, may_drop=self._all_listed())
                 elif self._needs.needing(need):
                     if need.kind is FactKind.PROOF:
-                        self._prove(need.name)
+                        self._update_proof(need.name)
                 elif self._all_listed():
                     self._drop_all(need)
-        self._tell_of_signatures(unsettled)
+        self._notify_signature_listeners(dirty)
 
-    def _prove(self, upstream: str) -> None:
+    def _update_proof(self, upstream: str) -> None:
         parts = WorkloadKey.parse(upstream)
         name, key = parts.peer, parts.local
         if peer := self._peers.get(name):
@@ -168,20 +168,20 @@ class FactTracker:
         elif name:
             problem = f"the indexer does not read the cluster {name}; start it with --peer {name}"
             self._writer.put(FactKey.proof(upstream), Proof(problem=problem))
-        elif (is_listed := self._known.covers(key)) or self._all_listed():
+        elif (is_listed := self._cache.covers(key)) or self._all_listed():
             # An entry that no list has covered is an earlier leader's, and may be long out of date.
-            entry = self._known.cache.entries.get(key) if is_listed else None
+            entry = self._cache.triggers.entries.get(key) if is_listed else None
             self._writer.put(FactKey.proof(key), after_entry(self.facts.proof(key), entry))
 
     def _drop_all(self, need: FactKey) -> None:
         upstream = WorkloadKey.parse(need.name)
         if need.kind is FactKind.PROOF and (peer := self._peers.get(upstream.peer)):
             peer.forget(upstream.local)
-        for fact in self._writer.meeting(need):
+        for fact in self._writer.keys_for(need):
             self._writer.drop(fact)
 
-    def _tell_of_signatures(self, settled: Iterable[FactKey]) -> None:
-        names = {without_digest(need.name) for need in settled if need.kind is not FactKind.PROOF}
+    def _notify_signature_listeners(self, reconciled: Iterable[FactKey]) -> None:
+        names = {without_digest(need.name) for need in reconciled if need.kind is not FactKind.PROOF}
         for repository in {SourceKey.parse(name).without_tag() for name in names}:
             if self._needs.needing(FactKey.signature(repository)):
                 for listener in self._signature_listeners:

@@ -37,46 +37,46 @@ class FactWriter:
         self._topics, self._feed, self._clock, self._leading = topics, feed, clock, leading
         self.facts = Facts()
         self.is_loaded = False
-        self._meeting: dict[FactKey, set[FactKey]] = {}  # by need
+        self._by_need: dict[FactKey, set[FactKey]] = {}  # by need
         self._unwritten: dict[FactKey, None] = {}
-        self._suspects: set[FactKey] = set()
+        self._unverified: set[FactKey] = set()
         self._sending: list[FactKey] = []
         self._refused: set[FactKey] = set()
-        self._was_told = False
-        self._write_now, self._check_now = asyncio.Event(), asyncio.Event()
+        self._has_warned = False
+        self._write_now, self._verify_now = asyncio.Event(), asyncio.Event()
 
     @property
     def needs_met(self) -> Collection[FactKey]:
-        return self._meeting.keys()
+        return self._by_need.keys()
 
     @property
     def is_written(self) -> bool:
         return not (self._unwritten or self._sending)
 
-    def meeting(self, need: FactKey) -> list[FactKey]:
+    def keys_for(self, need: FactKey) -> list[FactKey]:
         """The facts that are there for this need."""
-        return list(self._meeting.get(need, ()))
+        return list(self._by_need.get(need, ()))
 
     def put(self, key: FactKey, fact: Fact) -> None:
         if self.facts.known.get(key) != fact:
             self._keep(key, fact)
-            self._mark([key])
+            self._mark_unwritten([key])
 
     def drop(self, key: FactKey) -> None:
         if self.facts.known.pop(key, None) is not None:
             for need in needs_met_by(key):
-                self._meeting[need].remove(key)
-                if not self._meeting[need]:
-                    del self._meeting[need]
-            self._mark([key])
+                self._by_need[need].remove(key)
+                if not self._by_need[need]:
+                    del self._by_need[need]
+            self._mark_unwritten([key])
 
     def fact_changed(self, key: FactKey) -> None:
         if self.is_loaded and self._differs(key):
-            self._suspect([key])
+            self._mark_unverified([key])
 
-    def facts_settled(self) -> None:
+    def facts_reloaded(self) -> None:
         if self.is_loaded:
-            self._suspect([*self.facts.known, *self._feed.view.facts.known, *self._feed.view.unreadable])
+            self._mark_unverified([*self.facts.known, *self._feed.view.facts.known, *self._feed.view.unreadable])
 
     async def load(self) -> None:
         await self._feed.catch_up()
@@ -84,11 +84,11 @@ class FactWriter:
             for key, fact in facts:
                 self._keep(key, fact)
         self.is_loaded = True
-        self.facts_settled()
+        self.facts_reloaded()
 
     async def run(self) -> None:
         try:
-            await together(self._write(), self._check())
+            await together(self._write(), self._verify())
         finally:
             MISSING_RIGHTS.labels(_RIGHT).set(0)
 
@@ -107,10 +107,10 @@ class FactWriter:
             async for keys in in_pieces(self._sending, _BATCH):
                 await self._append(keys)
         except Unavailable:
-            self._mark(self._sending)
+            self._mark_unwritten(self._sending)
             raise
         finally:
-            self._suspect(self._sending)
+            self._mark_unverified(self._sending)
             self._sending = []
 
     async def _append(self, keys: Collection[FactKey]) -> None:
@@ -121,28 +121,28 @@ class FactWriter:
             await self._topics.append(Topic.FACTS, list(records.values()))
         except Refused as refusal:
             refused = set(refusal.keys)
-            if not self._was_told:
-                self._was_told = True
+            if not self._has_warned:
+                self._has_warned = True
                 log.warning("may not write the facts topic", effect="gates that need a fact wait", cause=str(refusal))
         self._refused.difference_update(keys)
         self._refused.update(key for key, record in records.items() if record.key in refused)
         MISSING_RIGHTS.labels(_RIGHT).set(bool(self._refused))
 
-    async def _check(self) -> None:
+    async def _verify(self) -> None:
         while True:
-            await self._check_now.wait()
-            self._check_now.clear()
-            suspects, self._suspects = self._suspects, set()
+            await self._verify_now.wait()
+            self._verify_now.clear()
+            unverified, self._unverified = self._unverified, set()
             await self._feed.catch_up()
             # Those that have been sent since may not have come back yet, and are suspects of the next round.
-            judged = suspects.difference(self._suspects, self._sending, self._unwritten)
-            wrong = set(filter(self._differs, judged))
-            if mended := wrong - self._refused:
-                log.info("rewriting facts", count=len(mended))
+            comparable = unverified.difference(self._unverified, self._sending, self._unwritten)
+            wrong = set(filter(self._differs, comparable))
+            if rewritten := wrong - self._refused:
+                log.info("rewriting facts", count=len(rewritten))
             if self._refused:
-                self._refused -= judged - wrong
+                self._refused -= comparable - wrong
                 MISSING_RIGHTS.labels(_RIGHT).set(bool(self._refused))
-            self._mark(wrong)
+            self._mark_unwritten(wrong)
             await self._clock.sleep(_AFTER_REFUSAL_SECONDS if self._refused else _BETWEEN_CHECKS_SECONDS)
 
     def _differs(self, key: FactKey) -> bool:
@@ -152,14 +152,14 @@ class FactWriter:
     def _keep(self, key: FactKey, fact: Fact) -> None:
         self.facts.known[key] = fact
         for need in needs_met_by(key):
-            self._meeting.setdefault(need, set()).add(key)
+            self._by_need.setdefault(need, set()).add(key)
 
-    def _mark(self, keys: Iterable[FactKey]) -> None:
+    def _mark_unwritten(self, keys: Iterable[FactKey]) -> None:
         self._unwritten.update(dict.fromkeys(keys))
         if self._unwritten:
             self._write_now.set()
 
-    def _suspect(self, keys: Iterable[FactKey]) -> None:
-        self._suspects.update(keys)
-        if self._suspects:
-            self._check_now.set()
+    def _mark_unverified(self, keys: Iterable[FactKey]) -> None:
+        self._unverified.update(keys)
+        if self._unverified:
+            self._verify_now.set()

@@ -33,7 +33,7 @@ _PATIENCE_SECONDS = 2  # with a registry that throttles, which leaves time for i
 log = structlog.get_logger()
 
 
-class Hints:
+class HookVerifier:
     """Turns a reported push into the records to publish."""
 
     def __init__(self, registries: Registries, state: TopicState, config: IndexerConfig, clock: Clock) -> None:

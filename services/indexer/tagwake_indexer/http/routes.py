@@ -25,7 +25,7 @@ from tagwake.wire.history import HistoryQuery
 from tagwake.wire.images import image_document, parse_image_key, read_image_event
 from tagwake_indexer.http.auth import Delivery, bearer
 from tagwake_indexer.http.google import GoogleTokens
-from tagwake_indexer.http.hints import Hints
+from tagwake_indexer.http.hints import HookVerifier
 from tagwake_indexer.http.vendors import VENDORS, load_json, read_pushes
 from tagwake_indexer.polling.sources import polled_triggers
 from tagwake_indexer.settings import IndexerSettings
@@ -37,7 +37,7 @@ MAX_SCANS = 2
 _WAIT_SECONDS = 10
 
 
-class Scans:
+class HistoryScans:
     """Keeps questions about the past from crowding out the indexer's own work."""
 
     def __init__(self, topics: Log, state: TopicState, clock: Clock) -> None:
@@ -65,8 +65,10 @@ class Scans:
 class Api:
     """The indexer's routes."""
 
-    def __init__(self, topics: Log, state: TopicState, hints: Hints, scans: Scans, settings: IndexerSettings) -> None:
-        self._topics, self._state, self._hints, self._scans = topics, state, hints, scans
+    def __init__(
+        self, topics: Log, state: TopicState, verifier: HookVerifier, scans: HistoryScans, settings: IndexerSettings
+    ) -> None:
+        self._topics, self._state, self._verifier, self._scans = topics, state, verifier, scans
         self._settings, self._stream_map = settings.hooks, settings.stream_map
         account, audience = settings.hooks.gar_account, settings.hooks.gar_audience
         self._google = GoogleTokens(account, audience) if account and audience else None
@@ -197,7 +199,7 @@ class Api:
         pushes = read_pushes(vendor, delivery, self._settings.hosts.get(vendor))
         if pushes:
             self._check_caught_up()
-        answers = await asyncio.gather(*(self._hints.records(push, vendor) for push in pushes))
+        answers = await asyncio.gather(*(self._verifier.records(push, vendor) for push in pushes))
         return [record for records in answers for record in records]
 
     def _check_token(self, request: web.Request) -> None:

@@ -14,7 +14,7 @@ from tagwake.rules.tables.triggers import TriggerCache
 class LeaderCache:
     """The publisher keeps it, and the sweep compares the topics with it."""
 
-    cache: TriggerCache = field(default_factory=TriggerCache)
+    triggers: TriggerCache = field(default_factory=TriggerCache)
     streams: StreamTags = field(default_factory=StreamTags)
     arrivals: dict[SourceKey, Arrivals] = field(default_factory=dict)  # by their keys
     watched: tuple[str, ...] = ("",)  # prefixes of the keys that this leader is told to watch
@@ -24,7 +24,7 @@ class LeaderCache:
     listeners: list[Callable[[str, Entry | None, Entry | None], None]] = field(default_factory=list)
 
     def put(self, key: str, entry: Entry | None) -> None:
-        old = self.cache.entries.get(key)
+        old = self.triggers.entries.get(key)
         if entry:
             self.by_namespace.setdefault(entry.workload.namespace, set()).add(key)
         elif old:
@@ -32,7 +32,7 @@ class LeaderCache:
             keys.discard(key)
             if not keys:
                 del self.by_namespace[old.workload.namespace]
-        self.cache.put(key, entry)
+        self.triggers.put(key, entry)
         for listener in self.listeners:
             listener(key, old, entry)
 

@@ -22,21 +22,21 @@ from tagwake.topics.views import TagChange
 from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
 
-SETTLE_SECONDS = 1
+DEBOUNCE_SECONDS = 1
 _AT_ONCE = 100
 
 
-class Holds:
+class HoldFinder:
     """Listens to the leader's cache and to the topic state, and has the publisher tell what it finds."""
 
     def __init__(self, state: TopicState, publisher: Publisher, clock: Clock, all_listed: Callable[[], bool]) -> None:
         """The publisher must not have started."""
         self._state, self._publisher, self._clock, self._all_listed = state, publisher, clock, all_listed
         self._needs = NeedTable()
-        self._suspects: set[str] = set()
+        self._dirty: set[str] = set()
         self._timers: dict[str, Timer] = {}
         self._wake = asyncio.Event()
-        publisher.known.listeners.append(self._entry_known)
+        publisher.cache.listeners.append(self._entry_cached)
 
     def entry_changed(self, key: str) -> None:
         """Entries are taken from the leader's cache."""
@@ -46,10 +46,10 @@ class Holds:
             self.fact_changed(FactKey.moves(change.source))
 
     def fact_changed(self, key: FactKey) -> None:
-        self._suspect(self._needs.affected_by(key))
+        self._mark_dirty(self._needs.affected_by(key))
 
-    def facts_settled(self) -> None:
-        self._suspect(self._needs.workloads)
+    def facts_reloaded(self) -> None:
+        self._mark_dirty(self._needs.workloads)
 
     async def run(self) -> None:
         try:
@@ -63,12 +63,12 @@ class Holds:
 
     async def _round(self) -> None:
         self._wake.clear()
-        suspects, self._suspects = self._suspects, set()
-        await self._clock.sleep(SETTLE_SECONDS)
+        dirty, self._dirty = self._dirty, set()
+        await self._clock.sleep(DEBOUNCE_SECONDS)
         if not (self._all_listed() and self._state.caught_up):
-            self._suspect(suspects)
+            self._mark_dirty(dirty)
             return
-        async for keys in in_pieces(sorted(filter(self._publisher.known.covers, suspects)), _AT_ONCE):
+        async for keys in in_pieces(sorted(filter(self._publisher.cache.covers, dirty)), _AT_ONCE):
             await self._publisher.holds_checked(keys, self._decide)
 
     def _decide(self, entry: Entry, now: datetime) -> list[Decision]:
@@ -79,21 +79,21 @@ class Holds:
         self._set_timer(entry.key, (soonest - now).total_seconds() if soonest else None)
         return action.decisions
 
-    def _entry_known(self, key: str, old: Entry | None, new: Entry | None) -> None:
+    def _entry_cached(self, key: str, old: Entry | None, new: Entry | None) -> None:
         if (old and old.is_gated) or (new and new.is_gated):
             self._needs.put(key, new)
             if key not in self._needs.workloads:
                 self._set_timer(key, None)
             elif not (old and new and new.decides_like(old)):
-                self._suspect([key])
+                self._mark_dirty([key])
 
     def _set_timer(self, key: str, seconds: float | None) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()
         if seconds is not None:
-            self._timers[key] = self._clock.call_later(seconds, partial(self._suspect, [key]))
+            self._timers[key] = self._clock.call_later(seconds, partial(self._mark_dirty, [key]))
 
-    def _suspect(self, keys: Iterable[str]) -> None:
-        self._suspects.update(keys)
-        if self._suspects:
+    def _mark_dirty(self, keys: Iterable[str]) -> None:
+        self._dirty.update(keys)
+        if self._dirty:
             self._wake.set()

@@ -48,47 +48,47 @@ class Namespaces:
     ) -> None:
         self._cluster, self._publisher, self._clock, self._on_changed = cluster, publisher, clock, on_changed
         self._scopes = set(settings.namespaces or (ALL,))
-        self.known = KnownNamespaces(required=settings.require_namespace_rules)
+        self.store = KnownNamespaces(required=settings.require_namespace_rules)
         self._right = Right(NAMESPACES.resource, _HOLDS if settings.require_namespace_rules else _GOES_ON)
-        self._unanswered, self.answered = set(self._scopes), asyncio.Event()
+        self._pending, self.answered = set(self._scopes), asyncio.Event()
         self._just_listed: set[str] = set()
         self._arrival = asyncio.Event()
         self._overdue: set[str] = set()
 
     async def run(self) -> None:
-        for entry in self._publisher.known.cache.entries.values():
-            self.known.inherit(entry.workload.namespace, entry.asked.namespace)
+        for entry in self._publisher.cache.triggers.entries.values():
+            self.store.inherit(entry.workload.namespace, entry.asked.namespace)
         with contextlib.closing(self._right):
             await together(*map(self._follow, self._scopes))
 
     async def wait_for(self, names: set[str]) -> None:
         """A new Namespace's workloads can overtake it. After a short wait they are published as held."""
-        if late := {name for name in names - self._overdue if not self.known.is_settled(name)}:
+        if late := {name for name in names - self._overdue if not self.store.is_settled(name)}:
             with contextlib.suppress(TimeoutError):
                 async with self._clock.timeout(ARRIVAL_SECONDS):
-                    while not all(map(self.known.is_settled, late)):
+                    while not all(map(self.store.is_settled, late)):
                         self._arrival.clear()
                         await self._arrival.wait()
-            self._overdue = {name for name in self._overdue | late if not self.known.is_settled(name)}
+            self._overdue = {name for name in self._overdue | late if not self.store.is_settled(name)}
 
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, Any]], *, relist: bool) -> None:
-        news = set()
+        changed = set()
         for exists, namespace in present:
             name = namespace.metadata.name
             self._overdue.discard(name)
             for warning in namespace_warnings(namespace.metadata) if exists else ():
                 log.warning(warning, namespace=name)
             if not exists:
-                self.known.remove(name)
-                news.discard(name)
-            elif self.known.put(name, namespace_rules(namespace.metadata)):
-                news.add(name)
-        await self._republish(news)
+                self.store.remove(name)
+                changed.discard(name)
+            elif self.store.put(name, namespace_rules(namespace.metadata)):
+                changed.add(name)
+        await self._republish(changed)
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
         self._just_listed.add(scope.name)
         self._note_listed(scope.name, {key.partition("/")[2] for key in keys})
-        self._answer(scope.name, None)
+        self._note_answer(scope.name, None)
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         if isinstance(error, ApiError) and error.status == 403:
@@ -96,9 +96,9 @@ class Namespaces:
         log.warning("cannot watch; trying until it works", scope=str(scope), cause=str(error))
 
     def _note_listed(self, scope: str, names: set[str]) -> None:
-        if scope and not names and scope in self._unanswered:
+        if scope and not names and scope in self._pending:
             log.warning("--namespace names a namespace that does not exist", namespace=scope)
-        self.known.listed(scope, names)
+        self.store.listed(scope, names)
 
     async def _follow(self, name: str) -> None:
         scope = Scope(Resource(NAMESPACES.resource), name=name)
@@ -124,25 +124,25 @@ class Namespaces:
                 log.warning("cannot read a Namespace; trying until it works", namespace=name, cause=str(error))
             else:
                 self._note_listed(name, {name} if found else set())
-                if found and self.known.put(name, namespace_rules(found)):
+                if found and self.store.put(name, namespace_rules(found)):
                     await self._republish([name])
-                self._answer(name, None)
+                self._note_answer(name, None)
             await self._clock.sleep(GET_SECONDS)
         return True
 
     async def _refused(self, name: str, refusal: ApiError) -> None:
-        self.known.forbidden(name)
-        await self._republish([name] if name else list(self._publisher.known.by_namespace))
-        self._answer(name, refusal)
+        self.store.forbidden(name)
+        await self._republish([name] if name else list(self._publisher.cache.by_namespace))
+        self._note_answer(name, refusal)
 
     async def _republish(self, names: Iterable[str]) -> None:
         self._arrival.set()
         for name in names:
-            await self._publisher.namespace_changed(name, self.known.rules)
+            await self._publisher.namespace_changed(name, self.store.rules)
             self._on_changed()
 
-    def _answer(self, name: str, refusal: ApiError | None) -> None:
+    def _note_answer(self, name: str, refusal: ApiError | None) -> None:
         self._right.tried(name, refusal)
-        self._unanswered.discard(name)
-        if not self._unanswered:
+        self._pending.discard(name)
+        if not self._pending:
             self.answered.set()

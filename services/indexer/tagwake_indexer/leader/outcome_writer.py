@@ -41,7 +41,7 @@ class OutcomeWriter:
         self._sending: list[Record] = []
         self._has_work, self._try_again = asyncio.Event(), asyncio.Event()
         self._has_tried = asyncio.Event()  # all is written, or the journal has failed
-        self._is_prepared = self._is_behind = self._is_refused = self._was_told = False
+        self._is_prepared = self._is_behind = self._is_refused = self._has_warned = False
         self._written, self._lost = OUTCOMES.labels("written"), OUTCOMES.labels("lost")
 
     async def record(self, outcomes: Iterable[Outcome]) -> None:
@@ -117,8 +117,8 @@ class OutcomeWriter:
         if not taken:  # it is the topic that refuses, and not some record
             self._lost.inc(len(self._waiting))
             self._waiting.clear()
-        if not self._was_told:
-            self._was_told = True
+        if not self._has_warned:
+            self._has_warned = True
             log.warning("may not write the outcomes topic", effect="no history and no notifications", cause=str(error))
 
     def _note_refusal(self, is_refused: bool) -> None:

@@ -18,10 +18,10 @@ from tagwake_indexer.leader.cache import LeaderCache
 _POLICIES_AT_ONCE = 4  # a policy's first pick ranks every known tag
 
 
-async def policies_on(repository: SourceKey, cache: TriggerCache) -> set[Policy]:
+async def policies_on(repository: SourceKey, triggers: TriggerCache) -> set[Policy]:
     policies: set[Policy] = set()
-    async for keys in in_pieces(cache.followers(repository)):
-        for entry in filter(None, map(cache.entries.get, keys)):
+    async for keys in in_pieces(triggers.followers(repository)):
+        for entry in filter(None, map(triggers.entries.get, keys)):
             for trigger in entry.triggers:
                 with suppress(BadInput):
                     if trigger.source and trigger.source.key == repository and (policy := policy_of(entry, trigger)):
@@ -40,8 +40,8 @@ def matches(policy: Policy, tag: str) -> bool:
     return is_image_tag(tag) and policy.rank(tag) is not None
 
 
-def present_arrivals(repository: SourceKey, policy: Policy, known: LeaderCache, table: TagTable) -> Arrivals:
-    arrivals = known.arrivals.get(arrivals_key(repository, policy.arrivals_pattern)) or Arrivals(
+def current_arrivals(repository: SourceKey, policy: Policy, cache: LeaderCache, table: TagTable) -> Arrivals:
+    arrivals = cache.arrivals.get(arrivals_key(repository, policy.arrivals_pattern)) or Arrivals(
         repository, policy.arrivals_pattern
     )
     reported = (each for each in table.releases_of(repository) if each.reported and each.tag not in arrivals.recent)

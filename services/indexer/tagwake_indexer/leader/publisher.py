@@ -60,7 +60,7 @@ class Publisher:
     ) -> None:
         self._outcome_writer = outcome_writer
         self._topics, self._state, self._config, self._clock, self._leading = topics, state, config, clock, leading
-        self.known, self.trials = LeaderCache(), Trials()
+        self.cache, self.trials = LeaderCache(), Trials()
         self._written: dict[Topic, set[str]] = {topic: set() for topic in COMPACTED_TOPICS}
         self._unseen: set[str] = set()  # an earlier leader's entries, until a watch shows their workloads
         self._order = asyncio.Lock()
@@ -71,20 +71,20 @@ class Publisher:
 
     async def start(self) -> None:
         """The state must have caught up."""
-        self.known.arrivals = dict(self._state.tags.table.arrivals)
+        self.cache.arrivals = dict(self._state.tags.table.arrivals)
         async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
             for entry in entries:
-                self.known.put(entry.key, entry)
+                self.cache.put(entry.key, entry)
                 self._unseen.add(entry.key)
 
     async def narrow_to(self, scopes: Iterable[Scope]) -> None:
         """Deletes what an earlier leader published outside these scopes. The sweep deletes what comes later."""
-        known = self.known
-        known.watched = tuple(scope.prefix for scope in scopes)
+        cache = self.cache
+        cache.watched = tuple(scope.prefix for scope in scopes)
         async with self._order:
-            keys = [key for key in known.cache.entries if not key.startswith(known.watched)]
+            keys = [key for key in cache.triggers.entries if not key.startswith(cache.watched)]
             from_streams = (each.source for each in self._state.tags.table if each.event.origin == STREAM_ORIGIN)
-            tags = [source for source in from_streams if not stream_key(source).startswith(known.watched)]
+            tags = [source for source in from_streams if not stream_key(source).startswith(cache.watched)]
             await self._delete(keys)
             await self._publish(Topic.IMAGES, list(map(tag_tombstone, tags)))
         if keys or tags:
@@ -104,7 +104,7 @@ class Publisher:
             now, published = self._clock.now(), []
             for present, workload in changes:
                 key = kind.key(workload.metadata.namespace, workload.metadata.name)
-                old = self.known.cache.entries.get(key)
+                old = self.cache.triggers.entries.get(key)
                 self._unseen.discard(key)
                 if present:
                     rules = rules_in(workload.metadata.namespace) if rules_in else None
@@ -121,8 +121,8 @@ class Publisher:
     async def namespace_changed(self, name: str, rules_in: Callable[[str], NamespaceRules]) -> list[Indexed]:
         async with self._order:
             rules, now, published = rules_in(name), self._clock.now(), []
-            async for keys in in_pieces(sorted(self.known.by_namespace.get(name, ()))):
-                entries = (self.known.cache.entries[key] for key in keys)
+            async for keys in in_pieces(sorted(self.cache.by_namespace.get(name, ()))):
+                entries = (self.cache.triggers.entries[key] for key in keys)
                 stale = (old for old in entries if old.asked.namespace != rules)
                 indexed = (index_namespace(old, rules, now, self.trials) for old in stale)
                 changed = [self._remember(new) for new in indexed if new.delta]
@@ -135,7 +135,7 @@ class Publisher:
         async with self._order:
             now, changed = self._clock.now(), []
             for entry in judged:
-                old, case = self.known.cache.entries.get(entry.key), self.trials.cases.get(entry.key)
+                old, case = self.cache.triggers.entries.get(entry.key), self.trials.cases.get(entry.key)
                 # A status event may have come while this waited for the lock, and then has the later word.
                 health = case.health if case else entry.observed.health
                 is_latest = case is not None or (health is not None and health.state is HealthState.HEALTHY)
@@ -146,7 +146,7 @@ class Publisher:
     async def holds_checked(self, keys: Iterable[str], decide: Callable[[Entry, datetime], list[Decision]]) -> None:
         """`decide` is asked under the lock, so that it is about the present entry."""
         async with self._order:
-            now, entries = self._clock.now(), filter(None, map(self.known.cache.entries.get, keys))
+            now, entries = self._clock.now(), filter(None, map(self.cache.triggers.entries.get, keys))
             indexed = [index_holds(entry, decide(entry, now), now) for entry in entries]
             await self._publish_entries([self._remember(new) for new in indexed if new.delta])
 
@@ -162,29 +162,29 @@ class Publisher:
         """`find` is asked under the lock. The events go first, so that no reactor takes the last tag but one."""
         async with self._order:
             arrivals, records = find(), list(map(image_record, events))
-            if arrivals != self.known.arrivals.get(arrivals.key):
-                self.known.arrivals[arrivals.key] = arrivals
+            if arrivals != self.cache.arrivals.get(arrivals.key):
+                self.cache.arrivals[arrivals.key] = arrivals
                 records.append(arrivals_record(arrivals.key, arrivals))
             await self._publish(Topic.IMAGES, records)
             return arrivals
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
-        prefix, known = scope.prefix, self.known
+        prefix, cache = scope.prefix, self.cache
         async with self._order:
             are_streams = scope.resource.name == STREAMS.resource
-            async for some in in_pieces(list(known.streams if are_streams else known.cache.entries), _SCAN):
+            async for some in in_pieces(list(cache.streams if are_streams else cache.triggers.entries), _SCAN):
                 gone = [key for key in some if key.startswith(prefix) and key not in keys]
                 if are_streams:
                     await self._publish(Topic.IMAGES, [each for key in gone for each in self._stream_records(key, [])])
                 else:
                     await self._delete(gone)
-            if prefix not in known.listed:
-                known.listed += (prefix,)
+            if prefix not in cache.listed:
+                cache.listed += (prefix,)
 
     async def drop_unseen(self) -> None:
         """Deletes the entries whose workloads no watch has shown, such as those of a kind that may not be listed."""
         async with self._order:
-            await self._delete([key for key in self._unseen if key in self.known.cache.entries])
+            await self._delete([key for key in self._unseen if key in self.cache.triggers.entries])
             self._unseen = set()
 
     async def take_written(self) -> dict[Topic, set[str]]:
@@ -238,7 +238,7 @@ class Publisher:
 
     async def _delete(self, keys: Sequence[str]) -> None:
         async for some in in_pieces(keys):
-            deleted = [index_deletion(key, self.known.cache.entries[key], self.trials) for key in some]
+            deleted = [index_deletion(key, self.cache.triggers.entries[key], self.trials) for key in some]
             await self._publish_entries(list(map(self._remember, deleted)))
 
     async def _publish_entries(self, changes: Sequence[Indexed]) -> None:
@@ -255,14 +255,14 @@ class Publisher:
                 DELTAS.labels(record.type).inc()
 
     def _remember(self, indexed: Indexed) -> Indexed:
-        self.known.put(indexed.key, indexed.entry)
+        self.cache.put(indexed.key, indexed.entry)
         if indexed.value and indexed.entry:
             share_entry(indexed.value, indexed.entry)
         return indexed
 
     def _stream_records(self, key: str, events: list[ImageEvent]) -> list[Record]:
-        is_first_sight = key not in self.known.streams
-        new, gone = self.known.streams.update(key, events)
+        is_first_sight = key not in self.cache.streams
+        new, gone = self.cache.streams.update(key, events)
         if is_first_sight:
             new = [event for event in new if not self._is_published(event)]
         return [*map(tag_tombstone, gone), *(image_record(replace(event, time=self._clock.now())) for event in new)]

@@ -18,7 +18,7 @@ class Right:
     def __init__(self, resource: str, without_it: str) -> None:
         self._resource, self._without_it = resource, without_it
         self._lacking: set[str] = set()
-        self._was_told = False
+        self._has_warned = False
         MISSING_RIGHTS.labels(resource).set(0)
 
     def tried(self, namespace: str, refusal: ApiError | None) -> None:
@@ -26,8 +26,8 @@ class Right:
             self._lacking.discard(namespace)
         else:
             self._lacking.add(namespace)
-            if not self._was_told:
-                self._was_told = True
+            if not self._has_warned:
+                self._has_warned = True
                 log.warning(f"may not read {self._resource}", effect=self._without_it, cause=str(refusal))
         MISSING_RIGHTS.labels(self._resource).set(bool(self._lacking))
 
@@ -42,13 +42,13 @@ class HealthRights:
     def __init__(self) -> None:
         kinds = (PODS, REPLICA_SETS, CONTROLLER_REVISIONS)
         self._rights = {kind.resource: Right(kind.resource.partition(".")[0], _WITHOUT_PODS) for kind in kinds}
-        self._has_told_of_nodes = False
+        self._has_warned_of_nodes = False
 
     def tried(self, resource: str, namespace: str, refusal: ApiError | None) -> None:
         if right := self._rights.get(resource):
             right.tried(namespace, refusal)
-        elif refusal and not self._has_told_of_nodes:
-            self._has_told_of_nodes = True
+        elif refusal and not self._has_warned_of_nodes:
+            self._has_warned_of_nodes = True
             log.warning("may not get nodes", effect="a pod on a lost node can fail a rollout", cause=str(refusal))
 
     def close(self) -> None:

@@ -61,7 +61,7 @@ class Watches:
             await self._publisher.streams_changed(present)
         else:
             await self._namespaces.wait_for({each.metadata.namespace for exists, each in present if exists})
-            await self._publisher.workloads_changed(kind, present, relist=relist, rules_in=self._namespaces.known.rules)
+            await self._publisher.workloads_changed(kind, present, relist=relist, rules_in=self._namespaces.store.rules)
             self._on_changed()
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:

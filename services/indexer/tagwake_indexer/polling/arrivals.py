@@ -31,7 +31,7 @@ from tagwake.rules.tables.arrivals import (
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import IMAGE_EVENTS
-from tagwake_indexer.leader.picks import matches, present_arrivals
+from tagwake_indexer.leader.picks import current_arrivals, matches
 from tagwake_indexer.leader.publisher import Publisher
 
 log = structlog.get_logger()
@@ -47,7 +47,7 @@ class Listing(Value):
     access: Collection[PullAccess]
 
 
-class Appearances:
+class ArrivalRecorder:
     """It lasts for as long as one poll."""
 
     def __init__(self, listing: Listing, policy: Policy, publisher: Publisher, table: TagTable) -> None:
@@ -56,22 +56,22 @@ class Appearances:
 
     async def note(self, noted: Set[str]) -> Arrivals:
         """`noted` are the tags of the last list that was dealt with, which need no second look."""
-        listing, before = self._listing, self._present()
+        listing, before = self._listing, self._current()
         if before.looked is None:
             matching = await self._matching(listing.tags)
             return await self._publisher.tags_appeared(
-                (), lambda: after_first_list(self._present(), matching, listing.asked)
+                (), lambda: after_first_list(self._current(), matching, listing.asked)
             )
         new = [tag for tag in await self._matching(listing.tags - noted) if is_new(before, tag)]
         if len(new) > MAX_AT_ONCE or set(new) <= before.recent.keys():
-            after = await self._publisher.tags_appeared((), lambda: after_unasked(self._present(), new))
+            after = await self._publisher.tags_appeared((), lambda: after_unasked(self._current(), new))
         else:
             after = await self._note_builds(new)
         if after.doubt and after.doubt != before.doubt:
             log.warning("cannot tell which tag is the newest", source=listing.repository.name, cause=after.doubt)
         if needs_pruning(after, len(listing.tags)):
             kept = await self._matching(listing.tags - self.unanswered)
-            return await self._publisher.tags_appeared((), lambda: after_pruning(self._present(), kept))
+            return await self._publisher.tags_appeared((), lambda: after_pruning(self._current(), kept))
         return after
 
     async def _note_builds(self, tags: Collection[str]) -> Arrivals:
@@ -83,7 +83,7 @@ class Appearances:
             times = {each: await build_time(listing.registries, name, each, listing.access) for each in digests}
         builds = [Build(each.source.tag, each.digest, times.get(each.digest)) for each in events]
         IMAGE_EVENTS.labels(POLL_ORIGIN, "accepted").inc(len(events))
-        return await self._publisher.tags_appeared(events, lambda: after_builds(self._present(), builds, listing.asked))
+        return await self._publisher.tags_appeared(events, lambda: after_builds(self._current(), builds, listing.asked))
 
     async def _resolve(self, tag: str) -> ImageEvent | None:
         listing = self._listing
@@ -95,8 +95,8 @@ class Appearances:
         self.unanswered.add(tag)
         return None
 
-    def _present(self) -> Arrivals:
-        return present_arrivals(self._listing.repository, self._policy, self._publisher.known, self._table)
+    def _current(self) -> Arrivals:
+        return current_arrivals(self._listing.repository, self._policy, self._publisher.cache, self._table)
 
     async def _matching(self, tags: Set[str]) -> list[str]:
         return [tag async for some in in_pieces(sorted(tags)) for tag in some if matches(self._policy, tag)]

@@ -12,7 +12,7 @@ FORGIVEN_AFTER_POLLS = 10  # with the same answer, past the hold
 _DIGESTS_KEPT = 8
 
 
-class History(Value):
+class FlapHistory(Value):
     """What one tag's polls have said."""
 
     believed: str = ""
@@ -28,7 +28,7 @@ class History(Value):
         return min(FIRST_HOLD_POLLS << min(max(self.returns - 2, 0), 10), LONGEST_HOLD_POLLS)
 
 
-def after_poll(history: History, on_topic: str | None, answer: str, *, pushed: bool = False) -> History:
+def after_poll(history: FlapHistory, on_topic: str | None, answer: str, *, pushed: bool = False) -> FlapHistory:
     """The answer may be published unless the result `is_held`. `pushed` says that a hook vouches for a move."""
     if on_topic and on_topic != history.on_topic:
         history = _believe(history, on_topic)  # a hook or an announcement may have moved it
@@ -47,7 +47,7 @@ def after_poll(history: History, on_topic: str | None, answer: str, *, pushed: b
     return _believe(history, answer)
 
 
-def _believe(history: History, digest: str) -> History:
+def _believe(history: FlapHistory, digest: str) -> FlapHistory:
     if digest == history.believed and not history.is_held:
         return history
     earlier = tuple(each for each in (history.believed, *history.earlier) if each and each != digest)

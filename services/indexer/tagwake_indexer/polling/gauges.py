@@ -57,7 +57,7 @@ class Backlog:
             )
 
 
-class Skew:
+class ClockSkew:
     """Compares the time at which a polled record was sent with the time that the broker gave it."""
 
     def __init__(self, clock: Clock) -> None:
@@ -66,7 +66,7 @@ class Skew:
         self._measure_again = math.inf
         self._warned = False
 
-    def wants_a_record(self) -> bool:
+    def needs_sample(self) -> bool:
         """True now and then while the clocks differ. With no news, the gauge would never show that they were mended."""
         if self._clock.monotonic() < self._measure_again:
             return False

@@ -14,9 +14,9 @@ from tagwake.model.release import POLL_ORIGIN, ImageEvent
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.picks import Winners, find_winners
+from tagwake.registry.picks import Picks, find_picks
 from tagwake.registry.scheduler import Priority
-from tagwake.registry.ttl_cache import Recent
+from tagwake.registry.ttl_cache import TtlCache
 from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
 from tagwake.rules.policies import Policy
 from tagwake.runtime.clock import Clock
@@ -25,11 +25,11 @@ from tagwake.topics import Record, Topic
 from tagwake.topics.views import image_record
 from tagwake_indexer.leader.picks import picks_of
 from tagwake_indexer.leader.publisher import Publisher
-from tagwake_indexer.polling.arrivals import Appearances, Listing
-from tagwake_indexer.polling.flaps import History, after_poll
-from tagwake_indexer.polling.gauges import Skew
+from tagwake_indexer.polling.arrivals import ArrivalRecorder, Listing
+from tagwake_indexer.polling.flaps import FlapHistory, after_poll
+from tagwake_indexer.polling.gauges import ClockSkew
 from tagwake_indexer.polling.problems import hinted, problem_records
-from tagwake_indexer.polling.sources import Following, Polled
+from tagwake_indexer.polling.sources import Followers, PolledSource
 from tagwake_indexer.topic_state import TopicState
 
 LONG_THROTTLE_SECONDS = 45
@@ -38,7 +38,7 @@ _HISTORY_SECONDS = 86_400
 log = structlog.get_logger()
 
 
-class Asker:
+class PollRunner:
     """Asks about one source at a time, and publishes only what is news."""
 
     def __init__(
@@ -46,22 +46,22 @@ class Asker:
         registries: Registries,
         state: TopicState,
         publisher: Publisher,
-        polled: Mapping[SourceKey, Polled],
+        polled: Mapping[SourceKey, PolledSource],
         clock: Clock,
     ) -> None:
         self._registries, self._tags, self._publisher = registries, state.tags, publisher
         self._polled, self._clock = polled, clock
-        self._histories = Recent[History](_HISTORY_SECONDS, clock)  # by tag
-        self.skew = Skew(clock)
+        self._histories = TtlCache[FlapHistory](_HISTORY_SECONDS, clock)  # by tag
+        self.skew = ClockSkew(clock)
 
-    def following(self, polled: Polled) -> Following:
+    def followers(self, polled: PolledSource) -> Followers:
         """Those whose logins it is asked with. For a hint that only a policy wants, they are the repository's."""
         repository = self._polled.get(polled.source.without_tag())
-        return repository.following if repository and polled.hint and not polled.following else polled.following
+        return repository.followers if repository and polled.hint and not polled.followers else polled.followers
 
-    async def poll(self, polled: Polled) -> None:
+    async def poll(self, polled: PolledSource) -> None:
         try:
-            await (self._ask_tag if polled.source.tag else self._ask_repository)(polled)
+            await (self._poll_tag if polled.source.tag else self._poll_repository)(polled)
         except RegistryError as error:
             await self._failed(polled.source, error)
         except Exception:  # whatever one registry sends, the others must still be polled
@@ -69,7 +69,7 @@ class Asker:
             log.exception("a poll failed", source=name)
             await self._failed(polled.source, RegistryError("error", f"polling {name} failed; see the indexer's log"))
 
-    async def _ask_tag(self, polled: Polled) -> None:
+    async def _poll_tag(self, polled: PolledSource) -> None:
         source, hint = polled.source, polled.hint
         events, error = await self._resolve(polled, source)
         # A new policy on this repository would take this one tag for the whole list, so its own answer goes first.
@@ -83,20 +83,20 @@ class Asker:
         if polled.hint == hint:
             polled.hint = None
 
-    async def _ask_repository(self, polled: Polled) -> None:
+    async def _poll_repository(self, polled: PolledSource) -> None:
         repository, table = polled.source, self._tags.table
-        policies, waiting = set(polled.following.policies), polled.waiting
+        policies, waiting = set(polled.followers.policies), polled.waiting
         polled.waiting = set()
         # An announced pick may be missing from the list because it is too new, or because it was deleted.
         picks = await picks_of(policies, repository, table)
         found = await self._list(polled, policies, picks)
         tags = found.tags | found.unlisted
-        dethroned = polled.winners.keys() - tags
-        polled.winners = {tag: polled.winners.get(tag, -math.inf) for tag in tags}
+        former_picks = polled.picked.keys() - tags
+        polled.picked = {tag: polled.picked.get(tag, -math.inf) for tag in tags}
 
         # These go out together, or a policy would take another's winner for its own.
         first = (tags - picks) | found.unlisted | {tag for policy, tag in found.by_policy.items() if policy in waiting}
-        await self._ask_winners(polled, sorted(first))
+        await self._poll_picks(polled, sorted(first))
         if _has_new_policy(polled):
             polled.waiting |= waiting
             return
@@ -104,51 +104,51 @@ class Asker:
             polled.answered.set()
         # The rest only matter if they were pushed again. There may be hundreds, so they give way to a new trigger.
         polled.priority = Priority()
-        for tag in sorted(tags - first, key=lambda tag: (polled.winners[tag], tag)):
-            await self._ask_winners(polled, [tag])
+        for tag in sorted(tags - first, key=lambda tag: (polled.picked[tag], tag)):
+            await self._poll_picks(polled, [tag])
             if polled.wake.is_set():
                 break
 
         # Nobody will ask about a former winner again, so its problem would otherwise stay.
-        former = map(repository.with_tag, dethroned - table.missing(repository))
+        former = map(repository.with_tag, former_picks - table.missing(repository))
         cleared = [repository, *(tag for tag in former if tag not in self._polled)]
         await self._write([], [record for each in cleared for record in problem_records(table, each, None)])
 
-    async def _list(self, polled: Polled, policies: set[Policy], picks: set[str]) -> Winners:
-        client, access, last = self._client(polled), list(polled.following.access), polled.last_list
+    async def _list(self, polled: PolledSource, policies: set[Policy], picks: set[str]) -> Picks:
+        client, access, last = self._client(polled), list(polled.followers.access), polled.last_list
         asked, newest = self._clock.now(), {each for each in policies if each.goes_by_arrival}
-        found = await find_winners(client, polled.source.repository, policies - newest, access, picks, last)
+        found = await find_picks(client, polled.source.repository, policies - newest, access, picks, last)
         listing, noted = Listing(polled.source, last.tags, asked, client, access), polled.noted
         polled.noted = {}
         for policy in newest:
-            appearances = Appearances(listing, policy, self._publisher, self._tags.table)
-            arrivals = await appearances.note(noted.get(policy, set()))
-            polled.noted[policy] = last.tags - appearances.unanswered if appearances.unanswered else last.tags
+            recorder = ArrivalRecorder(listing, policy, self._publisher, self._tags.table)
+            arrivals = await recorder.note(noted.get(policy, set()))
+            polled.noted[policy] = last.tags - recorder.unanswered if recorder.unanswered else last.tags
             listed = (tag for tag in arrivals.recent if tag in last.tags)
-            last.winners[policy] = winner = max(listed, key=arrivals.recent.__getitem__, default=None)
-            if winner:
-                found.by_policy[policy] = winner
+            last.picks[policy] = pick = max(listed, key=arrivals.recent.__getitem__, default=None)
+            if pick:
+                found.by_policy[policy] = pick
         return found
 
-    async def _ask_winners(self, polled: Polled, tags: Sequence[str]) -> None:
+    async def _poll_picks(self, polled: PolledSource, tags: Sequence[str]) -> None:
         events, problems = list[ImageEvent](), list[Record]()
         for tag in map(polled.source.with_tag, tags):
-            polled.winners[tag.tag] = self._clock.monotonic()
+            polled.picked[tag.tag] = self._clock.monotonic()
             hint = hinted(self._tags.table, tag)
-            news, error = await self._resolve(polled, tag)
+            resolved, error = await self._resolve(polled, tag)
             records = problem_records(self._tags.table, tag, error, hint)
             _log_problem(tag, error, records)
-            events += news
+            events += resolved
             problems += records
         if not _has_new_policy(polled):
             await self._write(events, problems)
 
-    async def _resolve(self, polled: Polled, tag: SourceKey) -> tuple[list[ImageEvent], RegistryError | None]:
+    async def _resolve(self, polled: PolledSource, tag: SourceKey) -> tuple[list[ImageEvent], RegistryError | None]:
         """The event if it is news, and what is wrong with the tag. Raises if the registry gave no answer."""
-        table, following, pushed = self._tags.table, self.following(polled), polled.hint is not None
+        table, followers, pushed = self._tags.table, self.followers(polled), polled.hint is not None
         before = table.latest(tag)
         try:
-            event = await self._client(polled).resolve(tag.repository, tag.tag, following.access, POLL_ORIGIN)
+            event = await self._client(polled).resolve(tag.repository, tag.tag, followers.access, POLL_ORIGIN)
         except RegistryError as error:
             if error.cause != "missing":
                 raise
@@ -156,21 +156,21 @@ class Asker:
         release = table.latest(tag)
         if release and release is not before and _is_later(release.event, event):
             return [], None  # the log would not know: where this clock is ahead, it dates each by its arrival
-        earlier = self._histories.get(tag, History())
+        earlier = self._histories.get(tag, FlapHistory())
         history = after_poll(earlier, release.digest if release else None, event.digest, pushed=pushed)
         self._histories.put(tag, history)
         if history.is_held:
             cause = f"{tag.name} flaps between digests, as when a registry's caches disagree"
             return [], RegistryError("flapping", f"{cause}; it stays put until {history.hold} polls in a row agree")
-        is_worth_a_record = following.is_news(event, table) or self.skew.wants_a_record()
-        return ([event] if is_worth_a_record else []), None
+        is_needed = followers.needs_publishing(event, table) or self.skew.needs_sample()
+        return ([event] if is_needed else []), None
 
-    def _client(self, polled: Polled) -> Registries:
+    def _client(self, polled: PolledSource) -> Registries:
         still_waiting = partial(self._still_waiting, polled)
         return self._registries.with_patience(LONG_THROTTLE_SECONDS, still_waiting, polled.priority)
 
-    async def _still_waiting(self, polled: Polled, error: RegistryError) -> None:
-        if not self.following(polled):
+    async def _still_waiting(self, polled: PolledSource, error: RegistryError) -> None:
+        if not self.followers(polled):
             raise error
         await self._failed(polled.source, error)
 
@@ -187,9 +187,9 @@ class Asker:
             await self._publisher.write(Topic.IMAGES, [*map(image_record, events), *problems])
 
 
-def _has_new_policy(polled: Polled) -> bool:
+def _has_new_policy(polled: PolledSource) -> bool:
     """One that came during the poll was not asked about, and would take another's winner for its own."""
-    return not polled.waiting <= polled.last_list.winners.keys()
+    return not polled.waiting <= polled.last_list.picks.keys()
 
 
 def _is_later(one: ImageEvent, other: ImageEvent) -> bool:

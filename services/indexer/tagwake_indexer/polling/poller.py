@@ -25,9 +25,9 @@ from tagwake.runtime.loop import in_pieces
 from tagwake.topics.views import TagChange
 from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.polling.gauges import Backlog
-from tagwake_indexer.polling.poll import Asker
+from tagwake_indexer.polling.poll import PollRunner
 from tagwake_indexer.polling.problems import hinted
-from tagwake_indexer.polling.sources import Follower, Polled, polled_triggers
+from tagwake_indexer.polling.sources import Follower, PolledSource, polled_triggers
 from tagwake_indexer.topic_state import TopicState
 
 MIN_GAP_SECONDS = 0.5  # a burst of new triggers shares one question
@@ -50,20 +50,23 @@ class Poller:
         has_listed: Callable[[], bool],
     ) -> None:
         self._state, self._interval, self._clock, self._has_listed = state, interval, clock, has_listed
-        self._polled: dict[SourceKey, Polled] = {}
+        self._polled: dict[SourceKey, PolledSource] = {}
         self._counted: dict[str, Entry] = {}  # the entries as each source's `following` has them
-        self._asker, self._backlog = Asker(registries, state, publisher, self._polled, clock), Backlog(interval, clock)
-        self._to_start: asyncio.PriorityQueue[tuple[Urgency, int, Polled]] = asyncio.PriorityQueue()
+        self._runner, self._backlog = (
+            PollRunner(registries, state, publisher, self._polled, clock),
+            Backlog(interval, clock),
+        )
+        self._to_start: asyncio.PriorityQueue[tuple[Urgency, int, PolledSource]] = asyncio.PriorityQueue()
         self._arrivals = itertools.count()
         self._listed_at: datetime | None = None
 
     async def run(self) -> None:
-        with self._state.listening(self), contextlib.closing(self._asker.skew):
+        with self._state.listening(self), contextlib.closing(self._runner.skew):
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._backlog.run())
-                group.create_task(self._note_the_list())
+                group.create_task(self._note_listed_at())
                 # Before any poll, which needs all of its source's policies and logins.
-                await self._take_over()
+                await self._load_existing()
                 for count in itertools.count(1):
                     *_, polled = await self._to_start.get()
                     if not polled.has_task:
@@ -75,20 +78,20 @@ class Poller:
     def entry_changed(self, key: str) -> None:
         old, entry = self._counted.pop(key, None), self._state.entries.cache.entries.get(key)
         for follower in polled_triggers([old] if old else []):
-            self._polled[follower.source].following.count(follower, -1)
+            self._polled[follower.source].followers.count(follower, -1)
         if entry is None:
             return
         self._counted[key] = entry
         for follower in polled_triggers([entry]):
             polled = self._polled_for(follower.source)
             # A policy's first pick ranks every known tag, which is for its poll to do, a piece at a time.
-            is_new_policy = follower.policy is not None and follower.policy not in polled.last_list.winners
-            polled.following.count(follower, 1)
+            is_new_policy = follower.policy is not None and follower.policy not in polled.last_list.picks
+            polled.followers.count(follower, 1)
             if follower.since and (is_new_policy or follower.is_unanswered(self._state.tags.table)):
                 polled.answered.clear()
                 if follower.policy:
                     polled.waiting.add(follower.policy)
-                self._ask_again(polled, self._urgency(follower))
+                self._poll_again(polled, self._urgency(follower))
 
     def tag_changed(self, change: TagChange) -> None:
         source, table = change.source, self._state.tags.table
@@ -96,21 +99,21 @@ class Poller:
             self._take_hint(source)
         elif change.arrival is not Arrival.LATE and (release := table.latest(source)):
             if change.event.origin == POLL_ORIGIN:
-                self._asker.skew.came_back(release)
+                self._runner.skew.came_back(release)
                 return
             # Where this clock is ahead of the log's, a hook's event looks older than a recent trigger.
             for polled in filter(None, map(self._polled.get, (source, source.without_tag()))):
-                if (since := polled.following.latest_since) and release.time < since <= self._clock.now():
-                    self._ask_again(polled, Urgency.NEW_TRIGGER)
+                if (since := polled.followers.latest_since) and release.time < since <= self._clock.now():
+                    self._poll_again(polled, Urgency.NEW_TRIGGER)
 
-    async def _take_over(self) -> None:
+    async def _load_existing(self) -> None:
         async for keys in in_pieces(list(self._state.entries.cache.entries), ENTRIES_AT_ONCE):
             for key in keys:
                 self.entry_changed(key)
         for problem in self._state.tags.table.problems():
             self._take_hint(problem.source)
 
-    async def _note_the_list(self) -> None:
+    async def _note_listed_at(self) -> None:
         # Entries come back through the log, perhaps after the list is over, so only their own time tells them apart.
         while not self._has_listed():
             await self._clock.sleep(_LISTED_CHECK_SECONDS)
@@ -126,29 +129,29 @@ class Poller:
             polled = self._polled_for(source)
             if polled.hint != hint:  # else it is this leader's own report of a failed check
                 polled.hint = hint
-                self._ask_again(polled, Urgency.HOOK)
+                self._poll_again(polled, Urgency.HOOK)
 
-    def _polled_for(self, source: SourceKey) -> Polled:
+    def _polled_for(self, source: SourceKey) -> PolledSource:
         if (polled := self._polled.get(source)) is None:
-            self._polled[source] = polled = Polled(source, hint=hinted(self._state.tags.table, source))
+            self._polled[source] = polled = PolledSource(source, hint=hinted(self._state.tags.table, source))
             self._to_start.put_nowait((Urgency.ROUTINE, next(self._arrivals), polled))
             if polled.hint:
-                self._ask_again(polled, Urgency.HOOK)
+                self._poll_again(polled, Urgency.HOOK)
         return polled
 
-    def _ask_again(self, polled: Polled, urgency: Urgency) -> None:
+    def _poll_again(self, polled: PolledSource, urgency: Urgency) -> None:
         if not polled.has_task and urgency < polled.next_urgency:
             self._to_start.put_nowait((urgency, next(self._arrivals), polled))
-        polled.ask_again(urgency)
+        polled.poll_again(urgency)
 
-    async def _keep_polling(self, polled: Polled) -> None:
+    async def _keep_polling(self, polled: PolledSource) -> None:
         gap, failed_checks = min(MIN_GAP_SECONDS, self._interval), 0
-        while self._asker.following(polled):
+        while self._runner.followers(polled):
             began, asked, hint = self._clock.monotonic(), self._clock.now(), polled.hint
             polled.priority, polled.next_urgency = Priority(polled.next_urgency), Urgency.ROUTINE
             polled.wake.clear()
             with self._backlog.polling(polled.source):
-                await self._asker.poll(polled)
+                await self._runner.poll(polled)
             if not polled.wake.is_set():
                 polled.answered.set()
 
@@ -159,10 +162,10 @@ class Poller:
                 if failed_checks < _URGENT_TRIES:
                     polled.next_urgency = Urgency.HOOK
             # A leader whose clock was ahead may have dated a trigger, and no answer counts until that time.
-            if (since := polled.following.latest_since) and since > asked:
+            if (since := polled.followers.latest_since) and since > asked:
                 pause = min(pause, (since - self._clock.now()).total_seconds())
             await self._clock.sleep(gap)
-            if pause > gap and self._asker.following(polled):
+            if pause > gap and self._runner.followers(polled):
                 await self._clock.wait(polled.wake, pause - gap)
         polled.answered.set()
         del self._polled[polled.source]

@@ -57,7 +57,7 @@ def polled_triggers(entries: Iterable[Entry], source: SourceKey | None = None) -
                     yield Follower(entry, trigger, trigger.source.key, policy_of(entry, trigger))
 
 
-class Following:
+class Followers:
     """The sum of a source's followers. It is false when there are none."""
 
     def __init__(self, followers: Iterable[Follower] = ()) -> None:
@@ -93,7 +93,7 @@ class Following:
         self._latest_since = self._latest_since or max(self._since, default=None)
         return self._latest_since
 
-    def is_news(self, event: ImageEvent, table: TagTable) -> bool:
+    def needs_publishing(self, event: ImageEvent, table: TagTable) -> bool:
         """A repeat is only worth a record if a follower is waiting for a later time than the topic has."""
         release = table.latest(event.source)
         return release is None or release.digest != event.digest or self._needs_later_than(release)
@@ -105,11 +105,11 @@ class Following:
 
 
 @dataclass(eq=False, slots=True)
-class Polled:
+class PolledSource:
     """A tag, or a repository that policies follow. A tag that only a policy wants is here while it has a hint."""
 
     source: SourceKey
-    following: Following = field(default_factory=Following)
+    followers: Followers = field(default_factory=Followers)
     has_task: bool = False
     priority: Priority = field(default_factory=Priority)  # of the poll under way
     next_urgency: Urgency = Urgency.ROUTINE
@@ -120,9 +120,9 @@ class Polled:
     waiting: set[Policy] = field(default_factory=set)  # the policies of those triggers
     last_list: LastList = field(default_factory=LastList)
     noted: dict[Policy, set[str]] = field(default_factory=dict)  # the list that each `newest:` has dealt with
-    winners: dict[str, float] = field(default_factory=dict)  # and when each was last asked about
+    picked: dict[str, float] = field(default_factory=dict)  # and when each was last asked about
 
-    def ask_again(self, urgency: Urgency) -> None:
+    def poll_again(self, urgency: Urgency) -> None:
         """A poll that is still queued moves ahead. It may have been sent already, so another follows it."""
         self.priority.promote(urgency)
         self.next_urgency = min(self.next_urgency, urgency)

@@ -22,30 +22,30 @@ from tagwake.topics.views import (
     tag_tombstone,
 )
 from tagwake_indexer.leader.cache import LeaderCache
-from tagwake_indexer.leader.picks import present_arrivals
+from tagwake_indexer.leader.picks import current_arrivals
 
 UNUSED_FOR = timedelta(days=30)
 # A tag in use is written again this often, so that its record's age says how long it has been unused.
 _REFRESH = timedelta(days=1)
 
 
-def repair_entry(key: str, known: LeaderCache, topic: EntryView) -> Record | None:
-    entry, stored = known.cache.entries.get(key), topic.cache.entries.get(key)
+def repair_entry(key: str, cache: LeaderCache, topic: EntryView) -> Record | None:
+    entry, stored = cache.triggers.entries.get(key), topic.cache.entries.get(key)
     is_there = stored is not None or key in topic.unreadable
-    if not known.covers(key):
+    if not cache.covers(key):
         return None
     if entry is None:
         return entry_record(key, Delta.DELETED, None) if is_there else None
     return None if entry.says_the_same(stored) else entry_record(key, Delta.SYNC if is_there else Delta.ADDED, entry)
 
 
-def repair_tag(source: SourceKey, known: LeaderCache, topic: TagView, is_used: bool, now: datetime) -> Record | None:
-    in_stream, release = known.streams.event(source), topic.table.latest(source)
+def repair_tag(source: SourceKey, cache: LeaderCache, topic: TagView, is_used: bool, now: datetime) -> Record | None:
+    in_stream, release = cache.streams.event(source), topic.table.latest(source)
     if in_stream and (release is None or release.event.image != in_stream.image):
         return image_record(replace(in_stream, time=now))
     if release is None:
         return None
-    if release.event.origin == STREAM_ORIGIN and in_stream is None and known.covers(stream_key(source)):
+    if release.event.origin == STREAM_ORIGIN and in_stream is None and cache.covers(stream_key(source)):
         return tag_tombstone(source)
     age = now - release.appended
     if age > _REFRESH and (in_stream or is_used):
@@ -55,31 +55,31 @@ def repair_tag(source: SourceKey, known: LeaderCache, topic: TagView, is_used: b
     return image_record(release.dated()) if source in topic.buried else None
 
 
-def repair_problem(problem: RegistryProblem, known: LeaderCache, config: IndexerConfig) -> Record | None:
+def repair_problem(problem: RegistryProblem, cache: LeaderCache, config: IndexerConfig) -> Record | None:
     source = problem.source
-    is_followed = known.cache.is_followed(source) or known.cache.is_followed(source.without_tag())
+    is_followed = cache.triggers.is_followed(source) or cache.triggers.is_followed(source.without_tag())
     return None if is_followed and config.polls(source.repository) else problem_tombstone(source)
 
 
 def repair_arrivals(
-    changed: Iterable[SourceKey], known: LeaderCache, topic: TagView, *, may_drop: bool
+    changed: Iterable[SourceKey], cache: LeaderCache, topic: TagView, *, may_drop: bool
 ) -> list[Record]:
     """`changed` are repositories that have had events. A pattern that nobody follows any more starts afresh."""
     for repository in changed:
-        for policy in _followed(repository, known):
-            if (arrivals := present_arrivals(repository, policy, known, topic.table)).recent:
-                known.arrivals[arrivals.key] = arrivals
+        for policy in _followed(repository, cache):
+            if (arrivals := current_arrivals(repository, policy, cache, topic.table)).recent:
+                cache.arrivals[arrivals.key] = arrivals
     records = []
-    for key in {*known.arrivals, *topic.table.arrivals, *(each for each in topic.buried if each.kind == ARRIVALS)}:
+    for key in {*cache.arrivals, *topic.table.arrivals, *(each for each in topic.buried if each.kind == ARRIVALS)}:
         repository = SourceKey(REGISTRY, key.repository)
         if may_drop and key not in (
-            arrivals_key(repository, each.arrivals_pattern) for each in _followed(repository, known)
+            arrivals_key(repository, each.arrivals_pattern) for each in _followed(repository, cache)
         ):
-            known.arrivals.pop(key, None)
-        if key in topic.buried or topic.table.arrivals.get(key) != known.arrivals.get(key):
-            records.append(arrivals_record(key, known.arrivals.get(key)))
+            cache.arrivals.pop(key, None)
+        if key in topic.buried or topic.table.arrivals.get(key) != cache.arrivals.get(key):
+            records.append(arrivals_record(key, cache.arrivals.get(key)))
     return records
 
 
-def _followed(repository: SourceKey, known: LeaderCache) -> list[Policy]:
-    return list(filter(None, map(by_arrival, known.cache.rules(repository))))
+def _followed(repository: SourceKey, cache: LeaderCache) -> list[Policy]:
+    return list(filter(None, map(by_arrival, cache.triggers.rules(repository))))

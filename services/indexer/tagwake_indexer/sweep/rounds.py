@@ -51,14 +51,15 @@ class Sweep:
     ) -> None:
         """`is_on_offer` tells the tags that a gated workload could take, though no policy picks them."""
         self._is_on_offer = is_on_offer
-        self._state, self._publisher, self._known = state, publisher, publisher.known
+        self._state, self._publisher, self._cache = state, publisher, publisher.cache
         self._config, self._clock, self._all_listed = config, clock, all_listed
         self._wake = asyncio.Event()
-        self._entries: set[str] = set()  # the keys that are suspect
-        self._tags: dict[SourceKey, None] = {}  # the tags that are, in the order in which they came
+        self._dirty_entries: set[str] = set()  # the keys that are suspect
+        self._dirty_tags: dict[SourceKey, None] = {}  # the tags that are, in the order in which they came
         self._look_again: OrderedDict[SourceKey, float] = OrderedDict()  # the soonest first
-        self._put_aside: set[str] = set()
-        self._judged_with: tuple[tuple[str, ...], bool] | None = None  # what had been listed, and whether that was all
+        self._unlisted: set[str] = set()
+        # The prefixes that had been listed at the last round, and whether those were all.
+        self._compared_with: tuple[tuple[str, ...], bool] | None = None
         self._picked: dict[SourceKey, set[str]] = {}  # the tags that a repository's policies pick, during one round
         self._unfollowed = Unfollowed()
         self._dropping: dict[SourceKey, Release | None] = {}  # with any event that came after that was decided
@@ -68,7 +69,7 @@ class Sweep:
         self._wake.set()
 
     def entry_changed(self, key: str) -> None:
-        self._entries.add(key)
+        self._dirty_entries.add(key)
 
     def tag_changed(self, change: TagChange) -> None:
         source, release = change.source, self._state.tags.table.latest(change.source)
@@ -80,8 +81,8 @@ class Sweep:
             self.wake()
         if change.event or release is None:
             self._unfollowed.discard(source)
-        self._tags[source] = None
-        if len(self._tags) >= _MANY_TAGS:
+        self._dirty_tags[source] = None
+        if len(self._dirty_tags) >= _MANY_TAGS:
             self.wake()
 
     async def run(self) -> None:
@@ -91,18 +92,20 @@ class Sweep:
             await self.round()
 
     async def round(self) -> None:
-        entries, tags = await self._take_suspects()
+        entries, tags = await self._take_dirty()
         await self._state.catch_up()
         self._picked.clear()
         async for keys in in_pieces(list(entries)):
-            self._put_aside.update(key for key in keys if not self._known.covers(key))
-            await self._repair(Topic.TRIGGERS, partial(self._entry_repairs, keys), partial(self._entries.update, keys))
+            self._unlisted.update(key for key in keys if not self._cache.covers(key))
+            await self._repair(
+                Topic.TRIGGERS, partial(self._entry_repairs, keys), partial(self._dirty_entries.update, keys)
+            )
         # Before the tags: in a topic that was deleted, an old tag's hook would look like a new tag's.
         changed = {source.without_tag() for source in tags}
-        await self._repair(Topic.IMAGES, partial(self._arrival_repairs, changed), partial(self._suspect, tags))
+        await self._repair(Topic.IMAGES, partial(self._arrival_repairs, changed), partial(self._mark_dirty, tags))
         async for sources in in_pieces(list(tags)):
             await self._learn_picks(sources)
-            await self._repair(Topic.IMAGES, partial(self._tag_repairs, sources), partial(self._suspect, sources))
+            await self._repair(Topic.IMAGES, partial(self._tag_repairs, sources), partial(self._mark_dirty, sources))
         if self._all_listed():
             async for sources in in_pieces(list(self._unfollowed.surplus())):
                 await self._learn_picks(sources)
@@ -112,23 +115,23 @@ class Sweep:
             rescued, self._rescued = self._rescued, []
             await self._publisher.write(Topic.IMAGES, [image_record(release.dated()) for release in rescued])
 
-    async def _take_suspects(self) -> tuple[set[str], dict[SourceKey, None]]:
+    async def _take_dirty(self) -> tuple[set[str], dict[SourceKey, None]]:
         written, table = await self._publisher.take_written(), self._state.tags.table
-        if (scope := (self._known.listed, self._all_listed())) != self._judged_with:
-            self._judged_with = scope
-            self._entries.update(self._put_aside, self._state.entries.unreadable)
-            self._put_aside.clear()
-            self._suspect(release.source for release in sorted(table, key=lambda release: release.appended))
-        self._suspect(parse_image_key(key)[0] for key in written[Topic.IMAGES])
-        self._suspect(self._state.tags.buried)
+        if (scope := (self._cache.listed, self._all_listed())) != self._compared_with:
+            self._compared_with = scope
+            self._dirty_entries.update(self._unlisted, self._state.entries.unreadable)
+            self._unlisted.clear()
+            self._mark_dirty(release.source for release in sorted(table, key=lambda release: release.appended))
+        self._mark_dirty(parse_image_key(key)[0] for key in written[Topic.IMAGES])
+        self._mark_dirty(self._state.tags.buried)
         while self._look_again and next(iter(self._look_again.values())) <= self._clock.monotonic():
-            self._tags[self._look_again.popitem(last=False)[0]] = None
-        suspects = self._entries | written[Topic.TRIGGERS], self._tags
-        self._entries, self._tags = set(), {}
-        return suspects
+            self._dirty_tags[self._look_again.popitem(last=False)[0]] = None
+        dirty = self._dirty_entries | written[Topic.TRIGGERS], self._dirty_tags
+        self._dirty_entries, self._dirty_tags = set(), {}
+        return dirty
 
-    def _suspect(self, sources: Iterable[SourceKey]) -> None:
-        self._tags.update(dict.fromkeys(sources))
+    def _mark_dirty(self, sources: Iterable[SourceKey]) -> None:
+        self._dirty_tags.update(dict.fromkeys(sources))
 
     async def _repair(
         self, topic: Topic, find: Callable[[], Iterable[Record | None]], later: Callable[[], None]
@@ -140,10 +143,10 @@ class Sweep:
             log.info("the sweep rewrites records", topic=topic, count=count)
 
     def _entry_repairs(self, keys: Sequence[str]) -> list[Record | None]:
-        return [repair_entry(key, self._known, self._state.entries) for key in keys]
+        return [repair_entry(key, self._cache, self._state.entries) for key in keys]
 
     def _arrival_repairs(self, changed: Iterable[SourceKey]) -> list[Record]:
-        return repair_arrivals(changed, self._known, self._state.tags, may_drop=self._all_listed())
+        return repair_arrivals(changed, self._cache, self._state.tags, may_drop=self._all_listed())
 
     def _tag_repairs(self, sources: Sequence[SourceKey]) -> list[Record | None]:
         records, now, topic = [], self._clock.now(), self._state.tags
@@ -158,7 +161,7 @@ class Sweep:
                 self._unfollowed.discard(source)
             if self._all_listed() or source.is_stream or source in topic.buried:
                 # Until all is listed, any tag may turn out to be followed.
-                records.append(record := repair_tag(source, self._known, topic, is_used or not self._all_listed(), now))
+                records.append(record := repair_tag(source, self._cache, topic, is_used or not self._all_listed(), now))
                 if record and record.value is None and not source.is_stream:
                     self._dropping[source] = None
         return records
@@ -167,24 +170,25 @@ class Sweep:
         records = []
         for source in sources:
             self._unfollowed.discard(source)
-            if source not in self._tags and not self._is_used(source):  # else it has just been pushed, or followed
+            # It may just have been pushed again, or have gained a follower.
+            if source not in self._dirty_tags and not self._is_used(source):
                 self._dropping[source] = None
                 records.append(tag_tombstone(source))
         UNFOLLOWED_DROPPED.inc(len(records))
         return records
 
     def _problem_repairs(self) -> list[Record | None]:
-        return [repair_problem(problem, self._known, self._config) for problem in self._state.tags.table.problems()]
+        return [repair_problem(problem, self._cache, self._config) for problem in self._state.tags.table.problems()]
 
     def _is_used(self, source: SourceKey) -> bool:
-        if self._known.cache.is_followed(source) or self._known.streams.event(source) or self._is_on_offer(source):
+        if self._cache.triggers.is_followed(source) or self._cache.streams.event(source) or self._is_on_offer(source):
             return True
         return source.tag in self._picked.get(source.without_tag(), ())
 
     async def _learn_picks(self, sources: Sequence[SourceKey]) -> None:
         for repository in {source.without_tag() for source in sources} - self._picked.keys():
-            if self._known.cache.is_followed(repository):
-                policies = await policies_on(repository, self._known.cache)
+            if self._cache.triggers.is_followed(repository):
+                policies = await policies_on(repository, self._cache.triggers)
                 self._picked[repository] = await picks_of(policies, repository, self._state.tags.table)
 
 

@@ -16,7 +16,7 @@ from tagwake.runtime.clock import Clock
 from tagwake.topics import Stored
 from tagwake_notifier.chat.grouping import Group, Groups, is_wanted
 from tagwake_notifier.chat.wording import message
-from tagwake_notifier.delivery import Courier
+from tagwake_notifier.delivery import Deliverer
 from tagwake_notifier.feed import Feed
 from tagwake_notifier.targets import Target
 
@@ -35,27 +35,29 @@ class Channel:
         """Raises BadInput for a URL that Apprise cannot use. Loading its plugins takes about a second."""
         return cls(target, await asyncio.to_thread(_load_sender, target, clock), chat_types, clock)
 
-    async def relay(self, feed: Feed, courier: Courier) -> None:
-        groups, place = Groups(), _Place(feed)
-        deaf = 0.0  # Time spent sending is no quiet spell: the rest of a group may have been waiting in the topic.
+    async def relay(self, feed: Feed, deliverer: Deliverer) -> None:
+        groups, checkpoint = Groups(), _Checkpoint(feed)
+        time_sending = (
+            0.0  # Time spent sending is no quiet spell: the rest of a group may have been waiting in the topic.
+        )
 
         def now() -> float:
-            return self._clock.monotonic() - deaf
+            return self._clock.monotonic() - time_sending
 
         while True:
             due = groups.next_due()
             for record in await feed.fetch(None if due is None else due - now()):
                 if (outcome := feed.outcome(record)) and is_wanted(outcome, self._chat_types):
-                    place.hold_for(groups.add(outcome, now()))
-                place.passed(record)
-            is_last, heard_until = not feed.is_open, now()
-            while group := groups.take(math.inf if is_last else heard_until):
-                said = message(group)
-                await courier.deliver(partial(self._sender.send, said), said.title)
-                place.release(group)
-                await place.commit()
-            await place.commit()
-            deaf += now() - heard_until
+                    checkpoint.hold_for(groups.add(outcome, now()))
+                checkpoint.passed(record)
+            is_last, fetched_until = not feed.is_open, now()
+            while group := groups.take(math.inf if is_last else fetched_until):
+                text = message(group)
+                await deliverer.deliver(partial(self._sender.send, text), text.title)
+                checkpoint.release(group)
+                await checkpoint.commit()
+            await checkpoint.commit()
+            time_sending += now() - fetched_until
             if is_last:
                 return
 
@@ -65,7 +67,7 @@ class Channel:
         await self._sender.send(message(group))
 
 
-class _Place:
+class _Checkpoint:
     """How far the topic is done with: the last record before the oldest unsent group."""
 
     def __init__(self, feed: Feed) -> None:

@@ -26,7 +26,7 @@ from tagwake.errors import BadInput
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.proxies import is_loopback, proxy_for
 from tagwake_notifier.chat.wording import Message
-from tagwake_notifier.delivery import NotDelivered, answered
+from tagwake_notifier.delivery import NotDelivered, error_for_status
 from tagwake_notifier.targets import Target
 
 TIMEOUT_SECONDS = 30
@@ -80,14 +80,14 @@ class Sender:
             raise failure
 
     def _notify(self, message: Message) -> NotDelivered | None:
-        with listening() as heard:
+        with _capturing_failures() as captured:
             try:
                 body = self._body(message)
                 if self._plugin.notify(body=body, title=message.title, notify_type=message.tone, body_format=_TEXT):
                     return None
             except Exception as error:
                 return NotDelivered(f"Apprise failed ({type(error).__name__})")
-        return heard.failure or NotDelivered("Apprise could not send it; check the URL's host, login and recipients")
+        return captured.failure or NotDelivered("Apprise could not send it; check the URL's host, login and recipients")
 
     def _body(self, message: Message) -> str:
         """Given text, Apprise escapes it for a service that takes Markdown or HTML."""
@@ -116,39 +116,39 @@ def _plugin(settings: dict[str, Any]) -> Any:
 
 
 @dataclass
-class Heard:
+class _Captured:
     """The last request that failed."""
 
     failure: NotDelivered | None = None
 
 
-_heard: ContextVar[Heard | None] = ContextVar("heard", default=None)
+_captured: ContextVar[_Captured | None] = ContextVar("captured", default=None)
 _plain_send = HTTPAdapter.send
 
 
 @contextlib.contextmanager
-def listening() -> Iterator[Heard]:
-    token = _heard.set(heard := Heard())
+def _capturing_failures() -> Iterator[_Captured]:
+    token = _captured.set(captured := _Captured())
     try:
-        yield heard
+        yield captured
     finally:
-        _heard.reset(token)
+        _captured.reset(token)
 
 
-def _send(adapter: HTTPAdapter, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-    if (heard := _heard.get()) is None:
+def _send_and_capture(adapter: HTTPAdapter, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+    if (captured := _captured.get()) is None:
         return _plain_send(adapter, request, **options)
     try:
         response = _plain_send(adapter, request, **(options | _route(URL(request.url or ""), options.get("verify"))))
     except BadInput as error:  # the proxy settings
-        heard.failure = NotDelivered(str(error))
+        captured.failure = NotDelivered(str(error))
         raise requests.ConnectionError from None
     except requests.RequestException as error:
         cause = next((words for kind, words in _CAUSES.items() if isinstance(error, kind)), "the request failed")
-        heard.failure = NotDelivered(cause)
+        captured.failure = NotDelivered(cause)
         raise
     if response.status_code >= 300:
-        heard.failure = answered(response.status_code, response.headers.get("Retry-After"))
+        captured.failure = error_for_status(response.status_code, response.headers.get("Retry-After"))
     return response
 
 
@@ -158,4 +158,4 @@ def _route(url: URL, verify: object) -> dict[str, Any]:
     return {"proxies": {url.scheme: proxy} if proxy else {}, "verify": trusted or verify}
 
 
-HTTPAdapter.send = _send  # type: ignore[method-assign, assignment]
+HTTPAdapter.send = _send_and_capture  # type: ignore[method-assign, assignment]

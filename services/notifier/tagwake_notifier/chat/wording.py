@@ -61,8 +61,8 @@ def message(group: Group) -> Message:
     headline, tone = _HEADLINES[first.type]
     if needs_approval(first):
         headline, tone = "Approval needed", "warning"
-    whom = f"{len(group.keys):,} workloads" if len(group.keys) > 1 else inert(first.workload.short, 60)
-    cluster = "" if first.cluster in ("", _DEFAULT_CLUSTER) else f" in cluster {inert(first.cluster, 63)}"
+    whom = f"{len(group.keys):,} workloads" if len(group.keys) > 1 else sanitize(first.workload.short, 60)
+    cluster = "" if first.cluster in ("", _DEFAULT_CLUSTER) else f" in cluster {sanitize(first.cluster, 63)}"
     title = f"{_OTHER_UPDATES.get(first.how, headline)}: {whom}{cluster}"
 
     facts, steps = list(_facts(group)), list(_steps(group))
@@ -78,13 +78,13 @@ def _facts(group: Group) -> Iterator[str]:
     first = group.first
     if first.image:
         label = "Left" if first.type is OutcomeType.ROLLED_BACK else "Image"
-        yield f"{label}: {first.image if try_reference(first.image) else inert(first.image, 200)}"
+        yield f"{label}: {first.image if try_reference(first.image) else sanitize(first.image, 200)}"
     elif first.fingerprint:
-        yield f"Digest: {inert(first.fingerprint, 40)}"
+        yield f"Digest: {sanitize(first.fingerprint, 40)}"
     names, more = ", ".join(map(_name, group.named)), len(group.keys) - len(group.named)
     spread = f", in {len(group.namespaces):,} namespaces" if more and len(group.namespaces) > 1 else ""
     yield f"Workload{'s' if len(group.keys) > 1 else ''}: {names}" + (f" and {more:,} more{spread}" if more else "")
-    if not needs_approval(first) and (cause := inert(first.cause, _MAX_CAUSE)):  # an approval's is its command
+    if not needs_approval(first) and (cause := sanitize(first.cause, _MAX_CAUSE)):  # an approval's is its command
         yield f"Why, for the first: {cause}" if group.causes_differ else f"Why: {cause}"
 
 
@@ -129,14 +129,14 @@ def _is_valid(workload: WorkloadId) -> bool:
 
 def _name(workload: WorkloadId) -> str:
     text = f"{workload.namespace}/{workload.short}" if workload.namespace else workload.short
-    return text if _is_valid(workload) else inert(text, 100)
+    return text if _is_valid(workload) else sanitize(text, 100)
 
 
 def _arguments(workload: WorkloadId) -> str:
     return f"{workload.short} -n {workload.namespace}" if workload.namespace else workload.short
 
 
-def inert(text: str, limit: int) -> str:
+def sanitize(text: str, limit: int) -> str:
     """One line, with no mention, link or markup, of at most `limit` characters."""
     plain = unicodedata.normalize("NFKC", text[: 2 * limit]).translate(_LOOKALIKES)
     plain = "".join(each if each.isprintable() else " " for each in plain)

@@ -38,7 +38,7 @@ class _Pool(IntEnum):
 class _Calls:
     pool: _Pool
     count: int
-    heard: float  # when the last answer came, or else the first call began
+    last_answer: float  # when the last answer came, or else the first call began
 
 
 class _Trouble(Value):
@@ -52,7 +52,7 @@ class Shares:
     def __init__(self, clock: Clock, concurrency: int) -> None:
         self._clock, self._slots = clock, concurrency
         self._small_share = math.ceil(concurrency * _SMALL_SHARE)
-        self._listened_for: OrderedDict[str, _Calls] = OrderedDict()  # the longest unheard first
+        self._responsive: OrderedDict[str, _Calls] = OrderedDict()  # the longest unheard first
         self._aside: dict[str, _Calls] = {}
         self._busy = dict.fromkeys(_Pool, 0)
         self._sizes = dict.fromkeys(_Pool, concurrency) | {_Pool.FAILING: math.ceil(concurrency * _FAILING_POOL)}
@@ -76,12 +76,12 @@ class Shares:
             return False
         if trouble:
             return self._busy[pool] < self._sizes[pool]
-        return self.in_slots < self._slots or (calls is None and self._longest_unheard() >= self._last_success)
+        return self.in_slots < self._slots or (calls is None and self._oldest_answer() >= self._last_success)
 
     def is_troubled(self, namespace: str) -> bool:
         """Being overtaken for a moment is no trouble."""
         calls = self._aside.get(namespace)
-        is_overdue = calls is not None and self._clock.monotonic() - calls.heard >= self._slow_after()
+        is_overdue = calls is not None and self._clock.monotonic() - calls.last_answer >= self._slow_after()
         return is_overdue or namespace in self._troubles
 
     def begin(self, namespace: str) -> None:
@@ -92,7 +92,7 @@ class Shares:
             self._put(namespace, _Calls(self._pool_of(namespace), 1, self._clock.monotonic()))
 
     def end(self, namespace: str) -> None:
-        calls = self._listened_for.get(namespace) or self._aside[namespace]
+        calls = self._responsive.get(namespace) or self._aside[namespace]
         calls.count -= 1
         self._busy[calls.pool] -= 1
         if calls.count == 0:
@@ -113,35 +113,35 @@ class Shares:
 
     def set_the_silent_aside(self) -> None:
         while self.next_silence() < self._clock.monotonic():
-            namespace = next(iter(self._listened_for))
+            namespace = next(iter(self._responsive))
             calls = self._take_out(namespace)
-            self._put(namespace, _Calls(_Pool.ASIDE, calls.count, calls.heard))
+            self._put(namespace, _Calls(_Pool.ASIDE, calls.count, calls.last_answer))
 
     def next_silence(self) -> float:
         """When the next namespace will be silent, if no answer comes."""
-        heard, patience = self._longest_unheard(), self._slow_after()
-        if heard < self._last_success:
+        last_answer, patience = self._oldest_answer(), self._slow_after()
+        if last_answer < self._last_success:
             patience = min(patience, self._last_took * _OVERTAKEN)
-        return heard + patience
+        return last_answer + patience
 
     def _calls(self, namespace: str) -> _Calls | None:
-        return self._listened_for.get(namespace) or self._aside.get(namespace)
+        return self._responsive.get(namespace) or self._aside.get(namespace)
 
     def _pool_of(self, namespace: str) -> _Pool:
         trouble = self._troubles.get(namespace)
         return trouble.pool if trouble else _Pool.SLOTS
 
-    def _longest_unheard(self) -> float:
-        return next(iter(self._listened_for.values())).heard if self._listened_for else math.inf
+    def _oldest_answer(self) -> float:
+        return next(iter(self._responsive.values())).last_answer if self._responsive else math.inf
 
     def _slow_after(self) -> float:
         return max(_NEVER_SLOW_SECONDS, (self._usual or 0) * _SLOW)
 
     def _put(self, namespace: str, calls: _Calls) -> None:
-        (self._aside if calls.pool is _Pool.ASIDE else self._listened_for)[namespace] = calls
+        (self._aside if calls.pool is _Pool.ASIDE else self._responsive)[namespace] = calls
         self._busy[calls.pool] += calls.count
 
     def _take_out(self, namespace: str) -> _Calls:
-        calls = self._listened_for.pop(namespace, None) or self._aside.pop(namespace)
+        calls = self._responsive.pop(namespace, None) or self._aside.pop(namespace)
         self._busy[calls.pool] -= calls.count
         return calls

@@ -13,7 +13,7 @@ _SEVERAL = 3  # namespaces
 _FORGET_SECONDS = 600
 
 
-class _Spell(Value):
+class _Pause(Value):
     until: float
     why: Why
 
@@ -24,14 +24,14 @@ class Throttle:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._quiet_until = -math.inf
-        self._spells: OrderedDict[str, _Spell] = OrderedDict()  # oldest first
+        self._pauses: OrderedDict[str, _Pause] = OrderedDict()  # oldest first
         self._since_success: set[str] = set()
 
     def refused(self, namespace: str, error: ApiError) -> None:
-        now, spell = self._clock.monotonic(), self._spells.get(namespace)
+        now, pause = self._clock.monotonic(), self._pauses.get(namespace)
         until = now + (error.wait or _DEFAULT_SECONDS)
         # Neither a webhook nor a namespace that is known to be throttled says anything of the others.
-        if not (spell or error.is_from_webhook):
+        if not (pause or error.is_from_webhook):
             self._since_success.add(namespace)
         if error.is_server_limit or len(self._since_success) >= _SEVERAL:
             self._quiet_until = max(self._quiet_until, until)
@@ -39,24 +39,24 @@ class Throttle:
         if error.is_server_limit:
             return
         # The first words stay, or a message that names each workload would be news to all the others every time.
-        spell = spell or _Spell(until, Reason.NAMESPACE_THROTTLED.format(error=error))
-        self._spells[namespace] = _Spell(max(until, spell.until), spell.why)
-        self._spells.move_to_end(namespace)
-        while now - next(iter(self._spells.values())).until > _FORGET_SECONDS:
-            self._spells.popitem(last=False)
+        pause = pause or _Pause(until, Reason.NAMESPACE_THROTTLED.format(error=error))
+        self._pauses[namespace] = _Pause(max(until, pause.until), pause.why)
+        self._pauses.move_to_end(namespace)
+        while now - next(iter(self._pauses.values())).until > _FORGET_SECONDS:
+            self._pauses.popitem(last=False)
 
     def succeeded(self, namespace: str) -> None:
         self._since_success.clear()
-        if namespace in self._spells and not self.quiet_for(namespace):
-            del self._spells[namespace]
+        if namespace in self._pauses and not self.quiet_for(namespace):
+            del self._pauses[namespace]
 
     def quiet_for(self, namespace: str | None = None) -> float:
         """How much longer no call of any kind is wanted: for that namespace's workloads, or at all."""
-        spell = None if namespace is None else self._spells.get(namespace)
-        return max(0, max(self._quiet_until, spell.until if spell else -math.inf) - self._clock.monotonic())
+        pause = None if namespace is None else self._pauses.get(namespace)
+        return max(0, max(self._quiet_until, pause.until if pause else -math.inf) - self._clock.monotonic())
 
     def why(self, namespace: str) -> Why | None:
         """A namespace's reason lasts until a patch there succeeds, so that it does not flap between two tries."""
-        if spell := self._spells.get(namespace):
-            return spell.why
+        if pause := self._pauses.get(namespace):
+            return pause.why
         return Reason.THROTTLED.format() if self.quiet_for() else None

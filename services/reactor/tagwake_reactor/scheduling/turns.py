@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from tagwake.rules.reasons import Reason, Why
 from tagwake.runtime.clock import Clock, Timer
-from tagwake_reactor.scheduling.order import Line, Place
+from tagwake_reactor.scheduling.order import Flow, PatchQueue
 from tagwake_reactor.scheduling.shares import Shares
 from tagwake_reactor.scheduling.throttle import Throttle
 
@@ -27,32 +27,32 @@ class Turns:
     def __init__(self, clock: Clock, concurrency: int, per_minute: float, wake: Callable[[str], None]) -> None:
         """`wake` must soon bring that key back to `take` or `leave`."""
         self._clock, self._wake = clock, wake
-        self._line, self._shares, self.throttle = Line(), Shares(clock, concurrency), Throttle(clock)
+        self._queue, self._shares, self.throttle = PatchQueue(), Shares(clock, concurrency), Throttle(clock)
         self._gap = 60 / per_minute if per_minute else 0
         self._next_turn = self._next_review = clock.monotonic()
-        self._told: dict[str, Why] = {}
-        self._called: dict[str, str] = {}  # with its namespace
-        self._under_way: dict[str, tuple[str, float]] = {}  # and since when
+        self._reasons: dict[str, Why] = {}
+        self._reserved: dict[str, str] = {}  # with its namespace
+        self._in_flight: dict[str, tuple[str, float]] = {}  # and since when
         self._timer: Timer | None = None
         self._timer_due = math.inf
-        self.calm = asyncio.Event()  # no patch is under way, but for those of troubled namespaces
-        self.calm.set()
+        self.slots_empty = asyncio.Event()  # no patch is under way, but for those of troubled namespaces
+        self.slots_empty.set()
 
     def __len__(self) -> int:
-        return len(self._line)
+        return len(self._queue)
 
-    def take(self, key: str, place: Place) -> Why | None:
+    def take(self, key: str, flow: Flow) -> Why | None:
         """None if the key may patch now, and else why it waits."""
-        if key in self._called and self.throttle.quiet_for(place.namespace):
-            self._shares.end(self._called.pop(key))
-        if key not in self._called:
-            self._line.join(key, place)
-            self._advance(asking=key)
-        if key not in self._called:
-            self._told[key] = why = self._why(place.namespace)
+        if key in self._reserved and self.throttle.quiet_for(flow.namespace):
+            self._shares.end(self._reserved.pop(key))
+        if key not in self._reserved:
+            self._queue.add(key, flow)
+            self._advance(caller=key)
+        if key not in self._reserved:
+            self._reasons[key] = why = self._why(flow.namespace)
             return why
         now = self._clock.monotonic()
-        self._under_way[key] = self._called.pop(key), now
+        self._in_flight[key] = self._reserved.pop(key), now
         if self._gap:
             self._next_turn = now + self._gap
             self._set_timer(self._gap)
@@ -60,39 +60,39 @@ class Turns:
 
     def answered(self, key: str, *, succeeded: bool) -> None:
         """What came of the key's turn, if it had one."""
-        if key in self._under_way:
-            namespace, began = self._under_way[key]
+        if key in self._in_flight:
+            namespace, began = self._in_flight[key]
             self._shares.answered(namespace, self._clock.monotonic() - began, succeeded=succeeded)
             if succeeded:
                 self.throttle.succeeded(namespace)
 
     def leave(self, key: str) -> None:
         """Gives up whatever the key holds: a place in the line, a call or a turn."""
-        self._line.leave(key)
-        self._told.pop(key, None)
-        if key in self._called or key in self._under_way:
-            self._shares.end(self._called.pop(key) if key in self._called else self._under_way.pop(key)[0])
+        self._queue.remove(key)
+        self._reasons.pop(key, None)
+        if key in self._reserved or key in self._in_flight:
+            self._shares.end(self._reserved.pop(key) if key in self._reserved else self._in_flight.pop(key)[0])
             self._advance()
 
-    def _advance(self, asking: str | None = None) -> None:
+    def _advance(self, caller: str | None = None) -> None:
         self._shares.set_the_silent_aside()
         opens_in = max(self.throttle.quiet_for(), self._next_turn - self._clock.monotonic())
-        while opens_in <= 0 and self._has_room() and (following := self._line.pop(self._may_start)):
-            key, place = following
-            self._told.pop(key, None)
-            self._called[key] = place.namespace
-            self._shares.begin(place.namespace)
-            if key != asking:
+        while opens_in <= 0 and self._has_room() and (granted := self._queue.pop(self._may_start)):
+            key, flow = granted
+            self._reasons.pop(key, None)
+            self._reserved[key] = flow.namespace
+            self._shares.begin(flow.namespace)
+            if key != caller:
                 self._wake(key)
         if self._shares.in_slots:
-            self.calm.clear()
+            self.slots_empty.clear()
         else:
-            self.calm.set()
+            self.slots_empty.set()
         self._set_timer(opens_in)
 
     def _has_room(self) -> bool:
         # A paced turn counts from when it is taken, so that one which is not needed after all wastes none.
-        return not (self._gap and self._called) and self._shares.has_room()
+        return not (self._gap and self._reserved) and self._shares.has_room()
 
     def _may_start(self, namespace: str) -> bool:
         return self._shares.may_start(namespace) and not self.throttle.quiet_for(namespace)
@@ -106,7 +106,7 @@ class Turns:
 
     def _set_timer(self, opens_in: float) -> None:
         now, due = self._clock.monotonic(), self._shares.next_silence()
-        if self._line:
+        if self._queue:
             # The review also finds a namespace whose own Retry-After has passed.
             due = min(due, self._next_review, now + opens_in if opens_in > 0 else math.inf)
         if due < self._timer_due:
@@ -125,8 +125,8 @@ class Turns:
             self._review()
 
     def _review(self) -> None:
-        places = self._line.places
-        reasons = {namespace: self._why(namespace) for namespace in {place.namespace for place in places.values()}}
-        for key, told in self._told.items():
-            if told != reasons[places[key].namespace]:
+        flows = self._queue.flows
+        reasons = {namespace: self._why(namespace) for namespace in {flow.namespace for flow in flows.values()}}
+        for key, reported in self._reasons.items():
+            if reported != reasons[flows[key].namespace]:
                 self._wake(key)

@@ -21,10 +21,10 @@ from tagwake.runtime.metrics import KUBERNETES_EVENTS
 
 MAX_PENDING = 20_000
 _AT_ONCE = 16
-_SETTLE_SECONDS = 1  # a problem that passes sooner is not worth an Event
+_MIN_AGE_SECONDS = 1  # a problem that passes sooner is not worth an Event
 _LONGEST_DELAY_SECONDS = 60  # on a reactor that is never calm
 _RETRY_SECONDS = 2
-_SHUN_SECONDS = 60
+_SKIP_SECONDS = 60
 
 log = structlog.get_logger()
 
@@ -32,14 +32,16 @@ log = structlog.get_logger()
 class EventWriter:
     """The queue of unwritten Events, and the task that empties it."""
 
-    def __init__(self, cluster: Cluster, calm: asyncio.Event, quiet_for: Callable[[], float], clock: Clock) -> None:
+    def __init__(
+        self, cluster: Cluster, slots_empty: asyncio.Event, quiet_for: Callable[[], float], clock: Clock
+    ) -> None:
         """`calm` is set while an Event would delay no patch. `quiet_for` is the rest of the server's Retry-After."""
-        self._cluster, self._calm, self._quiet_for, self._clock = cluster, calm, quiet_for, clock
+        self._cluster, self._slots_empty, self._quiet_for, self._clock = cluster, slots_empty, quiet_for, clock
         self._pending: OrderedDict[Hashable, list[Notice]] = OrderedDict()
         self._more = asyncio.Event()
         self._not_before = clock.monotonic()
         self._last_status, self._last_was_written = 0, False
-        self._shunned: set[str] = set()  # namespaces
+        self._skipped: set[str] = set()  # namespaces
 
     def put(self, slot: Hashable, notices: list[Notice]) -> None:
         """Replaces what is still unsent in that slot, so a problem that has passed is never reported."""
@@ -57,12 +59,12 @@ class EventWriter:
                 await self._more.wait()
                 continue
             age = self._age(next(iter(self._pending.values())))
-            if (wait := max(_SETTLE_SECONDS - age, self._held_for())) > 0:
+            if (wait := max(_MIN_AGE_SECONDS - age, self._held_for())) > 0:
                 await self._clock.sleep(wait)
-            elif self._calm.is_set() or age >= _LONGEST_DELAY_SECONDS:
+            elif self._slots_empty.is_set() or age >= _LONGEST_DELAY_SECONDS:
                 await self._send_oldest()
             else:
-                await self._clock.wait(self._calm, _LONGEST_DELAY_SECONDS - age)
+                await self._clock.wait(self._slots_empty, _LONGEST_DELAY_SECONDS - age)
 
     async def flush(self) -> None:
         while self._pending and not self._held_for():
@@ -76,10 +78,10 @@ class EventWriter:
 
     async def _send_oldest(self) -> None:
         """Several at once cost fewer wake-ups. One goes alone unless the last was written and no patch is under way."""
-        count = _AT_ONCE if self._last_was_written and self._calm.is_set() else 1
+        count = _AT_ONCE if self._last_was_written and self._slots_empty.is_set() else 1
         oldest, *others = itertools.islice(self._pending.items(), count)
-        settled = (each for each in others if self._age(each[1]) >= _SETTLE_SECONDS)
-        await asyncio.gather(*itertools.starmap(self._send_slot, (oldest, *settled)))
+        old_enough = (each for each in others if self._age(each[1]) >= _MIN_AGE_SECONDS)
+        await asyncio.gather(*itertools.starmap(self._send_slot, (oldest, *old_enough)))
 
     async def _send_slot(self, slot: Hashable, notices: list[Notice]) -> None:
         for notice in notices:
@@ -94,7 +96,7 @@ class EventWriter:
     async def _send(self, notice: Notice) -> float | None:
         """How long to wait before sending it again, or None if it has been dealt with."""
         namespace = notice.workload.namespace or "default"
-        if namespace in self._shunned:
+        if namespace in self._skipped:
             KUBERNETES_EVENTS.labels("dropped").inc()
             return None
         self._last_was_written = False
@@ -104,8 +106,8 @@ class EventWriter:
             return _RETRY_SECONDS
         except ApiError as error:
             if error.status in (429, 500) and error.is_from_webhook:
-                self._shunned.add(namespace)
-                self._clock.call_later(_SHUN_SECONDS, lambda: self._shunned.discard(namespace))
+                self._skipped.add(namespace)
+                self._clock.call_later(_SKIP_SECONDS, lambda: self._skipped.discard(namespace))
             elif error.status == 429:
                 return error.wait or _RETRY_SECONDS
             KUBERNETES_EVENTS.labels("repeated" if error.status == 409 else "dropped").inc()

@@ -45,30 +45,30 @@ class EventSink:
             self._writer.put((result.key, now, "pods"), list(_of_pods(result.entry, result, now)))
         if result.entry is None:
             self._gated.forget(result.key)
-        if not report.is_news:
+        if not report.is_changed:
             return
         if timer := self._waits.pop(result.key, None):
             timer.cancel()
         if report.waited < LONG_WAIT_SECONDS and any(each.reason in WAITS for each in result.decisions):
             self._writer.put(result.key, [])
             self._waits[result.key] = self._clock.call_later(
-                LONG_WAIT_SECONDS - report.waited, lambda: self._tell(result, now)
+                LONG_WAIT_SECONDS - report.waited, lambda: self._put_decisions(result, now)
             )
         else:
-            self._tell(result, now)
+            self._put_decisions(result, now)
 
-    def _tell(self, result: Result, time: datetime, *, facts_are_due: bool = False) -> None:
+    def _put_decisions(self, result: Result, time: datetime, *, facts_are_due: bool = False) -> None:
         self._waits.pop(result.key, None)
-        told = [each for each in result.decisions if facts_are_due or not lacks_a_fact(each)]
-        notices = _of_decisions(result.entry, told, self._gated, time) if result.entry else ()
+        due = [each for each in result.decisions if facts_are_due or not lacks_a_fact(each)]
+        notices = _of_decisions(result.entry, due, self._gated, time) if result.entry else ()
         self._writer.put(result.key, list(notices))
-        if len(told) < len(result.decisions):
+        if len(due) < len(result.decisions):
             self._waits[result.key] = self._clock.call_later(
-                FACT_DUE_SECONDS, lambda: self._tell(result, self._clock.now(), facts_are_due=True)
+                FACT_DUE_SECONDS, lambda: self._put_decisions(result, self._clock.now(), facts_are_due=True)
             )
 
 
-class _Told(NamedTuple):
+class _Waited(NamedTuple):
     images: tuple[str, ...] = ()  # the latest last
     returned: str = ""  # when the latest came back, if it had waited before
 
@@ -77,10 +77,10 @@ class GatedNotices:
     """`approve` believes the latest such Event. So a release that waits again, after another did, gets a new one."""
 
     def __init__(self) -> None:
-        self._told: dict[str, dict[str, _Told]] = {}  # by workload and container
+        self._waited: dict[str, dict[str, _Waited]] = {}  # by workload and container
 
     def forget(self, key: str) -> None:
-        self._told.pop(key, None)
+        self._waited.pop(key, None)
 
     def notice(self, entry: Entry, decision: Decision, now: datetime) -> Notice | None:
         container, image = decision.trigger.container, waiting_image(decision)
@@ -114,12 +114,12 @@ class GatedNotices:
         )
 
     def _returned(self, key: str, label: str, image: str, now: datetime) -> str:
-        by_container = self._told.setdefault(key, {})
-        told = by_container.get(label, _Told())
-        if told.images[-1:] != (image,):
-            others = [each for each in told.images if each != image][-MAX_MOVES:]
-            by_container[label] = told = _Told((*others, image), now.isoformat() if image in told.images else "")
-        return told.returned
+        by_container = self._waited.setdefault(key, {})
+        waited = by_container.get(label, _Waited())
+        if waited.images[-1:] != (image,):
+            others = [each for each in waited.images if each != image][-MAX_MOVES:]
+            by_container[label] = waited = _Waited((*others, image), now.isoformat() if image in waited.images else "")
+        return waited.returned
 
 
 def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetime) -> Iterator[Notice]:

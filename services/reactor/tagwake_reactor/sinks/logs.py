@@ -50,7 +50,7 @@ def write_log(report: Report) -> None:
     health = report.health
     if result.entry and health and health != report.health_before and health.state is HealthState.FAILED:
         log.warning("rollout failed", workload=result.key, reason=health.reason, stays=why_it_stays(result.entry))
-    if not (report.is_news and result.entry):
+    if not (report.is_changed and result.entry):
         return
     for each in result.decisions:
         if each.state is not State.CURRENT and each.reason not in WAITS:  # those share a line, in waits.py
@@ -60,7 +60,7 @@ def write_log(report: Report) -> None:
             write(
                 "not changed", workload=result.key, container=each.trigger.label, state=each.state, reason=each.message
             )
-    if not (result.entry.observed.ignored or result.in_line):
+    if not (result.entry.observed.ignored or result.awaits_turn):
         for warning in result.entry.asked.warnings:
             log.warning("read as meant", workload=result.key, reason=warning)
 
@@ -94,7 +94,7 @@ class WaitLog:
         self._groups: dict[_Cause, _Group] = {}
 
     def __call__(self, report: Report) -> None:
-        if not report.is_news:
+        if not report.is_changed:
             return
         result = report.result
         self._leave(result.key)
@@ -102,7 +102,7 @@ class WaitLog:
         if why and result.entry:
             cause = why.reason, result.entry.workload.namespace if why.reason in _OF_A_NAMESPACE else None
             if cause not in self._groups:
-                self._groups[cause] = _Group(why, self._tell_in(LONG_WAIT_SECONDS, cause))
+                self._groups[cause] = _Group(why, self._log_after(LONG_WAIT_SECONDS, cause))
             self._causes[result.key] = cause
             self._groups[cause].keys.add(result.key)
 
@@ -113,12 +113,12 @@ class WaitLog:
             if not group.keys:
                 self._groups.pop(cause).timer.cancel()
 
-    def _tell_in(self, seconds: float, cause: _Cause) -> Timer:
-        return self._clock.call_later(seconds, lambda: self._tell(cause))
+    def _log_after(self, seconds: float, cause: _Cause) -> Timer:
+        return self._clock.call_later(seconds, lambda: self._log(cause))
 
-    def _tell(self, cause: _Cause) -> None:
+    def _log(self, cause: _Cause) -> None:
         (reason, namespace), group = cause, self._groups[cause]
         write = log.info if reason in _AS_CONFIGURED else log.warning
         where = {"namespace": namespace} if namespace else {}
         write("patches wait", **where, workloads=len(group.keys), reason=group.why.message)
-        group.timer = self._tell_in(_REMIND_SECONDS, cause)
+        group.timer = self._log_after(_REMIND_SECONDS, cause)

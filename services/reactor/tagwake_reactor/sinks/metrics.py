@@ -43,7 +43,7 @@ class MetricsSink:
             self._healths[report.health_before.state] -= 1
         if report.health:
             self._healths[report.health.state] += 1
-        if report.is_news:
+        if report.is_changed:
             for state in report.states_before:
                 self._states[state] -= 1
             for decision in report.result.decisions:

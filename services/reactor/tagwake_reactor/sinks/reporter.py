@@ -16,7 +16,7 @@ class Report(Value):
     """A result, beside what was last said of its workload."""
 
     result: Result
-    is_news: bool  # its decisions differ from the last ones
+    is_changed: bool  # its decisions differ from the last ones
     states_before: tuple[State, ...]
     health_before: Health | None
     waited: float  # seconds, since the change behind it reached this reactor
@@ -29,13 +29,13 @@ class Report(Value):
 Sink = Callable[[Report], None]
 
 
-class _Said(Value):
+class _Reported(Value):
     states: tuple[State, ...] = ()
     fingerprint: int = 0  # of the words, which would take too much memory
     health: Health | None = None
 
 
-_NOTHING = _Said()
+_NOTHING = _Reported()
 
 
 class Reporter:
@@ -45,29 +45,33 @@ class Reporter:
         self._sinks, self._clock = sinks, clock
         self._held: dict[str, tuple[Result, float]] = {}
         self._timer: Timer | None = None
-        self._said: dict[str, _Said] = {}
+        self._reported: dict[str, _Reported] = {}
 
     def emit(self, result: Result, since: float) -> None:
         """`since` is when the change behind it came, by the monotonic clock."""
-        if result.in_line and not result.attempts and any(each.reason is Reason.QUEUED for each in result.decisions):
+        if (
+            result.awaits_turn
+            and not result.attempts
+            and any(each.reason is Reason.QUEUED for each in result.decisions)
+        ):
             self._held[result.key] = result, since
-            self._timer = self._timer or self._clock.call_later(_HOLD_SECONDS, self._tell_held)
+            self._timer = self._timer or self._clock.call_later(_HOLD_SECONDS, self._report_held)
         else:
             self._held.pop(result.key, None)
-            self._tell(result, since)
+            self._report(result, since)
 
-    def _tell_held(self) -> None:
+    def _report_held(self) -> None:
         held, self._held, self._timer = self._held, {}, None
         for result, since in held.values():
-            self._tell(result, since)
+            self._report(result, since)
 
-    def _tell(self, result: Result, since: float) -> None:
-        before, said = self._said.pop(result.key, _NOTHING), _NOTHING
+    def _report(self, result: Result, since: float) -> None:
+        before, current = self._reported.pop(result.key, _NOTHING), _NOTHING
         if entry := result.entry:
             words = (entry.workload.uid, entry.asked.warnings, *(each.message for each in result.decisions))
             states = tuple(each.state for each in result.decisions)
-            self._said[result.key] = said = _Said(states, hash(words), entry.observed.health)
-        is_news = (said.states, said.fingerprint) != (before.states, before.fingerprint)
-        report = Report(result, is_news, before.states, before.health, self._clock.monotonic() - since)
+            self._reported[result.key] = current = _Reported(states, hash(words), entry.observed.health)
+        is_changed = (current.states, current.fingerprint) != (before.states, before.fingerprint)
+        report = Report(result, is_changed, before.states, before.health, self._clock.monotonic() - since)
         for sink in self._sinks:
             sink(report)

@@ -33,9 +33,9 @@ async def log_in(host: str, transport: Transport) -> Issued:
     form = {"grant_type": "access_token", "service": host, "access_token": await in_thread(_entra_token)}
     # The transport drops the form at a redirect to another origin.
     reply = await transport.send("POST", URL(f"https://{host}/oauth2/exchange"), {}, form)
-    if reply.status != 200 or reply.crossed:
+    if reply.status != 200 or reply.cross_origin:
         advice = "check that the identity is in the registry's tenant and has AcrPull, and the registry's firewall"
-        answer = "with a redirect" if reply.crossed else reply.status
+        answer = "with a redirect" if reply.cross_origin else reply.status
         raise IdentityError(f"{host} answered {answer} to the identity's token; {advice}")
     token = json.loads(reply.body)["refresh_token"]
     expires = jwt.decode(token, options={"verify_signature": False})["exp"]

@@ -15,10 +15,10 @@ from tagwake.model.config import matches_host
 from tagwake.registry.clouds.hosts import CLOUDS, Cloud
 from tagwake.registry.clouds.identity import IdentityError, Issued, in_thread
 from tagwake.registry.keyring import CloudLogin
-from tagwake.registry.logins import REST_SECONDS
+from tagwake.registry.logins import SUSPEND_SECONDS
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.transport import Transport
-from tagwake.registry.ttl_cache import Recent
+from tagwake.registry.ttl_cache import TtlCache
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
 
@@ -57,7 +57,7 @@ class Token:
         """A newer one, if there is one. A missing right looks the same, so refusals seldom start a renewal."""
         now = self._clock.monotonic()
         if refused is self._issued and now >= self._trusted_until and not self._failures:
-            self._trusted_until, self._renew_at = now + REST_SECONDS, now
+            self._trusted_until, self._renew_at = now + SUSPEND_SECONDS, now
         issued = await self.get()
         if issued is refused and self._renewal:
             await asyncio.shield(self._renewal)
@@ -108,7 +108,7 @@ class CloudLogins:
         self._settings, self._transport, self._clock = settings, transport, clock
         self._clouds = [CLOUDS[name] for name in settings.clouds]
         self._tokens: dict[str, Token] = {}
-        self._reported = Recent[bool](_REMEMBER_SECONDS, clock)
+        self._reported = TtlCache[bool](_REMEMBER_SECONDS, clock)
 
     def close(self) -> None:
         for token in self._tokens.values():

@@ -79,7 +79,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._failure: Exception | None = None  # that `fetch` met, and that ends the session
         self._refusal: TagwakeError | None = None
         self._changed, self._check_now, self._joined = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._handed: deque[Stored] = deque()  # and not done with, without their values
         self._done: dict[int, int] = {}  # by partition, the offset to commit
         self._ends: dict[int, int] = {}
@@ -127,7 +127,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 break
         if self._reading:
             try:
-                async with asyncio.timeout(_CHECK_SECONDS), self._turn:
+                async with asyncio.timeout(_CHECK_SECONDS), self._lock:
                     await self._save(self._member, self._assigned or [])
             except (KafkaError, OSError, Unavailable):
                 self._check_now.set()
@@ -214,7 +214,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         if (partitions := self._assigned) is None:
             return
         try:
-            async with asyncio.timeout(_CHECK_SECONDS), self._turn:
+            async with asyncio.timeout(_CHECK_SECONDS), self._lock:
                 if not member.partitions_for_topic(self._topic):
                     # A broker that is starting knows no topic either. Only lost offsets prove a deletion.
                     raise Unavailable("the broker does not know the topic")

@@ -57,25 +57,25 @@ class KafkaJournal:
 
     def __init__(self, settings: KafkaSettings, writer: KafkaWriter) -> None:
         self._settings, self._writer = settings, writer
-        self._is_sure, self._has_warned = False, False
-        self._turn = asyncio.Lock()  # so that no append overtakes one that is making sure
+        self._is_prepared, self._has_warned = False, False
+        self._lock = asyncio.Lock()  # so that no append overtakes one that is making sure
 
     async def prepare(self) -> None:
-        self._is_sure = False
+        self._is_prepared = False
         try:
             async with asyncio.timeout(APPEND_SECONDS):
                 await ensure_topics(self._settings, [Topic.OUTCOMES], warn=not self._has_warned)
         except TimeoutError as error:
             raise unreachable(self._settings, error) from None
-        self._is_sure = self._has_warned = True
+        self._is_prepared = self._has_warned = True
 
     async def append(self, records: Sequence[Record]) -> None:
-        async with self._turn:
-            if not self._is_sure:
+        async with self._lock:
+            if not self._is_prepared:
                 await self.prepare()
-            self._is_sure = False
+            self._is_prepared = False
             await self._writer.append(records)
-            self._is_sure = True
+            self._is_prepared = True
 
     def scan(self, *, key: str | None = None, since: datetime | None = None) -> AsyncGenerator[Sequence[Stored], None]:
         return scan(self._settings, key, since)

@@ -52,7 +52,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         self.caught_up = asyncio.Event()
         self.refusal: str | None = None
         self._consumer: Any = None
-        self._in_touch = False
+        self._is_reachable = False
         self._failures = 0
         self._check_now = asyncio.Event()
         self._waiting: list[asyncio.Event] = []
@@ -60,11 +60,11 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._beginnings, self._tails = Beginnings(), EmptyTails()
         self._next: dict[Any, int] = {}
         self._committed: dict[Any, int] = {}
-        TOPIC_REACHABLE.labels(self._label).set_function(lambda: self._in_touch)
+        TOPIC_REACHABLE.labels(self._label).set_function(lambda: self._is_reachable)
 
     @property
     def ready(self) -> bool:
-        return self.caught_up.is_set() and self._in_touch
+        return self.caught_up.is_set() and self._is_reachable
 
     async def catch_up(self) -> None:
         self._waiting.append(done := asyncio.Event())
@@ -76,7 +76,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             try:
                 await self._attempt()
             except (KafkaError, Unavailable, OSError) as error:
-                self._in_touch = False
+                self._is_reachable = False
                 log.warning("reading the topic again", topic=self._label, cause=str(error) or type(error).__name__)
             await asyncio.sleep(backoff(self._failures, 0.2, 3))
             self._failures += 1
@@ -168,7 +168,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         if not exists or consumer.assignment() != set(partitions):
             raise _Replaced
         ends = await consumer.end_offsets(partitions) if partitions else {}
-        self._in_touch = True
+        self._is_reachable = True
         if any(ends[partition] < offset for partition, offset in seen.items()):
             raise _Replaced
         await self._reach(ends)
@@ -205,9 +205,9 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             await self._ensure(warn=False)
         except Unavailable as error:
-            if self._in_touch:
+            if self._is_reachable:
                 log.warning("lost touch with the broker", topic=self._label, cause=str(error))
-            self._in_touch = False
+            self._is_reachable = False
         else:
             self._check_now.set()
 
@@ -217,7 +217,7 @@ class OptionalReader(KafkaReader):
 
     def __init__(self, settings: KafkaSettings, topic: Topic, sink: Sink, *, is_peer: bool = False) -> None:
         super().__init__(settings, topic, sink, shared=False, label=f"{settings.cluster}.{topic}" if is_peer else topic)
-        self._is_peer, self._was_told = is_peer, False
+        self._is_peer, self._has_warned = is_peer, False
         self._missing = MISSING_RIGHTS.labels(f"{self._label} topic")
 
     async def run(self) -> None:
@@ -254,10 +254,10 @@ class OptionalReader(KafkaReader):
         super()._reached_end()
 
     async def _refused(self, cause: str) -> None:
-        if not self._was_told:
-            self._was_told = True
+        if not self._has_warned:
+            self._has_warned = True
             log.warning("cannot use a topic", topic=self._label, effect="gates that need it wait", cause=cause)
-        self.refusal, self._in_touch = cause, True  # the broker has answered
+        self.refusal, self._is_reachable = cause, True  # the broker has answered
         self._missing.set(1)
         self._sink.reset()
         await asyncio.sleep(backoff(self._failures, 0.2, 30))

@@ -62,12 +62,12 @@ class KafkaWriter:
         self._is_journal = topic is Topic.OUTCOMES
         self._settings, self._name = settings, settings.topic(topic)
         self._producer: Any = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._closing: set[asyncio.Task[None]] = set()
 
     async def append(self, records: Sequence[Record]) -> None:
         try:
-            async with asyncio.timeout(APPEND_SECONDS) as deadline, self._turn:
+            async with asyncio.timeout(APPEND_SECONDS) as deadline, self._lock:
                 try:
                     refused = await self._write(list(records), deadline)
                 finally:

@@ -74,7 +74,7 @@ class _SqliteReader:
         store, start = self._store, 0
         while True:
             async with store.between_commits:
-                page = await store.read(partial(tables.read, topic=self._topic, start=start), in_turn=True)
+                page = await store.read(partial(tables.read, topic=self._topic, start=start), on_writer_thread=True)
                 self._sink.apply(page)
                 if len(page) < tables.PAGE:
                     store.listeners[self._topic].append(listen)

@@ -120,10 +120,10 @@ class Store:
         if failure := write.failure.result():
             raise Unavailable(failure)
 
-    async def read(self, job: Callable[[sqlite3.Connection], T], *, in_turn: bool = False) -> T:
+    async def read(self, job: Callable[[sqlite3.Connection], T], *, on_writer_thread: bool = False) -> T:
         """With `in_turn` it uses the writer's thread, and so never waits for a scan."""
         try:
-            return await (self._writing if in_turn else self._reading).call(job)
+            return await (self._writing if on_writer_thread else self._reading).call(job)
         except Damaged as error:
             self._end(error)
             raise

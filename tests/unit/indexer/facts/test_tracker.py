@@ -56,10 +56,10 @@ class Indexer:
 
     async def start(self, *, listed=True):
         await self.stop()
-        self.state, self.known = TopicState(self.log), LeaderCache(listed=("deployments.apps/",) if listed else ())
+        self.state, self.cache = TopicState(self.log), LeaderCache(listed=("deployments.apps/",) if listed else ())
         settings = SimpleNamespace(cluster="us", peers=())
         self.tracker = FactTracker(
-            self.log, self.state, self.known, settings, self.clock, lambda: True, lambda: bool(self.known.listed)
+            self.log, self.state, self.cache, settings, self.clock, lambda: True, lambda: bool(self.cache.listed)
         )
         self.task = asyncio.create_task(self._run())
         await self.state.catch_up()
@@ -77,7 +77,7 @@ class Indexer:
     def sees(self, rules=None, namespace="shop", follow=f"{R}:prod", digest=D1, health=None):
         notes = {"tagwake.dev/rollout": rules} if rules else {}
         entry = entry_of(workload("web", namespace, f"web={follow}", {"web": f"{R}:prod@{digest}"}, annotations=notes))
-        self.known.put(entry.key, entry.with_health(health and Health(health, "")))
+        self.cache.put(entry.key, entry.with_health(health and Health(health, "")))
 
     async def hear(self, digest, *tags):
         await self.log.append(Topic.IMAGES, [image_record(image_event(f"{R}:{t}", digest)) for t in tags or ["prod"]])
@@ -156,7 +156,7 @@ async def test_a_new_leader_changes_nothing_until_it_has_listed_and_then_drops_w
     indexer.sees("after: staging")
     assert ((await indexer.settled()).known, indexer.log.written) == (before, [])
     indexer.sees(namespace="staging", health=HealthState.HEALTHY)
-    indexer.known.listed = ("deployments.apps/",)
+    indexer.cache.listed = ("deployments.apps/",)
     assert (await indexer.settled()).known == {key: before[key] for key in (FactKey.moves(TAG), FactKey.proof(STAGING))}
 
     indexer.sees()
@@ -164,7 +164,7 @@ async def test_a_new_leader_changes_nothing_until_it_has_listed_and_then_drops_w
 
 
 async def test_an_upstream_outside_what_is_listed_proves_nothing(indexer):
-    indexer.known.listed = ("deployments.apps/shop/",)
+    indexer.cache.listed = ("deployments.apps/shop/",)
     indexer.sees(namespace="staging", health=HealthState.HEALTHY)
     indexer.sees("after: [staging, 'eu:staging']")
     facts = await indexer.settled()

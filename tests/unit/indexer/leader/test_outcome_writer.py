@@ -17,7 +17,7 @@ from tagwake.topics.memory import MemoryLog
 from tagwake.topics.memory_journal import MemoryJournal
 from tagwake.topics.views import image_record
 from tagwake.wire.outcomes import decode_outcome
-from tagwake_indexer.leader.holds import SETTLE_SECONDS, Holds
+from tagwake_indexer.leader.holds import DEBOUNCE_SECONDS, HoldFinder
 from tagwake_indexer.leader.outcome_writer import AFTER_REFUSAL_SECONDS, MAX_WAITING, PATIENCE_SECONDS, OutcomeWriter
 from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
@@ -81,8 +81,8 @@ class Indexer:
             OutcomeWriter(self.journal, "eu", self.clock, lambda: True),
         )
         self.publisher = Publisher(self.log, self.state, NO_SITE, self.clock, outcome_writer=self.outcome_writer)
-        self.publisher.known.listed = ("deployments.apps/",)
-        holds = Holds(self.state, self.publisher, self.clock, lambda: True)
+        self.publisher.cache.listed = ("deployments.apps/",)
+        holds = HoldFinder(self.state, self.publisher, self.clock, lambda: True)
         self.task = asyncio.create_task(together(self.state.run(), self.outcome_writer.run(), holds.run()))
         await self.state.catch_up()
         await self.publisher.start()
@@ -209,15 +209,15 @@ async def test_a_refusal_is_told_once_and_ends_by_itself(indexer, fault):
 async def test_a_push_and_then_a_timer_tell_of_holds_which_the_next_leader_does_not_repeat(indexer):
     rules = "windows: 09:00-17:00\napproval: required"
     await indexer.sees(D1, rules)
-    await indexer.waits(SETTLE_SECONDS)
+    await indexer.waits(DEBOUNCE_SECONDS)
     await indexer.log.append(Topic.IMAGES, [image_record(image_event(f"{R}:prod", D2))])
-    await indexer.waits(SETTLE_SECONDS)
+    await indexer.waits(DEBOUNCE_SECONDS)
     assert [each.gate for each in indexer.told] == ["window"]
     await indexer.waits(9 * 3600)
-    await indexer.waits(SETTLE_SECONDS)
+    await indexer.waits(DEBOUNCE_SECONDS)
     assert [each.gate for each in indexer.told] == ["window", "approval"]
     await indexer.start()
     await indexer.sees(D1, rules)
     for _ in range(3):
-        await indexer.waits(SETTLE_SECONDS)
+        await indexer.waits(DEBOUNCE_SECONDS)
     assert len(indexer.told) == 2

@@ -1,11 +1,11 @@
 import pytest
 
-from tagwake_indexer.polling.flaps import History, after_poll
+from tagwake_indexer.polling.flaps import FlapHistory, after_poll
 
 
 def published(answers):
     """What the topic has after each poll. A capital is an announcement."""
-    history, on_topic, seen = History(), None, ""
+    history, on_topic, seen = FlapHistory(), None, ""
     for answer in answers:
         if answer.isupper() or not (history := after_poll(history, on_topic, answer)).is_held:
             on_topic = answer.lower()
@@ -31,13 +31,13 @@ def test_new_digests_and_one_return_roll_and_further_returns_wait(answers, expec
 
 
 def test_a_hook_ends_a_hold():
-    held = History(believed="a", earlier=("b",), on_topic="a", returns=2, is_held=True)
+    held = FlapHistory(believed="a", earlier=("b",), on_topic="a", returns=2, is_held=True)
     assert after_poll(held, "a", "b").is_held
     assert not after_poll(held, "a", "b", pushed=True).is_held
 
 
 def test_memory_and_the_hold_are_bounded():
-    history = History(returns=1000)
+    history = FlapHistory(returns=1000)
     for number in range(100):
         history = after_poll(history, history.believed, str(number))
     assert (len(history.earlier), history.hold) == (8, 24)

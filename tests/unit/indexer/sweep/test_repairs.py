@@ -21,19 +21,19 @@ def fed(view, *records):
 
 
 def knowing(*entries, listed=True):
-    known = LeaderCache(listed=("",) if listed else ())
+    cache = LeaderCache(listed=("",) if listed else ())
     for entry in entries:
-        known.cache.put(entry.key, entry)
-    return known
+        cache.triggers.put(entry.key, entry)
+    return cache
 
 
 def swept(*records, days=0, streams=None, listed=True):
-    known, view = knowing(ENTRY, listed=listed), fed(TagView(), *map(image_record, records))
+    cache, view = knowing(ENTRY, listed=listed), fed(TagView(), *map(image_record, records))
     for source, event in (streams or {}).items():
-        known.streams.update(stream_key(source), [event])
+        cache.streams.update(stream_key(source), [event])
     used = ("prod", "1.1.0")
-    found = [repair_tag(each.source, known, view, each.tag in used, at(100 + days * DAY)) for each in view.table]
-    found += [repair_problem(each, known, IndexerConfig(polled=("*",))) for each in view.table.problems()]
+    found = [repair_tag(each.source, cache, view, each.tag in used, at(100 + days * DAY)) for each in view.table]
+    found += [repair_problem(each, cache, IndexerConfig(polled=("*",))) for each in view.table.problems()]
     return {record.key.partition("/")[2]: record.value and json.loads(record.value) for record in found if record}
 
 
@@ -64,8 +64,8 @@ def test_entries_are_mended_only_within_what_was_listed():
     stale = entry_of(deployment(f"web={R}:old"))
     topic = fed(EntryView(), entry_record(stale.key, Delta.ADDED, stale))
 
-    def repairs(known, listed=True):
-        record = repair_entry(stale.key, knowing(*known.values(), listed=listed), topic)
+    def repairs(cache, listed=True):
+        record = repair_entry(stale.key, knowing(*cache.values(), listed=listed), topic)
         return [record.type] if record else []
 
     assert (repairs({stale.key: stale}), repairs({stale.key: ENTRY}), repairs({})) == ([], ["Sync"], ["Deleted"])

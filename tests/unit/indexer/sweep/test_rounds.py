@@ -35,7 +35,7 @@ class Leader:
         self.sweep = rounds.Sweep(self.state, self.publisher, NO_SITE, self.clock, lambda: self.all_listed)
 
     async def follow(self, *rules):
-        start = len(self.publisher.known.cache.entries)
+        start = len(self.publisher.cache.triggers.entries)
         things = [read_workload(workload(f"w-{n}", "shop", rule), KIND.pod_spec) for n, rule in enumerate(rules, start)]
         await self.publisher.workloads_changed(KIND, [(True, each) for each in things])
 
@@ -185,7 +185,7 @@ async def test_the_order_of_announced_commits_is_noted_mended_and_at_last_droppe
         await leader.settle()
         assert (leader.state.tags.table.arrivals, leader.state.tags.buried) == ({key: arrivals}, set())
 
-    leader.publisher.known.put("deployments.apps/shop/w-0", None)
+    leader.publisher.cache.put("deployments.apps/shop/w-0", None)
     await leader.settle()
     assert leader.state.tags.table.arrivals == {}
 

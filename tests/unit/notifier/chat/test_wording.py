@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tagwake.model.kinds import kind_of
 from tagwake.model.outcome import OutcomeType
 from tagwake_cli.main import load_command
-from tagwake_notifier.chat.wording import MAX_BODY, inert, message
+from tagwake_notifier.chat.wording import MAX_BODY, message, sanitize
 from tests.support import D2, ROOT, R
 from tests.unit.notifier.rig import NEW, group_of, outcome
 
@@ -84,12 +84,12 @@ def test_a_name_that_is_not_valid_reaches_no_command():
     ],
 )
 def test_other_peoples_words_are_made_inert(text, expected):
-    assert inert(text, 300) == expected
+    assert sanitize(text, 300) == expected
 
 
 @given(st.lists(st.sampled_from([*"<>@[]()*_`~|&#:/.\\\n\u202e\u200b\uff1c a", "here", "://", "com"])).map("".join))
 def test_no_text_keeps_a_mention_a_link_or_markup(text):
-    assert not re.search(r"[<>@*`~|&#\\\n\u202e]|://|\]\(|\w\.com|\b_|_\b", inert(text, 300))
+    assert not re.search(r"[<>@*`~|&#\\\n\u202e]|://|\]\(|\w\.com|\b_|_\b", sanitize(text, 300))
 
 
 def test_the_manuals_samples_are_real():

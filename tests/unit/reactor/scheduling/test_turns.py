@@ -7,14 +7,14 @@ import pytest
 
 from tagwake.kube.client import ApiError
 from tagwake.rules.reasons import Reason
-from tagwake_reactor.scheduling.order import RELEASES_IN_A_ROW, Place
+from tagwake_reactor.scheduling.order import RELEASES_IN_A_ROW, Flow
 from tagwake_reactor.scheduling.shares import MOST_CALLS
 from tagwake_reactor.scheduling.turns import Turns
 from tests.support import at
 from tools.sandbox.clock import MovableClock
 
 SLOTS, TICK = 16, 1 / 64
-PLACE = Place("shop", "tag", is_release=True)
+PLACE = Flow("shop", "tag", is_release=True)
 OWN = partial(ApiError, 429, "Too Many Requests", is_server_limit=True)
 WEBHOOKS = partial(ApiError, 429, 'admission webhook "policy" denied the request', is_from_webhook=True)
 BUSY = partial(ApiError, 429, "busy")
@@ -26,18 +26,18 @@ class Play:
 
     def __init__(self, fault=HANGS, usual=4, per_minute=0):
         self.clock, self.fault, self.usual = MovableClock(at(0)), fault, usual
-        self.woken, self.places, self.told, self.calls = [], {}, {}, {}
+        self.woken, self.flows, self.told, self.calls = [], {}, {}, {}
         self.ticks, self.most, self.started = 0, 0, []
         self.turns = Turns(self.clock, SLOTS, per_minute, self.woken.append)
 
     def push(self, namespace, count, lane="tag", is_release=True):
         for number in range(count):
-            self.places[key := f"{namespace}/{lane}/{number}"] = Place(namespace, lane, is_release)
+            self.flows[key := f"{namespace}/{lane}/{number}"] = Flow(namespace, lane, is_release)
             self.ask(key)
 
     def ask(self, key):
-        if key in self.places and key not in self.calls:
-            self.told[key] = self.turns.take(key, self.places[key])
+        if key in self.flows and key not in self.calls:
+            self.told[key] = self.turns.take(key, self.flows[key])
             if self.told[key] is None:
                 ticks, status = self.fault if key.startswith("bad") else (self.usual, 200)
                 self.calls[key] = self.ticks + ticks, status
@@ -55,7 +55,7 @@ class Play:
                 self.ask(self.woken.pop(0))
 
     def answer(self, key, status):
-        place = self.places.pop(key)
+        place = self.flows.pop(key)
         del self.calls[key]
         self.clock.skip(1e-7)  # no two answers come at the same instant
         if status == 429:
@@ -63,13 +63,13 @@ class Play:
         self.turns.answered(key, succeeded=status == 200)
         self.turns.leave(key)
         if status != 200:
-            self.places[key] = Place(place.namespace, "retries", is_release=False)
+            self.flows[key] = Flow(place.namespace, "retries", is_release=False)
             self.woken.append(key)
 
     def ticks_for(self, namespace, count):
         began = self.ticks
         self.push(namespace, count)
-        while any(place.namespace == namespace for place in self.places.values()):
+        while any(place.namespace == namespace for place in self.flows.values()):
             self.run(1)
             assert self.ticks - began < 10_000
         return self.ticks - began
@@ -111,7 +111,7 @@ def test_slow_namespaces_have_a_small_share_of_one_pool_and_all_get_their_turn(n
     play.run(1400)
     play.started.clear()
     play.run(2100)
-    assert (len(play.calls), play.turns.calm.is_set()) == (calls, True)
+    assert (len(play.calls), play.turns.slots_empty.is_set()) == (calls, True)
     assert len({key.partition("/")[0] for key in play.started}) == namespaces
 
 
@@ -121,7 +121,7 @@ def test_one_quick_success_gives_a_namespace_its_slots_back():
     play.run(700)
     play.fault, play.most = (4, 200), 0
     play.run(700)
-    assert (play.most, play.places) == (SLOTS, {})
+    assert (play.most, play.flows) == (SLOTS, {})
 
 
 def test_those_that_wait_are_told_when_their_namespace_turns_out_to_hang():

@@ -29,10 +29,10 @@ class Server:
     ("is_calm", "is_away", "sent", "most"), [(True, False, 40, 16), (False, False, 40, 1), (True, True, 1, 1)]
 )
 async def test_several_go_at_once_only_after_a_success_and_while_no_patch_is_under_way(is_calm, is_away, sent, most):
-    server, calm, workload = Server(is_away), asyncio.Event(), entry_of(deployment("*")).workload
+    server, slots_empty, workload = Server(is_away), asyncio.Event(), entry_of(deployment("*")).workload
     if is_calm:
-        calm.set()
-    writer = EventWriter(server, calm, lambda: 0, MovableClock(at(100)))
+        slots_empty.set()
+    writer = EventWriter(server, slots_empty, lambda: 0, MovableClock(at(100)))
     for number in range(40):
         writer.put(number, [Notice(workload, EventReason.IMAGE_UPDATED, str(number), at(0))])
     await writer.flush()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tagwake.model.base import replace
 from tagwake.model.source import SourceKey
-from tagwake.registry.picks import LastList, find_winners
+from tagwake.registry.picks import LastList, find_picks
 from tagwake.rules.policies import make_policy, pick
 from tagwake.rules.policies.regex import Regex
 from tagwake.rules.tables.triggers import TriggerCache
@@ -46,7 +46,7 @@ async def test_a_poll_ranks_only_the_tags_that_are_new_unless_a_winner_has_gone(
 
     async def winner():
         ranked.clear()
-        found = await find_winners(SimpleNamespace(tag_pages=tag_pages), R, PATTERNS, [], last=last)
+        found = await find_picks(SimpleNamespace(tag_pages=tag_pages), R, PATTERNS, [], last=last)
         return found.by_policy[PATTERNS[7]], len(ranked)
 
     assert (await winner())[0] == "app7-457"

@@ -47,7 +47,7 @@ async def cleaned(log, clock, seconds):
 async def stalled(log, *, writer):
     """Keeps a thread busy, as a slow disk would."""
     go = threading.Event()
-    job = asyncio.create_task(log._store.read(lambda _: go.wait(), in_turn=writer))
+    job = asyncio.create_task(log._store.read(lambda _: go.wait(), on_writer_thread=writer))
     await asyncio.sleep(0)
     try:
         yield
@@ -57,7 +57,7 @@ async def stalled(log, *, writer):
 
 
 async def on_writer(log, statement):
-    return await log._store.read(lambda db: db.execute(statement).fetchall(), in_turn=True)
+    return await log._store.read(lambda db: db.execute(statement).fetchall(), on_writer_thread=True)
 
 
 async def test_a_restart_gives_the_same_records_with_their_times_and_offsets(opened, clock):
@@ -121,7 +121,7 @@ async def test_a_reader_that_starts_among_writes_ends_with_each_keys_last_value(
 
 async def test_appends_that_come_together_share_a_commit_and_keep_their_order_across_topics(log):
     statements, both = [], Collected()
-    await log._store.read(lambda db: db.set_trace_callback(statements.append), in_turn=True)
+    await log._store.read(lambda db: db.set_trace_callback(statements.append), on_writer_thread=True)
     async with reading(log, Topic.TRIGGERS, both), reading(log, Topic.IMAGES, one := Collected()):
         one.apply = both.extend
         topics = [Topic.TRIGGERS, Topic.IMAGES] * 50
