@@ -256,8 +256,8 @@ async def test_a_clock_that_is_ahead_costs_no_requests_and_no_wait_and_is_report
     await rig.hook("app:t0")
     await rig.later(0)
     assert stepped(entries[0], rig.table, 150).changes[0].release.digest == D2
-    await rig.later(1.1 * INTERVAL)  # the longest with jitter; for older reactors, which go by the log's time
-    assert all(release.time >= at(130) for release in rig.table)
+    await rig.later(1.1 * INTERVAL)  # the longest with jitter
+    assert all(release.heard >= at(130) for release in rig.table)
     await rig.stop(term)
     assert METRICS.get_sample_value("tagwake_clock_skew_seconds") == 0
 

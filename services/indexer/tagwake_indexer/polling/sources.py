@@ -99,9 +99,10 @@ class Followers:
         return release is None or release.digest != event.digest or self._needs_later_than(release)
 
     def _needs_later_than(self, release: Release) -> bool:
-        """A reactor would not believe an event of that time. Older ones judge even freshness by the log's time."""
+        """Whether a reactor would refuse this release for some follower, as stale or as older than its stamp."""
         since, stamped = self.latest_since, max(self._stamped.get(release.tag, ()), default=None)
-        return any(time and time > release.time for time in (since, stamped))
+        # As in the reactor, freshness goes by the indexer's clock, and order by the log's.
+        return bool(since and since > release.heard) or bool(stamped and stamped > release.time)
 
 
 @dataclass(eq=False, slots=True)
