@@ -6,9 +6,7 @@ image to fill in, the Namespace is read in that same time.
 """
 
 import asyncio
-import base64
 import contextlib
-import json
 from collections.abc import Sequence
 
 import structlog
@@ -17,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from tagwake.errors import BadInput, Unavailable, causes
 from tagwake.indexing.namespaces import namespace_rules
-from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.client import ApiError, Cluster, status_of
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.lookup import look_up
 from tagwake.model.base import ApiModel
@@ -37,7 +35,6 @@ from tagwake_admission.review import complete, needs_namespace, review
 
 LOOK_UP_SECONDS = 1.5
 MAX_BODY_BYTES = 7 * 2**20  # two objects of the API server's own limit
-_WARNING_CHARACTERS, _MAX_WARNINGS = 256, 16
 
 
 log = structlog.get_logger()
@@ -97,7 +94,7 @@ class Admission:
             raise BadInput(f"the body is not an AdmissionReview: {causes(error)}") from None
         answer = await self._answer(request)
         ADMISSIONS.labels("rejected" if answer.rejections else "changed" if answer.operations else "unchanged").inc()
-        response = {"uid": request.uid, **_response(answer)}
+        response = {"uid": request.uid, **answer.as_response()}
         return web.json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 
     async def _answer(self, request: _Request) -> Answer:
@@ -131,22 +128,6 @@ class Admission:
         return Kind(name, kind.api_version, kind.name, resource.pod_spec)
 
 
-def _response(answer: Answer) -> Json:
-    response: Json = {"allowed": not answer.rejections}
-    if answer.warnings:
-        # The API server drops a warning that holds a control character.
-        printable = ("".join(filter(str.isprintable, text)) for text in answer.warnings[:_MAX_WARNINGS])
-        response["warnings"] = [f"tagwake: {text}"[:_WARNING_CHARACTERS] for text in printable]
-    if answer.rejections:
-        response["status"] = {"code": 400, "message": "; ".join(answer.rejections)}
-    elif answer.operations:
-        response |= {
-            "patchType": "JSONPatch",
-            "patch": base64.b64encode(json.dumps(answer.operations).encode()).decode(),
-        }
-    return response
-
-
 class NamespaceReader:
     """Where a read fails, it gives rules with a problem, so that nothing is filled in."""
 
@@ -163,7 +144,7 @@ class NamespaceReader:
             async with self._clock.timeout(seconds):
                 found = await read_namespace(self._cluster, name)
         except (ApiError, Unavailable, TimeoutError) as error:
-            if isinstance(error, ApiError) and error.status == 403:
+            if status_of(error) == 403:
                 return self._forbidden(str(error))
             log.warning("cannot read a Namespace", namespace=name, cause=str(error) or "no answer in time")
             return NamespaceRules(problem="its Namespace could not be read")

@@ -7,9 +7,9 @@ and nothing else waits for it.
 """
 
 import asyncio
-import contextlib
 from collections.abc import Iterator
-from typing import Protocol
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol, TypeVar
 
 from tagwake.model.facts import FactKey
 from tagwake.rules.facts.needs import needs_of
@@ -17,6 +17,8 @@ from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
 from tagwake.topics.facts import FactFeed
 from tagwake.topics.views import EntryView, TagChange, TagView
+
+T = TypeVar("T")
 
 
 class Listener(Protocol):
@@ -66,21 +68,11 @@ class TopicState:
     async def catch_up(self) -> None:
         await asyncio.gather(*(reader.catch_up() for reader in self._readers))
 
-    @contextlib.contextmanager
-    def listening(self, listener: Listener) -> Iterator[None]:
-        self._listeners.append(listener)
-        try:
-            yield
-        finally:
-            self._listeners.remove(listener)
+    def listening(self, listener: Listener) -> AbstractContextManager[None]:
+        return _registered(listener, self._listeners)
 
-    @contextlib.contextmanager
-    def listening_to_facts(self, listener: FactListener) -> Iterator[None]:
-        self._fact_listeners.append(listener)
-        try:
-            yield
-        finally:
-            self._fact_listeners.remove(listener)
+    def listening_to_facts(self, listener: FactListener) -> AbstractContextManager[None]:
+        return _registered(listener, self._fact_listeners)
 
     def _fact_changed(self, key: FactKey) -> None:
         for listener in self._fact_listeners:
@@ -108,3 +100,12 @@ class _RememberingTagView(TagView):
         self.buried.update(self.table.arrivals)
         for problem in self.table.problems():
             self.table.clear_problem(problem.source)
+
+
+@contextmanager
+def _registered(listener: T, listeners: list[T]) -> Iterator[None]:
+    listeners.append(listener)
+    try:
+        yield
+    finally:
+        listeners.remove(listener)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from tagwake.errors import TagwakeError
-from tagwake.runtime.backoff import backoff, retry_after
+from tagwake.runtime.backoff import retry_after, retrying, wait_backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import NOTIFICATIONS, NOTIFY_FAILING
 from tagwake_notifier.feed import Feed
@@ -44,29 +44,31 @@ class Deliverer:
     def __init__(self, feed: Feed, stop: asyncio.Event, clock: Clock) -> None:
         self._feed, self._place, self._stop, self._clock = feed, feed.target.place, stop, clock
         self._not_before = 0.0
-        self._retrying = 0  # deliveries that have failed, and are still under way
+        self._retrying: set[object] = set()  # deliveries that have failed, and are still under way
         self._logged_cause: str | None = None
         self._counts = {each: NOTIFICATIONS.labels(self._place, each) for each in ("delivered", "failed", "dropped")}
         self._failing = NOTIFY_FAILING.labels(self._place)
 
     async def deliver(self, send: Callable[[], Awaitable[None]], about: str) -> None:
-        failures = 0
+        """Call `send` until the target takes it or refuses it for good. `about` names it in the log."""
+        delivery = object()
+
+        def failed(failure: NotDelivered, _attempt: int) -> None:
+            self._retrying.add(delivery)
+            self._note_failure(failure)
+
         try:
-            while failure := await self._attempt(send, about):
-                if failures == 0:
-                    self._retrying += 1
-                self._failed(failure, failures)
-                failures += 1
-                await self._feed.measure()
+            wait = wait_backoff(1, LONGEST_BACKOFF)
+            await retrying(self._back_off, NotDelivered, wait, failed)(self._attempt, send, about)
         finally:
-            if failures:
-                self._retrying -= 1
-            self._failing.set(self._retrying > 0)
+            self._retrying.discard(delivery)
+            self._failing.set(bool(self._retrying))
         if self._logged_cause and not self._retrying:
             self._logged_cause = None
             log.info("a target answers again", target=self._place)
 
-    async def _attempt(self, send: Callable[[], Awaitable[None]], about: str) -> NotDelivered | None:
+    async def _attempt(self, send: Callable[[], Awaitable[None]], about: str) -> None:
+        """Wait out the target's pause, and send once. Raises NotDelivered if it is worth another try."""
         while (seconds := self._not_before - self._clock.monotonic()) > 0:
             if self._stop.is_set():
                 raise Stopping
@@ -75,16 +77,22 @@ class Deliverer:
             await send()
         except NotDelivered as failure:
             if not failure.is_final:
-                return failure
+                raise
             self._counts["dropped"].inc()
             log.warning("a notification was refused, and dropped", target=self._place, about=about, cause=str(failure))
         else:
             self._counts["delivered"].inc()
-        return None
 
-    def _failed(self, failure: NotDelivered, earlier: int) -> None:
-        seconds = max(failure.retry_after or 0, backoff(earlier, 1, LONGEST_BACKOFF))
+    async def _back_off(self, seconds: float) -> None:
+        """Pause the whole target in place of sleeping, so that its other deliveries wait too."""
+        self._pause(seconds)
+        await self._feed.measure()
+
+    def _pause(self, seconds: float) -> None:
         self._not_before = max(self._not_before, self._clock.monotonic() + seconds)
+
+    def _note_failure(self, failure: NotDelivered) -> None:
+        self._pause(failure.retry_after or 0)
         self._counts["failed"].inc()
         self._failing.set(1)
         if self._logged_cause != str(failure):

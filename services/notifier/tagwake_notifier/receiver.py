@@ -19,7 +19,7 @@ from tagwake.errors import BadInput
 from tagwake.model.outcome import Outcome
 from tagwake.runtime import tls
 from tagwake.runtime.clock import Clock
-from tagwake.runtime.proxies import is_loopback, proxy_for
+from tagwake.runtime.proxies import proxy_unless_loopback
 from tagwake.runtime.service import together
 from tagwake.wire.outcomes import CONTENT_TYPE, encode_outcome
 from tagwake_notifier.delivery import Deliverer, NotDelivered, error_for_status
@@ -43,7 +43,7 @@ class Receiver:
             login = f"{url.user or ''}:{url.password or ''}"
             self._headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
         self._url = url.with_user(None)
-        self._proxy = None if is_loopback(url) else proxy_for(url)
+        self._proxy = proxy_unless_loopback(url)
 
     async def relay(self, feed: Feed, deliverer: Deliverer) -> None:
         async with self._session() as session:

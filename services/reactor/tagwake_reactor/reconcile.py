@@ -16,7 +16,7 @@ from datetime import datetime
 from tagwake.delivery.patch import Patch, build_patch
 from tagwake.delivery.sender import Conflict, Landed, Sender
 from tagwake.errors import Unavailable
-from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.client import ApiError, Cluster, status_of, wait_of
 from tagwake.kube.pods import delete_pod
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
@@ -217,7 +217,7 @@ class Reconciler:
         return replace(result, update=action, patched=before, skipped=skipped, again_in=min(times, default=None))
 
     def _failed(self, work: Reconciliation, error: ApiError | Unavailable) -> Result:
-        status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
+        status, wait = status_of(error), wait_of(error)
         if status == 404:
             return Result(work.cached.key, attempts=(*work.attempts, Attempt.GONE))
         if isinstance(error, ApiError) and status == 429:

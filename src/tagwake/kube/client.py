@@ -61,6 +61,16 @@ class ApiError(TagwakeError):
         self.is_server_limit = is_server_limit
 
 
+def status_of(error: Exception) -> int | None:
+    """Return the status that the API server answered with, or None for a failure that had no answer."""
+    return error.status if isinstance(error, ApiError) else None
+
+
+def wait_of(error: Exception) -> float | None:
+    """Return the API server's Retry-After in seconds, or None if it sent none."""
+    return error.wait if isinstance(error, ApiError) else None
+
+
 class Cluster:
     """A connection to one API server, as one user. In a pod with no kubeconfig, `context` is None."""
 

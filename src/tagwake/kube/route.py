@@ -8,7 +8,7 @@ from yarl import URL
 from tagwake.errors import BadInput
 from tagwake.kube.kubeconfig import Server, read_file
 from tagwake.runtime import tls
-from tagwake.runtime.proxies import checked_proxy, is_loopback, proxy_for
+from tagwake.runtime.proxies import checked_proxy, proxy_unless_loopback
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Route:
         if server.proxy_url:
             proxy: str | None = checked_proxy(server.proxy_url, "proxy-url")
         else:
-            proxy = None if is_loopback(url) else proxy_for(url)
+            proxy = proxy_unless_loopback(url)
         return cls(server, str(url).rstrip("/"), ca, URL(proxy) if proxy else None)
 
     @property

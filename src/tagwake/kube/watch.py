@@ -18,7 +18,7 @@ import structlog
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from tagwake.errors import TagwakeError, Unavailable, causes
-from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.client import ApiError, Cluster, status_of, wait_of
 from tagwake.kube.discovery import discover
 from tagwake.model.base import Value
 from tagwake.model.kinds import Kind, Resource
@@ -123,8 +123,8 @@ class Watch:
                 await self._watch()
                 cause, wait, failures, last_error = "ended", 0.0, 0, ""
             except (ApiError, Unavailable) as error:
-                status, asked = (error.status, error.wait) if isinstance(error, ApiError) else (0, None)
-                cause = {410: "expired", 404: "missing"}.get(status, "error")
+                status, asked = status_of(error), wait_of(error)
+                cause = {410: "expired", 404: "missing"}.get(status or 0, "error")
                 wait = asked or (0 if status == 410 else backoff(failures, 0.2, MAX_RETRY_SECONDS))
                 failures += 1
                 if status in (404, 410):

@@ -10,18 +10,17 @@ from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
 from tagwake.model.base import Value, replace
+from tagwake.registry.addresses import same_origin
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login
 from tagwake.registry.logins import SUSPEND_SECONDS, LoginSuspended, LoginTracker
-from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport, same_origin
-from tagwake.registry.ttl_cache import TtlCache
+from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport
+from tagwake.registry.ttl_cache import ONE_DAY, TtlCache
 from tagwake.runtime.clock import Clock
 
 # ACR's scope maps want metadata_read for a tag list.
 _READING = ("pull", "metadata_read")
 _ITEM = re.compile(r"(?:(?P<scheme>[^\s=]++)(?:\s++(?!=)|$))?(?:(?P<name>[^\s=]++)\s*+=\s*+(?P<value>.*))?")
-
-_KEEP_SECONDS = 86_400
 
 
 class Challenge(Value):
@@ -96,7 +95,7 @@ class Authoriser:
         self._root, self._transport, self._logins, self._clock = root, transport, logins, clock
         self.challenge: Challenge | None = None
         self._ping_at = clock.monotonic()
-        self._scopes = TtlCache[tuple[str, ...]](_KEEP_SECONDS, clock)
+        self._scopes = TtlCache[tuple[str, ...]](ONE_DAY, clock)
         self._tokens: dict[tuple[tuple[str, ...], Login | None], tuple[str, float]] = {}
 
     async def send(self, request: Request, login: Login | None, *, redirected: bool = False) -> Reply:

@@ -15,6 +15,7 @@ from tagwake.model.reference import DIGEST, DOCKER_HUB
 from tagwake.model.release import ImageEvent
 from tagwake.model.source import REGISTRY, SourceKey
 from tagwake.model.workload import PullAccess
+from tagwake.registry.addresses import split_repository
 from tagwake.registry.auth import Request
 from tagwake.registry.clouds.logins import CloudLogins
 from tagwake.registry.credentials import Credentials, ReadObject
@@ -79,7 +80,8 @@ class Registries:
 
     async def resolve(self, repository: str, tag: str, access: Iterable[PullAccess], origin: str) -> ImageEvent:
         """Dated from when the question was sent, so that a slow answer cannot undo a later push."""
-        name, host, path = f"{repository}:{tag}", self._host(repository), repository.partition("/")[2]
+        host, path = self._locate(repository)
+        name = f"{repository}:{tag}"
         logins, position = partial(self._logins, repository, list(access)), host.position(repository, name)
 
         async def ask(method: str) -> tuple[Reply, datetime]:
@@ -92,7 +94,7 @@ class Registries:
 
     async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncIterator[list[str]]:
         """A page at a time, so that memory does not grow with the list. Raises if the list is not whole."""
-        host, path = self._host(repository), repository.partition("/")[2]
+        host, path = self._locate(repository)
         logins, position = partial(self._logins, repository, list(access)), host.position(repository, repository)
 
         async def get(url: URL) -> Reply:
@@ -119,7 +121,8 @@ class Registries:
         purpose: str = "signatures",
     ) -> Reply | None:
         """A document about signatures or builds, such as blobs/DIGEST, of at most `limit` bytes. None if missing."""
-        host, path, what = self._host(repository), repository.partition("/")[2], f"{purpose} of {repository}"
+        host, path = self._locate(repository)
+        what = f"{purpose} of {repository}"
         url = URL(f"{host.root / path / document}?{query}", encoded=True)
         # Kept apart from the repository's tags, so that a refusal or a hang here costs its polls nothing.
         resource, position = f"{path}/{purpose}/{document.partition('/')[0]}", host.position(what, what)
@@ -162,8 +165,9 @@ class Registries:
             raise RegistryError("error", f"the answer for {name} is not a manifest")
         return f"sha256:{hashlib.sha256(reply.body).hexdigest()}", asked
 
-    def _host(self, repository: str) -> Host:
-        name = repository.partition("/")[0]
+    def _locate(self, repository: str) -> tuple[Host, str]:
+        """Return a repository's registry, and its path there. Raises if that registry may not be contacted."""
+        name, path = split_repository(repository)
         if name not in self._hosts:
             if not matches_host(name, self._settings.allowed):
                 raise RegistryError("refused", f"{name} is not among the registries of --allow-registry")
@@ -174,7 +178,7 @@ class Registries:
             except ValueError:
                 raise RegistryError("refused", f"{name} is not a valid host and port") from None
             self._hosts[name] = Host(name, root, self._transport, self._clock)
-        return self._hosts[name]
+        return self._hosts[name], path
 
     async def _logins(
         self, repository: str, access: Iterable[PullAccess], faults: list[str]
@@ -185,7 +189,7 @@ class Registries:
                 tried.add(login)
                 yield login
         # Last, so that an identity service that hangs delays no login that works.
-        async for login in self._clouds.logins(repository.partition("/")[0], faults):
+        async for login in self._clouds.logins(split_repository(repository)[0], faults):
             yield login
         yield None
 

@@ -15,7 +15,8 @@ from tagwake.registry.keyring import CloudLogin, Login
 from tagwake.registry.logins import LoginSuspended, LoginTracker
 from tagwake.registry.scheduler import Position, Priority, Scheduler, TooLate
 from tagwake.registry.transport import Reply, Transport
-from tagwake.registry.ttl_cache import TtlCache
+from tagwake.registry.ttl_cache import ONE_DAY, TtlCache
+from tagwake.runtime.backoff import doubling
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 
@@ -23,7 +24,6 @@ StillWaiting = Callable[[RegistryError], Awaitable[None]]
 _LONGEST_STEP_ASIDE = 30
 
 FindLogins = Callable[[list[str]], AsyncIterator[Login | None]]  # ends with None, and names its faults in the list
-_REMEMBER_SECONDS = 86_400
 
 
 class Patience(Value):
@@ -62,7 +62,7 @@ class QueuedRequest:
                 await self._queued_for_long()
                 continue
             # The registry may throttle only this question, which would otherwise stay in front of all the others.
-            aside = min(2.0 ** min(self._strikes - 1, 10), _LONGEST_STEP_ASIDE) if self._strikes else 0
+            aside = doubling(self._strikes - 1, 1, _LONGEST_STEP_ASIDE) if self._strikes else 0
             await self.throttled_for(wait)
             if aside:
                 await self._clock.sleep(min(wait + aside, self._longest_sleep()))
@@ -101,8 +101,8 @@ class Host:
         self.name, self.root, self._transport, self._clock = name, root, transport, clock
         self.scheduler, self._logins = Scheduler(clock), LoginTracker(name, clock)
         self._authoriser = Authoriser(root, transport, self._logins, clock)
-        self._elsewhere = TtlCache[Authoriser](_REMEMBER_SECONDS, clock)
-        self._answered = TtlCache[float](_REMEMBER_SECONDS, clock)
+        self._elsewhere = TtlCache[Authoriser](ONE_DAY, clock)
+        self._answered = TtlCache[float](ONE_DAY, clock)
         self._arrivals = itertools.count()
 
     def position(self, repository: str, what: str) -> Position:

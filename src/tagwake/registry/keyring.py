@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.reference import DOCKER_HUB
+from tagwake.registry.addresses import split_repository
 
 _HUB_KEY = "https://index.docker.io/v1/"
 _HUB_HOSTS = ("index.docker.io", "registry-1.docker.io")
@@ -56,7 +57,7 @@ class DockerConfig(BaseModel):
 
     def helper(self, repository: str) -> tuple[str, str] | None:
         """The credential helper's name, and the server to ask it about."""
-        host = repository.partition("/")[0]
+        host, _ = split_repository(repository)
         name = next((name for key, name in self.helpers.items() if _matches(key, repository)), self.store)
         if name and not re.fullmatch(r"[\w.-]+", name):
             raise BadInput(f"{quoted(name)} is not the name of a credential helper")
@@ -77,8 +78,8 @@ def _bare(key: str) -> str:
 
 
 def _matches(key: str, repository: str) -> bool:
-    pattern, _, prefix = _bare(key).partition("/")
-    host, _, path = repository.partition("/")
+    pattern, prefix = split_repository(_bare(key))
+    host, path = split_repository(repository)
     # Globs match one label each, and a port counts as a label of its own.
     wanted, actual = re.split(r"(?=:)|\.", pattern), re.split(r"(?=:)|\.", host)
     same_host = pattern == host or (

@@ -12,11 +12,11 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from tagwake.registry.keyring import CloudLogin, Login
-from tagwake.registry.ttl_cache import TtlCache
+from tagwake.registry.ttl_cache import ONE_DAY, TtlCache
+from tagwake.runtime.backoff import doubling
 from tagwake.runtime.clock import Clock
 
 SUSPEND_SECONDS = 300
-_REMEMBER_SECONDS = 86_400
 
 # Not structlog, which in a command would write to standard output.
 log = logging.getLogger(__name__)
@@ -43,9 +43,9 @@ class LoginTracker:
 
     def __init__(self, host: str, clock: Clock) -> None:
         self._host, self._clock = host, clock
-        self._states = TtlCache[_LoginState](_REMEMBER_SECONDS, clock)
+        self._states = TtlCache[_LoginState](ONE_DAY, clock)
         self._set_aside = TtlCache[bool](SUSPEND_SECONDS, clock)
-        self._reported = TtlCache[bool](_REMEMBER_SECONDS, clock)
+        self._reported = TtlCache[bool](ONE_DAY, clock)
 
     def check(self, login: Login, resource: str) -> None:
         state = self._state(login)
@@ -91,7 +91,7 @@ class LoginTracker:
 
     def throttled(self, login: Login, retry_after: float | None) -> None:
         state = self._state(login)
-        backoff = min(2.0 ** min(state.strikes, 10), SUSPEND_SECONDS)
+        backoff = doubling(state.strikes, 1, SUSPEND_SECONDS)
         wait = max(retry_after or backoff, SUSPEND_SECONDS if state.wrong else 1)
         state.strikes, state.suspended_until = state.strikes + 1, self._clock.monotonic() + wait
 

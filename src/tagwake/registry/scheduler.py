@@ -18,7 +18,8 @@ from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
-from tagwake.registry.ttl_cache import TtlCache
+from tagwake.registry.ttl_cache import ONE_DAY, TtlCache
+from tagwake.runtime.backoff import doubling
 from tagwake.runtime.clock import Clock, Timer
 
 CONCURRENCY = 4  # in each lane
@@ -29,7 +30,6 @@ _LONGEST_BACKOFF = 30
 _LONGEST_GAP = 2  # between requests; a lower limit is met by backing off
 _GAP_HALVES_IN = 60
 _FORGET_AFTER = 600
-_SLOW_FOR = 86_400
 
 
 class Urgency(IntEnum):
@@ -90,7 +90,7 @@ class Scheduler:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._pools = {(urgency, slow): _Pool(urgency, slow) for urgency in Urgency for slow in (False, True)}
-        self._slow = TtlCache[bool](_SLOW_FOR, clock)  # by repository
+        self._slow = TtlCache[bool](ONE_DAY, clock)  # by repository
         self._timer: Timer | None = None
         self._opens = -math.inf  # no turn is granted before
         self._epoch = 0  # ends at a 429; what was already sent says nothing new about the limit
@@ -141,7 +141,7 @@ class Scheduler:
                     self._learn_pace(now - self._struck)
                 self._struck, self._passed = now, 0
             self._epoch, self._strikes = self._epoch + 1, self._strikes + 1
-        wait = max(1.0, retry_after or min(2.0 ** min(self._strikes - 1, 10), _LONGEST_BACKOFF))
+        wait = max(1.0, retry_after or doubling(self._strikes - 1, 1, _LONGEST_BACKOFF))
         self._opens = max(self._opens, now + wait)
         self.close()
         return self._opens - now

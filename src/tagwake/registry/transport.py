@@ -10,7 +10,7 @@ from yarl import URL
 from tagwake import __version__
 from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.model.base import Value
-from tagwake.registry.addresses import is_link_local
+from tagwake.registry.addresses import is_link_local, same_origin
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings
 from tagwake.runtime import tls
@@ -121,11 +121,6 @@ class Transport:
                 headers, form = {name: text for name, text in headers.items() if name != "Authorization"}, None
             url = target
         raise RegistryError("error", f"{url.host} redirects more than {_MAX_REDIRECTS} times")
-
-
-def same_origin(one: URL, other: URL) -> bool:
-    """Credentials go no further than this."""
-    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
 async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:

@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 
 from tagwake.runtime.clock import Clock
 
+ONE_DAY = 86_400  # seconds
+
 V = TypeVar("V")
 
 

@@ -18,12 +18,14 @@ Wait = Callable[[RetryCallState], float]
 _LONGEST_RETRY_AFTER = 3600.0
 
 
-def backoff(failures: int, first: float, cap: float) -> float:
-    """Returns the seconds to wait, which double with each earlier failure up to the cap.
+def doubling(failures: int, first: float, cap: float) -> float:
+    """Return the seconds to wait, which double with each earlier failure up to the cap."""
+    return min(cap, first * 2.0 ** min(failures, 30))
 
-    The jitter keeps those that failed together from returning together.
-    """
-    return min(cap, first * 2.0 ** min(failures, 30)) * random.uniform(0.5, 1)
+
+def backoff(failures: int, first: float, cap: float) -> float:
+    """Return `doubling` with jitter, which keeps those that failed together from returning together."""
+    return doubling(failures, first, cap) * random.uniform(0.5, 1)
 
 
 def wait_backoff(first: float, cap: float) -> Wait:

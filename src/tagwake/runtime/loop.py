@@ -1,7 +1,9 @@
 """A process has one event loop. Long passes go piece by piece, and the time that others wait is measured."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+import concurrent.futures
+import threading
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TypeVar
 
 from tagwake.runtime.clock import Clock
@@ -26,3 +28,21 @@ async def measure_lag(clock: Clock) -> None:
         due = clock.monotonic() + _TICK_SECONDS
         await clock.sleep(_TICK_SECONDS)
         LOOP_LAG.observe(max(0, clock.monotonic() - due))
+
+
+def in_thread(call: Callable[[], T]) -> asyncio.Future[T]:
+    """Start a blocking call in a daemon thread of its own, and return its future.
+
+    In the loop's own pool, a call that hangs would hold up name lookups and the end of the process.
+    """
+    result = concurrent.futures.Future[T]()
+
+    def run() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(call())
+            except Exception as error:
+                result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(result)

@@ -25,6 +25,11 @@ def proxy_for(url: URL, environment: Mapping[str, str] = os.environ) -> str | No
     return checked_proxy(proxy if "://" in proxy else f"http://{proxy}", name)
 
 
+def proxy_unless_loopback(url: URL) -> str | None:
+    """Return the proxy for a URL exactly as Go chooses it, which is none for a loopback address."""
+    return None if is_loopback(url) else proxy_for(url)
+
+
 def checked_proxy(proxy: str, name: str) -> str:
     """The address is never quoted, as it may hold a password."""
     if proxy.lower().startswith("socks"):

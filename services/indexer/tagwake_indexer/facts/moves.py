@@ -1,21 +1,19 @@
 """Keeps the last digests of each tag that a gated workload could take."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
 
-from tagwake.errors import BadInput
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.facts.needs import NeedTable, needs_of
 from tagwake.rules.policies import Policy
 from tagwake.rules.tables.moves import after_release
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.loop import in_pieces
 from tagwake_indexer.facts.writer import FactWriter
+from tagwake_indexer.leader.cache import add_count
+from tagwake_indexer.leader.picks import policies_of
 
 _POLICIES_AT_ONCE = 4  # each may rank every known tag
 
@@ -28,15 +26,11 @@ class MoveTracker:
         self._policies: dict[SourceKey, Counter[Policy]] = {}
 
     def entry_changed(self, old: Entry | None, new: Entry | None) -> None:
-        for repository, policy in _policies(new):
-            self._policies.setdefault(repository, Counter())[policy] += 1
-        for repository, policy in _policies(old):
-            counts = self._policies[repository]
-            counts[policy] -= 1
-            if not counts[policy]:
-                del counts[policy]
-            if not counts:
-                del self._policies[repository]
+        for entry, change in ((new, 1), (old, -1)):
+            for repository, policy in policies_of(entry) if entry and needs_of(entry) else ():
+                add_count(counts := self._policies.setdefault(repository, Counter()), policy, change)
+                if not counts:
+                    del self._policies[repository]
 
     def tag_moved(self, source: SourceKey, now: datetime) -> None:
         """News is dated by this indexer's clock too. Whether the tag is among the highest is settled later."""
@@ -63,10 +57,3 @@ class MoveTracker:
                 self._note(tag)
             elif may_drop:
                 self._writer.drop(FactKey.moves(tag))
-
-
-def _policies(entry: Entry | None) -> Iterator[tuple[SourceKey, Policy]]:
-    for trigger in entry.triggers if entry and needs_of(entry) else ():
-        with suppress(BadInput):
-            if entry and trigger.source and (policy := policy_of(entry, trigger)):
-                yield trigger.source.key, policy

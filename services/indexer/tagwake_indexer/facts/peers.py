@@ -33,7 +33,7 @@ class Peer:
         self._named.add(key)
         if key not in self._kept:
             self._has_new_names.set()
-        elif not self._writer.facts.proof(f"{self._name}:{key}"):
+        elif not self._writer.facts.proof(self._qualified(key)):
             self._entry_changed(key)
 
     def forget(self, key: str) -> None:
@@ -55,6 +55,10 @@ class Peer:
             self._reader = reader = self._topics.peer_reader(self._name, notifier)
             await until_first(together(reader.run(), notifier.follow(reader)), self._is_outdated())
 
+    def _qualified(self, key: str) -> str:
+        """Return a workload's key in the peer, as this cluster names it."""
+        return f"{self._name}:{key}"
+
     async def _is_outdated(self) -> None:
         await self._has_loaded.wait()  # or a stream of new names would keep every proof waiting
         await self._has_new_names.wait()
@@ -67,7 +71,7 @@ class Peer:
     def _entry_changed(self, key: str) -> None:
         if self._reader is None or key not in self._named:
             return
-        upstream = f"{self._name}:{key}"
+        upstream = self._qualified(key)
         if self._reader.caught_up.is_set():
             before = self._writer.facts.proof(upstream)
             # Its upstreams are stored as this cluster names them, and must not be renamed twice.

@@ -28,7 +28,7 @@ from tagwake.rules.signing.keys import fingerprints, still_signed_by
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
 from tagwake_indexer.facts.tracker import FactTracker
-from tagwake_indexer.leader.cache import LeaderCache
+from tagwake_indexer.leader.cache import LeaderCache, add_count
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
@@ -92,9 +92,7 @@ class SignatureChecker:
             repository, requester = demand.candidates.source.key.without_tag(), (demand.key, demand.access)
             demands = self._demands.setdefault(repository, {})
             requesters = demands.setdefault(demand.candidates, Counter())
-            requesters[requester] += 1 if demand in after else -1
-            if not requesters[requester]:
-                del requesters[requester]
+            add_count(requesters, requester, 1 if demand in after else -1)
             if not requesters:
                 del demands[demand.candidates]
             if not demands:

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from tagwake.errors import BadInput
 from tagwake.model.base import Value, replace
-from tagwake.model.reference import is_image_tag, parse_reference, split_tag, without_digest
+from tagwake.model.reference import digest_of, is_image_tag, parse_reference, split_tag, without_digest
 from tagwake_indexer.http.auth import Check, Delivery, authorization, signature, signature_or_secret, url_token
 
 _TIME = TypeAdapter(AwareDatetime)
@@ -133,8 +133,8 @@ def gar(body: Payload) -> Iterator[Push]:
         except ValueError:
             raise BadInput("message.data is not a JSON object in base64") from None
     if event.text("action") == "INSERT" and (tag := event.optional("tag")):
-        repository, _, digest = event.text("digest").partition("@")
-        yield Push(repository, split_tag(tag)[1], digest, body.time("message.publishTime"))
+        image = event.text("digest")
+        yield Push(without_digest(image), split_tag(tag)[1], digest_of(image), body.time("message.publishTime"))
 
 
 def artifactory(body: Payload) -> Iterator[Push]:

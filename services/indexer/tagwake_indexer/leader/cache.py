@@ -1,13 +1,17 @@
 """What the leader knows of the cluster, and so what the topics should say."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from tagwake.indexing.streams import StreamTags
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry
 from tagwake.model.source import SourceKey
 from tagwake.rules.tables.triggers import TriggerCache
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -42,3 +46,11 @@ class LeaderCache:
         One that is not watched needs no list: it has no place in the topics.
         """
         return key.startswith(self.listed) or not key.startswith(self.watched)
+
+
+def add_count(counts: Counter[T], key: T, change: int) -> None:
+    """Change one count and remove it at zero, for listeners that keep totals over the entries."""
+    if total := counts.get(key, 0) + change:
+        counts[key] = total
+    else:
+        del counts[key]

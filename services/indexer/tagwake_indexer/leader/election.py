@@ -7,7 +7,6 @@ stands by again. On the way out it releases the Lease.
 """
 
 import contextlib
-import json
 import secrets
 import socket
 from collections.abc import Callable, Coroutine
@@ -15,10 +14,12 @@ from typing import Any
 
 import aiohttp
 import structlog
+from pydantic import Field
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from tagwake.errors import Unavailable
-from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.client import ApiError, Cluster, status_of, wait_of
+from tagwake.model.base import ApiModel
 from tagwake.model.kinds import Kind
 from tagwake.model.workload import Json
 from tagwake.runtime.clock import Clock
@@ -31,6 +32,19 @@ _LEASES = Kind("leases.coordination.k8s.io", "coordination.k8s.io/v1", "Lease")
 _TIMEOUT = aiohttp.ClientTimeout(total=3)
 
 log = structlog.get_logger()
+
+
+class _LeaseSpec(ApiModel, extra="allow"):  # other fields are written back as they were read
+    holder_identity: str | None = None
+    lease_duration_seconds: int = LEASE_SECONDS
+    lease_transitions: int | None = None
+    acquire_time: str | None = None
+    renew_time: str | None = None
+
+
+class _Lease(ApiModel):
+    metadata: Json
+    spec: _LeaseSpec = Field(default_factory=_LeaseSpec)
 
 
 class _TermOver(Exception):
@@ -47,7 +61,7 @@ class Election:
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._term_end = 0.0
         self._seen: tuple[str, float] = ("", 0)  # the Lease's version, and when that was first seen
-        self._written: Json | None = None  # the Lease as our last write left it, if that write succeeded
+        self._written: _Lease | None = None  # the Lease as our last write left it, if that write succeeded
         self._last_error: str | None = None
         self._started = False
         self.standing_by = False
@@ -86,7 +100,7 @@ class Election:
                     return False
                 self._written = await self._write(lease, self.identity)
         except (ApiError, Unavailable) as error:
-            status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
+            status, wait = status_of(error), wait_of(error)
             self._pause = max(RETRY_SECONDS, wait or 0)
             if status in (403, 404) and not self._started:
                 raise Unavailable(f"cannot use the Lease {self._namespace}/{self._name}: {error}") from None
@@ -109,30 +123,32 @@ class Election:
                 raise
         return self._written is not None
 
-    def _is_free(self, lease: Json | None) -> bool:
+    def _is_free(self, lease: _Lease | None) -> bool:
         if lease is None:
             return True
         self._started = True
-        if (version := lease["metadata"]["resourceVersion"]) != self._seen[0]:
+        if (version := lease.metadata["resourceVersion"]) != self._seen[0]:
             self._seen = version, self._clock.monotonic()
-        expired = self._clock.monotonic() - self._seen[1] > lease["spec"].get("leaseDurationSeconds", LEASE_SECONDS)
-        return expired or lease["spec"].get("holderIdentity") in (None, "", self.identity)
+        expired = self._clock.monotonic() - self._seen[1] > lease.spec.lease_duration_seconds
+        return expired or lease.spec.holder_identity in (None, "", self.identity)
 
-    async def _read(self) -> Json | None:
+    async def _read(self) -> _Lease | None:
         found = await self._cluster.find(_LEASES.path(self._namespace, self._name), _TIMEOUT)
-        return json.loads(found) if found else None
+        return _Lease.model_validate_json(found) if found else None
 
-    async def _write(self, lease: Json | None, holder: str) -> Json:
-        now, spec = self._clock.now().isoformat(timespec="microseconds"), lease["spec"] if lease else {}
-        if holder and spec.get("holderIdentity") != holder:
-            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        spec |= {"holderIdentity": holder, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now}
+    async def _write(self, lease: _Lease | None, holder: str) -> _Lease:
+        """Give the Lease to `holder`, or with "" release it. Creates it if there is none."""
+        now, spec = self._clock.now().isoformat(timespec="microseconds"), lease.spec if lease else _LeaseSpec()
+        if holder and spec.holder_identity != holder:
+            spec.acquire_time = now
+            spec.lease_transitions = 0 if spec.lease_transitions is None else spec.lease_transitions + 1
+        spec.holder_identity, spec.lease_duration_seconds, spec.renew_time = holder, LEASE_SECONDS, now
         # The version that was read goes back with the write, so of two claims only one succeeds.
-        body = {"metadata": lease["metadata"] if lease else {"name": self._name}, "spec": spec}
+        metadata = lease.metadata if lease else {"name": self._name}
+        body = {"metadata": metadata, "spec": spec.model_dump(by_alias=True, exclude_none=True)}
         path = _LEASES.path(self._namespace, self._name if lease else "")
         answer = await self._cluster.call("PUT" if lease else "POST", path, body=body, timeout=_TIMEOUT)
-        written: Json = json.loads(answer)
-        return written
+        return _Lease.model_validate_json(answer)
 
     @retry(
         retry=retry_if_exception_type((ApiError, Unavailable)),
@@ -142,5 +158,5 @@ class Election:
     async def _release(self) -> None:
         self._term_end = 0
         lease = await self._read()
-        if lease and lease["spec"].get("holderIdentity") == self.identity:
+        if lease and lease.spec.holder_identity == self.identity:
             await self._write(lease, "")

@@ -15,10 +15,10 @@ import structlog
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.indexing.namespaces import ALL, KnownNamespaces, namespace_rules, namespace_warnings
-from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.client import ApiError, Cluster, status_of
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.kube.watch import Scope, Watch
-from tagwake.model.kinds import Kind, Resource
+from tagwake.model.kinds import Kind, Resource, WorkloadKey
 from tagwake.model.workload import Object
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
@@ -87,11 +87,11 @@ class Namespaces:
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
         self._just_listed.add(scope.name)
-        self._note_listed(scope.name, {key.partition("/")[2] for key in keys})
+        self._note_listed(scope.name, {WorkloadKey.parse(key).name for key in keys})
         self._note_answer(scope.name, None)
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
-        if isinstance(error, ApiError) and error.status == 403:
+        if status_of(error) == 403:
             raise error  # ends the watch
         log.warning("cannot watch; trying until it works", scope=str(scope), cause=str(error))
 
@@ -119,7 +119,7 @@ class Namespaces:
             try:
                 found = await read_namespace(self._cluster, name)
             except (ApiError, Unavailable) as error:
-                if isinstance(error, ApiError) and error.status == 403:
+                if status_of(error) == 403:
                     return False
                 log.warning("cannot read a Namespace; trying until it works", namespace=name, cause=str(error))
             else:

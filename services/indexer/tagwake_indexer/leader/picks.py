@@ -1,10 +1,11 @@
 """The tags that a repository's policies pick, worked out without keeping other work waiting."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from tagwake.errors import BadInput
 from tagwake.model.arrivals import Arrivals, arrivals_key
+from tagwake.model.entry import Entry
 from tagwake.model.reference import is_image_tag
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.candidate import policy_of
@@ -18,14 +19,20 @@ from tagwake_indexer.leader.cache import LeaderCache
 _POLICIES_AT_ONCE = 4  # a policy's first pick ranks every known tag
 
 
+def policies_of(entry: Entry) -> Iterator[tuple[SourceKey, Policy]]:
+    """Yield the repository and the policy of each of an entry's triggers that has a valid policy."""
+    for trigger in entry.triggers:
+        with suppress(BadInput):
+            if trigger.source and (policy := policy_of(entry, trigger)):
+                yield trigger.source.key, policy
+
+
 async def policies_on(repository: SourceKey, triggers: TriggerCache) -> set[Policy]:
+    """Return the policies of all of a repository's followers."""
     policies: set[Policy] = set()
     async for keys in in_pieces(triggers.followers(repository)):
         for entry in filter(None, map(triggers.entries.get, keys)):
-            for trigger in entry.triggers:
-                with suppress(BadInput):
-                    if trigger.source and trigger.source.key == repository and (policy := policy_of(entry, trigger)):
-                        policies.add(policy)
+            policies.update(policy for source, policy in policies_of(entry) if source == repository)
     return policies
 
 

@@ -13,7 +13,7 @@ import structlog
 
 from tagwake.errors import TagwakeError
 from tagwake.indexing.streams import STREAMS, ImageStream
-from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.client import Cluster, status_of
 from tagwake.kube.watch import Scope, Watch
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.workload import workload_model
@@ -71,7 +71,7 @@ class Watches:
         self._on_listed()
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
-        status = error.status if isinstance(error, ApiError) else None
+        status = status_of(error)
         if status in (403, 404):
             self._note(self._unavailable, scope)
         if status == 404 and scope in self._streams:

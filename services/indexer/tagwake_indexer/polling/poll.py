@@ -16,7 +16,7 @@ from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.picks import Picks, find_picks
 from tagwake.registry.scheduler import Priority
-from tagwake.registry.ttl_cache import TtlCache
+from tagwake.registry.ttl_cache import ONE_DAY, TtlCache
 from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
 from tagwake.rules.policies import Policy
 from tagwake.runtime.clock import Clock
@@ -33,7 +33,6 @@ from tagwake_indexer.polling.sources import Followers, PolledSource
 from tagwake_indexer.topic_state import TopicState
 
 LONG_THROTTLE_SECONDS = 45
-_HISTORY_SECONDS = 86_400
 
 log = structlog.get_logger()
 
@@ -51,7 +50,7 @@ class PollRunner:
     ) -> None:
         self._registries, self._tags, self._publisher = registries, state.tags, publisher
         self._polled, self._clock = polled, clock
-        self._histories = TtlCache[FlapHistory](_HISTORY_SECONDS, clock)  # by tag
+        self._histories = TtlCache[FlapHistory](ONE_DAY, clock)  # by tag
         self.skew = ClockSkew(clock)
 
     def followers(self, polled: PolledSource) -> Followers:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TypeVar
 
 from tagwake.errors import BadInput
 from tagwake.model.base import Value
@@ -21,8 +20,7 @@ from tagwake.rules.deciding.gated_candidates import named_version
 from tagwake.rules.policies import Policy
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.tables.tags import TagTable
-
-T = TypeVar("T")
+from tagwake_indexer.leader.cache import add_count
 
 
 class Follower(Value):
@@ -74,17 +72,17 @@ class Followers:
 
     def count(self, follower: Follower, change: int) -> None:
         """1 when it comes, and -1 when it goes."""
-        _add(self.access, follower.entry.observed.access, change)
+        add_count(self.access, follower.entry.observed.access, change)
         if follower.policy:
-            _add(self.policies, follower.policy, change)
+            add_count(self.policies, follower.policy, change)
             if named := named_version(follower.entry, follower.trigger):
-                _add(self.policies, named, change)
+                add_count(self.policies, named, change)
         if since := follower.since:
-            _add(self._since, since, change)
+            add_count(self._since, since, change)
             self._latest_since = None
         releases = releases_of(follower.entry, follower.trigger.container)
         if releases.order and (source := releases.source) and source.without_tag() == follower.source.without_tag():
-            _add(times := self._stamped.setdefault(source.tag, Counter()), releases.order[0], change)
+            add_count(times := self._stamped.setdefault(source.tag, Counter()), releases.order[0], change)
             if not times:
                 del self._stamped[source.tag]
 
@@ -128,10 +126,3 @@ class PolledSource:
         self.priority.promote(urgency)
         self.next_urgency = min(self.next_urgency, urgency)
         self.wake.set()
-
-
-def _add(counts: Counter[T], key: T, change: int) -> None:
-    if total := counts.get(key, 0) + change:
-        counts[key] = total
-    else:
-        del counts[key]

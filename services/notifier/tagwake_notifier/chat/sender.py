@@ -5,11 +5,9 @@ target waiting nor the process alive. A target never has two: the next attempt w
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import logging
 import os
-import threading
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -24,7 +22,8 @@ from yarl import URL
 
 from tagwake.errors import BadInput
 from tagwake.runtime.clock import Clock
-from tagwake.runtime.proxies import is_loopback, proxy_for
+from tagwake.runtime.loop import in_thread
+from tagwake.runtime.proxies import proxy_unless_loopback
 from tagwake_notifier.chat.wording import Message
 from tagwake_notifier.delivery import NotDelivered, error_for_status
 from tagwake_notifier.targets import Target
@@ -67,9 +66,7 @@ class Sender:
     async def send(self, message: Message) -> None:
         """After a failure, call it with the same message: an attempt that was given up on may yet deliver that."""
         if self._attempt is None:
-            result: concurrent.futures.Future[NotDelivered | None] = concurrent.futures.Future()
-            threading.Thread(target=lambda: result.set_result(self._notify(message)), daemon=True).start()
-            self._attempt = asyncio.wrap_future(result)
+            self._attempt = in_thread(lambda: self._notify(message))
         try:
             async with self._clock.timeout(TIMEOUT_SECONDS):
                 failure = await asyncio.shield(self._attempt)
@@ -153,7 +150,7 @@ def _send_and_capture(adapter: HTTPAdapter, request: requests.PreparedRequest, *
 
 
 def _route(url: URL, verify: object) -> dict[str, Any]:
-    proxy = None if is_loopback(url) else proxy_for(url)
+    proxy = proxy_unless_loopback(url)
     trusted = os.environ.get("SSL_CERT_FILE") if verify else None
     return {"proxies": {url.scheme: proxy} if proxy else {}, "verify": trusted or verify}
 

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from tagwake.model.base import Value
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import watched
 from tagwake.model.outcome import How, Outcome, OutcomeType
@@ -48,7 +49,7 @@ _DEFUSED = (
 )
 
 
-class Message(NamedTuple):
+class Message(Value):
     """Plain text. The title holds no dotted name, since services format titles in their own ways."""
 
     title: str

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import NamedTuple
 
 from tagwake.kube.events import Notice
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.facts import MAX_MOVES
 from tagwake.model.health import ROLLING, Health, HealthState
@@ -68,7 +68,7 @@ class EventSink:
             )
 
 
-class _Waited(NamedTuple):
+class _Waited(Value):
     images: tuple[str, ...] = ()  # the latest last
     returned: str = ""  # when the latest came back, if it had waited before
 

@@ -16,8 +16,9 @@ from botocore.parsers import ResponseParserError
 from botocore.utils import ContainerMetadataFetcher
 
 from tagwake.registry.clouds.hosts import ECR_HOST
-from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, in_thread, token_file, variable
+from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, token_file, variable
 from tagwake.registry.transport import Transport
+from tagwake.runtime.loop import in_thread
 
 _IRSA = "annotate tagwake's ServiceAccount with eks.amazonaws.com/role-arn"
 _POD_IDENTITY = "give tagwake's ServiceAccount a Pod Identity association"

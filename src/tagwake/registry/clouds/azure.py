@@ -10,8 +10,9 @@ from azure.core.exceptions import HttpResponseError, ServiceRequestError, Servic
 from azure.identity import ClientAssertionCredential
 from yarl import URL
 
-from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, in_thread, token_file, variable
+from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, token_file, variable
 from tagwake.registry.transport import Transport
+from tagwake.runtime.loop import in_thread
 from tagwake.runtime.proxies import proxy_for
 
 # Good only for registries, unlike a token for the management API, which ACR would also take.

@@ -12,8 +12,9 @@ from google.auth.compute_engine import Credentials
 from google.auth.exceptions import TransportError
 from google.auth.transport.requests import Request
 
-from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, in_thread
+from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued
 from tagwake.registry.transport import Transport
+from tagwake.runtime.loop import in_thread
 
 _ENABLE = "turn on Workload Identity Federation for the cluster and its node pool"
 _ADVICE = {

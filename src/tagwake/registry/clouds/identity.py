@@ -1,21 +1,14 @@
 """What the clouds' files share. Their errors name only codes: a service's own words can quote a token, or vary."""
 
-import asyncio
-import concurrent.futures
 import os
 import re
-import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
 
 from tagwake.errors import Unavailable
 
 REQUEST_SECONDS = 5
-
-T = TypeVar("T")
 
 
 class IdentityError(Unavailable):
@@ -47,18 +40,3 @@ def token_file(name: str, advice: str) -> str:
     if not re.fullmatch(r"[!-~]+", token):
         raise IdentityError(f"the file that {name} names holds no token; {advice}")
     return token
-
-
-async def in_thread(call: Callable[[], T]) -> T:
-    """Not in the loop's own pool, where a call that hangs would hold up name lookups and the end of the process."""
-    result = concurrent.futures.Future[T]()
-
-    def run() -> None:
-        if result.set_running_or_notify_cancel():
-            try:
-                result.set_result(call())
-            except Exception as error:
-                result.set_exception(error)
-
-    threading.Thread(target=run, name="cloud-login", daemon=True).start()
-    return await asyncio.wrap_future(result)

@@ -13,19 +13,19 @@ from types import ModuleType
 from tagwake.errors import TagwakeError
 from tagwake.model.config import matches_host
 from tagwake.registry.clouds.hosts import CLOUDS, Cloud
-from tagwake.registry.clouds.identity import IdentityError, Issued, in_thread
+from tagwake.registry.clouds.identity import IdentityError, Issued
 from tagwake.registry.keyring import CloudLogin
 from tagwake.registry.logins import SUSPEND_SECONDS
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.transport import Transport
-from tagwake.registry.ttl_cache import TtlCache
+from tagwake.registry.ttl_cache import ONE_DAY, TtlCache
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
+from tagwake.runtime.loop import in_thread
 
 RENEWAL_SECONDS = 20
 LONGEST_PAUSE_SECONDS = 60
 
-_REMEMBER_SECONDS = 86_400
 _LIBRARY_LOGGERS = ("azure", "botocore", "google.auth", "msal", "urllib3")
 _importing = threading.Lock()  # the libraries share modules that import each other
 
@@ -108,7 +108,7 @@ class CloudLogins:
         self._settings, self._transport, self._clock = settings, transport, clock
         self._clouds = [CLOUDS[name] for name in settings.clouds]
         self._tokens: dict[str, Token] = {}
-        self._reported = TtlCache[bool](_REMEMBER_SECONDS, clock)
+        self._reported = TtlCache[bool](ONE_DAY, clock)
 
     def close(self) -> None:
         for token in self._tokens.values():

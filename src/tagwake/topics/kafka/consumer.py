@@ -27,6 +27,7 @@ from aiokafka.errors import (
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.runtime.backoff import backoff
+from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.topics import Stored, Topic
 from tagwake.topics.kafka.clients import ANSWER_SECONDS, committed_offsets, reading_errors, started_consumer, stored
 from tagwake.topics.kafka.settings import KafkaSettings
@@ -94,9 +95,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         task.add_done_callback(lambda _: self._changed.set())
         try:
             if is_new:  # once the group has a member, a twin that also found the name new cannot move its offsets
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(ANSWER_SECONDS):
-                        await self._joined.wait()
+                await SYSTEM_CLOCK.wait(self._joined, ANSWER_SECONDS)
             yield self
         finally:
             task.cancel()
@@ -200,9 +199,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 while True:
                     self._check_now.clear()
                     await self._check(member)
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(_CHECK_SECONDS):
-                            await self._check_now.wait()
+                    await SYSTEM_CLOCK.wait(self._check_now, _CHECK_SECONDS)
             finally:
                 self._member = None
                 await self.on_partitions_revoked()

@@ -6,13 +6,14 @@ findings, and lasts as long as one assignment of partitions.
 
 import asyncio
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, LeaderNotAvailableError, OffsetOutOfRangeError, for_code
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 
+from tagwake.model.base import Value
 from tagwake.topics import Stored
 
 _READ_COMMITTED = 1
@@ -21,14 +22,14 @@ _WAIT_MS = 500
 _EMPTY_ANSWERS = 2
 
 
-class Span(NamedTuple):
+class Span(Value):
     """The offsets of a partition that a reader still has before it."""
 
     position: int
     end: int
 
 
-class _Fetched(NamedTuple):
+class _Fetched(Value):
     end: int  # as the partition's leader knew it when it answered
     batches: bytes
 

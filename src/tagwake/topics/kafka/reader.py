@@ -8,7 +8,6 @@ pause. A broker that is merely away only clears `ready`. Cancelling `run` resets
 """
 
 import asyncio
-import contextlib
 import re
 import time
 from typing import Any
@@ -19,6 +18,7 @@ from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.runtime.backoff import backoff
+from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.metrics import MISSING_RIGHTS, TOPIC_LAG, TOPIC_REACHABLE
 from tagwake.runtime.service import together
 from tagwake.topics import Sink, Topic
@@ -158,9 +158,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
                 except (KafkaError, TimeoutError):
                     if partitions is self._partitions:
                         await self._diagnose()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(CHECK_SECONDS):
-                    await self._check_now.wait()
+            await SYSTEM_CLOCK.wait(self._check_now, CHECK_SECONDS)
 
     async def _check_once(self, partitions: list[Any]) -> None:
         consumer, waiting, seen = self._consumer, list(self._waiting), dict(self._next)

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Mapping
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import UnknownTopicOrPartitionError, for_code
@@ -14,6 +14,7 @@ from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.protocol.metadata import MetadataRequest
 
 from tagwake.errors import TagwakeError
+from tagwake.model.base import Value, replace
 from tagwake.topics import Stored, Topic, milliseconds
 from tagwake.topics.kafka.clients import ANSWER_SECONDS, reading_errors, started_consumer, stored
 from tagwake.topics.kafka.settings import KafkaSettings
@@ -25,7 +26,7 @@ _PROMPTLY = {"fetch_max_wait_ms": 10, "consumer_timeout_ms": 10}
 _TIME = attrgetter("milliseconds")
 
 
-class _Span(NamedTuple):
+class _Span(Value):
     partition: TopicPartition
     start: int
     end: int
@@ -90,7 +91,7 @@ async def _spans_of_key(consumer: Any, spans: list[_Span], key: str) -> list[_Sp
     times = {spans[number].partition: until + 1 for number, until in homes.items() if until is not None}
     ends = {each: found.offset for each, found in (await consumer.offsets_for_times(times)).items() if found}
     wanted = (spans[number] for number in (*homes, home(key, len(spans))))
-    return [span._replace(end=min(span.end, ends.get(span.partition, span.end))) for span in wanted]
+    return [replace(span, end=min(span.end, ends.get(span.partition, span.end))) for span in wanted]
 
 
 async def _merged(consumer: Any, spans: list[_Span], key: str | None) -> AsyncGenerator[list[Stored], None]:

@@ -15,11 +15,12 @@ import sqlite3
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import Self, TypeVar
 
 import structlog
 
 from tagwake.errors import Unavailable
+from tagwake.model.base import Value
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import TOPIC_REACHABLE
 from tagwake.topics import ESSENTIAL_TOPICS, Record, Stored, Topic, milliseconds
@@ -39,7 +40,7 @@ Listener = Callable[[Sequence[Stored]], None]
 log = structlog.get_logger()
 
 
-class _Write(NamedTuple):
+class _Write(Value):
     topic: Topic
     records: Sequence[Record]
     offsets: Mapping[str, int]
@@ -168,7 +169,8 @@ class Store:
         time, offsets = milliseconds(now), {name: at for each in writes for name, at in each.offsets.items()}
         batches: list[list[Stored]] = []
         by_topic: dict[Topic, list[Stored]] = {}
-        for topic, records, _, _ in writes:
+        for write in writes:
+            topic, records = write.topic, write.records
             batches.append([Stored(each.key, each.value, time, 0, n) for n, each in enumerate(records, ends[topic])])
             by_topic.setdefault(topic, []).extend(batches[-1])
             ends[topic] += len(records)
