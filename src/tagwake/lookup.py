@@ -1,4 +1,7 @@
-"""Fills a tag table straight from registries and ImageStreams, for those that have no log: commands and the webhook."""
+"""Asks registries and ImageStreams directly for tags and signatures.
+
+Commands and the webhook use it, since they have no log. The indexer's signature checks share `repository_of`.
+"""
 
 import asyncio
 from collections import defaultdict
@@ -38,9 +41,10 @@ async def look_up(
     clock: Clock,
     near_misses: dict[SourceKey, set[str]] | None = None,
 ) -> list[str]:
-    """Adds each answer as it comes, so a caller may stop waiting. Returns why any stream could not be read.
+    """Fill a table with the tags that the entries follow, and return why any stream could not be read.
 
-    If `near_misses` is given, it gets the tags that each repository's policies nearly picked.
+    Each answer is added as it comes, so a caller may stop waiting. If `near_misses` is given, it gets the tags that
+    each repository's policies nearly picked.
     """
     access: dict[SourceKey, list[PullAccess]] = defaultdict(list)
     policies: dict[SourceKey, set[Policy]] = defaultdict(set)
@@ -95,14 +99,15 @@ async def look_up(
 async def signature_of(
     release: Release, access: Iterable[PullAccess], keys: Keys, registries: Registries, wanted: Collection[str]
 ) -> Signature:
-    """The fact for `FactKey.signature(release.source, release.digest)`. A registry's failure is its `problem`.
+    """Return who has signed a release, as the fact for `FactKey.signature(release.source, release.digest)`.
 
-    `wanted` has the names that `signedBy` gives. If none of them is among the keys, nothing is asked.
+    A registry's failure is its `problem`. `wanted` has the names that `signedBy` gives. If none of them is among the
+    keys, nothing is asked.
     """
     return await SignatureSearch(registries, repository_of(release), release.digest, keys).ask(access, wanted)
 
 
 def repository_of(release: Release) -> str:
-    """Where its signatures are. A stream's are beside the image that it points at."""
+    """Return the repository that holds a release's signatures. A stream's are beside the image that it points at."""
     image = try_reference(release.event.image) if release.source.is_stream else None
     return image.repository if image else release.source.repository

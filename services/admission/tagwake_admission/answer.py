@@ -1,4 +1,4 @@
-"""What a review comes to. Each step of the review adds to it."""
+"""The result of one admission review, which each step of the review adds to."""
 
 import base64
 import json
@@ -12,7 +12,7 @@ _WARNING_CHARACTERS, _MAX_WARNINGS = 256, 16
 
 @dataclass
 class Answer:
-    """What the webhook answers, and what it still wants to look up before it does."""
+    """The patch, warnings and rejections to return, and what must still be looked up before that."""
 
     operations: list[Json] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -22,6 +22,7 @@ class Answer:
     to_keep: dict[str, str] = field(default_factory=dict)  # the stored images that they keep instead, if it is gated
 
     def as_response(self) -> Json:
+        """Return the `response` of an AdmissionReview, without its uid."""
         response: Json = {"allowed": not self.rejections}
         if self.warnings:
             # The API server drops a warning that holds a control character.

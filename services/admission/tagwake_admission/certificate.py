@@ -19,7 +19,7 @@ class Certificate:
     def __init__(self, cert: Path, key: Path) -> None:
         self._files = cert, key
         self._seen: list[bytes] = []
-        self._fault: str | None = None  # of the last check, so that a missing file is not told every second
+        self._fault: str | None = None  # of the last check, so that a missing file is not logged every second
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._load()
 
@@ -29,6 +29,7 @@ class Certificate:
             self.reload()
 
     def reload(self) -> None:
+        """Load the files if they have changed. If that fails, warn and keep the old certificate."""
         try:
             self._load()
         except TagwakeError as error:

@@ -1,4 +1,4 @@
-"""What a submitted workload keeps from the stored one: its running images, its stamp and tagwake's labels.
+"""Decides what a submitted workload keeps from the stored one: its running images, its stamp and tagwake's labels.
 
 A manifest holds placeholders, so applying it again would undo each release. An image that a person chose is left alone.
 """
@@ -15,6 +15,7 @@ from tagwake_admission.answer import Answer
 
 
 def default(answer: Answer, new: Entry, old: Entry | None) -> None:
+    """Add the operations that restore what `new` would lose of `old`, and note the containers that need an image."""
     before = {t.label: t for t in old.triggers if t.container} if old else {}
     same_text = old is not None and _trigger_texts(new) == _trigger_texts(old)
     any_unchanged, is_undo = False, old is not None and _is_undo(new, old)
@@ -36,7 +37,7 @@ def default(answer: Answer, new: Entry, old: Entry | None) -> None:
 def _with_same_source(
     answer: Answer, new: Entry, old: Entry, container: Container, trigger: Trigger, earlier: Trigger, *, is_undo: bool
 ) -> None:
-    """A placeholder gives way to the running image. Any other image stays, with a warning if it will not last."""
+    """Replace a placeholder with the running image. Any other image stays, with a warning if it will not last."""
     label, image, running = container.label, new.image(container), old.image(earlier.container)
     if running is None or image == running or (trigger.problem and not _is_blank(image)):
         return
@@ -63,7 +64,10 @@ def _with_same_source(
 
 
 def _is_placeholder(entry: Entry, trigger: Trigger) -> bool:
-    """During a pause, any tag but the followed one is a person's choice."""
+    """Whether a container's image is blank or has no digest.
+
+    During a pause only the followed tag counts, since any other is a person's choice.
+    """
     image = entry.image(trigger.container)
     if _is_blank(image):
         return True
@@ -79,13 +83,19 @@ def _is_blank(image: str | None) -> bool:
 
 
 def _is_undo(new: Entry, old: Entry) -> bool:
-    """An undo to before the first stamp drops that, and leaves the labels. Putting the stamp back would hide it."""
+    """Whether the update is a `kubectl rollout undo`.
+
+    An undo to before the first stamp drops the stamp and leaves the labels. Putting the stamp back would hide it.
+    """
     moved = (new.image(each) for each, image in old.observed.images.items() if not same_image(new.image(each), image))
     return is_undone(new) and any(map(is_pinned, moved))
 
 
 def _keep_records(answer: Answer, new: Entry, old: Entry, *, with_stamp: bool) -> None:
-    """`kubectl replace` drops the labels with the stamp. One that is removed by itself was meant to go."""
+    """Restore the stamp, the identity and tagwake's labels where the update drops them.
+
+    `kubectl replace` drops the labels with the stamp. A label that is removed by itself was meant to go.
+    """
     dropped = [
         name for name in (STAMP, IDENTITY) if name in old.guard_values.annotations.keys() - new.guard_values.annotations
     ]
@@ -115,7 +125,10 @@ def _is_followed_tag(trigger: Trigger, image: str | None) -> bool:
 
 
 def _names_another_tag(entry: Entry, trigger: Trigger, running: str) -> bool:
-    """The manifest names its new source bare, and that is not what runs: a person's choice, which gets a first pin."""
+    """Whether the manifest names its new source with no digest, while something else runs.
+
+    That is a person's choice, and gets a first pin.
+    """
     image = entry.image(trigger.container)
     if not (trigger.source and trigger.source.policy):
         return _is_followed_tag(trigger, image) and not _is_followed_tag(trigger, without_digest(running))
@@ -127,7 +140,10 @@ def _names_another_tag(entry: Entry, trigger: Trigger, running: str) -> bool:
 
 
 def _chooses_version(entry: Entry, trigger: Trigger, running: str) -> bool:
-    """With a policy, a manifest that names a later version, or moves the range, is an upgrade and no placeholder."""
+    """Whether, under a policy, the manifest names a later version or moves the range.
+
+    That is an upgrade, and no placeholder.
+    """
     written, current = try_reference(entry.image(trigger.container)), try_reference(running)
     try:
         policy = policy_of(entry, trigger)

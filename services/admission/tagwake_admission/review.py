@@ -28,6 +28,8 @@ from tagwake_admission.defaulting import default
 def review(
     kind: Kind, namespace: str, submitted: Json, stored: Json | None, config: IndexerConfig, now: datetime
 ) -> Answer:
+    """Default and validate a submitted workload, and return an answer that says what is still to be looked up."""
+
     def entry_of(document: Json) -> Entry | None:
         workload = read_workload(document, kind.pod_spec)
         workload.metadata.namespace = namespace
@@ -56,12 +58,12 @@ def review(
 
 
 def needs_namespace(answer: Answer) -> bool:
-    """Only its Namespace could still keep an image from being filled in."""
+    """Whether the Namespace must be read, because only its rules could still keep an image from being filled in."""
     return bool(answer.to_fill) and answer.to_check is not None and not answer.to_check.is_gated
 
 
 def complete(answer: Answer, tags: TagTable, now: datetime, namespace: NamespaceRules = NO_NAMESPACE_RULES) -> None:
-    """Adds what the look-up found. Whatever it did not find is only a warning."""
+    """Fill in images from the tags that were looked up. A tag that was not found only gives a warning."""
     if (entry := answer.to_check) is None:
         return
     if cause := _why_gated(in_namespace(entry, namespace), now):
@@ -80,6 +82,7 @@ def complete(answer: Answer, tags: TagTable, now: datetime, namespace: Namespace
 
 
 def _why_gated(entry: Entry, now: datetime) -> str | None:
+    """Return why the webhook may not give this workload a release, or None if it may."""
     rules, freeze = entry.asked.rules, entry.asked.freeze
     if rules and rules.problem:
         return rules.problem
@@ -89,7 +92,10 @@ def _why_gated(entry: Entry, now: datetime) -> str | None:
 
 
 def _fill_nothing(answer: Answer, entry: Entry, cause: str) -> None:
-    """The webhook has no facts to judge gates by, so a release is left to the reactor."""
+    """Keep the stored images in place of filling any in, with a warning for each container.
+
+    The webhook has no facts to judge gates by, so a release is left to the reactor.
+    """
     for container in dict.fromkeys(each.container for each in entry.triggers):
         if container is None or container.label not in answer.to_fill:
             continue
@@ -102,6 +108,7 @@ def _fill_nothing(answer: Answer, entry: Entry, cause: str) -> None:
 
 
 def _validate(answer: Answer, new: Entry, old: Entry | None, now: datetime) -> None:
+    """Reject the problems that this update brings, and only warn of those that the stored workload had too."""
     problems, old_problems = _problems(new, now), _problems(old, now) if old else []
     # A message lists the containers, so an old problem may come in new words.
     nothing_new = old is not None and len(problems) <= len(old_problems) and _written(new) == _written(old)
@@ -117,6 +124,7 @@ def _problems(entry: Entry, now: datetime) -> list[str]:
 
 
 def _written(entry: Entry) -> dict[str, str]:
+    """Return the annotations that people write, without tagwake's own."""
     return {name: text for name, text in entry.guard_values.annotations.items() if name not in (STAMP, IDENTITY)}
 
 

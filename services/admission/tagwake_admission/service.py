@@ -129,13 +129,17 @@ class Admission:
 
 
 class NamespaceReader:
-    """Where a read fails, it gives rules with a problem, so that nothing is filled in."""
+    """Reads a Namespace's rules for each review.
+
+    Nothing is cached, so a freeze counts from the moment that it is written.
+    """
 
     def __init__(self, cluster: Cluster | None, clock: Clock, *, required: bool) -> None:
         self._cluster, self._clock, self._required = cluster, clock, required
         self._has_warned = False
 
     async def rules(self, name: str, seconds: float) -> NamespaceRules:
+        """Return a Namespace's rules. If the read fails they have a problem, so that no image is filled in."""
         if not name:
             return NO_NAMESPACE_RULES
         if self._cluster is None:

@@ -1,1 +1,1 @@
-"""The indexer reads the world and publishes it. It never changes a workload."""
+"""The indexer watches the cluster and the registries, and publishes what it finds. It never changes a workload."""

@@ -26,12 +26,12 @@ from tagwake_indexer.topic_state import TopicState
 
 
 class Indexer:
-    """The service that reads the world and publishes it."""
+    """The service that watches the cluster and the registries, and publishes to the topics."""
 
     def __init__(
         self, cluster: Cluster, topics: Log, settings: IndexerSettings, election: Election | None, clock: Clock
     ) -> None:
-        """With no election, as on the in-memory log, this one leads."""
+        """Without an `election`, as on the in-memory log, this replica always leads."""
         self._cluster, self._topics, self._settings, self._election = cluster, topics, settings, election
         self._clock = clock
         self._state = TopicState(topics)
@@ -58,7 +58,10 @@ class Indexer:
             await together(self._state.run(), self._election.run(self._lead) if self._election else self._lead())
 
     async def renew(self) -> None:
-        """For an indexer that is alone with a stored log. Returns once that says what the cluster says now."""
+        """Wait until a stored log matches the cluster as it is now.
+
+        It is for an indexer that runs alone on `--data-dir`.
+        """
         while not (self._leader and self._leader.ready):
             await asyncio.sleep(CHECK_SECONDS)
         await self._leader.renew()

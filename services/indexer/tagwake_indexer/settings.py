@@ -12,7 +12,7 @@ from tagwake.rules.signing.keys import Keys
 
 
 class HookSettings(Value):
-    """Who may report a push."""
+    """The secrets and hosts by which hooks and announcements are accepted."""
 
     token: SecretStr | None
     secrets: Mapping[str, SecretStr]  # by vendor
@@ -22,7 +22,7 @@ class HookSettings(Value):
 
 
 class IndexerSettings(Value):
-    """All that an indexer is told."""
+    """An indexer's flags."""
 
     namespaces: tuple[str, ...]  # none means all
     resources: tuple[Resource, ...]

@@ -1,9 +1,9 @@
-"""One term of the leading indexer.
+"""One term of the leading indexer: the jobs that it runs, and how they are connected.
 
-It begins once the topic state has caught up, with a new publisher, which first deletes what is not to be watched. The
-watches, the poller, the judge of health and the sweep then run side by side, and all write through that publisher. The
-fact tracker and the outcome writer each have a topic of their own. The term ends by cancellation, when the
-Lease is lost or the process stops, and nothing is carried into the next.
+A term begins once the topic state has caught up, with a new publisher, which first deletes what is not to be watched.
+The watches, the poller, the judge of health and the sweep then run side by side, and all write through that publisher.
+The fact tracker and the outcome writer each have a topic of their own. The term ends by cancellation, when the Lease is
+lost or the process stops, and nothing is carried into the next.
 """
 
 import asyncio
@@ -57,6 +57,7 @@ class Leader:
 
     @property
     def ready(self) -> bool:
+        """Whether every watch has listed or been refused, and some kind of workload has been listed."""
         return self._watches.ready
 
     async def run(self, registries: Registries) -> None:
@@ -67,7 +68,7 @@ class Leader:
             await self._work(registries)
 
     async def renew(self) -> None:
-        """Returns once the topics hold no entry or proof from before this term's list, which must be complete."""
+        """Wait until the topics hold no entry or proof from before this term's list. Call it once `ready` is true."""
         await self._publisher.drop_unseen()
         while not self._tracker.is_current:
             await asyncio.sleep(CHECK_SECONDS)

@@ -1,9 +1,9 @@
-"""Each indexer's own copy of the topics: what the reactors see.
+"""Each indexer's own copy of the topics, which is also what the reactors see.
 
 It is filled for as long as the process runs, leader or not, so a standby can take hooks and take over at once. When a
 topic is replaced its reader starts again. The entries then start from nothing, but the tags are remembered, since this
-may be the only copy of those that were announced. The facts topic is read from when some entry first needs a fact,
-and nothing else waits for it.
+may be the only copy of those that were announced. The facts topic is read from when some entry first needs a fact, and
+nothing else waits for it.
 """
 
 import asyncio
@@ -22,7 +22,10 @@ T = TypeVar("T")
 
 
 class Listener(Protocol):
-    """Hears of each record once the views have it. It must be quick, and must not write."""
+    """Is called for each record of the triggers and images topics, once the views have it.
+
+    It must be quick, and must not write.
+    """
 
     def entry_changed(self, key: str) -> None: ...
 
@@ -30,7 +33,7 @@ class Listener(Protocol):
 
 
 class FactListener(Protocol):
-    """The same for the facts topic. After `facts_settled` any fact may be new."""
+    """Is called for each record of the facts topic. After `facts_reloaded`, any fact may have changed."""
 
     def fact_changed(self, key: FactKey) -> None: ...
 
@@ -38,7 +41,7 @@ class FactListener(Protocol):
 
 
 class TopicState:
-    """The views, and the readers that fill them."""
+    """The views of the topics, and the readers that fill them."""
 
     def __init__(self, log: Log) -> None:
         self._listeners: list[Listener] = []
@@ -59,7 +62,7 @@ class TopicState:
 
     @property
     def has_all_tags(self) -> bool:
-        """Otherwise a tag's change is history, and no news."""
+        """Whether the images topic has been read to its end. Until then, a tag's change is an old one."""
         return self._tag_reader.caught_up.is_set()
 
     async def run(self) -> None:
@@ -95,7 +98,7 @@ class TopicState:
 
 class _RememberingTagView(TagView):
     def reset(self) -> None:
-        """The sweep writes back what is buried."""
+        """Keep the tags and mark them as buried, so that the sweep writes them to the new topic."""
         self.buried.update(release.source for release in self.table)
         self.buried.update(self.table.arrivals)
         for problem in self.table.problems():

@@ -1,1 +1,1 @@
-"""The notifier: it reads the outcomes topic, and tells programs and people. It has no access to a cluster."""
+"""The notifier reads the outcomes topic, and sends it to programs and people. It has no access to a cluster."""

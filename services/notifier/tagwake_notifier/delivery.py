@@ -1,4 +1,4 @@
-"""Tries each delivery to one target until it is taken, or refused for good, and shows how that target is doing."""
+"""Retries each delivery to one target until it is taken or refused for good, and reports how that target is doing."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,7 +11,7 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import NOTIFICATIONS, NOTIFY_FAILING
 from tagwake_notifier.feed import Feed
 
-# These are about what was sent. Any other answer is about the target, which someone can mend.
+# These are about what was sent. Any other answer is about the target, which someone can fix.
 _ABOUT_THE_BODY = (400, 413, 422)
 
 LONGEST_BACKOFF = 60
@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 
 class NotDelivered(TagwakeError):
-    """The target does not have it. Unless that is final, it may take it later."""
+    """A delivery failed, and may work later unless it `is_final`. The message holds no part of the URL."""
 
     def __init__(self, cause: str, *, is_final: bool = False, retry_after: float | None = None) -> None:
         super().__init__(cause)
@@ -28,6 +28,7 @@ class NotDelivered(TagwakeError):
 
 
 def error_for_status(status: int, retry_header: str | None) -> NotDelivered:
+    """Return the failure that an HTTP status stands for."""
     advice = ", and redirects are not followed" if 300 <= status < 400 else ""
     return NotDelivered(
         f"it answered {status}{advice}", is_final=status in _ABOUT_THE_BODY, retry_after=retry_after(retry_header)
@@ -35,11 +36,11 @@ def error_for_status(status: int, retry_header: str | None) -> NotDelivered:
 
 
 class Stopping(Exception):
-    """The process is ending, and will not wait to try again."""
+    """Raised in place of waiting to try again, once the process is ending."""
 
 
 class Deliverer:
-    """Several deliveries may be under way. When one must wait, so do all."""
+    """Runs one target's deliveries. Several may be under way, and when one must wait, so do all."""
 
     def __init__(self, feed: Feed, stop: asyncio.Event, clock: Clock) -> None:
         self._feed, self._place, self._stop, self._clock = feed, feed.target.place, stop, clock

@@ -22,13 +22,14 @@ log = structlog.get_logger()
 
 
 class Warnings:
-    """What every target's feed would otherwise say again and again."""
+    """Logs each warning once, which every target's feed would otherwise repeat."""
 
     def __init__(self, targets: Iterable[Target]) -> None:
         self._variables = {variable for target in targets for variable in target.variables}
         self._logged: set[tuple[str, str]] = set()
 
     def check_route(self, notify: str | None) -> None:
+        """Warn of a workload's `notify` name for which no variable is set."""
         if notify and (variable := variable_for(notify)) not in self._variables:
             effect = f"its outcomes go only to {VARIABLE}" if VARIABLE in self._variables else "nobody is told"
             self._once("a notify name has no URL", f"{quoted(variable)} is not set, so {effect}")
@@ -44,7 +45,7 @@ class Warnings:
 
 
 class Feed:
-    """It lasts as long as its consumer."""
+    """Fetches, filters and commits one target's outcomes. It lasts as long as its consumer."""
 
     def __init__(
         self, target: Target, consumer: Consumer, warnings: Warnings, stop: asyncio.Event, clock: Clock
@@ -59,7 +60,7 @@ class Feed:
         return not self._stop.is_set()
 
     async def fetch(self, seconds: float | None = None) -> Sequence[Stored]:
-        """Nothing, if the time passes first or the process is ending."""
+        """Return the next records, or none if the time passes first or the process is ending."""
         fetching = asyncio.create_task(self._consumer.fetch(BATCH))
         waiting = asyncio.create_task(self._stop.wait() if seconds is None else self._clock.wait(self._stop, seconds))
         try:
@@ -71,7 +72,7 @@ class Feed:
         return () if fetching.cancelled() else fetching.result()
 
     def outcome(self, record: Stored) -> Outcome | None:
-        """None unless it is for this target, and new."""
+        """Return a record's outcome, or None if it is unreadable, a duplicate, or not for this target."""
         try:
             outcome = decode_outcome(record.value or b"")
         except BadInput as error:
@@ -91,4 +92,5 @@ class Feed:
         await self.measure()
 
     async def measure(self) -> None:
+        """Update the target's backlog metric."""
         self._backlog.set(await self._consumer.behind())

@@ -98,7 +98,7 @@ def _parsed(target: Target) -> URL:
 
 
 def _cause(error: Exception) -> str:
-    """The errors' own words can quote the URL, or its host."""
+    """Return why a request failed, in our own words. The errors' own can quote the URL, or its host."""
     match error:
         case TimeoutError():
             return f"it did not answer within {TIMEOUT_SECONDS} s"

@@ -38,19 +38,19 @@ log = structlog.get_logger()
 
 
 class Outlet(Protocol):
-    """A target, and the way in which it is told."""
+    """Sends outcomes to one target: a `Receiver` for a program, or a `Channel` for people."""
 
     target: Target
 
     async def relay(self, feed: Feed, deliverer: Deliverer) -> None:
-        """Delivers and commits, until the feed closes."""
+        """Deliver and commit the feed's outcomes, until it closes."""
 
     async def send_sample(self, sample: Outcome) -> None:
-        """One attempt. Raises NotDelivered."""
+        """Try once to send a test outcome. Raises NotDelivered."""
 
 
 async def outlets_for(targets: Sequence[Target], chat_types: Collection[str], clock: Clock) -> list[Outlet]:
-    """Raises BadInput for the first target that cannot work. Nothing is sent."""
+    """Return an outlet for each target, and send nothing. Raises BadInput for the first target that cannot work."""
     return [await Channel.open(each, chat_types, clock) if each.is_chat else Receiver(each, clock) for each in targets]
 
 
@@ -72,7 +72,7 @@ class Notifier:
     """The service that delivers outcomes, at least once."""
 
     def __init__(self, journal: Journal, outlets: Sequence[Outlet], clock: Clock, *, is_alone: bool) -> None:
-        """Beside other services it is always ready, since they work without it."""
+        """Unless it `is_alone` in its process it is always ready, since the other services work without it."""
         self._journal, self._outlets, self._clock, self._is_alone = journal, outlets, clock, is_alone
         self._warnings = Warnings(each.target for each in outlets)
         self._stop, self._all_tried = asyncio.Event(), asyncio.Event()
@@ -125,6 +125,7 @@ class Notifier:
             raise Stopping
 
     def _tried(self, target: Target, error: TagwakeError | None) -> None:
+        """Note a target's latest attempt to use the topic, for readiness, the metric and the log."""
         self._errors[target] = error
         if len(self._errors) == len(self._outlets):
             self._all_tried.set()
@@ -139,7 +140,10 @@ def _is_refusal(error: TagwakeError | None) -> bool:
 
 
 def sample(cluster: str, now: datetime) -> Outcome:
-    """Its id is new each time, or a receiver would drop the second test as a duplicate."""
+    """Return the outcome that `tagwake notifier --test` sends.
+
+    Its id is new each time, or a receiver would drop the second test as a duplicate.
+    """
     before, after = (f"registry.example/tagwake/test:prod@sha256:{digit * 64}" for digit in "01")
     return Outcome(
         id=f"test-{uuid.uuid4()}",

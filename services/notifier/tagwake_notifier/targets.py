@@ -1,4 +1,4 @@
-"""Where outcomes go, as TAGWAKE_NOTIFY and TAGWAKE_NOTIFY_NAME say. A URL is a secret, so its place stands for it."""
+"""Reads the targets from TAGWAKE_NOTIFY and TAGWAKE_NOTIFY_NAME. A URL is a secret, so messages name its `place`."""
 
 import hashlib
 import re
@@ -31,7 +31,10 @@ class Target:
 
     @property
     def consumer(self) -> str:
-        """It keeps its position in the topic when it moves to another place."""
+        """The name of its consumer.
+
+        It comes from the URL, so a target that moves to another place keeps its offsets.
+        """
         return "notify-" + hashlib.sha256(self.url.encode()).hexdigest()[:12]
 
     @property
@@ -45,6 +48,7 @@ class Target:
         return [] if VARIABLE in self.variables else sorted(names)
 
     def gets(self, notify: str | None) -> bool:
+        """Whether it receives the outcomes of a workload with this `notify` name."""
         return VARIABLE in self.variables or (notify is not None and variable_for(notify) in self.variables)
 
 

@@ -1,1 +1,1 @@
-"""The reactor reads both topics and patches workloads."""
+"""The reactor reads the topics and patches workloads. Start with `service.py`, and then `reconcile.py`."""

@@ -1,4 +1,4 @@
-"""What the `contention` gate needs from a reactor: a memory of recent patches, and who undid them."""
+"""Remembers recent patches and finds out who undid them, so that a reactor does not fight another controller."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -41,6 +41,6 @@ class _Managed(BaseModel):
 
 
 def rivals(live: bytes, pod_spec: str, changes: Sequence[Change]) -> tuple[str, ...]:
-    """Returns the names of the field managers that own the contested images, sorted."""
+    """Return the sorted names of the field managers that own the contested images."""
     entries = _Managed.model_validate_json(live).entries
     return tuple(sorted(image_owners(pod_spec, entries, [each.container for each in changes])))

@@ -33,7 +33,7 @@ class _Queued(Value):
 
 
 class KeyedQueue:
-    """Hands out keys from lanes that take turns, so one change does not wait behind another tag's many followers."""
+    """Hands out keys from flows that take turns, so one change does not wait behind another tag's many followers."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -52,6 +52,7 @@ class KeyedQueue:
         return len(self._waiting)
 
     def add(self, key: str, flow: Hashable = _ENTRIES) -> None:
+        """Queue a key in a flow, which names what caused the change: a tag, a fact, or by default an entry."""
         self._enqueue(key, _Queued(flow, self._clock.monotonic()))
 
     def add_later(self, key: str, seconds: float) -> None:
@@ -59,7 +60,7 @@ class KeyedQueue:
         self._timers[key] = self._clock.call_later(seconds, lambda: self.add(key, _TIMERS))
 
     async def get(self) -> Work:
-        """The caller must call `done`."""
+        """Wait for the next key, and make it active. The caller must call `done`."""
         while not self._waiting:
             self._flows.clear()
             self._getters.append(getter := asyncio.get_running_loop().create_future())
@@ -71,7 +72,11 @@ class KeyedQueue:
         return self._active[key]
 
     def done(self, key: str, *, failed: bool = False, awaits_turn: bool = False, again_in: float | None = None) -> None:
-        """A key that failed comes back with backoff. That, and one in line for a turn, keep their past."""
+        """End the work on a key, and set when it comes back.
+
+        A key that failed comes back with backoff. That, and one that awaits a turn, keep their count of failures and
+        their `since`.
+        """
         work, failures = self._active.pop(key), self._failures.pop(key, 0)
         if failed:
             self._failures[key] = failures + 1
@@ -107,7 +112,7 @@ class KeyedQueue:
             key, _ = keys.popitem(last=False)
             if keys:
                 self._flows[flow] = keys
-            if key in self._waiting:  # else another lane has already served it
+            if key in self._waiting:  # else another flow has already served it
                 return key
 
     def _cancel_timer(self, key: str) -> None:

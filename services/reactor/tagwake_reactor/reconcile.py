@@ -39,12 +39,12 @@ _MAX_ROUNDS = 4
 
 
 class _Throttled(Exception):
-    """A Retry-After that another call got forbids this one."""
+    """Raised in place of a call that another call's Retry-After forbids."""
 
 
 @dataclass(slots=True)
 class Reconciliation:
-    """One reconciliation under way."""
+    """The state that one reconciliation carries from round to round."""
 
     cached: Entry
     entry: Entry  # the cached one, until a read has found a newer
@@ -63,7 +63,7 @@ class Reconciliation:
 
 @dataclass
 class Reconciler:
-    """The only place in which a service writes to a workload."""
+    """Reconciles one key at a time. It is the only place in which a service writes to a workload."""
 
     cluster: Cluster
     entries: EntryView
@@ -84,19 +84,26 @@ class Reconciler:
         self._sender = Sender(self.cluster, self.clock)
 
     def note_record(self, key: str) -> bool:
-        """Must hear of each change to the entries. Says whether it needs a step, which the echo of a patch does not."""
+        """Note that a key's entry has changed, and return whether it needs a step.
+
+        It must be called for every change. The echo of a patch needs no step.
+        """
         if work := self._in_progress.get(key):
             work.is_overtaken = True
         expected, entry = self._echoes.pop(key, None), self.entries.cache.entries.get(key)
         return expected is None or entry is None or not entry.decides_like(expected)
 
     def is_concerned(self, follower: str, change: TagChange) -> bool:
-        """Each new follower of a polled tag can bring a repeat, which must not cost a step for all the others."""
+        """Whether a tag's change needs a step for this follower.
+
+        Each new follower of a polled tag can bring a repeated event, which must not cost a step for all the others.
+        """
         if change.arrival is not Arrival.REPEATED:
             return True
         return not needs_no_repeat(self.entries.cache.entries[follower], change.source, self.tags.table)
 
     async def reconcile(self, key: str) -> Result:
+        """Bring one workload up to date, and return what happened and when to come back."""
         result = Result(key)
         try:
             await self.caught_up()
@@ -130,7 +137,10 @@ class Reconciler:
             return self._throttled(work)
 
     async def _round(self, work: Reconciliation) -> Result | None:
-        """None after a conflict, which leaves the live object's entry in the pass."""
+        """Step once, and send the patch if there is one.
+
+        Return None after a conflict, which leaves the live object's entry in `work`.
+        """
         action = self._step(work.entry, self.clock.now())
         work.decisions = action.decisions
         if not isinstance(action, Update):
@@ -159,13 +169,17 @@ class Reconciler:
         return step(entry, self.tags.table, self._memories.recall(entry.workload, time), time, facts)
 
     def _take_turn(self, work: Reconciliation, action: Update) -> Result | None:
-        """A result if the patch must wait."""
+        """Ask for a turn to patch.
+
+        Return None if it is granted, and otherwise the result that says why the patch waits.
+        """
         key = work.cached.key
         is_retry = key in self._tried and self._tried[key] == work.images
         why = self.turns.take(key, flow_of(work.entry, action.changes, is_retry=is_retry))
         return Result(key, work.entry, self._delayed(work, why), work.attempts, awaits_turn=True) if why else None
 
     async def _leave_alone(self, work: Reconciliation, action: Wait | Nothing) -> Result | None:
+        """Return the result of a step with no patch. If an image is contested, first find out by whom."""
         contested = [each.change for each in action.decisions if each.change and each.reason is Reason.CONTESTED]
         workload = work.entry.workload
         if contested and (memory := self._memories.recall(workload, self.clock.now())).rivals is None:
@@ -180,7 +194,7 @@ class Reconciler:
         return replace(work.result(action.decisions), retry=is_behind, again_in=None if is_behind else again_in)
 
     async def _delete_stuck_pods(self, entry: Entry, result: Result) -> Result:
-        """The indexer has found them not ready on rejected images, and each one's uid guards the call."""
+        """Delete the pods that the indexer has found not ready on rejected images. Each one's uid guards its call."""
         for pod in () if self.dry_run else pods_to_delete(entry):
             self._respect_retry_after(entry)
             try:
@@ -192,6 +206,7 @@ class Reconciler:
         return result
 
     def _landed(self, work: Reconciliation, action: Update, sent: Landed) -> Result:
+        """Update the memory and the cache after a patch has landed, and return the result."""
         key, workload, time = work.entry.key, work.entry.workload, self.clock.now()
         self.turns.answered(key, succeeded=True)
         memory, before = self._memories.recall(workload, time), work.entry
@@ -240,10 +255,14 @@ class Reconciler:
         return replace(result, retry=True, again_in=throttle.quiet_for(namespace))
 
     def _delayed(self, work: Reconciliation, why: Why) -> list[Decision]:
-        """A workload that is failing stays so while its next try waits."""
+        """Return the decisions with `why` as their reason.
+
+        A workload that is failing stays so while its next try waits.
+        """
         return instead(work.decisions, self._failing.get(work.cached.key) or why)
 
     def _without_entry(self, key: str) -> Result:
+        """Return the result for a key that is deleted, has moved to another reactor, or is unreadable."""
         unreadable = self.entries.unreadable.get(key)
         if unreadable is None or unreadable.workload is None:
             return Result(key)

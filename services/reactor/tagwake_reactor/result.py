@@ -1,4 +1,4 @@
-"""What one reconciliation came to. The queue, the log, metrics and Events all take it from here."""
+"""The result of one reconciliation. The queue, the log, metrics and Events all take it from here."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -22,7 +22,7 @@ class Attempt(StrEnum):
 
 
 class Result(Value):
-    """A workload's state after one pass, what was tried on the way, and whether to come back."""
+    """A workload's state after one reconciliation, what was tried on the way, and whether to come back."""
 
     key: str
     entry: Entry | None = None  # None if this reactor has nothing to say of the key any more
@@ -39,4 +39,5 @@ class Result(Value):
 
     @property
     def applied(self) -> Update | None:
+        """The update that landed, if one did."""
         return self.update if Attempt.APPLIED in self.attempts else None

@@ -44,7 +44,7 @@ from tagwake_reactor.sinks.reporter import Reporter, Sink
 
 DRAIN_SECONDS = 10
 _FLUSH_SECONDS = 2
-_WOKEN = "woken"  # the queue's lane for keys that have waited for a turn
+_WOKEN = "woken"  # the queue's flow for keys that have waited for a turn
 _MAX_ORIGINS = 32  # any producer may name an origin, and each becomes a metric's label
 
 StartAfter = Callable[[], Awaitable[None]] | None  # until this returns, a reactor reads nothing
@@ -98,7 +98,7 @@ class Reactor:
         return self._entry_reader.ready and self._tag_reader.ready
 
     def idle(self) -> bool:
-        """No key is being handled, or waits for a worker or for its turn."""
+        """Whether no key is being handled, or waits for a worker or for its turn."""
         return self._queue.idle.is_set() and len(self._turns) == 0
 
     async def run(self) -> None:
@@ -115,7 +115,10 @@ class Reactor:
         await together(self._events.run(), *(self._work() for _ in range(count)))
 
     async def _drain(self, workers: asyncio.Task[None]) -> None:
-        """Leaving Kafka's group has handed the waiting keys to others. On the in-memory log they are ours to finish."""
+        """Give the workers and the Events a few seconds to finish.
+
+        Leaving Kafka's group has handed the waiting keys to others. On the in-memory log they are ours to finish.
+        """
         for reader in (self._entry_reader, self._tag_reader):
             reader.caught_up.set()  # lets the workers find that their entries are gone
         with contextlib.suppress(TimeoutError):
@@ -147,7 +150,7 @@ class Reactor:
 
     def _tag_changed(self, change: TagChange) -> None:
         source, event, arrival = change.source, change.event, change.arrival
-        is_live = self._tag_reader.caught_up.is_set()  # else this is history, which was counted and told in its time
+        is_live = self._tag_reader.caught_up.is_set()  # else this is history, which was counted and logged before
         if event and arrival and is_live:
             if len(self._origins) < _MAX_ORIGINS:
                 self._origins.add(event.origin or "other")
@@ -185,5 +188,5 @@ class Reactor:
 
 
 async def _watch_over(task: asyncio.Task[None]) -> None:
-    """Fails if the task does, but leaves it running when cancelled."""
+    """Wait for a task and fail if it does, but leave it running when cancelled."""
     await asyncio.shield(task)

@@ -89,6 +89,7 @@ class Cluster:
     async def connect(
         cls, kubeconfig: str | None = None, context: str | None = None, clock: Clock = SYSTEM_CLOCK
     ) -> AsyncIterator[Self]:
+        """Log in as kubectl would, and check that the API server answers."""
         target = find_target(kubeconfig, context)
         async with contextlib.AsyncExitStack() as stack:
             try:
@@ -119,6 +120,7 @@ class Cluster:
         headers: Mapping[str, str] | None = None,
         timeout: aiohttp.ClientTimeout = CALL_TIMEOUT,
     ) -> bytes:
+        """Send a request, and return the answer's body. Raises ApiError, or Unavailable if there is no answer."""
         try:
             response = await self._answer(method, path, query, body, headers, timeout)
             return await response.read()  # which also gives the connection back
@@ -126,6 +128,7 @@ class Cluster:
             raise self._unreachable(error) from None
 
     async def find(self, path: str, timeout: aiohttp.ClientTimeout = CALL_TIMEOUT) -> bytes | None:
+        """Return the body of a GET, or None after a 404."""
         try:
             return await self.call("GET", path, timeout=timeout)
         except ApiError as error:
@@ -152,7 +155,7 @@ class Cluster:
         headers: Mapping[str, str] | None,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        """One that is a success, with its body still unread."""
+        """Send a request, and return a successful response with its body unread. A 401 renews the credential once."""
         url = URL(f"{self._route.base}{path}?{_encoded(*query.items()) if query else ''}", encoded=True)
         data = None if body is None else aiohttp.BytesPayload(as_go_writes_it(body))
         sent = [*{**_HEADERS, **(headers or {})}.items(), *self._impersonation]
@@ -192,7 +195,10 @@ def _encoded(*query: tuple[str, str]) -> str:
 
 
 def as_go_writes_it(body: object) -> bytes:
-    """The API server's `test` compares strings as encoded bytes, so `>=1.4` only equals itself in Go's escaping."""
+    """Return JSON with Go's escaping.
+
+    The API server's `test` compares strings as encoded bytes, so `>=1.4` only equals itself in that form.
+    """
     encoded = msgspec.json.encode(body)
     for plain, escaped in _GO_ESCAPES:
         encoded = encoded.replace(plain, escaped)

@@ -1,8 +1,8 @@
-"""Who a request is from, kept fresh.
+"""Gives each request to the API server its credential, and renews that.
 
-Nothing runs in the background. The first request that finds the credential expired, or that the server refused,
-renews it under a lock, and the others wait for that. A plugin's credential lasts until its expiry; files are read
-again each minute. A new certificate gets a new session, and so new connections.
+Nothing runs in the background. The first request that finds the credential expired, or that the server refused, renews
+it under a lock, and the others wait for that. A plugin's credential lasts until its expiry; files are read again each
+minute. A new certificate gets a new session, and so new connections.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ _DRAIN_SECONDS = 3600  # longer than any watch that a replaced session still car
 
 @dataclass(frozen=True)
 class Credential:
-    """What a request presents. `expires` is in Unix time, which goes on while a laptop sleeps."""
+    """A request's Authorization header and session. `expires` is in Unix time, which goes on while a laptop sleeps."""
 
     authorization: str = field(repr=False)
     session: aiohttp.ClientSession
@@ -54,7 +54,7 @@ class Credentials:
         self._oidc = OidcTokens(provider.config) if provider else None
 
     async def start(self) -> None:
-        """With no time limit, since someone may be logging in with a browser."""
+        """Get the first credential. There is no time limit, since someone may be logging in with a browser."""
         self._current = await self._issued() or await self._read(self._user)
 
     async def close(self) -> None:
@@ -66,7 +66,7 @@ class Credentials:
         return held if self._now() < held.expires else await self.replace(held)
 
     async def replace(self, stale: Credential) -> Credential:
-        """The result equals `stale` if there is nothing newer."""
+        """Renew a credential, and return the new one. It equals `stale` if there is nothing newer."""
         try:
             # The limit covers the wait for the lock, so that calls do not queue up behind a plugin that hangs.
             prompts = self._plugin and is_interactive(self._plugin)
@@ -81,7 +81,7 @@ class Credentials:
         raise Unavailable(f"cannot renew the cluster credentials: {cause}")
 
     async def _issued(self) -> Credential | None:
-        """Asks the OIDC issuer or the exec plugin. None for a user who has neither."""
+        """Return a credential from the OIDC issuer or the exec plugin, or None for a user who has neither."""
         if self._oidc:
             token, expires = await self._oidc.current(self._now())
             return await self._read(self._user.model_copy(update={"token": token}), max(expires, self._now() + 1))
@@ -113,7 +113,7 @@ class Credentials:
         return Credential(authorization, self._sessions[-1][1], expires or self._now() + _FILE_SECONDS)
 
     async def _open_session(self, certificate: tuple[bytes, bytes]) -> None:
-        """Also closes the sessions that were replaced long enough ago."""
+        """Open a session for a new certificate, and close those that were replaced long enough ago."""
         self._sessions.append((self._now(), await login.open_session(self._route, *certificate)))
         self._certificate = certificate
         while len(self._sessions) > 2 and self._sessions[1][0] + _DRAIN_SECONDS < self._now():
@@ -124,7 +124,7 @@ class Credentials:
 
 
 def impersonation(user: User) -> list[tuple[str, str]]:
-    """The headers for `as` and its companions. A name may repeat."""
+    """Return the headers for `as` and its companions. A name may repeat."""
     headers = [("Impersonate-Uid", user.as_uid)] if user.as_uid else []
     headers += [("Impersonate-Group", group) for group in user.as_groups]
     for key, values in user.as_user_extra.items():
@@ -162,7 +162,7 @@ def _check(user: User) -> None:
 
 
 def _certificate(user: User) -> tuple[bytes, bytes]:
-    """The client certificate and its key as they are now. Both are empty for a user who has none."""
+    """Return the client certificate and its key as they are now. Both are empty for a user who has none."""
     certificate, key = user.client_certificate_data, user.client_key_data
     if user.client_certificate:
         certificate = read_file(user.client_certificate, "client-certificate")

@@ -1,4 +1,7 @@
-"""Chooses the server and the user as kubectl does. The rules are those of client-go's tools/clientcmd."""
+"""Reads kubeconfigs, and chooses the server and the user as kubectl does, by the rules of client-go's tools/clientcmd.
+
+The models have the fields that decide where a request goes, and as whom. Others are ignored, as kubectl does.
+"""
 
 import base64
 import contextlib
@@ -32,7 +35,7 @@ def _beside_the_file(path: str, info: ValidationInfo) -> str:
 
 
 def _program(command: str, info: ValidationInfo) -> str:
-    """A bare name is for PATH to find."""
+    """Resolve a command that has a path against the file's folder. A bare name is for PATH to find."""
     return _beside_the_file(command, info) if os.sep in command else command
 
 
@@ -167,7 +170,10 @@ class Target(Value):
 
 
 def find_target(kubeconfig: str | None, context: str | None) -> Target:
-    """Raises BadInput only if there is no kubeconfig at all, which some commands can do without."""
+    """Return the server and the user, from the kubeconfig files or else from the pod's account.
+
+    Raises BadInput only if there is no kubeconfig at all, which some commands can do without.
+    """
     if kubeconfig:
         names = [os.path.expanduser(kubeconfig)]  # noqa: PTH111 - Path's raises if there is no home
     else:
@@ -186,7 +192,10 @@ def find_target(kubeconfig: str | None, context: str | None) -> Target:
 
 
 def choose(files: Sequence[Kubeconfig], context: str | None) -> Target:
-    """The first file to define a name gives the whole entry, and the first to set current-context gives that."""
+    """Merge the files, and return the target of a context.
+
+    The first file to define a name gives the whole entry, and the first to set current-context gives that.
+    """
     contexts = {each.name: each.context for file in reversed(files) for each in file.contexts}
     servers = {each.name: each.cluster for file in reversed(files) for each in file.clusters}
     users = {each.name: each.user for file in reversed(files) for each in file.users}
@@ -212,7 +221,10 @@ def read_file(path: str, what: str) -> bytes:
 
 
 def _read(path: Path) -> Kubeconfig | None:
-    """None for a missing file. One that cannot be read is an error: without it, another file's cluster could win."""
+    """Return one kubeconfig, or None if it is missing.
+
+    One that cannot be read is an error: without it, another file's cluster could win.
+    """
     try:
         text = path.read_bytes()
     except FileNotFoundError:
@@ -230,7 +242,7 @@ def _read(path: Path) -> Kubeconfig | None:
 
 
 def parse_document(text: bytes) -> object:
-    """JSON or YAML. A parser's own message would quote the text, and so its secrets."""
+    """Parse JSON or YAML. The error is our own, since a parser's would quote the text, and so its secrets."""
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(text)  # PyYAML refuses JSON that is indented with tabs
     with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError):

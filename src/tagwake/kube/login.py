@@ -21,7 +21,7 @@ from tagwake.runtime import tls
 
 
 async def authorization(user: User) -> str:
-    """The Authorization header, which is empty for a user who has only a certificate. tokenFile comes before token."""
+    """Return the Authorization header, or "" for a user who has only a certificate. tokenFile comes before token."""
     if user.token_file:
         try:
             return await _from_token_file(user.token_file)
@@ -33,7 +33,7 @@ async def authorization(user: User) -> str:
 
 
 async def open_session(route: Route, certificate: bytes, key: bytes) -> aiohttp.ClientSession:
-    """A session that trusts the route's CA and presents the certificate, if there is one. The caller closes it."""
+    """Return a session that trusts the route's CA and presents the certificate, if any. The caller closes it."""
     if certificate and b"ENCRYPTED" in key:  # OpenSSL would prompt for the password
         raise BadInput("cannot load the client certificate and its key as unencrypted PEM: the key is encrypted")
     server = route.server
@@ -95,7 +95,7 @@ def _session(configuration: Configuration) -> aiohttp.ClientSession:
 
 @contextlib.contextmanager
 def _file(content: bytes) -> Iterator[str]:
-    """A private file that lasts for one load. The library's own would keep a key on disk until the process ends."""
+    """Yield a private file's path, for one load. The library's own would keep a key on disk until the process ends."""
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(tempfile.NamedTemporaryFile(buffering=0))

@@ -1,6 +1,7 @@
-"""Reads afresh what a verdict on health rests on, for any number of workloads in one namespace.
+"""Takes a look: a fresh read of the pods, revisions and workloads that a verdict on health rests on.
 
-A look is one list each of pods, revisions and workloads, so its requests do not grow with the workloads in it.
+A look covers any number of workloads in one namespace. It is one list of each kind, so its requests do not grow with
+the workloads in it.
 """
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -32,7 +33,7 @@ from tagwake.runtime.clock import Clock
 _ABSENT_SECONDS = 300
 _PRIMARY = "-primary"  # how Flagger names its copy of a workload
 
-# Hears of each resource that was asked for in a namespace, with the refusal if there was one.
+# Called for each resource that was asked for in a namespace, with the refusal if there was one.
 OnRight = Callable[[str, str, ApiError | None], None]
 
 
@@ -55,7 +56,10 @@ class Looker:
         return all(self._no_rollouts_until.get(each, now) <= now for each in ("", namespace))
 
     async def look(self, namespace: str, subjects: Sequence[Subject]) -> dict[str, Look]:
-        """By key. A workload is left out if it has gone, or has other images or rules by now."""
+        """Return a look at each subject, by key.
+
+        One is left out if it has gone, or has other images or rules by now.
+        """
         deployments = [each for each in subjects if each.entry.workload.kind.resource == "deployments.apps"]
         rollouts = await self._rollouts(namespace) if deployments else {}
         run_by = {
@@ -77,7 +81,7 @@ class Looker:
         return looks
 
     async def _rollouts(self, namespace: str) -> dict[str, Workload]:
-        """Argo's, by the name of the Deployment in their `workloadRef`."""
+        """Return the namespace's Argo Rollouts, by the name of the Deployment in their `workloadRef`."""
         if not self.may_have_rollouts(namespace):
             return {}
         try:
@@ -93,7 +97,7 @@ class Looker:
         return {ref.name: each for ref, each in refs if ref and ref.kind == "Deployment"}
 
     async def _snapshots(self, namespace: str, subjects: Sequence[Subject]) -> dict[Kind | None, Snapshot]:
-        """The one snapshot, under each kind of revision that could be read."""
+        """Return one snapshot of the pods and revisions, under each kind of revision that could be read."""
         labels, snapshot = _shared_labels(subjects), Snapshot()
         readable: dict[Kind | None, Snapshot] = {}
         for kind in (PODS, *{KEPT_IN[each.entry.workload.kind.resource] for each in subjects}):
@@ -118,7 +122,7 @@ class Looker:
     async def _progress(
         self, kind: Kind, namespace: str, entries: Sequence[Entry], run_by: Mapping[str, Workload]
     ) -> dict[str, Progress]:
-        """Returns the progress of each unchanged workload, by name. It lists, since the indexer has no right to get."""
+        """Return the progress of each unchanged workload, by name. It lists, since the indexer has no right to get."""
         wanted = {entry.workload.name: entry for entry in entries}
         queries: list[Mapping[str, str]] = [{}]
         if len(entries) == 1:
@@ -137,7 +141,7 @@ class Looker:
         return found
 
     async def _list(self, kind: Kind, namespace: str, queries: Sequence[Mapping[str, str]]) -> AsyncIterator[Workload]:
-        """Yields each object, and holds one page at a time: a whole namespace's would double the process's memory."""
+        """Yield each object, and hold one page at a time: a whole namespace's would double the process's memory."""
         for query in queries:
             async for page, _ in pages(self._cluster, kind.path(namespace), workload_model(kind.pod_spec), query):
                 for each in page:
@@ -145,7 +149,7 @@ class Looker:
 
 
 def _shared_labels(subjects: Sequence[Subject]) -> str:
-    """A label selector that only narrows a list: what all of their selectors ask for."""
+    """Return a label selector of what all the subjects' selectors ask for, which only narrows a list."""
     selectors = (each.progress.selector for each in subjects)
     first, *others = [set((each.match_labels or {}).items()) if each else set() for each in selectors]
     return ",".join(f"{key}={value}" for key, value in sorted(first.intersection(*others)))

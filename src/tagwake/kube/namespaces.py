@@ -8,6 +8,6 @@ NAMESPACES = Kind("namespaces", "v1", "Namespace")
 
 
 async def read_namespace(cluster: Cluster, name: str) -> Metadata | None:
-    """By a get, which unlike a list can be granted by a Role in that namespace."""
+    """Return a Namespace's metadata, or None. It uses a get, which unlike a list a Role in that namespace can grant."""
     body = await cluster.find(NAMESPACES.path(name=name))
     return None if body is None else Object.model_validate_json(body).metadata

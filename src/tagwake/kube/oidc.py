@@ -33,13 +33,13 @@ class _Tokens(BaseModel, defer_build=True):
 
 
 class OidcTokens:
-    """One user's tokens."""
+    """Holds one user's id-token and refresh token."""
 
     def __init__(self, config: Mapping[str, object]) -> None:
         self._config = {name: str(value) for name, value in config.items() if value}
 
     async def current(self, now: float) -> tuple[str, float]:
-        """The id-token, and when it expires."""
+        """Return the id-token and when it expires, after renewing it if it has expired."""
         if _expiry(self._config.get("id-token", "")) <= now:
             if not {"refresh-token", "idp-issuer-url", "client-id"} <= self._config.keys():
                 raise BadInput(

@@ -74,7 +74,7 @@ async def run_plugin(plugin: Exec, route: Route, clock: Clock) -> Issued:
 
 
 def _located(command: str) -> str:
-    """By our PATH, as in Go. Python would search the one in the plugin's `env`."""
+    """Return a command's path, found by our PATH as in Go. Python would search the one in the plugin's `env`."""
     if os.sep in command:
         return command
     if found := shutil.which(command):

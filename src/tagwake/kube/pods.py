@@ -1,4 +1,4 @@
-"""Reads and deletes pods, and asks after their nodes."""
+"""Reads and deletes pods, and checks their nodes."""
 
 from collections.abc import Callable, Iterable
 
@@ -13,14 +13,14 @@ _MAX_NODES = 20
 
 
 async def list_pods(cluster: Cluster, namespace: str, labels: str = "") -> list[Pod]:
-    """`labels` is a label selector."""
+    """Return a namespace's pods that match the label selector `labels`."""
     return [
         pod async for page, _ in pages(cluster, PODS.path(namespace), Pod, {"labelSelector": labels}) for pod in page
     ]
 
 
 async def delete_pod(cluster: Cluster, namespace: str, pod: PodId) -> bool:
-    """Deletes this very pod. False if it has gone already, or another has its name."""
+    """Delete the pod with this uid. Return False if it has gone already, or another has its name."""
     try:
         await cluster.call("DELETE", PODS.path(namespace, pod.name), body={"preconditions": {"uid": pod.uid}})
     except ApiError as error:
@@ -33,7 +33,10 @@ async def delete_pod(cluster: Cluster, namespace: str, pod: PodId) -> bool:
 async def lost_nodes(
     cluster: Cluster, pods: Iterable[Pod], refused: Callable[[ApiError], None] | None = None
 ) -> set[str]:
-    """Of the nodes of the pods that are not ready, those that are NotReady or gone. None, where that is forbidden."""
+    """Return the nodes that are NotReady or gone, among those of the pods that are not ready.
+
+    Where reading nodes is forbidden, none is found and `refused` is called.
+    """
     names = sorted({pod.spec.node_name for pod in pods if pod.spec.node_name and not pod.is_ready})
     lost = set()
     for name in names[:_MAX_NODES]:

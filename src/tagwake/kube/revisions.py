@@ -37,7 +37,7 @@ class _Listed(Object):
 
 
 async def list_revisions(cluster: Cluster, kind: Kind, namespace: str, labels: str = "") -> list[Revision]:
-    """Lists the objects of `kind` that have an owner. `labels` is a label selector."""
+    """Return the objects of `kind` that have an owner, as revisions. `labels` is a label selector."""
     listed = pages(cluster, kind.path(namespace), _Listed, {"labelSelector": labels})
     return [
         each.as_revision(owner.uid) async for page, _ in listed for each in page if (owner := each.metadata.controller)
@@ -45,7 +45,10 @@ async def list_revisions(cluster: Cluster, kind: Kind, namespace: str, labels: s
 
 
 async def revision_images(cluster: Cluster, workload: WorkloadId) -> list[Mapping[str, str]]:
-    """By container, the newest first. Empty for a kind that keeps none, and where they may not be read."""
+    """Return each revision's images by container, the newest revision first.
+
+    The list is empty for a kind that keeps none, and where they may not be read.
+    """
     if (kind := KEPT_IN.get(workload.kind.resource)) is None:
         return []
     try:

@@ -1,4 +1,4 @@
-"""List, then watch, for ever.
+"""Lists a kind and then watches it, for ever.
 
 A watch first finds its kind, and lists it page by page. It then follows changes from that list's version, over one
 connection after another, each of which the server ends within twenty seconds. A connection that stays silent for longer
@@ -63,13 +63,13 @@ class Scope(Value):
 
     @property
     def selector(self) -> dict[str, str]:
-        """With a name, RBAC takes a list or a watch as being of that name alone."""
+        """The query that selects its objects. With a name, RBAC takes a list or a watch as being of that name alone."""
         fields = f"metadata.name={self.name}" if self.name else self.fields
         return {key: text for key, text in (("fieldSelector", fields), ("labelSelector", self.labels)) if text}
 
     @property
     def prefix(self) -> str:
-        """What the keys of its objects start with."""
+        """The start of its objects' keys."""
         return f"{self.resource.name}/{self.namespace}".removesuffix("/") + "/"
 
     def __str__(self) -> str:
@@ -79,12 +79,12 @@ class Scope(Value):
 
 
 class Handler(Protocol):
-    """A slow handler holds the watch back, which is what bounds memory while the broker is away."""
+    """Receives a watch's changes. A slow handler holds the watch back, which bounds memory while the broker is away."""
 
     async def changed(self, kind: Kind, present: Sequence[tuple[bool, Any]], *, relist: bool) -> None: ...
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
-        """A list is complete: whatever it did not hold has been deleted."""
+        """Called when a list is complete: whatever it did not hold has been deleted."""
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         """Called once for each new cause. The watch goes on trying, unless this raises."""
@@ -93,7 +93,7 @@ class Handler(Protocol):
 async def pages(
     cluster: Cluster, path: str, model: type[T], query: Mapping[str, str] | None = None
 ) -> AsyncIterator[tuple[list[T], str]]:
-    """Each page's objects, with the version of the whole list."""
+    """Yield each page's objects, with the version of the whole list."""
     token = ""
     while True:
         asked = {**(query or {}), "limit": str(PAGE_SIZE), "continue": token}
@@ -105,7 +105,7 @@ async def pages(
 
 
 class Watch:
-    """Keeps a handler told of every object in a scope."""
+    """Sends a handler every object in a scope, and every change to them."""
 
     def __init__(self, cluster: Cluster, scope: Scope, model: type[Object], handler: Handler, clock: Clock) -> None:
         self._clock = clock
@@ -165,7 +165,10 @@ class Watch:
                     await asyncio.sleep(arrived + _BATCH_SECONDS - time.monotonic())
 
     async def _next_chunk(self, response: aiohttp.ClientResponse, silence: float) -> bytes:
-        """Not readline(), which has a length limit. Whatever arrived together is also published together."""
+        """Return all that has arrived, so that it is also published together.
+
+        Not readline(), which has a length limit.
+        """
         async with self._clock.timeout(silence):
             return await response.content.readany()
 

@@ -1,4 +1,4 @@
-"""Addresses that a trigger must never make tagwake contact."""
+"""Rules for registries' addresses: where a repository lives, how far credentials go, and what is never contacted."""
 
 import ipaddress
 
@@ -14,12 +14,15 @@ def split_repository(repository: str) -> tuple[str, str]:
 
 
 def same_origin(one: URL, other: URL) -> bool:
-    """Credentials go no further than this."""
+    """Whether two URLs have one scheme, host and port. Credentials go no further than that."""
     return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
 def is_link_local(host: str) -> bool:
-    """Cloud metadata services live there. Names are checked again once they have been resolved."""
+    """Whether a host is a link-local address, which a trigger must never make tagwake contact.
+
+    Cloud metadata services live there. Names are checked again once they have been resolved.
+    """
     try:
         address = ipaddress.ip_address(host.strip("[]"))
     except ValueError:

@@ -24,7 +24,7 @@ _ITEM = re.compile(r"(?:(?P<scheme>[^\s=]++)(?:\s++(?!=)|$))?(?:(?P<name>[^\s=]+
 
 
 class Challenge(Value):
-    """How a registry wants to be logged in to."""
+    """A registry's WWW-Authenticate header (RFC 9110, section 11.6.1), which says how to log in."""
 
     realm: URL | None  # None for Basic
     service: str = ""
@@ -32,7 +32,10 @@ class Challenge(Value):
 
 
 def parse_challenge(header: str) -> Challenge | None:
-    """The best that tagwake can answer, of several headers joined by commas. Bearer also works without a login."""
+    """Return the best challenge that tagwake can answer, of several headers joined by commas.
+
+    Bearer is preferred, since it also works without a login.
+    """
     offers: list[tuple[str, dict[str, str]]] = []
     for item in filter(None, map(_ITEM.match, parse_http_list(header))):
         if item["scheme"]:
@@ -46,7 +49,7 @@ def parse_challenge(header: str) -> Challenge | None:
 
 
 def reading_scopes(wanted: str, path: str, *, redirected: bool = False) -> tuple[str, ...]:
-    """Of the scopes that a challenge wants, only the right to read this repository."""
+    """Return the scopes to ask for: of those that a challenge wants, only the right to read this repository."""
     scopes = []
     for scope in wanted.split():
         kind, _, rest = scope.partition(":")
@@ -72,7 +75,7 @@ class ForeignRealm(Exception):
 
 
 class Request(Value):
-    """What to ask a registry for."""
+    """One request to a registry."""
 
     method: str
     url: URL
@@ -89,7 +92,10 @@ class _Token(BaseModel):
 
 
 class Authoriser:
-    """One origin's challenge and tokens, kept so that a poll is usually one request."""
+    """Authorises the requests to one origin.
+
+    It keeps the challenge and tokens, so that a poll is usually one request.
+    """
 
     def __init__(self, root: URL, transport: Transport, logins: LoginTracker, clock: Clock) -> None:
         self._root, self._transport, self._logins, self._clock = root, transport, logins, clock
@@ -99,7 +105,10 @@ class Authoriser:
         self._tokens: dict[tuple[tuple[str, ...], Login | None], tuple[str, float]] = {}
 
     async def send(self, request: Request, login: Login | None, *, redirected: bool = False) -> Reply:
-        """Asks again only if the challenge or the token will be another. Raises Resting for a login that fails."""
+        """Send a request with a login, and again only if the challenge or the token will be another.
+
+        Raises LoginSuspended for a login that fails.
+        """
         for _ in range(3):
             challenge, scopes = self.challenge, self._scopes.get(request.resource, reading_scopes("", request.path))
             was_kept = self._token(scopes, login) is not None
@@ -122,7 +131,10 @@ class Authoriser:
         return reply
 
     async def _ping(self) -> bool:
-        """Whether it takes logins. One that hides what needs a login behind a 404 challenges only at its root."""
+        """Return whether the registry takes logins.
+
+        One that hides what needs a login behind a 404 challenges only at its root.
+        """
         if self.challenge is None and self._ping_at <= self._clock.monotonic():
             reply = await self._transport.send("GET", self._root / "", {})
             self._ping_at = self._clock.monotonic() + SUSPEND_SECONDS
@@ -162,7 +174,10 @@ class Authoriser:
         *,
         for_token: bool,
     ) -> Reply:
-        """Sends the password with `ask`. `check` sends it for no repository, as `docker login` does."""
+        """Send the password with `ask`, and record whether it was accepted.
+
+        `check` sends it for no repository, as `docker login` does.
+        """
         if login is None:
             return await ask()
         logins = self._logins
@@ -190,12 +205,13 @@ class Authoriser:
     async def _is_wrong(
         self, login: Login, refusal: Reply, check: Callable[[], Awaitable[Reply]], statuses: tuple[int, ...]
     ) -> bool:
+        """Whether a refused login has the wrong password, as opposed to a missing right."""
         if self._logins.is_wrong(login) and refusal.status == 401:
             return True
         try:
             return (await check()).status in statuses
         except RegistryError:
-            return False  # it still rests for this repository
+            return False  # it is still suspended for this repository
 
     def _token(self, scopes: tuple[str, ...], login: Login | None) -> str | None:
         token, expiry = self._tokens.get((scopes, login), (None, 0))

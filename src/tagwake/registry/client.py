@@ -1,4 +1,4 @@
-"""Digests, tag lists and documents. Each registry has its own queue and pace, so a slow one delays no other."""
+"""Fetches digests, tag lists and documents. Each registry has its own queue and pace, so a slow one delays no other."""
 
 import contextlib
 import copy
@@ -52,7 +52,7 @@ _Ask = Callable[[str], Awaitable[tuple[Reply, datetime]]]  # by the method
 
 
 class Registries:
-    """The client for all registries. Questions name the pull secrets that they may use, which `read` fetches."""
+    """The client for all registries. Each call names the pull secrets that it may use, which `read` fetches."""
 
     def __init__(self, settings: RegistrySettings, read: ReadObject | None = None, clock: Clock = SYSTEM_CLOCK) -> None:
         self._settings, self._clock = settings, clock
@@ -67,7 +67,10 @@ class Registries:
     def with_patience(
         self, seconds: float, still_waiting: StillWaiting | None = None, priority: Priority | None = None
     ) -> Self:
-        """The same client and queues. A question that is throttled for longer raises, or tells `still_waiting`."""
+        """Return a view of this client, with the same queues, whose requests may be throttled for that many seconds.
+
+        After that a request raises or, if `still_waiting` is given, calls it and waits on.
+        """
         view = copy.copy(self)
         view._patience = Patience(seconds, still_waiting, priority)
         return view
@@ -79,7 +82,10 @@ class Registries:
         await self._transport.aclose()
 
     async def resolve(self, repository: str, tag: str, access: Iterable[PullAccess], origin: str) -> ImageEvent:
-        """Dated from when the question was sent, so that a slow answer cannot undo a later push."""
+        """Return an event with a tag's digest.
+
+        It is dated from when the request was sent, so that a slow answer cannot undo a later push.
+        """
         host, path = self._locate(repository)
         name = f"{repository}:{tag}"
         logins, position = partial(self._logins, repository, list(access)), host.position(repository, name)
@@ -93,7 +99,10 @@ class Registries:
         return ImageEvent(SourceKey(REGISTRY, repository, tag), f"{repository}@{digest}", asked, origin)
 
     async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncIterator[list[str]]:
-        """A page at a time, so that memory does not grow with the list. Raises if the list is not whole."""
+        """Yield a repository's tags a page at a time, so that memory does not grow with the list.
+
+        Raises if the list is not whole.
+        """
         host, path = self._locate(repository)
         logins, position = partial(self._logins, repository, list(access)), host.position(repository, repository)
 
@@ -120,7 +129,10 @@ class Registries:
         limit: int,
         purpose: str = "signatures",
     ) -> Reply | None:
-        """A document about signatures or builds, such as blobs/DIGEST, of at most `limit` bytes. None if missing."""
+        """Return a document about signatures or builds, such as blobs/DIGEST, or None if it is missing.
+
+        It may have at most `limit` bytes.
+        """
         host, path = self._locate(repository)
         what = f"{purpose} of {repository}"
         url = URL(f"{host.root / path / document}?{query}", encoded=True)
@@ -137,7 +149,7 @@ class Registries:
         return None
 
     async def _head(self, host: Host, repository: str, name: str, ask: _Ask) -> tuple[str, datetime] | None:
-        """None if it takes a GET."""
+        """Return a tag's digest and when it was asked for, or None if finding it takes a GET."""
         if self._no_head.get(repository, False):
             return None
         try:
@@ -183,6 +195,7 @@ class Registries:
     async def _logins(
         self, repository: str, access: Iterable[PullAccess], faults: list[str]
     ) -> AsyncIterator[Login | None]:
+        """Yield the logins to try for a repository, and last None for an anonymous request."""
         tried: set[Login] = set()
         async for login in self._credentials.logins(repository, access, faults):
             if login not in tried and len(tried) < MAX_LOGINS:
@@ -196,6 +209,7 @@ class Registries:
 
 @contextlib.contextmanager
 def _counted(host: Host, what: str) -> Iterator[None]:
+    """Count a call in the metric, and note when it was answered, for its position in the queue."""
     try:
         yield
     except RegistryError as error:

@@ -46,7 +46,10 @@ class Credentials:
         self._cache: dict[Hashable, tuple[float, asyncio.Future[Any]]] = {}
 
     async def logins(self, repository: str, access: Iterable[PullAccess], faults: list[str]) -> AsyncIterator[Login]:
-        """Lazily, so that nothing more is read once a login has worked. Sources that fail are named in `faults`."""
+        """Yield a repository's logins lazily, so that nothing more is read once one has worked.
+
+        Sources that fail are named in `faults`.
+        """
         source = f"the Docker config {self._file}"
         for login in await _attempt(self._from_file(repository), source, faults):
             yield replace(login, source=source)
@@ -100,6 +103,7 @@ class Credentials:
 
 
 async def _attempt(source: Awaitable[list[T]], name: str, faults: list[str]) -> list[T]:
+    """Return what a source gives or, if it fails, add the cause to `faults` and return nothing."""
     try:
         return await source
     except (TagwakeError, OSError) as error:

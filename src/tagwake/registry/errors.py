@@ -8,7 +8,7 @@ Cause = Literal["missing", "unauthorized", "throttled", "timeout", "refused", "e
 
 
 class RegistryError(Unavailable):
-    """A question to a registry failed. The cause labels the metric."""
+    """A request to a registry failed. The cause labels the metric."""
 
     def __init__(self, cause: Cause, message: str, status: int | None = None) -> None:
         super().__init__(message[:900])
@@ -16,5 +16,5 @@ class RegistryError(Unavailable):
 
     @property
     def is_busy(self) -> bool:
-        """The registry is there, and will probably answer soon."""
+        """Whether the registry is there, and will probably answer soon."""
         return self.cause in ("timeout", "throttled") or self.status in (502, 503, 504)

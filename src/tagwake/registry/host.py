@@ -1,4 +1,4 @@
-"""All that is known of one registry, and one request to it: with each login in turn, until one is answered."""
+"""Sends a request to one registry: through its queue, and with each login in turn until one is answered."""
 
 import itertools
 import math
@@ -27,7 +27,7 @@ FindLogins = Callable[[list[str]], AsyncIterator[Login | None]]  # ends with Non
 
 
 class Patience(Value):
-    """How long a caller lets one question be throttled, whom to tell instead of giving up, and how urgent it is."""
+    """How long a caller lets one request be throttled, what to call in place of giving up, and how urgent it is."""
 
     seconds: float
     still_waiting: StillWaiting | None = None
@@ -35,7 +35,11 @@ class Patience(Value):
 
 
 class QueuedRequest:
-    """Tries until the registry does not throttle it, or the patience ends."""
+    """One request's wait in a registry's queue, and its retries while the registry throttles it.
+
+    It takes a turn for each try, always from the same position. Once it has waited too long it raises, unless its
+    caller gave `still_waiting`. A tag list that waits on loses none of its pages.
+    """
 
     def __init__(self, host: str, scheduler: Scheduler, position: Position, patience: Patience, clock: Clock) -> None:
         self._host, self._scheduler, self._position, self._patience, self._clock = (
@@ -49,7 +53,7 @@ class QueuedRequest:
         self._strikes = 0
 
     async def ask(self, send: Callable[[], Awaitable[Reply]]) -> tuple[Reply, datetime]:
-        """The answer, and when it was asked for."""
+        """Call `send` in turn until it is not throttled. Return the answer, and when it was asked for."""
         while True:
             try:
                 async with self._scheduler.turn(self._position, self._deadline, self._patience.priority) as epoch:
@@ -61,14 +65,14 @@ class QueuedRequest:
             except TooLate:
                 await self._queued_for_long()
                 continue
-            # The registry may throttle only this question, which would otherwise stay in front of all the others.
+            # The registry may throttle only this request, which would otherwise stay in front of all the others.
             aside = doubling(self._strikes - 1, 1, _LONGEST_STEP_ASIDE) if self._strikes else 0
             await self.throttled_for(wait)
             if aside:
                 await self._clock.sleep(min(wait + aside, self._longest_sleep()))
 
     async def throttled_for(self, wait: float) -> None:
-        """Notes that this question itself was told to wait."""
+        """Note that this request itself was asked to wait, and give up or report if that passes its deadline."""
         now = self._clock.monotonic()
         if self._strikes == 0 and self._patience.still_waiting:
             self._deadline = now + self._patience.seconds  # time in the queue is no fault
@@ -106,6 +110,7 @@ class Host:
         self._arrivals = itertools.count()
 
     def position(self, repository: str, what: str) -> Position:
+        """Return the position in the queue for a new request. What was answered longest ago goes first."""
         return Position(self._answered.get(what, -math.inf), next(self._arrivals), repository)
 
     def answered(self, what: str) -> None:
@@ -114,7 +119,7 @@ class Host:
     async def ask(
         self, request: Request, what: str, logins: FindLogins, position: Position, patience: Patience
     ) -> tuple[Reply, datetime]:
-        """A 200, and when it was asked for."""
+        """Return the first 200 that some login gets, and when it was asked for. Raises RegistryError if none does."""
         queued = QueuedRequest(self.name, self.scheduler, position, patience, self._clock)
         while True:
             faults, refusals, throttled = list[str](), list[Reply](), dict[Login, float]()

@@ -51,12 +51,12 @@ class DockerConfig(BaseModel):
     store: str | None = Field(default=None, alias="credsStore")
 
     def logins(self, repository: str) -> list[Login]:
-        """The most specific first."""
+        """Return the logins that apply to a repository, the most specific first."""
         keys = sorted((key for key in self.auths if _matches(key, repository)), key=_bare, reverse=True)
         return [login for key in keys if (login := _login(key, self.auths[key]))]
 
     def helper(self, repository: str) -> tuple[str, str] | None:
-        """The credential helper's name, and the server to ask it about."""
+        """Return the name of a repository's credential helper and the server to ask it about, or None."""
         host, _ = split_repository(repository)
         name = next((name for key, name in self.helpers.items() if _matches(key, repository)), self.store)
         if name and not re.fullmatch(r"[\w.-]+", name):
@@ -72,6 +72,7 @@ def parse_docker_config(text: str, *, legacy: bool = False) -> DockerConfig:
 
 
 def _bare(key: str) -> str:
+    """Return a config's key as HOST/PATH, without a scheme or an API version."""
     host, _, path = key.strip().removeprefix("https://").removeprefix("http://").partition("/")
     host = DOCKER_HUB if host.lower() in _HUB_HOSTS else host.lower()
     return f"{host}/{re.sub(r'^v[12](/|$)', '', path)}"

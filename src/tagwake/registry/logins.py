@@ -1,7 +1,7 @@
-"""Which logins one registry has refused. Registries lock an account whose wrong password keeps coming.
+"""Tracks which logins one registry has refused. Registries lock an account whose wrong password keeps coming.
 
-A password is sent only inside `trying`. Until the registry has accepted it, one question tries it at a time, so that
-those behind it find it resting. A changed password is another login, and so is tried at once.
+A password is sent only inside `trying`. Until the registry has accepted it, one request tries it at a time, so that
+those behind it find it suspended. A changed password is another login, and so is tried at once.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ class _LoginState:
 
 
 class LoginTracker:
-    """A wrong password rests for the whole registry, and one that lacks a right only where it lacks it."""
+    """Suspends a wrong password for the whole registry, and a login that lacks a right only where it lacks it."""
 
     def __init__(self, host: str, clock: Clock) -> None:
         self._host, self._clock = host, clock
@@ -48,6 +48,7 @@ class LoginTracker:
         self._reported = TtlCache[bool](ONE_DAY, clock)
 
     def check(self, login: Login, resource: str) -> None:
+        """Raise LoginSuspended if the login may not be sent for this resource now."""
         state = self._state(login)
         if self._set_aside.get((login, resource), False):
             raise LoginSuspended
@@ -84,6 +85,7 @@ class LoginTracker:
         state.suspended_until = self._clock.monotonic() + SUSPEND_SECONDS
 
     def set_aside(self, login: Login, resource: str, why: str) -> None:
+        """Suspend a login for one resource."""
         if not self._reported.get((login, resource), False) and not isinstance(login, CloudLogin):
             log.warning("%s %s the login from %s for %s", self._host, why, login.source, resource)
         self._reported.put((login, resource), True)

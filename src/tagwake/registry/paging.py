@@ -16,7 +16,10 @@ class _TagPage(BaseModel, cache_strings=False):
 
 
 async def pages(repository: str, plain: URL, get: Callable[[URL], Awaitable[Reply]]) -> AsyncIterator[list[str]]:
-    """`plain` is the list's address with no query. It is the way out when `n` or `last` is not understood."""
+    """Yield each page of a tag list.
+
+    `plain` is the list's address with no query, which is the fallback when `n` or `last` is not understood.
+    """
     url, first_tag, linked = plain.with_query(n=PAGE_SIZE), None, False
     asked: set[URL] = set()
     while url not in asked:

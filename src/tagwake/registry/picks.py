@@ -1,4 +1,4 @@
-"""Finds each policy's winning tag in one pass over a repository's tag list."""
+"""Asks a registry for what policies need: each one's pick from the tag list, and an image's build time."""
 
 import asyncio
 from collections.abc import Collection, Iterable
@@ -18,7 +18,7 @@ _MAX_BYTES = 2**22
 
 
 class Picks(Value):
-    """What one pass found."""
+    """The tag that each policy picks from one tag list."""
 
     by_policy: dict[Policy, str]
     unlisted: set[str]  # of the tags that the caller asked about
@@ -30,7 +30,7 @@ class Picks(Value):
 
 @dataclass
 class LastList:
-    """What the last whole pass saw. With it, the next compares only the new tags with each policy's winner."""
+    """The last whole tag list, and its picks. With it, the next pass compares only the new tags with each pick."""
 
     tags: set[str] = field(default_factory=set)
     picks: dict[Policy, str | None] = field(default_factory=dict)
@@ -44,7 +44,10 @@ async def find_picks(
     expected: Collection[str] = (),
     last: LastList | None = None,
 ) -> Picks:
-    """Without `last`, no tag is kept, so memory does not grow with the list."""
+    """Return each policy's pick in one pass over the tag list, and which `expected` tags are not listed.
+
+    Without `last`, no tag is kept, so memory does not grow with the list.
+    """
     best = dict.fromkeys(policies, "")
     unlisted, listed = set(expected), set[str]()
     async for page in registries.tag_pages(repository, access):
@@ -54,7 +57,7 @@ async def find_picks(
         else:
             listed.update(page)
     if last is not None:
-        # A winner that has been deleted leaves no hint of the runner-up.
+        # A pick that has been deleted leaves no hint of the runner-up.
         still_listed = {p: tag or "" for p, tag in last.picks.items() if p in best and (tag is None or tag in listed)}
         best |= still_listed
         await _offer(best, still_listed, list(listed - last.tags))
@@ -64,6 +67,7 @@ async def find_picks(
 
 
 async def _offer(best: dict[Policy, str], policies: Collection[Policy], tags: list[str]) -> None:
+    """Update each policy's pick in `best` with these tags."""
     ranked = 0
     for policy in policies:
         for start in range(0, len(tags), _RANKS_AT_ONCE):
@@ -78,7 +82,10 @@ async def _offer(best: dict[Policy, str], policies: Collection[Policy], tags: li
 async def build_time(
     registries: Registries, repository: str, digest: str, access: Collection[PullAccess]
 ) -> datetime | None:
-    """None if it does not say. Raises if the registry gives no answer."""
+    """Return when an image was built, from its index or manifest or else its config.
+
+    None if it does not say. Raises if the registry gives no answer.
+    """
 
     async def read(folder: str, wanted: str | None) -> Document:
         if not (wanted and DIGEST.fullmatch(wanted)):

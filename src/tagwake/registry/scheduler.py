@@ -1,11 +1,12 @@
 """One registry's slots, queue and rate limit.
 
-A question waits in `turn` until its lane has a free slot, the registry's limit allows a request, and no question that
-could go is more urgent or has a lower place. It holds the slot for its block, in which it reports a 429 with
-`throttled` or an answer with `passed`. Each urgency has its own lane, so that a hook never waits for a poll's answer,
-and beside it a slow lane. A request that hangs moves there, and its repository's questions follow until one of them is
-answered promptly. There is no task: turns are granted when a question comes, goes, hangs or is promoted, and by one
-timer while the limit holds them back.
+A request waits in `turn` until its pool has a free slot, the registry's limit allows a request, and no request that
+could go is more urgent or has a lower position. It holds the slot for its block, in which it reports a 429 with
+`throttled` or an answer with `passed`.
+
+Each urgency has its own pool, so that a hook never waits for a poll's answer, and beside it a slow pool. A request that
+hangs moves there, and its repository's requests follow until one of them is answered promptly. There is no task: turns
+are granted when a request comes, goes, hangs or is promoted, and by one timer while the limit holds them back.
 """
 
 import asyncio
@@ -22,9 +23,9 @@ from tagwake.registry.ttl_cache import ONE_DAY, TtlCache
 from tagwake.runtime.backoff import doubling
 from tagwake.runtime.clock import Clock, Timer
 
-CONCURRENCY = 4  # in each lane
+CONCURRENCY = 4  # in each pool
 HANGS_AFTER_SECONDS = 1
-MAX_HANGING = 32  # in a slow lane; past that, a request that hangs keeps the slot that it has
+MAX_HANGING = 32  # in a slow pool; past that, a request that hangs keeps the slot that it has
 STALLED_SECONDS = 120
 _LONGEST_BACKOFF = 30
 _LONGEST_GAP = 2  # between requests; a lower limit is met by backing off
@@ -33,7 +34,7 @@ _FORGET_AFTER = 600
 
 
 class Urgency(IntEnum):
-    """The lowest goes first."""
+    """How soon a request is wanted. The lowest goes first."""
 
     HOOK = 0
     NEW_TRIGGER = 1
@@ -43,10 +44,10 @@ class Urgency(IntEnum):
 
 @dataclass(eq=False, slots=True)
 class Priority:
-    """The urgency of a caller's questions, which can rise while they wait."""
+    """The urgency of a caller's requests, which can rise while they wait."""
 
     urgency: Urgency = Urgency.ROUTINE
-    queued: list[Callable[[], None]] = field(default_factory=list)  # each moves one waiting question to its new lane
+    queued: list[Callable[[], None]] = field(default_factory=list)  # each moves one waiting request to its new pool
 
     def promote(self, urgency: Urgency) -> None:
         if urgency < self.urgency:
@@ -56,7 +57,7 @@ class Priority:
 
 
 class Position(NamedTuple):
-    """Within one urgency, the lowest goes first."""
+    """A request's position in the queue. Within one urgency, the lowest goes first."""
 
     answered: float  # when this was last answered; minus infinity if never
     arrival: int
@@ -85,7 +86,7 @@ class _Pool:
 
 
 class Scheduler:
-    """Grants turns by urgency and then by place, at the pace that the registry was seen to allow."""
+    """Grants turns by urgency and then by position, at the pace that the registry was seen to allow."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -101,12 +102,15 @@ class Scheduler:
 
     @property
     def stalled(self) -> bool:
-        """It has sent only 429s for long, or has asked for that much silence."""
+        """Whether the registry has sent only 429s for a long time, or has asked for that much silence."""
         return self._strikes > 0 and self._opens - self._struck > STALLED_SECONDS
 
     @contextlib.asynccontextmanager
     async def turn(self, position: Position, deadline: float, priority: Priority | None = None) -> AsyncIterator[int]:
-        """Yields the era, for the report. The deadline bounds waiting for the limit, but not for a slot."""
+        """Wait for a slot, hold it for the block, and yield the epoch to give to `passed` or `throttled`.
+
+        The deadline bounds waiting for the limit, but not for a slot.
+        """
         if self._opens > max(deadline, self._clock.monotonic()):
             raise TooLate
         waiter = _Waiter(position, deadline, priority or Priority(), asyncio.get_running_loop().create_future())
@@ -133,7 +137,10 @@ class Scheduler:
             self._strikes = 0
 
     def throttled(self, epoch: int, retry_after: float | None, *, again: bool = False) -> float:
-        """Returns how long the registry is left alone. A question that is throttled `again` does not set the pace."""
+        """Note a 429, and return the seconds until the next turn.
+
+        A request that is throttled `again` does not set the pace.
+        """
         now = self._clock.monotonic()
         if epoch == self._epoch:
             if self._strikes == 0:
@@ -156,13 +163,17 @@ class Scheduler:
         self._gap = min(1.1 * span / max(self._passed, 1), _LONGEST_GAP) if span < _FORGET_AFTER else 0
 
     def _queue(self, waiter: _Waiter) -> None:
-        """One that is promoted stays in its old lane too, and takes whichever turn comes first."""
+        """Put a waiter in its pool.
+
+        One that is promoted stays in its old pool too, and takes the first turn to come.
+        """
         if not waiter.granted.done():
             is_slow = self._slow.get(waiter.position.repository, False)
             heapq.heappush(self._pools[waiter.priority.urgency, is_slow].waiting, waiter)
             self._grant()
 
     def _hangs(self, waiter: _Waiter) -> None:
+        """Mark a request's repository as slow, and move the request to the slow pool to free its slot."""
         self._slow.put(waiter.position.repository, True)
         if (pool := waiter.slot) and (slow := self._pools[pool.urgency, True]).running < MAX_HANGING:
             pool.running -= 1

@@ -8,7 +8,7 @@ from tagwake.registry.clouds.hosts import CloudName
 
 
 class RegistrySettings(BaseModel, frozen=True):
-    """Hosts are patterns, in which `*` is a wildcard."""
+    """The flags for registries. Hosts are patterns, in which `*` is a wildcard."""
 
     allowed: tuple[str, ...] = ("*",)
     insecure: tuple[str, ...] = ()

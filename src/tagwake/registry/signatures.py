@@ -24,7 +24,10 @@ T = TypeVar("T")
 
 
 class SignatureSearch:
-    """It may be asked again, and then downloads only what is new: Docker Hub counts each manifest as a pull."""
+    """The search for one digest's signatures.
+
+    It may be repeated, and then downloads only what is new: Docker Hub counts each manifest as a pull.
+    """
 
     def __init__(
         self, registries: Registries, repository: str, digest: str, keys: Keys, signed: Iterable[str] = ()
@@ -39,7 +42,7 @@ class SignatureSearch:
         self._faults: list[str] = []
 
     async def ask(self, access: Iterable[PullAccess], wanted: Collection[str]) -> Signature:
-        """Stops once the `wanted` keys have signed. A registry's failure is the answer's `problem`."""
+        """Search until the `wanted` keys have signed, and return the signers. A registry's failure is its `problem`."""
         self._access, self._wanted, self._faults = list(access), self._keys.keys() & wanted, []
         tag = self._digest.replace(":", "-")
         try:
@@ -77,7 +80,7 @@ class SignatureSearch:
         return reply is not None and reply.headers.get("Docker-Content-Digest") == self._read_tags[tag]
 
     async def _read_referrers_api(self) -> bool:
-        """Whether the registry has one that answers."""
+        """Read the signatures that the referrers API lists, and return whether the registry has one that answers."""
         referrers, query = list[str](), ""
         with self._noting_faults(unless=_NO_REFERRERS_API):
             for _ in range(MAX_REFERRER_PAGES):
@@ -110,7 +113,7 @@ class SignatureSearch:
                 self._signed |= signers(layer, await self._content("blobs", layer.digest), self._digest, self._keys)
 
     def _some(self, items: Sequence[T], limit: int, what: str) -> Iterator[T]:
-        """Up to the limit, and for as long as a wanted key is missing."""
+        """Yield the items up to the limit, and for as long as a wanted key is missing."""
         if len(items) > limit:
             self._faults.append(f"it has {len(items)} {what}, of which tagwake reads {limit}")
         return (item for item in items[:limit] if not self._is_done)
@@ -128,7 +131,10 @@ class SignatureSearch:
 
     @contextlib.contextmanager
     def _noting_faults(self, unless: Collection[int] = ()) -> Iterator[None]:
-        """One thing that cannot be read must not hide a good signature. A slow registry ends the search, though."""
+        """Record a RegistryError and go on, so that one unreadable thing hides no good signature.
+
+        A slow registry ends the search, though.
+        """
         try:
             yield
         except RegistryError as error:

@@ -1,4 +1,4 @@
-"""What was learnt about a registry, and is forgotten again, since anyone can name any number of repositories."""
+"""A cache for what was learnt about a registry. It forgets, since anyone can name any number of repositories."""
 
 from collections import OrderedDict
 from collections.abc import Hashable

@@ -29,14 +29,14 @@ def backoff(failures: int, first: float, cap: float) -> float:
 
 
 def wait_backoff(first: float, cap: float) -> Wait:
-    """Returns `backoff` as a wait strategy for tenacity."""
+    """Return `backoff` as a wait strategy for tenacity."""
     return lambda state: backoff(state.attempt_number - 1, first, cap)
 
 
 def retrying(
     sleep: Sleep, errors: type[E], wait: Wait, on_failure: Callable[[E, int], None] | None = None
 ) -> AsyncRetrying:
-    """Returns an AsyncRetrying that repeats a call for as long as it raises one of `errors`.
+    """Return an AsyncRetrying that repeats a call for as long as it raises one of `errors`.
 
     `sleep` is a Clock's, or a function that asks one. Before each sleep, `on_failure` gets the error and the number of
     its attempt, from 1.
@@ -50,7 +50,7 @@ def retrying(
 
 
 def retry_after(header: str | None) -> float | None:
-    """A Retry-After header, which holds seconds or a date, in seconds from now."""
+    """Return a Retry-After header, which holds seconds or a date, in seconds from now. None if it is unreadable."""
     if not header:
         return None
     try:

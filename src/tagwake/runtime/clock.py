@@ -22,21 +22,21 @@ class Clock:
         return datetime.now(UTC)
 
     def monotonic(self) -> float:
-        """For spans within this process, since the wall clock can jump."""
+        """Return seconds for measuring spans within this process, since the wall clock can jump."""
         return time.monotonic()
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
         return asyncio.get_running_loop().call_later(seconds, callback)
 
     def timeout(self, seconds: float) -> AbstractAsyncContextManager[object]:
-        """Raises TimeoutError if its block takes longer."""
+        """Return a context that raises TimeoutError if its block takes longer."""
         return asyncio.timeout(seconds)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     async def wait(self, event: asyncio.Event, seconds: float) -> None:
-        """Returns once the event is set, or after that long."""
+        """Wait until the event is set, or for that many seconds."""
         with contextlib.suppress(TimeoutError):
             async with self.timeout(seconds):
                 await event.wait()

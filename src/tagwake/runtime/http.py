@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 
 class Refusal(TagwakeError):
-    """A request is to be answered with this status."""
+    """An error that a request is answered with, under this status."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -32,7 +32,7 @@ def host_and_port(host: str, port: int) -> str:
 
 
 class _Posts:
-    """The POSTs under way. Nobody can be trusted before their body has come, so arriving ones have a limit apart."""
+    """Limits the POSTs under way. Nobody can be trusted before their body has come, so arriving ones count apart."""
 
     def __init__(self) -> None:
         self.arriving: dict[asyncio.Timeout, None] = {}  # oldest first
@@ -40,7 +40,10 @@ class _Posts:
 
     @contextlib.asynccontextmanager
     async def arrival(self) -> AsyncIterator[None]:
-        """At the limit the slowest client makes room, so slow ones cannot keep out one that sends its body at once."""
+        """Limit the time that a body takes to arrive, and the number that arrive at once.
+
+        At the limit the slowest client is dropped, so slow ones cannot keep out one that sends its body at once.
+        """
         if len(self.arriving) >= MAX_ARRIVING_BODIES:
             del self.arriving[oldest := next(iter(self.arriving))]
             if not oldest.expired():
@@ -60,6 +63,7 @@ _POSTS = web.AppKey("posts", _Posts)
 
 
 async def read_body(request: web.Request, limit: int) -> bytes:
+    """Return a request's body, or raise if it is larger than `limit`, too slow or broken."""
     too_large = Refusal(413, f"the body is larger than {limit} bytes")
     if (request.content_length or 0) > limit:
         raise too_large
@@ -81,6 +85,7 @@ async def listening(
     ready: Callable[[], bool],
     tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[None]:
+    """Serve these routes, with `/metrics`, `/healthz` and `/readyz`, for as long as the block lasts."""
     posts = _Posts()
 
     @web.middleware

@@ -1,4 +1,4 @@
-"""A process has one event loop. Long passes go piece by piece, and the time that others wait is measured."""
+"""Keeps the one event loop responsive: long passes go in pieces, blocking calls in threads, and its lag is measured."""
 
 import asyncio
 import concurrent.futures
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 async def in_pieces(items: Sequence[T], size: int = _PIECE) -> AsyncIterator[Sequence[T]]:
-    """Pieces of the items, with a turn for all other work between them."""
+    """Yield the items in slices, and let all other work run between them."""
     for start in range(0, len(items), size):
         if start:
             await asyncio.sleep(0)

@@ -17,7 +17,11 @@ _WITH_PORT = re.compile(r"\[(.*)\]:(.*)|([^:]*):([^:]*)")
 
 
 def proxy_for(url: URL, environment: Mapping[str, str] = os.environ) -> str | None:
-    """Unlike Go, this does not exempt loopback; see `is_loopback`. Raises BadInput for a proxy that cannot be used."""
+    """Return the environment's proxy for a URL, or None.
+
+    Raises BadInput for a proxy that cannot be used. Unlike Go, this does not exempt loopback; `proxy_unless_loopback`
+    does.
+    """
     name, proxy = _setting(f"{url.scheme}_proxy", environment)
     _, exempt = _setting("no_proxy", environment)
     if not proxy or any(_covers(entry.strip(), url) for entry in exempt.lower().split(",")):
@@ -31,7 +35,7 @@ def proxy_unless_loopback(url: URL) -> str | None:
 
 
 def checked_proxy(proxy: str, name: str) -> str:
-    """The address is never quoted, as it may hold a password."""
+    """Return the address if it is an HTTP proxy's. The error never quotes it, as it may hold a password."""
     if proxy.lower().startswith("socks"):
         raise BadInput(f"{name} is a SOCKS proxy, which tagwake cannot use; give it an HTTP proxy")
     with contextlib.suppress(ValueError):
@@ -47,7 +51,7 @@ def is_loopback(url: URL) -> bool:
 
 
 def _setting(name: str, environment: Mapping[str, str]) -> tuple[str, str]:
-    """Upper case wins, unless it is empty."""
+    """Return a variable's name and value. The upper-case one wins, unless it is empty."""
     chosen = name.upper() if environment.get(name.upper()) else name
     return chosen, environment.get(chosen, "")
 

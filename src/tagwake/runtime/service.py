@@ -32,11 +32,11 @@ class Service(Protocol):
     def ready(self) -> bool: ...
 
     async def run(self) -> None:
-        """Runs until it is cancelled, then drains."""
+        """Run until it is cancelled, then drains."""
 
 
 async def together(*jobs: Coroutine[Any, Any, object]) -> None:
-    """Runs the jobs until all are done or one fails.
+    """Run the jobs until all are done or one fails.
 
     Not a TaskGroup, which carries on without a task that a library's stray CancelledError has ended.
     """
@@ -55,7 +55,7 @@ async def together(*jobs: Coroutine[Any, Any, object]) -> None:
 
 
 async def until_first(*jobs: Coroutine[Any, Any, object]) -> None:
-    """Runs the jobs until one is done or fails."""
+    """Run the jobs until one is done or fails."""
     tasks = {asyncio.create_task(job) for job in jobs}
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -7,7 +7,10 @@ import ssl
 
 
 def client_context(ca: bytes | None = None, *, also_system: bool = False) -> ssl.SSLContext:
-    """Verifies servers against the PEM in `ca`, or else the system's CAs. Raises OSError if it holds no certificate."""
+    """Return a context that verifies servers against the PEM in `ca`, or else the system's CAs.
+
+    Raises OSError if `ca` holds no certificate.
+    """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Python 3.13's default refuses a chain with no Authority Key Identifier, which older EKS clusters have.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -22,7 +25,7 @@ def client_context(ca: bytes | None = None, *, also_system: bool = False) -> ssl
 
 
 def reason(error: BaseException) -> str:
-    """OpenSSL's own words for a failure, such as "certificate has expired"."""
+    """Return OpenSSL's own words for a failure, such as "certificate has expired"."""
     code = getattr(error, "reason", None) or ""
     words = getattr(error, "verify_message", None) or code.lower().replace("_", " ") or str(error)
     return words.partition(" (_ssl.c")[0].rstrip(".")

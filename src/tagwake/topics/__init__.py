@@ -11,7 +11,7 @@ from tagwake.errors import TagwakeError
 
 
 class Refused(TagwakeError):
-    """Permanent: the log will not take the records with these keys until someone changes them, or the broker."""
+    """The log will not take the records with these keys, until someone changes them or the broker."""
 
     def __init__(self, message: str, keys: Iterable[str]) -> None:
         super().__init__(message)
@@ -19,7 +19,7 @@ class Refused(TagwakeError):
 
 
 class Topic(StrEnum):
-    """What each workload follows, where each tag points, what gates need to know, or what has happened."""
+    """The topics: what each workload follows, where each tag points, what gates need to know, and what has happened."""
 
     TRIGGERS = "triggers"
     IMAGES = "images"
@@ -50,7 +50,7 @@ class Stored(NamedTuple):
 
 
 def milliseconds(time: datetime) -> int:
-    """As the log dates its records."""
+    """Return a time as the log dates its records, in Unix milliseconds."""
     return int(time.timestamp() * 1000)
 
 
@@ -60,7 +60,7 @@ class Sink(Protocol):
     def apply(self, records: Sequence[Stored]) -> None: ...
 
     def reset(self) -> None:
-        """What was read so far no longer counts: reading starts again from the beginning."""
+        """Forget what was read so far, since reading starts again from the beginning."""
 
 
 class Reader(Protocol):
@@ -72,25 +72,31 @@ class Reader(Protocol):
 
     @property
     def ready(self) -> bool:
-        """Caught up, and in touch with the log."""
+        """Whether it has caught up, and can reach the log."""
 
     async def run(self) -> None: ...
 
     async def catch_up(self) -> None:
-        """Returns once the sink has everything that was appended before this call."""
+        """Wait until the sink has everything that was appended before this call."""
 
 
 class Consumer(Protocol):
     """Reads the journal from where the last consumer of its name committed. Each key's records come in order."""
 
     async def fetch(self, limit: int) -> Sequence[Stored]:
-        """Waits for the next records, through any outage. Cancelling it skips none."""
+        """Wait for the next records, through any outage, and return them. Cancelling it skips none."""
 
     async def commit(self, records: Sequence[Stored]) -> None:
-        """These and all before them are done with. If that cannot be noted now, a later consumer gets them again."""
+        """Mark these records and all before them as done.
+
+        If that cannot be stored now, a later consumer gets them again.
+        """
 
     async def behind(self) -> int:
-        """How many records are not committed yet, as far as is known. It never waits for a broker that is away."""
+        """Return how many records are not committed yet, as far as is known.
+
+        It never waits for a broker that is away.
+        """
 
 
 class Journal(Protocol):
@@ -100,16 +106,16 @@ class Journal(Protocol):
     """
 
     async def prepare(self) -> None:
-        """Makes sure of the topic, so that a missing right shows before there is anything to write."""
+        """Create or check the topic, so that a missing right shows before there is anything to write."""
 
     async def append(self, records: Sequence[Record]) -> None:
-        """As `Log.append`."""
+        """Append records, as `Log.append` does."""
 
     def scan(self, *, key: str | None = None, since: datetime | None = None) -> AsyncGenerator[Sequence[Stored], None]:
-        """What is kept now, in small pieces and with each key's records in order. It creates no topic."""
+        """Yield the records that are kept now, in small pieces and with each key's in order. It creates no topic."""
 
     def consumer(self, name: str) -> AbstractAsyncContextManager[Consumer]:
-        """A new name starts at the end, and has committed that once it is entered."""
+        """Open the consumer of this name. A new name starts at the end, and has committed that once it is entered."""
 
 
 class Log(Protocol):
@@ -119,13 +125,13 @@ class Log(Protocol):
     def outcomes(self) -> Journal: ...
 
     async def append(self, topic: Topic, records: Sequence[Record]) -> None:
-        """Returns once the log has the records, in order. Raises Unavailable within seconds if it cannot.
+        """Append records in order, and return once the log has them. Raises Unavailable within seconds if it cannot.
 
         Raises Refused if trying again cannot help, after writing every record that the log does take.
         """
 
     def reader(self, topic: Topic, sink: Sink, *, shared: bool = False) -> Reader:
-        """Reads from the beginning. Shared readers split the keys between them."""
+        """Return a reader that starts at the topic's beginning. Shared readers split the keys between them."""
 
     def peer_reader(self, peer: str, sink: Sink) -> Reader:
-        """Reads the triggers topic of another cluster, and never creates it."""
+        """Return a reader of another cluster's triggers topic, which it never creates."""

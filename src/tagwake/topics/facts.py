@@ -17,7 +17,7 @@ from tagwake.wire.facts import decode_fact, encode_fact, fact_key, parse_fact_ke
 
 
 def fact_record(key: FactKey, facts: Facts) -> Record:
-    """A tombstone if it is not among them."""
+    """Return the record for a key's fact, or a tombstone if it is not among `facts`."""
     fact = facts.known.get(key)
     return Record(fact_key(key), None if fact is None else encode_fact(key, fact))
 
@@ -51,7 +51,10 @@ class FactView:
 
 
 class FactFeed:
-    """`changed` hears of each record that comes while it has caught up, and `settled` that any fact may be new."""
+    """Reads the facts topic on demand.
+
+    It calls `changed` for each record that comes while it has caught up, and `reloaded` when any fact may be new.
+    """
 
     def __init__(self, log: Log, changed: Callable[[FactKey], None], reloaded: Callable[[], None]) -> None:
         self._log, self._changed = log, changed
@@ -66,11 +69,13 @@ class FactFeed:
 
     @property
     def facts(self) -> Facts:
+        """The facts or, until the topic has been read to its end, an empty set that says why."""
         if self._reader is None or self.caught_up:
             return self.view.facts
         return Facts(absence=self._reader.refusal or "the facts topic is still being read")
 
     def want(self) -> Reader:
+        """Start reading the topic, if that has not begun, and return its reader."""
         self._reader = self._reader or self._log.reader(Topic.FACTS, self._notifier)
         self.wanted.set()
         return self._reader
@@ -81,7 +86,7 @@ class FactFeed:
         await together(reader.run(), self._notifier.follow(reader))
 
     async def catch_up(self) -> None:
-        """Returns once the view has everything that was appended before this call."""
+        """Wait until the view has everything that was appended before this call."""
         await self.want().catch_up()
         while not self.caught_up:  # it began again before this task had its turn
             await self.want().catch_up()
@@ -92,7 +97,10 @@ class FactFeed:
 
 
 class ReloadNotifier:
-    """Stands between a reader and its sink. `follow` must run beside that reader."""
+    """Wraps a sink, and calls `reloaded` each time that its reader has caught up anew, or is newly refused.
+
+    `follow` must run beside that reader.
+    """
 
     def __init__(self, sink: Sink, reloaded: Callable[[], None]) -> None:
         self._sink, self._reloaded = sink, reloaded

@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 
 class MemoryJournal:
-    """Past its limit it drops the oldest records, whether or not every consumer has had them."""
+    """The Journal in memory. Past its limit it drops the oldest records, even if a consumer has not had them."""
 
     def __init__(self, clock: Clock, limit: int = MAX_OUTCOMES) -> None:
         self._clock = clock

@@ -53,7 +53,7 @@ def problem_tombstone(source: SourceKey) -> Record:
 
 
 class Unreadable(Value):
-    """What is left of a workload's last record, where that cannot be understood."""
+    """Why a workload's last record cannot be read, and which workload it is, where that is known."""
 
     cause: str
     workload: WorkloadId | None
@@ -98,11 +98,12 @@ class TagChange(Value):
 
 
 class TagView:
-    """The images topic as a table. Its listener hears of each source that a record touches."""
+    """The images topic as a table. It calls `changed` for each source that a record touches."""
 
     def __init__(self, changed: Callable[[TagChange], None] = lambda _: None) -> None:
         self.table = TagTable()
-        self.buried: set[SourceKey] = set()  # tags whose last record is not the winner, which compaction would lose
+        # The tags whose last record is not their newest event, which compaction would therefore lose.
+        self.buried: set[SourceKey] = set()
         self._changed = changed
 
     def apply(self, records: Sequence[Stored]) -> None:
@@ -115,7 +116,7 @@ class TagView:
                 self._remove(keyed, is_problem)
                 continue
             if not is_problem and self.table.latest(keyed):
-                self.buried.add(keyed)  # until this record turns out to be the new winner
+                self.buried.add(keyed)  # until this record turns out to be the newest event
             try:
                 value = decode_image_record(record.value)
             except BadInput as error:
@@ -161,6 +162,7 @@ class TagView:
 
 
 def skip_record(topic: Topic, record: Stored, error: BadInput) -> None:
+    """Count and log a record that cannot be read."""
     UNREADABLE.labels(topic).inc()
     place = {"topic": topic, "partition": record.partition, "offset": record.offset, "key": record.key[:200]}
     log.warning("skipped an unreadable record", **place, cause=str(error))

@@ -1,1 +1,1 @@
-"""The facts that gates need: the leader finds them out, and keeps the facts topic true to them."""
+"""The facts that gates need: the leader works them out, and writes them to the facts topic."""

@@ -19,7 +19,7 @@ _POLICIES_AT_ONCE = 4  # each may rank every known tag
 
 
 class MoveTracker:
-    """Those are the tags that gated workloads follow, and the highest under each of their policies."""
+    """Records the moves of the tags that gated workloads follow, and of the highest under each of their policies."""
 
     def __init__(self, writer: FactWriter, needs: NeedTable, tags: TagTable) -> None:
         self._writer, self._needs, self._tags = writer, needs, tags
@@ -33,7 +33,10 @@ class MoveTracker:
                     del self._policies[repository]
 
     def tag_moved(self, source: SourceKey, now: datetime) -> None:
-        """News is dated by this indexer's clock too. Whether the tag is among the highest is settled later."""
+        """Record a tag's move as it happens, dated no earlier than `now` by this indexer's clock.
+
+        Whether the tag is among a policy's highest is left to `reconcile`.
+        """
         policies = self._policies.get(source.without_tag(), ())
         if self._needs.needing(FactKey.moves(source)) or any(each.rank(source.tag) is not None for each in policies):
             self._note(source, now)
@@ -45,7 +48,10 @@ class MoveTracker:
             )
 
     async def reconcile(self, need: FactKey, *, may_drop: bool) -> None:
-        """A tag that is not known keeps its moves while it is followed, as its topic may only have been lost."""
+        """Record the moves that a need lacks and, with `may_drop`, drop those that nobody reads.
+
+        A tag that is not in the table keeps its moves while it is followed, as its topic may only have been lost.
+        """
         source = SourceKey.parse(need.name)
         repository, there = source.without_tag(), self._writer.keys_for(need)
         highest: set[SourceKey] = set()

@@ -1,7 +1,7 @@
-"""Proofs from another cluster, whose triggers topic is read and never written.
+"""Reads proofs from another cluster's triggers topic, which is never written.
 
-A peer lasts for one term, and reads nothing until some workload names one of its own. Only the entries of those that
-are named are kept, so the topic is read again when another is named. Only what it says once it has been read to its end
+A peer lasts for one term, and reads nothing until some `after` names a workload there. Only the named workloads'
+entries are kept, so the topic is read again when another is named. Only what it says once it has been read to its end
 counts: its history may hold a proof that has since been withdrawn.
 """
 
@@ -19,7 +19,7 @@ from tagwake_indexer.facts.writer import FactWriter
 
 
 class Peer:
-    """One `--peer`. `own` is this cluster's name."""
+    """Reads the topic of one `--peer`, and gives its proofs to the fact writer. `own` is this cluster's name."""
 
     def __init__(self, name: str, own: str, topics: Log, writer: FactWriter) -> None:
         self._name, self._own, self._topics, self._writer = name, own, topics, writer
@@ -30,6 +30,7 @@ class Peer:
         self._has_new_names, self._has_loaded = asyncio.Event(), asyncio.Event()
 
     def want(self, key: str) -> None:
+        """Start keeping the proof of one of the peer's workloads."""
         self._named.add(key)
         if key not in self._kept:
             self._has_new_names.set()
@@ -60,6 +61,7 @@ class Peer:
         return f"{self._name}:{key}"
 
     async def _is_outdated(self) -> None:
+        """Wait until the topic must be read again, because another workload has been named."""
         await self._has_loaded.wait()  # or a stream of new names would keep every proof waiting
         await self._has_new_names.wait()
 

@@ -1,8 +1,9 @@
 """Finds out who has signed each digest that a workload with `signedBy` could take, once for all its followers.
 
 A checker lasts for one term. It counts what entries demand, and when the tracker names a repository it works out which
-digests are on offer there. Each of those has one task, which asks until the wanted keys have signed and then sleeps. A
-task whose digest has not been on offer for a while drops its fact, and ends. Questions go last in the registry's queue.
+digests are wanted there. Each of those has one task, which searches until the wanted keys have signed and then sleeps.
+A task whose digest has not been wanted for a while drops its fact, and ends. Its requests go last in the registry's
+queue.
 """
 
 import asyncio
@@ -32,7 +33,7 @@ from tagwake_indexer.leader.cache import LeaderCache, add_count
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
-LINGER_SECONDS = 300  # a tag and its moves come by different topics, so a digest can be off offer for a moment
+LINGER_SECONDS = 300  # a tag and its moves come by different topics, so a digest can be unwanted for a moment
 _PATIENCE_SECONDS = 45
 _REPOSITORIES_AT_ONCE = 50
 
@@ -43,7 +44,7 @@ log = structlog.get_logger()
 
 @dataclass(slots=True)
 class _Wanted:
-    """What the followers want to know of one digest."""
+    """The keys whose signatures the followers want on one digest, and whose logins may be used to look."""
 
     release: Release
     keys: set[str] = field(default_factory=set)
@@ -56,17 +57,17 @@ class _Check:
     repository: SourceKey
     digest: str
     answer: Signature | None
-    wanted: _Wanted | None = None  # None while it is not on offer
+    wanted: _Wanted | None = None  # None while no workload could take it
     wake: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class SignatureChecker:
-    """Gives the tracker the facts of signatures."""
+    """Searches registries for signatures, and gives the results to the fact tracker."""
 
     def __init__(
         self, tracker: FactTracker, cache: LeaderCache, state: TopicState, settings: IndexerSettings, clock: Clock
     ) -> None:
-        """`known` must still be empty."""
+        """`cache` must still be empty, so that this sees every entry."""
         self._tracker, self._tags, self._settings, self._clock = tracker, state.tags, settings, clock
         self._keys, self._fingerprints = settings.signing_keys, fingerprints(settings.signing_keys)
         self._demands: dict[SourceKey, dict[Candidates, _Requesters]] = {}  # by repository, as are the next two
@@ -97,7 +98,7 @@ class SignatureChecker:
                 del demands[demand.candidates]
             if not demands:
                 del self._demands[repository]
-            if repository in self._checks:  # the tracker does not tell of one that has lost its last follower
+            if repository in self._checks:  # the tracker does not name one that has lost its last follower
                 self._mark_dirty(repository)
 
     def _mark_dirty(self, repository: SourceKey) -> None:
@@ -105,7 +106,7 @@ class SignatureChecker:
         self._wake.set()
 
     def _reconcile(self, repository: SourceKey) -> list[_Check]:
-        """Returns the checks that are new."""
+        """Update a repository's checks to what is wanted now, and return the new ones, which still need a task."""
         by_digest, checks = self._wanted_digests(repository), self._checks.get(repository, {})
         kept = (digest_of(key.name) for key in self._tracker.signatures(repository))
         new = {
@@ -136,7 +137,10 @@ class SignatureChecker:
         return by_digest
 
     def _stored_answer(self, repository: SourceKey, digest: str) -> Signature | None:
-        """What a key has signed stops counting as soon as that key is gone, and not only once the registry answers."""
+        """Return a digest's stored fact, without the keys that the indexer no longer has.
+
+        What a key has signed stops counting as soon as that key is gone, and not only once the registry answers.
+        """
         stored = self._tracker.facts.signature(repository, digest)
         if stored is None or stored.keys == self._fingerprints:
             return stored
@@ -144,6 +148,7 @@ class SignatureChecker:
         return Signature(still_signed_by(stored, self._keys), self._fingerprints, problem)
 
     async def _run_check(self, check: _Check, registries: Registries) -> None:
+        """Search for one digest's signatures for as long as it is wanted, and then drop its fact."""
         registries = registries.with_patience(_PATIENCE_SECONDS, priority=Priority(Urgency.SIGNATURE))
         search = None
         tries = LONG_AGO if check.answer else 0  # a new leader does not hurry over what the last one has asked
@@ -160,6 +165,7 @@ class SignatureChecker:
             del self._checks[check.repository]
 
     async def _is_wanted_again(self, check: _Check) -> bool:
+        """Wait a while, and return whether the digest is wanted again by then."""
         check.wake.clear()
         await self._clock.wait(check.wake, LINGER_SECONDS)
         return check.wake.is_set()
@@ -196,9 +202,10 @@ class SignatureChecker:
             return replace(so_far, problem="checking it failed; see the indexer's log")
 
     def _is_missing(self, wanted: _Wanted, answer: Signature) -> bool:
+        """Whether some wanted key that the indexer has is not among the signers."""
         return any(key in self._keys and key not in answer.signed_by for key in wanted.keys)
 
 
 def _summary(wanted: _Wanted | None) -> tuple[set[str], bool] | None:
-    """A change of this is worth asking again at once."""
+    """Return the part of what is wanted whose change calls for a new search at once."""
     return (wanted.keys, wanted.is_awaited) if wanted else None

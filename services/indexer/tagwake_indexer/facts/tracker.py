@@ -1,10 +1,12 @@
 """Keeps the facts that some workload's gates need, and no others.
 
-A tracker lasts for one term. It hears of every entry that the leader comes to know, and notes who needs what. Until
-somebody needs a fact that is all it does. Then it loads the facts from their topic. From there on a tag's move and an
-upstream's entry change their fact at once, so that none is missed, and the needs that they touch are *settled* in
-rounds: each gets the facts that it lacks, and loses those that nobody reads. Nothing is dropped, and no upstream is
-judged, before the cluster has been listed. A round costs what has changed, and none runs while nothing does.
+A tracker lasts for one term. It sees every entry that the leader caches, and notes who needs what. Until somebody needs
+a fact that is all it does. Then it loads the facts from their topic. From there on a tag's move and an upstream's entry
+change their fact at once, so that none is missed, and mark the needs that they touch as dirty.
+
+Dirty needs are reconciled in rounds: each gets the facts that it lacks, and loses those that nobody reads. Nothing is
+dropped, and no upstream is judged, before the cluster has been listed. A round's cost follows what has changed, and
+none runs while nothing does.
 
 Signatures are found by a `SignatureListener`, which reads `facts`, and calls `put` and `drop`.
 """
@@ -34,13 +36,13 @@ from tagwake_indexer.topic_state import TopicState
 
 _UNTIL_LISTED_SECONDS = 1
 
-# Hears of a repository whose signatures somebody needs, when its entries, tags or moves may have changed, and once
+# Called with a repository whose signatures somebody needs, when its entries, tags or moves may have changed, and once
 # after the facts are loaded. The tracker itself drops them all once nobody does. It must be quick.
 SignatureListener = Callable[[SourceKey], None]
 
 
 class FactTracker:
-    """Listens to the leader's cache and to the topic state, and tells the fact writer what follows."""
+    """Listens to the leader's cache and to the topic state, and gives the fact writer the facts that follow."""
 
     def __init__(
         self,
@@ -52,7 +54,7 @@ class FactTracker:
         leading: Callable[[], bool],
         all_listed: Callable[[], bool],
     ) -> None:
-        """`known` must still be empty."""
+        """`cache` must still be empty, so that this sees every entry."""
         self._state, self._cache, self._clock, self._all_listed = state, cache, clock, all_listed
         self._needs, self._writer = NeedTable(), FactWriter(topics, state.facts, clock, leading)
         self._moves = MoveTracker(self._writer, self._needs, state.tags.table)
@@ -65,19 +67,19 @@ class FactTracker:
 
     @property
     def facts(self) -> Facts:
-        """They may be ahead of the topic. There are none before a listener first hears of a repository."""
+        """The leader's facts, which may be ahead of the topic. They are loaded before any listener is called."""
         return self._writer.facts
 
     @property
     def is_current(self) -> bool:
-        """The topic has every fact that follows from the whole list, or nobody needs one."""
+        """Whether the topic has every fact that follows from the whole list, or nobody needs one."""
         return not self._needs.needs or (self._has_reconciled_all and not self._dirty and self._writer.is_written)
 
     def on_signatures_needed(self, listener: SignatureListener) -> None:
         self._signature_listeners.append(listener)
 
     def signatures(self, repository: SourceKey) -> list[FactKey]:
-        """The keys of those that are kept."""
+        """Return the keys of a repository's signature facts."""
         return self._writer.keys_for(FactKey.signature(repository))
 
     def put(self, repository: SourceKey, digest: str, signature: Signature) -> None:
@@ -88,18 +90,18 @@ class FactTracker:
         self._writer.drop(FactKey.signature(repository, digest))
 
     def keeps(self, source: SourceKey) -> bool:
-        """A gated workload could take this tag."""
+        """Whether this tag's moves are kept, because a gated workload could take it."""
         return bool(self._needs.needs) and bool(self.facts.moves(source))
 
     def is_upstream(self, key: str) -> bool:
         return self._needs.is_upstream(key)
 
     def wake(self) -> None:
-        """More has been listed."""
+        """Start a round, because more has been listed."""
         self._wake.set()
 
     def entry_changed(self, key: str) -> None:
-        """The triggers topic may be lost or spoilt, so entries are taken from the leader's cache."""
+        """Do nothing. The triggers topic may be lost or corrupt, so entries are taken from the leader's cache."""
 
     def tag_changed(self, change: TagChange) -> None:
         source = change.source
@@ -144,7 +146,7 @@ class FactTracker:
             self._has_reconciled_all = False
             await self._round()
             self._has_reconciled_all = all_listed
-            # Nothing tells of the last scope that answers, if its answer is a refusal.
+            # Nothing wakes this for the last scope that answers, if its answer is a refusal.
             await (self._wake.wait() if all_listed else self._clock.wait(self._wake, _UNTIL_LISTED_SECONDS))
 
     async def _round(self) -> None:
@@ -161,6 +163,7 @@ class FactTracker:
         self._notify_signature_listeners(dirty)
 
     def _update_proof(self, upstream: str) -> None:
+        """Bring one upstream's proof up to date, from a peer or from the leader's cache."""
         parts = WorkloadKey.parse(upstream)
         name, key = parts.peer, parts.local
         if peer := self._peers.get(name):

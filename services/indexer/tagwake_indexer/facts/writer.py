@@ -1,9 +1,11 @@
-"""The facts as the leader knows them, and its writes to their topic.
+"""Holds the leader's facts, and writes them to their topic.
 
-A fact writer lasts for one term, and starts from what the topic says. `put` and `drop` never wait: they mark the key,
-and one task writes the marked keys' latest values. So a broker that is away, or refuses this topic, holds up nothing
-else. A second task checks the keys that were written, and those for which another value has come, against the topic.
-That mends a deleted topic and a deposed leader's writes. Both sleep while nothing changes.
+A fact writer lasts for one term, and starts from what the topic says. `put` and `drop` never wait: they mark the key as
+unwritten, and one task writes those keys' latest values. So a broker that is away, or refuses this topic, holds up
+nothing else.
+
+A second task verifies the keys that were written, and those for which another value has come, against the topic. That
+repairs a deleted topic and a deposed leader's writes. Both tasks sleep while nothing changes.
 """
 
 import asyncio
@@ -31,13 +33,13 @@ log = structlog.get_logger()
 
 
 class FactWriter:
-    """What the facts topic should say."""
+    """Keeps the facts topic equal to `facts`."""
 
     def __init__(self, topics: Log, feed: FactFeed, clock: Clock, leading: Callable[[], bool]) -> None:
         self._topics, self._feed, self._clock, self._leading = topics, feed, clock, leading
         self.facts = Facts()
         self.is_loaded = False
-        self._by_need: dict[FactKey, set[FactKey]] = {}  # by need
+        self._by_need: dict[FactKey, set[FactKey]] = {}
         self._unwritten: dict[FactKey, None] = {}
         self._unverified: set[FactKey] = set()
         self._sending: list[FactKey] = []
@@ -47,6 +49,7 @@ class FactWriter:
 
     @property
     def needs_met(self) -> Collection[FactKey]:
+        """The needs that have at least one fact."""
         return self._by_need.keys()
 
     @property
@@ -54,7 +57,7 @@ class FactWriter:
         return not (self._unwritten or self._sending)
 
     def keys_for(self, need: FactKey) -> list[FactKey]:
-        """The facts that are there for this need."""
+        """Return the keys of the facts that serve this need."""
         return list(self._by_need.get(need, ()))
 
     def put(self, key: FactKey, fact: Fact) -> None:
@@ -79,6 +82,7 @@ class FactWriter:
             self._mark_unverified([*self.facts.known, *self._feed.view.facts.known, *self._feed.view.unreadable])
 
     async def load(self) -> None:
+        """Wait for the topic, and take its facts as the starting point."""
         await self._feed.catch_up()
         async for facts in in_pieces(list(self._feed.view.facts.known.items())):
             for key, fact in facts:
@@ -98,7 +102,7 @@ class FactWriter:
             await write_until_done(self._write_marked, self._clock.sleep, "cannot publish facts")
 
     async def _write_marked(self) -> None:
-        """Writes the latest values of the marked keys, and marks them again if the broker is away."""
+        """Write the latest values of the unwritten keys, and mark them again if the broker is away."""
         if not self._feed.caught_up:  # the topic may be gone, and a write could create it uncompacted
             await self._feed.catch_up()
         self._write_now.clear()
@@ -129,12 +133,13 @@ class FactWriter:
         MISSING_RIGHTS.labels(_RIGHT).set(bool(self._refused))
 
     async def _verify(self) -> None:
+        """Compare the unverified keys with the topic, and mark those that differ as unwritten."""
         while True:
             await self._verify_now.wait()
             self._verify_now.clear()
             unverified, self._unverified = self._unverified, set()
             await self._feed.catch_up()
-            # Those that have been sent since may not have come back yet, and are suspects of the next round.
+            # Those that have been sent since may not have come back yet, and are verified in the next round.
             comparable = unverified.difference(self._unverified, self._sending, self._unwritten)
             wrong = set(filter(self._differs, comparable))
             if rewritten := wrong - self._refused:

@@ -8,7 +8,7 @@ from tagwake.model.base import Value
 
 
 class Delivery(Value):
-    """One request, as it arrived."""
+    """A hook's request, as it arrived."""
 
     headers: Mapping[str, str]  # case-insensitive
     query: Mapping[str, str]
@@ -19,12 +19,16 @@ Check = Callable[[Delivery, str], bool]
 
 
 def bearer(delivery: Delivery, secret: str) -> bool:
+    """Whether the Authorization header has the secret as a bearer token."""
     scheme, _, token = delivery.headers.get("Authorization", "").partition(" ")
     return _equal(token.strip(), secret) and scheme.lower() == "bearer"
 
 
 def authorization(delivery: Delivery, secret: str) -> bool:
-    """The header is the user's to fill in: the secret alone, as a bearer token, or as Basic's password."""
+    """Whether the Authorization header has the secret: alone, as a bearer token, or as Basic's password.
+
+    Users fill that header in themselves, in any of these forms.
+    """
     header = delivery.headers.get("Authorization", "")
     try:
         password = base64.b64decode(header.removeprefix("Basic "), validate=True).decode().partition(":")[2]
@@ -40,6 +44,8 @@ def url_token(delivery: Delivery, secret: str) -> bool:
 def signature(
     header: str, algorithm: str, prefix: str = "", signed: Callable[[Delivery], bytes] | None = None
 ) -> Check:
+    """Return a check that `header` has the HMAC of the body, or of the part that `signed` gives."""
+
     def check(delivery: Delivery, secret: str) -> bool:
         digest = hmac.new(_bytes(secret), signed(delivery) if signed else delivery.body, algorithm).hexdigest()
         return _equal(delivery.headers.get(header, ""), prefix + digest)
@@ -48,6 +54,7 @@ def signature(
 
 
 def signature_or_secret(header: str, algorithm: str) -> Check:
+    """Return a check that `header` has either the body's HMAC or the secret itself."""
     signed = signature(header, algorithm)
     return lambda delivery, secret: signed(delivery, secret) | _equal(delivery.headers.get(header, ""), secret)
 

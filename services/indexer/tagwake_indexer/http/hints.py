@@ -1,7 +1,8 @@
-"""A hook is a hint. Hooks arrive late, twice and out of order, so for a followed tag the registry has the last word.
+"""Checks a hook against its registry. Hooks arrive late, twice and out of order, so each is only a hint.
 
-The registry is asked while the hook's request is open, ahead of all polls. If it gives no answer in time, the hint goes
-into the log before the hook is acknowledged. The leader takes it from there, whichever indexer got it.
+For a followed tag, the registry is asked while the hook's request is open, ahead of all polls. If it gives no answer in
+time, the hint goes into the log before the hook is acknowledged. The leader checks it from there, whichever indexer got
+it.
 """
 
 from collections.abc import AsyncIterator
@@ -41,6 +42,7 @@ class HookVerifier:
         self._state, self._config, self._clock = state, config, clock
 
     async def records(self, push: Push, vendor: str) -> list[Record]:
+        """Return the registry's answer for a tag that is followed and polled, and otherwise the push as reported."""
         source, cache = SourceKey(REGISTRY, push.repository, push.tag), self._state.entries.cache
         if self._config.polls(source.repository):
             if access := await self._access(source):
@@ -50,6 +52,7 @@ class HookVerifier:
         return _as_reported(source, push, vendor)
 
     async def _check(self, source: SourceKey, access: list[PullAccess], push: Push, vendor: str) -> list[Record]:
+        """Return the records for the registry's answer or, if it gives none, for a hint that the leader will check."""
         table = self._state.tags.table
         earlier = hinted(table, source)
         try:
@@ -64,7 +67,7 @@ class HookVerifier:
         return [image_record(event), *problem_records(table, source, None, earlier)]
 
     async def _access(self, source: SourceKey) -> list[PullAccess]:
-        """The logins that a poll of this tag would use. With none the registry is not asked, as no trigger wants it."""
+        """Return the pull access that a poll of this tag would use. It is empty if no trigger wants the tag."""
         cache, polled = self._state.entries.cache, Source(source)
         keys = cache.followers(source)
         if await self._a_policy_wants(source):
@@ -72,6 +75,7 @@ class HookVerifier:
         return list({entry.observed.access: None async for entry in self._entries(keys) if entry.polls(polled)})
 
     async def _a_policy_wants(self, source: SourceKey) -> bool:
+        """Whether the tag matches the policy of some follower of its repository."""
         cache, repository, tried = self._state.entries.cache, source.without_tag(), set[Policy]()
         for rule in cache.rules(repository):
             # One rule can be several policies, since it may depend on the running tag.

@@ -38,13 +38,18 @@ _WAIT_SECONDS = 10
 
 
 class HistoryScans:
-    """Keeps questions about the past from crowding out the indexer's own work."""
+    """Runs the scans behind `GET /v1/history`, a few at a time, so that they cannot crowd out the indexer's work."""
 
     def __init__(self, topics: Log, state: TopicState, clock: Clock) -> None:
         self._topics, self._state, self._clock = topics, state, clock
         self._slots = asyncio.Semaphore(MAX_SCANS)
 
     async def answer(self, query: HistoryQuery, is_awaited: Callable[[], bool]) -> bytes:
+        """Wait a little for a free slot, and return the encoded history.
+
+        The scan is a task of its own, which is cancelled once `is_awaited` says that the client has hung up, since
+        aiohttp lets a handler run on.
+        """
         try:
             await asyncio.wait_for(self._slots.acquire(), _WAIT_SECONDS)
         except TimeoutError:
@@ -86,6 +91,7 @@ class Api:
         ]
 
     async def _list(self, request: web.Request) -> web.Response:
+        """Answer with every tag's latest event, the registry problems and the arrivals."""
         self._check_token(request)
         self._check_caught_up()
         table = self._state.tags.table
@@ -99,6 +105,7 @@ class Api:
         )
 
     async def _waiting(self, request: web.Request) -> web.Response:
+        """Answer with the triggers that wait for a fresh answer from their registry."""
         self._check_token(request)
         self._check_caught_up()
         waiting, entries = Waiting(), self._state.entries.cache.entries.values()
@@ -134,7 +141,7 @@ class Api:
         return web.json_response(text=listed.model_dump_json())
 
     async def _facts(self, request: web.Request) -> web.Response:
-        """A facts topic that cannot be read is no error: the answer is then empty, and says why."""
+        """Answer with all facts. If their topic cannot be read, the list is empty and says why."""
         self._check_token(request)
         self._check_caught_up()
         facts = self._state.facts.facts
@@ -164,6 +171,7 @@ class Api:
         return web.json_response(count_followers(self._state.entries.cache, self._state.tags.table, tag).model_dump())
 
     async def _post(self, request: web.Request) -> web.Response:
+        """Publish the events of a hook or an announcement, and answer with the tags that were accepted."""
         vendor = request.match_info.get("vendor")
         if vendor and vendor not in VENDORS:
             raise Refusal(404, f"there is no hook {quoted(vendor)}; the vendors are {', '.join(VENDORS)}")
@@ -180,6 +188,7 @@ class Api:
         return web.json_response({"accepted": accepted})
 
     async def _announcement(self, request: web.Request) -> list[Record]:
+        """Authenticate a `POST /v1/images`, and return its record."""
         self._check_token(request)
         event = read_image_event(load_json(await read_body(request, MAX_BODY_BYTES)))
         if event.source.is_stream:
@@ -187,6 +196,7 @@ class Api:
         return [image_record(replace(event, origin="api"))]
 
     async def _hook(self, request: web.Request, vendor: str) -> list[Record]:
+        """Authenticate a vendor's hook, and return the records for its pushes."""
         secret = self._settings.secrets.get(vendor) or self._settings.token
         google = self._google if vendor == "gar" else None
         if not (secret or google):

@@ -1,4 +1,8 @@
-"""One parser for each vendor. Each yields the tags that were pushed, and nothing for other events."""
+"""Reads the hooks of each registry vendor.
+
+`VENDORS` gives each vendor a parser and a check of its secret. A parser yields the tags that were pushed, and nothing
+for other events.
+"""
 
 import base64
 from collections.abc import Callable, Iterator
@@ -36,7 +40,7 @@ def load_json(body: bytes) -> object:
 
 
 class Payload:
-    """A JSON object within a hook."""
+    """A JSON object within a hook, read by dotted path so that an error names the field."""
 
     def __init__(self, document: object, place: str = "") -> None:
         if not isinstance(document, dict):
@@ -66,7 +70,10 @@ class Payload:
         return [Payload(item, f"{self._place}{path}[{n}].") for n, item in enumerate(self.items(path))]
 
     def time(self, path: str) -> datetime | None:
-        """None also for Go's zero time, which GitHub sometimes sends."""
+        """Return the time at `path`, or None if it is missing or invalid.
+
+        GitHub sometimes sends Go's zero time, which also gives None.
+        """
         try:
             found = _TIME.validate_python(self.get(path))
         except ValidationError:
@@ -80,7 +87,7 @@ def distribution(body: Payload) -> Iterator[Push]:
 
 
 def acr(event: Payload) -> Iterator[Push]:
-    """ACR sends one of Distribution's events, without the envelope."""
+    """Parse one of Distribution's events, which ACR sends without the envelope."""
     if event.text("action") == "push" and (tag := event.optional("target.tag")):
         repository = f"{event.optional('request.host')}/{event.text('target.repository')}"
         yield Push(repository, tag, event.text("target.digest"), event.time("timestamp"))
@@ -166,14 +173,14 @@ def _host(url: str) -> str:
 
 
 class Vendor(Value):
-    """How one registry writes its hooks, and how it proves them."""
+    """A registry's parser, and its check that a hook is authentic."""
 
     parse: Callable[[Payload], Iterator[Push]]
     authentic: Check
 
 
 def _json_of(delivery: Delivery) -> bytes:
-    """GitHub and Gitea can be set to send the JSON as a form's field."""
+    """Return a hook's JSON. GitHub and Gitea can be set to send it as a form's field."""
     if not delivery.body.startswith(b"payload="):
         return delivery.body
     return dict(parse_qsl(delivery.body.decode("latin-1"), encoding="latin-1")).get("payload", "").encode("latin-1")
@@ -196,7 +203,7 @@ VENDORS = {
 
 
 def read_pushes(vendor: str, delivery: Delivery, host: str | None = None) -> list[Push]:
-    """The last push of each image tag, under its normalised name. `host` replaces the one in the payload."""
+    """Return the last push of each image tag, under its normalised name. `host` replaces the one in the payload."""
     pushes = {}
     for push in VENDORS[vendor].parse(Payload(load_json(_json_of(delivery)))):
         if not is_image_tag(push.tag):

@@ -1,4 +1,4 @@
-"""What the leader knows of the cluster, and so what the topics should say."""
+"""The leader's cache of the cluster, which is what the topics should say."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -16,18 +16,19 @@ T = TypeVar("T")
 
 @dataclass
 class LeaderCache:
-    """The publisher keeps it, and the sweep compares the topics with it."""
+    """The entries, streams and arrivals. The publisher updates them, and the sweep compares the topics with them."""
 
     triggers: TriggerCache = field(default_factory=TriggerCache)
     streams: StreamTags = field(default_factory=StreamTags)
     arrivals: dict[SourceKey, Arrivals] = field(default_factory=dict)  # by their keys
-    watched: tuple[str, ...] = ("",)  # prefixes of the keys that this leader is told to watch
+    watched: tuple[str, ...] = ("",)  # prefixes of the keys that this leader is to watch
     listed: tuple[str, ...] = ()  # prefixes of the keys that a complete list has covered
     by_namespace: dict[str, set[str]] = field(default_factory=dict)  # the cache's keys
-    # They hear of every entry: its key, the one before it, and itself.
+    # Each is called for every change, with the key, the old entry and the new one.
     listeners: list[Callable[[str, Entry | None, Entry | None], None]] = field(default_factory=list)
 
     def put(self, key: str, entry: Entry | None) -> None:
+        """Store a workload's entry, or with None remove it, and call the listeners."""
         old = self.triggers.entries.get(key)
         if entry:
             self.by_namespace.setdefault(entry.workload.namespace, set()).add(key)
@@ -41,9 +42,10 @@ class LeaderCache:
             listener(key, old, entry)
 
     def covers(self, key: str) -> bool:
-        """Of a workload or stream that is watched and not yet listed, the leader knows only what the last one said.
+        """Whether the cache can be trusted for this key: a list has covered it, or it is not watched.
 
-        One that is not watched needs no list: it has no place in the topics.
+        For a watched workload or stream that is not yet listed, the cache has only what the last leader published. One
+        that is not watched needs no list, since it has no place in the topics.
         """
         return key.startswith(self.listed) or not key.startswith(self.watched)
 

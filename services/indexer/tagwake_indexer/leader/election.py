@@ -67,9 +67,11 @@ class Election:
         self.standing_by = False
 
     def leading(self) -> bool:
+        """Whether this process holds the Lease, and its term has not run out."""
         return self._clock.monotonic() < self._term_end
 
     async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Stand for election for ever, and run `lead` during each term."""
         try:
             while True:
                 while not await self._claim():
@@ -90,6 +92,7 @@ class Election:
         raise _TermOver
 
     async def _claim(self) -> bool:
+        """Take or renew the Lease, and return whether this process now holds it."""
         asked, self._pause = self._clock.monotonic(), RETRY_SECONDS
         try:
             if not await self._write_again():
@@ -112,7 +115,7 @@ class Election:
         return True
 
     async def _write_again(self) -> bool:
-        """Renews without a read. False if the Lease may have changed since we wrote it."""
+        """Renew the Lease without reading it. Return False if it may have changed since our last write."""
         lease, self._written = self._written, None
         if lease is None:
             return False
@@ -124,6 +127,7 @@ class Election:
         return self._written is not None
 
     def _is_free(self, lease: _Lease | None) -> bool:
+        """Whether the Lease is missing, released, ours, or has not changed for its whole duration."""
         if lease is None:
             return True
         self._started = True

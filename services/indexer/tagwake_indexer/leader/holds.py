@@ -1,8 +1,8 @@
 """Finds the releases that gates hold, for the `gated` outcome, and the freezes that have run out.
 
-It lasts for one term, and knows only the gated workloads. Their entries, their tags, their facts and a timer make them
-suspects. A round takes the same step for each suspect that a reactor does, a second later, so that a hold which only
-waits for its facts is never told. No round runs while nothing changes.
+It lasts for one term, and tracks only the gated workloads. A change of their entries, tags or facts, or a timer, marks
+them dirty. A round takes the reactor's step for each dirty workload a second later, so that a hold which only waits for
+its facts is never reported. No round runs while nothing changes.
 """
 
 import asyncio
@@ -27,10 +27,10 @@ _AT_ONCE = 100
 
 
 class HoldFinder:
-    """Listens to the leader's cache and to the topic state, and has the publisher tell what it finds."""
+    """Listens to the leader's cache and to the topic state, and has the publisher record the holds that it finds."""
 
     def __init__(self, state: TopicState, publisher: Publisher, clock: Clock, all_listed: Callable[[], bool]) -> None:
-        """The publisher must not have started."""
+        """Create it before the publisher starts, so that it sees every entry."""
         self._state, self._publisher, self._clock, self._all_listed = state, publisher, clock, all_listed
         self._needs = NeedTable()
         self._dirty: set[str] = set()
@@ -39,7 +39,7 @@ class HoldFinder:
         publisher.cache.listeners.append(self._entry_cached)
 
     def entry_changed(self, key: str) -> None:
-        """Entries are taken from the leader's cache."""
+        """Do nothing, since entries are taken from the leader's cache."""
 
     def tag_changed(self, change: TagChange) -> None:
         if self._needs.workloads:
@@ -72,6 +72,7 @@ class HoldFinder:
             await self._publisher.holds_checked(keys, self._decide)
 
     def _decide(self, entry: Entry, now: datetime) -> list[Decision]:
+        """Return the reactor's decisions for an entry, and set a timer for when a hold or a freeze ends."""
         action = step(entry, self._state.tags.table, NO_MEMORY, now, self._state.facts.facts)
         freeze = entry.asked.freeze
         times = [action.until if isinstance(action, Wait) else None, freeze.until if freeze else None]

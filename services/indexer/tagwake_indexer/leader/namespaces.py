@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 class Namespaces:
-    """Keeps `known` true, and the entries true to it."""
+    """Keeps each Namespace's rules in `store`, and republishes the entries there when they change."""
 
     def __init__(
         self,
@@ -62,7 +62,10 @@ class Namespaces:
             await together(*map(self._follow, self._scopes))
 
     async def wait_for(self, names: set[str]) -> None:
-        """A new Namespace's workloads can overtake it. After a short wait they are published as held."""
+        """Wait briefly until these Namespaces have been seen, since a new one's workloads can overtake it.
+
+        After that, the workloads are published as held.
+        """
         if late := {name for name in names - self._overdue if not self.store.is_settled(name)}:
             with contextlib.suppress(TimeoutError):
                 async with self._clock.timeout(ARRIVAL_SECONDS):
@@ -101,6 +104,7 @@ class Namespaces:
         self.store.listed(scope, names)
 
     async def _follow(self, name: str) -> None:
+        """Watch one Namespace, or all of them. While that is forbidden, fall back to gets."""
         scope = Scope(Resource(NAMESPACES.resource), name=name)
         while True:
             self._just_listed.discard(name)
@@ -114,7 +118,10 @@ class Namespaces:
                     await self._clock.sleep(WATCH_AGAIN_SECONDS)
 
     async def _get_for_a_while(self, name: str) -> bool:
-        """False as soon as that is forbidden too."""
+        """Read a Namespace every few seconds until the next watch is due.
+
+        Return False as soon as a get is forbidden.
+        """
         for _ in range(WATCH_AGAIN_SECONDS // GET_SECONDS):
             try:
                 found = await read_namespace(self._cluster, name)

@@ -33,7 +33,7 @@ log = structlog.get_logger()
 
 
 class OutcomeWriter:
-    """The outcomes that are yet to be written, and the one task that writes them."""
+    """Queues outcomes, and writes them from one task."""
 
     def __init__(self, journal: Journal, cluster: str, clock: Clock, leading: Callable[[], bool]) -> None:
         self._journal, self._cluster, self._clock, self._leading = journal, cluster, clock, leading
@@ -45,6 +45,7 @@ class OutcomeWriter:
         self._written, self._lost = OUTCOMES.labels("written"), OUTCOMES.labels("lost")
 
     async def record(self, outcomes: Iterable[Outcome]) -> None:
+        """Queue the outcomes, and wait a few seconds for them to be written unless the writer is behind."""
         for outcome in outcomes:
             self._waiting.append(Record(outcome.workload.key, encode_outcome(outcome, self._cluster)))
         while len(self._waiting) > MAX_WAITING:
@@ -56,7 +57,10 @@ class OutcomeWriter:
                 await self._wait()
 
     async def try_now(self) -> None:
-        """For a publisher that has lost the broker too, so that outcomes still go first when it is back."""
+        """Retry the queued outcomes at once, and wait for that.
+
+        A publisher that has also lost the broker calls this, so that outcomes still go first when it is back.
+        """
         if (self._waiting or self._sending) and not self._is_refused:
             self._try_again.set()
             await self._wait()
@@ -105,6 +109,7 @@ class OutcomeWriter:
             self._note_refusal(False)
 
     def _failed(self, error: TagwakeError) -> None:
+        """Note that the writer is behind and, after a refusal, drop the outcomes that cannot be written."""
         self._is_behind = True
         self._has_tried.set()
         if isinstance(error, Unavailable):

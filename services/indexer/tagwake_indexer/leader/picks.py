@@ -1,4 +1,7 @@
-"""The tags that a repository's policies pick, worked out without keeping other work waiting."""
+"""Works out which tags a repository's policies pick, for the poller, the sweep and the facts.
+
+Long passes go in pieces, so that other work does not wait.
+"""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -37,6 +40,7 @@ async def policies_on(repository: SourceKey, triggers: TriggerCache) -> set[Poli
 
 
 async def picks_of(policies: Collection[Policy], repository: SourceKey, table: TagTable) -> set[str]:
+    """Return the tags that these policies pick from the table."""
     picks: set[str] = set()
     async for some in in_pieces(list(policies), _POLICIES_AT_ONCE):
         picks.update(release.tag for policy in some if (release := table.best(repository, policy)))
@@ -44,10 +48,12 @@ async def picks_of(policies: Collection[Policy], repository: SourceKey, table: T
 
 
 def matches(policy: Policy, tag: str) -> bool:
+    """Whether a tag names an image and matches the policy."""
     return is_image_tag(tag) and policy.rank(tag) is not None
 
 
 def current_arrivals(repository: SourceKey, policy: Policy, cache: LeaderCache, table: TagTable) -> Arrivals:
+    """Return a `newest:` policy's arrivals, with the tags that hooks and announcements have reported since."""
     arrivals = cache.arrivals.get(arrivals_key(repository, policy.arrivals_pattern)) or Arrivals(
         repository, policy.arrivals_pattern
     )

@@ -1,11 +1,12 @@
-"""What the leader knows, and its writes to the log.
+"""Updates the leader's cache, and writes the same changes to the log.
 
 A publisher lasts for one term. It starts from what the topics say, so that its deltas are relative to what the last
-leader published. Watches hand it changes, and it updates its cache and writes the records under one lock, which
-keeps the records in the order of the cache. While the broker is away a write is retried with that lock held, so the
-watches wait and memory does not grow. A record that the broker refuses for good is reported and left to the sweep,
-which compares its cache and topics again and again, and so writes it once it can.
-An entry's outcomes go to the outcome writer before the entry goes to its topic.
+leader published. Watches hand it changes, and it updates its cache and writes the records under one lock, which keeps
+the records in the order of the cache. While the broker is away a write is retried with that lock held, so the watches
+wait and memory does not grow.
+
+A record that the broker refuses for good is reported and left to the sweep, which keeps comparing the cache with the
+topics, and so writes it once it can. An entry's outcomes go to the outcome writer before the entry goes to its topic.
 """
 
 import asyncio
@@ -47,7 +48,7 @@ log = structlog.get_logger()
 
 
 class Publisher:
-    """Turns what the watches see into records, and keeps the topics true to it."""
+    """Turns what the watches see into cache updates and records."""
 
     def __init__(
         self,
@@ -70,7 +71,7 @@ class Publisher:
             REFUSED_RECORDS.labels(topic)
 
     async def start(self) -> None:
-        """The state must have caught up."""
+        """Fill the cache from the topic state, which must have caught up."""
         self.cache.arrivals = dict(self._state.tags.table.arrivals)
         async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
             for entry in entries:
@@ -78,7 +79,7 @@ class Publisher:
                 self._unseen.add(entry.key)
 
     async def narrow_to(self, scopes: Iterable[Scope]) -> None:
-        """Deletes what an earlier leader published outside these scopes. The sweep deletes what comes later."""
+        """Delete what an earlier leader published outside these scopes. The sweep deletes what comes later."""
         cache = self.cache
         cache.watched = tuple(scope.prefix for scope in scopes)
         async with self._order:
@@ -99,7 +100,11 @@ class Publisher:
         relist: bool = False,
         rules_in: Callable[[str], NamespaceRules] | None = None,
     ) -> list[Indexed]:
-        """`rules_in` gives a Namespace's rules. It is asked under the lock, since they may change during the wait."""
+        """Index and publish workloads, each given with whether it still exists.
+
+        Return those that were published. `rules_in` gives a Namespace's rules. It is called under the lock, since they
+        may change during the wait.
+        """
         async with self._order:
             now, published = self._clock.now(), []
             for present, workload in changes:
@@ -119,6 +124,7 @@ class Publisher:
             return published
 
     async def namespace_changed(self, name: str, rules_in: Callable[[str], NamespaceRules]) -> list[Indexed]:
+        """Republish the entries whose Namespace has other rules now, and return them."""
         async with self._order:
             rules, now, published = rules_in(name), self._clock.now(), []
             async for keys in in_pieces(sorted(self.cache.by_namespace.get(name, ()))):
@@ -131,7 +137,7 @@ class Publisher:
             return published
 
     async def health_changed(self, judged: Sequence[Entry]) -> None:
-        """Publishes the health that a look has given these entries."""
+        """Publish the health that a look has given these entries."""
         async with self._order:
             now, changed = self._clock.now(), []
             for entry in judged:
@@ -144,13 +150,14 @@ class Publisher:
             await self._publish_entries([self._remember(new) for new in changed if new.delta])
 
     async def holds_checked(self, keys: Iterable[str], decide: Callable[[Entry, datetime], list[Decision]]) -> None:
-        """`decide` is asked under the lock, so that it is about the present entry."""
+        """Publish the holds that `decide` finds. It is called under the lock, so that it sees the current entry."""
         async with self._order:
             now, entries = self._clock.now(), filter(None, map(self.cache.triggers.entries.get, keys))
             indexed = [index_holds(entry, decide(entry, now), now) for entry in entries]
             await self._publish_entries([self._remember(new) for new in indexed if new.delta])
 
     async def streams_changed(self, changes: Sequence[tuple[bool, ImageStream]]) -> None:
+        """Publish the tags that have moved or gone in ImageStreams, each given with whether it still exists."""
         async with self._order:
             records = []
             for present, stream in changes:
@@ -159,7 +166,10 @@ class Publisher:
             await self._publish(Topic.IMAGES, records)
 
     async def tags_appeared(self, events: Sequence[ImageEvent], find: Callable[[], Arrivals]) -> Arrivals:
-        """`find` is asked under the lock. The events go first, so that no reactor takes the last tag but one."""
+        """Publish new tags' events, and then the arrivals that `find` gives under the lock.
+
+        Return those arrivals. The events go first, so that no reactor takes the last tag but one.
+        """
         async with self._order:
             arrivals, records = find(), list(map(image_record, events))
             if arrivals != self.cache.arrivals.get(arrivals.key):
@@ -169,6 +179,7 @@ class Publisher:
             return arrivals
 
     async def listed(self, scope: Scope, keys: set[str]) -> None:
+        """Delete what a complete list of a scope did not hold, and note that the scope has been listed."""
         prefix, cache = scope.prefix, self.cache
         async with self._order:
             are_streams = scope.resource.name == STREAMS.resource
@@ -182,19 +193,22 @@ class Publisher:
                 cache.listed += (prefix,)
 
     async def drop_unseen(self) -> None:
-        """Deletes the entries whose workloads no watch has shown, such as those of a kind that may not be listed."""
+        """Delete the entries whose workloads no watch has shown, such as those of a kind that may not be listed."""
         async with self._order:
             await self._delete([key for key in self._unseen if key in self.cache.triggers.entries])
             self._unseen = set()
 
     async def take_written(self) -> dict[Topic, set[str]]:
-        """The keys that were published since the last call. The log has answered for all of them."""
+        """Return the keys that were published since the last call. The log has answered for all of them."""
         async with self._order:
             written, self._written = self._written, {topic: set() for topic in COMPACTED_TOPICS}
             return written
 
     async def repair(self, topic: Topic, find: Callable[[], Iterable[Record | None]]) -> int | None:
-        """Writes what `find` gives, while nothing else changes. None if the topic state is not fit to be judged."""
+        """Publish the records that `find` gives under the lock, and return how many.
+
+        Return None, and write nothing, if the topic state has not caught up.
+        """
         async with self._order:
             if not self._state.caught_up:
                 return None
@@ -204,7 +218,7 @@ class Publisher:
             return len(records)
 
     async def write(self, topic: Topic, records: Sequence[Record]) -> set[str]:
-        """Returns the keys of the records that the broker refuses for good. The log then has all the others."""
+        """Append records, and return the keys of those that the broker refuses for good. The log has all the others."""
         refused: set[str] = set()
         for start in range(0, len(records), _BATCH):
             try:
@@ -215,7 +229,7 @@ class Publisher:
         return refused
 
     async def _append(self, topic: Topic, records: Sequence[Record]) -> None:
-        """Appends the records, and tries until the log answers, but never once this leader's term is over."""
+        """Append the records, and retry until the log answers, but never once this leader's term is over."""
 
         async def append() -> None:
             require_leading(self._leading)
@@ -261,6 +275,7 @@ class Publisher:
         return indexed
 
     def _stream_records(self, key: str, events: list[ImageEvent]) -> list[Record]:
+        """Update one stream in the cache, and return the records for its tags that have moved or gone."""
         is_first_sight = key not in self.cache.streams
         new, gone = self.cache.streams.update(key, events)
         if is_first_sight:

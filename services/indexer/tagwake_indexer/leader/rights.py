@@ -1,4 +1,4 @@
-"""Rights that the indexer works without, and yet should have. A missing one is told once."""
+"""Reports RBAC rights that the indexer works without, but should have: by one warning, and by a metric."""
 
 import structlog
 
@@ -13,7 +13,7 @@ log = structlog.get_logger()
 
 
 class Right:
-    """The right to read one resource, which may differ from namespace to namespace. A metric shows its lack."""
+    """Tracks the namespaces in which reading one resource is forbidden."""
 
     def __init__(self, resource: str, without_it: str) -> None:
         self._resource, self._without_it = resource, without_it
@@ -22,6 +22,7 @@ class Right:
         MISSING_RIGHTS.labels(resource).set(0)
 
     def tried(self, namespace: str, refusal: ApiError | None) -> None:
+        """Note whether a read in this namespace was refused."""
         if refusal is None:
             self._lacking.discard(namespace)
         else:
@@ -32,12 +33,15 @@ class Right:
         MISSING_RIGHTS.labels(self._resource).set(bool(self._lacking))
 
     def close(self) -> None:
-        """At the end of a term. A standby never tries again, so its alert would outlast the mending."""
+        """Clear the metric at the end of a term. A standby never tries again, so its alert would outlast the fix."""
         MISSING_RIGHTS.labels(self._resource).set(0)
 
 
 class HealthRights:
-    """The rights that judging health needs. No metric shows that to get nodes, which one namespace cannot grant."""
+    """Tracks the rights that judging health needs.
+
+    The right to get nodes has no metric, since one namespace cannot grant it.
+    """
 
     def __init__(self) -> None:
         kinds = (PODS, REPLICA_SETS, CONTROLLER_REVISIONS)

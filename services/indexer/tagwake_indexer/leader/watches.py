@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 
 class Watches:
-    """Runs the watches, and knows which of them have listed."""
+    """Runs the watches, and tracks which of them have listed."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What the leader's writes of entries, facts and outcomes share: each is tried until it works, within the term."""
+"""Retries for the leader's writes of entries, facts and outcomes: each is tried until it works, within the term."""
 
 from collections.abc import Awaitable, Callable
 
@@ -13,7 +13,7 @@ log = structlog.get_logger()
 async def write_until_done(
     write: Callable[[], Awaitable[None]], sleep: Sleep, warning: str, errors: type[TagwakeError] = Unavailable
 ) -> None:
-    """Repeats `write` for as long as it raises one of `errors`, and logs `warning` if it begins with an outage."""
+    """Repeat `write` for as long as it raises one of `errors`, and log `warning` if the first failure is an outage."""
 
     def warn_once(error: TagwakeError, attempt: int) -> None:
         if attempt == 1 and isinstance(error, Unavailable):
@@ -23,6 +23,6 @@ async def write_until_done(
 
 
 def require_leading(leading: Callable[[], bool]) -> None:
-    """Raises Unavailable once the term is over, so that a write only waits until the leader's work is cancelled."""
+    """Raise Unavailable once the term is over, so that a write only waits until the leader's work is cancelled."""
     if not leading():
         raise Unavailable("this indexer's term as leader is over")

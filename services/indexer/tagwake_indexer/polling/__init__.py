@@ -1,1 +1,1 @@
-"""Asking registries what the followed tags point at."""
+"""Polls registries for what the followed tags point at. Start with `poller.py`."""

@@ -1,4 +1,4 @@
-"""What a repository's tag list adds to the memory of one `newest:` policy.
+"""Updates the arrivals of one `newest:` policy from a repository's tag list.
 
 The first list only notes what is there. After that each new tag is resolved and, where one list brings several, their
 build times are read. A poll that fails notes nothing, so the next finds the same tags new.
@@ -38,7 +38,7 @@ log = structlog.get_logger()
 
 
 class Listing(Value):
-    """One whole answer, and how to ask the registry for more."""
+    """A repository's whole tag list, with the client and the pull access for further requests."""
 
     repository: SourceKey
     tags: Set[str]
@@ -48,14 +48,17 @@ class Listing(Value):
 
 
 class ArrivalRecorder:
-    """It lasts for as long as one poll."""
+    """Records one policy's new tags, during one poll."""
 
     def __init__(self, listing: Listing, policy: Policy, publisher: Publisher, table: TagTable) -> None:
         self._listing, self._policy, self._publisher, self._table = listing, policy, publisher, table
         self.unanswered: set[str] = set()  # listed, and yet not found
 
     async def note(self, noted: Set[str]) -> Arrivals:
-        """`noted` are the tags of the last list that was dealt with, which need no second look."""
+        """Publish the tags that are new in the list, and return the arrivals.
+
+        `noted` are the tags of the last list that was dealt with, which need no second look.
+        """
         listing, before = self._listing, self._current()
         if before.looked is None:
             matching = await self._matching(listing.tags)
@@ -75,6 +78,7 @@ class ArrivalRecorder:
         return after
 
     async def _note_builds(self, tags: Collection[str]) -> Arrivals:
+        """Resolve new tags, order them by their build times, and publish them."""
         listing, name = self._listing, self._listing.repository.repository
         events = [event for tag in tags if (event := await self._resolve(tag))]
         digests = {event.digest for event in events}

@@ -1,4 +1,4 @@
-"""Tells a tag that was moved from one that a registry's caches disagree about.
+"""Detects a tag that flaps between digests, as when a registry's caches disagree, and holds it still.
 
 A digest that is new is believed at once, and so is one return to an earlier digest. A further return is held back until
 the answer has stayed the same for some polls, and for twice as many each time.
@@ -13,7 +13,7 @@ _DIGESTS_KEPT = 8
 
 
 class FlapHistory(Value):
-    """What one tag's polls have said."""
+    """The recent answers to one tag's polls."""
 
     believed: str = ""
     earlier: tuple[str, ...] = ()
@@ -25,11 +25,15 @@ class FlapHistory(Value):
 
     @property
     def hold(self) -> int:
+        """The number of polls in a row that must agree before a held answer is believed."""
         return min(FIRST_HOLD_POLLS << min(max(self.returns - 2, 0), 10), LONGEST_HOLD_POLLS)
 
 
 def after_poll(history: FlapHistory, on_topic: str | None, answer: str, *, pushed: bool = False) -> FlapHistory:
-    """The answer may be published unless the result `is_held`. `pushed` says that a hook vouches for a move."""
+    """Return the history with one more answer, which may be published unless the result `is_held`.
+
+    `pushed` says that a hook vouches for a move.
+    """
     if on_topic and on_topic != history.on_topic:
         history = _believe(history, on_topic)  # a hook or an announcement may have moved it
     repeats = history.repeats + 1 if answer == history.answer else 1

@@ -20,7 +20,10 @@ log = structlog.get_logger()
 
 
 class Backlog:
-    """The polls that are due and unanswered. One that stays so for a whole interval shows that a round does not fit."""
+    """Tracks the polls that are due and unanswered.
+
+    One that stays so for a whole interval shows that a round does not fit.
+    """
 
     def __init__(self, interval: float, clock: Clock) -> None:
         self._interval, self._clock = interval, clock
@@ -67,7 +70,11 @@ class ClockSkew:
         self._warned = False
 
     def needs_sample(self) -> bool:
-        """True now and then while the clocks differ. With no news, the gauge would never show that they were mended."""
+        """Whether to publish a repeated event, only to measure the skew again.
+
+        It is true now and then while the clocks differ. With no new events, the gauge would never show that they were
+        put right.
+        """
         if self._clock.monotonic() < self._measure_again:
             return False
         self._measure_again = self._clock.monotonic() + REPEAT_SECONDS
@@ -77,6 +84,7 @@ class ClockSkew:
         self._sent = event, self._clock.now()
 
     def came_back(self, release: Release) -> None:
+        """Measure the skew, if this release is the event that was last sent."""
         if self._sent is None or self._sent[0] != release.event:
             return
         # It was appended between then and now, so a slow broker is not taken for a wrong clock.

@@ -1,7 +1,7 @@
-"""One poll: the questions about a source, and the records that follow from the answers.
+"""Runs one poll: the requests for a source, and the records that follow from the answers.
 
-An `Asker` lasts for one term, and is shared by the tasks of all sources. A poll ends with its answer or its problem in
-the log. While a registry throttles, the poll waits in its queue. If that takes long, it publishes why and waits on.
+A `PollRunner` lasts for one term, and is shared by the tasks of all sources. A poll ends with its answer or its problem
+in the log. While a registry throttles, the poll waits in its queue. If that takes long, it publishes why and waits on.
 """
 
 import math
@@ -38,7 +38,7 @@ log = structlog.get_logger()
 
 
 class PollRunner:
-    """Asks about one source at a time, and publishes only what is news."""
+    """Polls one source at a time, and publishes only the answers that reactors need."""
 
     def __init__(
         self,
@@ -54,7 +54,10 @@ class PollRunner:
         self.skew = ClockSkew(clock)
 
     def followers(self, polled: PolledSource) -> Followers:
-        """Those whose logins it is asked with. For a hint that only a policy wants, they are the repository's."""
+        """Return the followers whose logins a poll uses.
+
+        For a hint that only a policy wants, they are the repository's.
+        """
         repository = self._polled.get(polled.source.without_tag())
         return repository.followers if repository and polled.hint and not polled.followers else polled.followers
 
@@ -83,6 +86,7 @@ class PollRunner:
             polled.hint = None
 
     async def _poll_repository(self, polled: PolledSource) -> None:
+        """List a repository's tags, and resolve the tag that each of its policies picks."""
         repository, table = polled.source, self._tags.table
         policies, waiting = set(polled.followers.policies), polled.waiting
         polled.waiting = set()
@@ -93,7 +97,7 @@ class PollRunner:
         former_picks = polled.picked.keys() - tags
         polled.picked = {tag: polled.picked.get(tag, -math.inf) for tag in tags}
 
-        # These go out together, or a policy would take another's winner for its own.
+        # These go out together, or a policy would take another's pick for its own.
         first = (tags - picks) | found.unlisted | {tag for policy, tag in found.by_policy.items() if policy in waiting}
         await self._poll_picks(polled, sorted(first))
         if _has_new_policy(polled):
@@ -108,12 +112,13 @@ class PollRunner:
             if polled.wake.is_set():
                 break
 
-        # Nobody will ask about a former winner again, so its problem would otherwise stay.
+        # Nobody will ask about a former pick again, so its problem would otherwise stay.
         former = map(repository.with_tag, former_picks - table.missing(repository))
         cleared = [repository, *(tag for tag in former if tag not in self._polled)]
         await self._write([], [record for each in cleared for record in problem_records(table, each, None)])
 
     async def _list(self, polled: PolledSource, policies: set[Policy], picks: set[str]) -> Picks:
+        """Fetch the tag list, record the arrivals for `newest:`, and return each policy's pick."""
         client, access, last = self._client(polled), list(polled.followers.access), polled.last_list
         asked, newest = self._clock.now(), {each for each in policies if each.goes_by_arrival}
         found = await find_picks(client, polled.source.repository, policies - newest, access, picks, last)
@@ -130,6 +135,7 @@ class PollRunner:
         return found
 
     async def _poll_picks(self, polled: PolledSource, tags: Sequence[str]) -> None:
+        """Resolve picked tags, and publish the answers together."""
         events, problems = list[ImageEvent](), list[Record]()
         for tag in map(polled.source.with_tag, tags):
             polled.picked[tag.tag] = self._clock.monotonic()
@@ -143,7 +149,10 @@ class PollRunner:
             await self._write(events, problems)
 
     async def _resolve(self, polled: PolledSource, tag: SourceKey) -> tuple[list[ImageEvent], RegistryError | None]:
-        """The event if it is news, and what is wrong with the tag. Raises if the registry gave no answer."""
+        """Return a tag's event if it needs publishing, and its problem if it has one.
+
+        Raises if the registry gave no answer.
+        """
         table, followers, pushed = self._tags.table, self.followers(polled), polled.hint is not None
         before = table.latest(tag)
         try:
@@ -169,6 +178,7 @@ class PollRunner:
         return self._registries.with_patience(LONG_THROTTLE_SECONDS, still_waiting, polled.priority)
 
     async def _still_waiting(self, polled: PolledSource, error: RegistryError) -> None:
+        """Publish that a poll is being throttled, or end the poll if its source has lost its followers."""
         if not self.followers(polled):
             raise error
         await self._failed(polled.source, error)
@@ -187,11 +197,15 @@ class PollRunner:
 
 
 def _has_new_policy(polled: PolledSource) -> bool:
-    """One that came during the poll was not asked about, and would take another's winner for its own."""
+    """Whether a policy has come since the tag list was read.
+
+    It has no pick yet, and would take another policy's for its own.
+    """
     return not polled.waiting <= polled.last_list.picks.keys()
 
 
 def _is_later(one: ImageEvent, other: ImageEvent) -> bool:
+    """Whether `one` has another digest than `other`, and a later time."""
     return one.digest != other.digest and bool(one.time and other.time and one.time > other.time)
 
 

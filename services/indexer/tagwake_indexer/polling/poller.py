@@ -1,4 +1,4 @@
-"""When each distinct source is polled, however many workloads follow it, and how urgently.
+"""Decides when each distinct source is polled, however many workloads follow it, and how urgently.
 
 Each source has one task, which starts when an entry or a hook's hint first names it and ends when none does. The task
 polls, and sleeps for the rest of the interval. A trigger that waits for a fresh answer wakes it early, and so does a
@@ -30,7 +30,7 @@ from tagwake_indexer.polling.problems import hinted
 from tagwake_indexer.polling.sources import Follower, PolledSource, polled_triggers
 from tagwake_indexer.topic_state import TopicState
 
-MIN_GAP_SECONDS = 0.5  # a burst of new triggers shares one question
+MIN_GAP_SECONDS = 0.5  # a burst of new triggers shares one poll
 ENTRIES_AT_ONCE = 200
 _TASKS_AT_ONCE = 50
 _URGENT_TRIES = 5  # of a hint; one that always fails must not stay ahead of the polls for ever
@@ -107,6 +107,7 @@ class Poller:
                     self._poll_again(polled, Urgency.NEW_TRIGGER)
 
     async def _load_existing(self) -> None:
+        """Take in the entries and hints that the topics held when the term began."""
         async for keys in in_pieces(list(self._state.entries.cache.entries), ENTRIES_AT_ONCE):
             for key in keys:
                 self.entry_changed(key)
@@ -124,6 +125,7 @@ class Poller:
         return Urgency.NEW_TRIGGER if is_new else Urgency.ROUTINE
 
     def _take_hint(self, source: SourceKey) -> None:
+        """Poll a tag urgently, if it has a hook that is still unchecked."""
         hint = hinted(self._state.tags.table, source)
         if hint and source.tag and (source in self._polled or source.without_tag() in self._polled):
             polled = self._polled_for(source)
@@ -145,6 +147,7 @@ class Poller:
         polled.poll_again(urgency)
 
     async def _keep_polling(self, polled: PolledSource) -> None:
+        """Poll one source until it has no followers."""
         gap, failed_checks = min(MIN_GAP_SECONDS, self._interval), 0
         while self._runner.followers(polled):
             began, asked, hint = self._clock.monotonic(), self._clock.now(), polled.hint

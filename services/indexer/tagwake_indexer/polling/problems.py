@@ -1,4 +1,4 @@
-"""Who waits for a registry's answer, and which answers are worth a record. Polls and hooks share these rules."""
+"""Builds the records that set and clear a source's `RegistryProblem`, for both polls and hooks."""
 
 from datetime import datetime
 
@@ -12,12 +12,13 @@ from tagwake.topics.views import image_record, problem_tombstone
 
 
 def hinted(table: TagTable, source: SourceKey) -> datetime | None:
+    """Return the time of a source's hook that is still unchecked, if it has one."""
     problem = table.problem(source)
     return problem.hinted if problem else None
 
 
 def hint_record(table: TagTable, source: SourceKey, error: RegistryError, now: datetime) -> Record:
-    """Leaves a hook for the leader to check. It rides on the tag's problem, which every released service can read."""
+    """Return the record that leaves a hook for the leader to check. A hint is stored on the tag's problem."""
     problem = table.problem(source) or RegistryProblem(source, f"a hook for {source.name} is unchecked: {error}"[:1000])
     return image_record(replace(problem, hinted=now))
 
@@ -25,7 +26,10 @@ def hint_record(table: TagTable, source: SourceKey, error: RegistryError, now: d
 def problem_records(
     table: TagTable, source: SourceKey, error: RegistryError | None, checked: datetime | None = None
 ) -> list[Record]:
-    """`checked` is the hint that was known before the question. Any other outlasts the answer."""
+    """Return the records, if any, that bring a source's problem up to date after a request.
+
+    `checked` is the hint that was known before the request, which an answer clears. Any other hint stays.
+    """
     old, hint = table.problem(source), hinted(table, source)
     is_answer = error is None or error.cause in ("missing", "flapping")
     if is_answer and hint == checked:

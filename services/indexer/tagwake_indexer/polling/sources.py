@@ -1,4 +1,4 @@
-"""What the followers of one source need, kept up to date as they come and go, so that no poll walks through them."""
+"""What the leader keeps for each source that it polls: its followers, and the state of its poll."""
 
 import asyncio
 from collections import Counter
@@ -36,7 +36,7 @@ class Follower(Value):
         return self.entry.observed.since.get(self.trigger)
 
     def is_unanswered(self, table: TagTable) -> bool:
-        """It is new, or has a new digest, and the topic has nothing from after that time."""
+        """Whether the trigger is new or has a new digest, and the topic has no answer from after that time."""
         since, release = self.since, table.followed(self.source, self.policy)
         if since is None:
             return False
@@ -47,7 +47,10 @@ class Follower(Value):
 
 
 def polled_triggers(entries: Iterable[Entry], source: SourceKey | None = None) -> Iterator[Follower]:
-    """Those of one source, or of all. Paused ones count, so that resuming never meets a stale answer."""
+    """Yield the entries' polled triggers, of one source or of all.
+
+    Paused ones count, so that resuming never meets a stale answer.
+    """
     for entry in entries:
         for trigger in entry.triggers:
             if trigger.source and source in (None, trigger.source.key) and entry.polls(trigger.source):
@@ -56,7 +59,7 @@ def polled_triggers(entries: Iterable[Entry], source: SourceKey | None = None) -
 
 
 class Followers:
-    """The sum of a source's followers. It is false when there are none."""
+    """Running totals over a source's followers, so that no poll has to walk through them. False if there are none."""
 
     def __init__(self, followers: Iterable[Follower] = ()) -> None:
         self.access = Counter[PullAccess]()
@@ -71,7 +74,7 @@ class Followers:
         return bool(self.access)
 
     def count(self, follower: Follower, change: int) -> None:
-        """1 when it comes, and -1 when it goes."""
+        """Add a follower with a `change` of 1, or remove it with -1."""
         add_count(self.access, follower.entry.observed.access, change)
         if follower.policy:
             add_count(self.policies, follower.policy, change)
@@ -88,11 +91,12 @@ class Followers:
 
     @property
     def latest_since(self) -> datetime | None:
+        """The latest time from which some follower needs a fresh answer."""
         self._latest_since = self._latest_since or max(self._since, default=None)
         return self._latest_since
 
     def needs_publishing(self, event: ImageEvent, table: TagTable) -> bool:
-        """A repeat is only worth a record if a follower is waiting for a later time than the topic has."""
+        """Whether an event has a new digest, or some follower needs a later time for it than the topic has."""
         release = table.latest(event.source)
         return release is None or release.digest != event.digest or self._needs_later_than(release)
 
@@ -115,14 +119,17 @@ class PolledSource:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     hint: datetime | None = None  # of a hook that no answer has followed yet
     # Only of a repository:
-    answered: asyncio.Event = field(default_factory=asyncio.Event)  # clear while a new trigger's question is open
+    answered: asyncio.Event = field(default_factory=asyncio.Event)  # clear while a new trigger waits for its poll
     waiting: set[Policy] = field(default_factory=set)  # the policies of those triggers
     last_list: LastList = field(default_factory=LastList)
     noted: dict[Policy, set[str]] = field(default_factory=dict)  # the list that each `newest:` has dealt with
-    picked: dict[str, float] = field(default_factory=dict)  # and when each was last asked about
+    picked: dict[str, float] = field(default_factory=dict)  # the picked tags, and when each was last resolved
 
     def poll_again(self, urgency: Urgency) -> None:
-        """A poll that is still queued moves ahead. It may have been sent already, so another follows it."""
+        """Ask for another poll, and move a queued one ahead.
+
+        That one may have been sent already, so it is not enough.
+        """
         self.priority.promote(urgency)
         self.next_urgency = min(self.next_urgency, urgency)
         self.wake.set()

@@ -1,4 +1,4 @@
-"""The sweep's rules: for one key, the record that would make its topic say what the leader knows."""
+"""The sweep's rules. For one key, each gives the record that would make its topic match the leader's cache."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -30,6 +30,7 @@ _REFRESH = timedelta(days=1)
 
 
 def repair_entry(key: str, cache: LeaderCache, topic: EntryView) -> Record | None:
+    """Return the record that adds, corrects or deletes a workload's entry, or None if none is needed."""
     entry, stored = cache.triggers.entries.get(key), topic.cache.entries.get(key)
     is_there = stored is not None or key in topic.unreadable
     if not cache.covers(key):
@@ -40,6 +41,7 @@ def repair_entry(key: str, cache: LeaderCache, topic: EntryView) -> Record | Non
 
 
 def repair_tag(source: SourceKey, cache: LeaderCache, topic: TagView, is_used: bool, now: datetime) -> Record | None:
+    """Return the record that restores, refreshes or expires a tag, or None if none is needed."""
     in_stream, release = cache.streams.event(source), topic.table.latest(source)
     if in_stream and (release is None or release.event.image != in_stream.image):
         return image_record(replace(in_stream, time=now))
@@ -56,6 +58,7 @@ def repair_tag(source: SourceKey, cache: LeaderCache, topic: TagView, is_used: b
 
 
 def repair_problem(problem: RegistryProblem, cache: LeaderCache, config: IndexerConfig) -> Record | None:
+    """Return a tombstone for a problem whose source is no longer followed or polled, and otherwise None."""
     source = problem.source
     is_followed = cache.triggers.is_followed(source) or cache.triggers.is_followed(source.without_tag())
     return None if is_followed and config.polls(source.repository) else problem_tombstone(source)
@@ -64,7 +67,10 @@ def repair_problem(problem: RegistryProblem, cache: LeaderCache, config: Indexer
 def repair_arrivals(
     changed: Iterable[SourceKey], cache: LeaderCache, topic: TagView, *, may_drop: bool
 ) -> list[Record]:
-    """`changed` are repositories that have had events. A pattern that nobody follows any more starts afresh."""
+    """Update the cached arrivals of the `changed` repositories, and return the records that the topic lacks.
+
+    With `may_drop`, a pattern that nobody follows any more is dropped, and so starts afresh.
+    """
     for repository in changed:
         for policy in _followed(repository, cache):
             if (arrivals := current_arrivals(repository, policy, cache, topic.table)).recent:

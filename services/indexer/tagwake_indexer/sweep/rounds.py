@@ -1,10 +1,12 @@
-"""The sweep: finds where the topics differ from what the leader knows, and has the publisher write the difference.
+"""The sweep: finds where the topics differ from the leader's cache, and has the publisher write the difference.
 
-It lasts for one term, and costs what has changed. It begins by suspecting every tag and every unreadable entry. From
-then on a key is suspect only if a record for it has come or was sent; each tag also comes up once an hour, to be
-refreshed or to expire. A round runs every fifteen seconds, after each list, and when many tags have come. It takes the
-suspects, lets the topic state catch up, and judges them piece by piece, with a turn for other work between the pieces.
-What cannot be judged before more has been listed is put aside until then.
+It lasts for one term, and its cost follows what has changed. At first every tag and every unreadable entry is dirty.
+From then on a key is dirty only if a record for it has come or was sent; each tag also comes up once an hour, to be
+refreshed or to expire.
+
+A round runs every fifteen seconds, after each list, and when many tags have come. It takes the dirty keys, lets the
+topic state catch up, and compares them piece by piece, with a turn for other work between the pieces. A key that no
+list has covered yet is put aside until more has been listed.
 """
 
 import asyncio
@@ -38,7 +40,7 @@ log = structlog.get_logger()
 
 
 class Sweep:
-    """Listens to the topic state for suspects, and judges them in rounds."""
+    """Listens to the topic state for dirty keys, and repairs them in rounds."""
 
     def __init__(
         self,
@@ -49,13 +51,13 @@ class Sweep:
         all_listed: Callable[[], bool],
         is_on_offer: Callable[[SourceKey], bool] = lambda _: False,
     ) -> None:
-        """`is_on_offer` tells the tags that a gated workload could take, though no policy picks them."""
+        """`is_on_offer` says whether a gated workload could take a tag that no policy picks."""
         self._is_on_offer = is_on_offer
         self._state, self._publisher, self._cache = state, publisher, publisher.cache
         self._config, self._clock, self._all_listed = config, clock, all_listed
         self._wake = asyncio.Event()
-        self._dirty_entries: set[str] = set()  # the keys that are suspect
-        self._dirty_tags: dict[SourceKey, None] = {}  # the tags that are, in the order in which they came
+        self._dirty_entries: set[str] = set()
+        self._dirty_tags: dict[SourceKey, None] = {}  # in the order in which they came
         self._look_again: OrderedDict[SourceKey, float] = OrderedDict()  # the soonest first
         self._unlisted: set[str] = set()
         # The prefixes that had been listed at the last round, and whether those were all.
@@ -116,6 +118,7 @@ class Sweep:
             await self._publisher.write(Topic.IMAGES, [image_record(release.dated()) for release in rescued])
 
     async def _take_dirty(self) -> tuple[set[str], dict[SourceKey, None]]:
+        """Return the dirty entries and tags, and start collecting anew."""
         written, table = await self._publisher.take_written(), self._state.tags.table
         if (scope := (self._cache.listed, self._all_listed())) != self._compared_with:
             self._compared_with = scope
@@ -136,6 +139,7 @@ class Sweep:
     async def _repair(
         self, topic: Topic, find: Callable[[], Iterable[Record | None]], later: Callable[[], None]
     ) -> None:
+        """Publish what `find` gives, or call `later` if the topic state has not caught up."""
         count = await self._publisher.repair(topic, find)
         if count is None:
             later()
@@ -167,6 +171,7 @@ class Sweep:
         return records
 
     def _drops(self, sources: Sequence[SourceKey]) -> list[Record]:
+        """Return tombstones for those of the surplus tags that are still unused."""
         records = []
         for source in sources:
             self._unfollowed.discard(source)
@@ -186,6 +191,7 @@ class Sweep:
         return source.tag in self._picked.get(source.without_tag(), ())
 
     async def _learn_picks(self, sources: Sequence[SourceKey]) -> None:
+        """Work out the picks of these tags' repositories, once in each round."""
         for repository in {source.without_tag() for source in sources} - self._picked.keys():
             if self._cache.triggers.is_followed(repository):
                 policies = await policies_on(repository, self._cache.triggers)
@@ -193,14 +199,18 @@ class Sweep:
 
 
 class Unfollowed:
-    """Such tags, oldest first. Announcements are counted apart, so that a registry's flood of hooks drops none."""
+    """The tags that nothing follows, oldest first.
+
+    Some are kept, because a push often comes just before its workload. Announcements are counted apart, so that a
+    registry's flood of hooks drops none.
+    """
 
     def __init__(self) -> None:
         self._announced: dict[SourceKey, None] = {}
         self._others: dict[SourceKey, None] = {}
 
     def add(self, event: ImageEvent) -> None:
-        """One that is there already keeps its place."""
+        """Add an event's tag. One that is there already keeps its position."""
         (self._announced if event.origin in ("api", None) else self._others).setdefault(event.source)
 
     def discard(self, source: SourceKey) -> None:
@@ -208,6 +218,7 @@ class Unfollowed:
         self._others.pop(source, None)
 
     def surplus(self) -> Iterator[SourceKey]:
+        """Yield the oldest tags, beyond the limit."""
         for tags in (self._announced, self._others):
             if len(tags) > MAX_UNFOLLOWED:
                 yield from list(tags)[:-MAX_UNFOLLOWED]

@@ -25,21 +25,20 @@ if TYPE_CHECKING:
 
 
 class Channel:
-    """Slack, Teams, mail, or whatever else Apprise can reach."""
+    """A target that Apprise reaches, such as Slack, Teams or mail."""
 
     def __init__(self, target: Target, sender: "Sender", chat_types: Collection[str], clock: Clock) -> None:
         self.target, self._sender, self._chat_types, self._clock = target, sender, chat_types, clock
 
     @classmethod
     async def open(cls, target: Target, chat_types: Collection[str], clock: Clock) -> Self:
-        """Raises BadInput for a URL that Apprise cannot use. Loading its plugins takes about a second."""
+        """Load Apprise, which takes about a second. Raises BadInput for a URL that it cannot use."""
         return cls(target, await asyncio.to_thread(_load_sender, target, clock), chat_types, clock)
 
     async def relay(self, feed: Feed, deliverer: Deliverer) -> None:
         groups, checkpoint = Groups(), _Checkpoint(feed)
-        time_sending = (
-            0.0  # Time spent sending is no quiet spell: the rest of a group may have been waiting in the topic.
-        )
+        # Time spent sending is no quiet period: the rest of a group may have been waiting in the topic.
+        time_sending = 0.0
 
         def now() -> float:
             return self._clock.monotonic() - time_sending
@@ -68,7 +67,7 @@ class Channel:
 
 
 class _Checkpoint:
-    """How far the topic is done with: the last record before the oldest unsent group."""
+    """Tracks how far the topic may be committed: to the last record before the oldest unsent group."""
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed

@@ -1,4 +1,4 @@
-"""Which outcomes people are told of, and which of those share a message. Time is an argument."""
+"""Chooses the outcomes that people are sent, and groups those that share a message. Time is an argument."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ NAMED = 5
 
 
 def is_wanted(outcome: Outcome, chat_types: Collection[str]) -> bool:
+    """Whether an outcome is of one of the chosen chat types."""
     is_release = outcome.type is OutcomeType.UPDATED and outcome.how == How.RELEASE
     names = (ALL, outcome.type, RELEASE if is_release else None, APPROVAL if needs_approval(outcome) else None)
     return any(name in chat_types for name in names)
@@ -30,7 +31,7 @@ def needs_approval(outcome: Outcome) -> bool:
 
 @dataclass(eq=False)
 class Group:
-    """The same thing, as it happened to one workload or to many."""
+    """The outcomes that share one message: the same thing, as it happened to one workload or to many."""
 
     first: Outcome
     named: list[WorkloadId] = field(default_factory=list)
@@ -61,7 +62,7 @@ class _Open:
 
 
 class Groups:
-    """The groups that may still grow. Each has its own quiet spell, so a busy image holds up no other."""
+    """The groups that may still grow. Each has its own quiet period, so a busy image holds up no other."""
 
     def __init__(self) -> None:
         self._open: dict[tuple[object, ...], _Open] = {}  # the oldest first
@@ -79,7 +80,7 @@ class Groups:
         return min((each.due for each in self._open.values()), default=None)
 
     def take(self, now: float) -> Group | None:
-        """The oldest that is due. Past the limits, the oldest of all is."""
+        """Remove and return the oldest group that is due. Past the limits, the oldest of all is due."""
         workloads = sum(len(each.group.keys) for each in self._open.values())
         is_full = len(self._open) > MAX_GROUPS or workloads > MAX_WORKLOADS
         key = next((key for key, each in self._open.items() if is_full or each.due <= now), None)

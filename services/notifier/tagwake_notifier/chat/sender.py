@@ -2,6 +2,10 @@
 
 Apprise blocks, so each attempt has a thread. That is a daemon and in no pool, so one that hangs keeps neither another
 target waiting nor the process alive. A target never has two: the next attempt waits for the same thread.
+
+Apprise says only whether it worked. Its plugins call `requests` directly, so this wraps the one method that all those
+calls pass through, to learn why one failed. Within `_capturing_failures`, a thread's requests also follow tagwake's
+rules for proxies and CAs. Other threads' are left alone.
 """
 
 import asyncio
@@ -49,7 +53,7 @@ _CAUSES = {
 
 
 class Sender:
-    """One URL's plugin. Raises BadInput if there is none that takes it."""
+    """Sends through the Apprise plugin for one URL. Raises BadInput if no plugin takes it."""
 
     def __init__(self, target: Target, clock: Clock) -> None:
         self._clock = clock
@@ -64,7 +68,10 @@ class Sender:
         self._plugin = plugin
 
     async def send(self, message: Message) -> None:
-        """After a failure, call it with the same message: an attempt that was given up on may yet deliver that."""
+        """Send a message, or raise NotDelivered.
+
+        After a failure, call it with the same message: an attempt that was given up on may yet deliver that.
+        """
         if self._attempt is None:
             self._attempt = in_thread(lambda: self._notify(message))
         try:
@@ -87,7 +94,7 @@ class Sender:
         return captured.failure or NotDelivered("Apprise could not send it; check the URL's host, login and recipients")
 
     def _body(self, message: Message) -> str:
-        """Given text, Apprise escapes it for a service that takes Markdown or HTML."""
+        """Return a message's body as text, which Apprise escapes for a service that takes Markdown or HTML."""
         if self._is_fenced:
             return "\n".join(("```", *message.lines, "```"))
         is_markdown = self._plugin.resolve_format(_TEXT) == apprise.NotifyFormat.MARKDOWN
@@ -114,7 +121,7 @@ def _plugin(settings: dict[str, Any]) -> Any:
 
 @dataclass
 class _Captured:
-    """The last request that failed."""
+    """Holds the failure of a thread's last request that failed."""
 
     failure: NotDelivered | None = None
 
@@ -150,6 +157,7 @@ def _send_and_capture(adapter: HTTPAdapter, request: requests.PreparedRequest, *
 
 
 def _route(url: URL, verify: object) -> dict[str, Any]:
+    """Return the proxy and CA options for a request."""
     proxy = proxy_unless_loopback(url)
     trusted = os.environ.get("SSL_CERT_FILE") if verify else None
     return {"proxies": {url.scheme: proxy} if proxy else {}, "verify": trusted or verify}

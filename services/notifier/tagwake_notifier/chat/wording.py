@@ -1,4 +1,4 @@
-"""What a message says. A name or an image is shown as it is only if it is valid, and all other text is made inert."""
+"""Writes a group's message. A name or an image is shown as it is only if it is valid. All other text is sanitized."""
 
 import re
 import unicodedata
@@ -50,7 +50,7 @@ _DEFUSED = (
 
 
 class Message(Value):
-    """Plain text. The title holds no dotted name, since services format titles in their own ways."""
+    """A message in plain text. The title holds no dotted name, since services format titles in their own ways."""
 
     title: str
     lines: tuple[str, ...]
@@ -76,6 +76,7 @@ def message(group: Group) -> Message:
 
 
 def _facts(group: Group) -> Iterator[str]:
+    """Yield the lines that say what happened: the image, the workloads and the cause."""
     first = group.first
     if first.image:
         label = "Left" if first.type is OutcomeType.ROLLED_BACK else "Image"
@@ -90,7 +91,7 @@ def _facts(group: Group) -> Iterator[str]:
 
 
 def _steps(group: Group) -> Iterator[str]:
-    """A command that writes names the digest, so that it cannot hit a later push."""
+    """Yield the commands to run next. One that writes names the digest, so that it cannot hit a later push."""
     first, image = group.first, _pinned(group.first)
     if not all(map(_is_valid, group.named)) or not all(map(_NAME.fullmatch, group.resources)):
         yield "See: tagwake status -A"
@@ -138,7 +139,10 @@ def _arguments(workload: WorkloadId) -> str:
 
 
 def sanitize(text: str, limit: int) -> str:
-    """One line, with no mention, link or markup, of at most `limit` characters."""
+    """Return other people's text as one line of at most `limit` characters, with no mention, link or markup.
+
+    It is then harmless on any chat service, and still readable.
+    """
     plain = unicodedata.normalize("NFKC", text[: 2 * limit]).translate(_LOOKALIKES)
     plain = "".join(each if each.isprintable() else " " for each in plain)
     for pattern, replacement in _DEFUSED:

@@ -16,7 +16,7 @@ _Flows = OrderedDict[Hashable, OrderedDict[str, None]]
 
 
 class Flow(Value):
-    """Where a patch stands in the line."""
+    """The patches that share a position in the rotation: those of one namespace with one source, or one purpose."""
 
     namespace: str
     name: Hashable
@@ -24,7 +24,11 @@ class Flow(Value):
 
 
 def flow_of(entry: Entry, changes: Sequence[Change], *, is_retry: bool) -> Flow:
-    """A release moves a container on from an image that was chosen. A first pin or a set-back brings nothing new."""
+    """Return the flow that a patch waits in.
+
+    It counts as a release if it moves a container on from an image that was chosen. A first pin or a set-back brings
+    nothing new.
+    """
     namespace = entry.workload.namespace
     if is_retry:
         return Flow(namespace, _RETRIES, is_release=False)
@@ -39,7 +43,7 @@ def flow_of(entry: Entry, changes: Sequence[Change], *, is_retry: bool) -> Flow:
 
 
 class PatchQueue:
-    """The keys that wait to patch."""
+    """The keys that wait to patch, by flow."""
 
     def __init__(self) -> None:
         self.flows: dict[str, Flow] = {}
@@ -51,7 +55,7 @@ class PatchQueue:
         return len(self.flows)
 
     def add(self, key: str, flow: Flow) -> None:
-        """A key that asks for the same place again keeps its position."""
+        """Queue a key. One that is already in the same flow keeps its position."""
         if self.flows.get(key) != flow:
             self.remove(key)
             self.flows[key] = flow
@@ -69,7 +73,7 @@ class PatchQueue:
                 del queue[flow.namespace]
 
     def pop(self, may_start: Callable[[str], bool]) -> tuple[str, Flow] | None:
-        """The next key of a namespace that may start. Those that may not keep their position."""
+        """Remove and return the next key of a namespace that may start. The other namespaces keep their position."""
         others_are_due = self._releases_in_a_row >= RELEASES_IN_A_ROW
         for queue in (self._others, self._releases) if others_are_due else (self._releases, self._others):
             namespace = next(filter(may_start, queue), None)

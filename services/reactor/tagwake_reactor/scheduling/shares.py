@@ -1,13 +1,13 @@
-"""How many patches each namespace may have under way. An admission webhook can hang for one and not for the next.
+"""Limits the patches that each namespace has in flight. An admission webhook can hang for one and not for the next.
 
-`--concurrency` slots are for *prompt* namespaces, and one alone may use them all. A namespace goes *silent* when it
-has had no answer for twice as long as another's patch has since taken, or for far longer than is usual. Its calls
-then go on aside, without a slot, and it starts no more. While every slot is taken and nothing comes back, a namespace
-with nothing under way may start one call all the same: if that returns, it shows the others to be silent.
+`--concurrency` slots are for *prompt* namespaces, and one alone may use them all. A namespace goes *silent* when it has
+had no answer for twice as long as another's patch has since taken, or for far longer than is usual. Its calls then go
+on in the side pool, without a slot, and it starts no more. While every slot is taken and nothing comes back, a
+namespace with nothing in flight may start one call all the same: if that returns, it shows the others to be silent.
 
-An answer settles a namespace's standing. After a slow answer it has a small share of the side pool, which all slow and
-silent namespaces have in common. After a quick failure it has the same share of a small pool for failing namespaces,
-so that one refused workload does not put its neighbours behind calls that hang. One quick success ends both.
+Each answer decides a namespace's pool. After a slow answer it has a small share of the side pool, which all slow and
+silent namespaces have in common. After a quick failure it has the same share of a small pool for failing namespaces, so
+that one refused workload does not put its neighbours behind calls that hang. One quick success ends both.
 """
 
 import math
@@ -47,12 +47,12 @@ class _Trouble(Value):
 
 
 class Shares:
-    """The calls under way, and what has lately come of each namespace's."""
+    """Counts the calls in flight by namespace and pool, and remembers which namespaces were lately slow or failing."""
 
     def __init__(self, clock: Clock, concurrency: int) -> None:
         self._clock, self._slots = clock, concurrency
         self._small_share = math.ceil(concurrency * _SMALL_SHARE)
-        self._responsive: OrderedDict[str, _Calls] = OrderedDict()  # the longest unheard first
+        self._responsive: OrderedDict[str, _Calls] = OrderedDict()  # the oldest answer first
         self._aside: dict[str, _Calls] = {}
         self._busy = dict.fromkeys(_Pool, 0)
         self._sizes = dict.fromkeys(_Pool, concurrency) | {_Pool.FAILING: math.ceil(concurrency * _FAILING_POOL)}
@@ -65,9 +65,11 @@ class Shares:
         return self._busy[_Pool.SLOTS]
 
     def has_room(self) -> bool:
+        """Whether all calls together are below their limit."""
         return sum(self._busy.values()) < self._slots * MOST_CALLS
 
     def may_start(self, namespace: str) -> bool:
+        """Whether the namespace's share and its pool allow another call."""
         calls, trouble = self._calls(namespace), self._troubles.get(namespace)
         if calls and calls.count >= (self._small_share if trouble else self._slots):
             return False
@@ -79,7 +81,10 @@ class Shares:
         return self.in_slots < self._slots or (calls is None and self._oldest_answer() >= self._last_success)
 
     def is_troubled(self, namespace: str) -> bool:
-        """Being overtaken for a moment is no trouble."""
+        """Whether a namespace was lately slow or failing, or its calls are overdue.
+
+        Being overtaken for a moment does not count.
+        """
         calls = self._aside.get(namespace)
         is_overdue = calls is not None and self._clock.monotonic() - calls.last_answer >= self._slow_after()
         return is_overdue or namespace in self._troubles
@@ -99,7 +104,7 @@ class Shares:
             self._take_out(namespace)
 
     def answered(self, namespace: str, took: float, *, succeeded: bool) -> None:
-        """Comes before that call's `end`."""
+        """Move a namespace to the pool that this answer earns it. Call it before that call's `end`."""
         now = self._clock.monotonic()
         if succeeded:
             self._usual = took if self._usual is None else self._usual + (took - self._usual) * _WEIGHT
@@ -112,13 +117,14 @@ class Shares:
         self._put(namespace, _Calls(self._pool_of(namespace), self._take_out(namespace).count, now))
 
     def set_the_silent_aside(self) -> None:
+        """Move the calls of each silent namespace to the side pool, which frees their slots."""
         while self.next_silence() < self._clock.monotonic():
             namespace = next(iter(self._responsive))
             calls = self._take_out(namespace)
             self._put(namespace, _Calls(_Pool.ASIDE, calls.count, calls.last_answer))
 
     def next_silence(self) -> float:
-        """When the next namespace will be silent, if no answer comes."""
+        """Return when the next namespace will be silent, if no answer comes."""
         last_answer, patience = self._oldest_answer(), self._slow_after()
         if last_answer < self._last_success:
             patience = min(patience, self._last_took * _OVERTAKEN)

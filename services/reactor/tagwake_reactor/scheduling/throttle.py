@@ -1,4 +1,4 @@
-"""Who must keep quiet after a 429, and for how long: the whole reactor, or only the namespace that got it."""
+"""Decides who must pause after a 429, and for how long: the whole reactor, or only the namespace that got it."""
 
 import math
 from collections import OrderedDict
@@ -19,7 +19,7 @@ class _Pause(Value):
 
 
 class Throttle:
-    """The Retry-After of the API server as a whole, and of each namespace."""
+    """Tracks the Retry-After of the API server as a whole, and of each namespace."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -28,6 +28,7 @@ class Throttle:
         self._since_success: set[str] = set()
 
     def refused(self, namespace: str, error: ApiError) -> None:
+        """Note a 429, and pause its namespace, the whole reactor, or both."""
         now, pause = self._clock.monotonic(), self._pauses.get(namespace)
         until = now + (error.wait or _DEFAULT_SECONDS)
         # Neither a webhook nor a namespace that is known to be throttled says anything of the others.
@@ -38,7 +39,7 @@ class Throttle:
             self._since_success.clear()
         if error.is_server_limit:
             return
-        # The first words stay, or a message that names each workload would be news to all the others every time.
+        # The first words stay, or a message that names each workload would change all the others' reasons every time.
         pause = pause or _Pause(until, Reason.NAMESPACE_THROTTLED.format(error=error))
         self._pauses[namespace] = _Pause(max(until, pause.until), pause.why)
         self._pauses.move_to_end(namespace)
@@ -51,12 +52,15 @@ class Throttle:
             del self._pauses[namespace]
 
     def quiet_for(self, namespace: str | None = None) -> float:
-        """How much longer no call of any kind is wanted: for that namespace's workloads, or at all."""
+        """Return the seconds until a call may be sent: for that namespace's workloads or, without one, at all."""
         pause = None if namespace is None else self._pauses.get(namespace)
         return max(0, max(self._quiet_until, pause.until if pause else -math.inf) - self._clock.monotonic())
 
     def why(self, namespace: str) -> Why | None:
-        """A namespace's reason lasts until a patch there succeeds, so that it does not flap between two tries."""
+        """Return the reason to give a throttled namespace's workloads, or None.
+
+        A namespace's reason lasts until a patch there succeeds, so that it does not flap between two tries.
+        """
         if pause := self._pauses.get(namespace):
             return pause.why
         return Reason.THROTTLED.format() if self.quiet_for() else None

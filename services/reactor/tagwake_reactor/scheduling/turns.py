@@ -1,9 +1,9 @@
-"""Who may patch now: the line's order, under the namespaces' shares, Retry-After and `--max-patches-per-minute`.
+"""Gives out turns to patch: in the queue's order, under the shares, Retry-After and `--max-patches-per-minute`.
 
-No worker waits here. A key with a patch that is due calls `take`. If it cannot start, it stays in the line, and its
-worker moves on. When its turn comes it is *called*: a slot is kept for it, and it is woken to `take` again.
-From then until `leave` its turn is *under way*. One timer covers all that time alone changes, and each second
-wakes the keys whose reason for waiting is no longer the one that they were told.
+No worker waits here. A key with a patch that is due calls `take`. If it cannot start, it stays in the queue, and its
+worker moves on. When its turn comes a slot is *reserved* for it, and it is woken to `take` again. From then until
+`leave` it is *in flight*. One timer covers all that time alone changes, and each second wakes the keys whose reason for
+waiting has changed.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ _QUEUED, _PACED, _TROUBLED = Reason.QUEUED.format(), Reason.PACED.format(), Reas
 
 
 class Turns:
-    """Gives out turns to patch."""
+    """The keys that wait to patch, have a slot reserved, or are in flight."""
 
     def __init__(self, clock: Clock, concurrency: int, per_minute: float, wake: Callable[[str], None]) -> None:
         """`wake` must soon bring that key back to `take` or `leave`."""
@@ -42,7 +42,7 @@ class Turns:
         return len(self._queue)
 
     def take(self, key: str, flow: Flow) -> Why | None:
-        """None if the key may patch now, and else why it waits."""
+        """Ask for a turn. Return None if the key may patch now, and otherwise why it waits."""
         if key in self._reserved and self.throttle.quiet_for(flow.namespace):
             self._shares.end(self._reserved.pop(key))
         if key not in self._reserved:
@@ -59,7 +59,7 @@ class Turns:
         return None
 
     def answered(self, key: str, *, succeeded: bool) -> None:
-        """What came of the key's turn, if it had one."""
+        """Note the answer to a key's patch, if it had a turn."""
         if key in self._in_flight:
             namespace, began = self._in_flight[key]
             self._shares.answered(namespace, self._clock.monotonic() - began, succeeded=succeeded)
@@ -67,7 +67,7 @@ class Turns:
                 self.throttle.succeeded(namespace)
 
     def leave(self, key: str) -> None:
-        """Gives up whatever the key holds: a place in the line, a call or a turn."""
+        """Give up whatever the key holds: a position in the queue, a reserved slot or a turn."""
         self._queue.remove(key)
         self._reasons.pop(key, None)
         if key in self._reserved or key in self._in_flight:
@@ -75,6 +75,7 @@ class Turns:
             self._advance()
 
     def _advance(self, caller: str | None = None) -> None:
+        """Reserve slots for as many queued keys as may start, and wake each of them but the caller."""
         self._shares.set_the_silent_aside()
         opens_in = max(self.throttle.quiet_for(), self._next_turn - self._clock.monotonic())
         while opens_in <= 0 and self._has_room() and (granted := self._queue.pop(self._may_start)):
@@ -125,6 +126,7 @@ class Turns:
             self._review()
 
     def _review(self) -> None:
+        """Wake the queued keys whose reason for waiting has changed, so that they report the new one."""
         flows = self._queue.flows
         reasons = {namespace: self._why(namespace) for namespace in {flow.namespace for flow in flows.values()}}
         for key, reported in self._reasons.items():

@@ -22,7 +22,7 @@ from tagwake.runtime.metrics import KUBERNETES_EVENTS
 MAX_PENDING = 20_000
 _AT_ONCE = 16
 _MIN_AGE_SECONDS = 1  # a problem that passes sooner is not worth an Event
-_LONGEST_DELAY_SECONDS = 60  # on a reactor that is never calm
+_LONGEST_DELAY_SECONDS = 60  # on a reactor that always has a patch in flight
 _RETRY_SECONDS = 2
 _SKIP_SECONDS = 60
 
@@ -35,7 +35,7 @@ class EventWriter:
     def __init__(
         self, cluster: Cluster, slots_empty: asyncio.Event, quiet_for: Callable[[], float], clock: Clock
     ) -> None:
-        """`calm` is set while an Event would delay no patch. `quiet_for` is the rest of the server's Retry-After."""
+        """`slots_empty` is set while an Event would delay no patch. `quiet_for` gives the rest of a Retry-After."""
         self._cluster, self._slots_empty, self._quiet_for, self._clock = cluster, slots_empty, quiet_for, clock
         self._pending: OrderedDict[Hashable, list[Notice]] = OrderedDict()
         self._more = asyncio.Event()
@@ -44,7 +44,7 @@ class EventWriter:
         self._skipped: set[str] = set()  # namespaces
 
     def put(self, slot: Hashable, notices: list[Notice]) -> None:
-        """Replaces what is still unsent in that slot, so a problem that has passed is never reported."""
+        """Queue notices in place of those still unsent in that slot, so a problem that has passed is never reported."""
         self._pending.pop(slot, None)
         if notices:
             if len(self._pending) >= MAX_PENDING:
@@ -71,13 +71,17 @@ class EventWriter:
             await self._send_oldest()
 
     def _held_for(self) -> float:
+        """Return the seconds until an Event may be sent."""
         return max(self._quiet_for(), self._not_before - self._clock.monotonic())
 
     def _age(self, notices: list[Notice]) -> float:
         return abs(self._clock.now() - notices[0].time).total_seconds()
 
     async def _send_oldest(self) -> None:
-        """Several at once cost fewer wake-ups. One goes alone unless the last was written and no patch is under way."""
+        """Send the oldest slots, several at once since that costs fewer wake-ups.
+
+        One goes alone unless the last was written and no patch is under way.
+        """
         count = _AT_ONCE if self._last_was_written and self._slots_empty.is_set() else 1
         oldest, *others = itertools.islice(self._pending.items(), count)
         old_enough = (each for each in others if self._age(each[1]) >= _MIN_AGE_SECONDS)
@@ -94,7 +98,7 @@ class EventWriter:
             del self._pending[slot]
 
     async def _send(self, notice: Notice) -> float | None:
-        """How long to wait before sending it again, or None if it has been dealt with."""
+        """Post one Event. Return the seconds to wait before sending it again, or None if it has been dealt with."""
         namespace = notice.workload.namespace or "default"
         if namespace in self._skipped:
             KUBERNETES_EVENTS.labels("dropped").inc()

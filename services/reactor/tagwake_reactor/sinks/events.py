@@ -1,4 +1,4 @@
-"""Results as Kubernetes Events."""
+"""Reports results as Kubernetes Events."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -58,6 +58,7 @@ class EventSink:
             self._put_decisions(result, now)
 
     def _put_decisions(self, result: Result, time: datetime, *, facts_are_due: bool = False) -> None:
+        """Queue the Events for a result's decisions. Those that only lack a fact wait until it is overdue."""
         self._waits.pop(result.key, None)
         due = [each for each in result.decisions if facts_are_due or not lacks_a_fact(each)]
         notices = _of_decisions(result.entry, due, self._gated, time) if result.entry else ()
@@ -74,7 +75,10 @@ class _Waited(Value):
 
 
 class GatedNotices:
-    """`approve` believes the latest such Event. So a release that waits again, after another did, gets a new one."""
+    """Builds a held release's Event: one for each release and set of gates, whichever reactor writes it.
+
+    `approve` believes the latest such Event. So a release that waits again, after another did, gets a new one.
+    """
 
     def __init__(self) -> None:
         self._waited: dict[str, dict[str, _Waited]] = {}  # by workload and container
@@ -83,6 +87,7 @@ class GatedNotices:
         self._waited.pop(key, None)
 
     def notice(self, entry: Entry, decision: Decision, now: datetime) -> Notice | None:
+        """Return the Event for a decision that holds a release, or None for any other."""
         container, image = decision.trigger.container, waiting_image(decision)
         if container is None or image is None:
             return None
@@ -93,9 +98,8 @@ class GatedNotices:
         identity = [container.label, image, running, before, *map(gate_of, holds), "bare" if is_bare else ""]
         identity += [reason.name for reason in reasons if reason.outlook in (Outlook.MENDING, Outlook.A_FACT)]
         identity.append(self._returned(entry.key, container.label, image, now))
-        if (
-            releases.applied and decision.reason is Reason.REJECTED
-        ):  # it may have been let through, and have failed again
+        # A rejected image may have been let through, and have failed again.
+        if releases.applied and decision.reason is Reason.REJECTED:
             identity.append(str(releases.revision))
         return Notice(
             entry.workload,
@@ -114,6 +118,7 @@ class GatedNotices:
         )
 
     def _returned(self, key: str, label: str, image: str, now: datetime) -> str:
+        """Note the image that waits, and return when it came back, or "" if it had not waited before."""
         by_container = self._waited.setdefault(key, {})
         waited = by_container.get(label, _Waited())
         if waited.images[-1:] != (image,):
@@ -123,7 +128,7 @@ class GatedNotices:
 
 
 def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetime) -> Iterator[Notice]:
-    """`entry` is the one that was patched."""
+    """Yield the Events for a patch that has landed. `entry` is the workload before it."""
     workload, occasion, health = entry.workload, now.isoformat(), entry.observed.health
     listed = ", ".join(f"{change.container.label} to {change.image}" for change in update.changes)
     rejected = ", ".join(fingerprint[:12] for fingerprint in update.edit.verdicts) or "nothing more"
@@ -192,4 +197,5 @@ def _of_decisions(entry: Entry, decisions: Iterable[Decision], gated: GatedNotic
 
 
 def lacks_a_fact(decision: Decision) -> bool:
+    """Whether one of a decision's gates holds for want of a fact."""
     return any(hold.why.reason.outlook is Outlook.A_FACT for hold in holds_of(decision))

@@ -1,4 +1,4 @@
-"""Results as log lines."""
+"""Reports results as log lines."""
 
 from dataclasses import dataclass, field
 
@@ -40,6 +40,7 @@ log = structlog.get_logger()
 
 
 def write_log(report: Report) -> None:
+    """Log what was patched or deleted, a rollout that has failed, and each new reason why a trigger does not act."""
     result = report.result
     if update := result.update:
         _log_update(report, update)
@@ -53,7 +54,7 @@ def write_log(report: Report) -> None:
     if not (report.is_changed and result.entry):
         return
     for each in result.decisions:
-        if each.state is not State.CURRENT and each.reason not in WAITS:  # those share a line, in waits.py
+        if each.state is not State.CURRENT and each.reason not in WAITS:  # those share a line, in WaitLog
             # Waiting for an answer is how every start begins.
             write = log.warning if each.state in _NEEDS_A_PERSON else log.info
             write = log.debug if each.state is State.WAITING else write
@@ -86,7 +87,7 @@ class _Group:
 
 
 class WaitLog:
-    """Keeps who waits for what, and tells of each cause that lasts."""
+    """Logs waiting patches: one line for a cause or a namespace, however many wait, and none for a short wait."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

@@ -1,4 +1,4 @@
-"""Results as metrics."""
+"""Reports results as metrics."""
 
 from collections import Counter
 from datetime import datetime
@@ -51,7 +51,10 @@ class MetricsSink:
 
 
 class GateMetrics:
-    """Keeps the triggers that each gate holds, and since when. One that several gates hold counts for each."""
+    """Counts the triggers that each gate holds, and how long they have waited.
+
+    One that several gates hold counts for each.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

@@ -1,4 +1,4 @@
-"""Tells a result that says something new from one that repeats the last, so that people hear each thing once."""
+"""Hands each result to the sinks, and marks those that differ from the last, so that each thing is reported once."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ _HOLD_SECONDS = 4  # less than it takes a wait to earn an Event
 
 
 class Report(Value):
-    """A result, beside what was last said of its workload."""
+    """A result, beside what was last reported of its workload."""
 
     result: Result
     is_changed: bool  # its decisions differ from the last ones
@@ -39,7 +39,10 @@ _NOTHING = _Reported()
 
 
 class Reporter:
-    """Hands each result to every sink. Most keys of a rollout are queued for a moment, so that is told only later."""
+    """Hands each result to every sink.
+
+    Most keys of a rollout are queued for a moment, so that is reported only later.
+    """
 
     def __init__(self, sinks: list[Sink], clock: Clock) -> None:
         self._sinks, self._clock = sinks, clock
@@ -48,7 +51,7 @@ class Reporter:
         self._reported: dict[str, _Reported] = {}
 
     def emit(self, result: Result, since: float) -> None:
-        """`since` is when the change behind it came, by the monotonic clock."""
+        """Report a result. `since` is when the change behind it came, by the monotonic clock."""
         if (
             result.awaits_turn
             and not result.attempts

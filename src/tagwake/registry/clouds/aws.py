@@ -67,7 +67,7 @@ def _log_in(host: str) -> Issued:
 
 
 def ecr_client(session: Any, host: str, keys: _Keys) -> Any:
-    """For the API in the host's region, in its FIPS or dual-stack form if the host has that."""
+    """Return a client for the API in the host's region, in its FIPS or dual-stack form if the host has that."""
     parts = _parts(host)
     forms = {"use_fips_endpoint": parts["fips"], "use_dualstack_endpoint": parts["dual"]}
     # botocore refuses either form together with an address of the operator's.

@@ -44,7 +44,10 @@ async def log_in(host: str, transport: Transport) -> Issued:
 
 
 def _entra_token() -> str:
-    """Workload identity is a client assertion. The library's class for it would keep the file's token ten minutes."""
+    """Return a token of Entra ID, for the pod's client assertion.
+
+    The library's class for workload identity would keep the file's token for ten minutes.
+    """
     client, tenant = variable("AZURE_CLIENT_ID", _SET_UP), variable("AZURE_TENANT_ID", _SET_UP)
     authority, assertion = variable("AZURE_AUTHORITY_HOST", _SET_UP), token_file("AZURE_FEDERATED_TOKEN_FILE", _SET_UP)
     if not authority.startswith("https://"):

@@ -1,4 +1,4 @@
-"""What --cloud-login refuses at the start. A missing identity is not among it, so that other registries go on."""
+"""Checks --cloud-login at the start. A missing identity is no error here, so that other registries go on."""
 
 import importlib.util
 

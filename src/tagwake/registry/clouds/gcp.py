@@ -36,7 +36,10 @@ def _log_in() -> Issued:
 
 
 def _ask_once(send: Any, **request: Any) -> Any:
-    """Raises an error that the library does not know, and so does not retry."""
+    """Send one request to the metadata server.
+
+    A failure raises an error that the library does not know, and so does not retry.
+    """
     try:
         response = send(**request | {"timeout": REQUEST_SECONDS, "allow_redirects": False})
     except TransportError:

@@ -38,7 +38,7 @@ class Cloud(Value):
         return self.hosts.fullmatch(host) is not None
 
     def named(self, allowed: Iterable[str]) -> tuple[str, ...]:
-        """The entries of --allow-registry that give out its token. The others only allow contact."""
+        """Return the entries of --allow-registry that give out this cloud's token. The others only allow contact."""
         return tuple(entry for entry in allowed if entry in self.wildcards or self.owns(entry))
 
     def may_log_in(self, host: str, allowed: Iterable[str]) -> bool:

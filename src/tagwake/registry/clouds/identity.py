@@ -31,7 +31,7 @@ def variable(name: str, advice: str) -> str:
 
 
 def token_file(name: str, advice: str) -> str:
-    """The token in the file that a variable names. The kubelet replaces it, so it is never kept."""
+    """Return the token in the file that a variable names. The kubelet replaces it, so it is never kept."""
     path = variable(name, advice)
     try:
         token = Path(path).read_text(encoding="ascii", errors="replace").strip()

@@ -1,4 +1,4 @@
-"""The logins that --cloud-login adds, and the loading of the clouds' libraries."""
+"""The logins that --cloud-login adds: their tokens, the renewal of those, and the loading of the clouds' libraries."""
 
 import asyncio
 import importlib
@@ -34,7 +34,12 @@ log = logging.getLogger(__name__)
 
 
 class Token:
-    """Keeps a login fresh, and logs each new cause of failure once."""
+    """Keeps one cloud token fresh, and logs each new cause of failure once.
+
+    Nothing runs until a request needs the token. From half of its life on, a request starts a renewal and goes on with
+    the old token. Only those that have no usable token wait, all for the same renewal, which outlives any that gives
+    up. After a failure, requests get that failure at once until the next try is due.
+    """
 
     def __init__(self, source: str, fetch: Callable[[], Awaitable[Issued]], clock: Clock) -> None:
         self._source, self._fetch, self._clock = source, fetch, clock
@@ -44,7 +49,7 @@ class Token:
         self._fault, self._failures = "", 0
 
     async def get(self) -> Issued:
-        """Raises IdentityError."""
+        """Return a usable token, or raise IdentityError."""
         if self._renewal is None and self._clock.monotonic() >= self._renew_at:
             self._renewal = asyncio.create_task(self._renew())
         if self._renewal and not self._usable():
@@ -54,7 +59,10 @@ class Token:
         raise IdentityError(self._fault)
 
     async def after_refusal(self, refused: Issued) -> Issued:
-        """A newer one, if there is one. A missing right looks the same, so refusals seldom start a renewal."""
+        """Return a newer token than the refused one, if there is one.
+
+        A missing right looks the same as an expired token, so refusals seldom start a renewal.
+        """
         now = self._clock.monotonic()
         if refused is self._issued and now >= self._trusted_until and not self._failures:
             self._trusted_until, self._renew_at = now + SUSPEND_SECONDS, now
@@ -115,7 +123,7 @@ class CloudLogins:
             token.close()
 
     async def logins(self, host: str, faults: list[str]) -> AsyncIterator[CloudLogin]:
-        """The login, and a newer one if that is refused. What goes wrong comes first in `faults`."""
+        """Yield a host's cloud login, and a newer one if that is refused. What goes wrong comes first in `faults`."""
         if (cloud := next((each for each in self._clouds if each.owns(host)), None)) is None:
             return
         source = f"--cloud-login {cloud.name}"

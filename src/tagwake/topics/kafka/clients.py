@@ -19,13 +19,19 @@ _LAST_MOMENT_SECONDS = 0.5
 
 
 def never_create_topics(client: Any) -> None:
-    """aiokafka asks for its topics by name, which may create them with the broker's defaults. A list of all is safe."""
+    """Make a client ask for the metadata of all topics, which is safe.
+
+    aiokafka asks for its topics by name, which may create them with the broker's defaults.
+    """
     update = client._metadata_update
     client._metadata_update = lambda cluster, _: update(cluster, None)
 
 
 async def start(client: Any) -> None:
-    """A start that is cancelled leaves its first connection open, so it gets a moment to end by itself."""
+    """Start a client.
+
+    A start that is cancelled leaves its first connection open, so it gets a moment to end by itself.
+    """
     starting = asyncio.create_task(client.start())
     try:
         await asyncio.shield(starting)
@@ -38,7 +44,7 @@ async def start(client: Any) -> None:
 
 @contextlib.asynccontextmanager
 async def started_consumer(settings: KafkaSettings, **options: Any) -> AsyncIterator[Any]:
-    """It has no partitions yet, and commits only when told to."""
+    """Yield a started consumer that has no partitions yet, and never commits by itself."""
     consumer = AIOKafkaConsumer(
         **settings.connection, enable_auto_commit=False, auto_offset_reset="earliest", fetch_max_bytes=2**22, **options
     )
@@ -67,7 +73,7 @@ async def stop_consumer(consumer: Any) -> None:
 
 @retry(retry=retry_never, wait=wait_fixed(0.1))  # only after TryAgain
 async def committed_offsets(consumer: Any, partitions: Sequence[TopicPartition]) -> dict[int, int]:
-    """Returns the group's committed offsets in one topic, by partition.
+    """Return the group's committed offsets in one topic, by partition.
 
     The library overlooks a coordinator that is still loading, and says there are none.
     """
@@ -100,6 +106,7 @@ def unreachable(settings: KafkaSettings, error: Exception) -> Unavailable:
 
 @contextlib.contextmanager
 def reading_errors(settings: KafkaSettings, topic: str, group: str = "") -> Iterator[None]:
+    """Turn aiokafka's errors into ours, which name the missing ACL or the broker."""
     try:
         yield
     except TopicAuthorizationFailedError:

@@ -69,7 +69,10 @@ class AllToOne:
 
 
 class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Hands out each record at least once. A rebalance that leaves it the partitions repeats none."""
+    """The Consumer on Kafka.
+
+    It hands out each record at least once, and a rebalance that leaves it the partitions repeats none.
+    """
 
     def __init__(self, settings: KafkaSettings, name: str, prepare: Callable[[], Awaitable[None]]) -> None:
         self._settings, self._prepare = settings, prepare
@@ -146,6 +149,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._check_now.set()
 
     async def _start_at_the_end(self) -> bool:
+        """Commit each partition's end if the group has no offsets, and return whether it had none."""
         async with started_consumer(self._settings, group_id=self._group) as consumer, asyncio.timeout(ANSWER_SECONDS):
             while not (numbers := consumer.partitions_for_topic(self._topic)):  # a new topic takes a moment
                 await asyncio.sleep(0.1)
@@ -205,6 +209,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self.on_partitions_revoked()
 
     async def _check(self, member: Any) -> None:
+        """Resume new partitions, commit what is done, and note each partition's end. Raises if the session must end."""
         if self._failure:
             raise self._failure
         member._coordinator.check_errors()  # the library rejoins only once someone has seen its error
@@ -228,7 +233,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._joined.set()
 
     async def _resume(self, member: Any, partitions: list[TopicPartition]) -> None:
-        """Goes on after what was handed out, unless another member has come further."""
+        """Seek to just after what was handed out, unless another member has come further, and go on reading."""
         committed = await self._checked_offsets(member, partitions)
         starts = _by_number(await member.beginning_offsets(partitions))
         if partitions is not self._assigned:
@@ -253,6 +258,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             await member.commit({TopicPartition(self._topic, number): offset for number, offset in ahead.items()})
 
     async def _checked_offsets(self, member: Any, partitions: list[TopicPartition]) -> dict[int, int]:
+        """Return the group's committed offsets. Raises if some have gone, which shows that the topic was deleted."""
         committed = await committed_offsets(member, partitions)
         if self._done.keys() - committed.keys():
             self._forget()

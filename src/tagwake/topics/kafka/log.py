@@ -53,7 +53,10 @@ class KafkaLog:
 
 
 class KafkaJournal:
-    """Makes sure of the topic before its first append, and again after any failure."""
+    """The outcomes topic on a broker, with no connection until it is used.
+
+    It makes sure of the topic before its first append, and again after any failure.
+    """
 
     def __init__(self, settings: KafkaSettings, writer: KafkaWriter) -> None:
         self._settings, self._writer = settings, writer

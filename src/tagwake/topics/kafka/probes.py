@@ -1,4 +1,4 @@
-"""Two things that a reader must know and a consumer does not tell, asked of the broker with fetches of our own.
+"""Finds out two things that a reader must know and a consumer does not show, with fetches of our own.
 
 A probe only looks. It never moves the consumer, so no record is skipped because of one. Each class remembers its
 findings, and lasts as long as one assignment of partitions.
@@ -45,10 +45,14 @@ class EmptyTails:
         self._empty: dict[TopicPartition, Span] = {}
 
     def unread(self, spans: Mapping[TopicPartition, Span]) -> dict[TopicPartition, Span]:
+        """Return the spans that may still hold a record."""
         return {key: span for key, span in spans.items() if span.position < span.end and span != self._empty.get(key)}
 
     async def probe(self, consumer: Any, spans: Mapping[TopicPartition, Span]) -> None:
-        """Silence proves nothing: the leader must say that it has reached the end and has nothing to send."""
+        """Mark the spans as empty, if their leaders say that they have reached the end and have nothing to send.
+
+        Silence proves nothing.
+        """
         positions = {partition: span.position for partition, span in spans.items()}
         for _ in range(_EMPTY_ANSWERS):  # more than one, in case a slow read ran out of time
             for partition, fetched in (await _fetch(consumer, positions, _WAIT_MS)).items():
@@ -75,6 +79,7 @@ class Beginnings:
             self._answers[partition] = (record.offset, record.milliseconds)
 
     async def replaced(self, consumer: Any) -> bool:
+        """Whether the topic now has another record where reading began."""
         if not self._first:
             return False
         answers = await consumer.offsets_for_times({key: max(0, r.milliseconds) for key, r in self._first.items()})
@@ -99,7 +104,7 @@ def _records(batches: bytes) -> Iterator[Any]:
 
 
 async def _fetch(consumer: Any, offsets: Mapping[TopicPartition, int], wait_ms: int) -> dict[TopicPartition, _Fetched]:
-    """Asks each leader, once and as a consumer would, for what it has from these offsets on."""
+    """Ask each leader, once and as a consumer would, for what it has from these offsets on."""
     client, fetched = consumer._client, {}
     by_leader: dict[tuple[int, str], list[tuple[int, int, int]]] = {}
     for partition, offset in offsets.items():

@@ -148,7 +148,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(0)  # buffered records come without a pause, which would starve the heartbeat
 
     async def _check(self) -> None:
-        """Finds out, again and again, whether this reader is at the end of the same topic that it began."""
+        """Check again and again whether this reader is at the end of the same topic that it began."""
         while True:
             self._check_now.clear()
             if (partitions := self._partitions) is not None:
@@ -183,7 +183,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             self._committed = ends
 
     async def _reach(self, ends: dict[Any, int]) -> None:
-        """Returns once no record before these offsets is still to come."""
+        """Wait until no record before these offsets is still to come."""
         consumer, tails = self._consumer, self._tails
         before, since = None, time.monotonic()
         while True:
@@ -199,7 +199,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(0.01)
 
     async def _diagnose(self) -> None:
-        """A check failed: the broker may be away, the topic gone, or this reader merely far behind."""
+        """Find out why a check failed: the broker may be away, the topic gone, or this reader merely far behind."""
         try:
             await self._ensure(warn=False)
         except Unavailable as error:
@@ -211,7 +211,11 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class OptionalReader(KafkaReader):
-    """Says in `refusal` why it cannot catch up."""
+    """Reads a topic that tagwake can do without: the facts topic, or a peer's.
+
+    It makes sure of its topic before each session. A refusal, which for an essential topic ends the process, is logged
+    once and shown in `refusal` and in a metric, and the reader goes on trying.
+    """
 
     def __init__(self, settings: KafkaSettings, topic: Topic, sink: Sink, *, is_peer: bool = False) -> None:
         super().__init__(settings, topic, sink, shared=False, label=f"{settings.cluster}.{topic}" if is_peer else topic)

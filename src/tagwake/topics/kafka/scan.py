@@ -47,13 +47,13 @@ async def scan(settings: KafkaSettings, key: str | None, since: datetime | None)
 
 
 def home(key: str, count: int) -> int:
-    """The partition that a producer gives the key while the topic has this many."""
+    """Return the partition that a producer gives the key while the topic has `count` partitions."""
     numbers = list(range(count))
     return int(DefaultPartitioner()(key.encode(), numbers, numbers))
 
 
 def former_homes(key: str, count: int, first_times: Mapping[int, int]) -> dict[int, int | None]:
-    """The other partitions that may hold the key, if partitions were added, and until what time (None for any).
+    """Return the other partitions that may hold the key, if some were added, and until what time (None for any).
 
     Kafka does not say how many a topic once had. But it had n or fewer only before the first record in any partition
     from n on. Where none were added, that is close to the topic's beginning, so little more is read.
@@ -67,7 +67,7 @@ def former_homes(key: str, count: int, first_times: Mapping[int, int]) -> dict[i
 
 
 async def _partitions(consumer: Any, name: str) -> list[TopicPartition]:
-    """Only a question by name tells a missing topic from a hidden one."""
+    """Return a topic's partitions. It asks by name, since only that tells a missing topic from a hidden one."""
     client = consumer._client
     answer = await client.send(client.get_random_node(), MetadataRequest([name], allow_auto_topic_creation=False))
     code, *_, partitions = answer.topics[0]
@@ -95,7 +95,7 @@ async def _spans_of_key(consumer: Any, spans: list[_Span], key: str) -> list[_Sp
 
 
 async def _merged(consumer: Any, spans: list[_Span], key: str | None) -> AsyncGenerator[list[Stored], None]:
-    """By time, which keeps a key's records in order even if its partition has changed."""
+    """Yield the spans' records merged by time, which keeps a key's in order even if its partition has changed."""
     ends = {span.partition: span.end for span in spans if span.start < span.end}
     if not ends:
         return

@@ -22,7 +22,7 @@ _COMMON = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime
 PARTITIONS = {Topic.TRIGGERS: 12, Topic.IMAGES: 1, Topic.FACTS: 1, Topic.OUTCOMES: 12}
 CONFIGS = {
     Topic.TRIGGERS: _COMMON | {"segment.ms": str(_HOUR)},
-    # Compaction keeps the last record, which may be a late event. The lag gives the sweep time to rewrite the winner.
+    # Compaction keeps the last record, which may be a late event. The lag gives the sweep time to rewrite the newest.
     Topic.IMAGES: _COMMON | {"segment.ms": str(24 * _HOUR), "min.compaction.lag.ms": str(72 * _HOUR)},
     Topic.FACTS: _COMMON | {"segment.ms": str(_HOUR)},
     # Only a segment that has been closed expires.
@@ -42,7 +42,10 @@ log = structlog.get_logger()
 async def ensure_topics(
     settings: KafkaSettings, topics: Sequence[Topic] = ESSENTIAL_TOPICS, *, warn: bool = True, are_own: bool = True
 ) -> None:
-    """Topics that are another cluster's are only looked for, and never created or checked."""
+    """Create the topics that are missing, and check their settings.
+
+    Topics that are another cluster's are only looked for, and never created or checked.
+    """
     admin = AIOKafkaAdminClient(**settings.connection)
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
@@ -80,7 +83,10 @@ async def _create(admin: Any, name: str, topic: Topic) -> None:
 
 
 async def _check(admin: Any, name: str, topic: Topic) -> list[str]:
-    """Nothing is decided from the outcomes, so their topic is used however it is set."""
+    """Return a topic's risks, or raise if it would lose state.
+
+    Nothing is decided from the outcomes, so their topic is used however it is set.
+    """
     try:
         config = await _describe(admin, name)
     except TagwakeError as error:
@@ -116,7 +122,7 @@ def _require_compaction(name: str, config: Mapping[str, str | None]) -> None:
 
 
 def risks(topic: Topic, config: Mapping[str, str | None]) -> Iterator[str]:
-    """What is wrong with a topic that still works, and what to set."""
+    """Yield what is wrong with a topic that still works, and what to set."""
     if config.get("message.timestamp.type") != "LogAppendTime":
         yield "the topic trusts its producers' clocks; set message.timestamp.type=LogAppendTime"
     if topic is Topic.OUTCOMES:
@@ -144,7 +150,7 @@ def _risks_to_history(config: Mapping[str, str | None]) -> Iterator[str]:
 
 
 def _milliseconds(value: str | None) -> int | None:
-    """None for a setting that is missing, or turned off with -1."""
+    """Return a setting as a number, or None if it is missing, or turned off with -1."""
     return int(value) if value and value.isdecimal() else None
 
 

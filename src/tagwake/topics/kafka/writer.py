@@ -35,7 +35,7 @@ class InvalidRecordError(errors.BrokerResponseError):  # type: ignore[misc]
 
 errors.kafka_errors[InvalidRecordError.errno] = InvalidRecordError
 
-# The faults that trying again cannot mend, each with its way out. The first kind is about some record in a batch.
+# The faults that trying again cannot fix, each with its way out. The first kind is about some record in a batch.
 _RECORD_FAULTS = {
     errors.MessageSizeTooLargeError: (
         f"raise the topic's max.message.bytes, or shrink the record (tagwake sends {_MAX_RECORD_BYTES} bytes at most)"
@@ -84,7 +84,10 @@ class KafkaWriter:
         await asyncio.gather(*self._closing)
 
     async def _write(self, waiting: list[Record], deadline: asyncio.Timeout) -> list[_Failure]:
-        """The broker refuses whole batches, so the pieces shrink until they pass, or the record at fault is alone."""
+        """Send the records in pieces, and return those that the broker refuses for good.
+
+        It refuses whole batches, so the pieces shrink until they pass, or the record at fault is alone.
+        """
         refused: list[_Failure] = []
         piece_bytes = _PIECE_BYTES
         while waiting:
@@ -107,7 +110,10 @@ class KafkaWriter:
         return refused
 
     async def _send(self, piece: list[Record]) -> list[_Failure]:
-        """A piece fits in one batch, so send() never pauses within it, and each partition takes all or none of it."""
+        """Send one piece, and return its failures.
+
+        A piece fits in one batch, so send() never pauses within it, and each partition takes all or none of it.
+        """
         acks = []
         try:
             producer = self._producer or await self._start()
@@ -153,7 +159,7 @@ def _size(record: Record) -> int:
 
 
 def _split(records: list[Record], limit: int) -> tuple[list[Record], list[Record]]:
-    """The first records that fit in the limit, but at least one; and the rest."""
+    """Return the first records that fit in the limit, but at least one, and then the rest."""
     total = 0
     for count, record in enumerate(records):
         total += _size(record)
@@ -171,7 +177,10 @@ def _refusal(topic: str, refused: list[_Failure]) -> Refused:
 
 
 async def _abort(producer: Any) -> None:
-    """stop() flushes, which never ends during an outage; the library has no public way to drop batches."""
+    """Close a producer and drop its batches.
+
+    stop() flushes, which never ends during an outage, and the library has no public way to drop them.
+    """
     producer._closed = True
     client, sender = producer.client, producer._sender.sender_task
     if sender:

@@ -18,7 +18,7 @@ _MAX_IDLE_WAL_BYTES = 2**24
 
 
 class Damaged(TagwakeError):
-    """Permanent: the file cannot be trusted, so nothing more is written to it."""
+    """The file cannot be trusted, so nothing more is written to it."""
 
     def __init__(self, file: Path, cause: str) -> None:
         super().__init__(
@@ -28,7 +28,7 @@ class Damaged(TagwakeError):
 
 
 def explained(file: Path, error: OSError | sqlite3.Error) -> TagwakeError:
-    """One line with the way out."""
+    """Return our error for a failure of the disk or of SQLite: one line, with the way out."""
     folder = file.parent
     if isinstance(error, OSError):
         cause, is_full = error.strerror, error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -53,7 +53,10 @@ def explained(file: Path, error: OSError | sqlite3.Error) -> TagwakeError:
 
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[Path]:
-    """Gives the file, for this process alone. The kernel drops the lock when the process ends, however it ends."""
+    """Lock the folder for this process, and yield its checked file.
+
+    The kernel drops the lock when the process ends, however it ends.
+    """
     file = folder / FILE
     with contextlib.ExitStack() as stack:
         try:
@@ -93,7 +96,10 @@ def connect(file: Path, *, writes: bool) -> sqlite3.Connection:
 
 
 def _create(file: Path) -> None:
-    """Under another name at first, so that a crash leaves no half of a file, and an empty one is known as damage."""
+    """Create the file under another name, and rename it.
+
+    So a crash leaves no half of a file, and an empty one is known as damage.
+    """
     if Path(f"{file}-wal").exists():
         raise Damaged(file, f"it is missing, but {FILE}-wal is there")
     draft = file.with_name(f"{FILE}.new")
@@ -111,6 +117,7 @@ def _create(file: Path) -> None:
 
 
 def _check(file: Path) -> None:
+    """Raise unless the file is tagwake's, whole, and of a format that this version reads."""
     # SQLite may write to a file that it only opens, so someone else's is told by its header.
     with file.open("r+b") as opened:
         header = opened.read(100)

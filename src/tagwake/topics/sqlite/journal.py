@@ -23,7 +23,10 @@ log = structlog.get_logger()
 
 
 class SqliteJournal:
-    """A record is no longer read once it is too old, though its row may stay until the next cleaning."""
+    """The Journal in the file.
+
+    A record that is too old is not read, though its row may stay until the next cleaning.
+    """
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
@@ -83,7 +86,7 @@ class _SqliteConsumer:
         return page
 
     async def _next_page(self, limit: int) -> Sequence[Stored]:
-        """Waits for new records and returns them, or an empty page if they have all expired."""
+        """Wait for new records and returns them, or an empty page if they have all expired."""
         while self._position >= (end := self._store.ends[Topic.OUTCOMES]):
             await self._grown.wait()
         start, since = self._position, _oldest_kept(self._clock)

@@ -52,7 +52,7 @@ class _SqliteReader:
 
     @property
     def ready(self) -> bool:
-        """While nothing can be written, a gate may close unheard."""
+        """Whether it has caught up, and the store can write. While it cannot, a gate may close unnoticed."""
         return self.caught_up.is_set() and self._store.trouble is None
 
     async def run(self) -> None:

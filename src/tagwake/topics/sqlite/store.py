@@ -31,7 +31,7 @@ _ANSWER_SECONDS = 10
 _RETRY_SECONDS = 1
 _LEAST_ROOM_BYTES = 2**20
 _CLEAN_SECONDS = 3600
-# After a long stop, the sweep must first rewrite the winners that late events have buried, and consumers must return.
+# After a long stop, the sweep must first rewrite the events that late ones have buried, and consumers must return.
 _FIRST_CLEAN_SECONDS = 600
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Session:
 
 
 class Store:
-    """What the log and its journal share."""
+    """The open file's reads and writes, which the log and its journal share."""
 
     def __init__(self, file: Path, clock: Clock) -> None:
         self._clock = clock
@@ -107,7 +107,7 @@ class Store:
             await asyncio.to_thread(stack.close)
 
     async def write(self, topic: Topic, records: Sequence[Record], offsets: Mapping[str, int] | None = None) -> None:
-        """Returns once the records, and these consumers' offsets, are on disk."""
+        """Write the records and these consumers' offsets, and return once they are on disk."""
         if self.trouble:
             raise Unavailable(self.trouble)
         if not (records or offsets):
@@ -122,7 +122,7 @@ class Store:
             raise Unavailable(failure)
 
     async def read(self, job: Callable[[sqlite3.Connection], T], *, on_writer_thread: bool = False) -> T:
-        """With `in_turn` it uses the writer's thread, and so never waits for a scan."""
+        """Run a query in a thread, and return its result. With `on_writer_thread` it never waits for a scan."""
         try:
             return await (self._writing if on_writer_thread else self._reading).call(job)
         except Damaged as error:
@@ -130,7 +130,7 @@ class Store:
             raise
 
     async def watch(self) -> None:
-        """Raises once the store is of no more use."""
+        """Wait until the store has failed for good, and raise that error."""
         await self._has_ended.wait()
         if self._fatal:
             raise self._fatal
@@ -187,7 +187,10 @@ class Store:
         del self._waiting[:count]
 
     async def _clean(self) -> None:
-        """Outcomes expire piece by piece, with a turn for appends between the pieces."""
+        """Compact the topics when that is due, or else expire one piece of the outcomes.
+
+        Appends get a turn between the pieces.
+        """
         now, consumers = self._clock.now(), list(self.consumers)
         if self._clock.monotonic() >= self._clean_at and not self._is_closing:
             self._clean_at, self._is_expiring = self._clock.monotonic() + _CLEAN_SECONDS, True
@@ -196,7 +199,10 @@ class Store:
             self._is_expiring = await self._writing.call(lambda db: tables.expire(db, now))
 
     async def _wait_for_room(self, size: int) -> None:
-        """A small write that happens to fit is no recovery: the one that failed may hold a freeze."""
+        """Wait until a trial write of this size succeeds.
+
+        A small write that happens to fit is no recovery: the one that failed may hold a freeze.
+        """
         while not (self._is_closing or self._fatal):
             self._wake.clear()
             await self._clock.wait(self._wake, _RETRY_SECONDS)

@@ -38,13 +38,13 @@ CREATE TABLE padding (bytes BLOB);
 
 
 def ends(db: Connection) -> dict[Topic, int]:
-    """The offset of each topic's next record."""
+    """Return the offset of each topic's next record."""
     highest = dict(db.execute("SELECT name, seq FROM sqlite_sequence"))
     return {topic: highest.get(topic, -1) + 1 for topic in Topic}
 
 
 def write(db: Connection, records: Mapping[Topic, Sequence[Stored]], offsets: Mapping[str, int], now: datetime) -> None:
-    """One transaction. A record of a topic whose keys are unique replaces the one before it."""
+    """Write records and offsets in one transaction. In a topic whose keys are unique, a record replaces the last."""
     with db:
         for topic, stored in records.items():
             # Not executemany, which waits for the interpreter's lock after each row while the event loop is busy.
@@ -69,7 +69,10 @@ def read(
 
 
 def first_outcome(db: Connection, since: int) -> int | None:
-    """The lowest offset from that time on. It need not be the earliest record's, since a clock can be set back."""
+    """Return the lowest offset from that time on.
+
+    It need not be the earliest record's, since a clock can be set back.
+    """
     query = "SELECT min(offset) FROM outcomes INDEXED BY outcomes_by_time WHERE milliseconds >= ?"
     offset: int | None = db.execute(query, (since,)).fetchone()[0]
     return offset
@@ -81,7 +84,7 @@ def committed(db: Connection, name: str) -> int | None:
 
 
 def compact(db: Connection, now: datetime, consumers: Collection[str]) -> None:
-    """Drops replaced images, old tombstones, and the offsets of consumers that are long gone."""
+    """Drop replaced images, old tombstones, and the offsets of consumers that are long gone."""
     settled = milliseconds(now - _COMPACTION_LAG)
     with db:
         # Only a record that is itself past the lag replaces others: it may be a late event, which the sweep must see.
@@ -101,7 +104,7 @@ def compact(db: Connection, now: datetime, consumers: Collection[str]) -> None:
 
 
 def expire(db: Connection, now: datetime) -> bool:
-    """Drops some of the outcomes that are too old, and says whether there may be more."""
+    """Drop some of the outcomes that are too old, and says whether there may be more."""
     with db:
         dropped = db.execute(
             "DELETE FROM outcomes WHERE offset IN (SELECT offset FROM outcomes WHERE milliseconds < ? LIMIT ?)",
