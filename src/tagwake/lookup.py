@@ -1,8 +1,11 @@
-"""Fills a tag table straight from registries and ImageStreams, for those that have no log: commands and the webhook."""
+"""Asks registries and ImageStreams directly for tags and signatures.
+
+Commands and the webhook use it, since they have no log. The indexer's signature checks share `repository_of`.
+"""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from pydantic import ValidationError
@@ -11,15 +14,19 @@ from tagwake.errors import BadInput, TagwakeError
 from tagwake.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.kube.client import Cluster
 from tagwake.model.entry import Entry
-from tagwake.model.release import LOOKUP_ORIGIN, RegistryProblem
+from tagwake.model.facts import Signature
+from tagwake.model.reference import try_reference
+from tagwake.model.release import LOOKUP_ORIGIN, RegistryProblem, Release
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.winners import find_winners
+from tagwake.registry.picks import find_picks
+from tagwake.registry.signatures import SignatureSearch
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.gated_candidates import named_version
 from tagwake.rules.policies import Policy
+from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock
 
@@ -34,9 +41,10 @@ async def look_up(
     clock: Clock,
     near_misses: dict[SourceKey, set[str]] | None = None,
 ) -> list[str]:
-    """Adds each answer as it comes, so a caller may stop waiting. Returns why any stream could not be read.
+    """Fill a table with the tags that the entries follow, and return why any stream could not be read.
 
-    If `near_misses` is given, it gets the tags that each repository's policies nearly picked.
+    Each answer is added as it comes, so a caller may stop waiting. If `near_misses` is given, it gets the tags that
+    each repository's policies nearly picked.
     """
     access: dict[SourceKey, list[PullAccess]] = defaultdict(list)
     policies: dict[SourceKey, set[Policy]] = defaultdict(set)
@@ -53,19 +61,19 @@ async def look_up(
     faults: list[str] = []
     slots = asyncio.Semaphore(_STREAMS_AT_ONCE)
 
-    async def winning_tags(registries: Registries, source: SourceKey) -> set[str]:
+    async def picked_tags(registries: Registries, source: SourceKey) -> set[str]:
         own = {each for each in policies[source] if not each.goes_by_arrival}  # one list shows no order
         if not own:
             return set()
         looser = {miss.policy for policy in own for miss in policy.near_misses()} if near_misses is not None else set()
-        winners = await find_winners(registries, source.repository, own | looser, access[source])
+        picks = await find_picks(registries, source.repository, own | looser, access[source])
         if near_misses is not None:
-            near_misses[source] = winners.tags
-        return {tag for policy, tag in winners.by_policy.items() if policy in own}
+            near_misses[source] = picks.tags
+        return {tag for policy, tag in picks.by_policy.items() if policy in own}
 
     async def from_registry(registries: Registries, source: SourceKey) -> None:
         try:
-            for tag in {source.tag} if source.tag else await winning_tags(registries, source):
+            for tag in {source.tag} if source.tag else await picked_tags(registries, source):
                 table.observe(
                     await registries.resolve(source.repository, tag, access[source], LOOKUP_ORIGIN), clock.now()
                 )
@@ -86,3 +94,20 @@ async def look_up(
         *(from_stream(cluster, name) for name in streams if cluster),
     )
     return faults
+
+
+async def signature_of(
+    release: Release, access: Iterable[PullAccess], keys: Keys, registries: Registries, wanted: Collection[str]
+) -> Signature:
+    """Return who has signed a release, as the fact for `FactKey.signature(release.source, release.digest)`.
+
+    A registry's failure is its `problem`. `wanted` has the names that `signedBy` gives. If none of them is among the
+    keys, nothing is asked.
+    """
+    return await SignatureSearch(registries, repository_of(release), release.digest, keys).ask(access, wanted)
+
+
+def repository_of(release: Release) -> str:
+    """Return the repository that holds a release's signatures. A stream's are beside the image that it points at."""
+    image = try_reference(release.event.image) if release.source.is_stream else None
+    return image.repository if image else release.source.repository

@@ -20,11 +20,11 @@ from tagwake.rules.policies.regex import Regex
 from tagwake.topics import Topic
 from tagwake.topics.memory import MemoryLog
 from tagwake.topics.views import entry_record
-from tagwake_indexer.hooks.hints import ASK_SECONDS, Hints
-from tagwake_indexer.hooks.vendors.payload import Push
-from tagwake_indexer.polling import following
+from tagwake_indexer.http.hints import ASK_SECONDS, HookVerifier
+from tagwake_indexer.http.vendors import Push
+from tagwake_indexer.leader.publisher import Publisher
+from tagwake_indexer.polling import sources
 from tagwake_indexer.polling.poller import ENTRIES_AT_ONCE, Poller
-from tagwake_indexer.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
 from tests.support import D1, D2, D3, POLLED, at, deployment, entry_of, stepped
 from tools.sandbox.clock import MovableClock
@@ -47,7 +47,7 @@ class Rig:
         self.state, self._sandbox = TopicState(self.log), sandbox
         self.spawn(self.state.run())
         await self.state.catch_up()
-        self.table, self.hints = self.state.tags.table, Hints(self.registries, self.state, POLLED, self.clock)
+        self.table, self.hints = self.state.tags.table, HookVerifier(self.registries, self.state, POLLED, self.clock)
         return self
 
     async def _answer(self, request):
@@ -256,8 +256,8 @@ async def test_a_clock_that_is_ahead_costs_no_requests_and_no_wait_and_is_report
     await rig.hook("app:t0")
     await rig.later(0)
     assert stepped(entries[0], rig.table, 150).changes[0].release.digest == D2
-    await rig.later(1.1 * INTERVAL)  # the longest with jitter; for older reactors, which go by the log's time
-    assert all(release.time >= at(130) for release in rig.table)
+    await rig.later(1.1 * INTERVAL)  # the longest with jitter
+    assert all(release.heard >= at(130) for release in rig.table)
     await rig.stop(term)
     assert METRICS.get_sample_value("tagwake_clock_skew_seconds") == 0
 
@@ -304,7 +304,7 @@ async def test_a_new_tag_is_ranked_a_few_times_for_each_policy_and_goes_before_t
 
     ranked, counted, rank = [], [], Regex.rank
     monkeypatch.setattr(Regex, "rank", lambda self, tag: ranked.append(tag) or rank(self, tag))
-    monkeypatch.setattr(following.Following, "count", lambda *arguments: counted.append(arguments))
+    monkeypatch.setattr(sources.Followers, "count", lambda *arguments: counted.append(arguments))
     rig.tags.append("p7-2")
     rig.front.requests.clear()
     await rig.later(INTERVAL * 1.1)

@@ -6,16 +6,17 @@ image to fill in, the Namespace is read in that same time.
 """
 
 import asyncio
-import base64
 import contextlib
-import json
 from collections.abc import Sequence
 
+import structlog
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
-from tagwake.errors import BadInput, causes
-from tagwake.kube.client import Cluster
+from tagwake.errors import BadInput, Unavailable, causes
+from tagwake.indexing.namespaces import namespace_rules
+from tagwake.kube.client import ApiError, Cluster, status_of
+from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.lookup import look_up
 from tagwake.model.base import ApiModel
 from tagwake.model.config import IndexerConfig
@@ -27,15 +28,16 @@ from tagwake.registry.client import Registries
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.http import read_body
-from tagwake.runtime.metrics import ADMISSIONS
+from tagwake.runtime.metrics import ADMISSIONS, MISSING_RIGHTS
 from tagwake_admission.answer import Answer
 from tagwake_admission.certificate import Certificate
-from tagwake_admission.namespaces import NamespaceReader
 from tagwake_admission.review import complete, needs_namespace, review
 
 LOOK_UP_SECONDS = 1.5
 MAX_BODY_BYTES = 7 * 2**20  # two objects of the API server's own limit
-_WARNING_CHARACTERS, _MAX_WARNINGS = 256, 16
+
+
+log = structlog.get_logger()
 
 
 class _GroupResource(BaseModel):
@@ -92,7 +94,7 @@ class Admission:
             raise BadInput(f"the body is not an AdmissionReview: {causes(error)}") from None
         answer = await self._answer(request)
         ADMISSIONS.labels("rejected" if answer.rejections else "changed" if answer.operations else "unchanged").inc()
-        response = {"uid": request.uid, **_response(answer)}
+        response = {"uid": request.uid, **answer.as_response()}
         return web.json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 
     async def _answer(self, request: _Request) -> Answer:
@@ -126,17 +128,37 @@ class Admission:
         return Kind(name, kind.api_version, kind.name, resource.pod_spec)
 
 
-def _response(answer: Answer) -> Json:
-    response: Json = {"allowed": not answer.rejections}
-    if answer.warnings:
-        # The API server drops a warning that holds a control character.
-        printable = ("".join(filter(str.isprintable, text)) for text in answer.warnings[:_MAX_WARNINGS])
-        response["warnings"] = [f"tagwake: {text}"[:_WARNING_CHARACTERS] for text in printable]
-    if answer.rejections:
-        response["status"] = {"code": 400, "message": "; ".join(answer.rejections)}
-    elif answer.operations:
-        response |= {
-            "patchType": "JSONPatch",
-            "patch": base64.b64encode(json.dumps(answer.operations).encode()).decode(),
-        }
-    return response
+class NamespaceReader:
+    """Reads a Namespace's rules for each review.
+
+    Nothing is cached, so a freeze counts from the moment that it is written.
+    """
+
+    def __init__(self, cluster: Cluster | None, clock: Clock, *, required: bool) -> None:
+        self._cluster, self._clock, self._required = cluster, clock, required
+        self._has_warned = False
+
+    async def rules(self, name: str, seconds: float) -> NamespaceRules:
+        """Return a Namespace's rules. If the read fails they have a problem, so that no image is filled in."""
+        if not name:
+            return NO_NAMESPACE_RULES
+        if self._cluster is None:
+            return self._forbidden("there is no cluster to ask")
+        try:
+            async with self._clock.timeout(seconds):
+                found = await read_namespace(self._cluster, name)
+        except (ApiError, Unavailable, TimeoutError) as error:
+            if status_of(error) == 403:
+                return self._forbidden(str(error))
+            log.warning("cannot read a Namespace", namespace=name, cause=str(error) or "no answer in time")
+            return NamespaceRules(problem="its Namespace could not be read")
+        MISSING_RIGHTS.labels(NAMESPACES.resource).set(0)
+        return namespace_rules(found) if found else NamespaceRules(problem="its Namespace was not found")
+
+    def _forbidden(self, cause: str) -> NamespaceRules:
+        MISSING_RIGHTS.labels(NAMESPACES.resource).set(1)
+        if not self._has_warned:
+            self._has_warned = True
+            effect = "no image is filled in" if self._required else "rules and freezes on Namespaces are not seen"
+            log.warning("may not get namespaces", effect=effect, cause=cause)
+        return NamespaceRules(problem="the webhook may not get its Namespace") if self._required else NO_NAMESPACE_RULES

@@ -17,28 +17,27 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import DELTAS, LEADER, OUTCOMES
 from tagwake.runtime.service import together
 from tagwake.topics import Log
-from tagwake_indexer.api import Api
-from tagwake_indexer.election import Election
-from tagwake_indexer.hooks.hints import Hints
-from tagwake_indexer.leader import LOOK_SECONDS, Leader
-from tagwake_indexer.scans import Scans
+from tagwake_indexer.http.hints import HookVerifier
+from tagwake_indexer.http.routes import Api, HistoryScans
+from tagwake_indexer.leader.election import Election
 from tagwake_indexer.settings import IndexerSettings
+from tagwake_indexer.term import CHECK_SECONDS, Leader
 from tagwake_indexer.topic_state import TopicState
 
 
 class Indexer:
-    """The service that reads the world and publishes it."""
+    """The service that watches the cluster and the registries, and publishes to the topics."""
 
     def __init__(
         self, cluster: Cluster, topics: Log, settings: IndexerSettings, election: Election | None, clock: Clock
     ) -> None:
-        """With no election, as on the in-memory log, this one leads."""
+        """Without an `election`, as on the in-memory log, this replica always leads."""
         self._cluster, self._topics, self._settings, self._election = cluster, topics, settings, election
         self._clock = clock
         self._state = TopicState(topics)
         self._registries = Registries(settings.registries, cluster.find, clock)
-        hints = Hints(self._registries, self._state, settings.config, clock)
-        self._api = Api(topics, self._state, hints, Scans(topics, self._state, clock), settings)
+        verifier = HookVerifier(self._registries, self._state, settings.config, clock)
+        self._api = Api(topics, self._state, verifier, HistoryScans(topics, self._state, clock), settings)
         self._leader: Leader | None = None
         self._was_ready = False
         for delta in Delta:
@@ -59,9 +58,12 @@ class Indexer:
             await together(self._state.run(), self._election.run(self._lead) if self._election else self._lead())
 
     async def renew(self) -> None:
-        """For an indexer that is alone with a stored log. Returns once that says what the cluster says now."""
+        """Wait until a stored log matches the cluster as it is now.
+
+        It is for an indexer that runs alone on `--data-dir`.
+        """
         while not (self._leader and self._leader.ready):
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(CHECK_SECONDS)
         await self._leader.renew()
 
     async def _lead(self) -> None:

@@ -1,15 +1,15 @@
-"""Each indexer's own copy of the topics: what the reactors see.
+"""Each indexer's own copy of the topics, which is also what the reactors see.
 
 It is filled for as long as the process runs, leader or not, so a standby can take hooks and take over at once. When a
 topic is replaced its reader starts again. The entries then start from nothing, but the tags are remembered, since this
-may be the only copy of those that were announced. The facts topic is read from when some entry first needs a fact,
-and nothing else waits for it.
+may be the only copy of those that were announced. The facts topic is read from when some entry first needs a fact, and
+nothing else waits for it.
 """
 
 import asyncio
-import contextlib
 from collections.abc import Iterator
-from typing import Protocol
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol, TypeVar
 
 from tagwake.model.facts import FactKey
 from tagwake.rules.facts.needs import needs_of
@@ -18,9 +18,14 @@ from tagwake.topics import Log, Topic
 from tagwake.topics.facts import FactFeed
 from tagwake.topics.views import EntryView, TagChange, TagView
 
+T = TypeVar("T")
+
 
 class Listener(Protocol):
-    """Hears of each record once the views have it. It must be quick, and must not write."""
+    """Is called for each record of the triggers and images topics, once the views have it.
+
+    It must be quick, and must not write.
+    """
 
     def entry_changed(self, key: str) -> None: ...
 
@@ -28,22 +33,22 @@ class Listener(Protocol):
 
 
 class FactListener(Protocol):
-    """The same for the facts topic. After `facts_settled` any fact may be new."""
+    """Is called for each record of the facts topic. After `facts_reloaded`, any fact may have changed."""
 
     def fact_changed(self, key: FactKey) -> None: ...
 
-    def facts_settled(self) -> None: ...
+    def facts_reloaded(self) -> None: ...
 
 
 class TopicState:
-    """The views, and the readers that fill them."""
+    """The views of the topics, and the readers that fill them."""
 
     def __init__(self, log: Log) -> None:
         self._listeners: list[Listener] = []
         self.entries = EntryView(self._entry_changed)
         self.tags = _RememberingTagView(self._tag_changed)
         self._fact_listeners: list[FactListener] = []
-        self.facts = FactFeed(log, self._fact_changed, self._facts_settled)
+        self.facts = FactFeed(log, self._fact_changed, self._facts_reloaded)
         self._tag_reader = log.reader(Topic.IMAGES, self.tags)
         self._readers = (log.reader(Topic.TRIGGERS, self.entries), self._tag_reader)
 
@@ -57,7 +62,7 @@ class TopicState:
 
     @property
     def has_all_tags(self) -> bool:
-        """Otherwise a tag's change is history, and no news."""
+        """Whether the images topic has been read to its end. Until then, a tag's change is an old one."""
         return self._tag_reader.caught_up.is_set()
 
     async def run(self) -> None:
@@ -66,29 +71,19 @@ class TopicState:
     async def catch_up(self) -> None:
         await asyncio.gather(*(reader.catch_up() for reader in self._readers))
 
-    @contextlib.contextmanager
-    def listening(self, listener: Listener) -> Iterator[None]:
-        self._listeners.append(listener)
-        try:
-            yield
-        finally:
-            self._listeners.remove(listener)
+    def listening(self, listener: Listener) -> AbstractContextManager[None]:
+        return _registered(listener, self._listeners)
 
-    @contextlib.contextmanager
-    def listening_to_facts(self, listener: FactListener) -> Iterator[None]:
-        self._fact_listeners.append(listener)
-        try:
-            yield
-        finally:
-            self._fact_listeners.remove(listener)
+    def listening_to_facts(self, listener: FactListener) -> AbstractContextManager[None]:
+        return _registered(listener, self._fact_listeners)
 
     def _fact_changed(self, key: FactKey) -> None:
         for listener in self._fact_listeners:
             listener.fact_changed(key)
 
-    def _facts_settled(self) -> None:
+    def _facts_reloaded(self) -> None:
         for listener in self._fact_listeners:
-            listener.facts_settled()
+            listener.facts_reloaded()
 
     def _entry_changed(self, key: str) -> None:
         if not self.facts.wanted.is_set() and needs_of(self.entries.cache.entries.get(key)):
@@ -103,8 +98,17 @@ class TopicState:
 
 class _RememberingTagView(TagView):
     def reset(self) -> None:
-        """The sweep writes back what is buried."""
+        """Keep the tags and mark them as buried, so that the sweep writes them to the new topic."""
         self.buried.update(release.source for release in self.table)
         self.buried.update(self.table.arrivals)
         for problem in self.table.problems():
             self.table.clear_problem(problem.source)
+
+
+@contextmanager
+def _registered(listener: T, listeners: list[T]) -> Iterator[None]:
+    listeners.append(listener)
+    try:
+        yield
+    finally:
+        listeners.remove(listener)

@@ -19,11 +19,10 @@ from tagwake.errors import BadInput
 from tagwake.model.outcome import Outcome
 from tagwake.runtime import tls
 from tagwake.runtime.clock import Clock
-from tagwake.runtime.proxies import is_loopback, proxy_for
+from tagwake.runtime.proxies import proxy_unless_loopback
 from tagwake.runtime.service import together
 from tagwake.wire.outcomes import CONTENT_TYPE, encode_outcome
-from tagwake_notifier.courier import Courier
-from tagwake_notifier.failure import NotDelivered, answered
+from tagwake_notifier.delivery import Deliverer, NotDelivered, error_for_status
 from tagwake_notifier.feed import Feed
 from tagwake_notifier.targets import Target
 
@@ -44,15 +43,15 @@ class Receiver:
             login = f"{url.user or ''}:{url.password or ''}"
             self._headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
         self._url = url.with_user(None)
-        self._proxy = None if is_loopback(url) else proxy_for(url)
+        self._proxy = proxy_unless_loopback(url)
 
-    async def relay(self, feed: Feed, courier: Courier) -> None:
+    async def relay(self, feed: Feed, deliverer: Deliverer) -> None:
         async with self._session() as session:
 
             async def work(waiting: Iterator[_Events]) -> None:
                 for events in waiting:
                     for name, body in events:
-                        await courier.deliver(partial(self._post, session, body), name)
+                        await deliverer.deliver(partial(self._post, session, body), name)
 
             while feed.is_open:
                 records = await feed.fetch()
@@ -86,7 +85,7 @@ class Receiver:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise NotDelivered(_cause(error)) from None
         if not 200 <= status < 300:
-            raise answered(status, retry_header)
+            raise error_for_status(status, retry_header)
 
 
 def _parsed(target: Target) -> URL:
@@ -99,7 +98,7 @@ def _parsed(target: Target) -> URL:
 
 
 def _cause(error: Exception) -> str:
-    """The errors' own words can quote the URL, or its host."""
+    """Return why a request failed, in our own words. The errors' own can quote the URL, or its host."""
     match error:
         case TimeoutError():
             return f"it did not answer within {TIMEOUT_SECONDS} s"

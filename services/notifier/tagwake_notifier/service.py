@@ -7,21 +7,25 @@ Leaving `started` lets each finish what it has fetched, for a few seconds, and c
 
 import asyncio
 import contextlib
+import uuid
 from collections.abc import AsyncIterator, Collection, Sequence
+from datetime import datetime
 from typing import Protocol, Self
 
 import structlog
 from aiohttp import web
 
 from tagwake.errors import TagwakeError, Unavailable
-from tagwake.model.outcome import Outcome
+from tagwake.model.entry import WorkloadId
+from tagwake.model.kinds import kind_of
+from tagwake.model.outcome import How, Outcome, OutcomeType
 from tagwake.runtime.backoff import retrying, wait_backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import MISSING_RIGHTS
 from tagwake.runtime.service import together
 from tagwake.topics import Journal
 from tagwake_notifier.chat.channel import Channel
-from tagwake_notifier.courier import Courier, Stopping
+from tagwake_notifier.delivery import Deliverer, Stopping
 from tagwake_notifier.feed import Feed, Warnings
 from tagwake_notifier.receiver import Receiver
 from tagwake_notifier.targets import VARIABLE, Target
@@ -29,23 +33,24 @@ from tagwake_notifier.targets import VARIABLE, Target
 START_SECONDS = 5
 DRAIN_SECONDS = 5
 
+
 log = structlog.get_logger()
 
 
 class Outlet(Protocol):
-    """A target, and the way in which it is told."""
+    """Sends outcomes to one target: a `Receiver` for a program, or a `Channel` for people."""
 
     target: Target
 
-    async def relay(self, feed: Feed, courier: Courier) -> None:
-        """Delivers and commits, until the feed closes."""
+    async def relay(self, feed: Feed, deliverer: Deliverer) -> None:
+        """Deliver and commit the feed's outcomes, until it closes."""
 
     async def send_sample(self, sample: Outcome) -> None:
-        """One attempt. Raises NotDelivered."""
+        """Try once to send a test outcome. Raises NotDelivered."""
 
 
 async def outlets_for(targets: Sequence[Target], chat_types: Collection[str], clock: Clock) -> list[Outlet]:
-    """Raises BadInput for the first target that cannot work. Nothing is sent."""
+    """Return an outlet for each target, and send nothing. Raises BadInput for the first target that cannot work."""
     return [await Channel.open(each, chat_types, clock) if each.is_chat else Receiver(each, clock) for each in targets]
 
 
@@ -67,12 +72,12 @@ class Notifier:
     """The service that delivers outcomes, at least once."""
 
     def __init__(self, journal: Journal, outlets: Sequence[Outlet], clock: Clock, *, is_alone: bool) -> None:
-        """Beside other services it is always ready, since they work without it."""
+        """Unless it `is_alone` in its process it is always ready, since the other services work without it."""
         self._journal, self._outlets, self._clock, self._is_alone = journal, outlets, clock, is_alone
         self._warnings = Warnings(each.target for each in outlets)
         self._stop, self._all_tried = asyncio.Event(), asyncio.Event()
         self._errors: dict[Target, TagwakeError | None] = {}  # of each one's last attempt to use the topic
-        self._told: set[bool] = set()  # one warning for a refusal (True), and one for an outage (False)
+        self._logged: set[bool] = set()  # one warning for a refusal (True), and one for an outage (False)
         self._missing = MISSING_RIGHTS.labels("outcomes topic (read)")
         self._work: asyncio.Task[None]
 
@@ -112,7 +117,7 @@ class Notifier:
             self._tried(outlet.target, None)
             feed = Feed(outlet.target, consumer, self._warnings, self._stop, self._clock)
             with contextlib.suppress(Stopping):
-                await outlet.relay(feed, Courier(feed, self._stop, self._clock))
+                await outlet.relay(feed, Deliverer(feed, self._stop, self._clock))
 
     async def _sleep(self, seconds: float) -> None:
         await self._clock.wait(self._stop, seconds)
@@ -120,14 +125,35 @@ class Notifier:
             raise Stopping
 
     def _tried(self, target: Target, error: TagwakeError | None) -> None:
+        """Note a target's latest attempt to use the topic, for readiness, the metric and the log."""
         self._errors[target] = error
         if len(self._errors) == len(self._outlets):
             self._all_tried.set()
         self._missing.set(any(map(_is_refusal, self._errors.values())))
-        if error and _is_refusal(error) not in self._told:
-            self._told.add(_is_refusal(error))
+        if error and _is_refusal(error) not in self._logged:
+            self._logged.add(_is_refusal(error))
             log.warning("cannot read the outcomes topic", effect="nobody is notified", cause=str(error))
 
 
 def _is_refusal(error: TagwakeError | None) -> bool:
     return error is not None and not isinstance(error, Unavailable)
+
+
+def sample(cluster: str, now: datetime) -> Outcome:
+    """Return the outcome that `tagwake notifier --test` sends.
+
+    Its id is new each time, or a receiver would drop the second test as a duplicate.
+    """
+    before, after = (f"registry.example/tagwake/test:prod@sha256:{digit * 64}" for digit in "01")
+    return Outcome(
+        id=f"test-{uuid.uuid4()}",
+        type=OutcomeType.UPDATED,
+        workload=WorkloadId(kind_of("apps/v1", "Deployment"), "tagwake-test", "sample"),
+        time=now,
+        before={"sample": before},
+        after={"sample": after},
+        cause="this is a test of notifications, and nothing has changed",
+        image=after,
+        how=How.RELEASE,
+        cluster=cluster,
+    )

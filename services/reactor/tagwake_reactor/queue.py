@@ -28,16 +28,16 @@ class Work(NamedTuple):
 
 
 class _Queued(Value):
-    lane: Hashable
+    flow: Hashable
     since: float
 
 
 class KeyedQueue:
-    """Hands out keys from lanes that take turns, so one change does not wait behind another tag's many followers."""
+    """Hands out keys from flows that take turns, so one change does not wait behind another tag's many followers."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._lanes: OrderedDict[Hashable, OrderedDict[str, None]] = OrderedDict()
+        self._flows: OrderedDict[Hashable, OrderedDict[str, None]] = OrderedDict()
         self._waiting: dict[str, float] = {}  # since when
         self._active: dict[str, Work] = {}
         self._changed_meanwhile: dict[str, _Queued] = {}
@@ -51,17 +51,18 @@ class KeyedQueue:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def add(self, key: str, lane: Hashable = _ENTRIES) -> None:
-        self._enqueue(key, _Queued(lane, self._clock.monotonic()))
+    def add(self, key: str, flow: Hashable = _ENTRIES) -> None:
+        """Queue a key in a flow, which names what caused the change: a tag, a fact, or by default an entry."""
+        self._enqueue(key, _Queued(flow, self._clock.monotonic()))
 
     def add_later(self, key: str, seconds: float) -> None:
         self._cancel_timer(key)
         self._timers[key] = self._clock.call_later(seconds, lambda: self.add(key, _TIMERS))
 
     async def get(self) -> Work:
-        """The caller must call `done`."""
+        """Wait for the next key, and make it active. The caller must call `done`."""
         while not self._waiting:
-            self._lanes.clear()
+            self._flows.clear()
             self._getters.append(getter := asyncio.get_running_loop().create_future())
             await getter
         key = self._next_key()
@@ -70,15 +71,19 @@ class KeyedQueue:
         self._active[key] = Work(key, self._unfinished.pop(key, since))
         return self._active[key]
 
-    def done(self, key: str, *, failed: bool = False, in_line: bool = False, again_in: float | None = None) -> None:
-        """A key that failed comes back with backoff. That, and one in line for a turn, keep their past."""
+    def done(self, key: str, *, failed: bool = False, awaits_turn: bool = False, again_in: float | None = None) -> None:
+        """End the work on a key, and set when it comes back.
+
+        A key that failed comes back with backoff. That, and one that awaits a turn, keep their count of failures and
+        their `since`.
+        """
         work, failures = self._active.pop(key), self._failures.pop(key, 0)
         if failed:
             self._failures[key] = failures + 1
             again_in = max(again_in or 0, backoff(failures, FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS))
-        elif in_line and failures:
+        elif awaits_turn and failures:
             self._failures[key] = failures
-        if failed or in_line:
+        if failed or awaits_turn:
             self._unfinished[key] = work.since
         if again_in is not None:
             self.add_later(key, again_in)
@@ -92,9 +97,9 @@ class KeyedQueue:
             self._changed_meanwhile.setdefault(key, queued)
             return
         self._waiting.setdefault(key, queued.since)
-        if queued.lane not in self._lanes:
-            self._lanes[queued.lane] = OrderedDict()
-        self._lanes[queued.lane][key] = None
+        if queued.flow not in self._flows:
+            self._flows[queued.flow] = OrderedDict()
+        self._flows[queued.flow][key] = None
         self.idle.clear()
         while self._getters:
             if not (getter := self._getters.popleft()).done():
@@ -103,11 +108,11 @@ class KeyedQueue:
 
     def _next_key(self) -> str:
         while True:
-            lane, keys = self._lanes.popitem(last=False)
+            flow, keys = self._flows.popitem(last=False)
             key, _ = keys.popitem(last=False)
             if keys:
-                self._lanes[lane] = keys
-            if key in self._waiting:  # else another lane has already served it
+                self._flows[flow] = keys
+            if key in self._waiting:  # else another flow has already served it
                 return key
 
     def _cancel_timer(self, key: str) -> None:

@@ -9,14 +9,14 @@ A worker never waits here for time to pass or for a turn: the result says when t
 key around a rebalance, which the guards make harmless.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from tagwake.delivery.patch import Patch, build_patch
 from tagwake.delivery.sender import Conflict, Landed, Sender
 from tagwake.errors import Unavailable
-from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.client import ApiError, Cluster, status_of, wait_of
 from tagwake.kube.pods import delete_pod
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
@@ -31,21 +31,39 @@ from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.contention import Memories, rivals
-from tagwake_reactor.line import place_of
-from tagwake_reactor.passes import Pass
 from tagwake_reactor.result import Attempt, Result
-from tagwake_reactor.turns import Turns
+from tagwake_reactor.scheduling.order import flow_of
+from tagwake_reactor.scheduling.turns import Turns
 
 _MAX_ROUNDS = 4
 
 
-class _KeepQuiet(Exception):
-    """A Retry-After that another call got forbids this one."""
+class _Throttled(Exception):
+    """Raised in place of a call that another call's Retry-After forbids."""
+
+
+@dataclass(slots=True)
+class Reconciliation:
+    """The state that one reconciliation carries from round to round."""
+
+    cached: Entry
+    entry: Entry  # the cached one, until a read has found a newer
+    decisions: Sequence[Decision] = ()
+    attempts: list[Attempt] = field(default_factory=list)
+    has_turn: bool = False
+    is_overtaken: bool = False  # a record for its key has come since it began
+
+    @property
+    def images(self) -> list[str]:
+        return [each.change.image for each in self.decisions if each.change]
+
+    def result(self, decisions: Sequence[Decision], *attempts: Attempt) -> Result:
+        return Result(self.cached.key, self.entry, decisions, (*self.attempts, *attempts))
 
 
 @dataclass
 class Reconciler:
-    """The only place in which a service writes to a workload."""
+    """Reconciles one key at a time. It is the only place in which a service writes to a workload."""
 
     cluster: Cluster
     entries: EntryView
@@ -58,46 +76,53 @@ class Reconciler:
     in_touch: Callable[[], bool] = lambda: True
     _memories: Memories = field(default_factory=Memories)
     _echoes: dict[str, Entry] = field(default_factory=dict)
-    _under_way: dict[str, Pass] = field(default_factory=dict)
+    _in_progress: dict[str, Reconciliation] = field(default_factory=dict)
     _failing: dict[str, Why] = field(default_factory=dict)
     _tried: dict[str, list[str]] = field(default_factory=dict)  # the images of a patch that did not land
 
     def __post_init__(self) -> None:
         self._sender = Sender(self.cluster, self.clock)
 
-    def record_came(self, key: str) -> bool:
-        """Must hear of each change to the entries. Says whether it needs a step, which the echo of a patch does not."""
-        if work := self._under_way.get(key):
+    def note_record(self, key: str) -> bool:
+        """Note that a key's entry has changed, and return whether it needs a step.
+
+        It must be called for every change. The echo of a patch needs no step.
+        """
+        if work := self._in_progress.get(key):
             work.is_overtaken = True
         expected, entry = self._echoes.pop(key, None), self.entries.cache.entries.get(key)
         return expected is None or entry is None or not entry.decides_like(expected)
 
     def is_concerned(self, follower: str, change: TagChange) -> bool:
-        """Each new follower of a polled tag can bring a repeat, which must not cost a step for all the others."""
+        """Whether a tag's change needs a step for this follower.
+
+        Each new follower of a polled tag can bring a repeated event, which must not cost a step for all the others.
+        """
         if change.arrival is not Arrival.REPEATED:
             return True
         return not needs_no_repeat(self.entries.cache.entries[follower], change.source, self.tags.table)
 
     async def reconcile(self, key: str) -> Result:
+        """Bring one workload up to date, and return what happened and when to come back."""
         result = Result(key)
         try:
             await self.caught_up()
             if cached := self.entries.cache.entries.get(key):
-                self._under_way[key] = Pass(cached, cached)
-                result = await self._rounds(self._under_way[key])
+                self._in_progress[key] = Reconciliation(cached, cached)
+                result = await self._rounds(self._in_progress[key])
             else:
                 result = self._without_entry(key)
             return result
         finally:
-            self._under_way.pop(key, None)
-            if not result.in_line:
+            self._in_progress.pop(key, None)
+            if not result.awaits_turn:
                 self.turns.leave(key)
-            if not (result.in_line or result.retry):
+            if not (result.awaits_turn or result.retry):
                 self._failing.pop(key, None)
                 self._tried.pop(key, None)
                 self._sender.forget(key)
 
-    async def _rounds(self, work: Pass) -> Result:
+    async def _rounds(self, work: Reconciliation) -> Result:
         try:
             for _ in range(_MAX_ROUNDS):
                 if result := await self._round(work):
@@ -108,11 +133,14 @@ class Reconciler:
             raise ApiError(409, f"the workload changed under each of {_MAX_ROUNDS} patches in a row")
         except (ApiError, Unavailable) as error:
             return self._failed(work, error)
-        except _KeepQuiet:
+        except _Throttled:
             return self._throttled(work)
 
-    async def _round(self, work: Pass) -> Result | None:
-        """None after a conflict, which leaves the live object's entry in the pass."""
+    async def _round(self, work: Reconciliation) -> Result | None:
+        """Step once, and send the patch if there is one.
+
+        Return None after a conflict, which leaves the live object's entry in `work`.
+        """
         action = self._step(work.entry, self.clock.now())
         work.decisions = action.decisions
         if not isinstance(action, Update):
@@ -140,14 +168,18 @@ class Reconciler:
         facts = self.facts() if entry.is_gated else NO_FACTS
         return step(entry, self.tags.table, self._memories.recall(entry.workload, time), time, facts)
 
-    def _take_turn(self, work: Pass, action: Update) -> Result | None:
-        """A result if the patch must wait."""
+    def _take_turn(self, work: Reconciliation, action: Update) -> Result | None:
+        """Ask for a turn to patch.
+
+        Return None if it is granted, and otherwise the result that says why the patch waits.
+        """
         key = work.cached.key
         is_retry = key in self._tried and self._tried[key] == work.images
-        why = self.turns.take(key, place_of(work.entry, action.changes, is_retry=is_retry))
-        return Result(key, work.entry, self._delayed(work, why), work.attempts, in_line=True) if why else None
+        why = self.turns.take(key, flow_of(work.entry, action.changes, is_retry=is_retry))
+        return Result(key, work.entry, self._delayed(work, why), work.attempts, awaits_turn=True) if why else None
 
-    async def _leave_alone(self, work: Pass, action: Wait | Nothing) -> Result | None:
+    async def _leave_alone(self, work: Reconciliation, action: Wait | Nothing) -> Result | None:
+        """Return the result of a step with no patch. If an image is contested, first find out by whom."""
         contested = [each.change for each in action.decisions if each.change and each.reason is Reason.CONTESTED]
         workload = work.entry.workload
         if contested and (memory := self._memories.recall(workload, self.clock.now())).rivals is None:
@@ -162,7 +194,7 @@ class Reconciler:
         return replace(work.result(action.decisions), retry=is_behind, again_in=None if is_behind else again_in)
 
     async def _delete_stuck_pods(self, entry: Entry, result: Result) -> Result:
-        """The indexer has found them not ready on rejected images, and each one's uid guards the call."""
+        """Delete the pods that the indexer has found not ready on rejected images. Each one's uid guards its call."""
         for pod in () if self.dry_run else pods_to_delete(entry):
             self._respect_retry_after(entry)
             try:
@@ -173,7 +205,8 @@ class Reconciler:
                 return replace(result, undeleted_pod=note, retry=True)
         return result
 
-    def _landed(self, work: Pass, action: Update, sent: Landed) -> Result:
+    def _landed(self, work: Reconciliation, action: Update, sent: Landed) -> Result:
+        """Update the memory and the cache after a patch has landed, and return the result."""
         key, workload, time = work.entry.key, work.entry.workload, self.clock.now()
         self.turns.answered(key, succeeded=True)
         memory, before = self._memories.recall(workload, time), work.entry
@@ -198,8 +231,8 @@ class Reconciler:
         skipped = [f"the overrides are skipped, as {sent.refusal}"] if sent.refusal else sent.patch.skipped
         return replace(result, update=action, patched=before, skipped=skipped, again_in=min(times, default=None))
 
-    def _failed(self, work: Pass, error: ApiError | Unavailable) -> Result:
-        status, wait = (error.status, error.wait) if isinstance(error, ApiError) else (None, None)
+    def _failed(self, work: Reconciliation, error: ApiError | Unavailable) -> Result:
+        status, wait = status_of(error), wait_of(error)
         if status == 404:
             return Result(work.cached.key, attempts=(*work.attempts, Attempt.GONE))
         if isinstance(error, ApiError) and status == 429:
@@ -215,24 +248,28 @@ class Reconciler:
         result = work.result(decisions, Attempt.FAILED)
         return replace(result, retry=True, again_in=wait)
 
-    def _throttled(self, work: Pass) -> Result:
+    def _throttled(self, work: Reconciliation) -> Result:
         throttle, namespace = self.turns.throttle, work.entry.workload.namespace
         why = throttle.why(namespace) or Reason.THROTTLED.format()
         result = work.result(self._delayed(work, why), Attempt.THROTTLED)
         return replace(result, retry=True, again_in=throttle.quiet_for(namespace))
 
-    def _delayed(self, work: Pass, why: Why) -> list[Decision]:
-        """A workload that is failing stays so while its next try waits."""
+    def _delayed(self, work: Reconciliation, why: Why) -> list[Decision]:
+        """Return the decisions with `why` as their reason.
+
+        A workload that is failing stays so while its next try waits.
+        """
         return instead(work.decisions, self._failing.get(work.cached.key) or why)
 
     def _without_entry(self, key: str) -> Result:
+        """Return the result for a key that is deleted, has moved to another reactor, or is unreadable."""
         unreadable = self.entries.unreadable.get(key)
         if unreadable is None or unreadable.workload is None:
             return Result(key)
         why = Reason.ENTRY_UNREADABLE.format(cause=unreadable.cause)
         return Result(key, Entry(unreadable.workload), [Decision(Trigger(), why)])
 
-    async def _send(self, work: Pass, action: Update) -> Landed | Conflict:
+    async def _send(self, work: Reconciliation, action: Update) -> Landed | Conflict:
         key = work.entry.key
 
         def before_request(patch: Patch | None) -> None:
@@ -249,4 +286,4 @@ class Reconciler:
 
     def _respect_retry_after(self, entry: Entry) -> None:
         if self.turns.throttle.quiet_for(entry.workload.namespace):
-            raise _KeepQuiet
+            raise _Throttled

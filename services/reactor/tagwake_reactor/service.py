@@ -34,19 +34,17 @@ from tagwake.topics.facts import FactFeed
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.queue import KeyedQueue
 from tagwake_reactor.reconcile import Reconciler
-from tagwake_reactor.shares import MOST_CALLS
+from tagwake_reactor.scheduling.shares import MOST_CALLS
+from tagwake_reactor.scheduling.turns import Turns
 from tagwake_reactor.sinks.event_writer import EventWriter
 from tagwake_reactor.sinks.events import EventSink
-from tagwake_reactor.sinks.gate_metrics import GateMetrics
-from tagwake_reactor.sinks.logs import write_log
-from tagwake_reactor.sinks.metrics import MetricsSink
-from tagwake_reactor.sinks.news import Reporter, Sink
-from tagwake_reactor.sinks.waits import WaitLog
-from tagwake_reactor.turns import Turns
+from tagwake_reactor.sinks.logs import WaitLog, write_log
+from tagwake_reactor.sinks.metrics import GateMetrics, MetricsSink
+from tagwake_reactor.sinks.reporter import Reporter, Sink
 
 DRAIN_SECONDS = 10
 _FLUSH_SECONDS = 2
-_WOKEN = "woken"  # the queue's lane for keys that have waited for a turn
+_WOKEN = "woken"  # the queue's flow for keys that have waited for a turn
 _MAX_ORIGINS = 32  # any producer may name an origin, and each becomes a metric's label
 
 StartAfter = Callable[[], Awaitable[None]] | None  # until this returns, a reactor reads nothing
@@ -75,7 +73,7 @@ class Reactor:
         # A dry run in the real group would take partitions away from the reactors that act.
         self._entry_reader = topics.reader(Topic.TRIGGERS, self._entries, shared=not settings.dry_run)
         self._tag_reader = topics.reader(Topic.IMAGES, self._tags)
-        self._needs, self._facts = NeedTable(), FactFeed(topics, self._fact_changed, self._facts_settled)
+        self._needs, self._facts = NeedTable(), FactFeed(topics, self._fact_changed, self._facts_reloaded)
         self._reconciler = Reconciler(
             cluster,
             self._entries,
@@ -87,7 +85,7 @@ class Reactor:
             lambda: self._facts.facts,
             self.ready,
         )
-        self._events = EventWriter(cluster, self._turns.calm, self._turns.throttle.quiet_for, clock)
+        self._events = EventWriter(cluster, self._turns.slots_empty, self._turns.throttle.quiet_for, clock)
         sinks: list[Sink] = [write_log, WaitLog(clock), MetricsSink(), GateMetrics(clock)]
         self._reporter = Reporter(sinks if settings.dry_run else [*sinks, EventSink(self._events, clock)], clock)
         self._origins: set[str] = set()
@@ -100,7 +98,7 @@ class Reactor:
         return self._entry_reader.ready and self._tag_reader.ready
 
     def idle(self) -> bool:
-        """No key is being handled, or waits for a worker or for its turn."""
+        """Whether no key is being handled, or waits for a worker or for its turn."""
         return self._queue.idle.is_set() and len(self._turns) == 0
 
     async def run(self) -> None:
@@ -117,7 +115,10 @@ class Reactor:
         await together(self._events.run(), *(self._work() for _ in range(count)))
 
     async def _drain(self, workers: asyncio.Task[None]) -> None:
-        """Leaving Kafka's group has handed the waiting keys to others. On the in-memory log they are ours to finish."""
+        """Give the workers and the Events a few seconds to finish.
+
+        Leaving Kafka's group has handed the waiting keys to others. On the in-memory log they are ours to finish.
+        """
         for reader in (self._entry_reader, self._tag_reader):
             reader.caught_up.set()  # lets the workers find that their entries are gone
         with contextlib.suppress(TimeoutError):
@@ -136,20 +137,20 @@ class Reactor:
         entry = self._entries.cache.entries.get(key)
         if ((entry and entry.is_gated) or key in self._needs.workloads) and self._needs.put(key, entry):
             self._facts.want()
-        if self._reconciler.record_came(key):
+        if self._reconciler.note_record(key):
             self._queue.add(key)
 
     def _fact_changed(self, fact: FactKey) -> None:
         for key in self._needs.affected_by(fact):
             self._queue.add(key, fact)
 
-    def _facts_settled(self) -> None:
+    def _facts_reloaded(self) -> None:
         for key in self._needs.workloads:
             self._queue.add(key, Topic.FACTS)
 
     def _tag_changed(self, change: TagChange) -> None:
         source, event, arrival = change.source, change.event, change.arrival
-        is_live = self._tag_reader.caught_up.is_set()  # else this is history, which was counted and told in its time
+        is_live = self._tag_reader.caught_up.is_set()  # else this is history, which was counted and logged before
         if event and arrival and is_live:
             if len(self._origins) < _MAX_ORIGINS:
                 self._origins.add(event.origin or "other")
@@ -180,12 +181,12 @@ class Reactor:
                 log.exception("a workload could not be handled; trying again later", workload=key)
                 self._queue.done(key, failed=True)
             else:
-                self._queue.done(key, failed=result.retry, in_line=result.in_line, again_in=result.again_in)
+                self._queue.done(key, failed=result.retry, awaits_turn=result.awaits_turn, again_in=result.again_in)
                 if result.applied:  # it has paused for the call
                     continue
             await asyncio.sleep(0)  # keys that need no patch never pause by themselves
 
 
 async def _watch_over(task: asyncio.Task[None]) -> None:
-    """Fails if the task does, but leaves it running when cancelled."""
+    """Wait for a task and fail if it does, but leave it running when cancelled."""
     await asyncio.shield(task)

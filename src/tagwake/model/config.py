@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.base import Value
-from tagwake.model.reference import parse_reference
+from tagwake.model.reference import parse_reference, split_repository
 
 
 class IndexerConfig(Value):
@@ -16,7 +16,7 @@ class IndexerConfig(Value):
     polled: tuple[str, ...] = ()  # patterns of the registries that are polled
 
     def polls(self, repository: str) -> bool:
-        return matches_host(repository.partition("/")[0], self.polled)
+        return matches_host(split_repository(repository)[0], self.polled)
 
     def repository_for(self, stream: str) -> str | None:
         """Return the repository that `NAMESPACE/STREAM` maps to, by the first mapping that matches."""

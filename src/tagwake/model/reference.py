@@ -130,3 +130,9 @@ def path_and_name(image: str | None) -> tuple[str, str]:
     """Split an image before the last part of its name. `parse_reference` would refuse a placeholder."""
     path, _, name = without_digest(image).rpartition("/")
     return path, name
+
+
+def split_repository(repository: str) -> tuple[str, str]:
+    """Return the host and the path of a normalised repository, such as `ghcr.io` and `acme/web`."""
+    host, _, path = repository.partition("/")
+    return host, path

@@ -1,22 +1,73 @@
 """Answers a registry's challenge: Basic, or a bearer token from the token service that it names."""
 
 import base64
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
+from urllib.request import parse_http_list
 
 from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
 from tagwake.model.base import Value, replace
-from tagwake.registry.challenges import Challenge, parse_challenge, reading_scopes
+from tagwake.registry.addresses import same_origin
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.keyring import CloudLogin, Login
-from tagwake.registry.logins import REST_SECONDS, Logins, Resting
-from tagwake.registry.recent import Recent
-from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport, same_origin
+from tagwake.registry.logins import SUSPEND_SECONDS, LoginSuspended, LoginTracker
+from tagwake.registry.transport import MAX_BODY_BYTES, Reply, Transport
+from tagwake.registry.ttl_cache import ONE_DAY, TtlCache
 from tagwake.runtime.clock import Clock
 
-_KEEP_SECONDS = 86_400
+# ACR's scope maps want metadata_read for a tag list.
+_READING = ("pull", "metadata_read")
+_ITEM = re.compile(r"(?:(?P<scheme>[^\s=]++)(?:\s++(?!=)|$))?(?:(?P<name>[^\s=]++)\s*+=\s*+(?P<value>.*))?")
+
+
+class Challenge(Value):
+    """A registry's WWW-Authenticate header (RFC 9110, section 11.6.1), which says how to log in."""
+
+    realm: URL | None  # None for Basic
+    service: str = ""
+    scope: str = ""
+
+
+def parse_challenge(header: str) -> Challenge | None:
+    """Return the best challenge that tagwake can answer, of several headers joined by commas.
+
+    Bearer is preferred, since it also works without a login.
+    """
+    offers: list[tuple[str, dict[str, str]]] = []
+    for item in filter(None, map(_ITEM.match, parse_http_list(header))):
+        if item["scheme"]:
+            offers.append((item["scheme"].lower(), {}))
+        if item["name"] and offers:
+            offers[-1][1][item["name"].lower()] = item["value"].removeprefix('"').removesuffix('"')
+    for scheme, fields in offers:
+        if scheme == "bearer" and (realm := _realm(fields.get("realm", ""))):
+            return Challenge(realm, fields.get("service", ""), fields.get("scope", ""))
+    return Challenge(None) if any(scheme == "basic" for scheme, _ in offers) else None
+
+
+def reading_scopes(wanted: str, path: str, *, redirected: bool = False) -> tuple[str, ...]:
+    """Return the scopes to ask for: of those that a challenge wants, only the right to read this repository."""
+    scopes = []
+    for scope in wanted.split():
+        kind, _, rest = scope.partition(":")
+        name, _, actions = rest.rpartition(":")
+        # A proxy may add a prefix to the name or drop one, and a redirect may lead to any name.
+        is_ours = redirected or f"/{name}".endswith(f"/{path}") or f"/{path}".endswith(f"/{name}")
+        reading = [action for action in actions.split(",") if action in _READING]
+        if kind == "repository" and is_ours and reading:
+            scopes.append(f"repository:{name}:{','.join(reading)}")
+    return tuple(scopes) or (f"repository:{path}:pull",)
+
+
+def _realm(text: str) -> URL | None:
+    try:
+        realm = URL(text)
+        return realm if realm.host and realm.scheme in ("http", "https") else None
+    except (ValueError, IndexError):
+        return None
 
 
 class ForeignRealm(Exception):
@@ -24,7 +75,7 @@ class ForeignRealm(Exception):
 
 
 class Request(Value):
-    """What to ask a registry for."""
+    """One request to a registry."""
 
     method: str
     url: URL
@@ -41,22 +92,28 @@ class _Token(BaseModel):
 
 
 class Authoriser:
-    """One origin's challenge and tokens, kept so that a poll is usually one request."""
+    """Authorises the requests to one origin.
 
-    def __init__(self, root: URL, transport: Transport, logins: Logins, clock: Clock) -> None:
+    It keeps the challenge and tokens, so that a poll is usually one request.
+    """
+
+    def __init__(self, root: URL, transport: Transport, logins: LoginTracker, clock: Clock) -> None:
         self._root, self._transport, self._logins, self._clock = root, transport, logins, clock
         self.challenge: Challenge | None = None
         self._ping_at = clock.monotonic()
-        self._scopes = Recent[tuple[str, ...]](_KEEP_SECONDS, clock)
+        self._scopes = TtlCache[tuple[str, ...]](ONE_DAY, clock)
         self._tokens: dict[tuple[tuple[str, ...], Login | None], tuple[str, float]] = {}
 
     async def send(self, request: Request, login: Login | None, *, redirected: bool = False) -> Reply:
-        """Asks again only if the challenge or the token will be another. Raises Resting for a login that fails."""
+        """Send a request with a login, and again only if the challenge or the token will be another.
+
+        Raises LoginSuspended for a login that fails.
+        """
         for _ in range(3):
             challenge, scopes = self.challenge, self._scopes.get(request.resource, reading_scopes("", request.path))
             was_kept = self._token(scopes, login) is not None
             reply = await self._send_once(request, scopes, login)
-            if reply.crossed or reply.status not in (401, 403, 404):
+            if reply.cross_origin or reply.status not in (401, 403, 404):
                 break
             if offered := parse_challenge(reply.challenges) if reply.status != 404 else None:
                 moved = redirected or reply.url.path != request.url.path
@@ -74,11 +131,14 @@ class Authoriser:
         return reply
 
     async def _ping(self) -> bool:
-        """Whether it takes logins. One that hides what needs a login behind a 404 challenges only at its root."""
+        """Return whether the registry takes logins.
+
+        One that hides what needs a login behind a 404 challenges only at its root.
+        """
         if self.challenge is None and self._ping_at <= self._clock.monotonic():
             reply = await self._transport.send("GET", self._root / "", {})
-            self._ping_at = self._clock.monotonic() + REST_SECONDS
-            if reply.status == 401 and not reply.crossed and (offered := parse_challenge(reply.challenges)):
+            self._ping_at = self._clock.monotonic() + SUSPEND_SECONDS
+            if reply.status == 401 and not reply.cross_origin and (offered := parse_challenge(reply.challenges)):
                 self.challenge = replace(offered, scope="")
         return self.challenge is not None
 
@@ -99,7 +159,7 @@ class Authoriser:
             if reply.status != 200:
                 # The token service's 404 is not the tag's, and its challenge is not the registry's.
                 status = reply.status if reply.status == 429 or reply.status >= 500 else 401
-                return replace(reply, status=status, challenges="", crossed=False)
+                return replace(reply, status=status, challenges="", cross_origin=False)
             token, lifetime = self._read_token(reply)
             self._tokens = {key: kept for key, kept in self._tokens.items() if kept[1] > now}
             self._tokens[scopes, login] = token, now + lifetime * 0.9
@@ -114,16 +174,19 @@ class Authoriser:
         *,
         for_token: bool,
     ) -> Reply:
-        """Sends the password with `ask`. `check` sends it for no repository, as `docker login` does."""
+        """Send the password with `ask`, and record whether it was accepted.
+
+        `check` sends it for no repository, as `docker login` does.
+        """
         if login is None:
             return await ask()
         logins = self._logins
         async with logins.trying(login, request.resource):
             reply = await ask()
             offered = parse_challenge(reply.challenges)
-            if reply.status >= 500 or (not for_token and offered and offered.realm and not reply.crossed):
+            if reply.status >= 500 or (not for_token and offered and offered.realm and not reply.cross_origin):
                 return reply
-            is_refused = (reply.status != 200) if for_token else (reply.status in (401, 403) and not reply.crossed)
+            is_refused = (reply.status != 200) if for_token else (reply.status in (401, 403) and not reply.cross_origin)
             if reply.status == 429 and (for_token or not logins.is_accepted(login)):
                 # A locked account gets this too, and must not silence the other logins.
                 logins.throttled(login, reply.retry_after)
@@ -137,17 +200,18 @@ class Authoriser:
                 logins.accepted(login)
                 return reply
             logins.check(login, request.resource)  # raises with the time left, if it was throttled
-            raise Resting
+            raise LoginSuspended
 
     async def _is_wrong(
         self, login: Login, refusal: Reply, check: Callable[[], Awaitable[Reply]], statuses: tuple[int, ...]
     ) -> bool:
+        """Whether a refused login has the wrong password, as opposed to a missing right."""
         if self._logins.is_wrong(login) and refusal.status == 401:
             return True
         try:
             return (await check()).status in statuses
         except RegistryError:
-            return False  # it still rests for this repository
+            return False  # it is still suspended for this repository
 
     def _token(self, scopes: tuple[str, ...], login: Login | None) -> str | None:
         token, expiry = self._tokens.get((scopes, login), (None, 0))

@@ -1,4 +1,4 @@
-"""Digests, tag lists and documents. Each registry has its own queue and pace, so a slow one delays no other."""
+"""Fetches digests, tag lists and documents. Each registry has its own queue and pace, so a slow one delays no other."""
 
 import contextlib
 import copy
@@ -11,7 +11,7 @@ from typing import Self
 from yarl import URL
 
 from tagwake.model.config import matches_host
-from tagwake.model.reference import DIGEST, DOCKER_HUB
+from tagwake.model.reference import DIGEST, DOCKER_HUB, split_repository
 from tagwake.model.release import ImageEvent
 from tagwake.model.source import REGISTRY, SourceKey
 from tagwake.model.workload import PullAccess
@@ -19,14 +19,13 @@ from tagwake.registry.auth import Request
 from tagwake.registry.clouds.logins import CloudLogins
 from tagwake.registry.credentials import Credentials, ReadObject
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.host import Host
+from tagwake.registry.host import Host, Patience, StillWaiting
 from tagwake.registry.keyring import Login
 from tagwake.registry.paging import pages
-from tagwake.registry.question import Patience, StillWaiting
-from tagwake.registry.recent import Recent
+from tagwake.registry.scheduler import Priority
 from tagwake.registry.settings import RegistrySettings
 from tagwake.registry.transport import Reply, Transport
-from tagwake.registry.urgency import Priority
+from tagwake.registry.ttl_cache import TtlCache
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.metrics import REGISTRY_REQUESTS
 
@@ -52,7 +51,7 @@ _Ask = Callable[[str], Awaitable[tuple[Reply, datetime]]]  # by the method
 
 
 class Registries:
-    """The client for all registries. Questions name the pull secrets that they may use, which `read` fetches."""
+    """The client for all registries. Each call names the pull secrets that it may use, which `read` fetches."""
 
     def __init__(self, settings: RegistrySettings, read: ReadObject | None = None, clock: Clock = SYSTEM_CLOCK) -> None:
         self._settings, self._clock = settings, clock
@@ -61,13 +60,16 @@ class Registries:
         self._clouds = CloudLogins(settings, self._transport, clock)
         self._patience = Patience(PATIENCE_SECONDS)
         self._hosts: dict[str, Host] = {}
-        self._no_head = Recent[bool](_NO_HEAD_SECONDS, clock)  # repositories where only GET finds a tag
-        self._missing = Recent[bool](MISSING_SECONDS, clock)  # tags that GET did not find either
+        self._no_head = TtlCache[bool](_NO_HEAD_SECONDS, clock)  # repositories where only GET finds a tag
+        self._missing = TtlCache[bool](MISSING_SECONDS, clock)  # tags that GET did not find either
 
     def with_patience(
         self, seconds: float, still_waiting: StillWaiting | None = None, priority: Priority | None = None
     ) -> Self:
-        """The same client and queues. A question that is throttled for longer raises, or tells `still_waiting`."""
+        """Return a view of this client, with the same queues, whose requests may be throttled for that many seconds.
+
+        After that a request raises or, if `still_waiting` is given, calls it and waits on.
+        """
         view = copy.copy(self)
         view._patience = Patience(seconds, still_waiting, priority)
         return view
@@ -79,26 +81,33 @@ class Registries:
         await self._transport.aclose()
 
     async def resolve(self, repository: str, tag: str, access: Iterable[PullAccess], origin: str) -> ImageEvent:
-        """Dated from when the question was sent, so that a slow answer cannot undo a later push."""
-        name, host, path = f"{repository}:{tag}", self._host(repository), repository.partition("/")[2]
-        logins, place = partial(self._logins, repository, list(access)), host.place(repository, name)
+        """Return an event with a tag's digest.
+
+        It is dated from when the request was sent, so that a slow answer cannot undo a later push.
+        """
+        host, path = self._locate(repository)
+        name = f"{repository}:{tag}"
+        logins, position = partial(self._logins, repository, list(access)), host.position(repository, name)
 
         async def ask(method: str) -> tuple[Reply, datetime]:
             request = Request(method, host.root / path / "manifests" / tag, _MANIFESTS, path, f"{path}/manifests")
-            return await host.ask(request, name, logins, place, self._patience)
+            return await host.ask(request, name, logins, position, self._patience)
 
         with _counted(host, name):
             digest, asked = await self._head(host, repository, name, ask) or await self._get(name, ask)
         return ImageEvent(SourceKey(REGISTRY, repository, tag), f"{repository}@{digest}", asked, origin)
 
     async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncIterator[list[str]]:
-        """A page at a time, so that memory does not grow with the list. Raises if the list is not whole."""
-        host, path = self._host(repository), repository.partition("/")[2]
-        logins, place = partial(self._logins, repository, list(access)), host.place(repository, repository)
+        """Yield a repository's tags a page at a time, so that memory does not grow with the list.
+
+        Raises if the list is not whole.
+        """
+        host, path = self._locate(repository)
+        logins, position = partial(self._logins, repository, list(access)), host.position(repository, repository)
 
         async def get(url: URL) -> Reply:
             request = Request("GET", url, "application/json", path, f"{path}/tags")
-            return (await host.ask(request, repository, logins, place, self._patience))[0]
+            return (await host.ask(request, repository, logins, position, self._patience))[0]
 
         page_count = tag_count = 0
         with _counted(host, repository):
@@ -119,23 +128,27 @@ class Registries:
         limit: int,
         purpose: str = "signatures",
     ) -> Reply | None:
-        """A document about signatures or builds, such as blobs/DIGEST, of at most `limit` bytes. None if missing."""
-        host, path, what = self._host(repository), repository.partition("/")[2], f"{purpose} of {repository}"
+        """Return a document about signatures or builds, such as blobs/DIGEST, or None if it is missing.
+
+        It may have at most `limit` bytes.
+        """
+        host, path = self._locate(repository)
+        what = f"{purpose} of {repository}"
         url = URL(f"{host.root / path / document}?{query}", encoded=True)
         # Kept apart from the repository's tags, so that a refusal or a hang here costs its polls nothing.
-        resource, place = f"{path}/{purpose}/{document.partition('/')[0]}", host.place(what, what)
+        resource, position = f"{path}/{purpose}/{document.partition('/')[0]}", host.position(what, what)
         request = Request(method, url, _MANIFESTS, path, resource, limit)
         logins = partial(self._logins, repository, list(access))
         with _counted(host, what):
             try:
-                return (await host.ask(request, what, logins, place, self._patience))[0]
+                return (await host.ask(request, what, logins, position, self._patience))[0]
             except RegistryError as error:
                 if error.cause != "missing":
                     raise
         return None
 
     async def _head(self, host: Host, repository: str, name: str, ask: _Ask) -> tuple[str, datetime] | None:
-        """None if it takes a GET."""
+        """Return a tag's digest and when it was asked for, or None if finding it takes a GET."""
         if self._no_head.get(repository, False):
             return None
         try:
@@ -163,8 +176,9 @@ class Registries:
             raise RegistryError("error", f"the answer for {name} is not a manifest")
         return f"sha256:{hashlib.sha256(reply.body).hexdigest()}", asked
 
-    def _host(self, repository: str) -> Host:
-        name = repository.partition("/")[0]
+    def _locate(self, repository: str) -> tuple[Host, str]:
+        """Return a repository's registry, and its path there. Raises if that registry may not be contacted."""
+        name, path = split_repository(repository)
         if name not in self._hosts:
             if not matches_host(name, self._settings.allowed):
                 raise RegistryError("refused", f"{name} is not among the registries of --allow-registry")
@@ -175,24 +189,26 @@ class Registries:
             except ValueError:
                 raise RegistryError("refused", f"{name} is not a valid host and port") from None
             self._hosts[name] = Host(name, root, self._transport, self._clock)
-        return self._hosts[name]
+        return self._hosts[name], path
 
     async def _logins(
         self, repository: str, access: Iterable[PullAccess], faults: list[str]
     ) -> AsyncIterator[Login | None]:
+        """Yield the logins to try for a repository, and last None for an anonymous request."""
         tried: set[Login] = set()
         async for login in self._credentials.logins(repository, access, faults):
             if login not in tried and len(tried) < MAX_LOGINS:
                 tried.add(login)
                 yield login
         # Last, so that an identity service that hangs delays no login that works.
-        async for login in self._clouds.logins(repository.partition("/")[0], faults):
+        async for login in self._clouds.logins(split_repository(repository)[0], faults):
             yield login
         yield None
 
 
 @contextlib.contextmanager
 def _counted(host: Host, what: str) -> Iterator[None]:
+    """Count a call in the metric, and note when it was answered, for its position in the queue."""
     try:
         yield
     except RegistryError as error:

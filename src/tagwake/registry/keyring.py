@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pydantic import BaseModel, Field, ValidationError
 
 from tagwake.errors import BadInput, causes, quoted
-from tagwake.model.reference import DOCKER_HUB
+from tagwake.model.reference import DOCKER_HUB, split_repository
 
 _HUB_KEY = "https://index.docker.io/v1/"
 _HUB_HOSTS = ("index.docker.io", "registry-1.docker.io")
@@ -50,13 +50,13 @@ class DockerConfig(BaseModel):
     store: str | None = Field(default=None, alias="credsStore")
 
     def logins(self, repository: str) -> list[Login]:
-        """The most specific first."""
+        """Return the logins that apply to a repository, the most specific first."""
         keys = sorted((key for key in self.auths if _matches(key, repository)), key=_bare, reverse=True)
         return [login for key in keys if (login := _login(key, self.auths[key]))]
 
     def helper(self, repository: str) -> tuple[str, str] | None:
-        """The credential helper's name, and the server to ask it about."""
-        host = repository.partition("/")[0]
+        """Return the name of a repository's credential helper and the server to ask it about, or None."""
+        host, _ = split_repository(repository)
         name = next((name for key, name in self.helpers.items() if _matches(key, repository)), self.store)
         if name and not re.fullmatch(r"[\w.-]+", name):
             raise BadInput(f"{quoted(name)} is not the name of a credential helper")
@@ -71,14 +71,15 @@ def parse_docker_config(text: str, *, legacy: bool = False) -> DockerConfig:
 
 
 def _bare(key: str) -> str:
+    """Return a config's key as HOST/PATH, without a scheme or an API version."""
     host, _, path = key.strip().removeprefix("https://").removeprefix("http://").partition("/")
     host = DOCKER_HUB if host.lower() in _HUB_HOSTS else host.lower()
     return f"{host}/{re.sub(r'^v[12](/|$)', '', path)}"
 
 
 def _matches(key: str, repository: str) -> bool:
-    pattern, _, prefix = _bare(key).partition("/")
-    host, _, path = repository.partition("/")
+    pattern, prefix = split_repository(_bare(key))
+    host, path = split_repository(repository)
     # Globs match one label each, and a port counts as a label of its own.
     wanted, actual = re.split(r"(?=:)|\.", pattern), re.split(r"(?=:)|\.", host)
     same_host = pattern == host or (

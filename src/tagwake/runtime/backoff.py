@@ -18,23 +18,25 @@ Wait = Callable[[RetryCallState], float]
 _LONGEST_RETRY_AFTER = 3600.0
 
 
-def backoff(failures: int, first: float, cap: float) -> float:
-    """Returns the seconds to wait, which double with each earlier failure up to the cap.
+def doubling(failures: int, first: float, cap: float) -> float:
+    """Return the seconds to wait, which double with each earlier failure up to the cap."""
+    return min(cap, first * 2.0 ** min(failures, 30))
 
-    The jitter keeps those that failed together from returning together.
-    """
-    return min(cap, first * 2.0 ** min(failures, 30)) * random.uniform(0.5, 1)
+
+def backoff(failures: int, first: float, cap: float) -> float:
+    """Return `doubling` with jitter, which keeps those that failed together from returning together."""
+    return doubling(failures, first, cap) * random.uniform(0.5, 1)
 
 
 def wait_backoff(first: float, cap: float) -> Wait:
-    """Returns `backoff` as a wait strategy for tenacity."""
+    """Return `backoff` as a wait strategy for tenacity."""
     return lambda state: backoff(state.attempt_number - 1, first, cap)
 
 
 def retrying(
     sleep: Sleep, errors: type[E], wait: Wait, on_failure: Callable[[E, int], None] | None = None
 ) -> AsyncRetrying:
-    """Returns an AsyncRetrying that repeats a call for as long as it raises one of `errors`.
+    """Return an AsyncRetrying that repeats a call for as long as it raises one of `errors`.
 
     `sleep` is a Clock's, or a function that asks one. Before each sleep, `on_failure` gets the error and the number of
     its attempt, from 1.
@@ -48,7 +50,7 @@ def retrying(
 
 
 def retry_after(header: str | None) -> float | None:
-    """A Retry-After header, which holds seconds or a date, in seconds from now."""
+    """Return a Retry-After header, which holds seconds or a date, in seconds from now. None if it is unreadable."""
     if not header:
         return None
     try:

@@ -1,7 +1,9 @@
-"""A process has one event loop. Long passes go piece by piece, and the time that others wait is measured."""
+"""Keeps the one event loop responsive: long passes go in pieces, blocking calls in threads, and its lag is measured."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+import concurrent.futures
+import threading
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TypeVar
 
 from tagwake.runtime.clock import Clock
@@ -14,7 +16,7 @@ T = TypeVar("T")
 
 
 async def in_pieces(items: Sequence[T], size: int = _PIECE) -> AsyncIterator[Sequence[T]]:
-    """Pieces of the items, with a turn for all other work between them."""
+    """Yield the items in slices, and let all other work run between them."""
     for start in range(0, len(items), size):
         if start:
             await asyncio.sleep(0)
@@ -26,3 +28,21 @@ async def measure_lag(clock: Clock) -> None:
         due = clock.monotonic() + _TICK_SECONDS
         await clock.sleep(_TICK_SECONDS)
         LOOP_LAG.observe(max(0, clock.monotonic() - due))
+
+
+def in_thread(call: Callable[[], T]) -> asyncio.Future[T]:
+    """Start a blocking call in a daemon thread of its own, and return its future.
+
+    In the loop's own pool, a call that hangs would hold up name lookups and the end of the process.
+    """
+    result = concurrent.futures.Future[T]()
+
+    def run() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(call())
+            except Exception as error:
+                result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(result)

@@ -11,14 +11,13 @@ from collections.abc import Callable, Sequence
 from tagwake.errors import BadInput
 from tagwake.model.facts import FactKey, Facts
 from tagwake.runtime.service import together
-from tagwake.topics import Log, Reader, Record, Stored, Topic
-from tagwake.topics.settling import Settling
+from tagwake.topics import Log, Reader, Record, Sink, Stored, Topic
 from tagwake.topics.views import skip_record
 from tagwake.wire.facts import decode_fact, encode_fact, fact_key, parse_fact_key
 
 
 def fact_record(key: FactKey, facts: Facts) -> Record:
-    """A tombstone if it is not among them."""
+    """Return the record for a key's fact, or a tombstone if it is not among `facts`."""
     fact = facts.known.get(key)
     return Record(fact_key(key), None if fact is None else encode_fact(key, fact))
 
@@ -52,13 +51,16 @@ class FactView:
 
 
 class FactFeed:
-    """`changed` hears of each record that comes while it has caught up, and `settled` that any fact may be new."""
+    """Reads the facts topic on demand.
 
-    def __init__(self, log: Log, changed: Callable[[FactKey], None], settled: Callable[[], None]) -> None:
+    It calls `changed` for each record that comes while it has caught up, and `reloaded` when any fact may be new.
+    """
+
+    def __init__(self, log: Log, changed: Callable[[FactKey], None], reloaded: Callable[[], None]) -> None:
         self._log, self._changed = log, changed
-        self.view = FactView(self._record_came)
+        self.view = FactView(self._fact_changed)
         self.wanted = asyncio.Event()
-        self._settling = Settling(self.view, settled)
+        self._notifier = ReloadNotifier(self.view, reloaded)
         self._reader: Reader | None = None
 
     @property
@@ -67,26 +69,61 @@ class FactFeed:
 
     @property
     def facts(self) -> Facts:
+        """The facts or, until the topic has been read to its end, an empty set that says why."""
         if self._reader is None or self.caught_up:
             return self.view.facts
         return Facts(absence=self._reader.refusal or "the facts topic is still being read")
 
     def want(self) -> Reader:
-        self._reader = self._reader or self._log.reader(Topic.FACTS, self._settling)
+        """Start reading the topic, if that has not begun, and return its reader."""
+        self._reader = self._reader or self._log.reader(Topic.FACTS, self._notifier)
         self.wanted.set()
         return self._reader
 
     async def run(self) -> None:
         await self.wanted.wait()
         reader = self.want()
-        await together(reader.run(), self._settling.follow(reader))
+        await together(reader.run(), self._notifier.follow(reader))
 
     async def catch_up(self) -> None:
-        """Returns once the view has everything that was appended before this call."""
+        """Wait until the view has everything that was appended before this call."""
         await self.want().catch_up()
         while not self.caught_up:  # it began again before this task had its turn
             await self.want().catch_up()
 
-    def _record_came(self, key: FactKey) -> None:
+    def _fact_changed(self, key: FactKey) -> None:
         if self.caught_up:
             self._changed(key)
+
+
+class ReloadNotifier:
+    """Wraps a sink, and calls `reloaded` each time that its reader has caught up anew, or is newly refused.
+
+    `follow` must run beside that reader.
+    """
+
+    def __init__(self, sink: Sink, reloaded: Callable[[], None]) -> None:
+        self._sink, self._reloaded = sink, reloaded
+        self._was_reset = asyncio.Event()
+        self._reader: Reader | None = None
+        self._refusal: str | None = None
+
+    def apply(self, records: Sequence[Stored]) -> None:
+        self._sink.apply(records)
+
+    def reset(self) -> None:
+        self._sink.reset()
+        self._was_reset.set()
+        if self._reader and self._reader.refusal not in (None, self._refusal):
+            self._refusal = self._reader.refusal
+            self._reloaded()
+
+    async def follow(self, reader: Reader) -> None:
+        self._reader = reader
+        while True:
+            await reader.caught_up.wait()
+            self._was_reset.clear()
+            if reader.caught_up.is_set():
+                self._refusal = None
+                self._reloaded()
+                await self._was_reset.wait()

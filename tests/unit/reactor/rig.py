@@ -8,7 +8,7 @@ from tagwake.kube.client import ApiError
 from tagwake.topics import Stored
 from tagwake.topics.views import EntryView, TagView
 from tagwake_reactor.reconcile import Reconciler
-from tagwake_reactor.turns import Turns
+from tagwake_reactor.scheduling.turns import Turns
 
 KEY = "deployments.apps/shop/web"
 
@@ -77,7 +77,7 @@ class Rig:
         return result
 
     def _entry_changed(self, key):
-        if self.reconciler.record_came(key):
+        if self.reconciler.note_record(key):
             self._queue()
 
     def _tag_changed(self, change):

@@ -9,8 +9,8 @@ from tagwake.rules.gates.table import GateName
 from tagwake.rules.reasons import State
 from tagwake.rules.tables.moves import after_release
 from tagwake_reactor.result import Result
-from tagwake_reactor.sinks.gate_metrics import GateMetrics
-from tagwake_reactor.sinks.news import Reporter
+from tagwake_reactor.sinks.metrics import GateMetrics
+from tagwake_reactor.sinks.reporter import Reporter
 from tests.support import D1, D2, D3, R
 from tests.unit.reactor.rig import KEY
 from tests.unit.reactor.test_reconcile import TAG, Scene
@@ -38,7 +38,7 @@ def test_a_patch_that_waits_for_its_turn_is_not_sent_once_the_window_has_closed(
     scene = Gated("windows: [Mon-Sun 00:00-00:01]", per_minute=1)
     scene.clock.skip(55)
     scene.push(D2)
-    assert scene.reconcile().in_line
+    assert scene.reconcile().awaits_turn
     scene.clock.skip(6)
     assert scene.woken == [KEY]
     assert [each.state for each in scene.reconcile().decisions] == [State.GATED]

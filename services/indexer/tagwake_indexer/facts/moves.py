@@ -1,45 +1,42 @@
 """Keeps the last digests of each tag that a gated workload could take."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
 
-from tagwake.errors import BadInput
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
 from tagwake.model.source import SourceKey
-from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.facts.needs import NeedTable, needs_of
 from tagwake.rules.policies import Policy
 from tagwake.rules.tables.moves import after_release
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.loop import in_pieces
 from tagwake_indexer.facts.writer import FactWriter
+from tagwake_indexer.leader.cache import add_count
+from tagwake_indexer.leader.picks import policies_of
 
 _POLICIES_AT_ONCE = 4  # each may rank every known tag
 
 
 class MoveTracker:
-    """Those are the tags that gated workloads follow, and the highest under each of their policies."""
+    """Records the moves of the tags that gated workloads follow, and of the highest under each of their policies."""
 
     def __init__(self, writer: FactWriter, needs: NeedTable, tags: TagTable) -> None:
         self._writer, self._needs, self._tags = writer, needs, tags
         self._policies: dict[SourceKey, Counter[Policy]] = {}
 
     def entry_changed(self, old: Entry | None, new: Entry | None) -> None:
-        for repository, policy in _policies(new):
-            self._policies.setdefault(repository, Counter())[policy] += 1
-        for repository, policy in _policies(old):
-            counts = self._policies[repository]
-            counts[policy] -= 1
-            if not counts[policy]:
-                del counts[policy]
-            if not counts:
-                del self._policies[repository]
+        for entry, change in ((new, 1), (old, -1)):
+            for repository, policy in policies_of(entry) if entry and needs_of(entry) else ():
+                add_count(counts := self._policies.setdefault(repository, Counter()), policy, change)
+                if not counts:
+                    del self._policies[repository]
 
-    def heard(self, source: SourceKey, now: datetime) -> None:
-        """News is dated by this indexer's clock too. Whether the tag is among the highest is settled later."""
+    def tag_moved(self, source: SourceKey, now: datetime) -> None:
+        """Record a tag's move as it happens, dated no earlier than `now` by this indexer's clock.
+
+        Whether the tag is among a policy's highest is left to `reconcile`.
+        """
         policies = self._policies.get(source.without_tag(), ())
         if self._needs.needing(FactKey.moves(source)) or any(each.rank(source.tag) is not None for each in policies):
             self._note(source, now)
@@ -50,10 +47,13 @@ class MoveTracker:
                 FactKey.moves(source), after_release(self._writer.facts.moves(source), release, not_before)
             )
 
-    async def settle(self, need: FactKey, *, may_drop: bool) -> None:
-        """A tag that is not known keeps its moves while it is followed, as its topic may only have been lost."""
+    async def reconcile(self, need: FactKey, *, may_drop: bool) -> None:
+        """Record the moves that a need lacks and, with `may_drop`, drop those that nobody reads.
+
+        A tag that is not in the table keeps its moves while it is followed, as its topic may only have been lost.
+        """
         source = SourceKey.parse(need.name)
-        repository, there = source.without_tag(), self._writer.meeting(need)
+        repository, there = source.without_tag(), self._writer.keys_for(need)
         highest: set[SourceKey] = set()
         async for policies in in_pieces(list(self._policies.get(repository, ())), _POLICIES_AT_ONCE):
             highest.update(each.source for policy in policies for each in self._tags.highest(repository, policy))
@@ -63,10 +63,3 @@ class MoveTracker:
                 self._note(tag)
             elif may_drop:
                 self._writer.drop(FactKey.moves(tag))
-
-
-def _policies(entry: Entry | None) -> Iterator[tuple[SourceKey, Policy]]:
-    for trigger in entry.triggers if entry and needs_of(entry) else ():
-        with suppress(BadInput):
-            if entry and trigger.source and (policy := policy_of(entry, trigger)):
-                yield trigger.source.key, policy

@@ -2,24 +2,34 @@
 
 Apprise blocks, so each attempt has a thread. That is a daemon and in no pool, so one that hangs keeps neither another
 target waiting nor the process alive. A target never has two: the next attempt waits for the same thread.
+
+Apprise says only whether it worked. Its plugins call `requests` directly, so this wraps the one method that all those
+calls pass through, to learn why one failed. Within `_capturing_failures`, a thread's requests also follow tagwake's
+rules for proxies and CAs. Other threads' are left alone.
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import logging
-import threading
+import os
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import apprise
 import apprise.plugins
+import requests
+from requests.adapters import HTTPAdapter
+from yarl import URL
 
 from tagwake.errors import BadInput
 from tagwake.runtime.clock import Clock
-from tagwake_notifier.chat.answers import listening
+from tagwake.runtime.loop import in_thread
+from tagwake.runtime.proxies import proxy_unless_loopback
 from tagwake_notifier.chat.wording import Message
-from tagwake_notifier.failure import NotDelivered
+from tagwake_notifier.delivery import NotDelivered, error_for_status
 from tagwake_notifier.targets import Target
 
 TIMEOUT_SECONDS = 30
@@ -34,9 +44,16 @@ for _name in ("apprise", "requests", "requests_oauthlib", "oauthlib", "urllib3")
     logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
 warnings.filterwarnings("ignore", module=r"(apprise|requests|urllib3)\b")
 
+_CAUSES = {
+    requests.exceptions.SSLError: "TLS failed; SSL_CERT_FILE names the CAs",
+    requests.exceptions.ProxyError: "cannot connect through the proxy",
+    requests.Timeout: "it did not answer in time",
+    requests.ConnectionError: "cannot connect to it",
+}
+
 
 class Sender:
-    """One URL's plugin. Raises BadInput if there is none that takes it."""
+    """Sends through the Apprise plugin for one URL. Raises BadInput if no plugin takes it."""
 
     def __init__(self, target: Target, clock: Clock) -> None:
         self._clock = clock
@@ -51,11 +68,12 @@ class Sender:
         self._plugin = plugin
 
     async def send(self, message: Message) -> None:
-        """After a failure, call it with the same message: an attempt that was given up on may yet deliver that."""
+        """Send a message, or raise NotDelivered.
+
+        After a failure, call it with the same message: an attempt that was given up on may yet deliver that.
+        """
         if self._attempt is None:
-            result: concurrent.futures.Future[NotDelivered | None] = concurrent.futures.Future()
-            threading.Thread(target=lambda: result.set_result(self._notify(message)), daemon=True).start()
-            self._attempt = asyncio.wrap_future(result)
+            self._attempt = in_thread(lambda: self._notify(message))
         try:
             async with self._clock.timeout(TIMEOUT_SECONDS):
                 failure = await asyncio.shield(self._attempt)
@@ -66,17 +84,17 @@ class Sender:
             raise failure
 
     def _notify(self, message: Message) -> NotDelivered | None:
-        with listening() as heard:
+        with _capturing_failures() as captured:
             try:
                 body = self._body(message)
                 if self._plugin.notify(body=body, title=message.title, notify_type=message.tone, body_format=_TEXT):
                     return None
             except Exception as error:
                 return NotDelivered(f"Apprise failed ({type(error).__name__})")
-        return heard.failure or NotDelivered("Apprise could not send it; check the URL's host, login and recipients")
+        return captured.failure or NotDelivered("Apprise could not send it; check the URL's host, login and recipients")
 
     def _body(self, message: Message) -> str:
-        """Given text, Apprise escapes it for a service that takes Markdown or HTML."""
+        """Return a message's body as text, which Apprise escapes for a service that takes Markdown or HTML."""
         if self._is_fenced:
             return "\n".join(("```", *message.lines, "```"))
         is_markdown = self._plugin.resolve_format(_TEXT) == apprise.NotifyFormat.MARKDOWN
@@ -99,3 +117,50 @@ def _plugin(settings: dict[str, Any]) -> Any:
         interpret_emojis=False,
     )
     return apprise.Apprise.instantiate(settings, asset=asset)
+
+
+@dataclass
+class _Captured:
+    """Holds the failure of a thread's last request that failed."""
+
+    failure: NotDelivered | None = None
+
+
+_captured: ContextVar[_Captured | None] = ContextVar("captured", default=None)
+_plain_send = HTTPAdapter.send
+
+
+@contextlib.contextmanager
+def _capturing_failures() -> Iterator[_Captured]:
+    token = _captured.set(captured := _Captured())
+    try:
+        yield captured
+    finally:
+        _captured.reset(token)
+
+
+def _send_and_capture(adapter: HTTPAdapter, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+    if (captured := _captured.get()) is None:
+        return _plain_send(adapter, request, **options)
+    try:
+        response = _plain_send(adapter, request, **(options | _route(URL(request.url or ""), options.get("verify"))))
+    except BadInput as error:  # the proxy settings
+        captured.failure = NotDelivered(str(error))
+        raise requests.ConnectionError from None
+    except requests.RequestException as error:
+        cause = next((words for kind, words in _CAUSES.items() if isinstance(error, kind)), "the request failed")
+        captured.failure = NotDelivered(cause)
+        raise
+    if response.status_code >= 300:
+        captured.failure = error_for_status(response.status_code, response.headers.get("Retry-After"))
+    return response
+
+
+def _route(url: URL, verify: object) -> dict[str, Any]:
+    """Return the proxy and CA options for a request."""
+    proxy = proxy_unless_loopback(url)
+    trusted = os.environ.get("SSL_CERT_FILE") if verify else None
+    return {"proxies": {url.scheme: proxy} if proxy else {}, "verify": trusted or verify}
+
+
+HTTPAdapter.send = _send_and_capture  # type: ignore[method-assign, assignment]

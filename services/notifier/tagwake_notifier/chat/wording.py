@@ -1,15 +1,16 @@
-"""What a message says. A name or an image is shown as it is only if it is valid, and all other text is made inert."""
+"""Writes a group's message. A name or an image is shown as it is only if it is valid. All other text is sanitized."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from tagwake.model.base import Value
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import watched
 from tagwake.model.outcome import How, Outcome, OutcomeType
 from tagwake.model.reference import Reference, try_reference
 from tagwake_notifier.chat.grouping import Group, needs_approval
-from tagwake_notifier.chat.inert import inert
 
 MAX_BODY = 1600  # Discord takes 2,000 characters, with the title
 _MAX_CAUSE = 300
@@ -35,9 +36,21 @@ _HEADLINES: dict[OutcomeType, tuple[str, Tone]] = {
 }
 _OTHER_UPDATES: dict[str | None, str] = {How.SET_BACK: "Set back", How.EDIT: "Changed by someone else"}
 
+_LOOKALIKES = str.maketrans(
+    {"<": "(", ">": ")", "[": "(", "]": ")", "{": "(", "}": ")", "`": "'", "|": "/", "\\": "/", "&": "+", "。": "."}
+    | dict.fromkeys("*~#^$", " ")
+)
+_DEFUSED = (
+    (re.compile(r"(?<!\w)@|@(?!sha\d+:[0-9a-f]{12})"), "(at)"),
+    (re.compile(r"(?<![^\W_])_+|_+(?![^\W_])|__+"), " "),  # one within a word is no emphasis
+    (re.compile(r":(?=//)"), "[:]"),
+    (re.compile(r"(?<=\S)\.(?=[^\W\d_]\w|[^\W\d_]\.\w)"), "[.]"),  # clients link whatever looks like a host
+    (re.compile(r":(?=[a-z+][\w+-]*:)"), ": "),  # an emoji's name
+)
 
-class Message(NamedTuple):
-    """Plain text. The title holds no dotted name, since services format titles in their own ways."""
+
+class Message(Value):
+    """A message in plain text. The title holds no dotted name, since services format titles in their own ways."""
 
     title: str
     lines: tuple[str, ...]
@@ -49,8 +62,8 @@ def message(group: Group) -> Message:
     headline, tone = _HEADLINES[first.type]
     if needs_approval(first):
         headline, tone = "Approval needed", "warning"
-    whom = f"{len(group.keys):,} workloads" if len(group.keys) > 1 else inert(first.workload.short, 60)
-    cluster = "" if first.cluster in ("", _DEFAULT_CLUSTER) else f" in cluster {inert(first.cluster, 63)}"
+    whom = f"{len(group.keys):,} workloads" if len(group.keys) > 1 else sanitize(first.workload.short, 60)
+    cluster = "" if first.cluster in ("", _DEFAULT_CLUSTER) else f" in cluster {sanitize(first.cluster, 63)}"
     title = f"{_OTHER_UPDATES.get(first.how, headline)}: {whom}{cluster}"
 
     facts, steps = list(_facts(group)), list(_steps(group))
@@ -63,21 +76,22 @@ def message(group: Group) -> Message:
 
 
 def _facts(group: Group) -> Iterator[str]:
+    """Yield the lines that say what happened: the image, the workloads and the cause."""
     first = group.first
     if first.image:
         label = "Left" if first.type is OutcomeType.ROLLED_BACK else "Image"
-        yield f"{label}: {first.image if try_reference(first.image) else inert(first.image, 200)}"
+        yield f"{label}: {first.image if try_reference(first.image) else sanitize(first.image, 200)}"
     elif first.fingerprint:
-        yield f"Digest: {inert(first.fingerprint, 40)}"
+        yield f"Digest: {sanitize(first.fingerprint, 40)}"
     names, more = ", ".join(map(_name, group.named)), len(group.keys) - len(group.named)
     spread = f", in {len(group.namespaces):,} namespaces" if more and len(group.namespaces) > 1 else ""
     yield f"Workload{'s' if len(group.keys) > 1 else ''}: {names}" + (f" and {more:,} more{spread}" if more else "")
-    if not needs_approval(first) and (cause := inert(first.cause, _MAX_CAUSE)):  # an approval's is its command
+    if not needs_approval(first) and (cause := sanitize(first.cause, _MAX_CAUSE)):  # an approval's is its command
         yield f"Why, for the first: {cause}" if group.causes_differ else f"Why: {cause}"
 
 
 def _steps(group: Group) -> Iterator[str]:
-    """A command that writes names the digest, so that it cannot hit a later push."""
+    """Yield the commands to run next. One that writes names the digest, so that it cannot hit a later push."""
     first, image = group.first, _pinned(group.first)
     if not all(map(_is_valid, group.named)) or not all(map(_NAME.fullmatch, group.resources)):
         yield "See: tagwake status -A"
@@ -117,8 +131,21 @@ def _is_valid(workload: WorkloadId) -> bool:
 
 def _name(workload: WorkloadId) -> str:
     text = f"{workload.namespace}/{workload.short}" if workload.namespace else workload.short
-    return text if _is_valid(workload) else inert(text, 100)
+    return text if _is_valid(workload) else sanitize(text, 100)
 
 
 def _arguments(workload: WorkloadId) -> str:
     return f"{workload.short} -n {workload.namespace}" if workload.namespace else workload.short
+
+
+def sanitize(text: str, limit: int) -> str:
+    """Return other people's text as one line of at most `limit` characters, with no mention, link or markup.
+
+    It is then harmless on any chat service, and still readable.
+    """
+    plain = unicodedata.normalize("NFKC", text[: 2 * limit]).translate(_LOOKALIKES)
+    plain = "".join(each if each.isprintable() else " " for each in plain)
+    for pattern, replacement in _DEFUSED:
+        plain = pattern.sub(replacement, plain)
+    plain = " ".join(plain.split())
+    return plain if len(plain) <= limit else plain[: limit - 1] + "…"

@@ -1,23 +1,26 @@
-"""Results as Kubernetes Events."""
+"""Reports results as Kubernetes Events."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from tagwake.kube.events import Notice
+from tagwake.model.base import Value
 from tagwake.model.entry import Entry
+from tagwake.model.facts import MAX_MOVES
 from tagwake.model.health import ROLLING, Health, HealthState
-from tagwake.model.names import STAMP
+from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING, STAMP
 from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
+from tagwake.rules.gates.holds import holds_of, runs_unprotected, waiting_image, way_through
+from tagwake.rules.gates.table import gate_of
+from tagwake.rules.reasons import Outlook, Reason
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.event_writer import EventWriter
-from tagwake_reactor.sinks.gated import GatedNotices, lacks_a_fact
-from tagwake_reactor.sinks.news import Report
-from tagwake_reactor.sinks.waits import LONG_WAIT_SECONDS
+from tagwake_reactor.sinks.reporter import LONG_WAIT_SECONDS, Report
 
 FACT_DUE_SECONDS = 60  # until then, one that is missing may only be on its way
 
@@ -42,31 +45,90 @@ class EventSink:
             self._writer.put((result.key, now, "pods"), list(_of_pods(result.entry, result, now)))
         if result.entry is None:
             self._gated.forget(result.key)
-        if not report.is_news:
+        if not report.is_changed:
             return
         if timer := self._waits.pop(result.key, None):
             timer.cancel()
         if report.waited < LONG_WAIT_SECONDS and any(each.reason in WAITS for each in result.decisions):
             self._writer.put(result.key, [])
             self._waits[result.key] = self._clock.call_later(
-                LONG_WAIT_SECONDS - report.waited, lambda: self._tell(result, now)
+                LONG_WAIT_SECONDS - report.waited, lambda: self._put_decisions(result, now)
             )
         else:
-            self._tell(result, now)
+            self._put_decisions(result, now)
 
-    def _tell(self, result: Result, time: datetime, *, facts_are_due: bool = False) -> None:
+    def _put_decisions(self, result: Result, time: datetime, *, facts_are_due: bool = False) -> None:
+        """Queue the Events for a result's decisions. Those that only lack a fact wait until it is overdue."""
         self._waits.pop(result.key, None)
-        told = [each for each in result.decisions if facts_are_due or not lacks_a_fact(each)]
-        notices = _of_decisions(result.entry, told, self._gated, time) if result.entry else ()
+        due = [each for each in result.decisions if facts_are_due or not lacks_a_fact(each)]
+        notices = _of_decisions(result.entry, due, self._gated, time) if result.entry else ()
         self._writer.put(result.key, list(notices))
-        if len(told) < len(result.decisions):
+        if len(due) < len(result.decisions):
             self._waits[result.key] = self._clock.call_later(
-                FACT_DUE_SECONDS, lambda: self._tell(result, self._clock.now(), facts_are_due=True)
+                FACT_DUE_SECONDS, lambda: self._put_decisions(result, self._clock.now(), facts_are_due=True)
             )
+
+
+class _Waited(Value):
+    images: tuple[str, ...] = ()  # the latest last
+    returned: str = ""  # when the latest came back, if it had waited before
+
+
+class GatedNotices:
+    """Builds a held release's Event: one for each release and set of gates, whichever reactor writes it.
+
+    `approve` believes the latest such Event. So a release that waits again, after another did, gets a new one.
+    """
+
+    def __init__(self) -> None:
+        self._waited: dict[str, dict[str, _Waited]] = {}  # by workload and container
+
+    def forget(self, key: str) -> None:
+        self._waited.pop(key, None)
+
+    def notice(self, entry: Entry, decision: Decision, now: datetime) -> Notice | None:
+        """Return the Event for a decision that holds a release, or None for any other."""
+        container, image = decision.trigger.container, waiting_image(decision)
+        if container is None or image is None:
+            return None
+        holds, releases = holds_of(decision), releases_of(entry, container)
+        reasons, is_bare = [hold.why.reason for hold in holds], runs_unprotected(entry, decision)
+        running, before = releases.fingerprint, releases.fingerprint_before
+        # Not by its words, which have times in them that move.
+        identity = [container.label, image, running, before, *map(gate_of, holds), "bare" if is_bare else ""]
+        identity += [reason.name for reason in reasons if reason.outlook in (Outlook.MENDING, Outlook.A_FACT)]
+        identity.append(self._returned(entry.key, container.label, image, now))
+        # A rejected image may have been let through, and have failed again.
+        if releases.applied and decision.reason is Reason.REJECTED:
+            identity.append(str(releases.revision))
+        return Notice(
+            entry.workload,
+            EventReason.RELEASE_GATED,
+            ". ".join(filter(None, (f"{container.label}: {decision.message}", way_through(entry, decision)))),
+            now,
+            why=decision.why,
+            identity=" ".join(identity),
+            is_warning=is_bare or any(reason.outlook is Outlook.MENDING for reason in reasons),
+            annotations={
+                EVENT_CONTAINER: container.label,
+                EVENT_WAITING: image,
+                EVENT_RUNNING: running,
+                EVENT_BEFORE: before,
+            },
+        )
+
+    def _returned(self, key: str, label: str, image: str, now: datetime) -> str:
+        """Note the image that waits, and return when it came back, or "" if it had not waited before."""
+        by_container = self._waited.setdefault(key, {})
+        waited = by_container.get(label, _Waited())
+        if waited.images[-1:] != (image,):
+            others = [each for each in waited.images if each != image][-MAX_MOVES:]
+            by_container[label] = waited = _Waited((*others, image), now.isoformat() if image in waited.images else "")
+        return waited.returned
 
 
 def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetime) -> Iterator[Notice]:
-    """`entry` is the one that was patched."""
+    """Yield the Events for a patch that has landed. `entry` is the workload before it."""
     workload, occasion, health = entry.workload, now.isoformat(), entry.observed.health
     listed = ", ".join(f"{change.container.label} to {change.image}" for change in update.changes)
     rejected = ", ".join(fingerprint[:12] for fingerprint in update.edit.verdicts) or "nothing more"
@@ -132,3 +194,8 @@ def _of_decisions(entry: Entry, decisions: Iterable[Decision], gated: GatedNotic
     if not entry.observed.ignored:
         for warning in entry.asked.warnings:
             yield Notice(entry.workload, EventReason.TRIGGER_SPELLING, warning, now)
+
+
+def lacks_a_fact(decision: Decision) -> bool:
+    """Whether one of a decision's gates holds for want of a fact."""
+    return any(hold.why.reason.outlook is Outlook.A_FACT for hold in holds_of(decision))

@@ -16,8 +16,9 @@ from botocore.parsers import ResponseParserError
 from botocore.utils import ContainerMetadataFetcher
 
 from tagwake.registry.clouds.hosts import ECR_HOST
-from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, in_thread, token_file, variable
+from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, token_file, variable
 from tagwake.registry.transport import Transport
+from tagwake.runtime.loop import in_thread
 
 _IRSA = "annotate tagwake's ServiceAccount with eks.amazonaws.com/role-arn"
 _POD_IDENTITY = "give tagwake's ServiceAccount a Pod Identity association"
@@ -66,7 +67,7 @@ def _log_in(host: str) -> Issued:
 
 
 def ecr_client(session: Any, host: str, keys: _Keys) -> Any:
-    """For the API in the host's region, in its FIPS or dual-stack form if the host has that."""
+    """Return a client for the API in the host's region, in its FIPS or dual-stack form if the host has that."""
     parts = _parts(host)
     forms = {"use_fips_endpoint": parts["fips"], "use_dualstack_endpoint": parts["dual"]}
     # botocore refuses either form together with an address of the operator's.

@@ -10,8 +10,9 @@ from azure.core.exceptions import HttpResponseError, ServiceRequestError, Servic
 from azure.identity import ClientAssertionCredential
 from yarl import URL
 
-from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, in_thread, token_file, variable
+from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, token_file, variable
 from tagwake.registry.transport import Transport
+from tagwake.runtime.loop import in_thread
 from tagwake.runtime.proxies import proxy_for
 
 # Good only for registries, unlike a token for the management API, which ACR would also take.
@@ -33,9 +34,9 @@ async def log_in(host: str, transport: Transport) -> Issued:
     form = {"grant_type": "access_token", "service": host, "access_token": await in_thread(_entra_token)}
     # The transport drops the form at a redirect to another origin.
     reply = await transport.send("POST", URL(f"https://{host}/oauth2/exchange"), {}, form)
-    if reply.status != 200 or reply.crossed:
+    if reply.status != 200 or reply.cross_origin:
         advice = "check that the identity is in the registry's tenant and has AcrPull, and the registry's firewall"
-        answer = "with a redirect" if reply.crossed else reply.status
+        answer = "with a redirect" if reply.cross_origin else reply.status
         raise IdentityError(f"{host} answered {answer} to the identity's token; {advice}")
     token = json.loads(reply.body)["refresh_token"]
     expires = jwt.decode(token, options={"verify_signature": False})["exp"]
@@ -43,7 +44,10 @@ async def log_in(host: str, transport: Transport) -> Issued:
 
 
 def _entra_token() -> str:
-    """Workload identity is a client assertion. The library's class for it would keep the file's token ten minutes."""
+    """Return a token of Entra ID, for the pod's client assertion.
+
+    The library's class for workload identity would keep the file's token for ten minutes.
+    """
     client, tenant = variable("AZURE_CLIENT_ID", _SET_UP), variable("AZURE_TENANT_ID", _SET_UP)
     authority, assertion = variable("AZURE_AUTHORITY_HOST", _SET_UP), token_file("AZURE_FEDERATED_TOKEN_FILE", _SET_UP)
     if not authority.startswith("https://"):

@@ -12,8 +12,9 @@ from google.auth.compute_engine import Credentials
 from google.auth.exceptions import TransportError
 from google.auth.transport.requests import Request
 
-from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued, in_thread
+from tagwake.registry.clouds.identity import REQUEST_SECONDS, IdentityError, Issued
 from tagwake.registry.transport import Transport
+from tagwake.runtime.loop import in_thread
 
 _ENABLE = "turn on Workload Identity Federation for the cluster and its node pool"
 _ADVICE = {
@@ -35,7 +36,10 @@ def _log_in() -> Issued:
 
 
 def _ask_once(send: Any, **request: Any) -> Any:
-    """Raises an error that the library does not know, and so does not retry."""
+    """Send one request to the metadata server.
+
+    A failure raises an error that the library does not know, and so does not retry.
+    """
     try:
         response = send(**request | {"timeout": REQUEST_SECONDS, "allow_redirects": False})
     except TransportError:

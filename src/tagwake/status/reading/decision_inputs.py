@@ -10,7 +10,7 @@ from typing import Self
 
 from tagwake.errors import BadInput
 from tagwake.kube.client import Cluster
-from tagwake.lookup import look_up
+from tagwake.lookup import look_up, signature_of
 from tagwake.model.base import Value
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
@@ -31,7 +31,6 @@ from tagwake.rules.gates import signature
 from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake.signed import signature_of
 from tagwake.status.reading import OnWarning
 from tagwake.status.reading.indexer import IndexerClient
 from tagwake.status.reading.upstreams import Upstreams

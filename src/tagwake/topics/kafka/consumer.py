@@ -27,6 +27,7 @@ from aiokafka.errors import (
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.runtime.backoff import backoff
+from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.topics import Stored, Topic
 from tagwake.topics.kafka.clients import ANSWER_SECONDS, committed_offsets, reading_errors, started_consumer, stored
 from tagwake.topics.kafka.settings import KafkaSettings
@@ -68,7 +69,10 @@ class AllToOne:
 
 
 class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Hands out each record at least once. A rebalance that leaves it the partitions repeats none."""
+    """The Consumer on Kafka.
+
+    It hands out each record at least once, and a rebalance that leaves it the partitions repeats none.
+    """
 
     def __init__(self, settings: KafkaSettings, name: str, prepare: Callable[[], Awaitable[None]]) -> None:
         self._settings, self._prepare = settings, prepare
@@ -79,7 +83,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._failure: Exception | None = None  # that `fetch` met, and that ends the session
         self._refusal: TagwakeError | None = None
         self._changed, self._check_now, self._joined = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._handed: deque[Stored] = deque()  # and not done with, without their values
         self._done: dict[int, int] = {}  # by partition, the offset to commit
         self._ends: dict[int, int] = {}
@@ -94,9 +98,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         task.add_done_callback(lambda _: self._changed.set())
         try:
             if is_new:  # once the group has a member, a twin that also found the name new cannot move its offsets
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(ANSWER_SECONDS):
-                        await self._joined.wait()
+                await SYSTEM_CLOCK.wait(self._joined, ANSWER_SECONDS)
             yield self
         finally:
             task.cancel()
@@ -127,7 +129,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 break
         if self._reading:
             try:
-                async with asyncio.timeout(_CHECK_SECONDS), self._turn:
+                async with asyncio.timeout(_CHECK_SECONDS), self._lock:
                     await self._save(self._member, self._assigned or [])
             except (KafkaError, OSError, Unavailable):
                 self._check_now.set()
@@ -147,6 +149,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._check_now.set()
 
     async def _start_at_the_end(self) -> bool:
+        """Commit each partition's end if the group has no offsets, and return whether it had none."""
         async with started_consumer(self._settings, group_id=self._group) as consumer, asyncio.timeout(ANSWER_SECONDS):
             while not (numbers := consumer.partitions_for_topic(self._topic)):  # a new topic takes a moment
                 await asyncio.sleep(0.1)
@@ -200,21 +203,20 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 while True:
                     self._check_now.clear()
                     await self._check(member)
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(_CHECK_SECONDS):
-                            await self._check_now.wait()
+                    await SYSTEM_CLOCK.wait(self._check_now, _CHECK_SECONDS)
             finally:
                 self._member = None
                 await self.on_partitions_revoked()
 
     async def _check(self, member: Any) -> None:
+        """Resume new partitions, commit what is done, and note each partition's end. Raises if the session must end."""
         if self._failure:
             raise self._failure
         member._coordinator.check_errors()  # the library rejoins only once someone has seen its error
         if (partitions := self._assigned) is None:
             return
         try:
-            async with asyncio.timeout(_CHECK_SECONDS), self._turn:
+            async with asyncio.timeout(_CHECK_SECONDS), self._lock:
                 if not member.partitions_for_topic(self._topic):
                     # A broker that is starting knows no topic either. Only lost offsets prove a deletion.
                     raise Unavailable("the broker does not know the topic")
@@ -231,7 +233,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._joined.set()
 
     async def _resume(self, member: Any, partitions: list[TopicPartition]) -> None:
-        """Goes on after what was handed out, unless another member has come further."""
+        """Seek to just after what was handed out, unless another member has come further, and go on reading."""
         committed = await self._checked_offsets(member, partitions)
         starts = _by_number(await member.beginning_offsets(partitions))
         if partitions is not self._assigned:
@@ -256,6 +258,7 @@ class KafkaConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             await member.commit({TopicPartition(self._topic, number): offset for number, offset in ahead.items()})
 
     async def _checked_offsets(self, member: Any, partitions: list[TopicPartition]) -> dict[int, int]:
+        """Return the group's committed offsets. Raises if some have gone, which shows that the topic was deleted."""
         committed = await committed_offsets(member, partitions)
         if self._done.keys() - committed.keys():
             self._forget()

@@ -8,17 +8,18 @@ pause. A broker that is merely away only clears `ready`. Cancelling `run` resets
 """
 
 import asyncio
-import contextlib
+import re
 import time
 from typing import Any
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
-from tagwake.errors import Unavailable
+from tagwake.errors import TagwakeError, Unavailable
 from tagwake.runtime.backoff import backoff
-from tagwake.runtime.metrics import TOPIC_LAG, TOPIC_REACHABLE
+from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.runtime.metrics import MISSING_RIGHTS, TOPIC_LAG, TOPIC_REACHABLE
 from tagwake.runtime.service import together
 from tagwake.topics import Sink, Topic
 from tagwake.topics.kafka.clients import stop_consumer, stored
@@ -32,6 +33,7 @@ _SESSION_MS = 10_000
 _STALL_SECONDS = 1
 # A check shares its connection with the fetches, so a longer wait would make every `catch_up` slower.
 _FETCH_WAIT_MS = 500
+
 
 log = structlog.get_logger()
 
@@ -50,7 +52,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         self.caught_up = asyncio.Event()
         self.refusal: str | None = None
         self._consumer: Any = None
-        self._in_touch = False
+        self._is_reachable = False
         self._failures = 0
         self._check_now = asyncio.Event()
         self._waiting: list[asyncio.Event] = []
@@ -58,11 +60,11 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._beginnings, self._tails = Beginnings(), EmptyTails()
         self._next: dict[Any, int] = {}
         self._committed: dict[Any, int] = {}
-        TOPIC_REACHABLE.labels(self._label).set_function(lambda: self._in_touch)
+        TOPIC_REACHABLE.labels(self._label).set_function(lambda: self._is_reachable)
 
     @property
     def ready(self) -> bool:
-        return self.caught_up.is_set() and self._in_touch
+        return self.caught_up.is_set() and self._is_reachable
 
     async def catch_up(self) -> None:
         self._waiting.append(done := asyncio.Event())
@@ -74,7 +76,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             try:
                 await self._attempt()
             except (KafkaError, Unavailable, OSError) as error:
-                self._in_touch = False
+                self._is_reachable = False
                 log.warning("reading the topic again", topic=self._label, cause=str(error) or type(error).__name__)
             await asyncio.sleep(backoff(self._failures, 0.2, 3))
             self._failures += 1
@@ -146,7 +148,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(0)  # buffered records come without a pause, which would starve the heartbeat
 
     async def _check(self) -> None:
-        """Finds out, again and again, whether this reader is at the end of the same topic that it began."""
+        """Check again and again whether this reader is at the end of the same topic that it began."""
         while True:
             self._check_now.clear()
             if (partitions := self._partitions) is not None:
@@ -156,9 +158,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
                 except (KafkaError, TimeoutError):
                     if partitions is self._partitions:
                         await self._diagnose()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(CHECK_SECONDS):
-                    await self._check_now.wait()
+            await SYSTEM_CLOCK.wait(self._check_now, CHECK_SECONDS)
 
     async def _check_once(self, partitions: list[Any]) -> None:
         consumer, waiting, seen = self._consumer, list(self._waiting), dict(self._next)
@@ -166,7 +166,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
         if not exists or consumer.assignment() != set(partitions):
             raise _Replaced
         ends = await consumer.end_offsets(partitions) if partitions else {}
-        self._in_touch = True
+        self._is_reachable = True
         if any(ends[partition] < offset for partition, offset in seen.items()):
             raise _Replaced
         await self._reach(ends)
@@ -183,7 +183,7 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             self._committed = ends
 
     async def _reach(self, ends: dict[Any, int]) -> None:
-        """Returns once no record before these offsets is still to come."""
+        """Wait until no record before these offsets is still to come."""
         consumer, tails = self._consumer, self._tails
         before, since = None, time.monotonic()
         while True:
@@ -199,12 +199,67 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(0.01)
 
     async def _diagnose(self) -> None:
-        """A check failed: the broker may be away, the topic gone, or this reader merely far behind."""
+        """Find out why a check failed: the broker may be away, the topic gone, or this reader merely far behind."""
         try:
             await self._ensure(warn=False)
         except Unavailable as error:
-            if self._in_touch:
+            if self._is_reachable:
                 log.warning("lost touch with the broker", topic=self._label, cause=str(error))
-            self._in_touch = False
+            self._is_reachable = False
         else:
             self._check_now.set()
+
+
+class OptionalReader(KafkaReader):
+    """Reads a topic that tagwake can do without: the facts topic, or a peer's.
+
+    It makes sure of its topic before each session. A refusal, which for an essential topic ends the process, is logged
+    once and shown in `refusal` and in a metric, and the reader goes on trying.
+    """
+
+    def __init__(self, settings: KafkaSettings, topic: Topic, sink: Sink, *, is_peer: bool = False) -> None:
+        super().__init__(settings, topic, sink, shared=False, label=f"{settings.cluster}.{topic}" if is_peer else topic)
+        self._is_peer, self._has_warned = is_peer, False
+        self._missing = MISSING_RIGHTS.labels(f"{self._label} topic")
+
+    async def run(self) -> None:
+        try:
+            await super().run()
+        finally:  # a peer's reader ends with the leader's term, and must leave no alert behind
+            self._missing.set(0)
+            TOPIC_LAG.remove(self._label)
+            TOPIC_REACHABLE.remove(self._label)
+
+    async def _attempt(self) -> None:
+        try:
+            await self._ensure(warn=self.refusal is None)
+            await self._session()
+        except Unavailable:
+            raise
+        except TopicAuthorizationFailedError:
+            await self._refused(f"no ACL allows Read on the topic {self._settings.topic(self._topic)}")
+        except TagwakeError as error:
+            await self._refused(str(error))
+
+    async def _ensure(self, *, warn: bool) -> None:
+        await ensure_topics(self._settings, [self._topic], warn=warn, are_own=not self._is_peer)
+
+    def _subscribe(self, name: str) -> None:
+        # By name, a consumer would have the broker auto-create the topic if it were deleted, and uncompacted.
+        self._consumer.subscribe(pattern=f"^{re.escape(name)}$")
+
+    def _reached_end(self) -> None:
+        if self.refusal:
+            log.info("the topic can now be read", topic=self._label)
+        self.refusal = None
+        self._missing.set(0)
+        super()._reached_end()
+
+    async def _refused(self, cause: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning("cannot use a topic", topic=self._label, effect="gates that need it wait", cause=cause)
+        self.refusal, self._is_reachable = cause, True  # the broker has answered
+        self._missing.set(1)
+        self._sink.reset()
+        await asyncio.sleep(backoff(self._failures, 0.2, 30))

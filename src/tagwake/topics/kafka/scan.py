@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Mapping
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import UnknownTopicOrPartitionError, for_code
@@ -14,6 +14,7 @@ from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.protocol.metadata import MetadataRequest
 
 from tagwake.errors import TagwakeError
+from tagwake.model.base import Value, replace
 from tagwake.topics import Stored, Topic, milliseconds
 from tagwake.topics.kafka.clients import ANSWER_SECONDS, reading_errors, started_consumer, stored
 from tagwake.topics.kafka.settings import KafkaSettings
@@ -25,7 +26,7 @@ _PROMPTLY = {"fetch_max_wait_ms": 10, "consumer_timeout_ms": 10}
 _TIME = attrgetter("milliseconds")
 
 
-class _Span(NamedTuple):
+class _Span(Value):
     partition: TopicPartition
     start: int
     end: int
@@ -46,13 +47,13 @@ async def scan(settings: KafkaSettings, key: str | None, since: datetime | None)
 
 
 def home(key: str, count: int) -> int:
-    """The partition that a producer gives the key while the topic has this many."""
+    """Return the partition that a producer gives the key while the topic has `count` partitions."""
     numbers = list(range(count))
     return int(DefaultPartitioner()(key.encode(), numbers, numbers))
 
 
 def former_homes(key: str, count: int, first_times: Mapping[int, int]) -> dict[int, int | None]:
-    """The other partitions that may hold the key, if partitions were added, and until what time (None for any).
+    """Return the other partitions that may hold the key, if some were added, and until what time (None for any).
 
     Kafka does not say how many a topic once had. But it had n or fewer only before the first record in any partition
     from n on. Where none were added, that is close to the topic's beginning, so little more is read.
@@ -66,7 +67,7 @@ def former_homes(key: str, count: int, first_times: Mapping[int, int]) -> dict[i
 
 
 async def _partitions(consumer: Any, name: str) -> list[TopicPartition]:
-    """Only a question by name tells a missing topic from a hidden one."""
+    """Return a topic's partitions. It asks by name, since only that tells a missing topic from a hidden one."""
     client = consumer._client
     answer = await client.send(client.get_random_node(), MetadataRequest([name], allow_auto_topic_creation=False))
     code, *_, partitions = answer.topics[0]
@@ -90,11 +91,11 @@ async def _spans_of_key(consumer: Any, spans: list[_Span], key: str) -> list[_Sp
     times = {spans[number].partition: until + 1 for number, until in homes.items() if until is not None}
     ends = {each: found.offset for each, found in (await consumer.offsets_for_times(times)).items() if found}
     wanted = (spans[number] for number in (*homes, home(key, len(spans))))
-    return [span._replace(end=min(span.end, ends.get(span.partition, span.end))) for span in wanted]
+    return [replace(span, end=min(span.end, ends.get(span.partition, span.end))) for span in wanted]
 
 
 async def _merged(consumer: Any, spans: list[_Span], key: str | None) -> AsyncGenerator[list[Stored], None]:
-    """By time, which keeps a key's records in order even if its partition has changed."""
+    """Yield the spans' records merged by time, which keeps a key's in order even if its partition has changed."""
     ends = {span.partition: span.end for span in spans if span.start < span.end}
     if not ends:
         return

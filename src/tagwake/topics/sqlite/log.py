@@ -52,7 +52,7 @@ class _SqliteReader:
 
     @property
     def ready(self) -> bool:
-        """While nothing can be written, a gate may close unheard."""
+        """Whether it has caught up, and the store can write. While it cannot, a gate may close unnoticed."""
         return self.caught_up.is_set() and self._store.trouble is None
 
     async def run(self) -> None:
@@ -74,7 +74,7 @@ class _SqliteReader:
         store, start = self._store, 0
         while True:
             async with store.between_commits:
-                page = await store.read(partial(tables.read, topic=self._topic, start=start), in_turn=True)
+                page = await store.read(partial(tables.read, topic=self._topic, start=start), on_writer_thread=True)
                 self._sink.apply(page)
                 if len(page) < tables.PAGE:
                     store.listeners[self._topic].append(listen)
