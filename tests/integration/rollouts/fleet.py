@@ -1,10 +1,11 @@
 """Workloads in several namespaces that share tags, and the services of one cluster: on Kafka, two of each."""
 
+import asyncio
 from datetime import timedelta
 
 from tagwake.rules.gates.table import GATE_NAMES
 from tagwake.wire.facts import FactList, load_facts
-from tests.integration.rollouts.support import ROLLOUT, Follower, Shop, brisk, side_by_side
+from tests.integration.rollouts.support import ROLLOUT, Follower, Shop, brisk
 from tools.sandbox.broker import admin_client
 from tools.sandbox.objects import workload
 from tools.sandbox.process import until
@@ -53,7 +54,7 @@ class Fleet(Shop):
         await self.apps.pop().stop()
 
     async def stop(self):
-        await side_by_side(*(self.leave() for _ in list(self.apps)))
+        await asyncio.gather(*(self.leave() for _ in list(self.apps)))
 
     async def follower(self, name, rules=None, *, of=None, namespace=None, **spec):
         """With `of`, it follows the tag of that other one."""

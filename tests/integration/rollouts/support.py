@@ -1,6 +1,5 @@
-"""Workloads that each follow a tag of their own, so that many scenarios can share one tagwake."""
+"""A test's tagwake, and workloads that each follow a tag of their own."""
 
-import asyncio
 import itertools
 import json
 from datetime import datetime
@@ -22,12 +21,6 @@ _pushes = itertools.count()
 def brisk(rules):
     """The rules with no soak, unless they name one, so that a test of something else does not sit out 30 s."""
     return rules if not rules or "soak" in rules else f"{rules}\nsoak: 0"
-
-
-async def side_by_side(*scenarios):
-    async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(each) for each in scenarios]
-    return [each.result() for each in tasks]
 
 
 class Shop:

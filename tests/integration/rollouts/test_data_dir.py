@@ -7,7 +7,6 @@ import pytest
 from tagwake.model.facts import FactKey
 from tagwake.model.labels import fingerprint
 from tagwake.model.source import SourceKey
-from tests.integration.rollouts.support import side_by_side
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import PAUSED
 from tools.sandbox.process import until
@@ -31,7 +30,8 @@ async def test_a_kill_loses_no_age_and_no_proof(sandbox, cluster, ns, fleet, log
         proof = (await fleet.facts()).known.get(FactKey.proof(f"deployments.apps/{ns}/staging"))
         return proof and fingerprint(image) in proof.proven
 
-    await side_by_side(after.gets(await upstream.push()), aged.gets(first := await aged.push()))
+    await after.gets(await upstream.push())
+    await aged.gets(first := await aged.push())
     await after.patch({"metadata": {"labels": {PAUSED: "true"}}})
     proven = await upstream.push()
     await until(lambda: is_proven(proven), "the proof")

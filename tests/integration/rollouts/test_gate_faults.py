@@ -8,7 +8,7 @@ import pytest
 from tagwake.model.source import SourceKey
 from tagwake.runtime.service import until_first
 from tests.integration.rollouts.fleet import topics_on, window_from
-from tests.integration.rollouts.support import on_both_logs, side_by_side
+from tests.integration.rollouts.support import on_both_logs
 from tools.sandbox.broker import admin_client
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.process import until
@@ -28,7 +28,8 @@ async def test_no_gate_opens_after_a_restart_a_rebalance_or_a_deleted_topic(flee
     held = {gate: await fleet.follower(gate, text, of=stuck, replicas=0) for gate, text in rules.items()}
     await fleet.start()
     await stuck.proven(first := await stuck.push())
-    await side_by_side(*(each.gets(first) for each in held.values()))
+    for each in held.values():
+        await each.gets(first)
     pushed, second = clock.now(), await stuck.push(Behaviour.NEVER_READY)
 
     async def all_hold():

@@ -1,8 +1,9 @@
 """Promotion, on real controllers: embedded, and on Kafka with two reactors."""
 
 from tagwake.model.labels import fingerprint
+from tests.integration.rollouts.commands import digest_of
 from tests.integration.rollouts.fleet import window_from
-from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, brisk, on_both_logs, side_by_side
+from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, brisk, on_both_logs
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.process import until
@@ -18,7 +19,8 @@ async def test_a_push_goes_to_production_by_itself_and_then_by_approval_in_a_win
     production = await fleet.follower("web", f"after: {in_staging}", of=dev)
     await fleet.start()
     first = await dev.push()
-    await side_by_side(*(each.proven(first) for each in (staging, production)))
+    await staging.proven(first)
+    await production.proven(first)
 
     second = await dev.push(Behaviour.NEVER_READY)
     await dev.gets(second)
@@ -31,7 +33,7 @@ async def test_a_push_goes_to_production_by_itself_and_then_by_approval_in_a_win
     await production.set_rules(f"after: {in_staging}\napproval: required\n{window_from(clock.now(), 3)}")
     third = await dev.push()
     await fleet.holds(production, third, "window", "approval")
-    await tagwake("approve", production.target, third.partition("@")[2])
+    await tagwake("approve", production.target, digest_of(third))
     await fleet.holds(production, third, "window")
     assert await production.image() == second
     clock.skip(3 * 3600)
@@ -65,34 +67,31 @@ async def test_a_bad_push_stops_at_the_canary(fleet, cluster, history):
 
 
 @on_both_logs
-async def test_with_the_tag_ahead_production_takes_the_proven_digest_and_never_a_withdrawn_one(fleet, history, tagwake):
-    async def approve(web, image):
-        await tagwake("approve", web.target, image.partition("@")[2])
-
-    async def ahead():
-        staging = await fleet.follower("staging", "soak: 0")
-        production = await fleet.follower("production", "after: deploy/staging\napproval: required", of=staging)
-        await production.gets(first := await staging.push())
-        await staging.becomes("healthy", proven := await staging.push())
-        await staging.gets(unproven := await staging.push(Behaviour.NEVER_READY))
-        await fleet.holds(production, proven, "approval")
-        await approve(production, proven)
-        await fleet.holds(production, unproven, "after", "approval")
-        await production.until(lambda: history["production"] == [staging.tag, first, proven], "take the proven digest")
-
-    async def withdrawn():
-        staging = await fleet.follower("regrets", "soak: 0s")
-        production = await fleet.follower("spared", "after: deploy/regrets\napproval: required", of=staging)
-        await staging.proven(first := await staging.push())
-        await production.gets(first)
-        await staging.proven(regretted := await staging.push())
-        await fleet.holds(production, regretted, "approval")
-        await tagwake("reject", staging.target)
-        await fleet.holds(production, regretted, "after", "approval", saying="has gone back from it")
-        await approve(production, regretted)
-        await fleet.holds(production, regretted, "after", saying="has gone back from it")
-        await fleet.holds(production, await staging.push(), "approval")
-        assert history["spared"] == [staging.tag, first]
-
+async def test_with_the_tag_ahead_production_takes_the_proven_digest(fleet, history, tagwake):
     await fleet.start()
-    await side_by_side(ahead(), withdrawn())
+    staging = await fleet.follower("staging", "soak: 0")
+    production = await fleet.follower("production", "after: deploy/staging\napproval: required", of=staging)
+    await production.gets(first := await staging.push())
+    await staging.becomes("healthy", proven := await staging.push())
+    await staging.gets(unproven := await staging.push(Behaviour.NEVER_READY))
+    await fleet.holds(production, proven, "approval")
+    await tagwake("approve", production.target, digest_of(proven))
+    await fleet.holds(production, unproven, "after", "approval")
+    await production.until(lambda: history["production"] == [staging.tag, first, proven], "take the proven digest")
+
+
+@on_both_logs
+async def test_production_never_takes_a_digest_that_staging_has_withdrawn(fleet, history, tagwake):
+    await fleet.start()
+    staging = await fleet.follower("regrets", "soak: 0s")
+    production = await fleet.follower("spared", "after: deploy/regrets\napproval: required", of=staging)
+    await staging.proven(first := await staging.push())
+    await production.gets(first)
+    await staging.proven(regretted := await staging.push())
+    await fleet.holds(production, regretted, "approval")
+    await tagwake("reject", staging.target)
+    await fleet.holds(production, regretted, "after", "approval", saying="has gone back from it")
+    await tagwake("approve", production.target, digest_of(regretted))
+    await fleet.holds(production, regretted, "after", saying="has gone back from it")
+    await fleet.holds(production, await staging.push(), "approval")
+    assert history["spared"] == [staging.tag, first]

@@ -1,6 +1,5 @@
 """The commands that write, on real controllers. The many cases of their rules are in tests/unit/rules/patching."""
 
-import asyncio
 import json
 
 import pytest
@@ -8,7 +7,7 @@ from aiohttp import web as http
 
 from tagwake.model.labels import fingerprint
 from tests.integration.rollouts.commands import commands, digest_of, digits, follower, released, repository
-from tests.integration.rollouts.support import VERDICTS, side_by_side
+from tests.integration.rollouts.support import VERDICTS
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import PAUSED, STAMP, digest, set_image
 
@@ -39,7 +38,7 @@ async def owners(web, label):
 async def written(web):
     """All that a command may change."""
     metadata = (await web.get())["metadata"]
-    notes = await side_by_side(*map(web.events, ("Paused", "Resumed", "RolledBack", "ImageRejected", "ImageApproved")))
+    notes = [await web.events(each) for each in ("Paused", "Resumed", "RolledBack", "ImageRejected", "ImageApproved")]
     return await web.image(), metadata.get("labels"), metadata["annotations"][STAMP], notes
 
 
@@ -61,7 +60,8 @@ def moved(web, old, new):
     return f"web: {web.name}:prod@{digits(old)} -> {web.name}:prod@{digits(new)}"
 
 
-async def pause_and_resume(shop, run):
+async def test_a_pause_holds_a_push_until_it_is_resumed(shop, run):
+    await shop.start()
     web = await released_twice(shop, "paused")
     await tried_and_done(run, web, "pause", "Paused", "paused: no -> yes")
     assert await owners(web, PAUSED) == {"tagwake-cli"}
@@ -70,7 +70,8 @@ async def pause_and_resume(shop, run):
     await web.gets(web.newest)
 
 
-async def rollback_and_resume(shop, run):
+async def test_a_resume_after_a_rollback_warns_that_the_release_comes_again(shop, run):
+    await shop.start()
     web = await released_twice(shop, "back")
     await tried_and_done(run, web, "rollback", "RolledBack", moved(web, web.newest, web.good), "paused: no -> yes")
     assert (await web.image(), await owners(web, PAUSED), await web.rejected()) == (web.good, {"tagwake-cli"}, set())
@@ -81,7 +82,8 @@ async def rollback_and_resume(shop, run):
     await web.gets(web.newest)
 
 
-async def reject_and_approve(shop, run):
+async def test_a_rejected_release_goes_back_until_it_is_approved(shop, run):
+    await shop.start()
     web = await released_twice(shop, "rejected")
     bad, label = digits(web.newest), VERDICTS + fingerprint(web.newest)
     changes = moved(web, web.newest, web.good), f"digest {bad}: no verdict -> rejected"
@@ -97,12 +99,8 @@ async def reject_and_approve(shop, run):
     assert "it was so already\n  Still rejected: 000000000000." in (await run("approve", web)).out
 
 
-async def test_each_command_has_a_dry_run_prints_before_and_after_and_leaves_an_event(shop, run):
+async def test_a_rollback_to_a_chosen_digest_keeps_the_tag(shop, run):
     await shop.start()
-    await side_by_side(*(each(shop, run) for each in (pause_and_resume, rollback_and_resume, reject_and_approve)))
-
-
-async def a_chosen_digest_keeps_the_tag(shop, run):
     web = await released_twice(shop, "chosen")
     await released(web)
     await run("rollback", web, "--to", f"{repository(web)}@{digest_of(web.good)}")
@@ -114,7 +112,8 @@ async def a_chosen_digest_keeps_the_tag(shop, run):
     await web.gets(web.newest)
 
 
-async def a_short_digest_is_resolved_or_refused(shop, run):
+async def test_a_short_digest_is_resolved_or_refused(shop, run):
+    await shop.start()
     web = await released_twice(shop, "short")
     assert "give the whole digest" in (await run("rollback", web, "--to", "8168c15df460", code=2)).err
     assert (await web.image(), await is_paused(web)) == (web.newest, False)
@@ -122,7 +121,8 @@ async def a_short_digest_is_resolved_or_refused(shop, run):
     assert await web.image() == web.good
 
 
-async def two_bad_pushes(shop, run):
+async def test_a_rollback_after_two_bad_pushes_goes_to_the_last_healthy_image(shop, run):
+    await shop.start()
     web = await shop.healthy("twice", rules=None)
     for _ in range(2):
         await web.becomes("failed", await web.push(Behaviour.CRASH_LOOPING))
@@ -130,7 +130,8 @@ async def two_bad_pushes(shop, run):
     assert (result["images"], result["basis"], await web.image()) == ({"web": web.good}, "healthy", web.good)
 
 
-async def an_apply_after_a_rollback(shop, run):
+async def test_an_apply_after_a_rollback_exposes_the_bad_image_until_it_is_rejected(shop, run):
+    await shop.start()
     web = await released_twice(shop, "applied")
     await run("rollback", web)
     await web.apply()
@@ -145,7 +146,8 @@ async def an_apply_after_a_rollback(shop, run):
     await web.gets(web.good)
 
 
-async def a_stateful_set_needs_a_pod_deleted(shop, run):
+async def test_a_rollback_deletes_a_stateful_sets_crashed_pod(shop, run):
+    await shop.start()
     db = await shop.healthy("db", rules=None, kind="StatefulSet", replicas=2)
     await db.becomes("failed", await db.push(Behaviour.CRASH_LOOPING))
     assert "would be deleted" in (await run("rollback", db, "--dry-run")).out
@@ -153,39 +155,31 @@ async def a_stateful_set_needs_a_pod_deleted(shop, run):
     await db.becomes("healthy", db.good)
 
 
-async def labels_that_kubectl_set_become_ours_too(shop, run):
+@pytest.mark.parametrize("verb", ["pause", "rollback", "reject"])
+async def test_a_label_that_kubectl_set_becomes_ours_too(shop, run, verb):
     """Flux removes a label that only kubectl owns."""
+    await shop.start()
+    web = await released_twice(shop, "web")
+    label = VERDICTS + fingerprint(web.newest) if verb == "reject" else PAUSED
+    await web.cluster.kubectl("label", web.target, "-n", web.namespace, f"{PAUSED}=true")
+    if verb == "reject":
+        await web.cluster.kubectl("label", web.target, "-n", web.namespace, f"{label}=rejected")
+    assert await owners(web, label) == {"kubectl-label"}
+    await run(verb, web)
+    assert "tagwake-cli" in await owners(web, label)
 
-    async def after(verb):
-        web = await released_twice(shop, f"flux-{verb}")
-        label = VERDICTS + fingerprint(web.newest) if verb == "reject" else PAUSED
-        await web.cluster.kubectl("label", web.target, "-n", web.namespace, f"{PAUSED}=true")
-        if verb == "reject":
-            await web.cluster.kubectl("label", web.target, "-n", web.namespace, f"{label}=rejected")
-        assert await owners(web, label) == {"kubectl-label"}
-        await run(verb, web)
-        assert "tagwake-cli" in await owners(web, label)
-        return web
 
-    web, *_ = await side_by_side(after("pause"), after("rollback"), after("reject"))
+async def test_a_resume_lifts_a_pause_that_kubectl_owns_too(shop, run):
+    await shop.start()
+    web = await released_twice(shop, "web")
+    await web.cluster.kubectl("label", web.target, "-n", web.namespace, f"{PAUSED}=true")
+    await run("pause", web)
     await run("resume", web)
     assert not await is_paused(web)
 
 
-async def test_rollback_in_ordinary_incidents(shop, run):
+async def test_a_rollback_by_image_takes_back_only_those_on_the_newest(shop, run):
     await shop.start()
-    scenarios = (
-        a_chosen_digest_keeps_the_tag,
-        a_short_digest_is_resolved_or_refused,
-        two_bad_pushes,
-        an_apply_after_a_rollback,
-        a_stateful_set_needs_a_pod_deleted,
-        labels_that_kubectl_set_become_ours_too,
-    )
-    await side_by_side(*(each(shop, run) for each in scenarios))
-
-
-async def only_those_on_the_newest_image_go_back(shop, run):
     production, staging = [await follower(shop, name, "app:2.0.0", "web semver:2.x") for name in ("live", "staging")]
     await released(staging)
     await production.becomes("healthy", staging.newest)
@@ -199,7 +193,8 @@ async def only_those_on_the_newest_image_go_back(shop, run):
         assert (await production.image(), await staging.image(), await is_paused(staging)) == (good, good, True)
 
 
-async def a_digest_is_rejected_for_every_follower(shop, run):
+async def test_a_digest_is_rejected_for_every_follower(shop, run):
+    await shop.start()
     runner = await released_twice(shop, "base")
     newcomer, other = await follower(shop, "newcomer", "base:prod"), await follower(shop, "other", "base:next")
     await newcomer.gets(runner.newest)
@@ -217,17 +212,15 @@ async def a_digest_is_rejected_for_every_follower(shop, run):
     await other.told("ReleaseGated")
 
     await run("approve", "--image", bad)
-    await side_by_side(runner.gets(runner.newest), other.gets(f"{other.tag}@{digest_of(bad)}"))
+    await runner.gets(runner.newest)
+    await other.gets(f"{other.tag}@{digest_of(bad)}")
 
 
-async def test_commands_for_all_followers_of_an_image(shop, run):
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+async def test_with_no_tagwake_running_a_rollback_goes_to_the_image_that_ci_wrote_before(shop, run, kind):
     await shop.start()
-    await side_by_side(
-        only_those_on_the_newest_image_go_back(shop, run), a_digest_is_rejected_for_every_follower(shop, run)
-    )
-
-
-async def ci_writes_the_images(web, run):
+    web = await (released_twice(shop, "web") if kind == "Deployment" else shop.healthy("db", None, kind))
+    await shop.stop()
     images = [f"{web.tag}@{digest(f'{web.name} {each}')}" for each in (2, 3, 4)]
     for image in images:
         generation = (await web.patch(set_image(image)))["metadata"]["generation"]
@@ -241,25 +234,17 @@ async def ci_writes_the_images(web, run):
         assert await web.image() == images[1]
 
 
-async def the_last_release_rolled_it_back(web, run):
+async def test_with_no_tagwake_running_the_commands_understand_a_rollback_by_the_last_release(shop, run):
     """That left the stamp as it was."""
+    await shop.start()
+    web = await released_twice(shop, "web")
+    await shop.stop()
     await web.patch([*set_image(web.good), {"op": "add", "path": "/metadata/labels", "value": {PAUSED: "true"}}])
     assert digits(web.newest) in (await run("resume", web, "--dry-run", server=False)).err
     await run("rollback", web)
     await run("reject", web)
     assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(web.newest)})
     assert (await run("resume", web, server=False)).err == ""
-
-
-async def test_they_need_no_running_tagwake(shop, run):
-    await shop.start()
-    web, db, old = await side_by_side(
-        released_twice(shop, "web"), shop.healthy("db", None, "StatefulSet"), released_twice(shop, "old")
-    )
-    await shop.stop()
-    await side_by_side(
-        ci_writes_the_images(web, run), ci_writes_the_images(db, run), the_last_release_rolled_it_back(old, run)
-    )
 
 
 async def test_an_override_that_is_refused_does_not_stand_in_the_way_back(shop, run, api, cluster):
@@ -281,33 +266,32 @@ async def test_an_override_that_is_refused_does_not_stand_in_the_way_back(shop, 
     assert (await web.image(), (await web.get())["metadata"]["labels"]) == (web.good, {PAUSED: "true"})
 
 
-async def test_a_command_that_races_with_a_release_writes_nothing(shop, run, api, cluster):
+@pytest.mark.parametrize("verb", ["rollback", "reject"])
+async def test_a_command_that_races_with_a_release_writes_nothing(shop, run, api, cluster, verb):
     await shop.start()
-    first, second = await side_by_side(released_twice(shop, "first"), released_twice(shop, "second"))
-    raced = set()
+    web = await released_twice(shop, "web")
 
     async def release_first(request):
-        web = first if request.path.endswith("/first") else second
-        if request.query.get("fieldManager") == "tagwake-cli" and web not in raced:
-            raced.add(web)
+        if request.query.get("fieldManager") == "tagwake-cli":
+            api.intercept = None
             await web.gets(await web.push())
 
     api.intercept = release_first
     env = {"KUBECONFIG": str(cluster.write_kubeconfig(url=api.url, namespace=shop.namespace))}
-    results = await asyncio.gather(run("rollback", first, env=env, code=2), run("reject", second, env=env, code=2))
-    for web, result in zip((first, second), results, strict=True):
-        assert (result.out, "nothing was written" in result.err) == ("", True)
-        image, labels, _, notes = await written(web)
-        assert (image, labels, any(notes)) == (web.newest, None, False)
+    result = await run(verb, web, env=env, code=2)
+    assert (result.out, "nothing was written" in result.err) == ("", True)
+    image, labels, _, notes = await written(web)
+    assert (image, labels, any(notes)) == (web.newest, None, False)
 
 
-async def test_bad_input_is_an_error(tagwake):
-    errors = {
-        ("rollback", "deploy/web", "--to", ""): "--to is empty",
-        ("approve", "deploy/web", ""): "an argument is empty",
-        ("reject", "--image", "127.0.0.1:1/web:prod"): "has no digest",
-        ("rollback", "--image", f"127.0.0.1:1/web@{digest('unused')}"): "no workload runs",
-    }
-    results = await side_by_side(*(tagwake(*words, code=2) for words in errors))
-    for result, error in zip(results, errors.values(), strict=True):
-        assert error in result.err
+@pytest.mark.parametrize(
+    ("words", "error"),
+    [
+        pytest.param(["rollback", "deploy/web", "--to", ""], "--to is empty", id="empty-flag"),
+        pytest.param(["approve", "deploy/web", ""], "an argument is empty", id="empty-argument"),
+        pytest.param(["reject", "--image", "127.0.0.1:1/web:prod"], "has no digest", id="no-digest"),
+        pytest.param(["rollback", "--image", f"127.0.0.1:1/web@{digest('unused')}"], "no workload runs", id="unused"),
+    ],
+)
+async def test_bad_input_is_an_error(tagwake, words, error):
+    assert error in (await tagwake(*words, code=2)).err

@@ -7,7 +7,7 @@ import pytest
 
 from tagwake.model.labels import fingerprint
 from tests.integration.rollouts.commands import commands, follower
-from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, side_by_side
+from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import pod_spec, workload
@@ -276,7 +276,8 @@ async def test_an_upstream_ends_its_soak_before_it_takes_the_next_release_and_sa
         (row,) = await tagwake("status", staging.target, "--server", fleet.app.url, "-o", "json")
         assert (row["state"], row["gate"], row["waiting"]) == ("gated", "soak", newest)
         clock.skip(600)
-        await side_by_side(production.gets(soaking), staging.becomes("soaking", newest))
+        await production.gets(soaking)
+        await staging.becomes("soaking", newest)
 
 
 async def test_a_command_without_the_indexer_learns_of_that_wait_from_its_event(fleet, ns, registry, tagwake):

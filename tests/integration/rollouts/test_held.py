@@ -7,7 +7,7 @@ import pytest
 
 from tagwake.model.names import FREEZE
 from tests.integration.rollouts.commands import commands, digest_of, digits, follower
-from tests.integration.rollouts.support import ROLLOUT, brisk, side_by_side
+from tests.integration.rollouts.support import ROLLOUT, brisk
 from tests.integration.rollouts.test_wait import next_line, outcome, waiting
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import digest, workload
@@ -28,16 +28,14 @@ def gates(row):
     return [each["gate"] for each in row["gates"]]
 
 
-async def shows_every_gate_and_now_skips_them(shop, run, tagwake):
+async def test_every_gate_is_shown_until_approve_now_skips_them(shop, run, tagwake):
+    await shop.start()
     web = await shop.healthy("aged", "minAge: 1h\napproval: required")
     image = await web.push()
     await web.told("ReleaseGated")
-    (row,), table, explained, waited = await side_by_side(
-        run("status", web, "-o", "json"),
-        run("status", web),
-        run("explain", web),
-        tagwake("wait", image, "--timeout", "0", "-o", "json", code=1),
-    )
+    (row,) = await run("status", web, "-o", "json")
+    table, explained = await run("status", web), await run("explain", web)
+    waited = await tagwake("wait", image, "--timeout", "0", "-o", "json", code=1)
     assert (row["state"], row["gate"], row["waiting"], row["until"]) == ("gated", "min-age", image, None)
     assert gates(row) == gates(waited[0]) == ["min-age", "approval"]
     aged_at = datetime.fromisoformat(row["gates"][0]["until"])
@@ -55,7 +53,8 @@ async def shows_every_gate_and_now_skips_them(shop, run, tagwake):
     await web.gets(image)
 
 
-async def approves_the_proven_digest_once_while_the_tag_is_ahead(shop, run):
+async def test_approve_takes_the_proven_digest_once_while_the_tag_is_ahead(shop, run):
+    await shop.start()
     staging = await follower(shop, "staging", "promoted:prod", rules="soak: 0s")
     production = await follower(shop, "production", "promoted:prod", rules="after: deploy/staging\napproval: required")
     await production.proven(await staging.push())
@@ -72,17 +71,10 @@ async def approves_the_proven_digest_once_while_the_tag_is_ahead(shop, run):
     assert "according to the reactor's last Event" in approved.out
     await production.gets(proven)
     await production.until(lambda: is_told(ahead), "hold the next release")
-    for again in await side_by_side(*(run("approve", production, "--now", server=each, code=2) for each in (0, 1))):
+    for server in (False, True):
+        again = await run("approve", production, "--now", server=server, code=2)
         assert f"has just been approved, and now {ahead} waits" in again.err
     assert await production.image() == proven
-
-
-async def test_with_a_running_tagwake(shop, run, tagwake):
-    await shop.start()
-    await side_by_side(
-        shows_every_gate_and_now_skips_them(shop, run, tagwake),
-        approves_the_proven_digest_once_while_the_tag_is_ahead(shop, run),
-    )
 
 
 async def test_wait_and_record_follow_a_namespace_and_an_upstream(shop, cluster, ns, sandbox, tagwake, tmp_path):
@@ -116,7 +108,9 @@ async def test_wait_and_record_follow_a_namespace_and_an_upstream(shop, cluster,
     assert ["after"] in [gates(each) for each in replayed if "gated" in each and each["key"].endswith("/web")]
 
 
-async def test_without_a_running_tagwake(shop, cluster, ns, registry, cosign, tagwake, account):
+@pytest.fixture
+async def signed_push(cluster, ns, registry, cosign):
+    """An image that only the canary runs, in a namespace of gated workloads that no tagwake serves."""
     tag = f"{registry.host}/{ns}/web:prod"
     pushed = await registry.push(f"{ns}/web", "prod")
     old, new = f"{tag}@{digest(ns)}", f"{tag}@{pushed}"
@@ -137,16 +131,17 @@ async def test_without_a_running_tagwake(shop, cluster, ns, registry, cosign, ta
         images, notes = {"web": new if name == "canary" else old}, {ROLLOUT: text} if text else {}
         await cluster.create(workload(name, ns, "*", images, annotations=notes))
     await cluster.kubectl("rollout", "status", "deploy/canary", "-n", ns)
-    token = await account({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]})
-    limited = {"KUBECONFIG": str(cluster.write_kubeconfig(token, namespace=ns))}
-    asks = ("--insecure-registry", registry.host, "--allow-registry", registry.host)
+    return new
 
-    rows, unsure, blind, approved = await side_by_side(
-        tagwake("status", "-o", "json", *asks, "--signing-key", f"release={cosign.public_key}"),
-        tagwake("explain", "deploy/plain", "-o", "json", *asks, env=limited),
-        tagwake("approve", "deploy/other-key", "--offline", code=2),
-        tagwake("approve", "deploy/other-key", "--now", "--dry-run", *asks),
-    )
+
+@pytest.fixture
+def asks(registry):
+    return "--insecure-registry", registry.host, "--allow-registry", registry.host
+
+
+@pytest.mark.usefixtures("signed_push")
+async def test_with_no_tagwake_running_status_judges_the_gates_that_it_can(tagwake, cosign, asks):
+    rows = await tagwake("status", "-o", "json", *asks, "--signing-key", f"release={cosign.public_key}")
     rows = {row["workload"].removeprefix("deploy/"): row for row in rows}
     assert (rows["canary"]["state"], rows["proven"]["state"]) == ("current", "pending")
     assert [gates(rows[name]) for name in ("other-key", "aged", "far")] == [
@@ -156,9 +151,27 @@ async def test_without_a_running_tagwake(shop, cluster, ns, registry, cosign, ta
     ]
     assert all("(pass --server)" in rows[name]["reason"] for name in ("other-key", "aged", "far"))
     assert ("does not exist" in rows["lost"]["reason"], "cycle" in rows["round"]["reason"]) == (True, True)
+
+
+@pytest.mark.usefixtures("signed_push")
+async def test_with_no_tagwake_running_explain_says_that_it_may_not_read_the_namespace(
+    cluster, ns, tagwake, account, asks
+):
+    token = await account({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]})
+    limited = {"KUBECONFIG": str(cluster.write_kubeconfig(token, namespace=ns))}
+    unsure = await tagwake("explain", "deploy/plain", "-o", "json", *asks, env=limited)
     assert "You may not read its Namespace" in unsure["triggers"][0]["advice"]
+
+
+@pytest.mark.usefixtures("signed_push")
+async def test_with_no_tagwake_running_an_offline_approve_does_not_guess_what_waits(tagwake):
+    blind = await tagwake("approve", "deploy/other-key", "--offline", code=2)
     assert "it is not known what is waiting" in blind.err
-    assert f"may take {new} " in approved.out
+
+
+async def test_with_no_tagwake_running_approve_now_leaves_only_the_signature_gate(tagwake, signed_push, asks):
+    approved = await tagwake("approve", "deploy/other-key", "--now", "--dry-run", *asks)
+    assert f"may take {signed_push} " in approved.out
     assert [line.split(":")[0] for line in approved.out.splitlines() if "Still" in line] == [
         "  Still held by signature"
     ]

@@ -5,12 +5,14 @@ import shlex
 import pytest
 
 from tagwake.model.labels import fingerprint
-from tests.integration.rollouts.support import ROLLS_BACK, side_by_side
+from tests.integration.rollouts.support import ROLLS_BACK
 from tools.sandbox.cluster import MERGE_PATCH, location
 from tools.sandbox.kubelet import NODES, Behaviour
 from tools.sandbox.objects import install_kind, workload
 
 SOON = f"{ROLLS_BACK}\ndeadline: 3s"
+PARALLEL = {"replicas": 2, "podManagementPolicy": "Parallel"}
+PARTITIONED = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
 
 
 @pytest.fixture(scope="session")
@@ -25,8 +27,17 @@ async def is_taken_back(web, bad):
     assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(bad)})
 
 
-async def recovers_unaided(shop, name, kind, behaviour, **spec):
-    web = await shop.healthy(name, SOON, kind, **spec)
+@pytest.mark.parametrize(
+    ("kind", "behaviour", "spec"),
+    [
+        pytest.param("StatefulSet", Behaviour.NEVER_READY, PARALLEL, id="hanging-parallel-StatefulSet"),
+        pytest.param("DaemonSet", Behaviour.CRASH_LOOPING, {}, id="crashing-DaemonSet"),
+        pytest.param("DaemonSet", Behaviour.NEVER_READY, {}, id="hanging-DaemonSet"),
+    ],
+)
+async def test_its_pods_recover_unaided_once_it_has_gone_back(shop, kind, behaviour, spec):
+    await shop.start()
+    web = await shop.healthy("web", SOON, kind, **spec)
     await is_taken_back(web, await web.push(behaviour))
     await web.proven(web.good)
     assert {pod["spec"]["containers"][0]["image"] for pod in await web.pods()} == {web.good}
@@ -55,24 +66,19 @@ async def test_without_the_right_to_delete_that_pod_it_gives_the_command(shop, a
     await web.proven(web.good)
 
 
-async def gives_no_evidence(shop, name, kind, why, **spec):
-    web = await shop.create(name, SOON, kind, **spec)
-    await web.becomes("unproven", await web.push(Behaviour.CRASH_LOOPING), why)
-
-
-async def test_stateful_sets_and_daemon_sets(shop):
+@pytest.mark.parametrize(
+    ("kind", "spec", "why"),
+    [
+        pytest.param("StatefulSet", PARTITIONED, "partition", id="partitioned-StatefulSet"),
+        pytest.param("DaemonSet", {"updateStrategy": {"type": "OnDelete"}}, "OnDelete", id="OnDelete-DaemonSet"),
+        pytest.param("Deployment", {"replicas": 0}, "no replicas", id="empty-Deployment"),
+        pytest.param("CronJob", {}, "CronJob", id="CronJob"),
+    ],
+)
+async def test_a_workload_that_gives_no_evidence_is_unproven(shop, kind, spec, why):
     await shop.start()
-    parallel = {"replicas": 2, "podManagementPolicy": "Parallel"}
-    partition = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
-    await side_by_side(
-        recovers_unaided(shop, "parallel", "StatefulSet", Behaviour.NEVER_READY, **parallel),
-        recovers_unaided(shop, "agent", "DaemonSet", Behaviour.CRASH_LOOPING),
-        recovers_unaided(shop, "hanging-agent", "DaemonSet", Behaviour.NEVER_READY),
-        gives_no_evidence(shop, "partitioned", "StatefulSet", "partition", **partition),
-        gives_no_evidence(shop, "by-hand", "DaemonSet", "OnDelete", updateStrategy={"type": "OnDelete"}),
-        gives_no_evidence(shop, "empty", "Deployment", "no replicas", replicas=0),
-        gives_no_evidence(shop, "nightly", "CronJob", "CronJob"),
-    )
+    web = await shop.create("web", SOON, kind, **spec)
+    await web.becomes("unproven", await web.push(Behaviour.CRASH_LOOPING), why)
 
 
 async def test_a_lost_node_does_not_fail_a_daemon_set(shop, kubelet):
@@ -100,7 +106,9 @@ def knative(generation, is_good):
     return {"observedGeneration": generation, "conditions": conditions}
 
 
-async def judged_by_its_controller(shop, kind, status):
+@pytest.mark.parametrize(("kind", "status"), [("Rollout", argo), ("Service", knative)])
+async def test_another_projects_kind_is_judged_by_its_controller(shop, other_projects, kind, status):
+    await shop.start(*other_projects)
     web = await shop.create(kind.lower(), kind=kind)
 
     async def report(is_good):
@@ -118,13 +126,6 @@ async def judged_by_its_controller(shop, kind, status):
     await web.becomes("rolling", web.good)  # and now of a failure
     await report(is_good=True)
     await web.proven(web.good)
-
-
-async def test_argo_rollouts_and_knative_services_are_judged_by_their_controllers(shop, other_projects):
-    await shop.start(*other_projects)
-    await side_by_side(
-        judged_by_its_controller(shop, "Rollout", argo), judged_by_its_controller(shop, "Service", knative)
-    )
 
 
 async def test_a_deployment_that_lends_its_template_to_an_argo_rollout_goes_by_that(shop, other_projects, tagwake):

@@ -4,7 +4,6 @@ import pytest
 
 from tests.integration.conftest import App
 from tests.integration.rollouts.fleet import Fleet, topics_on
-from tests.integration.rollouts.support import side_by_side
 from tools.sandbox.cluster import Cluster
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.service import client_session
@@ -32,7 +31,8 @@ async def test_a_release_is_promoted_from_another_cluster(fleet, sandbox, clock,
     await fleet.join()
     await us.start()
     await staging.proven(first := await push())
-    await side_by_side(*(each.gets(first) for each in (production, lost, unknown)))  # no gate holds a first pin
+    for each in (production, lost, unknown):
+        await each.gets(first)  # no gate holds a first pin
 
     second = await push(Behaviour.NEVER_READY)
     await us.holds(production, second, "after", saying=f"{eu}:{eu}/deploy/web has not been healthy on it")

@@ -1,7 +1,9 @@
 """`onFailure: rollback`, on real controllers: what is taken back, and what is not."""
 
+import pytest
+
 from tagwake.model.labels import fingerprint
-from tests.integration.rollouts.support import ROLLS_BACK, on_both_logs, side_by_side
+from tests.integration.rollouts.support import ROLLS_BACK, on_both_logs
 from tools.sandbox.broker import admin_client
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import PAUSED
@@ -44,57 +46,72 @@ async def crashing_in_the_soak(shop):
     return web
 
 
-async def holds(web):
-    """tagwake knows that the tag still points at the bad image, and leaves the workload on the good one."""
-    await web.announce()
-    await web.becomes("healthy", web.good)
+@on_both_logs
+@pytest.mark.parametrize("bad_push", [crash_looping, never_ready, never_pulled, crashing_in_the_soak])
+async def test_a_bad_push_is_taken_back_once_and_stays_back(shop, history, log, request, bad_push):
+    app = await shop.start()
+    before = await app.metric("tagwake_rollbacks_total", cause="failure")
+    web = await bad_push(shop)
+
+    async def is_gated():
+        return await shop.app.state("gated") == 1
+
+    async def stays_back():
+        """tagwake knows that the tag still points at the bad image, and leaves the workload on the good one."""
+        await web.announce()
+        await web.becomes("healthy", web.good)
+        await until(is_gated, "it to be gated", 60, every=0.2)
+        assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(web.bad)})
+
+    await stays_back()
+    await shop.start()  # in memory, that loses the topics too
+    await stays_back()
+    if log == "kafka":
+        await shop.stop()
+        async with admin_client(request.getfixturevalue("brokers")) as admin:
+            await admin.delete_topics([f"tagwake.{shop.namespace}.{each}" for each in ("triggers", "images")])
+        await shop.start()
+        await stays_back()
+
+    await web.apply()
+    await web.gets(web.good)
+    await web.proven(fixed := await web.push())
+    await web.until(lambda: history[web.name][-1] == fixed, "be seen with its last image")
+    assert history[web.name] == [web.tag, web.good, web.bad, web.good, web.tag, web.good, fixed]
+    assert (len(await web.events("RolledBack")), await web.rejected()) == (1, {fingerprint(web.bad)})
+    assert await shop.app.metric("tagwake_rollbacks_total", cause="failure") - before == 1
+
+
+@pytest.fixture
+async def is_left_alone(shop):
+    """Starts tagwake. Gives a check that a new one, too, keeps a workload's release, and that neither took any back."""
+    app = await shop.start()
+    before = await app.metric("tagwake_rollbacks_total")
+
+    async def is_left_alone(web, health):
+        app = await shop.start()
+        await web.announce()
+        # By the time that this one has missed its deadline, a trial of the other would have ended too.
+        witness = await shop.create("witness", "deadline: 3s")
+        await witness.becomes("failed", await witness.push(Behaviour.NEVER_READY))
+        await web.becomes(health)
+        await app.settled()
+        assert (await web.image(), await web.rejected()) == (web.newest, set())
+        assert await app.metric("tagwake_rollbacks_total") == before
+
+    return is_left_alone
 
 
 @on_both_logs
-async def test_a_bad_push_is_taken_back_once_and_stays_back(shop, history, log, brokers):
-    app = await shop.start()
-    before = await app.metric("tagwake_rollbacks_total", cause="failure")
-    webs = await side_by_side(*(f(shop) for f in (crash_looping, never_ready, never_pulled, crashing_in_the_soak)))
-
-    async def all_stay_back():
-        async def are_gated():
-            return await shop.app.state("gated") == len(webs)
-
-        await side_by_side(*map(holds, webs))
-        await until(are_gated, "each to be gated", 60, every=0.2)
-        for web in webs:
-            assert (await web.image(), await web.rejected()) == (web.good, {fingerprint(web.bad)})
-
-    await all_stay_back()
-    await shop.start()  # in memory, that loses the topics too
-    await all_stay_back()
-    if log == "kafka":
-        await shop.stop()
-        async with admin_client(brokers) as admin:
-            await admin.delete_topics([f"tagwake.{shop.namespace}.{each}" for each in ("triggers", "images")])
-        await shop.start()
-        await all_stay_back()
-
-    async def survives_an_apply_and_goes_on(web):
-        await web.apply()
-        await web.gets(web.good)
-        await web.proven(fixed := await web.push())
-        await web.until(lambda: history[web.name][-1] == fixed, "be seen with its last image")
-        assert history[web.name] == [web.tag, web.good, web.bad, web.good, web.tag, web.good, fixed]
-        assert (len(await web.events("RolledBack")), await web.rejected()) == (1, {fingerprint(web.bad)})
-
-    await side_by_side(*map(survives_an_apply_and_goes_on, webs))
-    assert await shop.app.metric("tagwake_rollbacks_total", cause="failure") - before == len(webs)
-
-
-async def slow(shop):
-    """It takes longer than its deadline, and no pod does."""
+async def test_a_rollout_may_outlast_its_deadline_if_no_pod_does(shop, is_left_alone):
     web = await shop.healthy("slow", f"{ROLLS_BACK}\ndeadline: 5s", replicas=9, strategy=ONE_BY_ONE)
     await web.proven(await web.push(Behaviour.SLOW, 0.6))
-    return web
+    await is_left_alone(web, "healthy")
+    assert await web.events("RolloutFailed") == []
 
 
-async def scaled(shop):
+@on_both_logs
+async def test_scaling_in_mid_rollout_is_no_failure(shop, is_left_alone):
     web = await shop.healthy("scaled", f"{ROLLS_BACK}\ndeadline: 5s", replicas=6, strategy=ONE_BY_ONE)
     await web.gets(await web.push(Behaviour.SLOW, 0.6))
 
@@ -107,26 +124,30 @@ async def scaled(shop):
         await web.until(lambda count=updated: has_updated(count), "get on")
         await web.patch({"spec": {"replicas": replicas}})
     await web.proven(web.newest)
-    return web
+    await is_left_alone(web, "healthy")
+    assert await web.events("RolloutFailed") == []
 
 
-async def unschedulable(shop):
+@on_both_logs
+async def test_a_pod_that_cannot_be_scheduled_does_not_blame_the_image(shop, is_left_alone):
     web = await shop.healthy("unschedulable", SOON)
     await web.patch({"spec": {"template": {"spec": {"nodeSelector": {"disk": "none"}}}}})
     await web.becomes("failed", await web.push(), "cannot be scheduled")
     assert "nothing is rolled back or rejected" in (await web.told("RolloutFailed"))[0]
-    return web
+    await is_left_alone(web, "failed")
 
 
-async def lacking_config(shop):
+@on_both_logs
+async def test_a_missing_config_map_does_not_blame_the_image(shop, is_left_alone):
     web = await shop.healthy("unconfigured", SOON)
     await web.becomes("failed", await web.push(Behaviour.LACKS_CONFIG), 'configmap \\"settings\\" not found')
     shop.kubelet.behave(web.newest, Behaviour.READY)
     await web.proven(web.newest)
-    return web
+    await is_left_alone(web, "healthy")
 
 
-async def with_a_stale_condition(shop):
+@on_both_logs
+async def test_a_stale_condition_of_its_controller_does_not_blame_the_image(shop, is_left_alone):
     web = await shop.healthy("stale", f"{ROLLS_BACK}\ndeadline: 1h", progressDeadlineSeconds=1)
 
     async def is_exceeded():
@@ -137,53 +158,37 @@ async def with_a_stale_condition(shop):
     web.newest = web.good
     await web.announce()
     await web.proven(web.good)
-    return web
+    await is_left_alone(web, "healthy")
 
 
-async def paused_by_its_label(shop):
+@on_both_logs
+async def test_a_workload_that_is_paused_by_its_label_is_not_taken_back(shop, is_left_alone):
     web = await shop.healthy("paused")
     await web.gets(await web.push(Behaviour.NEVER_READY))
     await web.patch({"metadata": {"labels": {PAUSED: "true"}}})
     shop.kubelet.behave(web.newest, Behaviour.CRASH_LOOPING)
     assert "it is paused" in (await web.told("RolloutFailed"))[0]
-    return web
-
-
-async def paused_in_its_spec(shop):
-    web = await shop.healthy("halted", SOON)
-    await web.kubectl("rollout", "pause")
-    await web.becomes("unproven", await web.push(Behaviour.CRASH_LOOPING), "paused")
-    return web
-
-
-async def healthy_twice(shop):
-    web = await shop.healthy("old", SOON, replicas=2)
-    await web.proven(await web.push())
-    return web
+    await is_left_alone(web, "failed")
 
 
 @on_both_logs
-async def test_nothing_is_taken_back_where_the_image_is_not_plainly_at_fault(shop):
-    app = await shop.start()
-    before = await app.metric("tagwake_rollbacks_total")
-    scenarios = (healthy_twice, slow, scaled, unschedulable, lacking_config, with_a_stale_condition)
-    webs = await side_by_side(*(each(shop) for each in (*scenarios, paused_by_its_label, paused_in_its_spec)))
-    old, slowly, rescaled, blocked, *_, paused, _ = webs
+async def test_a_workload_that_is_paused_in_its_spec_is_not_taken_back(shop, is_left_alone):
+    web = await shop.healthy("halted", SOON)
+    await web.kubectl("rollout", "pause")
+    await web.becomes("unproven", await web.push(Behaviour.CRASH_LOOPING), "paused")
+    await is_left_alone(web, "unproven")
+
+
+@on_both_logs
+async def test_a_proven_release_that_crashes_while_tagwake_is_down_is_not_taken_back(shop, is_left_alone):
+    web = await shop.healthy("old", SOON, replicas=2)
+    await web.proven(await web.push())
 
     async def is_down():
-        return not (await old.status()).get("availableReplicas")
+        return not (await web.status()).get("availableReplicas")
 
     await shop.stop()
-    shop.kubelet.behave(old.newest, Behaviour.CRASH_LOOPING)
-    await old.until(is_down, "crash")
-    app = await shop.start()
-    await side_by_side(*(web.announce() for web in webs))
-    # By the time of these verdicts, a trial of the one that crashes would have ended too.
-    await side_by_side(blocked.becomes("failed"), paused.becomes("failed"))
-    await app.settled()
-
-    assert (await old.health())["state"] == "healthy"
-    assert await slowly.events("RolloutFailed") == await rescaled.events("RolloutFailed") == []
-    for web in webs:
-        assert (await web.image(), await web.rejected()) == (web.newest, set()), web.name
-    assert await app.metric("tagwake_rollbacks_total") == before
+    shop.kubelet.behave(web.newest, Behaviour.CRASH_LOOPING)
+    await web.until(is_down, "crash")
+    await is_left_alone(web, "healthy")
+    assert (await web.health())["state"] == "healthy"

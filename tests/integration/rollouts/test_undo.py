@@ -1,7 +1,9 @@
 """A real `kubectl rollout undo`."""
 
+import pytest
+
 from tagwake.model.labels import fingerprint
-from tests.integration.rollouts.support import on_both_logs, side_by_side
+from tests.integration.rollouts.support import on_both_logs
 from tools.sandbox.kubelet import Behaviour
 
 
@@ -28,20 +30,24 @@ async def is_set_back(web):
     assert await web.rejected() == set()
 
 
-async def with_rules(shop):
+async def test_an_undo_is_kept_with_rules(shop):
+    await shop.start()
     web = await released_twice(shop, "ruled")
     await web.kubectl("rollout", "undo")
     await is_kept(web)
 
 
-async def without_rules(shop, name, kind):
-    web = await released_twice(shop, name, rules=None, kind=kind)
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+async def test_an_undo_is_set_back_without_rules(shop, kind):
+    await shop.start()
+    web = await released_twice(shop, "plain", rules=None, kind=kind)
     await web.kubectl("rollout", "undo")
     assert "tagwake reject" in (await web.told("ImageSetBack"))[0]
     await is_set_back(web)
 
 
-async def in_mid_rollout(shop):
+async def test_an_undo_in_mid_rollout_is_kept(shop):
+    await shop.start()
     web = await shop.healthy("midway")
     await web.becomes("rolling", await web.push(Behaviour.NEVER_READY))
     await web.until(lambda: has_pods(web, 2), "get a new pod")
@@ -49,7 +55,8 @@ async def in_mid_rollout(shop):
     await is_kept(web)
 
 
-async def onto_what_was_rolled_back(shop):
+async def test_an_undo_onto_what_was_rolled_back_is_set_back(shop):
+    await shop.start()
     web = await shop.healthy("twice")
     bad = await web.push(Behaviour.CRASH_LOOPING)
     await web.told("RolledBack")
@@ -65,23 +72,21 @@ async def has_pods(web, count):
     return len(await web.pods()) == count
 
 
-async def test_an_undo_is_kept_with_rules_and_set_back_without(shop):
+async def undone_while_tagwake_is_down(shop, **options):
     await shop.start()
-    await side_by_side(
-        with_rules(shop),
-        in_mid_rollout(shop),
-        onto_what_was_rolled_back(shop),
-        without_rules(shop, "plain", "Deployment"),
-        without_rules(shop, "stateful", "StatefulSet"),
-    )
+    web = await released_twice(shop, "web", **options)
+    await shop.stop()
+    await web.kubectl("rollout", "undo")
+    assert await web.image() == web.good
+    await shop.start()
+    return web
 
 
 @on_both_logs
-async def test_so_is_one_that_was_made_while_tagwake_was_down(shop):
-    await shop.start()
-    ruled, plain = await side_by_side(released_twice(shop, "ruled"), released_twice(shop, "plain", rules=None))
-    await shop.stop()
-    await side_by_side(*(web.kubectl("rollout", "undo") for web in (ruled, plain)))
-    assert (await ruled.image(), await plain.image()) == (ruled.good, plain.good)
-    await shop.start()
-    await side_by_side(is_kept(ruled), is_set_back(plain))
+async def test_an_undo_while_tagwake_was_down_is_kept_with_rules(shop):
+    await is_kept(await undone_while_tagwake_is_down(shop))
+
+
+@on_both_logs
+async def test_an_undo_while_tagwake_was_down_is_set_back_without_rules(shop):
+    await is_set_back(await undone_while_tagwake_is_down(shop, rules=None))

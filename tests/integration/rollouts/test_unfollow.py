@@ -1,11 +1,12 @@
 """`tagwake unfollow`, with the real controllers, Helm and kubectl."""
 
+import asyncio
 import json
 
 import yaml
 
 from tagwake.model.names import OVERRIDES
-from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, Follower, side_by_side
+from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, Follower
 from tools.sandbox.objects import images_of
 from tools.sandbox.process import execute, until
 from tools.sandbox.programs import program
@@ -29,7 +30,7 @@ async def test_helm_and_kubectl_get_their_images_back_and_nothing_restarts(shop,
 
         (tmp_path / "chart/templates/all.yaml").write_text(text(charted))
         helm = await program("helm"), "upgrade", "--install", "web", tmp_path / "chart", "-n", ns
-        return await side_by_side(
+        return await asyncio.gather(
             execute(*helm, "--kubeconfig", cluster.kubeconfig, check=False),
             cluster.kubectl("apply", "--server-side", "-f", "-", stdin=text(applied), check=False),
         )
@@ -57,7 +58,7 @@ async def test_helm_and_kubectl_get_their_images_back_and_nothing_restarts(shop,
 
     assert [each.code for each in await deploy("prod")] == [0, 0]
     await shop.start()
-    await side_by_side(*map(release, everything))
+    await asyncio.gather(*map(release, everything))
     bad = await web.push()
     await web.proven(bad)
     await tagwake("reject", web.target)

@@ -9,11 +9,12 @@ import subprocess
 import pytest
 
 from tests.integration.rollouts.commands import digest_of, digits, follower, released, repository
-from tests.integration.rollouts.support import side_by_side
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import PAUSED, STAMP, digest
 from tools.sandbox.process import until
 from tools.sandbox.service import TAGWAKE
+
+READS_DEPLOYMENTS = {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list", "watch"]}
 
 
 @contextlib.asynccontextmanager
@@ -44,7 +45,8 @@ def about_to_push(web, behaviour):
     return web.newest
 
 
-async def follows_a_rollout_in_plain_lines(shop):
+async def test_it_follows_a_rollout_in_plain_lines(shop):
+    await shop.start()
     web = await shop.healthy("plain", rules="soak: 1s")
     image, name = about_to_push(web, Behaviour.NEVER_READY), f"deploy/plain in {shop.namespace}"
     async with waiting(shop, image) as child:
@@ -57,7 +59,8 @@ async def follows_a_rollout_in_plain_lines(shop):
         assert await outcome(child) == (0, [f"plain:prod@{digits(image)} has rolled out; 1 of 1 done: 1 healthy"])
 
 
-async def writes_over_one_line_on_a_terminal(shop):
+async def test_it_writes_over_one_line_on_a_terminal(shop):
+    await shop.start()
     web = await shop.healthy("terminal", rules="soak: 0")
     screen, terminal = pty.openpty()
     os.set_blocking(screen, False)
@@ -80,7 +83,8 @@ async def writes_over_one_line_on_a_terminal(shop):
     assert b"\n" not in shown
 
 
-async def lasts_through_the_soak(shop):
+async def test_it_lasts_through_the_soak(shop):
+    await shop.start()
     web = await shop.healthy("soaked", rules="soak: 1s")
     await web.set_rules("soak: 1h")
     async with waiting(shop, await web.push()) as child:
@@ -90,7 +94,8 @@ async def lasts_through_the_soak(shop):
         assert (await outcome(child))[0] == 0
 
 
-async def takes_unproven_as_done(shop, tagwake):
+async def test_it_takes_unproven_as_done(shop, tagwake):
+    await shop.start()
     job = await shop.create("nightly", rules=None, kind="CronJob")
     await job.gets(await job.push())
     (row,) = await tagwake("wait", f"{repository(job)}@{digest_of(job.newest)}", "-A", "--timeout", "0", "-o", "json")
@@ -99,7 +104,8 @@ async def takes_unproven_as_done(shop, tagwake):
     assert row == {"key": f"cronjobs.batch/{shop.namespace}/nightly", "result": "done", "state": "unproven", **no_gate}
 
 
-async def counts_the_policies_that_would_take_it(shop, tagwake):
+async def test_it_counts_only_the_policies_that_would_take_the_image(shop, tagwake):
+    await shop.start()
     minor = await follower(shop, "minor", "app:1.0.0", "web semver:1.x", "soak: 0")
     await follower(shop, "patch", "app:1.0.0", "web semver:1.0.x")
     await follower(shop, "ahead", "app:1.2.0", "web semver:1.x")
@@ -108,18 +114,8 @@ async def counts_the_policies_that_would_take_it(shop, tagwake):
     assert [(row["key"].rpartition("/")[2], row["state"]) for row in rows] == [("minor", "healthy")]
 
 
-async def test_it_exits_with_0_once_every_follower_is_healthy_or_unproven(shop, tagwake):
+async def test_it_exits_with_1_when_a_follower_fails(shop):
     await shop.start()
-    await side_by_side(
-        follows_a_rollout_in_plain_lines(shop),
-        writes_over_one_line_on_a_terminal(shop),
-        lasts_through_the_soak(shop),
-        takes_unproven_as_done(shop, tagwake),
-        counts_the_policies_that_would_take_it(shop, tagwake),
-    )
-
-
-async def one_fails(shop):
     web = await shop.healthy("crashing", rules=None)
     async with waiting(shop, about_to_push(web, Behaviour.CRASH_LOOPING)) as child:
         await next_line(child)
@@ -131,7 +127,8 @@ async def one_fails(shop):
     assert result.endswith("did not roll out; 0 of 1 done: 1 failed")
 
 
-async def one_has_rejected_it(shop, tagwake):
+async def test_it_exits_with_1_when_a_follower_has_rejected_the_image(shop, tagwake):
+    await shop.start()
     web = await shop.healthy("guarded")
     await web.push(Behaviour.CRASH_LOOPING)
     await web.told("RolledBack")
@@ -139,7 +136,8 @@ async def one_has_rejected_it(shop, tagwake):
     assert (row["result"], row["state"]) == ("failed", "rejected")
 
 
-async def one_is_paused(shop):
+async def test_it_exits_with_1_when_a_follower_is_paused(shop):
+    await shop.start()
     web = await shop.healthy("held", rules=None)
     await follower(shop, "free", "held:prod")
     async with waiting(shop, about_to_push(web, Behaviour.READY)) as child:
@@ -152,7 +150,8 @@ async def one_is_paused(shop):
     assert result.endswith("0 of 2 done: 1 paused, 1 pending")
 
 
-async def time_runs_out(shop, tagwake):
+async def test_it_exits_with_1_when_time_runs_out(shop, tagwake):
+    await shop.start()
     web = await shop.healthy("hanging", rules=None)
     await web.gets(await web.push(Behaviour.NEVER_READY))
     why, result = (await tagwake("wait", web.newest, "--timeout", "1s", code=1)).out.splitlines()
@@ -160,20 +159,11 @@ async def time_runs_out(shop, tagwake):
     assert "has not rolled out after 1s" in result
 
 
-async def nothing_follows(shop, tagwake):
+async def test_it_exits_with_1_when_nothing_follows_the_image(shop, tagwake):
+    await shop.start()
+    await shop.healthy("web")
     said = await tagwake("wait", f"127.0.0.1:1/misspelt:prod@{digest(1)}", code=1)
     assert said.out.startswith(f"No workload in the namespace {shop.namespace} follows 127.0.0.1:1/misspelt:prod")
-
-
-async def test_it_exits_with_1_and_names_each_workload_and_why(shop, tagwake):
-    await shop.start()
-    await side_by_side(
-        one_fails(shop),
-        one_has_rejected_it(shop, tagwake),
-        one_is_paused(shop),
-        time_runs_out(shop, tagwake),
-        nothing_follows(shop, tagwake),
-    )
 
 
 async def test_it_returns_only_once_a_next_push_could_go_back_to_the_release(shop, tagwake):
@@ -204,19 +194,23 @@ async def test_it_needs_only_to_read_workloads(shop, tagwake, account):
     web = await shop.healthy("web", rules="soak: 1s")
     await shop.stop()
     await web.patch({"metadata": {"annotations": {STAMP: None}}})  # so it must judge for itself
-    token = await account({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list", "watch"]})
-    env = {"KUBECONFIG": str(shop.cluster.write_kubeconfig(token, namespace=shop.namespace))}
-    expired = {"KUBECONFIG": str(shop.cluster.write_kubeconfig("expired", namespace=shop.namespace))}
-    some, none, nobody = await side_by_side(
-        tagwake("wait", web.good, env=env),
-        tagwake("wait", web.good, "-n", "default", env=env, code=2),
-        tagwake("wait", web.good, "--timeout", "30s", env=expired, code=2),
-    )
-    assert "Unauthorized" in nobody.err.splitlines()[-1]
-    assert "has rolled out" in some.out
-    assert "a kind is left out" in some.err
-    assert none.out == ""
-    assert "forbidden" in none.err.splitlines()[-1]
+    env = {"KUBECONFIG": str(shop.cluster.write_kubeconfig(await account(READS_DEPLOYMENTS), namespace=shop.namespace))}
+    said = await tagwake("wait", web.good, env=env)
+    assert "has rolled out" in said.out
+    assert "a kind is left out" in said.err
+
+
+async def test_a_namespace_that_it_may_not_read_is_an_error(cluster, ns, tagwake, account):
+    env = {"KUBECONFIG": str(cluster.write_kubeconfig(await account(READS_DEPLOYMENTS), namespace=ns))}
+    said = await tagwake("wait", f"127.0.0.1:1/web:prod@{digest(1)}", "-n", "default", env=env, code=2)
+    assert said.out == ""
+    assert "forbidden" in said.err.splitlines()[-1]
+
+
+async def test_an_expired_login_is_an_error(cluster, ns, tagwake):
+    env = {"KUBECONFIG": str(cluster.write_kubeconfig("expired", namespace=ns))}
+    said = await tagwake("wait", f"127.0.0.1:1/web:prod@{digest(1)}", "--timeout", "30s", env=env, code=2)
+    assert "Unauthorized" in said.err.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
