@@ -216,6 +216,9 @@ async def test_an_image_that_a_webhook_points_at_a_mirror_is_tagwakes_own(shop, 
     await mirror("deployments", mirrored)
     await shop.start()
     web = await shop.create("web")
+    # A change of health that crossed the first patch would have that sent again, in vain, and patches are counted.
+    shop.kubelet.behave(mirrored(web.tag), Behaviour.NEVER_READY)
+    await web.becomes("rolling")
 
     async def push(behaviour):
         image = await web.push(behaviour)
