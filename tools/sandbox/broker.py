@@ -18,6 +18,11 @@ _TOPIC, _GROUP, _CLUSTER = 2, 3, 4
 _ALL, _READ, _WRITE, _IDEMPOTENT_WRITE = 2, 3, 4, 12
 _DENY, _ALLOW = 2, 3
 _LITERAL = 3
+# Kafka logs several lines for each new partition. Only the one that says that it has started is needed.
+_QUIET = (
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+)
 
 
 @contextlib.asynccontextmanager
@@ -35,6 +40,7 @@ class Broker:
 
     def __init__(self, sandbox: Sandbox) -> None:
         self.folder = sandbox.subfolder("broker")
+        self._config = self.folder / "server.properties"
         self.certificates = Certificates(self.folder)
         self.password = secrets.token_hex(8)
         self.address, self.sasl_address, self.mtls_address = (f"127.0.0.1:{free_port()}" for _ in range(3))
@@ -43,9 +49,9 @@ class Broker:
     async def start(cls, sandbox: Sandbox, *, optimised: bool = False) -> Self:
         """Without the JVM's optimising compiler it starts sooner, which suits all but the benchmark."""
         self = cls(sandbox)
-        config = self.folder / "server.properties"
-        config.write_text("".join(f"{name}={value}\n" for name, value in self._settings().items()))
-        jvm = (await java(), "-Xmx1g", "-XX:+UseSerialGC", "-cp", await kafka_classpath())
+        config = self._config
+        self._configure(self._settings())
+        jvm = (await java(), "-Xmx1g", "-XX:+UseSerialGC", *_QUIET, "-cp", await kafka_classpath())
         await execute(
             *(*jvm, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", "--config", config),
             *("--cluster-id", "dGFnd2FrZS1zYW5kYm94IQ"),
@@ -60,6 +66,7 @@ class Broker:
     async def restart(self) -> None:
         before = self._starts()
         self.process.kill()
+        self._configure({"broker.session.timeout.ms": 3000})  # it may register again only once its old session ends
         self.process.start()
         await self.process.wait_for(lambda: self._starts() > before)
 
@@ -109,6 +116,11 @@ class Broker:
         async with admin_client(self.address) as admin:
             return await admin._send_request(request)
 
+    def _configure(self, settings: dict[str, object]) -> None:
+        """Adds settings for the next start. A later line overrides an earlier one."""
+        with self._config.open("a") as config:
+            config.writelines(f"{name}={value}\n" for name, value in settings.items())
+
     def _starts(self) -> int:
         return self.process.output().count("Kafka Server started")
 
@@ -133,9 +145,10 @@ class Broker:
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
-            # A killed node may register again at once, and compaction is seen within a test.
-            "broker.session.timeout.ms": 3000,
+            # Outlasts a test's suspension. A fenced node elects every leader again, which stalls the next test.
+            "broker.session.timeout.ms": 300_000,
             "broker.heartbeat.interval.ms": 500,
+            # Compaction is seen within a test.
             "log.cleaner.backoff.ms": 500,
             "log.cleaner.dedupe.buffer.size": 2**24,
             "ssl.keystore.type": "PEM",
