@@ -9,9 +9,14 @@ MEASURED := .venv/measured
 
 .PHONY: test test-quick lint test-debian test-install test-node test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
 
-# Most tests wait for servers, so two processes, each with servers of its own, halve the time.
+# Less work for the tests' programs: Go collects garbage less often, etcd does not wait for the disk, and each of the
+# hundreds of tagwake commands finds its source compiled. The benchmark keeps the defaults.
+THRIFTY := GOGC=400 ETCD_UNSAFE_NO_FSYNC=true PYTHONDONTWRITEBYTECODE=
+
+# Most tests wait for servers, so it takes four processes, each with servers of its own, to keep two cores busy.
+# Files go in their own order. xdist's, by number of tests, would leave the longest single tests until last.
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(THRIFTY) $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # All that needs no server.
 test-quick: lint

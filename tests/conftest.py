@@ -1,6 +1,7 @@
 """Real servers, started once. One that cannot start fails the run; nothing is skipped."""
 
 import asyncio
+import gc
 import itertools
 import os
 import secrets
@@ -24,6 +25,12 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 _numbers = itertools.count()
+
+
+def pytest_collection_finish():
+    """Spares each later garbage collection a walk through all modules and tests, which would stall the event loop."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
