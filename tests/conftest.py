@@ -76,9 +76,16 @@ async def cosign(servers):
     return await Cosign.start(servers)
 
 
+class SharedBroker(Broker):
+    """It gathers thousands of partitions, and no test waits for their compaction, so its cleaner seldom looks."""
+
+    def _settings(self):
+        return super()._settings() | {"log.cleaner.backoff.ms": 15_000}
+
+
 @pytest.fixture(scope="session")
 async def broker(servers):
-    return await Broker.start(servers)
+    return await SharedBroker.start(servers)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import itertools
 import json
+import os
 
 import pytest
 
@@ -132,9 +133,12 @@ def event(cluster, ns):
 @pytest.fixture
 def tagwake(cluster, ns):
     async def tagwake(*arguments, code=0, **options):
-        env = {"KUBECONFIG": str(cluster.write_kubeconfig(namespace=ns)), "TAGWAKE_TOKEN": TOKEN} | options.pop(
-            "env", {}
-        )
+        env = {
+            "KUBECONFIG": str(cluster.write_kubeconfig(namespace=ns)),
+            "TAGWAKE_TOKEN": TOKEN,
+            "SSL_CERT_FILE": os.devnull,  # the system's CAs are of no use here, and take a tenth of a command's time
+            **options.pop("env", {}),
+        }
         result = await execute(TAGWAKE, *arguments, env=env, check=False, **options)
         assert (result.code, "Traceback" in result.err) == (code, False), result
         return json.loads(result.out) if "json" in arguments and arguments[0] != "replay" else result
