@@ -1,6 +1,7 @@
 """Real servers, started once. One that cannot start fails the run; nothing is skipped."""
 
 import asyncio
+import gc
 import itertools
 import os
 import secrets
@@ -24,6 +25,12 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 _numbers = itertools.count()
+
+
+def pytest_collection_finish():
+    """Spares each later garbage collection a walk through all modules and tests, which would stall the event loop."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -69,9 +76,16 @@ async def cosign(servers):
     return await Cosign.start(servers)
 
 
+class SharedBroker(Broker):
+    """It gathers thousands of partitions, and no test waits for their compaction, so its cleaner seldom looks."""
+
+    def _settings(self):
+        return super()._settings() | {"log.cleaner.backoff.ms": 15_000}
+
+
 @pytest.fixture(scope="session")
 async def broker(servers):
-    return await Broker.start(servers)
+    return await SharedBroker.start(servers)
 
 
 @pytest.fixture(scope="session")

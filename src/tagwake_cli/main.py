@@ -1,5 +1,6 @@
 """The entry point. Exit 0 is success, 1 is differences or problems found, and 2 is an error."""
 
+import atexit
 import gc
 import importlib
 import sys
@@ -75,6 +76,7 @@ def tagwake() -> None:
 def main() -> None:
     # By default the collector would scan modules, entries and manifests again and again while they load.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # or its last pass, which frees nothing that matters, takes a fifth of a command
     try:
         tagwake(prog_name="tagwake")
     except Exception as error:

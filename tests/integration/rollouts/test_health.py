@@ -1,13 +1,14 @@
 """Health by what a kubelet really reports: no crashing release is proven, and no good one is rolled back."""
 
 import asyncio
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
 
 from tagwake.model.labels import fingerprint_of
 from tests.integration.rollouts.commands import commands, follower
-from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK, side_by_side
+from tests.integration.rollouts.support import ROLLOUT, ROLLS_BACK
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import pod_spec, workload
@@ -216,6 +217,9 @@ async def test_an_image_that_a_webhook_points_at_a_mirror_is_tagwakes_own(shop, 
     await mirror("deployments", mirrored)
     await shop.start()
     web = await shop.create("web")
+    # A change of health that crossed the first patch would have that sent again, in vain, and patches are counted.
+    shop.kubelet.behave(mirrored(web.tag), Behaviour.NEVER_READY)
+    await web.becomes("rolling")
 
     async def push(behaviour):
         image = await web.push(behaviour)
@@ -275,8 +279,11 @@ async def test_an_upstream_ends_its_soak_before_it_takes_the_next_release_and_sa
         await fleet.holds(staging, newest, "soak", saying="must first end its soak")
         (row,) = await tagwake("status", staging.target, "--server", fleet.app.url, "-o", "json")
         assert (row["state"], row["gate"], row["waiting"]) == ("gated", "soak", newest)
-        clock.skip(600)
-        await side_by_side(production.gets(soaking), staging.becomes("soaking", newest))
+        # To the soak's very end. The verdict has only a few seconds more, and the command above may have taken those.
+        began = datetime.fromisoformat((await staging.health(soaking))["since"])
+        clock.skip(600 - (clock.now() - began).total_seconds())
+        await production.gets(soaking)
+        await staging.becomes("soaking", newest)
 
 
 async def test_a_command_without_the_indexer_learns_of_that_wait_from_its_event(fleet, ns, registry, tagwake):
