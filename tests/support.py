@@ -10,6 +10,7 @@ from tagwake.delivery.patch import apply_patch, build_patch
 from tagwake.indexing.index import index
 from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import kind_of
+from tagwake.model.names import APPLIED_LABELS, REVISION_LABEL
 from tagwake.model.release import RegistryProblem
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import read_workload
@@ -92,3 +93,9 @@ def react(document, tags, **options):
 def decision(document, tags, **options):
     (only,) = decide(entry_of(document, **options), tags, options.get("now", 0))
     return only
+
+
+def others_labels(document):
+    """Its labels, without those by which tagwake sees an undo."""
+    labels = document["metadata"].get("labels", {})
+    return {key: text for key, text in labels.items() if not key.startswith((APPLIED_LABELS, REVISION_LABEL))}

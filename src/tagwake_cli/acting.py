@@ -47,7 +47,7 @@ class WriteFlags(ActionFlags, ConfigFlags, ScopeFlags, WorkloadFlags):
         return Selection(
             workload=self.workload,
             image=self.image or "",
-            namespace=self.namespace or "",
+            namespace=self.scope(""),
             resources=self.resources,
             config=self.config,
         )
@@ -63,7 +63,7 @@ def printing_runner(cluster: Cluster, flags: ActionFlags) -> Runner:
             return
         if flags.output == "text":
             say(f"{'dry run: ' if flags.dry_run else ''}{name} {result.summary} ({cluster_in_words(cluster)})")
-            for line in (*(result.changes or ["it was so already"]), *result.advice):
+            for line in (*(result.changes or ([] if result.is_partial else ["it was so already"])), *result.advice):
                 say(f"  {line}")
         for warning in result.warnings:
             say_warning(f"{name}: {warning}")
@@ -114,3 +114,11 @@ def written_json(result: Written, dry_run: bool) -> Json:
 
 def _name(target: WorkloadId) -> str:
     return f"namespace/{target.name}" if target.kind is NAMESPACES else name_of(target)
+
+
+def name_and_digest(words: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
+    """Split the arguments into a name and a digest. The name is one word, as in deploy/web, or two."""
+    if "" in words:  # as from a script's unset variable
+        raise BadInput("an argument is empty; name a digest, or leave it out")
+    length = 1 if words and "/" in words[0] else 2
+    return words[:length], " ".join(words[length:])

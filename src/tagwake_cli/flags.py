@@ -8,10 +8,10 @@ import os
 import re
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import click
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr, model_validator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.base import Value
@@ -270,6 +270,12 @@ class WorkloadFlags(Flags):
     """A workload as kubectl names it, in one word or two."""
 
     workload: Annotated[tuple[str, ...], argument(nargs=-1, metavar="[KIND/NAME]")] = ()
+
+    @model_validator(mode="after")
+    def _is_in_one_namespace(self) -> Self:
+        if self.workload and getattr(self, "all_namespaces", False):
+            raise BadInput("a workload is named in one namespace, so give -n in place of -A, or leave the name out")
+        return self
 
 
 class KafkaFlags(Flags):

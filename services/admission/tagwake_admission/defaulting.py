@@ -6,7 +6,8 @@ A manifest holds placeholders, so applying it again would undo each release. An 
 from tagwake.delivery.patch import add, metadata_pointer
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.names import FOLLOW, IDENTITY, STAMP, TRIGGERS, VERDICT_LABELS
+from tagwake.model.labels import fingerprint_of
+from tagwake.model.names import FOLLOW, IDENTITY, PAUSE_LABEL, STAMP, TRIGGERS, VERDICT_LABELS
 from tagwake.model.reference import is_pinned, same_image, try_reference, without_digest
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import policy_of
@@ -17,10 +18,12 @@ from tagwake_admission.answer import Answer
 def default(answer: Answer, new: Entry, old: Entry | None) -> None:
     """Add the operations that restore what `new` would lose of `old`, and note the containers that need an image."""
     before = {t.label: t for t in old.triggers if t.container} if old else {}
+    labels = {trigger.label for trigger in new.triggers}
+    renamed = {trigger.source: trigger for label, trigger in before.items() if label not in labels}
     same_text = old is not None and _trigger_texts(new) == _trigger_texts(old)
     any_unchanged, is_undo = False, old is not None and _is_undo(new, old)
     for container, trigger in {t.container: t for t in new.triggers if t.container}.items():
-        earlier = before.get(container.label)
+        earlier = before.get(container.label) or renamed.get(trigger.source)
         # Under `follow: "*"` a blank image names no source at all, which is not a new one.
         if old and earlier and (trigger.source == earlier.source or (same_text and _is_blank(new.image(container)))):
             any_unchanged = True
@@ -54,7 +57,7 @@ def _with_same_source(
     elif new.is_rejected(image):
         answer.warnings.append(
             f"the image of {quoted(label)} is rejected, so it will be set back; "
-            f"to keep it, run: {new.workload.command('approve')}"
+            f"to keep it, run: {new.workload.command('approve', fingerprint_of(image))}"
         )
     elif not is_undo:
         answer.warnings.append(
@@ -88,7 +91,7 @@ def _is_undo(new: Entry, old: Entry) -> bool:
     An undo to before the first stamp drops the stamp and leaves the labels. Putting the stamp back would hide it.
     """
     moved = (new.image(each) for each, image in old.observed.images.items() if not same_image(new.image(each), image))
-    return is_undone(new) and any(map(is_pinned, moved))
+    return bool(new.observed.undone) or (is_undone(new) and any(map(is_pinned, moved)))
 
 
 def _keep_records(answer: Answer, new: Entry, old: Entry, *, with_stamp: bool) -> None:
@@ -105,7 +108,10 @@ def _keep_records(answer: Answer, new: Entry, old: Entry, *, with_stamp: bool) -
         return
     # A verdict is about a digest, whichever tag leads to it. The other labels mean nothing without their stamp.
     kept = {key: text for key, text in old.observed.labels.items() if with_stamp or key.startswith(VERDICT_LABELS)}
-    if lost := {key: text for key, text in kept.items() if key not in new.observed.labels}:
+    lost = {key: text for key, text in kept.items() if key not in new.observed.labels}
+    if with_stamp and old.asked.paused and new.guard_values.pause_label is None:
+        lost[PAUSE_LABEL] = "true"
+    if lost:
         if not new.guard_values.has_labels:
             answer.operations.append(add("/metadata/labels", {}))
         answer.operations += [add(metadata_pointer("labels", key), text) for key, text in lost.items()]

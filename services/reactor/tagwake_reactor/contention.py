@@ -6,11 +6,11 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from tagwake.delivery.ownership import MANAGED_FIELDS, image_owners
 from tagwake.model.entry import WorkloadId
 from tagwake.model.release import Change
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.blockers import LONGEST_WAIT, NO_MEMORY, Memory
+from tagwake.wire.ownership import MANAGED_FIELDS, image_owners
 
 _FORGET_AFTER = 2 * LONGEST_WAIT
 

@@ -9,13 +9,14 @@ from tagwake.errors import BadInput
 from tagwake.model.base import Value, field, replace
 from tagwake.model.entry import Entry
 from tagwake.model.labels import Verdict, fingerprint_of, rulings
-from tagwake.model.reference import parse_reference
+from tagwake.model.reference import parse_reference, try_reference
 from tagwake.rules.events import EventReason
 from tagwake.rules.gates.holds import holds_of, in_words, waiting_image
 from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gate_of, gates_in_force, promotes
 from tagwake.rules.reasons import Hold
 from tagwake.rules.recovery.followers import following_repository
 from tagwake.rules.releases.edit import Edit, verdicts
+from tagwake.rules.releases.workload import followed_releases
 from tagwake.status.reading.decision_inputs import DecisionInputs, InputSettings
 from tagwake.status.reading.events import events_by_uid, waiting_by_events
 from tagwake.status.reading.rollouts import health_by_indexer
@@ -31,12 +32,13 @@ class WaitingImages(Value):
 
     waiting: dict[str, tuple[Hold, ...]] = field(default_factory=dict)
     source: str = ""  # completes "according to ..."
+    newest: tuple[str, ...] = ()  # what its tags point at
     others: tuple[str, ...] = ()  # images that its tags have pointed at
     is_complete: bool = False  # so if none is here, none waits
 
     @property
     def images(self) -> tuple[str, ...]:
-        return (*self.waiting, *self.others)
+        return (*self.waiting, *self.newest, *self.others)
 
 
 async def approve(
@@ -58,10 +60,12 @@ async def approve(
 async def _what_waits(runner: Runner, settings: InputSettings, entry: Entry, typed: str) -> WaitingImages:
     """Find the images that wait at a workload's gates: by the indexer, else by the reactor's Events, else by its tags.
 
-    Nobody is asked about a typed digest that is whole, or that the workload remembers. For any other, Events count
-    only if they name it.
+    Nobody is asked about a typed digest that is whole or rejected, unless the workload has moved on from it. For a
+    prefix that it does not remember, Events count only if they name it.
     """
     prefix = unknown_prefix(entry, typed) if typed else ""
+    if typed and prefix is None and entry.triggers and _is_past(entry, chosen_fingerprint(entry, typed)):
+        return await _by_deciding(runner, settings, entry, "its tag")  # it rolls only if it has been pushed again
     if prefix is None or not entry.triggers:
         return WaitingImages()
     if settings.indexer:
@@ -83,10 +87,10 @@ async def _by_deciding(runner: Runner, settings: InputSettings, entry: Entry, so
     resumed = replace(entry, asked=replace(entry.asked, paused=False))
     decisions = [each for each in inputs.step(resumed).decisions if each.trigger.source and not each.trigger.paused]
     waiting = {image: holds_of(each) for each in decisions if (image := waiting_image(each))}
-    others = [each.newest for each in decisions if each.newest]
+    newest = tuple(each.newest for each in decisions if each.newest)
     moves = (inputs.facts(entry).moves(each.trigger.source.key) for each in decisions if each.trigger.source)
-    others += [move.image for each in moves for move in each]
-    return WaitingImages(waiting, source, tuple(others), is_complete=all(each.newest for each in decisions))
+    others = tuple(move.image for each in moves for move in each)
+    return WaitingImages(waiting, source, newest, others, is_complete=all(each.newest for each in decisions))
 
 
 def _plan(entry: Entry, typed: str, verdict: Verdict, seen: WaitingImages, writer: Writer) -> Plan:
@@ -98,6 +102,9 @@ def _plan(entry: Entry, typed: str, verdict: Verdict, seen: WaitingImages, write
     else:
         fingerprints = meant_without_a_digest(entry, list(seen.waiting), verdict, now, is_complete=seen.is_complete)
     images = [image for image in seen.waiting if fingerprint_of(image) in fingerprints]
+    if typed and (obstacle := _why_it_cannot_roll(entry, typed, fingerprints[0], seen, writer)):
+        summary = f"cannot take {fingerprints[0][:12]}"
+        return Plan(summary, EventReason.IMAGE_APPROVED, Edit(), advice=(obstacle,), is_partial=True, approved=())
     summary = f"may take {', '.join(images or (each[:12] for each in fingerprints))}"
     advice = [f"That is what was waiting, according to {seen.source}."] if images and not typed else []
     if entry.is_gated and not images:
@@ -105,6 +112,24 @@ def _plan(entry: Entry, typed: str, verdict: Verdict, seen: WaitingImages, write
     advice += [*_still_held(entry, images, verdict, seen, writer), *_advice(entry, fingerprints, writer)]
     edit = Edit(verdicts=verdicts(verdict, fingerprints, now))
     return Plan(summary, EventReason.IMAGE_APPROVED, edit, advice=tuple(advice), approved=tuple(images))
+
+
+def _is_past(entry: Entry, fingerprint: str) -> bool:
+    """Whether the workload has had this digest and has moved on from it, with no rejection to lift."""
+    followed = followed_releases(entry).values()
+    has_had = any(fingerprint in map(fingerprint_of, each.earlier_images) for each in followed)
+    return has_had and not (entry.rejects(fingerprint) or any(fingerprint == each.fingerprint for each in followed))
+
+
+def _why_it_cannot_roll(entry: Entry, typed: str, fingerprint: str, seen: WaitingImages, writer: Writer) -> str | None:
+    """Return why an approval would change nothing, where that is known. One ahead of its push is fine."""
+    if (named := try_reference(typed.strip())) and named.digest and not following_repository(entry, named):
+        return f"It follows no tag of {named.repository}."
+    on_offer = map(fingerprint_of, (*seen.waiting, *seen.newest))
+    if seen.is_complete and _is_past(entry, fingerprint) and fingerprint not in on_offer:
+        by_hand = f"{writer.command(entry, 'rollback')} --to {fingerprint[:12]}"
+        return f"It has had a later release, and never goes backwards. To go back to it and pause: {by_hand}"
+    return None
 
 
 def _only_if_on_offer(entry: Entry, writer: Writer) -> str:

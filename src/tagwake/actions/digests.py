@@ -12,7 +12,7 @@ from tagwake.model.workload import Container
 from tagwake.rules.gates.table import promotes
 from tagwake.rules.recovery.followers import containers_of
 from tagwake.rules.releases.container import releases_of
-from tagwake.rules.releases.workload import ImageSet
+from tagwake.rules.releases.workload import ImageSet, rolled_back_fingerprints
 
 KnownImages = dict[Container, list[str]]
 _PREFIX = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
@@ -55,7 +55,7 @@ def chosen_images(
     else:
         images = _by_name(entry, triggers, known, text)
     if image := next(filter(entry.is_rejected, images.values()), None):
-        approve = f"{entry.workload.command('approve')} {fingerprint_of(image)[:12]}"
+        approve = entry.workload.command("approve", fingerprint_of(image))
         raise BadInput(f"{image} is rejected for this workload; to lift that, run: {approve}")
     return images
 
@@ -152,6 +152,9 @@ def meant_without_a_digest(
     labels, recent = entry.observed.labels, _just_approved(entry, now)
     approve = entry.workload.command("approve") + (" --now" if verdict is Verdict.APPROVED_NOW else "")
     if fingerprints := list(dict.fromkeys(filter(None, map(fingerprint_of, waiting)))):
+        if len(fingerprints) > 1:
+            choices = (f"for {image}, run: {approve} {digest_of(image)}" for image in dict.fromkeys(waiting))
+            raise BadInput(f"several images are waiting, so name one; {'; '.join(choices)}")
         new = [image for image in waiting if verdict_on(labels, fingerprint_of(image)) is not verdict]
         if new and (others := [each for each in recent if each not in fingerprints]):
             raise BadInput(
@@ -175,14 +178,15 @@ def meant_without_a_digest(
 
 
 def ruled_last(entry: Entry) -> list[str]:
-    """Return the fingerprints that got the latest verdict.
-
-    One way back may reject several at once, and a second run must not lift an older rejection too.
-    """
+    """Return the fingerprint that got the latest verdict, so that a second run lifts no older rejection."""
     known = rulings(entry.observed.labels)
     if not known:
         raise BadInput("it has rejected no digest; to approve one all the same, name it")
-    return [each.fingerprint for each in known if each.time == known[-1].time]
+    last = [each.fingerprint for each in known if each.time == known[-1].time]
+    if len(last) > 1:
+        choices = "; ".join(entry.workload.command("approve", each) for each in last)
+        raise BadInput(f"several digests got its last verdict, so name one: {choices}")
+    return last
 
 
 def _within_fingerprint(prefix: str) -> str:
@@ -200,4 +204,4 @@ def _just_approved(entry: Entry, now: datetime) -> list[str]:
 def _fingerprints(entry: Entry) -> set[str]:
     """Return the fingerprints that a workload has had, or has a verdict on."""
     had = {fingerprint_of(image) for images in known_images(entry, entry.observed.images).values() for image in images}
-    return had | {each.fingerprint for each in rulings(entry.observed.labels)}
+    return had | rolled_back_fingerprints(entry) | {each.fingerprint for each in rulings(entry.observed.labels)}

@@ -68,7 +68,8 @@ async def _try_to_look_up(runner: Runner, settings: InputSettings, entries: Sequ
 
 def _warning(entry: Entry, inputs: DecisionInputs, writer: Writer) -> str | None:
     certain, possible = will_return(entry, inputs.tags, inputs.clock.now(), inputs.facts(entry))
-    way_out = f"to keep that one out and still follow, run: {writer.command(entry, 'reject')}"
+    rejections = "; ".join(writer.command(entry, "reject", each) for each in sorted(certain or possible))
+    way_out = f"to keep that one out and still follow, run: {rejections}"
     if certain:
         return f"it gets {_listed(certain)} again, which it was rolled back from; {way_out}"
     if possible and entry.is_gated:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tagwake.delivery.ownership import BEFORE_FIRST_APPLY, Path, image_path, key_path, never_empty, owned, without
 from tagwake.model.base import Value
 from tagwake.model.entry import means_paused
 from tagwake.model.kinds import Kind
@@ -10,6 +9,7 @@ from tagwake.model.labels import Verdict, rulings
 from tagwake.model.names import FOLLOW, MANAGERS, OVERRIDES, PAUSE_LABEL, ROLLOUT, STAMP, TRIGGERS, is_own_key
 from tagwake.model.reference import is_pinned
 from tagwake.model.workload import Json, Workload
+from tagwake.wire.ownership import BEFORE_FIRST_APPLY, Path, image_path, key_path, never_empty, owned, without
 from tagwake.wire.stamp import parse_stamp
 
 WRITTEN_BY_PEOPLE = (FOLLOW, TRIGGERS, OVERRIDES, ROLLOUT, PAUSE_LABEL)

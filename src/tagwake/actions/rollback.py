@@ -1,38 +1,55 @@
 """Takes workloads back. `rollback` also pauses them, and `reject` keeps the bad digest out and goes on following."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
-from tagwake.actions.digests import chosen_images, known_images
+from tagwake.actions.digests import chosen_fingerprint, chosen_images, known_images
 from tagwake.actions.runner import Results, Runner
 from tagwake.actions.writer import Plan, Selection, Writer, Written
-from tagwake.errors import BadInput
+from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.kube.revisions import revision_images
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
+from tagwake.model.health import HealthState
 from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.reference import parse_reference
+from tagwake.model.workload import Container
 from tagwake.rules.events import EventReason
-from tagwake.rules.recovery.destination import Basis, Destination, find_destination, written_by_others
+from tagwake.rules.recovery.destination import Basis, Destination, find_destination, released_apart, written_by_others
 from tagwake.rules.recovery.followers import containers_of, following, following_repository, newest_release
+from tagwake.rules.recovery.on_failure import blamed_digests
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.rules.releases.workload import Images, ImageSet
+from tagwake.status.reading.rollouts import RolloutReader
+from tagwake.status.reading.workloads import Found
+from tagwake.status.wording import short_image
+
+_LOOK_SECONDS = 3
 
 
-async def rollback(runner: Runner, selection: Selection, to: str | None = None) -> Results[Written]:
+async def rollback(
+    runner: Runner, selection: Selection, to: str | None = None, container: str | None = None
+) -> Results[Written]:
     """Restore the last healthy images, or the image `to`, and pause, in one patch.
 
     Of a tag's followers, those that run the image which was applied last go back, and the others are only paused.
+    A release that has failed is rejected too, so that it stays out after a resume.
     """
     image, writer = selection.image, Writer(runner, selection, "rollback")
     has_digest = bool(image and parse_reference(image).digest)
     targets = await writer.targets(lambda entry: following(entry, image), "runs" if has_digest else "follows")
     newest = newest_release((entry for entry, _ in targets), image) if image and not (to or has_digest) else None
 
+    healths = await _healths(runner, targets)
+
     async def planner(entry: Entry) -> Plan:
         _check_patchable(entry)
-        triggers = following(entry, image) if image else entry.triggers
+        judged = healths.get(entry.key)
+        entry = entry.with_health(judged.observed.health) if judged and judged.has_images_of(entry) else entry
+        triggers = following(entry, image) if image else _named_triggers(entry, container)
+        if not (image or to or container):
+            _check_one_release(entry, lambda each: f"{writer.command(entry, 'rollback')} -c {each.label}")
         if newest:
             triggers = [each for each in triggers if releases_of(entry, each.container).newest_fingerprint == newest]
         follow_again = f"To follow again: {writer.command(entry, 'resume')}"
@@ -50,8 +67,10 @@ async def rollback(runner: Runner, selection: Selection, to: str | None = None) 
     return await writer.carry_out(targets, planner, names_digest=bool(to or newest))
 
 
-async def reject(runner: Runner, selection: Selection) -> Results[Written]:
-    """Restore the last healthy images, and reject the digests that are left. A selection's image must have a digest."""
+async def reject(
+    runner: Runner, selection: Selection, digest: str = "", container: str | None = None
+) -> Results[Written]:
+    """Reject the typed digest, or that of the selection's image, or else the last release's. What runs it goes back."""
     bad = parse_reference(selection.image) if selection.image else None
     fingerprint, writer = fingerprint_of(selection.image), Writer(runner, selection, "reject")
     targets = await writer.targets(lambda entry: bad and following_repository(entry, bad))
@@ -62,13 +81,42 @@ async def reject(runner: Runner, selection: Selection) -> Results[Written]:
         _check_patchable(entry)
         if bad:
             plan = await _rejecting(writer, entry, following_repository(entry, bad), fingerprint)
+        elif digest:
+            plan = await _rejecting(writer, entry, entry.triggers, chosen_fingerprint(entry, digest))
         else:
-            destination = await _destination(writer, entry, entry.triggers)
+            if container is None:
+                _check_one_release(
+                    entry, lambda each: writer.command(entry, "reject", releases_of(entry, each).fingerprint)
+                )
+            destination = await _destination(writer, entry, _named_triggers(entry, container))
             plan = _going_back(writer, entry, destination, destination.digests_left(entry), pauses=False)
         paused = f"It stays paused. To follow again: {writer.command(entry, 'resume')}"
         return replace(plan, advice=(*plan.advice, paused)) if entry.asked.paused else plan
 
-    return await writer.carry_out(targets, planner, names_digest=bad is not None)
+    return await writer.carry_out(targets, planner, names_digest=bool(bad or digest))
+
+
+async def _healths(runner: Runner, targets: Sequence[Found]) -> dict[str, Entry]:
+    """Return the entries with their health, by key. A way back must not wait for pods that cannot be read."""
+    with suppress(TagwakeError, TimeoutError):
+        async with runner.clock.timeout(_LOOK_SECONDS):
+            rollouts = await RolloutReader(runner.cluster, runner.clock).rollouts(targets)
+            return {each.entry.key: each.entry for each in rollouts}
+    return {}
+
+
+def _named_triggers(entry: Entry, container: str | None) -> Sequence[Trigger]:
+    if triggers := [each for each in entry.triggers if container in (None, each.label)]:
+        return triggers
+    followed = ", ".join(each.label for each in containers_of(entry.triggers))
+    raise BadInput(f"it has no followed container {quoted(container)}, only {followed}")
+
+
+def _check_one_release(entry: Entry, command_for: Callable[[Container], str]) -> None:
+    """Refuse to guess which container is meant, where they were released apart."""
+    if apart := released_apart(entry):
+        choices = (f"for {each.label} on {short_image(entry.image(each))}, run: {command_for(each)}" for each in apart)
+        raise BadInput(f"its containers were released apart, so name one; {'; '.join(choices)}")
 
 
 def _knows(entry: Entry, fingerprint: str) -> bool:
@@ -134,6 +182,8 @@ def _going_back(
     writer: Writer, entry: Entry, destination: Destination, rejected: Collection[str], *, pauses: bool
 ) -> Plan:
     """Plan a way back to a destination."""
+    if pauses and (health := entry.observed.health) and health.state is HealthState.FAILED:
+        rejected = blamed_digests(entry, destination.digests_left(entry)) if destination.basis is not Basis.SAME else ()
     edit = destination.edit(entry, rejected, writer.clock.now(), pauses=pauses)
     images = {container.label: image for container, image in destination.images.items()}
     summary = f"{'rolled back to' if edit.images else 'stays on'} {destination.basis.value}"

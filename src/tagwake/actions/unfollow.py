@@ -22,7 +22,6 @@ from tagwake.actions.removal import (
     removal_for,
 )
 from tagwake.actions.runner import JUST_CHANGED, Done, Failure, Results, Runner, attempt, few_at_once
-from tagwake.delivery.ownership import MANAGED_FIELDS
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
@@ -38,6 +37,7 @@ from tagwake.rules.events import EventReason
 from tagwake.runtime.backoff import wait_backoff
 from tagwake.status.reading.namespaces import list_namespaces
 from tagwake.status.reading.workloads import check_kinds, kind_and_name, named_kind
+from tagwake.wire.ownership import MANAGED_FIELDS
 
 _DEPLOYMENTS = "deployments.apps"
 _ATTEMPTS = 8  # during a rollout, each change of its status costs one

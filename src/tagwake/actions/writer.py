@@ -76,10 +76,10 @@ class Writer:
         self._sender = Sender(runner.cluster, runner.clock, COMMAND_MANAGER, dry_run=runner.dry_run)
         self._is_complete = True
 
-    def command(self, entry: Entry, verb: str) -> str:
+    def command(self, entry: Entry, verb: str, fingerprint: str = "") -> str:
         """Return a command to copy and run. It names the context, so that it still works after a change of that."""
         context = self.cluster.context
-        return entry.workload.command(verb) + (f" --context {shlex.quote(context)}" if context else "")
+        return entry.workload.command(verb, fingerprint) + (f" --context {shlex.quote(context)}" if context else "")
 
     async def targets(self, follows: Callable[[Entry], object], relation: str = "follows") -> list[Found]:
         """Return the workload that is named or, for an image, those for which `follows` holds."""

@@ -97,10 +97,13 @@ _KEYS = [to_camel(name) for name in RolloutAnnotation.model_fields]
 _LISTS = [key.name for key in KEYS if isinstance(key, ListKey)]
 
 
-def rules_of(own: str | None, namespace: NamespaceRules = NO_NAMESPACE_RULES) -> RolloutRules | None:
+def rules_of(
+    own: str | None, namespace: NamespaceRules = NO_NAMESPACE_RULES, misspelt: str | None = None
+) -> RolloutRules | None:
     """Return a workload's rules, whose keys replace its Namespace's one by one. None if neither has any."""
     rules = None if own is None and namespace.rollout is None else parse_rollout(own or "", namespace.rollout or "")
-    return RolloutRules(problem=namespace.problem, last_known=rules) if namespace.problem else rules
+    problem = namespace.problem or misspelt or (namespace.misspelt and f"on its Namespace, {namespace.misspelt}")
+    return RolloutRules(problem=problem, last_known=rules) if problem else rules
 
 
 @lru_cache(maxsize=1024)

@@ -86,6 +86,8 @@ def build_patch(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Pat
         overridden=overridden,
         copied=entry.observed.copied and stamp is None,
         labels=labels,
+        undone=entry.observed.undone if stamp is None else {},
+        remembered=entry.observed.remembered if stamp is None else None,
         health=on_new_images(entry.observed.health) if images else entry.observed.health,
     )
     has_labels = entry.guard_values.has_labels or bool(label_edits)
@@ -93,12 +95,14 @@ def build_patch(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Pat
         entry.guard_values,
         annotations={**entry.guard_values.annotations, **written},
         has_labels=has_labels,
+        pause_label="true" if edit.pauses else entry.guard_values.pause_label,
         rewritten_images={
             each: image for each, image in entry.guard_values.rewritten_images.items() if each not in images
         },
     )
+    asked = replace(entry.asked, paused=True) if edit.pauses else entry.asked
     operations = [*guards(entry, edit, with_overrides=with_overrides), *edits, *label_edits]
-    return Patch(operations, Entry(entry.workload, entry.asked, observed, guard_values), skipped)
+    return Patch(operations, Entry(entry.workload, asked, observed, guard_values), skipped)
 
 
 def add(path: str, value: object) -> Json:

@@ -5,24 +5,36 @@ from collections.abc import Mapping
 from tagwake.annotations.follow import parse_follow
 from tagwake.annotations.openshift import parse_triggers
 from tagwake.annotations.overrides import parse_overrides
-from tagwake.annotations.rollout import parse_rollout
+from tagwake.annotations.rollout import rules_of
 from tagwake.annotations.triggers import MAX_TRIGGERS, Parsed
-from tagwake.annotations.unknown import unknown_annotations
+from tagwake.annotations.unknown import misspelt_name
 from tagwake.errors import quoted
 from tagwake.indexing.targets import bind, stamped_mappings, why_nothing_to_follow
+from tagwake.indexing.undos import undone_by_kubectl
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Asked, Entry, GuardValues, Observed, WorkloadId, means_paused
 from tagwake.model.identity import foreign_identity
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import own_labels
-from tagwake.model.names import DECISIVE, FOLLOW, OVERRIDES, PAUSE_LABEL, ROLLOUT, STAMP, TRIGGERS
+from tagwake.model.names import (
+    DECISIVE,
+    FOLLOW,
+    OVERRIDES,
+    OWN_RULES_LABEL,
+    PAUSE_LABEL,
+    REVISION_LABEL,
+    ROLLOUT,
+    STAMP,
+    TRIGGERS,
+)
 from tagwake.model.overrides import Override
 from tagwake.model.workload import Metadata, PodSpec, PullAccess, Workload
-from tagwake.rules.releases.workload import sort_images
+from tagwake.rules.releases.workload import by_container, sort_images
 from tagwake.wire.stamp import own_stamp, parse_stamp
 
 MAX_ANNOTATION_CHARACTERS = 100_000
 _MADE_BY_CONTROLLERS = ("replicasets.apps", "replicationcontrollers", "jobs.batch", "pods")
+_OWN_LABELS = (PAUSE_LABEL, REVISION_LABEL, OWN_RULES_LABEL)
 _MISPLACED = "{} is on the pod template, where it is not read: move it to metadata"
 
 
@@ -47,20 +59,23 @@ def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | 
         return broken(kind, meta, f"it has {len(triggers)} triggers, and the limit is {MAX_TRIGGERS}")
 
     overrides, skipped = parse_overrides(read[OVERRIDES]) if OVERRIDES in read else ((), ())
-    warnings = parsed.warnings + unknown_annotations(annotations, read)
+    warnings = parsed.warnings
     if STAMP in read and parse_stamp(read[STAMP]) is None:
         warnings += (f"{STAMP} is unreadable, so the next patch replaces it",)
     if ROLLOUT not in read and _is_on_template(workload, ROLLOUT):
         return broken(kind, meta, _MISPLACED.format(ROLLOUT))
-    rules = parse_rollout(read[ROLLOUT]) if ROLLOUT in read else None
+    misspelt = misspelt_name(meta, DECISIVE, _OWN_LABELS)
+    rules = rules_of(read.get(ROLLOUT), misspelt=misspelt)
     problems = parsed.problems + skipped + ((rules.problem,) if rules and rules.problem else ())
     if not (triggers or parsed.problems):
         problems += (why_nothing_to_follow(images, parse_stamp(read.get(STAMP, "{}")) or {}),)
-    asked = Asked(triggers, overrides, means_paused(labels.get(PAUSE_LABEL)), problems, warnings, rules)
+    asked = Asked(
+        triggers, overrides, means_paused(labels.get(PAUSE_LABEL)), problems, warnings, rules, misspelt=misspelt
+    )
 
     workload_id = WorkloadId(kind, meta.namespace, meta.name, meta.uid)
     copy_of = foreign_identity(read, workload_id.identity)
-    stamp = own_stamp(read.get(STAMP), copied=copy_of is not None)
+    stamp = by_container(triggers, images, own_stamp(read.get(STAMP), copied=copy_of is not None))
     followed, paused, rewritten = sort_images(triggers, images, stamp)
     secrets = tuple(secret.name for secret in pod.image_pull_secrets or () if secret.name)
     observed = Observed(
@@ -72,6 +87,7 @@ def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | 
         access=PullAccess(meta.namespace, pod.service_account_name, secrets),
         config=config,
         labels=own_labels(labels),
+        undone=undone_by_kubectl(kind, workload, followed, stamp),
     )
     guard_values = GuardValues(meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused, rewritten)
     return Entry(workload_id, asked, observed, guard_values)
@@ -119,6 +135,8 @@ def _why_ignored(kind: Kind, meta: Metadata, copy_of: str | None) -> str | None:
     for owner in meta.owner_references or ():
         if owner.controller and copy_of:
             return f"it is a copy: its controller, {owner.kind} {owner.name}, gave it the identity {quoted(copy_of)}"
+        if owner.controller and owner.kind == "Canary":  # Flagger may have copied it before it had an identity
+            return f"it is a copy: Flagger's Canary {owner.name} made it from the workload that follows the tag"
         if owner.controller and kind.resource in _MADE_BY_CONTROLLERS:
             return f"it belongs to {owner.kind} {owner.name}, which is the one to follow the tag"
     if kind.resource == "jobs.batch":

@@ -5,9 +5,10 @@ from datetime import datetime
 
 from tagwake.indexing.entries import broken, entry_for
 from tagwake.indexing.namespaces import in_namespace
-from tagwake.model.base import Value
+from tagwake.indexing.undos import with_undos
+from tagwake.model.base import Value, replace
 from tagwake.model.config import IndexerConfig
-from tagwake.model.entry import Delta, Entry, Trigger
+from tagwake.model.entry import Deletion, Delta, Entry, Observed, Trigger
 from tagwake.model.health import Health, on_new_images
 from tagwake.model.kinds import Kind
 from tagwake.model.outcome import Outcome
@@ -20,6 +21,7 @@ from tagwake.rules.history.changes import outcomes_of_change
 from tagwake.rules.history.holds import outcomes_of_holds
 from tagwake.rules.policies import by_arrival
 from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.memory import as_remembered, memory_of
 from tagwake.wire.entries import encode_entry
 
 MAX_RECORD_BYTES = 500_000
@@ -33,6 +35,7 @@ class Indexed(Value):
     delta: Delta | None = None  # None: nothing to publish
     value: bytes | None = None
     outcomes: Sequence[Outcome] = ()
+    deleted: Entry | None = None  # what is kept of a workload that is gone
 
 
 def index(
@@ -49,6 +52,8 @@ def index(
     """Return a workload's new entry, and what to publish of it. With `trials`, also judge its rollout's health."""
     key = kind.key(workload.metadata.namespace, workload.metadata.name)
     entry = next_entry(kind, workload, old, config, now, namespace)
+    if old and old.observed.deletion:  # it only lends its memory
+        old = None
     if entry is None:
         return index_deletion(key, old, trials)
     if trials is not None:
@@ -81,9 +86,15 @@ def index_holds(old: Entry, decisions: Sequence[Decision], now: datetime) -> Ind
     return Indexed(old.key, entry, Delta.SYNC, encode_entry(Delta.SYNC, entry), outcomes)
 
 
-def index_deletion(key: str, old: Entry | None, trials: Trials | None = None) -> Indexed:
+def index_deletion(
+    key: str, old: Entry | None, trials: Trials | None = None, deletion: Deletion | None = None
+) -> Indexed:
+    """Index a workload that follows no tag any more. With `deletion` it is gone, and its memory is kept."""
     if trials is not None:
         trials.forget(key)
+    if old and deletion and (memory := memory_of(old)):
+        deleted = Entry(old.workload, observed=Observed(remembered=memory, deletion=deletion))
+        return Indexed(key, None, Delta.DELETED, encode_entry(Delta.DELETED, deleted), deleted=deleted)
     return Indexed(key, None, Delta.DELETED if old else None)
 
 
@@ -105,6 +116,9 @@ def next_entry(
     if entry and old:
         health = old.observed.health
         entry = entry.with_health(health if entry.continues_rollout_of(old) else on_new_images(health))
+        entry = with_undos(entry, old, workload)
+        if not entry.observed.stamp and (memory := memory_of(old)):
+            entry = replace(entry, observed=replace(entry.observed, remembered=memory))
     return with_freshness(entry, old, now) if entry and config.polled else entry
 
 
@@ -118,7 +132,9 @@ def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relis
         delta = Delta.SYNC
     else:
         return Indexed(key, entry)
-    entry, outcomes = outcomes_of_change(old, entry, now, relist=relist)
+    # A pause or a verdict that is about to be put back has not been lifted.
+    with_cursor, outcomes = outcomes_of_change(old and as_remembered(old), as_remembered(entry), now, relist=relist)
+    entry = replace(entry, cursor=with_cursor.cursor)
     return Indexed(key, entry, delta, encode_entry(delta, entry), outcomes)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from tagwake.annotations.freeze import parse_freeze
 from tagwake.annotations.rollout import MAX_CHARACTERS, rules_of
-from tagwake.annotations.unknown import unknown_annotations
+from tagwake.annotations.unknown import misspelt_name
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.names import FREEZE, ROLLOUT
@@ -15,13 +15,12 @@ from tagwake.model.workload import Metadata
 def namespace_rules(namespace: Metadata) -> NamespaceRules:
     """Return a Namespace's two annotations. Every entry there carries them, so one that is too long is cut."""
     rollout, freeze = ((namespace.annotations or {}).get(name) for name in (ROLLOUT, FREEZE))
-    if rollout is None and freeze is None:
+    misspelt = misspelt_name(namespace, (ROLLOUT, FREEZE))
+    if rollout is None and freeze is None and misspelt is None:
         return NO_NAMESPACE_RULES
-    return NamespaceRules(rollout and rollout[: MAX_CHARACTERS + 1], freeze and freeze[: MAX_CHARACTERS + 1])
-
-
-def namespace_warnings(namespace: Metadata) -> tuple[str, ...]:
-    return unknown_annotations(namespace.annotations or (), (ROLLOUT, FREEZE))
+    return NamespaceRules(
+        rollout and rollout[: MAX_CHARACTERS + 1], freeze and freeze[: MAX_CHARACTERS + 1], None, misspelt
+    )
 
 
 def in_namespace(entry: Entry, namespace: NamespaceRules) -> Entry:
@@ -29,7 +28,7 @@ def in_namespace(entry: Entry, namespace: NamespaceRules) -> Entry:
     asked = entry.asked
     if asked.namespace == namespace or not asked.triggers:
         return entry
-    rules = rules_of(entry.guard_values.annotations.get(ROLLOUT), namespace)
+    rules = rules_of(entry.guard_values.annotations.get(ROLLOUT), namespace, asked.misspelt)
     problems = tuple(each for each in asked.problems if not (asked.rules and each == asked.rules.problem))
     problems += (rules.problem,) if rules and rules.problem else ()
     freeze = parse_freeze(namespace.freeze)
@@ -52,7 +51,7 @@ class KnownNamespaces:
     def __init__(self, *, required: bool) -> None:
         self._required = required
         self._last: dict[str, NamespaceRules] = {}  # only of those that have any
-        self._read: set[str] = set()
+        self._read: dict[str, str] = {}  # their uids
         self._forbidden: set[str] = set()
 
     def rules(self, name: str) -> NamespaceRules:
@@ -65,33 +64,36 @@ class KnownNamespaces:
             return replace(last, problem=_OUT_OF_SIGHT)
         return NamespaceRules(problem=_REQUIRED) if self._required else NO_NAMESPACE_RULES
 
+    def uid(self, name: str) -> str:
+        return self._read.get(name, "")
+
     def is_settled(self, name: str) -> bool:
         """Whether a Namespace has been read, or may not be. An object outside any has none to wait for."""
         return name in self._read or not name or not self._forbidden.isdisjoint((name, ALL))
 
     def inherit(self, name: str, carried: NamespaceRules) -> None:
         """Remember a Namespace's rules from an entry that an earlier leader published."""
-        if carried.rollout is not None or carried.freeze is not None:
+        if replace(carried, problem=None) != NO_NAMESPACE_RULES:
             self._last[name] = replace(carried, problem=None)
 
-    def put(self, name: str, rules: NamespaceRules) -> bool:
+    def put(self, name: str, rules: NamespaceRules, uid: str = "") -> bool:
         """Record a Namespace's rules, and return whether they have changed."""
         before = self.rules(name)
-        self._read.add(name)
+        self._read[name] = uid
         self._last.pop(name, None)
         self.inherit(name, rules)
         return rules != before
 
     def remove(self, name: str) -> None:
-        self._read.discard(name)
+        self._read.pop(name, None)
         self._last.pop(name, None)
 
     def listed(self, scope: str, names: Collection[str]) -> None:
         self._forbidden.discard(scope)
-        for name in {scope} if scope else self._read | self._last.keys():
+        for name in {scope} if scope else {*self._read, *self._last}:
             if name not in names:
                 self.remove(name)
 
     def forbidden(self, scope: str) -> None:
         self._forbidden.add(scope)
-        self._read -= {scope} if scope else set(self._read)
+        self._read = {name: uid for name, uid in self._read.items() if scope not in (name, ALL)}

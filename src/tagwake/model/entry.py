@@ -57,8 +57,10 @@ class WorkloadId(Value):
     def identity(self) -> str:
         return identity(self.kind.api_version, self.kind.name, self.namespace, self.name)
 
-    def command(self, verb: str) -> str:
-        return f"tagwake {verb} {self.short}" + (f" -n {self.namespace}" if self.namespace else "")
+    def command(self, verb: str, fingerprint: str | None = None) -> str:
+        """Return a command about this workload, and about one digest that it remembers if that is given."""
+        words = ("tagwake", verb, self.short, self.namespace and f"-n {self.namespace}", (fingerprint or "")[:12])
+        return " ".join(filter(None, words))
 
 
 class Trigger(Value):
@@ -94,6 +96,23 @@ class Asked(Value):
     rules: RolloutRules | None = None  # its own over its Namespace's
     namespace: NamespaceRules = NO_NAMESPACE_RULES
     freeze: Freeze | None = None
+    misspelt: str | None = None  # a name under tagwake.dev/ that is not known, which may have been meant to hold it
+
+
+class Remembered(Value):
+    """What was on a workload before it lost its stamp, as by `kubectl replace` or by being deleted."""
+
+    stamp: Stamp
+    verdicts: Labels
+    paused: bool
+    images: Mapping[str, str]  # the followed ones, by the container's label
+
+
+class Deletion(Value):
+    """When a workload was seen to be gone, and from which Namespace object."""
+
+    time: datetime
+    namespace_uid: str = ""
 
 
 class Observed(Value):
@@ -110,6 +129,10 @@ class Observed(Value):
     config: IndexerConfig = field(default_factory=IndexerConfig)
     labels: Labels = field(default_factory=lambda: NO_LABELS)  # tagwake's own, but for the pause
     health: Health | None = None  # None where nobody has judged it
+    # By the container's label, the fingerprint that an undo took it off, where tagwake's labels do not show that.
+    undone: Mapping[str, str] = field(default_factory=dict)
+    remembered: Remembered | None = None  # until a patch has put it back
+    deletion: Deletion | None = None  # only in the record of a deleted workload, which is kept for what it remembers
 
 
 class GuardValues(Value):

@@ -33,6 +33,7 @@ class Health(Value):
     since: datetime | None = None  # when a soak began
     holds_until: datetime | None = None  # the next release waits for this soak's verdict, until then at most
     old_pods_failed: bool = False  # before the patch, so no failure of this rollout blames the image
+    blamed: tuple[str, ...] = ()  # the names of the containers that failed, where several are followed
     stuck_pods: tuple[PodId, ...] = ()  # a StatefulSet's, on rejected images, for the reactor to delete
 
 

@@ -12,7 +12,7 @@ from tagwake.model.workload import Container
 
 Labels = Mapping[str, str]
 NO_LABELS: Labels = MappingProxyType({})
-MAX_VERDICTS = 16
+MAX_VERDICTS = 16  # approvals, and as many rejections of digests that are no longer on offer
 _FINGERPRINT_DIGITS = 40
 
 

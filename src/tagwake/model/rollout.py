@@ -40,6 +40,7 @@ class NamespaceRules(Value):
     rollout: str | None = None
     freeze: str | None = None
     problem: str | None = None
+    misspelt: str | None = None  # a name under tagwake.dev/ that is not known
 
 
 DEFAULT_RULES = RolloutRules()

@@ -1,9 +1,9 @@
 """The few fields of a workload that tagwake reads. Parsing raw bytes into these is far cheaper than full models."""
 
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AliasPath, Field, ValidationError, create_model
+from pydantic import AliasPath, Field, OnErrorOmit, ValidationError, create_model
 
 from tagwake.errors import BadInput, causes
 from tagwake.model.base import ApiModel, Value
@@ -20,6 +20,20 @@ class Owner(ApiModel):
     name: str = ""
     uid: str = ""
     controller: bool | None = None
+
+
+class _KubectlWrite(ApiModel):
+    manager: Literal["kubectl"]
+    operation: str = ""
+    fields_v1: Json | None = None
+
+
+class _OcWrite(_KubectlWrite):
+    manager: Literal["oc"]  # type: ignore[assignment]
+
+
+# The managedFields entries of `rollout undo`. Any other fails at its tag, and so costs nearly nothing.
+_UndoWrites = list[OnErrorOmit[Annotated[_KubectlWrite | _OcWrite, Field(discriminator="manager")]]]
 
 
 class Metadata(ApiModel):
@@ -106,6 +120,7 @@ class Workload(Object):
 
     pod: PodSpec | object = None
     template_annotations: object = None
+    undo_writes: _UndoWrites | None = Field(default=None, validation_alias=AliasPath("metadata", "managedFields"))
     spec: Spec | object = Field(default=None, union_mode="left_to_right")
     status: Status | object = Field(default=None, union_mode="left_to_right")
 

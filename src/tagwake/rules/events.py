@@ -28,6 +28,7 @@ class EventReason(StrEnum):
     ROLLED_BACK = "RolledBack"
     POD_DELETED = "PodDeleted"
     UNDO_KEPT = "UndoKept"
+    RESTORED = "Restored"
     # Commands write these, and RolledBack too.
     PAUSED = "Paused"
     RESUMED = "Resumed"

@@ -30,6 +30,7 @@ class Stage(StrEnum):
     FAILED = "failed"
 
 
+SUPERSEDED = "superseded"
 _FINAL_STAGES = {HealthState.HEALTHY: Stage.DONE, HealthState.UNPROVEN: Stage.DONE, HealthState.FAILED: Stage.FAILED}
 
 
@@ -93,9 +94,9 @@ def _decide_after_push(
 def _why_not_yet(triggers: Sequence[TriggerStatus], fingerprint: str) -> WaitStatus:
     if paused := next((each for each in triggers if each.is_paused), None):
         return WaitStatus(Stage.FAILED, State.PAUSED, paused.message)
+    if any(fingerprint in map(fingerprint_of, (each.previous, each.last_healthy)) for each in triggers):
+        return WaitStatus(Stage.FAILED, SUPERSEDED, "it has had that digest, and a later push has replaced it")
     if blocked := next((each for each in triggers if each.state is not State.PENDING), None):
         reason = ". ".join(filter(None, (blocked.message, blocked.way_through)))
         return WaitStatus(Stage.WAITING, blocked.state, reason, blocked.held)
-    if any(fingerprint_of(each.previous) == fingerprint for each in triggers):
-        return WaitStatus(Stage.WAITING, State.PENDING, "it has had that digest, and a later push has replaced it")
     return WaitStatus(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")

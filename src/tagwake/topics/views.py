@@ -65,6 +65,7 @@ class EntryView:
     def __init__(self, changed: Callable[[str], None] = lambda _: None) -> None:
         self.cache = TriggerCache()
         self.unreadable: dict[str, Unreadable] = {}
+        self.deleted: dict[str, Entry] = {}  # what is remembered of workloads that are gone
         self._changed = changed
 
     def apply(self, records: Sequence[Stored]) -> None:
@@ -78,12 +79,15 @@ class EntryView:
                     skip_record(Topic.TRIGGERS, record, error)
                     workload = workload_of(key, record.value) or (earlier.workload if earlier else None)
                     self.unreadable[key] = Unreadable(str(error), workload)
+            self.deleted.pop(key, None)
+            if entry and entry.observed.deletion:
+                self.deleted[key], entry = entry, None
             self.cache.put(key, entry)
             self._changed(key)
 
     def reset(self) -> None:
-        keys = [*self.cache.entries, *self.unreadable]
-        self.cache, self.unreadable = TriggerCache(), {}
+        keys = [*self.cache.entries, *self.unreadable, *self.deleted]
+        self.cache, self.unreadable, self.deleted = TriggerCache(), {}, {}
         for key in keys:
             self._changed(key)
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections import OrderedDict
+from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec import DecodeError, json
@@ -14,11 +15,13 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import (
     NO_HISTORY,
     Asked,
+    Deletion,
     Delta,
     Entry,
     GuardValues,
     HistoryCursor,
     Observed,
+    Remembered,
     Trigger,
     WorkloadId,
     means_paused,
@@ -31,13 +34,21 @@ from tagwake.model.overrides import Override, Overrider
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.source import REGISTRY, STREAM, Source, SourceKey
 from tagwake.model.workload import Container, PullAccess
-from tagwake.rules.releases.workload import sort_images
+from tagwake.rules.releases.workload import by_container, sort_images
 from tagwake.wire import v1
-from tagwake.wire.stamp import own_stamp
+from tagwake.wire.stamp import format_stamp, own_stamp, parse_stamp
 
 # What an entry may name in `requires`. A feature that must hold a workload where it is not understood adds its name.
-_NAMESPACE_RULES, _SOAK_HOLD, _STUCK_PODS = "namespace-rules", "soak-hold", "stuck-pods"
-UNDERSTOOD = frozenset({_NAMESPACE_RULES, _SOAK_HOLD, _STUCK_PODS})
+_FEATURES: dict[str, Callable[[Entry], object]] = {
+    "namespace-rules": lambda entry: entry.asked.namespace != NO_NAMESPACE_RULES,
+    "soak-hold": lambda entry: entry.soak_holds_until,
+    "stuck-pods": lambda entry: entry.observed.health and entry.observed.health.stuck_pods,
+    "blame": lambda entry: entry.observed.health and entry.observed.health.blamed,
+    "misspelt": lambda entry: entry.asked.misspelt or entry.asked.namespace.misspelt,
+    "undone": lambda entry: entry.observed.undone,
+    "remembered": lambda entry: entry.observed.remembered,
+}
+UNDERSTOOD = frozenset(_FEATURES)
 
 
 class _Envelope(Value):
@@ -92,7 +103,11 @@ def workload_of(key: str, value: bytes) -> WorkloadId | None:
 def _stored(entry: Entry) -> v1.Entry:
     workload, asked, observed, guard_values = entry.workload, entry.asked, entry.observed, entry.guard_values
     kind, given, config = workload.kind, asked.namespace, observed.config
-    namespace = None if given == NO_NAMESPACE_RULES else v1.NamespaceRules(given.rollout, given.freeze, given.problem)
+    namespace = (
+        None
+        if given == NO_NAMESPACE_RULES
+        else v1.NamespaceRules(given.rollout, given.freeze, given.problem, given.misspelt)
+    )
     return v1.Entry(
         kind=v1.Kind(kind.resource, kind.api_version, kind.name, kind.pod_spec),
         namespace=workload.namespace,
@@ -113,25 +128,25 @@ def _stored(entry: Entry) -> v1.Entry:
         site=v1.Site(config.stream_map, config.polled) if config.stream_map or config.polled else v1.NO_SITE,
         labels=dict(observed.labels),
         health=_stored_health(observed.health) if observed.health else None,
-        requires=_requires(entry),
+        requires=tuple(name for name, is_used in _FEATURES.items() if is_used(entry)),
         namespace_rules=namespace,
         told=None if entry.cursor == NO_HISTORY else _stored_cursor(entry.cursor),
+        misspelt=asked.misspelt,
+        undone=dict(observed.undone),
+        remembered=_stored_remembered(observed.remembered) if observed.remembered else None,
+        deletion=v1.Deletion(gone.time, gone.namespace_uid) if (gone := observed.deletion) else None,
     )
 
 
-def _requires(entry: Entry) -> tuple[str, ...]:
-    health = entry.observed.health
-    used = {
-        _NAMESPACE_RULES: entry.asked.namespace != NO_NAMESPACE_RULES,
-        _SOAK_HOLD: health and health.holds_until,
-        _STUCK_PODS: health and health.stuck_pods,
-    }
-    return tuple(name for name, is_used in used.items() if is_used)
+def _stored_remembered(r: Remembered) -> v1.Remembered:
+    return v1.Remembered(format_stamp(r.stamp), dict(r.verdicts), r.paused, dict(r.images))
 
 
 def _stored_health(h: Health) -> v1.Health:
     stuck = tuple(v1.PodId(*each) for each in h.stuck_pods)
-    return v1.Health(h.state.value, h.reason, h.blames_image, h.since, h.holds_until, h.old_pods_failed, stuck)
+    return v1.Health(
+        h.state.value, h.reason, h.blames_image, h.since, h.holds_until, h.old_pods_failed, stuck, h.blamed
+    )
 
 
 def _stored_cursor(cursor: HistoryCursor) -> v1.Told:
@@ -177,11 +192,12 @@ def _load(stored: v1.Entry) -> Entry:
         paused=means_paused(stored.pause_label),
         problems=stored.problems,
         warnings=stored.warnings,
-        rules=rules_of(stored.annotations.get(ROLLOUT), namespace),
+        rules=rules_of(stored.annotations.get(ROLLOUT), namespace, stored.misspelt),
         namespace=namespace,
         freeze=parse_freeze(namespace.freeze),
+        misspelt=stored.misspelt,
     )
-    stamp = own_stamp(stored.annotations.get(STAMP), copied=stored.copied)
+    stamp = by_container(asked.triggers, images, own_stamp(stored.annotations.get(STAMP), copied=stored.copied))
     followed, paused, rewritten = sort_images(asked.triggers, images, stamp)
     observed = Observed(
         images=followed,
@@ -194,6 +210,9 @@ def _load(stored: v1.Entry) -> Entry:
         config=_load_config(stored.site),
         labels=stored.labels or NO_LABELS,
         health=_load_health(stored.health) if stored.health else None,
+        undone=stored.undone,
+        remembered=_load_remembered(stored.remembered) if stored.remembered else None,
+        deletion=Deletion(gone.time, gone.namespace_uid) if (gone := stored.deletion) else None,
     )
     guard_values = GuardValues(
         stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused, rewritten
@@ -201,6 +220,10 @@ def _load(stored: v1.Entry) -> Entry:
     return Entry(
         _load_workload(stored), asked, observed, guard_values, _load_cursor(stored.told) if stored.told else NO_HISTORY
     )
+
+
+def _load_remembered(r: v1.Remembered) -> Remembered:
+    return Remembered(parse_stamp(r.stamp) or {}, r.verdicts, r.paused, r.images)
 
 
 def _load_workload(stored: v1.Named) -> WorkloadId:
@@ -228,13 +251,15 @@ def _load_config(stored: v1.Site) -> IndexerConfig:
 
 @lru_cache(maxsize=256)
 def _load_namespace(stored: v1.NamespaceRules) -> NamespaceRules:
-    return NamespaceRules(stored.rollout, stored.freeze, stored.problem)
+    return NamespaceRules(stored.rollout, stored.freeze, stored.problem, stored.misspelt)
 
 
 @lru_cache(maxsize=256)
 def _load_health(h: v1.Health) -> Health:
     stuck = tuple(PodId(each.name, each.uid) for each in h.stuck_pods)
-    return Health(HealthState(h.state), h.reason, h.blames_image, h.since, h.holds_until, h.old_pods_failed, stuck)
+    return Health(
+        HealthState(h.state), h.reason, h.blames_image, h.since, h.holds_until, h.old_pods_failed, h.blamed, stuck
+    )
 
 
 @lru_cache(maxsize=256)

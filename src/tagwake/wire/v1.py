@@ -103,6 +103,7 @@ class Health(_Part):
 
     `since` is when a soak began, and the next release waits for its verdict until `holds_until`. `old_pods_failed` says
     that the images before these were failing too. `stuck_pods` are a StatefulSet's, for the reactor to delete.
+    `blamed` names the containers that failed, where several are followed.
     """
 
     state: Literal["rolling", "soaking", "healthy", "failed", "unproven"]
@@ -112,6 +113,7 @@ class Health(_Part):
     holds_until: _Time | None = None
     old_pods_failed: bool = False
     stuck_pods: tuple[PodId, ...] = ()
+    blamed: tuple[str, ...] = ()
 
 
 class NamespaceRules(_Part):
@@ -120,6 +122,23 @@ class NamespaceRules(_Part):
     rollout: str | None = None
     freeze: str | None = None
     problem: str | None = None
+    misspelt: str | None = None
+
+
+class Remembered(_Part):
+    """The stamp's text, the verdict labels, the pause and the images that a workload had before it lost its stamp."""
+
+    stamp: str
+    verdicts: dict[str, str] = field(default_factory=dict)
+    paused: bool = False
+    images: dict[str, str] = field(default_factory=dict)
+
+
+class Deletion(_Part):
+    """When a workload was seen to be gone, and the uid of its Namespace then."""
+
+    time: _Time
+    namespace_uid: str = ""
 
 
 class Told(_Part):
@@ -164,10 +183,14 @@ class Entry(Named):
     health: Health | None = None
     namespace_rules: NamespaceRules | None = None
     told: Told | None = None
+    misspelt: str | None = None
+    undone: dict[str, str] = field(default_factory=dict)
+    remembered: Remembered | None = None
+    deletion: Deletion | None = None
 
 
 class TriggerRecord(_Part):
-    """A value of the triggers topic. `Deleted` is a tombstone, and has none."""
+    """A value of the triggers topic. `Deleted` has one only for 30 days, and only if the workload had a stamp."""
 
     version: Literal[1]
     type: DeltaType

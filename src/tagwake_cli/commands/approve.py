@@ -7,7 +7,7 @@ from tagwake.errors import BadInput, quoted
 from tagwake.model.base import replace
 from tagwake.model.labels import Verdict
 from tagwake.model.reference import parse_reference
-from tagwake_cli.acting import WriteFlags, conclude, printing_runner, written_json
+from tagwake_cli.acting import WriteFlags, conclude, name_and_digest, printing_runner, written_json
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import DecisionInputFlags
 
@@ -30,7 +30,7 @@ async def approve(flags: ApproveFlags) -> int:
     """Let a digest through that needs approval, or is rejected.
 
     Without a digest it approves what is waiting, and prints that. It learns it from --server, else from the reactor's
-    last Event, else from the registry. For ten minutes after one approval, another digest must be named.
+    last Event, else from the registry. If several wait, or one has just been approved, name the digest.
 
     \b
     Examples:
@@ -41,18 +41,10 @@ async def approve(flags: ApproveFlags) -> int:
     flags.check_target("approve")
     if flags.image and not parse_reference(flags.image).digest:
         raise BadInput(f"--image: {quoted(flags.image)} has no digest; an approval is of one, as in REPOSITORY@DIGEST")
-    if "" in flags.workload:  # as from a script's unset variable
-        raise BadInput("an argument is empty; name a digest, or leave it out")
-    name, digest = _name_and_digest(flags.workload)
+    name, digest = name_and_digest(flags.workload)
     selection = replace(flags.selection, workload=name)
     verdict = Verdict.APPROVED_NOW if flags.now else Verdict.APPROVED
     async with flags.connect() as cluster:
         runner = printing_runner(cluster, flags)
         results = await actions.approve(runner, selection, verdict, digest, flags.input_settings)
     return conclude(results, cluster, flags, written_json)
-
-
-def _name_and_digest(words: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
-    """Split the arguments into a name and a digest. The name is one word, as in deploy/web, or two."""
-    length = 1 if words and "/" in words[0] else 2
-    return words[:length], " ".join(words[length:])

@@ -4,12 +4,24 @@ from typing import Annotated
 
 from tagwake.actions import rollback as actions
 from tagwake.errors import BadInput, quoted
+from tagwake.model.base import replace
 from tagwake.model.reference import parse_reference
-from tagwake_cli.acting import WriteFlags, conclude, printing_runner, written_json
-from tagwake_cli.command import command, option
+from tagwake_cli.acting import WriteFlags, conclude, name_and_digest, printing_runner, written_json
+from tagwake_cli.command import argument, command, option
 
 
-class RollbackFlags(WriteFlags):
+class WayBackFlags(WriteFlags):
+    """What `rollback` and `reject` both have."""
+
+    container: Annotated[str | None, option("-c", metavar="NAME", help="Only this container goes back.")] = None
+
+    def check_target(self, verb: str) -> None:
+        super().check_target(verb)
+        if self.container is not None and (self.image or not self.container):
+            raise BadInput(f"-c takes the name of one workload's container: tagwake {verb} deploy/web -c web")
+
+
+class RollbackFlags(WayBackFlags):
     """The flags of `tagwake rollback`."""
 
     to: Annotated[
@@ -17,9 +29,10 @@ class RollbackFlags(WriteFlags):
     ] = None
 
 
-class RejectFlags(WriteFlags):
+class RejectFlags(WayBackFlags):
     """The flags of `tagwake reject`."""
 
+    workload: Annotated[tuple[str, ...], argument(nargs=-1, metavar="[KIND/NAME [DIGEST]]")] = ()
     image: Annotated[
         str | None,
         option(metavar="REPO@DIGEST", help="For every follower of this repository, in all namespaces unless -n."),
@@ -31,6 +44,7 @@ async def rollback(flags: RollbackFlags) -> int:
     """Restore the last healthy images and pause, in one patch.
 
     With --image, those that run the image which was applied last go back, and the other followers are only paused.
+    A release that has failed is also rejected, so that resume does not bring it back.
 
     \b
     Examples:
@@ -44,7 +58,7 @@ async def rollback(flags: RollbackFlags) -> int:
     if flags.image:
         parse_reference(flags.image)
     async with flags.connect() as cluster:
-        results = await actions.rollback(printing_runner(cluster, flags), flags.selection, flags.to)
+        results = await actions.rollback(printing_runner(cluster, flags), flags.selection, flags.to, flags.container)
     return conclude(results, cluster, flags, written_json)
 
 
@@ -55,11 +69,17 @@ async def reject(flags: RejectFlags) -> int:
     \b
     Examples:
       tagwake reject deploy/web -n shop
+      tagwake reject deploy/web -n shop 8168c15df460
+      tagwake reject deploy/web -n shop -c proxy
       tagwake reject --image ghcr.io/acme/web@sha256:... --dry-run
     """
     flags.check_target("reject")
     if flags.image and not parse_reference(flags.image).digest:
         raise BadInput(f"--image: {quoted(flags.image)} has no digest; a rejection is of one, as in REPOSITORY@DIGEST")
+    name, digest = name_and_digest(flags.workload)
+    if digest and flags.container:
+        raise BadInput("give a digest or -c, and not both: a rejection holds for all of a workload's containers")
     async with flags.connect() as cluster:
-        results = await actions.reject(printing_runner(cluster, flags), flags.selection)
+        selection = replace(flags.selection, workload=name)
+        results = await actions.reject(printing_runner(cluster, flags), selection, digest, flags.container)
     return conclude(results, cluster, flags, written_json)

@@ -11,7 +11,7 @@ from tagwake.model.durations import format_duration, parse_duration
 from tagwake.model.reference import Reference, parse_reference, without_digest
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.service import until_first
-from tagwake.status.wait import Stage, WaitStatus, awaited_triggers, wait_status
+from tagwake.status.wait import SUPERSEDED, Stage, WaitStatus, awaited_triggers, wait_status
 from tagwake.status.wording import name_of, short_image
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags
@@ -24,6 +24,7 @@ _BETWEEN_PASSES = 0.1  # a large rollout's events come by the thousand
 _TO_LIST_SECONDS = 30  # even with --timeout 0
 # For the running tagwake to note a release as healthy. A next push before that could not go back to this one.
 _TO_RECORD_SECONDS = 5
+_TO_RETURN_SECONDS = 2  # for a digest that it had before, and that has just been pushed again
 
 
 class WaitFlags(ConfigFlags, OutputFlags, ScopeFlags):
@@ -37,9 +38,9 @@ class WaitFlags(ConfigFlags, OutputFlags, ScopeFlags):
 async def wait(flags: WaitFlags) -> int:
     """Wait until every follower of an image runs this digest, and is healthy or unproven.
 
-    It exits with 1 as soon as one fails, rejects the digest or is paused; if nothing follows the image; and at the
-    timeout. While a gate holds the digest, it says which and waits. It needs only the Kubernetes API. Without a tag it
-    waits for the followers of every tag.
+    It exits with 1 as soon as one fails, rejects the digest, is paused or has moved on to a later push; if nothing
+    follows the image; and at the timeout. While a gate holds the digest, it says which and waits. It needs only the
+    Kubernetes API. Without a tag it waits for the followers of every tag.
 
     \b
     Examples:
@@ -80,7 +81,7 @@ async def _follow(followers: FollowerWatch, wanted: Reference, timeout: timedelt
     clock, progress = SYSTEM_CLOCK, Progress()
     ends = clock.monotonic() + timeout.total_seconds()
     await followers.first_lists(max(timeout.total_seconds(), _TO_LIST_SECONDS))
-    waited_at = clock.monotonic()
+    listed_at = waited_at = clock.monotonic()
     with contextlib.suppress(TimeoutError), contextlib.closing(progress):
         async with clock.timeout(ends - clock.monotonic()):
             while True:
@@ -88,7 +89,11 @@ async def _follow(followers: FollowerWatch, wanted: Reference, timeout: timedelt
                 statuses = _statuses(followers, wanted)
                 progress.show(statuses)
                 stages = {each.stage for each in statuses.values()}
-                if Stage.FAILED in stages:
+                failed = {each.word for each in statuses.values() if each.stage is Stage.FAILED}
+                if failed == {SUPERSEDED} and clock.monotonic() < listed_at + _TO_RETURN_SECONDS:
+                    await asyncio.sleep(_BETWEEN_PASSES)
+                    continue
+                if failed:
                     return
                 is_overdue = clock.monotonic() >= waited_at + _TO_RECORD_SECONDS
                 if Stage.WAITING not in stages and (followers.are_recorded or is_overdue):

@@ -6,7 +6,7 @@ from tagwake.annotations.overrides import apply_overrider
 from tagwake.errors import BadInput
 from tagwake.model.names import OVERRIDES
 from tagwake.model.overrides import Overrider
-from tests.support import D1, TRIGGERS, R, cases, deployment, entry_of, react, table
+from tests.support import D1, TRIGGERS, R, cases, deployment, entry_of, others_labels, react, table
 from tools.sandbox.objects import images_of
 
 # Karmada mangles a key with "~", and wipes a map that holds a non-string. Here both are clear errors.
@@ -40,7 +40,7 @@ def test_overrides_go_with_an_image_change_and_only_then():
         [("add", {"why": "{image} {digest} {other}"}), ("remove", {"old": ""})],
     )
     metadata = react(overridden(*rules), TAGS)["metadata"]
-    assert metadata["labels"] == {"app.kubernetes.io/version": "prod"}
+    assert others_labels({"metadata": metadata}) == {"app.kubernetes.io/version": "prod"}
     assert metadata["annotations"]["why"] == f"{R}:prod@{D1} {D1} {{other}}"
     assert "old" not in metadata["annotations"]
     current = overridden(*rules, image=f"{R}:prod@{D1}")
@@ -60,7 +60,7 @@ def test_an_invalid_override_is_reported_and_skipped_and_the_image_rolls(rule, c
     document = overridden([rule, ("add", {"fine": "yes"})])
     assert cause in entry_of(document).asked.problems[0]
     rolled = react(document, TAGS)
-    assert (images_of(rolled), rolled["metadata"]["labels"]) == ([f"{R}:prod@{D1}"], {"fine": "yes"})
+    assert (images_of(rolled), others_labels(rolled)) == ([f"{R}:prod@{D1}"], {"fine": "yes"})
 
 
 def test_a_misspelt_list_is_reported():

@@ -5,9 +5,12 @@ import json
 import pytest
 
 from tagwake.annotations.overrides import parse_overrides
+from tagwake.indexing.namespaces import namespace_rules
 from tagwake.model.names import FOLLOW
+from tagwake.model.workload import Metadata
 from tagwake.rules.reasons import State
 from tests.support import D1, D2, TRIGGERS, R, decide, decision, deployment, entry_of, react, table, trigger
+from tests.unit.rules.gated_story import GatedStory
 from tools.sandbox.objects import images_of, pod_spec
 
 TAGS = table(("shop/web:stable", f"{R}@{D1}"), ("shop/web:latest", f"{R}@{D1}"), (f"{R}:prod", D1), (f"{R}:1.5.0", D2))
@@ -130,12 +133,35 @@ def test_a_star_covers_the_rest_and_leaves_a_bare_digest_alone():
         ("tagwake.dev/rollouts", "did you mean tagwake.dev/rollout?"),
         ("Tagwake.dev/Rollout", "did you mean tagwake.dev/rollout?"),
         ("tagwake.io/rollout", "did you mean tagwake.dev/rollout?"),
-        ("tagwake.dev/freeze", "is not read on this kind of object"),
+        ("tagwake.dev/freeze", "it must be an annotation of a Namespace"),
         ("tagwake.dev/override", "did you mean tagwake.dev/overrides?"),
-        ("tagwake.dev/onFailure", "rollout rules go inside tagwake.dev/rollout"),
+        ("tagwake.dev/onFailure", "write the rule inside tagwake.dev/rollout"),
+        ("tagwake.dev/approval", "write the rule inside tagwake.dev/rollout"),
+        ("tagwake.dev/paused", "it must be a label of a workload"),
     ],
 )
-def test_an_unknown_annotation_of_ours_is_named(name, advice):
-    (warning,) = entry_of(deployment("web=reg.example/web:prod", annotations={name: "x"})).asked.warnings
-    assert name in warning
-    assert warning.endswith(advice)
+def test_an_unknown_annotation_of_ours_holds_releases_until_it_is_mended(name, advice):
+    story = GatedStory(rules=None).releases(D1).annotate(name, "x")
+    assert (story.push(D2).runs, story.decision.state) == (D1, State.HELD)
+    assert name in story.decision.message
+    assert story.decision.message.endswith(advice)
+    assert story.annotate(name, None).runs == D2
+
+
+def test_an_unknown_label_of_ours_holds_releases():
+    story = GatedStory(rules=None).releases(D1).label("tagwake.dev/pause", "true")
+    assert story.push(D2).runs == D1
+    assert story.decision.message.endswith("did you mean tagwake.dev/paused?")
+
+
+@pytest.mark.parametrize("target", ["annotations", "labels"])
+@pytest.mark.parametrize("name", ["tagwake.dev/frozen", "tagwake.dev/follow"])
+def test_an_unknown_name_on_a_namespace_holds_its_workloads(name, target):
+    story = GatedStory(rules=None).releases(D1)
+    story.namespace = namespace_rules(Metadata(**{target: {name: "true"}}))
+    assert story.push(D2).runs == D1
+    assert f'on its Namespace, the {target[:-1]} "{name}"' in story.decision.message
+
+
+def test_a_name_in_someone_elses_domain_holds_nothing():
+    assert GatedStory(rules=None).releases(D1).annotate("tagwake.acme.example/owner", "shop").push(D2).runs == D2

@@ -12,7 +12,7 @@ from tagwake.rules.reasons import Reason, State
 from tagwake.topics import Record
 from tagwake.topics.views import image_record
 from tagwake_reactor.result import Attempt
-from tests.support import D1, D2, D3, R, at, deployment, image_event, indexed
+from tests.support import D1, D2, D3, R, at, deployment, image_event, indexed, others_labels
 from tests.unit.reactor.rig import KEY, OneObject, Rig
 from tools.sandbox.clock import MovableClock
 from tools.sandbox.objects import PAUSED, images_of, pod_spec
@@ -113,7 +113,7 @@ def test_a_refused_patch_is_failing_and_each_retry_costs_the_same_with_overrides
 
     scene.refuse()
     assert scene.reconcile().skipped == []
-    assert scene.api.live["metadata"].get("labels") == ({"version": "prod"} if annotations else None)
+    assert others_labels(scene.api.live) == ({"version": "prod"} if annotations else {})
 
 
 def test_overrides_that_alone_are_refused_are_left_out_even_after_the_whole_was_refused_in_the_same_words():
@@ -123,14 +123,14 @@ def test_overrides_that_alone_are_refused_are_left_out_even_after_the_whole_was_
     scene.api.refuse = lambda _, operations: refusal if '"prod"' in json.dumps(operations) else None
     scene.clock.skip(301)
     assert "the overrides are skipped" in scene.reconcile().skipped[0]
-    assert (images_of(scene.api.live), scene.api.live["metadata"].get("labels")) == ([f"{TAG}@{D1}"], None)
+    assert (images_of(scene.api.live), others_labels(scene.api.live)) == ([f"{TAG}@{D1}"], {})
 
 
 def test_a_passing_conflict_keeps_the_overrides():
     scene = Scene(annotations=LABEL_OVERRIDE)
     scene.refuse(ApiError(409, "try again"))
     assert scene.reconcile().attempts == (Attempt.CONFLICT, Attempt.APPLIED)
-    assert scene.api.live["metadata"]["labels"] == {"version": "prod"}
+    assert others_labels(scene.api.live) == {"version": "prod"}
 
 
 def test_conflicts_without_end_are_failing():

@@ -26,12 +26,12 @@ def on_d1(rules, **options):
 
 class GatedStory(Story):
     def __init__(self, *arguments, **options):
-        super().__init__(*arguments, **options)
         self.facts, self.namespace = Facts(), NamespaceRules()
+        super().__init__(*arguments, **options)
 
     @property
     def entry(self):
-        return entry_of(self.live, namespace=self.namespace).with_health(self.health)
+        return entry_of(self.live, old=self.before, namespace=self.namespace).with_health(self.health)
 
     @property
     def action(self):

@@ -23,15 +23,22 @@ def verdict_label(content):
     return VERDICT_LABELS + content.removeprefix("sha256:")[:40]
 
 
+def owning_images(manager, document):
+    containers = {f'k:{{"name":"{each["name"]}"}}': {"f:image": {}} for each in pod_spec(document)["containers"]}
+    fields = {"f:spec": {"f:template": {"f:spec": {"f:containers": containers}}}}
+    return {"manager": manager, "operation": "Update", "fieldsV1": fields}
+
+
 class Story:
     def __init__(self, follow=f"web={R}:prod", images="placeholder", rules=RULES, kind="Deployment"):
         self.tags, self.now, self.patches, self._replica_sets = TagTable(), 0, [], {}
-        self.live, self.health = None, ROLLING
-        self._store(deployment(follow, images, kind=kind, annotations={} if rules is None else {ROLLOUT: rules}))
+        self.live, self.health, self.before = None, ROLLING, None
+        self.manifest = deployment(follow, images, kind=kind, annotations={} if rules is None else {ROLLOUT: rules})
+        self._store(copy.deepcopy(self.manifest))
 
     @property
     def entry(self):
-        return entry_of(self.live).with_health(self.health)
+        return entry_of(self.live, old=self.before).with_health(self.health)
 
     @property
     def action(self):
@@ -88,10 +95,29 @@ class Story:
         self.tags = TagTable()
         return self
 
-    def sets(self, image, position=0):
+    def loses_the_entry(self):
+        self.before = None
+        return self
+
+    def is_replaced(self, uid=None, **images):
+        """By its manifest, as `kubectl replace` does it. With a uid it is deleted and created again."""
+        document = copy.deepcopy(self.manifest)
+        document["metadata"]["uid"] = uid or self.live["metadata"]["uid"]
+        if ROLLOUT in self.live["metadata"]["annotations"]:
+            document["metadata"]["annotations"][ROLLOUT] = self.live["metadata"]["annotations"][ROLLOUT]
+        for container in pod_spec(document)["containers"]:
+            container["image"] = images.get(container["name"], container["image"])
+        return self._store(document)
+
+    def renames(self, name, image):
+        document = copy.deepcopy(self.live)
+        pod_spec(document)["containers"][0] |= {"name": name, "image": image}
+        return self._store(document)
+
+    def sets(self, image, position=0, manager=None):
         document = copy.deepcopy(self.live)
         pod_spec(document)["containers"][position]["image"] = image
-        return self._store(document)
+        return self._store(document, manager)
 
     def label(self, key, text):
         return self._note("labels", key, text)
@@ -108,7 +134,7 @@ class Story:
         document = copy.deepcopy(self.live) | {"spec": json.loads(spec)}
         if document["kind"] == "Deployment":
             document["metadata"]["annotations"] = dict(annotations)
-        return self._store(document)
+        return self._store(document, "kubectl")
 
     def _note(self, target, key, text):
         document = copy.deepcopy(self.live)
@@ -117,9 +143,12 @@ class Story:
             document["metadata"][target] = notes
         return self._store(document)
 
-    def _store(self, document):
+    def _store(self, document, manager=None):
+        self.before = self.live and entry_of(self.live, old=self.before) and self.entry  # as the indexer last saw it
         if self.live and images_of(document) != self.images:
             self.health = ROLLING
+            document["metadata"].pop("managedFields", None)
+            document["metadata"] |= {"managedFields": [owning_images(manager, document)]} if manager else {}
         self.live, spec = document, json.dumps(document["spec"])
         self._replica_sets[spec] = self._replica_sets.pop(spec, {}) | document["metadata"]["annotations"]
         return self

@@ -19,6 +19,7 @@ class LeaderCache:
     """The entries, streams and arrivals. The publisher updates them, and the sweep compares the topics with them."""
 
     triggers: TriggerCache = field(default_factory=TriggerCache)
+    deleted: dict[str, Entry] = field(default_factory=dict)  # what is remembered of workloads that are gone
     streams: StreamTags = field(default_factory=StreamTags)
     arrivals: dict[SourceKey, Arrivals] = field(default_factory=dict)  # by their keys
     watched: tuple[str, ...] = ("",)  # prefixes of the keys that this leader is to watch

@@ -14,12 +14,12 @@ from typing import Any
 import structlog
 
 from tagwake.errors import TagwakeError, Unavailable
-from tagwake.indexing.namespaces import ALL, KnownNamespaces, namespace_rules, namespace_warnings
+from tagwake.indexing.namespaces import ALL, KnownNamespaces, namespace_rules
 from tagwake.kube.client import ApiError, Cluster, status_of
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.kube.watch import Scope, Watch
 from tagwake.model.kinds import Kind, Resource, WorkloadKey
-from tagwake.model.workload import Object
+from tagwake.model.workload import Metadata, Object
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 from tagwake_indexer.leader.publisher import Publisher
@@ -49,6 +49,7 @@ class Namespaces:
         self._cluster, self._publisher, self._clock, self._on_changed = cluster, publisher, clock, on_changed
         self._scopes = set(settings.namespaces or (ALL,))
         self.store = KnownNamespaces(required=settings.require_namespace_rules)
+        publisher.namespace_uid = self.store.uid
         self._right = Right(NAMESPACES.resource, _HOLDS if settings.require_namespace_rules else _GOES_ON)
         self._pending, self.answered = set(self._scopes), asyncio.Event()
         self._just_listed: set[str] = set()
@@ -79,12 +80,10 @@ class Namespaces:
         for exists, namespace in present:
             name = namespace.metadata.name
             self._overdue.discard(name)
-            for warning in namespace_warnings(namespace.metadata) if exists else ():
-                log.warning(warning, namespace=name)
             if not exists:
                 self.store.remove(name)
                 changed.discard(name)
-            elif self.store.put(name, namespace_rules(namespace.metadata)):
+            elif self._put(namespace.metadata):
                 changed.add(name)
         await self._republish(changed)
 
@@ -97,6 +96,10 @@ class Namespaces:
         if status_of(error) == 403:
             raise error  # ends the watch
         log.warning("cannot watch; trying until it works", scope=str(scope), cause=str(error))
+
+    def _put(self, namespace: Metadata) -> bool:
+        """Record a Namespace, and return whether its rules have changed."""
+        return self.store.put(namespace.name, namespace_rules(namespace), namespace.uid)
 
     def _note_listed(self, scope: str, names: set[str]) -> None:
         if scope and not names and scope in self._pending:
@@ -131,7 +134,7 @@ class Namespaces:
                 log.warning("cannot read a Namespace; trying until it works", namespace=name, cause=str(error))
             else:
                 self._note_listed(name, {name} if found else set())
-                if found and self.store.put(name, namespace_rules(found)):
+                if found and self._put(found):
                     await self._republish([name])
                 self._note_answer(name, None)
             await self._clock.sleep(GET_SECONDS)

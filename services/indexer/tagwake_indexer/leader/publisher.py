@@ -21,9 +21,9 @@ from tagwake.kube.watch import Scope
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.base import replace
 from tagwake.model.config import IndexerConfig
-from tagwake.model.entry import Entry
+from tagwake.model.entry import Deletion, Entry
 from tagwake.model.health import HealthState
-from tagwake.model.kinds import Kind
+from tagwake.model.kinds import Kind, WorkloadKey
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.workload import Workload
@@ -67,12 +67,14 @@ class Publisher:
         self._order = asyncio.Lock()
         self._refusal_logged: dict[Topic, float] = {}
         self.last_refusal: Refused | None = None
+        self.namespace_uid: Callable[[str], str] = lambda _: ""
         for topic in COMPACTED_TOPICS:
             REFUSED_RECORDS.labels(topic)
 
     async def start(self) -> None:
         """Fill the cache from the topic state, which must have caught up."""
         self.cache.arrivals = dict(self._state.tags.table.arrivals)
+        self.cache.deleted = dict(self._state.entries.deleted)
         async for entries in in_pieces(list(self._state.entries.cache.entries.values())):
             for entry in entries:
                 self.cache.put(entry.key, entry)
@@ -113,11 +115,12 @@ class Publisher:
                 self._unseen.discard(key)
                 if present:
                     rules = rules_in(workload.metadata.namespace) if rules_in else None
+                    before = old or self._deleted(key)
                     new = index(
-                        kind, workload, old, self._config, now, relist=relist, trials=self.trials, namespace=rules
+                        kind, workload, before, self._config, now, relist=relist, trials=self.trials, namespace=rules
                     )
                 else:
-                    new = index_deletion(key, old, self.trials)
+                    new = index_deletion(key, old, self.trials, self._deletion(key))
                 if new.delta:
                     published.append(self._remember(new))
             await self._publish_entries(published)
@@ -188,7 +191,7 @@ class Publisher:
                 if are_streams:
                     await self._publish(Topic.IMAGES, [each for key in gone for each in self._stream_records(key, [])])
                 else:
-                    await self._delete(gone)
+                    await self._delete(gone, are_gone=True)
             if prefix not in cache.listed:
                 cache.listed += (prefix,)
 
@@ -250,10 +253,27 @@ class Publisher:
             keys = refusal.keys
             log.error("the broker refuses records", topic=topic, count=len(keys), keys=keys[:10], cause=str(refusal))
 
-    async def _delete(self, keys: Sequence[str]) -> None:
+    async def _delete(self, keys: Sequence[str], *, are_gone: bool = False) -> None:
+        """Delete entries. Only workloads that `are_gone` from the cluster are remembered."""
         async for some in in_pieces(keys):
-            deleted = [index_deletion(key, self.cache.triggers.entries[key], self.trials) for key in some]
+            deleted = [
+                index_deletion(
+                    key, self.cache.triggers.entries[key], self.trials, self._deletion(key) if are_gone else None
+                )
+                for key in some
+            ]
             await self._publish_entries(list(map(self._remember, deleted)))
+
+    def _deletion(self, key: str) -> Deletion:
+        return Deletion(self._clock.now(), self.namespace_uid(WorkloadKey.parse(key).namespace))
+
+    def _deleted(self, key: str) -> Entry | None:
+        """Return what is remembered under a key, unless that was in a Namespace which has been deleted since."""
+        entry = self.cache.deleted.get(key)
+        if entry is None or entry.observed.deletion is None:
+            return None
+        uid = self.namespace_uid(entry.workload.namespace)
+        return entry if uid in ("", entry.observed.deletion.namespace_uid) else None
 
     async def _publish_entries(self, changes: Sequence[Indexed]) -> None:
         if self._outcome_writer:
@@ -270,6 +290,9 @@ class Publisher:
 
     def _remember(self, indexed: Indexed) -> Indexed:
         self.cache.put(indexed.key, indexed.entry)
+        self.cache.deleted.pop(indexed.key, None)
+        if indexed.deleted:
+            self.cache.deleted[indexed.key] = indexed.deleted
         if indexed.value and indexed.entry:
             share_entry(indexed.value, indexed.entry)
         return indexed

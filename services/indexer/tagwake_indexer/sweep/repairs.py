@@ -24,6 +24,7 @@ from tagwake.topics.views import (
 from tagwake_indexer.leader.cache import LeaderCache
 from tagwake_indexer.leader.picks import current_arrivals
 
+REMEMBERED_FOR = timedelta(days=30)
 UNUSED_FOR = timedelta(days=30)
 # A tag in use is written again this often, so that its record's age says how long it has been unused.
 _REFRESH = timedelta(days=1)
@@ -36,8 +37,20 @@ def repair_entry(key: str, cache: LeaderCache, topic: EntryView) -> Record | Non
     if not cache.covers(key):
         return None
     if entry is None:
-        return entry_record(key, Delta.DELETED, None) if is_there else None
+        deleted = cache.deleted.get(key)
+        return entry_record(key, Delta.DELETED, deleted) if is_there or topic.deleted.get(key) != deleted else None
     return None if entry.says_the_same(stored) else entry_record(key, Delta.SYNC if is_there else Delta.ADDED, entry)
+
+
+def forgotten(cache: LeaderCache, now: datetime) -> list[str]:
+    """Return the keys of the deleted workloads that are remembered no longer: too old, or no longer watched."""
+    return [
+        key
+        for key, entry in cache.deleted.items()
+        if not (
+            key.startswith(cache.watched) and (gone := entry.observed.deletion) and now - gone.time < REMEMBERED_FOR
+        )
+    ]
 
 
 def repair_tag(source: SourceKey, cache: LeaderCache, topic: TagView, is_used: bool, now: datetime) -> Record | None:

@@ -27,7 +27,7 @@ from tagwake.topics.views import TagChange, image_record, tag_tombstone
 from tagwake.wire.images import parse_image_key
 from tagwake_indexer.leader.picks import picks_of, policies_on
 from tagwake_indexer.leader.publisher import Publisher
-from tagwake_indexer.sweep.repairs import repair_arrivals, repair_entry, repair_problem, repair_tag
+from tagwake_indexer.sweep.repairs import forgotten, repair_arrivals, repair_entry, repair_problem, repair_tag
 from tagwake_indexer.topic_state import TopicState
 
 SWEEP_SECONDS = 15
@@ -127,6 +127,9 @@ class Sweep:
             self._mark_dirty(release.source for release in sorted(table, key=lambda release: release.appended))
         self._mark_dirty(parse_image_key(key)[0] for key in written[Topic.IMAGES])
         self._mark_dirty(self._state.tags.buried)
+        for key in forgotten(self._cache, self._clock.now()):
+            del self._cache.deleted[key]
+            self._dirty_entries.add(key)
         while self._look_again and next(iter(self._look_again.values())) <= self._clock.monotonic():
             self._dirty_tags[self._look_again.popitem(last=False)[0]] = None
         dirty = self._dirty_entries | written[Topic.TRIGGERS], self._dirty_tags

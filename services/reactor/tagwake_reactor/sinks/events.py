@@ -17,6 +17,7 @@ from tagwake.rules.gates.table import gate_of
 from tagwake.rules.reasons import Outlook, Reason
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.memory import as_remembered
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.event_writer import EventWriter
@@ -132,13 +133,14 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
     workload, occasion, health = entry.workload, now.isoformat(), entry.observed.health
     listed = ", ".join(f"{change.container.label} to {change.image}" for change in update.changes)
     rejected = ", ".join(fingerprint[:12] for fingerprint in update.edit.verdicts) or "nothing more"
-    again = f"To let it through again: {workload.command('approve')}"
+    approvals = "; ".join(workload.command("approve", each) for each in update.edit.verdicts)
+    again = f" To let it through again: {approvals}" if approvals else ""
     if update.purpose is Purpose.SET_BACK:
         ways = f"{workload.command('reject')}, {workload.command('rollback')} or {workload.command('pause')}"
         note = f"Someone changed a followed image. To keep another image, use {ways}. Set {listed}"
         yield Notice(workload, EventReason.IMAGE_SET_BACK, note, now, occasion)
     elif update.purpose is Purpose.RELEASE and all(
-        releases_of(entry, c.container).is_first_pin(c.image) for c in update.changes
+        releases_of(as_remembered(entry), c.container).is_first_pin(c.image) for c in update.changes
     ):
         ungated = ", which waits for no gate but the signature" if entry.is_gated else ""
         note = f"Set {listed}. That is the first pin of the bare tag that it named{ungated}"
@@ -147,11 +149,17 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
         note = f"Set {listed}. To undo it and hold: {workload.command('rollback')}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)
     elif update.purpose is Purpose.ROLLBACK:
-        note = f"The rollout failed: {health and health.reason}. Rejected {rejected}, and set {listed}. {again}"
+        note = f"The rollout failed: {health and health.reason}. Rejected {rejected}, and set {listed}.{again}"
         yield Notice(workload, EventReason.ROLLED_BACK, note, now, occasion)
     elif update.purpose is Purpose.UNDO and update.edit.verdicts:
-        note = f"Kept the images of kubectl rollout undo, and rejected {rejected}. {again}"
+        note = f"Kept the images of kubectl rollout undo, and rejected {rejected}.{again}"
         yield Notice(workload, EventReason.UNDO_KEPT, note, now, occasion)
+    if entry.observed.remembered and (update.purpose is Purpose.RESTORE or update.edit.verdicts or update.edit.pauses):
+        kept = "its stamp, its verdicts and its pause" if update.edit.pauses else "its stamp and its verdicts"
+        note = f"It was replaced or created again, so tagwake put back {kept}" + (
+            f", and set {listed}" if listed else ""
+        )
+        yield Notice(workload, EventReason.RESTORED, note, now, occasion)
     for problem in skipped:
         yield Notice(workload, EventReason.OVERRIDE_SKIPPED, problem, now)
 

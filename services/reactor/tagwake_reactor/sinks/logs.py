@@ -27,6 +27,7 @@ _DONE = {
     Purpose.ROLLBACK: "rolled back",
     Purpose.UNDO: "kept an undo",
     Purpose.PROOF: "noted as healthy",
+    Purpose.RESTORE: "put back what it had lost",
     Purpose.RULES: "noted its rules",
 }
 

@@ -4,7 +4,7 @@ import re
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import MAX_MOVES, Facts
-from tagwake.model.labels import fingerprint_of
+from tagwake.model.labels import MAX_VERDICTS, Verdict, fingerprint_of, rulings
 from tagwake.model.reference import try_reference
 from tagwake.model.release import ImageEvent, Release
 from tagwake.model.rollout import RolloutRules
@@ -15,6 +15,7 @@ from tagwake.rules.gates import min_age
 from tagwake.rules.gates.table import promotes
 from tagwake.rules.policies import Policy, make_policy
 from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.edit import Edit
 from tagwake.rules.tables.moves import moves_up_to
 from tagwake.rules.tables.tags import TagTable
 
@@ -101,3 +102,27 @@ def named_version(entry: Entry, trigger: Trigger) -> Policy | None:
     """Return a policy that picks only `named_tag`, so that polls ask for it together with the other picks."""
     tag = named_tag(entry, trigger)
     return make_policy(f"regex:^({re.escape(tag)})$") if tag else None
+
+
+def stale_rejections(entry: Entry, edit: Edit, tags: TagTable, facts: Facts) -> tuple[str, ...]:
+    """Return the oldest rejections to drop with an edit, so that labels do not pile up.
+
+    None is dropped whose digest could come back: one that a tag offers, or that a container could go back to.
+    """
+    if len(entry.observed.labels) + len(edit.verdicts) <= MAX_VERDICTS:
+        return ()
+    kept = set(edit.verdicts)
+    for trigger in entry.triggers:
+        source = trigger.source
+        known = (
+            [each for each in tags.releases_of(source.key.without_tag()) if source.key.tag in ("", each.tag)]
+            if source
+            else []
+        )
+        if not (source and known):  # then anything may be on offer
+            return ()
+        releases = releases_of(entry, trigger.container)
+        offered = (*(each.event.image for each in known), *(move.image for move in facts.moves(source.key)))
+        kept.update(map(fingerprint_of, (*offered, releases.running, releases.applied, *releases.earlier_images)))
+    rejected = (each.fingerprint for each in rulings(entry.observed.labels) if each.verdict is Verdict.REJECTED)
+    return tuple(each for each in rejected if each not in kept)[:-MAX_VERDICTS]

@@ -16,6 +16,7 @@ from tagwake.model.release import Change, Release
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import change_to, policy_of, stamped_tag
 from tagwake.rules.deciding.gated_candidates import candidates
+from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
 from tagwake.rules.decisions import Decision, Gated
 from tagwake.rules.gates import Offer
 from tagwake.rules.gates.table import gates_of
@@ -47,6 +48,7 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         return decision
 
     gated: list[Gated] = []
+    is_adoption = policy is None or _was_on_offer_at_adoption(entry, trigger, policy, tags, facts)
     for candidate in candidates(entry, trigger, policy, tags, facts):
         change, release = change_to(entry, container, candidate), candidate.release
         if _only_restores(entry, trigger, change):
@@ -54,7 +56,7 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         offer = _offer(entry, release, tags, facts, now)
         # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
         is_latest = replace(release, appeared=None) == tags.latest(release.source)
-        pins = is_latest and releases_of(entry, container).is_first_pin(change.image)
+        pins = is_latest and releases_of(entry, container).is_first_pin(change.image) and is_adoption
         skips = pins or offer.verdict is Verdict.APPROVED_NOW
         if not (holds := _holds(offer, skips=skips)):
             why = Reason.TAG_MOVED.format(tag=release.source.name)
@@ -64,6 +66,19 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
     if not gated or (is_rejected and all(map(_is_hopeless, gated))):
         return replace(decision, change=None)
     return _set_back(entry, decision, container, policy, facts) or _waiting(entry, decision, container, gated)
+
+
+def _was_on_offer_at_adoption(entry: Entry, trigger: Trigger, policy: Policy, tags: TagTable, facts: Facts) -> bool:
+    """Whether a policy had a tag to take when the trigger was first seen, so that a first pin was due then.
+
+    If not, a later push must not restart the pods to pin their old tag, past the gates.
+    """
+    adopted = entry.observed.since.get(trigger)
+    offered = tags.highest(trigger.source.key, policy) if trigger.source else []
+    if policy.goes_by_arrival:
+        return any(adopted and each.appeared and each.appeared <= adopted for each in offered)
+    first_seen = (move.first_seen for each in offered for move in facts.moves(each.source))
+    return adopted is None or min(first_seen, default=adopted) <= adopted + ANSWER_DUE_WITHIN
 
 
 def _holds(offer: Offer, *, skips: bool) -> tuple[Hold, ...]:

@@ -75,3 +75,11 @@ def answer_due(entry: Entry, trigger: Trigger, now: datetime) -> datetime | None
     if since is None or abs(now - since) >= ANSWER_DUE_WITHIN:
         return None
     return since + ANSWER_DUE_WITHIN
+
+
+def awaited_answer(entry: Entry, trigger: Trigger, tags: TagTable, now: datetime) -> datetime | None:
+    """Return `answer_due` while the registry has not been heard since the trigger appeared, and otherwise None."""
+    source, since = trigger.source, entry.observed.since.get(trigger)
+    heard = tags.releases_of(source.key.without_tag()) if source else ()
+    is_answered = since and source and any(each.heard >= since and source.key.tag in ("", each.tag) for each in heard)
+    return None if is_answered else answer_due(entry, trigger, now)

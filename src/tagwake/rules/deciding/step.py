@@ -1,5 +1,6 @@
 """The one step from what is known about a workload to what should happen to it.
 
+    before all:   what was lost with the stamp counts as there          (../releases/memory.py)
     first:        an undo to keep, or a failed release to take back    (../releases/, ../recovery/)
     each trigger: candidate -> ordering -> a change, or why not        (decide.py)
     if gated:     the newest release that its gates pass               (gating.py, ../gates/)
@@ -15,6 +16,7 @@ from enum import Enum, auto
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Facts
+from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.release import Change
 from tagwake.rules.deciding.blockers import (
     BLOCKERS,
@@ -22,12 +24,15 @@ from tagwake.rules.deciding.blockers import (
     Memory,
 )
 from tagwake.rules.deciding.decide import decide
+from tagwake.rules.deciding.gated_candidates import stale_rejections
+from tagwake.rules.deciding.ordering import awaited_answer
 from tagwake.rules.decisions import Decision, instead
 from tagwake.rules.reasons import Reason, State
 from tagwake.rules.recovery.destination import digests_left
-from tagwake.rules.recovery.on_failure import rollback_images
+from tagwake.rules.recovery.on_failure import blamed_digests, rollback_images
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, new_rejections
+from tagwake.rules.releases.memory import as_remembered, remembered_image, restore
 from tagwake.rules.releases.transitions import go_back, keep_undo, note_rules, prove, release
 from tagwake.rules.releases.undo import rules_hash
 from tagwake.rules.releases.workload import Images
@@ -35,7 +40,7 @@ from tagwake.rules.tables.tags import TagTable
 
 
 class Purpose(Enum):
-    """Why a patch is sent. The last three change no image."""
+    """Why a patch is sent. UNDO, PROOF and RULES change no image."""
 
     RELEASE = auto()
     SET_BACK = auto()  # it only restores images that someone else changed
@@ -43,6 +48,7 @@ class Purpose(Enum):
     UNDO = auto()
     PROOF = auto()
     RULES = auto()
+    RESTORE = auto()  # it puts back what was lost with the stamp
 
 
 class Update(Value):
@@ -76,6 +82,16 @@ Action = Update | Wait | Nothing
 
 def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Facts = NO_FACTS) -> Action:
     """Decide what one workload should run next, and why. A gate whose fact is not among `facts` holds."""
+    whole = as_remembered(entry)
+    action = _step(whole, tags, memory, now, facts)
+    if whole is not entry:
+        action = _restore(entry, action, tags, now)
+    if isinstance(action, Update) and (stale := stale_rejections(whole, action.edit, tags, facts)):
+        return replace(action, edit=replace(action.edit, dropped=stale))
+    return action
+
+
+def _step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Facts) -> Action:
     decisions = decide(entry, tags, now, facts)
     if not (entry.asked.paused or entry.observed.ignored):
         if undo := keep_undo(entry, now):
@@ -98,6 +114,32 @@ def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fac
     return Wait(decisions, min(times)) if times else Nothing(decisions)
 
 
+def _restore(entry: Entry, action: Action, tags: TagTable, now: datetime) -> Update | Wait:
+    """Put back what a workload has lost with its stamp, in one patch with whatever else is due."""
+    whole, decisions = as_remembered(entry), action.decisions
+    update = action if isinstance(action, Update) else Update(decisions, [], Edit(), Purpose.RESTORE)
+    changes = {change.container: change for change in update.changes}
+    for decision in decisions:
+        container = decision.trigger.container
+        if container is None or container in changes or container not in entry.observed.images:
+            continue
+        releases, image = releases_of(whole, container), remembered_image(entry, container)
+        if image is None or releases.applied is None or same_image(releases.running, image):
+            continue
+        # A pause outlasts what the webhook filled in, which is the tag's digest. Any other is a person's choice.
+        if whole.asked.paused and is_pinned(releases.running):
+            is_filled_in = same_image(releases.running, decision.newest)
+            if not is_filled_in and (due := awaited_answer(entry, decision.trigger, tags, now)):
+                return Wait(decisions, due)
+        else:
+            is_filled_in = releases.has_bare_tag
+        if is_filled_in:
+            changes[container] = Change(container, image, None, set_back=True)
+    edit = restore(entry, replace(update.edit, images={each: change.image for each, change in changes.items()}))
+    purpose = Purpose.RELEASE if update.purpose is Purpose.RELEASE else Purpose.RESTORE
+    return Update(decisions, list(changes.values()), edit, purpose)
+
+
 def _purpose(entry: Entry, changes: list[Change], memory: Memory) -> Purpose:
     if not memory.is_set_back(changes):
         return Purpose.RELEASE
@@ -114,5 +156,5 @@ def _rollback(entry: Entry, decisions: list[Decision], images: Images, now: date
             return replace(decision, why=Reason.ROLLS_BACK.format(image=change.image), change=change)
         return decision
 
-    edit = go_back(entry, images, new_rejections(entry, digests_left(entry, images), now))
+    edit = go_back(entry, images, new_rejections(entry, blamed_digests(entry, digests_left(entry, images)), now))
     return Update(list(map(rolling_back, decisions)), list(changes.values()), edit, Purpose.ROLLBACK)

@@ -53,6 +53,8 @@ class Case:
     @property
     def health(self) -> Health:
         health = self.trial.health
+        if health.blamed and not (health.blames_image and len(self.entry.observed.images) > 1):
+            health = replace(health, blamed=())
         if health.since and not self.trial.has_restarted and (wait := self._wait_for_soak()):
             return replace(health, holds_until=health.since + wait + _TIME_FOR_A_LOOK)
         if self.evidence and self.evidence.stuck:

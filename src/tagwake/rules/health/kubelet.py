@@ -30,6 +30,7 @@ class Finding(Value):
 
     text: str
     blames_image: bool = False
+    containers: tuple[str, ...] = ()  # the names of those that it is about
 
 
 def crash_count(pod: Pod) -> int:
@@ -47,13 +48,15 @@ def crash(entry: Entry, pod: Pod) -> Finding | None:
         words = _kubelets_words(worst)
     elif run := worst.last_exit:
         words = f" ({quoted(run.reason or '', 40)[1:-1]}, exit code {run.exit_code})"
-    return Finding(f"{_named(pod, worst)} crash-loops{words}", _runs_followed_image(entry, worst))
+    return Finding(f"{_named(pod, worst)} crash-loops{words}", _runs_followed_image(entry, worst), (worst.name,))
 
 
 def cannot_start(entry: Entry, pod: Pod) -> Finding | None:
     """Describes a container that no retry will start."""
     found = [
-        Finding(f"{_named(pod, each)} cannot start{_kubelets_words(each)}", _runs_followed_image(entry, each))
+        Finding(
+            f"{_named(pod, each)} cannot start{_kubelets_words(each)}", _runs_followed_image(entry, each), (each.name,)
+        )
         for each in pod.statuses
         if _is_hopeless(each)
     ]
@@ -104,7 +107,7 @@ def why_not_ready(entry: Entry, pod: Pod, earlier: Finding | None = None) -> Fin
     unready = [each for each in pod.statuses if not each.ready and each.waiting != "PodInitializing"]
     if unready and not any(_runs_followed_image(entry, each) for each in unready):
         return Finding(f"{_named(pod, unready[0])}, whose image is not followed, is not ready")
-    return Finding(f"pod {name} is not ready", True)
+    return Finding(f"pod {name} is not ready", True, tuple(each.name for each in unready))
 
 
 def telling_phrase(message: str) -> str | None:
@@ -132,7 +135,7 @@ def _failed_pull(entry: Entry, pod: Pod, status: ContainerStatus, earlier: Findi
     if earlier and earlier.text.startswith(start) and not has_cause:
         return earlier
     whose = "" if is_followed else ", which is not followed"
-    return Finding(f"{start}{whose}{_kubelets_words(status)}", is_followed and is_missing)
+    return Finding(f"{start}{whose}{_kubelets_words(status)}", is_followed and is_missing, (status.name,))
 
 
 def _runs_followed_image(entry: Entry, status: ContainerStatus) -> bool:

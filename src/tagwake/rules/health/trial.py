@@ -65,7 +65,7 @@ def begin(health: Health | None, progress: Progress, now: datetime, *, old_pods_
     """Opens a trial. `health` is what was last published of these images, perhaps by an earlier leader."""
     known = health if health and health.state is not HealthState.UNPROVEN else ROLLING
     trial = Trial(
-        state=Health(known.state, known.reason, known.blames_image, known.since),
+        state=Health(known.state, known.reason, known.blames_image, known.since, blamed=known.blamed),
         progress=replace(progress, is_complete=False),
         began_at=now,
         headway=Headway(now),
@@ -205,7 +205,9 @@ def _failed(trial: Trial, finding: Finding) -> Trial:
     if finding.blames_image and excuse:
         finding = Finding(f"{finding.text}, but {excuse}")
     if not (trial.has_failed and trial.state.blames_image == finding.blames_image):
-        trial = replace(trial, state=Health(HealthState.FAILED, finding.text, finding.blames_image))
+        trial = replace(
+            trial, state=Health(HealthState.FAILED, finding.text, finding.blames_image, blamed=finding.containers)
+        )
     return replace(trial, has_older_pods=False, has_restarted=True, soaked=None, dipped_at=None)
 
 
@@ -264,7 +266,7 @@ def _stalled(trial: Trial, evidence: Evidence | None, rules: RolloutRules, now: 
     if trial.is_obstructed and cause.blames_image:  # only now has the image had its chance
         trial = replace(trial, headway=begun_again(trial.headway, now), is_obstructed=False)
     if deadline and now >= trial.headway.moved_at + deadline:
-        finding = Finding(f"no progress for {format_duration(deadline)}: {cause.text}", cause.blames_image)
+        finding = replace(cause, text=f"no progress for {format_duration(deadline)}: {cause.text}")
         return replace(_failed(trial, finding), is_obstructed=not cause.blames_image)
     if trial.has_failed and not trial.has_crashed:
         return replace(trial, state=ROLLING, has_older_pods=False)

@@ -59,7 +59,11 @@ def _missed_releases(old: Entry, new: Entry) -> dict[Container, str]:
 def _how(old: Entry, new: Entry, container: Container) -> How:
     was, now = releases_of(old, container), releases_of(new, container)
     is_stamped = now.applied is not None and same_image(now.applied, now.running)
-    if (is_undone(new) and not is_undone(old)) or (is_stamped and new.revision < old.revision):
+    if (
+        (is_undone(new) and not is_undone(old))
+        or container.label in new.observed.undone
+        or (is_stamped and new.revision < old.revision)
+    ):
         return How.UNDO
     if not is_stamped:
         return How.WAY_BACK if new.asked.paused and now.has_previous_image else How.EDIT

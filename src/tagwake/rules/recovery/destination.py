@@ -14,7 +14,14 @@ from tagwake.rules.releases.container import ContainerReleases, releases_of
 from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.rules.releases.transitions import go_back
 from tagwake.rules.releases.undo import is_undone, left_by_undo
-from tagwake.rules.releases.workload import Images, ImageSet, no_longer_run, rolled_back_fingerprints, usable_sets
+from tagwake.rules.releases.workload import (
+    Images,
+    ImageSet,
+    followed_releases,
+    no_longer_run,
+    rolled_back_fingerprints,
+    usable_sets,
+)
 
 
 class Basis(Enum):
@@ -42,9 +49,12 @@ class Destination(Value):
         return no_longer_run(entry, self.rolled_back_from.values(), self.images)
 
     def edit(self, entry: Entry, rejected: Collection[str], now: datetime, *, pauses: bool) -> Edit:
-        if self.basis is Basis.SAME and is_undone(entry):  # this edit keeps the undo, as the reactor would have
+        keeps_undo = is_undone(entry) or bool(entry.observed.undone)
+        if self.basis is Basis.SAME and keeps_undo:  # this edit keeps the undo, as the reactor would have
             rejected = {*rejected, *self.digests_left(entry)}
-        edit = go_back(entry, self.images, verdicts(Verdict.REJECTED, rejected, now), self.rolled_back_from)
+        edit = go_back(
+            entry, self.images, verdicts(Verdict.REJECTED, rejected, now), self.rolled_back_from, ends_trials=keeps_undo
+        )
         return replace(edit, pauses=pauses)
 
 
@@ -66,13 +76,24 @@ def find_destination(
     # With rules, the stamp learns of each healthy rollout. Without, it has missed those that others wrote.
     if entry.asked.rules or not ahead:
         for images in usable_sets(entry, shunned):
-            if not (moves := moves_to(entry, images)).keys().isdisjoint(containers):
+            if moves := {each: image for each, image in moves_to(entry, images).items() if each in containers}:
                 return Destination.of(entry, Basis.HEALTHY, _not_forward(entry, ahead, moves))
     previous = _from_history(entry, ahead, history) if ahead else _from_stamp(entry, containers, history)
     for container, image in previous.items():
         if not is_usable(image):
             raise _no_previous(container, f"it had {quoted(image, 300)}, which it must keep away from")
     return Destination.of(entry, Basis.PREVIOUS, _not_forward(entry, ahead, previous))
+
+
+def released_apart(entry: Entry) -> list[Container]:
+    """Return the containers that could go back, if their last releases were different patches. Else return none.
+
+    A way back that names no container could then mean any of them. After a way back it can only be a retry.
+    """
+    if _gone_back_already(entry, entry.observed.images):
+        return []
+    released = {c: each.revision for c, each in followed_releases(entry).items() if is_pinned(each.previous)}
+    return list(released) if len(set(released.values())) > 1 else []
 
 
 def moves_to(entry: Entry, images: ImageSet) -> dict[Container, str]:
@@ -106,7 +127,7 @@ def written_by_others(entry: Entry, containers: Collection[Container]) -> list[C
 
 def _gone_back_already(entry: Entry, containers: Collection[Container]) -> Destination | None:
     """Return where it has gone back to, if it has: a script's retry or a colleague must not take it further."""
-    if left := left_by_undo(entry):
+    if (left := left_by_undo(entry)) and not left.keys().isdisjoint(containers):
         return Destination(Basis.SAME, {each: str(entry.image(each)) for each in left}, left)
     if written_by_others(entry, _stamped(entry, containers)):
         return None

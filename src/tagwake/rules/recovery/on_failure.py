@@ -17,9 +17,32 @@ def rollback_images(entry: Entry) -> Images:
     return _moves(entry)
 
 
+def blamed_digests(entry: Entry, left: set[str]) -> set[str]:
+    """Return those of the fingerprints that a way back leaves which its failure blames. The others may roll again.
+
+    An init container or a volume can break any container. If the blame is on none that changed, it is on all.
+    """
+    names = entry.observed.health.blamed if entry.observed.health else ()
+    followed = followed_releases(entry).items()
+    blamed = {releases.fingerprint for each, releases in followed if each.name in names} & left
+    shared = {releases.fingerprint for each, releases in followed if each.group != "containers"} & left
+    return blamed | shared if blamed else left
+
+
+def _reject_command(entry: Entry) -> str:
+    """Return the command that takes the last release back. It names the digest, so a later push is safe from it."""
+    names = entry.observed.health.blamed if entry.observed.health else ()
+    followed = followed_releases(entry)
+    last = max(followed, key=lambda each: (followed[each].revision, each.name in names), default=None)
+    alone = last and sum(each.revision == followed[last].revision for each in followed.values()) == 1
+    return entry.workload.command(
+        "reject", followed[last].fingerprint if last and (alone or last.name in names) else ""
+    )
+
+
 def why_it_stays(entry: Entry) -> str | None:
     """Return why a failed workload is not rolled back, or None if it is."""
-    rules, health, reject = entry.asked.rules, entry.observed.health, entry.workload.command("reject")
+    rules, health, reject = entry.asked.rules, entry.observed.health, _reject_command(entry)
     if not (health and health.blames_image):
         return "the image is not plainly at fault, so nothing is rolled back or rejected"
     tried = on_trial(entry)

@@ -2,6 +2,7 @@
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import is_pinned, same_image, without_digest
 from tagwake.model.release import Change
 from tagwake.rules.decisions import Decision
@@ -10,7 +11,7 @@ from tagwake.rules.releases.container import releases_of
 
 
 def rejected(entry: Entry, image: str) -> Why:
-    return Reason.REJECTED.format(image=image, approve=entry.workload.command("approve"))
+    return Reason.REJECTED.format(image=image, approve=entry.workload.command("approve", fingerprint_of(image)))
 
 
 def keep_rejected_out(entry: Entry, decision: Decision) -> Decision:
@@ -20,7 +21,7 @@ def keep_rejected_out(entry: Entry, decision: Decision) -> Decision:
         return decision
     releases = releases_of(entry, container)
     if decision.state is State.PAUSED:
-        undone = Reason.ROLLBACK_UNDONE.format(reject=entry.workload.command("reject"))
+        undone = Reason.ROLLBACK_UNDONE.format(reject=entry.workload.command("reject", releases.rolled_back_from))
         return replace(decision, why=undone) if releases.has_what_it_left and not trigger.paused else decision
     running, is_rejected = releases.running, decision.reason is Reason.REJECTED
     names_it_bare = is_rejected and not is_pinned(running) and same_image(running, without_digest(decision.newest))

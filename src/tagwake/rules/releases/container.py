@@ -98,6 +98,11 @@ class ContainerReleases:
         return is_pinned(self.running) and self.running == self.previous and self.running != self.applied
 
     @property
+    def has_earlier_image(self) -> bool:
+        """It has a digest that it had before the applied one."""
+        return fingerprint_of(self.running) in map(fingerprint_of, self.earlier_images)
+
+    @property
     def has_bare_tag(self) -> bool:
         """It has a placeholder, or its last release's tag with no digest."""
         if self._record is None or is_pinned(self.running):

@@ -20,6 +20,7 @@ class Edit(Value):
     verdicts: Mapping[str, str] = field(default_factory=dict)  # each label's text, by a digest's fingerprint
     pauses: bool = False
     tag: str | None = None  # for overrides, where the image itself does not have it
+    dropped: tuple[str, ...] = ()  # the fingerprints of old rejections to remove
 
 
 def verdicts(verdict: Verdict, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:
@@ -37,7 +38,7 @@ def new_rejections(entry: Entry, fingerprints: Iterable[str], now: datetime) -> 
 
 def records_after(entry: Entry, edit: Edit) -> tuple[Stamp | None, Labels]:
     """Return the stamp to write, if any, and all of tagwake's labels as they are after the edit."""
-    labels = _with_verdicts(entry.observed.labels, edit.verdicts)
+    labels = _with_verdicts(entry.observed.labels, edit)
     if edit.stamp is None:
         return None, labels or NO_LABELS
     stamp = past_the_undo(entry, edit.stamp, moves_images=bool(edit.images))
@@ -48,10 +49,13 @@ def records_after(entry: Entry, edit: Edit) -> tuple[Stamp | None, Labels]:
     return stamp, labels or NO_LABELS
 
 
-def _with_verdicts(before: Labels, new: Mapping[str, str]) -> dict[str, str]:
-    """Add the verdicts, and drop the oldest others to make room."""
-    labels = dict(before)
-    others = [each.fingerprint for each in rulings(labels) if each.fingerprint not in new] if new else []
-    for fingerprint in others[: max(len(others) + len(new) - MAX_VERDICTS, 0)]:
-        del labels[VERDICT_LABELS + fingerprint]
-    return labels | {VERDICT_LABELS + fingerprint: text for fingerprint, text in new.items()}
+def _with_verdicts(before: Labels, edit: Edit) -> dict[str, str]:
+    """Add an edit's verdicts. The oldest approvals make room, and a rejection goes only if the edit drops it."""
+    labels = {**before, **{VERDICT_LABELS + fingerprint: text for fingerprint, text in edit.verdicts.items()}}
+    approvals = (
+        [each.fingerprint for each in rulings(labels) if each.verdict is not Verdict.REJECTED] if edit.verdicts else []
+    )
+    old = [each for each in approvals if each not in edit.verdicts]
+    for fingerprint in (*old[: max(len(approvals) - MAX_VERDICTS, 0)], *edit.dropped):
+        labels.pop(VERDICT_LABELS + fingerprint, None)
+    return labels

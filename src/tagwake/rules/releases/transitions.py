@@ -49,14 +49,20 @@ def prove(entry: Entry, current: Collection[Container]) -> Edit | None:
 
 
 def go_back(
-    entry: Entry, images: Images, verdicts: Mapping[str, str], rolled_back_from: Mapping[Container, str] | None = None
+    entry: Entry,
+    images: Images,
+    verdicts: Mapping[str, str],
+    rolled_back_from: Mapping[Container, str] | None = None,
+    *,
+    ends_trials: bool = True,
 ) -> Edit:
     """Give these containers earlier images, and leave the others' images as they are.
 
-    `rolled_back_from` has the digests that they leave, where those are not the ones that they have now.
+    `rolled_back_from` has the digests that they leave, where those are not the ones that they have now. Where a
+    person takes one container back, the others stay on trial, so that a failure still takes those back.
     """
     moves = {container: image for container, image in images.items() if not same_image(entry.image(container), image)}
-    stamp = _gone_back(entry, _followed_records(entry), images, rolled_back_from or {})
+    stamp = _gone_back(entry, _followed_records(entry), images, rolled_back_from or {}, ends_trials=ends_trials)
     is_unchanged = stamp == entry.observed.stamp and not (moves or is_undone(entry))
     return Edit(moves, None if is_unchanged else stamp, verdicts)
 
@@ -126,7 +132,7 @@ def _restored(entry: Entry, old: Applied, image: str, bad: str) -> Applied:
 
 
 def _trial_ended(old: Applied) -> Applied:
-    """One way back is never followed by another, so no container stays on trial."""
+    """End a trial, so that no automatic way back follows another."""
     return replace(old, phase=Phase.APPLIED) if old.phase is Phase.ON_TRIAL else old
 
 
@@ -143,7 +149,7 @@ def _noted(entry: Entry, container: Container, image: str) -> Applied | None:
 
 
 def _gone_back(
-    entry: Entry, before: Stamp, images: Images, rolled_back_from: Mapping[Container, str]
+    entry: Entry, before: Stamp, images: Images, rolled_back_from: Mapping[Container, str], *, ends_trials: bool = True
 ) -> dict[str, Applied]:
     """Restore these containers, end the others' trials, and forget the healthy sets that hold what was left."""
     stamp, gone = dict(before), set()
@@ -159,7 +165,7 @@ def _gone_back(
     if not gone:
         return stamp
     sets = [each for each in sets_in(before) if (gone - {""}).isdisjoint(map(fingerprint_of, each.values()))]
-    return _with_sets({label: _trial_ended(record) for label, record in stamp.items()}, sets)
+    return _with_sets({label: _trial_ended(each) if ends_trials else each for label, each in stamp.items()}, sets)
 
 
 def _with_healthy_set(entry: Entry) -> dict[str, Applied]:

@@ -1,8 +1,10 @@
-"""Tells when `kubectl rollout undo` has rewound the stamp, and what the undo left.
+"""Tells when someone has undone a release, and what the undo left.
 
-An undo gives a Deployment the template and the annotations of an earlier ReplicaSet, and leaves its labels. So under
-rollout rules each patch copies three things to labels: the stamp's revision, each container's digest, and a hash of
-the workload's own rules. A stamp that is behind its label shows an undo, even one that nobody watched.
+`kubectl rollout undo` gives a Deployment the template and the annotations of an earlier ReplicaSet, and leaves its
+labels. So each patch copies three things to labels: the stamp's revision, each container's digest, and a hash of the
+workload's own rules. A stamp that is behind its label shows an undo, even one that nobody watched.
+
+Other kinds keep their annotations. There `indexing/undos.py` finds the undo, and notes it in the entry.
 """
 
 import hashlib
@@ -16,6 +18,8 @@ from tagwake.model.reference import is_pinned
 from tagwake.model.stamp import Stamp, revision_of
 from tagwake.model.workload import Container
 
+_NO_RULES = "none"
+
 
 def is_undone(entry: Entry) -> bool:
     """Whether an undo has rewound the stamp since tagwake's last patch. A copy's label is another object's."""
@@ -25,8 +29,7 @@ def is_undone(entry: Entry) -> bool:
 
 def tracks_undo(entry: Entry) -> bool:
     """Whether its patches write the labels. An undo rewinds the annotations of no other kind."""
-    is_deployment = entry.workload.kind.resource == "deployments.apps"
-    return entry.asked.rules is not None and is_deployment and not undo_dropped_rules(entry)
+    return entry.workload.kind.resource == "deployments.apps" and not undo_dropped_rules(entry)
 
 
 def left_by_undo(entry: Entry) -> dict[Container, str] | None:
@@ -34,10 +37,13 @@ def left_by_undo(entry: Entry) -> dict[Container, str] | None:
 
     An undo onto a bare tag or a rejected digest is not kept.
     """
-    if not (is_undone(entry) and tracks_undo(entry)):
-        return None
     images, labels = entry.observed.images, entry.observed.labels
-    had = {container: labels.get(applied_label(container), "") for container in images}
+    if is_undone(entry) and tracks_undo(entry):
+        had = {container: labels.get(applied_label(container), "") for container in images}
+    elif entry.observed.undone and not is_undone(entry):
+        had = {container: entry.observed.undone.get(container.label, "") for container in images}
+    else:
+        return None
     left = {each: digest for each, digest in had.items() if digest and digest != fingerprint_of(images[each])}
     is_kept = all(is_pinned(images[each]) for each in left) and not any(map(entry.is_rejected, images.values()))
     return left if is_kept else None
@@ -45,10 +51,9 @@ def left_by_undo(entry: Entry) -> dict[Container, str] | None:
 
 def undo_dropped_rules(entry: Entry) -> bool:
     """Whether an undo has taken the workload's rules away, or brought back other ones."""
-    if not is_undone(entry):
+    if not is_undone(entry) or (noted := entry.observed.labels.get(OWN_RULES_LABEL)) == _NO_RULES:
         return False
-    has_other_rules = entry.observed.labels.get(OWN_RULES_LABEL) not in (None, rules_hash(entry))
-    return entry.asked.rules is None or has_other_rules
+    return entry.asked.rules is None or noted not in (None, rules_hash(entry))
 
 
 def rules_label_is_stale(entry: Entry) -> bool:
@@ -57,9 +62,11 @@ def rules_label_is_stale(entry: Entry) -> bool:
 
 
 def rules_hash(entry: Entry) -> str | None:
-    """Return the hash of its own rules, or None where losing those could open no gate."""
+    """Return the text of its rules' label. There is none where it has rules, but losing them could open no gate."""
     rules, text = entry.asked.rules, entry.guard_values.annotations.get(ROLLOUT)
-    if rules is None or text is None or not (rules.has_gates or rules.problem or entry.asked.namespace.rollout):
+    if rules is None:
+        return _NO_RULES
+    if text is None or not (rules.has_gates or rules.problem or entry.asked.namespace.rollout):
         return None
     return hash_of(text)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.labels import fingerprint_of
-from tagwake.model.reference import is_mirror_of, same_content
+from tagwake.model.reference import is_mirror_of, is_pinned, same_content
 from tagwake.model.stamp import Applied, Stamp
 from tagwake.model.workload import Container
 from tagwake.rules.releases.container import ContainerReleases, releases_of
@@ -119,3 +119,22 @@ def _is_mirrored(trigger: Trigger, image: str | None, applied: Applied) -> bool:
     """Whether it has the applied digest in another repository, and still follows the applied source."""
     is_same_source = trigger.source is not None and trigger.source.key.without_tag() == applied.source.without_tag()
     return is_same_source and is_mirror_of(image, applied.image)
+
+
+def by_container(triggers: Collection[Trigger], images: Mapping[Container, str | None], stamp: Stamp) -> Stamp:
+    """Give a renamed container the record of its old name, so that its source is not new to the workload.
+
+    A container that is added with a bare tag shares the record of one that follows the same tag.
+    """
+    lacking = [each for each in triggers if each.label not in stamp] if stamp else []
+    if not lacking:
+        return stamp
+    found, present = dict(stamp), {container.label for container in images}
+    for trigger in lacking:
+        if (container := trigger.container) and (source := trigger.source):
+            alike = [label for label, each in found.items() if source.key in (each.source, each.source.without_tag())]
+            if old_name := next((label for label in alike if label not in present), None):
+                found[container.label] = found.pop(old_name)
+            elif alike and not (source.policy or is_pinned(images[container])):
+                found[container.label] = found[alike[0]]
+    return found

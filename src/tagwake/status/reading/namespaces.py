@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tagwake.indexing.namespaces import namespace_rules, namespace_warnings
+from tagwake.indexing.namespaces import namespace_rules
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.kube.watch import pages
@@ -35,8 +35,8 @@ def _warnings(found: list[Metadata], refused: list[str]) -> Iterator[str]:
         more = f" and {len(refused) - 1} more" if len(refused) > 1 else ""
         yield f"you may not get the Namespace {refused[0]}{more}, so any rules or freeze there are left out"
     for each in found:
-        for warning in namespace_warnings(each):
-            yield f"namespace/{each.name}: {warning}"
+        if misspelt := namespace_rules(each).misspelt:
+            yield f"namespace/{each.name}: {misspelt}"
 
 
 async def _read(cluster: Cluster, names: list[str]) -> tuple[list[Metadata], list[str]]:

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from pydantic import AliasPath, AwareDatetime, BeforeValidator, Field, create_model
 
-from tagwake.delivery.ownership import MANAGED_FIELDS, WHOLE_LIST, image_times
 from tagwake.model.entry import Entry
 from tagwake.model.workload import Container, Workload, workload_model
 from tagwake.rules.decisions import Decision
@@ -16,6 +15,7 @@ from tagwake.status.reading.decision_inputs import DecisionInputs
 from tagwake.status.reading.events import Event, times_held, with_events
 from tagwake.status.reading.rollouts import Rollout
 from tagwake.status.workload import Observations, WorkloadStatus, build_status, next_image
+from tagwake.wire.ownership import MANAGED_FIELDS, WHOLE_LIST, image_times
 
 _Times = dict[tuple[str, str], AwareDatetime]  # as `image_times` gives them
 

@@ -130,7 +130,7 @@ def test_setting_back_keeps_the_previous_image():
     rolled = react(deployment(FOLLOW, f"{R}:prod@{D1}"), tags)
     edited = with_image(rolled, f"{R}@{D3}")
     assert decision(edited, tags).change.set_back
-    assert stamp_of(react(edited, tags)) == stamp_of(rolled)
+    assert stamp_of(react(edited, tags)) == stamp_of(rolled) | {"revision": 2}
     assert stamp_of(rolled)["previous"] == f"{R}:prod@{D1}"
 
 

@@ -53,5 +53,5 @@ class Chronicle(GatedStory, Incident):
         if new.delta:
             self.published = decode_entry(new.key, new.value)
 
-    def _store(self, document):
-        return super()._store(document).seen()
+    def _store(self, document, manager=None):
+        return super()._store(document, manager).seen()

@@ -13,6 +13,7 @@ from tagwake.model.labels import NO_LABELS, fingerprint_of
 from tagwake.model.names import FOLLOW, PAUSE_LABEL, ROLLOUT
 from tagwake.model.outcome import How
 from tests.support import D1, D2, D3, R, at
+from tests.unit.rules.gated_story import digits
 from tests.unit.rules.history.chronicle import Chronicle
 from tests.unit.rules.story import FAILED, prod
 from tools.sandbox.objects import digest
@@ -54,7 +55,7 @@ def test_a_bad_push_fails_and_is_rolled_back_and_rejected():
 
 def test_a_failure_that_stays_says_how_to_go_back_and_can_still_become_healthy():
     story = on_d1(rules=None).fails(D2)
-    assert story.told[-1].cause.endswith("to go back, run: tagwake reject deploy/web -n shop")
+    assert story.told[-1].cause.endswith("to go back, run: tagwake reject deploy/web -n shop " + digits(D2)[0][:12])
     assert story.becomes(replace(FAILED, reason="other words")).becomes(HEALTHY).types == ["healthy"]
 
 
@@ -72,13 +73,16 @@ def test_the_released_commands_rollback_is_a_way_back_too():
     assert changes(story.rollback_as_released(prod(D1)))[-1] == (How.WAY_BACK, prod(D2), prod(D1))
 
 
-def test_an_undo_is_kept_under_rules_and_set_back_without():
-    assert on_d1().releases(D2).undo().reacts().types == ["updated", "rolledback", "rejected"]
-    assert [how for how, *_ in changes(on_d1(rules=None).releases(D2).undo().reacts())] == [
-        "release",
-        "undo",
-        "release",
-    ]
+@pytest.mark.parametrize("options", [{}, {"rules": None}])
+def test_an_undo_is_told_as_one_and_kept(options):
+    story = on_d1(**options).releases(D2).undo().reacts()
+    assert story.types == ["updated", "rolledback", "rejected"]
+
+
+def test_a_replace_lifts_no_pause_and_no_rejection():
+    story = on_d1().rule(D2, "rejected").label("tagwake.dev/paused", "true")
+    assert story.types == ["rejected", "paused"]
+    assert story.is_replaced().reacts().types == ["updated", "updated"]
 
 
 def test_each_round_of_a_fight_is_told_with_an_id_of_its_own():

@@ -13,10 +13,11 @@ from tagwake.errors import BadInput
 from tagwake.model.health import HEALTHY
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import PAUSE_LABEL, STAMP
+from tagwake.model.reference import digest_of
 from tagwake.model.release import RegistryProblem
 from tagwake.model.source import SourceKey
 from tagwake.rules.reasons import Reason
-from tagwake.rules.recovery.destination import Basis, Destination, find_destination
+from tagwake.rules.recovery.destination import Basis, Destination, find_destination, released_apart
 from tagwake.rules.recovery.followers import containers_of, newest_release
 from tests.support import D1, D2, D3, R, at
 from tests.unit.rules.story import FAILED, Story, prod
@@ -213,14 +214,40 @@ def test_approve_reads_a_digest_that_only_a_label_remembers(typed):
     assert chosen_fingerprint(story.entry, typed) == fingerprint_of(prod(D2))
 
 
-def test_approve_without_a_digest_means_those_of_the_last_way_back_however_often_it_is_run():
+def test_approve_without_a_digest_lists_those_of_the_last_way_back_and_asks():
     story = Incident(images={"web": f"{R}:prod", "proxy": f"{R}:proxy"}).push(D1).proves(D1, f"{R}:proxy")
     with pytest.raises(BadInput, match="rejected no digest"):
         ruled_last(story.entry)
     story.fails(D2).reject().push(D3).fails(D4, f"{R}:proxy").reject()
-    last = {fingerprint_of(prod(D3)), fingerprint_of(prod(D4))}
-    assert (set(ruled_last(story.entry)), story.rejected) == (last, {D2, D3, D4})
-    assert set(ruled_last(story.rule(D3, "approved").rule(D4, "approved").entry)) == last
+    assert story.rejected == {D2, D3, D4}
+    with pytest.raises(BadInput, match="several digests got its last verdict") as refusal:
+        ruled_last(story.entry)
+    assert [each[7:19] in str(refusal.value) for each in (D2, D3, D4)] == [False, True, True]
+
+
+def app_and_sidecar(rules):
+    story = Incident(images={"web": f"{R}:prod", "proxy": f"{R}:proxy"}, rules=rules)
+    return story.push(digest(11), f"{R}:proxy").proves(D1)
+
+
+@either_way
+@pytest.mark.parametrize("are_apart", [True, False])
+@pytest.mark.parametrize(("position", "digests"), [(0, [D1, digest(12)]), (1, [D2, digest(11)])])
+def test_one_container_goes_back_alone(rules, are_apart, position, digests):
+    story = app_and_sidecar(rules)
+    (story.proves(D2) if are_apart else story.push(D2)).proves(digest(12), f"{R}:proxy")
+    assert len(released_apart(story.entry)) == 2 * are_apart
+    destination = find_destination(story.entry, [story.entry.triggers[position].container])
+    story._goes_to(destination, destination.digests_left(story.entry), pauses=False).reacts()
+    assert [digest_of(image) for image in story.images] == digests
+    assert story.rejected == {[D2, digest(12)][position]}
+
+
+def test_an_app_on_trial_is_still_taken_back_after_its_sidecar_was_rejected():
+    story = app_and_sidecar("onFailure: rollback").push(D2).releases(digest(12), f"{R}:proxy")
+    destination = find_destination(story.entry, [story.entry.triggers[1].container])
+    story._goes_to(destination, destination.digests_left(story.entry), pauses=False).becomes(FAILED).reacts()
+    assert story.rejected == {D2, digest(12)}
 
 
 @either_way

@@ -1,12 +1,13 @@
 import pytest
 
+from tagwake.model.base import replace
 from tagwake.model.health import HEALTHY, ROLLING, Health, HealthState
 from tagwake.model.names import FOLLOW, PAUSE_LABEL, ROLLOUT
 from tagwake.rules.deciding.step import Purpose
 from tagwake.rules.reasons import Reason
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.workload import healthy_sets
-from tests.support import D1, D2, D3, R, at, image_event, indexed
+from tests.support import D1, D2, D3, R, at, image_event, indexed, others_labels
 from tests.unit.rules.story import FAILED, RULES, Story, prod
 from tools.sandbox.objects import digest
 
@@ -24,8 +25,8 @@ def purposes(story):
 
 
 def stays(story):
-    """Why a failure leads to no patch."""
-    assert story.becomes(FAILED).reacts().patches == []
+    """Why a failure changes no image."""
+    assert purposes(story.becomes(FAILED).reacts()) in ([], [Purpose.RULES])
     return why_it_stays(story.entry)
 
 
@@ -49,7 +50,7 @@ def test_without_rules_the_healthy_set_is_written_with_the_next_release():
     story = Story(rules=None).proves(D1)
     assert story.patches == []
     assert healthy_sets(story.releases(D2).entry) == [{"web": prod(D1)}]
-    assert story.labels == {}
+    assert others_labels(story.live) == {}
 
 
 def test_two_bad_pushes_go_back_to_the_last_healthy_one():
@@ -190,3 +191,21 @@ def test_so_can_one_that_it_left_two_ways_back():
     assert story.images == [prod(D1)]
     story.tags.observe(image_event(f"{R}:prod", D3), at(story.now), offset=0)
     assert story.rule(D3, "approved").reacts().images == [prod(D3)]
+
+
+def released_together():
+    story = Story(f"web={R}:prod\nproxy={R}:proxy", {"web": "placeholder", "proxy": "placeholder"})
+    return story.push(digest(11), f"{R}:proxy").proves(D1).push(digest(12), f"{R}:proxy").releases(D2)
+
+
+def test_the_set_is_restored_and_only_the_blamed_digest_is_rejected():
+    story = released_together().becomes(replace(FAILED, blamed=("web",))).reacts()
+    rollback, release = story.patches
+    assert list(rollback.edit.images.values()) == [prod(D1), f"{R}:proxy@{digest(11)}"]
+    assert (release.purpose, story.rejected) == (Purpose.RELEASE, {D2})
+    assert story.images == [prod(D1), f"{R}:proxy@{digest(12)}"]
+
+
+@pytest.mark.parametrize("blamed", [(), ("a container that did not change",)])
+def test_where_no_changed_container_is_blamed_all_their_digests_are_rejected(blamed):
+    assert released_together().becomes(replace(FAILED, blamed=blamed)).reacts().rejected == {D2, digest(12)}

@@ -4,7 +4,7 @@ from tagwake.model.names import PAUSE_LABEL, REVISION_LABEL, ROLLOUT
 from tagwake.rules.deciding.step import Purpose
 from tagwake.rules.reasons import Reason
 from tagwake.rules.releases.undo import is_undone
-from tests.support import D1, D2, D3, R
+from tests.support import D1, D2, D3, R, others_labels
 from tests.unit.rules.story import FAILED, RULES, Story, prod
 
 
@@ -47,12 +47,6 @@ def test_an_undo_onto_a_bare_tag_is_set_back():
     assert (story.images, story.rejected, is_undone(story.entry)) == ([prod(D1)], set(), False)
 
 
-@pytest.mark.parametrize("options", [{"rules": None}, {"kind": "StatefulSet"}])
-def test_without_rules_or_on_another_kind_an_undo_is_set_back(options):
-    story = Story(**options).proves(D1).proves(D2).undo().reacts()
-    assert (story.images, story.labels) == ([prod(D2)], {})
-
-
 def test_an_old_digest_that_is_applied_is_no_undo():
     story = Story().proves(D1).proves(D2).sets(prod(D1)).reacts()
     assert (story.images, story.rejected) == ([prod(D2)], set())
@@ -77,4 +71,4 @@ def test_an_undo_that_dropped_the_rules_is_kept_when_they_return():
 
 def test_an_undo_that_dropped_the_rules_is_forgotten_with_the_label():
     story = without_its_rules().label(REVISION_LABEL, None).reacts()
-    assert (story.images, story.labels) == ([prod(D2)], {})
+    assert (story.images, others_labels(story.live)) == ([prod(D2)], {})
