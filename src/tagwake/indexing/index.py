@@ -21,7 +21,7 @@ from tagwake.rules.history.changes import outcomes_of_change
 from tagwake.rules.history.holds import outcomes_of_holds
 from tagwake.rules.policies import by_arrival
 from tagwake.rules.releases.container import releases_of
-from tagwake.rules.releases.memory import as_remembered, memory_of
+from tagwake.rules.releases.memory import as_remembered, memory_after, memory_of
 from tagwake.wire.entries import encode_entry
 
 MAX_RECORD_BYTES = 500_000
@@ -92,7 +92,7 @@ def index_deletion(
     """Index a workload that follows no tag any more. With `deletion` it is gone, and its memory is kept."""
     if trials is not None:
         trials.forget(key)
-    if old and deletion and (memory := memory_of(old)):
+    if old and deletion and (memory := memory_of(old, deletion.time)):
         deleted = Entry(old.workload, observed=Observed(remembered=memory, deletion=deletion))
         return Indexed(key, None, Delta.DELETED, encode_entry(Delta.DELETED, deleted), deleted=deleted)
     return Indexed(key, None, Delta.DELETED if old else None)
@@ -117,7 +117,7 @@ def next_entry(
         health = old.observed.health
         entry = entry.with_health(health if entry.continues_rollout_of(old) else on_new_images(health))
         entry = with_undos(entry, old, workload)
-        if not entry.observed.stamp and (memory := memory_of(old)):
+        if memory := memory_after(old, entry, now):
             entry = replace(entry, observed=replace(entry.observed, remembered=memory))
     return with_freshness(entry, old, now) if entry and config.polled else entry
 

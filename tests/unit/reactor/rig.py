@@ -59,10 +59,15 @@ class Rig:
     def stored(self, record, offset=0):
         return Stored(record.key, record.value, int(self.clock.now().timestamp() * 1000), 0, offset)
 
+    @property
+    def key(self):
+        kind = self.reconciler.cluster.live["kind"] if self.reconciler.cluster.live else "Deployment"
+        return KEY.replace("deployment", kind.lower())
+
     def advance(self):
         """Runs to the next pause. Returns the result, once there is one."""
         if self.under_way is None:
-            self.queued, self.under_way = False, self.reconciler.reconcile(KEY)
+            self.queued, self.under_way = False, self.reconciler.reconcile(self.key)
         running, self.under_way = self.under_way, None
         try:
             running.send(None)
@@ -81,7 +86,7 @@ class Rig:
             self._queue()
 
     def _tag_changed(self, change):
-        if KEY not in self.entries.cache.entries or self.reconciler.is_concerned(KEY, change):
+        if self.key not in self.entries.cache.entries or self.reconciler.is_concerned(self.key, change):
             self._queue()
 
     def _queue(self):

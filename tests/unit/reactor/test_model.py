@@ -7,8 +7,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
+from tagwake.indexing.index import index_deletion
 from tests.support import R, at, deployment, image_event, indexed
 from tests.unit.reactor.documents import followed, images
+from tests.unit.reactor.rig import KEY
 from tests.unit.reactor.world import ALL, POLLED, World
 from tools.sandbox.objects import FOLLOW, PAUSED, digest, pod_spec
 
@@ -26,6 +28,9 @@ class Model(World):
         document = deployment(text, {"web": "placeholder", "side": "placeholder"})
         document["metadata"]["uid"] = f"u-{self.generation}"
         self.applied, self.ci_wrote = {}, None
+        if self.api.live:  # it has been unfollowed, so nothing is remembered; test_model_edits.py has the other case
+            self.the_indexer_looks(relist=False)
+            self.index(index_deletion(KEY, self.known))
         self.write(document)
 
     @rule(edit=st.sampled_from(["pause", "resume", "image", "reorder", *RULES]))

@@ -62,6 +62,7 @@ class Model(World):
         self.were_healthy = []
         self.last_healthy = None  # where tagwake has had every chance to record it
         self.owes_rollback = False
+        self.undone = set()  # all that undos have left since the last patch, which a later edit does not take back
         self.undo_left = None  # the digests that an undo left, until tagwake has dealt with it
 
     # The cluster
@@ -276,6 +277,7 @@ class Model(World):
         rewinds = before == self.given and annotations.get(STAMP) != self.api.live["metadata"]["annotations"].get(STAMP)
         is_kept = rewinds and ROLLOUT in annotations and not restored & {"", *self.rejected}
         self.undo_left = {digest_of(before[name]) for name in self.follows} - restored - {""} if is_kept else None
+        self.undone |= {digest_of(before[name]) for name in self.follows} - restored
         # The stamp is now the one of that time, with whatever was on trial or healthy then.
         self.given, self.last_healthy, self.owes_rollback = {}, None, False
         self.on_trial = dict.fromkeys(self.follows)
@@ -312,16 +314,18 @@ class Model(World):
         assert not (self.is_paused() and (moved or newly_rejected)), "it overrode a pause"
 
         if self.undo_left is not None and not self.is_paused():
-            assert (moved, newly_rejected) == ({}, self.undo_left - self.rejected), "it did not keep an undo"
+            assert (moved, newly_rejected >= self.undo_left - self.rejected) == ({}, True), "it did not keep an undo"
+            assert newly_rejected <= self.undone
             self.undo_left, self.on_trial = None, {}
-        elif moved and newly_rejected:
+        elif moved and newly_rejected - self.undone:
             self.judge_rollback(before, moved, newly_rejected)
-        elif newly_rejected:
-            assert is_undone(entry_of(self.api.live)), "it rejected a digest for no reason"
+        elif newly_rejected and not moved:
+            left_a_failure = newly_rejected <= set(map(digest_of, self.failed))
+            assert is_undone(entry_of(self.api.live)) or left_a_failure, "it rejected a digest for no reason"
             self.on_trial = {}
         else:
             self.note_changes(before, moved, stamp)
-        self.rejected |= newly_rejected
+        self.rejected, self.undone = self.rejected | newly_rejected, self.undone if self.is_paused() else set()
         self.given = after if self.has_rules() and (moved or before == self.given) else {}
         self.write(patched)
 
@@ -332,7 +336,8 @@ class Model(World):
         assert all(before[name] in self.failed for name in tried), "it rolled back a release that has not failed"
         assert any(moved.items() <= each.items() for each in self.were_healthy), "that set was never healthy"
         kept = {digest_of(image) for image in (before | moved).values()}
-        assert {digest_of(before[name]) for name in tried} - kept <= newly_rejected | self.rejected
+        blamed = ["web"] if "web" in tried and digest_of(before["web"]) not in kept else tried  # only it has a status
+        assert {digest_of(before[name]) for name in blamed} - kept <= newly_rejected | self.rejected
         self.on_trial = {}
 
     def note_changes(self, before, moved, stamp):

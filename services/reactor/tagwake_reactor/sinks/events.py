@@ -154,7 +154,8 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
     elif update.purpose is Purpose.UNDO and update.edit.verdicts:
         note = f"Kept the images of kubectl rollout undo, and rejected {rejected}.{again}"
         yield Notice(workload, EventReason.UNDO_KEPT, note, now, occasion)
-    if entry.observed.remembered and (update.purpose is Purpose.RESTORE or update.edit.verdicts or update.edit.pauses):
+    has_lost_stamp = entry.observed.remembered and not entry.observed.stamp
+    if has_lost_stamp and (update.purpose is Purpose.RESTORE or update.edit.verdicts or update.edit.pauses):
         kept = "its stamp, its verdicts and its pause" if update.edit.pauses else "its stamp and its verdicts"
         note = f"It was replaced or created again, so tagwake put back {kept}" + (
             f", and set {listed}" if listed else ""

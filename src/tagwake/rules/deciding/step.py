@@ -119,7 +119,7 @@ def _restore(entry: Entry, action: Action, tags: TagTable, now: datetime) -> Upd
     whole, decisions = as_remembered(entry), action.decisions
     update = action if isinstance(action, Update) else Update(decisions, [], Edit(), Purpose.RESTORE)
     changes = {change.container: change for change in update.changes}
-    for decision in decisions:
+    for decision in () if entry.asked.paused else decisions:  # a pause that it has now wins, as ever
         container = decision.trigger.container
         if container is None or container in changes or container not in entry.observed.images:
             continue
@@ -136,7 +136,10 @@ def _restore(entry: Entry, action: Action, tags: TagTable, now: datetime) -> Upd
         if is_filled_in:
             changes[container] = Change(container, image, None, set_back=True)
     edit = restore(entry, replace(update.edit, images={each: change.image for each, change in changes.items()}))
-    purpose = Purpose.RELEASE if update.purpose is Purpose.RELEASE else Purpose.RESTORE
+    is_lost = not entry.observed.stamp  # and not only rewound
+    purpose = Purpose.RESTORE if is_lost or not changes else Purpose.SET_BACK
+    if update.purpose is Purpose.RELEASE:
+        purpose = Purpose.RELEASE
     return Update(decisions, list(changes.values()), edit, purpose)
 
 

@@ -76,3 +76,16 @@ def test_an_undo_is_kept_on_a_deployment_that_was_stamped_without_labels():
 @each_kind
 def test_a_release_without_rules_is_still_one_patch(kind):
     assert len(Story(kind=kind, rules=None).proves(D1).proves(D2).releases(D3).patches) == 1
+
+
+@each_kind
+@pytest.mark.parametrize("edit", [lambda story: story.sets("placeholder"), lambda story: story.is_replaced("another")])
+def test_an_undo_outlasts_an_edit_that_comes_before_tagwake_has_kept_it(kind, edit):
+    story = edit(on_d2(kind=kind, rules=None).undo()).reacts()
+    assert (story.images, story.rejected) == ([prod(D1)], {D2})
+
+
+@each_kind
+def test_an_undo_onto_a_rejected_digest_goes_back_to_what_it_had(kind):
+    story = on_d2(kind=kind, rules=None).releases(D3).undo(2).reacts().undo().reacts()
+    assert (story.images, story.rejected) == ([prod(D1)], {D3})
