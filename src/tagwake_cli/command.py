@@ -48,8 +48,11 @@ class Parameter:
         if self.is_argument:
             return click.Argument([name], **self.options)
         variable: dict[str, Any] = {"envvar": f"TAGWAKE_{name.upper()}", "show_envvar": True}
+        flag = _flag(name)
+        if self.options.get("is_flag") and default.get("default"):  # what is on by default needs a way to turn it off
+            flag += f"/{_flag(f'no_{name}')}"
         return click.Option(
-            [name, _flag(name), *self.short], **default, **(variable if self.from_environment else {}), **self.options
+            [name, flag, *self.short], **default, **(variable if self.from_environment else {}), **self.options
         )
 
 

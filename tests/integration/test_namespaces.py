@@ -102,12 +102,13 @@ async def test_a_workload_that_overtakes_its_namespace_is_held_until_that_comes(
     await rolled(thing, image)
 
 
-@pytest.mark.parametrize("flags", [(), ("--require-namespace-rules",)], ids=["goes on", "holds"])
+@pytest.mark.parametrize("flags", [("--no-require-namespace-rules",), ()], ids=["goes on", "holds"])
 async def test_without_the_right_it_warns_once(cluster, ns, api, start, rolled, account, clock, capsys, flags):
     thing = await follower(cluster, ns)
     app = await start(*flags, token=await account(DEPLOYMENTS))
     await app.announce(TAG, D2)
-    assert await is_held(app, cluster, thing) == bool(flags)
+    assert await is_held(app, cluster, thing) == (not flags)
+    assert flags or "--no-require-namespace-rules" in entry(app, ns).asked.rules.problem
     await in_time(clock, WATCH_AGAIN_SECONDS, lambda: api.count("GET", "/api/v1/namespaces?") >= 2, "a second try")
     assert await app.metric("tagwake_missing_rights", resource="namespaces") == 1
     assert capsys.readouterr().out.count("may not read namespaces") == 1
@@ -130,7 +131,7 @@ async def test_a_term_that_ends_leaves_no_missing_right_behind(cluster, ns, star
 
 async def test_losing_the_right_opens_no_gate_and_getting_it_back_mends_all(cluster, ns, api, start, rolled, clock):
     await annotate(cluster, ns, {FREEZE: "{}"})
-    app = await start()
+    app = await start("--no-require-namespace-rules")
     fail_namespaces(api, 403)
     missing = lambda: app.metric("tagwake_missing_rights", resource="namespaces")  # noqa: E731
     await in_time(clock, GET_SECONDS, missing, "the refusal")
@@ -146,7 +147,7 @@ async def test_losing_the_right_opens_no_gate_and_getting_it_back_mends_all(clus
 async def test_a_role_in_the_namespace_is_enough_to_see_its_freeze(cluster, ns, start, account, clock):
     await follower(cluster, ns)
     token = await account(DEPLOYMENTS, {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]})
-    app = await start("--require-namespace-rules", token=token)
+    app = await start(token=token)
     assert not (await until(lambda: entry(app, ns), "the entry")).is_gated
     await annotate(cluster, ns, {FREEZE: "{}"})
     await in_time(clock, GET_SECONDS, lambda: entry(app, ns).asked.freeze, "the freeze")
@@ -160,7 +161,7 @@ async def test_a_cluster_role_that_names_the_namespace_is_enough_to_watch_it(clu
     )
     await cluster.kubectl("create", "clusterrolebinding", ns, f"--clusterrole={ns}", f"--serviceaccount={ns}:limited")
     await follower(cluster, ns)
-    app = await start("--require-namespace-rules", token=token)
+    app = await start(token=token)
     assert not (await until(lambda: entry(app, ns), "the entry")).is_gated
     await annotate(cluster, ns, {FREEZE: "{}"})
     await until(lambda: entry(app, ns).asked.freeze, "the freeze")
@@ -187,13 +188,13 @@ async def test_one_watch_brings_every_namespace_also_one_made_later(cluster, ns,
     assert (api.count("GET", "/api/v1/namespaces?limit"), api.count("GET", "/api/v1/namespaces/")) == (1, 0)
 
 
-async def test_with_rights_to_workloads_alone_a_whole_cluster_is_served_as_ever(
+async def test_with_rights_to_workloads_alone_a_whole_cluster_is_served_if_asked(
     cluster, ns, start_everywhere, account, rolled, capsys
 ):
     token, kinds = await account(DEPLOYMENTS), "deployments,statefulsets,daemonsets,cronjobs"
     await cluster.kubectl("create", "clusterrole", ns, "--verb=list,watch", f"--resource={kinds}")
     await cluster.kubectl("create", "clusterrolebinding", ns, f"--clusterrole={ns}", f"--serviceaccount={ns}:limited")
-    app = await start_everywhere(token=token)
+    app = await start_everywhere("--no-require-namespace-rules", token=token)
     thing = await cluster.create(workload("web", ns, f"web={R}:{ns}"))
     await rolled(thing, await app.announce(f"{R}:{ns}", D2))
     assert entry(app, ns).asked.rules is None

@@ -48,6 +48,7 @@ async def test_what_is_no_longer_watched_gets_no_release_until_it_is_again(
     # It may not list StatefulSets, which is no reason to forget one.
     token = await account(
         {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list", "watch"]},
+        {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]},
         {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "update"]},
     )
     narrow = await indexer(cluster.write_kubeconfig(token, namespace=ns), "-n", ns)

@@ -125,7 +125,7 @@ async def test_only_chosen_namespaces_are_touched_and_nothing_is_kept_for_the_re
 
 async def test_a_kind_that_is_missing_or_forbidden_stops_no_other(cluster, ns, start, rolled, account, capsys):
     token = await account({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list", "watch", "patch"]})
-    app = await start("--resource", "widgets.example.test", token=token)
+    app = await start("--resource", "widgets.example.test", "--no-require-namespace-rules", token=token)
     await rolled(await cluster.create(workload("web", ns, RULE)), await app.announce(TAG, D1))
     said = capsys.readouterr().out
     assert said.count('cannot list resource "cronjobs"') == said.count("it has no resource widgets.example.test") == 1

@@ -30,7 +30,7 @@ class IndexerSettings(Value):
     poll_interval: float
     registries: RegistrySettings
     hooks: HookSettings
-    require_namespace_rules: bool = False
+    require_namespace_rules: bool = True
     cluster: str = ""  # its name on the broker
     peers: tuple[str, ...] = ()
     signing_keys: Keys = field(default_factory=dict)

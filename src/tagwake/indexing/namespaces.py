@@ -38,7 +38,8 @@ def in_namespace(entry: Entry, namespace: NamespaceRules) -> Entry:
 ALL = ""  # in place of a name
 _UNREAD = "its Namespace has not been read yet, and may have rules or a freeze"
 _REQUIRED = (
-    "the indexer may not read its Namespace, as --require-namespace-rules asks; let it list and watch namespaces"
+    "the indexer may not read its Namespace, which may have rules or a freeze; let it list and watch namespaces, "
+    "or start it with --no-require-namespace-rules"
 )
 _OUT_OF_SIGHT = (
     "its Namespace had rules or a freeze, and the indexer may no longer read it; let it list and watch namespaces"

@@ -57,8 +57,8 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
 
     namespace: Annotated[tuple[str, ...], several("-n", help="Watch only these namespaces.")] = ()
     require_namespace_rules: Annotated[
-        bool, setting(is_flag=True, help="Hold releases where Namespaces may not be read, instead of going on.")
-    ] = False
+        bool, setting(is_flag=True, help="Hold releases where Namespaces may not be read, or go on without them.")
+    ] = True
     poll_interval: Annotated[
         float,
         Field(ge=0),

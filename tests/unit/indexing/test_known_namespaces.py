@@ -28,7 +28,7 @@ def test_a_leader_that_may_not_read_holds_where_the_last_one_saw_rules(scope):
 def test_what_only_the_flag_held_goes_once_the_flag_is_gone():
     strict, lenient = KnownNamespaces(required=True), KnownNamespaces(required=False)
     strict.forbidden(ALL)
-    assert "--require-namespace-rules" in strict.rules("shop").problem
+    assert "--no-require-namespace-rules" in strict.rules("shop").problem
     lenient.inherit("shop", strict.rules("shop"))
     lenient.forbidden(ALL)
     assert lenient.rules("shop") == NO_NAMESPACE_RULES

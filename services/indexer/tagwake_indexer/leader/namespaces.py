@@ -29,7 +29,7 @@ from tagwake_indexer.settings import IndexerSettings
 GET_SECONDS = 5
 WATCH_AGAIN_SECONDS = 30
 ARRIVAL_SECONDS = 2
-_HOLDS = "every release waits, because of --require-namespace-rules"
+_HOLDS = "every release waits; grant that right, or go on without rules and freezes with --no-require-namespace-rules"
 _GOES_ON = "rules and freezes on Namespaces are not seen; where some were seen before, releases wait"
 
 log = structlog.get_logger()
