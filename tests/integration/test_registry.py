@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import json
 import os
+import socket
 import tracemalloc
 
 import pytest
-from aiohttp import web
+from aiohttp import ThreadedResolver, web
 
 from tagwake.registry import client, credentials, scheduler
 from tagwake.registry.client import Registries
@@ -223,3 +224,33 @@ async def test_twenty_thousand_tags_in_bounded_memory_and_a_partial_list_is_no_a
     fail_after = 1
     with pytest.raises(RegistryError, match="answered 500"):
         await winners()
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+async def test_a_bare_wildcard_does_not_open_loopback(front, connect, resolve, host):
+    with pytest.raises(RegistryError, match="on loopback, so a flag must name it"):
+        await resolve(connect(allowed=("*",), insecure=("*",)), f"{host}:{front.port}")
+    assert front.requests == []
+
+
+async def test_a_name_that_resolves_to_loopback_must_be_named_too(front, connect, resolve, pushed, monkeypatch):
+    look_up, host = socket.getaddrinfo, f"registry.test:{front.port}"
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest, **options: look_up("127.0.0.1", *rest, **options))
+    monkeypatch.setattr("aiohttp.connector.DefaultResolver", ThreadedResolver)
+    with pytest.raises(RegistryError, match=f"{host} is on loopback"):
+        await resolve(connect(allowed=("*",), insecure=("*",)), host)
+    assert front.requests == []
+    assert await resolve(connect(allowed=("*", host), insecure=("*",)), host) == pushed
+
+
+@pytest.mark.parametrize("way", ["redirect", "token service"])
+async def test_a_named_registry_cannot_lead_to_another_port_on_loopback(front, other, connect, resolve, way):
+    async def lead_on(_):
+        if way == "redirect":
+            return web.Response(status=307, headers={"Location": other.url})
+        return web.Response(status=401, headers={"WWW-Authenticate": f'Bearer realm="{other.url}"'})
+
+    front.intercept = lead_on
+    with pytest.raises(RegistryError, match=f"{other.host} is on loopback"):
+        await resolve(connect(allowed=("*",), insecure=(front.host,)))
+    assert other.requests == []

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -10,7 +11,7 @@ from yarl import URL
 from tagwake import __version__
 from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.model.base import Value
-from tagwake.registry.addresses import is_link_local, same_origin
+from tagwake.registry.addresses import is_link_local, is_loopback, is_named, same_origin
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.settings import RegistrySettings
 from tagwake.runtime import tls
@@ -44,6 +45,10 @@ class Reply(Value):
         return self.status == 429 or (self.status == 503 and bool(self.retry_after))
 
 
+class _Loopback(OSError):
+    """A name has resolved to a loopback address."""
+
+
 class Transport:
     """Sends one request. Every failure is a RegistryError that holds no secret."""
 
@@ -53,14 +58,22 @@ class Transport:
             context = tls.client_context(settings.ca.read_bytes() if settings.ca else None, also_system=True)
         except OSError as error:
             raise TagwakeError(f"cannot load --registry-ca as PEM: {error}") from None
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=context, limit=0, socket_factory=_checked_socket),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": f"tagwake/{__version__}"},
-        )
+        self._patterns = (*settings.allowed, *settings.insecure)
+        # By whether they may reach loopback. A socket knows only its address, and not the name that led to it.
+        self._sessions = {
+            loopback: aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(
+                    ssl=context, limit=0, socket_factory=partial(_checked_socket, loopback=loopback)
+                ),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers={"User-Agent": f"tagwake/{__version__}"},
+            )
+            for loopback in (False, True)
+        }
 
     async def aclose(self) -> None:
-        await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
     async def send(
         self,
@@ -95,19 +108,7 @@ class Transport:
     ) -> Reply:
         cross_origin = False
         for _ in range(_MAX_REDIRECTS + 1):
-            if is_link_local(url.host or ""):
-                raise RegistryError("refused", f"{url.host} {_LINK_LOCAL}")
-            async with (
-                self._clock.timeout(TIMEOUT_SECONDS),
-                self._session.request(
-                    method,
-                    url,
-                    headers=headers,
-                    data=form,
-                    allow_redirects=False,
-                    proxy=proxy_for(url),
-                ) as response,
-            ):
+            async with self._clock.timeout(TIMEOUT_SECONDS), await self._open(method, url, headers, form) as response:
                 if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
                     next_page = URL(response.links["next"]["url"]) if "next" in response.links else None
                     challenges = ", ".join(response.headers.getall("WWW-Authenticate", ()))
@@ -122,6 +123,31 @@ class Transport:
             url = target
         raise RegistryError("error", f"{url.host} redirects more than {_MAX_REDIRECTS} times")
 
+    async def _open(
+        self, method: str, url: URL, headers: Mapping[str, str], form: Mapping[str, str] | None
+    ) -> aiohttp.ClientResponse:
+        """Send one request, unless its host is one that a trigger must not reach."""
+        named = is_named(url, self._patterns)
+        if is_link_local(url.host or ""):
+            raise RegistryError("refused", f"{url.host} {_LINK_LOCAL}")
+        if not named and is_loopback(url.host or ""):
+            raise _loopback_refusal(url)
+        proxy = proxy_for(url)  # it is the operator's own, and may well be on loopback
+        try:
+            session = self._sessions[named or proxy is not None]
+            return await session.request(method, url, headers=headers, data=form, allow_redirects=False, proxy=proxy)
+        except aiohttp.ClientConnectorError as error:
+            if isinstance(error.os_error, _Loopback):
+                raise _loopback_refusal(url) from None
+            raise
+
+
+def _loopback_refusal(url: URL) -> RegistryError:
+    host = url.host_port_subcomponent
+    return RegistryError(
+        "refused", f"{host} is on loopback, so a flag must name it: --insecure-registry, or --allow-registry '*,{host}'"
+    )
+
 
 async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     body = bytearray()
@@ -132,8 +158,10 @@ async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     return bytes(body)
 
 
-def _checked_socket(address: Any) -> socket.socket:
+def _checked_socket(address: Any, *, loopback: bool) -> socket.socket:
     family, kind, protocol, _, (host, *_) = address
     if is_link_local(host):
         raise OSError(0, f"{host} {_LINK_LOCAL}")
+    if not loopback and is_loopback(host):
+        raise _Loopback(0, "it is on loopback")  # the same for each address, or aiohttp would merge the errors
     return socket.socket(family, kind, protocol)
