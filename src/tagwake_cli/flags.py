@@ -237,14 +237,16 @@ class ServerFlags(Flags):
     """An indexer to talk to."""
 
     server: Annotated[
-        str | None, setting(metavar="URL", help="An indexer's address. Its token is read from TAGWAKE_TOKEN.")
+        str | None, setting(metavar="URL", help="An indexer's address. Needs TAGWAKE_READ_TOKEN or TAGWAKE_TOKEN.")
     ] = None
 
     @property
     def indexer(self) -> "IndexerClient | None":
         from tagwake.status.reading.indexer import IndexerClient
 
-        return IndexerClient(self.server, secret("TAGWAKE_TOKEN")) if self.server else None
+        if not self.server:
+            return None
+        return IndexerClient(self.server, secret("TAGWAKE_TOKEN"), secret("TAGWAKE_READ_TOKEN"))
 
 
 class DecisionInputFlags(ServerFlags, ConfigFlags, RegistryFlags, SigningFlags, NamespaceFlags):

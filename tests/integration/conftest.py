@@ -15,7 +15,7 @@ from tools.sandbox.cluster import RequestFailed, collection
 from tools.sandbox.objects import digest, images_of, install_kind, workload
 from tools.sandbox.process import execute, until
 from tools.sandbox.proxy import Proxy
-from tools.sandbox.service import TAGWAKE, TOKEN, Endpoint, client_session
+from tools.sandbox.service import HOOK_SECRET, TAGWAKE, TOKEN, Endpoint, client_session
 
 
 class App(Endpoint):
@@ -91,6 +91,7 @@ def log_flags():
 def start(sandbox, cluster, api, ns, clock, log_flags, monkeypatch):
     """Made-up registries are never looked up: polling is off unless a test allows its own registry."""
     monkeypatch.setenv("TAGWAKE_TOKEN", TOKEN)
+    monkeypatch.setenv("TAGWAKE_HOOK_SECRET", HOOK_SECRET)
 
     async def start(*flags, poll=None, every=0.1, token=""):
         polling = (

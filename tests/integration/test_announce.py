@@ -1,11 +1,14 @@
 """What `announce` says of the tag's followers, and its dry run."""
 
+from types import SimpleNamespace
+
 import pytest
 from aiohttp import web
 from aiokafka.admin import AIOKafkaAdminClient
 
 from tests.support import D1, D2, R
 from tools.sandbox.objects import PAUSED, workload
+from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
 
 TAG = f"{R}:1.2.0"
@@ -64,3 +67,67 @@ async def test_the_route_needs_the_token_and_a_tag(start):
     assert await (await app.session.get(f"{route}/{TAG}")).json() == {"workloads": 0, "paused": 0, "past": 0}
     assert (await app.session.get(f"{route}/{TAG}", headers={"Authorization": "Bearer wrong"})).status == 401
     assert [(await app.session.get(f"{route}/{name}")).status for name in (R, "No Name:1")] == [400, 400]
+
+
+@pytest.fixture(params=["--server", "--brokers"])
+async def polled(request, sandbox, cluster, ns, registry, start, rolled, tagwake):
+    """A follower of a tag that has had its first poll, and gets no second."""
+    kafka = ("--brokers", request.getfixturevalue("brokers"), "--cluster", ns) if request.param == "--brokers" else ()
+    front, first = await Proxy.start(sandbox, registry.url), await registry.push(ns, "prod")
+    app, tag = await start(*kafka, poll=front.host, every=3600), f"{front.host}/{ns}:prod"
+    web = await rolled(await cluster.create(workload("web", ns, f"web={tag}")), f"{tag}@{first}")
+
+    def announce(digest):
+        return tagwake("announce", f"{tag}@{digest}", *(kafka or ("--server", app.url)))
+
+    return SimpleNamespace(app=app, front=front, announce=announce, has=lambda digest: rolled(web, f"{tag}@{digest}"))
+
+
+def fail_with(front, status):
+    async def fail(_):
+        return web.Response(status=status)
+
+    front.intercept = fail
+
+
+async def test_a_late_announcement_rolls_what_the_registry_has(ns, registry, api, polled):
+    late, newest = await registry.push(ns, "prod"), await registry.push(ns, "prod")
+    assert late not in (await polled.announce(late)).out
+    await polled.has(newest)
+    assert api.count("PATCH", "/deployments/") == 2
+
+
+async def test_an_announcement_waits_for_a_busy_registry(ns, registry, api, polled):
+    late, newest = await registry.push(ns, "prod"), await registry.push(ns, "prod")
+    fail_with(polled.front, 503)
+    assert "will ask its registry" in (await polled.announce(late)).out
+    await until(lambda: polled.app.state("registry-error"), "the failed check")
+    polled.front.intercept = None
+    await polled.has(newest)
+    assert api.count("PATCH", "/deployments/") == 2
+
+
+async def test_an_announcement_counts_where_the_registry_may_not_be_read(polled):
+    fail_with(polled.front, 401)
+    await polled.announce(D1)
+    await polled.has(D1)
+
+
+async def test_announcing_a_tag_that_the_registry_lacks_is_an_error(cluster, ns, registry, start, tagwake):
+    await cluster.create(workload("web", ns, f"web={registry.host}/{ns}:prod"))
+    app = await start(poll=registry.host, every=3600)
+    refused = await tagwake("announce", f"{registry.host}/{ns}:prod@{D1}", "--server", app.url, code=2)
+    assert "push the tag before announcing it" in refused.err
+
+
+async def test_through_the_broker_an_announcement_still_tells_newest_of_a_tag(
+    cluster, ns, registry, start, rolled, tagwake, brokers
+):
+    repository, kafka = f"{registry.host}/{ns}", ("--brokers", brokers, "--cluster", ns)
+    await registry.push(ns, "sha-a")
+    web = await cluster.create(workload("web", ns, "* newest:^sha-", {"web": f"{repository}:sha-a"}))
+    app = await start(*kafka, poll=registry.host, every=3600)
+    await until(lambda: app.state("current"), "the first list")
+    image = f"{repository}:sha-b@{await registry.push(ns, 'sha-b')}"
+    await tagwake("announce", image, *kafka)
+    await rolled(web, image)

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tagwake.errors import Unavailable
+from tagwake.errors import BadInput, Unavailable
 from tagwake.runtime import http
 from tagwake_indexer.http import google
 from tagwake_indexer.sweep.rounds import MAX_UNFOLLOWED
@@ -18,12 +18,14 @@ from tests.support import D1, D2, ROOT, R
 from tools.sandbox.objects import images_of, workload
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
+from tools.sandbox.service import AS_HOOK, HOOK_SECRET, TOKEN
 
 TAG = f"{R}:prod"
 CASES = json.loads((ROOT / "tests/data/cases/webhooks.json").read_text())
 
 
 async def post(app, path, **options):
+    options.setdefault("headers", AS_HOOK if path.startswith("/hooks/") else None)
     async with app.session.post(app.url + path, **options) as response:
         return response.status, await response.json()
 
@@ -62,7 +64,7 @@ async def test_every_vendors_samples_through_the_real_route(start, monkeypatch, 
             200,
             {"accepted": expected},
         )
-        # The shared token no longer opens a vendor that has its own secret.
+        # The shared secret does not open a vendor that has its own secret.
         assert (await post(app, f"{path}?token=example-secreT", data=body))[0] == 401
     assert "example-secre" not in capsys.readouterr().out
 
@@ -167,6 +169,7 @@ async def test_a_flood_of_hooks_is_bounded_and_an_announcement_before_its_worklo
 
 async def test_with_no_token_everything_is_closed(start, monkeypatch):
     monkeypatch.setenv("TAGWAKE_TOKEN", "")
+    monkeypatch.setenv("TAGWAKE_HOOK_SECRET", "")
     app = await start()
     for path in ("/v1/images", "/hooks/harbor", "/hooks/quay?token="):
         status, reply = await post(app, path, json={}, headers={"Authorization": "Bearer "})
@@ -184,7 +187,7 @@ async def test_a_late_hook_is_only_a_hint(cluster, ns, registry, start, rolled):
 
     current = await registry.push(ns, "prod")
     await post(
-        app, "/hooks/quay?token=sandbox-token", json={"docker_url": f"{registry.host}/{ns}", "updated_tags": ["prod"]}
+        app, f"/hooks/quay?token={HOOK_SECRET}", json={"docker_url": f"{registry.host}/{ns}", "updated_tags": ["prod"]}
     )
     await rolled(thing, f"{tag}@{current}")
 
@@ -202,21 +205,61 @@ async def test_a_hook_for_a_tag_that_is_not_there_changes_nothing_and_says_so(
     assert (images_of(await cluster.get(thing)), front.count("HEAD", "v2.0.0")) == ([running], 3)
 
 
-async def test_the_hooks_own_digest_counts_only_when_the_registry_cannot_be_asked(
-    sandbox, cluster, ns, registry, start, rolled
+@pytest.mark.parametrize("status", [401, 500, 503])
+async def test_a_hook_deploys_nothing_that_a_polled_registry_does_not_confirm(
+    sandbox, cluster, ns, registry, start, status
 ):
     front = await Proxy.start(sandbox, registry.url)
 
     async def down(_):
-        return web.Response(status=500)
+        return web.Response(status=status)
 
     front.intercept = down
-    thing = await cluster.create(workload("web", ns, f"web={front.host}/{ns}:prod"))
+    things = [await cluster.create(workload("web", ns, f"web={front.host}/{ns}:prod"))]
     app = await start(poll=front.host, every=3600)
-    await post(app, "/hooks/distribution", json=push(front.host, ns, "prod", D1))
-    await rolled(thing, f"{front.host}/{ns}:prod@{D1}")
-    await post(app, "/hooks/distribution", json=push(front.host, "unfollowed", "prod", D1))
-    assert front.count("HEAD", "unfollowed") == 0
+    for path in (ns, "later"):
+        hook = push(front.host, path, "prod", D1, timestamp="2026-01-01T00:00:00Z")
+        assert await post(app, "/hooks/distribution", json=hook) == (200, {"accepted": []})
+    assert front.count("HEAD", "later") == 0
+    things.append(await cluster.create(workload("later", ns, f"web={front.host}/later:prod")))
+    await until(lambda: len(app.reactor._tags.table.problems()) == 2, "both failures")
+    await app.settled()
+    assert [images_of(await cluster.get(each)) for each in things] == [["placeholder"]] * 2
+
+
+async def test_each_secret_opens_only_its_own_routes(start, monkeypatch):
+    monkeypatch.setenv("TAGWAKE_READ_TOKEN", "reader")
+    app = await start()
+
+    async def statuses(secret):
+        headers = {"Authorization": f"Bearer {secret}"}
+        read = await app.session.get(f"{app.url}/v1/history", headers=headers)
+        announce = await post(app, "/v1/images", json={"name": TAG, "image": f"{R}@{D1}"}, headers=headers)
+        return read.status, announce[0], (await post(app, "/hooks/gitlab", json={"events": []}, headers=headers))[0]
+
+    assert await statuses(TOKEN) == (200, 200, 401)
+    assert await statuses("reader") == (200, 403, 401)
+    assert await statuses(HOOK_SECRET) == (401, 401, 200)
+
+
+async def test_a_hook_that_sends_the_token_is_told_which_variable_to_set(start, monkeypatch):
+    monkeypatch.delenv("TAGWAKE_HOOK_SECRET")
+    status, reply = await post(await start(), f"/hooks/dockerhub?token={TOKEN}", json={})
+    assert (status, "TAGWAKE_HOOK_SECRET_DOCKERHUB or else TAGWAKE_HOOK_SECRET" in reply["error"]) == (401, True)
+
+
+@pytest.mark.parametrize("name", ["TAGWAKE_READ_TOKEN", "TAGWAKE_HOOK_SECRET", "TAGWAKE_HOOK_SECRET_QUAY"])
+async def test_a_lesser_secret_may_not_equal_the_token(start, monkeypatch, name):
+    monkeypatch.setenv(name, TOKEN)
+    with pytest.raises(BadInput, match=f"{name} has the value of TAGWAKE_TOKEN"):
+        await start()
+
+
+async def test_commands_read_with_the_read_token_and_cannot_announce(start, tagwake, monkeypatch):
+    monkeypatch.setenv("TAGWAKE_READ_TOKEN", "reader")
+    server, env = ("--server", (await start()).url), {"TAGWAKE_TOKEN": ""}
+    assert await tagwake("history", "-o", "json", *server, env=env) == []
+    assert "only reads" in (await tagwake("announce", f"{TAG}@{D1}", *server, env=env, code=2)).err
 
 
 async def test_an_oidc_token_must_be_googles_for_our_audience_and_account(sandbox, registry, start, monkeypatch):

@@ -177,13 +177,13 @@ async def test_an_undated_hook_never_outranks_a_busy_registry_and_is_checked_nex
     assert rig.clock.monotonic() < INTERVAL * 0.9  # so it was no routine poll
 
 
-async def test_a_dated_hook_is_believed_meanwhile_and_a_later_leader_checks_what_only_a_policy_wants(rig):
+async def test_a_dated_hook_is_not_believed_and_a_later_leader_checks_what_only_a_policy_wants(rig):
     await rig.follow("app semver:*")
     rig.status = 503
     await rig.hook("app:2.0.0", D2, at(90))
     await rig.hook("app:1.9.0")
     await rig.hook("app:nightly")
-    assert (rig.digest("app:2.0.0"), rig.heads("nightly"), len(rig.table.problems())) == (D2, 0, 2)
+    assert (rig.digest("app:2.0.0"), rig.heads("nightly"), len(rig.table.problems())) == (None, 0, 2)
 
     rig.status = None
     rig.lead()
@@ -226,7 +226,7 @@ async def test_a_hook_that_nothing_follows_asks_nobody_and_says_nothing(rig):
     with capture_logs() as logs:
         await rig.hook("app:prod", D1)
         await rig.hook("app:other")
-    assert (rig.digest("app:prod"), rig.table.problems(), rig.front.requests, logs) == (D1, [], [], [])
+    assert (rig.digest("app:prod"), rig.table.problems(), rig.front.requests, logs) == (None, [], [], [])
 
 
 async def test_twenty_hanging_tags_do_not_hold_up_a_healthy_repository(rig):

@@ -11,7 +11,7 @@ from tools.sandbox.objects import FOLLOW, images_of, set_image, workload
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
 from tools.sandbox.registry import PASSWORD, USER, Registry
-from tools.sandbox.service import TOKEN
+from tools.sandbox.service import HOOK_SECRET
 
 
 @pytest.fixture
@@ -202,7 +202,7 @@ async def test_distribution_with_a_password_rolls_a_deployment_by_its_own_hook(
     sandbox, cluster, ns, start, rolled, tmp_path
 ):
     app = await start(poll="127.0.0.1:*", every=3600)
-    registry = await Registry.start_distribution(sandbox, f"{app.url}/hooks/distribution", TOKEN)
+    registry = await Registry.start_distribution(sandbox, f"{app.url}/hooks/distribution", HOOK_SECRET)
     (tmp_path / "config.json").write_text(
         json.dumps({"auths": {registry.host: {"username": USER, "password": PASSWORD}}})
     )

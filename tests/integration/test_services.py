@@ -14,7 +14,7 @@ from tests.support import D1, D2, ROOT, R
 from tools.sandbox.broker import USER, admin_client
 from tools.sandbox.objects import FOLLOW, images_of, pod_spec, workload
 from tools.sandbox.process import answers, execute, free_port, until
-from tools.sandbox.service import Service
+from tools.sandbox.service import AS_HOOK, Service
 
 TAG = f"{R}:prod"
 RULE = f"web={TAG}"
@@ -154,7 +154,7 @@ async def test_a_hook_gets_503_while_the_broker_is_away(sandbox, cluster, ns, br
     }
 
     async def status():
-        async with indexer.session.post(f"{indexer.url}/hooks/acr", json=event) as response:
+        async with indexer.session.post(f"{indexer.url}/hooks/acr", json=event, headers=AS_HOOK) as response:
             return response.status
 
     async def accepted():

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from tools.sandbox.cluster import Json
 from tools.sandbox.objects import digest
 from tools.sandbox.process import until
-from tools.sandbox.service import TOKEN, Service
+from tools.sandbox.service import AS_HOOK, HOOK_SECRET, Service
 
 
 async def hook_without_digest(service: Service, name: str) -> None:
     repository, _, tag = name.rpartition(":")
-    await _deliver(service, f"quay?token={TOKEN}", {"docker_url": repository, "updated_tags": [tag]})
+    await _deliver(service, f"quay?token={HOOK_SECRET}", {"docker_url": repository, "updated_tags": [tag]})
 
 
 async def hook_with_digests(service: Service, names: Iterable[str]) -> None:
@@ -26,7 +26,7 @@ def _push(name: str) -> Json:
 
 async def _deliver(service: Service, route: str, body: Json) -> None:
     async def taken() -> bool:
-        async with service.session.post(f"{service.url}/hooks/{route}", json=body) as response:
+        async with service.session.post(f"{service.url}/hooks/{route}", json=body, headers=AS_HOOK) as response:
             if response.status == 503:  # a registry would send it again
                 return False
             response.raise_for_status()

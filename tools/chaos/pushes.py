@@ -18,6 +18,7 @@ from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import digest
 from tools.sandbox.process import until
 from tools.sandbox.registry import digest_of
+from tools.sandbox.service import AS_HOOK
 
 SKEW = 3  # how many seconds a clock may be off, either way
 _APART = 2 * SKEW + 1
@@ -62,9 +63,12 @@ class Pushes:
         indexers = itertools.cycle(random.sample(self._stage.indexers, len(self._stage.indexers)))
 
         async def accepted() -> bool:
-            indexer = next(indexers)
+            indexer, headers = next(indexers), AS_HOOK if path.startswith("/hooks/") else None
             with contextlib.suppress(aiohttp.ClientError, TimeoutError):
-                async with asyncio.timeout(2), indexer.session.post(indexer.url + path, json=body) as response:
+                async with (
+                    asyncio.timeout(2),
+                    indexer.session.post(indexer.url + path, json=body, headers=headers) as response,
+                ):
                     return response.status == 200
             return False
 
@@ -103,7 +107,6 @@ class Pushes:
             target = {"repository": _REPOSITORY, "tag": name, "digest": new}
             hook = {"action": "push", "target": target, "request": {"host": registry.host}}
             await self.deliver("/hooks/acr", hook | {"timestamp": datetime.now(UTC).isoformat()})
-            self._acknowledged.append(new)
 
     def _note(self, tag: str, new: str, behaviour: Behaviour) -> None:
         self._stage.kubelet.behave(new, behaviour)

@@ -11,7 +11,7 @@ from tools.sandbox.cluster import Cluster
 from tools.sandbox.kubelet import Behaviour, Kubelet
 from tools.sandbox.process import Sandbox
 from tools.sandbox.registry import Registry, digest_of
-from tools.sandbox.service import TAGWAKE, TOKEN, Service
+from tools.sandbox.service import AS_HOOK, HOOK_SECRET, TAGWAKE, TOKEN, Service
 
 
 @dataclass
@@ -37,6 +37,7 @@ class Playground:
             "KUBECONFIG": str(cluster.kubeconfig),
             "TAGWAKE_ALLOW_REGISTRY": registry.host,
             "TAGWAKE_INSECURE_REGISTRY": registry.host,
+            "TAGWAKE_HOOK_SECRET": HOOK_SECRET,
             "TAGWAKE_TOKEN": TOKEN,
         }
 
@@ -64,7 +65,8 @@ class Playground:
         """As a registry would. The playground's own sends none."""
         target = {"repository": path, "tag": tag, "digest": digest}
         hook = {"events": [{"action": "push", "target": target, "request": {"host": self.registry.host}}]}
-        async with self.indexer.session.post(f"{self.indexer.url}/hooks/distribution", json=hook) as response:
+        url = f"{self.indexer.url}/hooks/distribution"
+        async with self.indexer.session.post(url, json=hook, headers=AS_HOOK) as response:
             response.raise_for_status()
 
 

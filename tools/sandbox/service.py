@@ -13,6 +13,8 @@ from tools.sandbox.process import Process, Sandbox, answers, free_port
 
 TAGWAKE = Path(sys.executable).with_name("tagwake")
 TOKEN = "sandbox-token"
+HOOK_SECRET = "sandbox-hook-secret"
+AS_HOOK = {"Authorization": f"Bearer {HOOK_SECRET}"}
 
 
 class Endpoint:
@@ -60,7 +62,12 @@ class Service(Endpoint):
     ) -> Self:
         self = cls(await client_session(sandbox))
         # An empty DOCKER_CONFIG keeps the user's own logins and credential helpers out of the sandbox.
-        env = {"TAGWAKE_TOKEN": TOKEN, "DOCKER_CONFIG": str(sandbox.folder), **(env or {})}
+        env = {
+            "TAGWAKE_TOKEN": TOKEN,
+            "TAGWAKE_HOOK_SECRET": HOOK_SECRET,
+            "DOCKER_CONFIG": str(sandbox.folder),
+            **(env or {}),
+        }
         options = (*(("--kubeconfig", kubeconfig) if kubeconfig else ()), "--listen", self.address, *flags)
         self.process = sandbox.spawn(command, *program, command, *options, env=env)
         sandbox.push(self._show_log_on_failure)

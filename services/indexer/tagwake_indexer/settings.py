@@ -15,7 +15,8 @@ class HookSettings(Value):
     """The secrets and hosts by which hooks and announcements are accepted."""
 
     token: SecretStr | None
-    secrets: Mapping[str, SecretStr]  # by vendor
+    read_token: SecretStr | None
+    secrets: Mapping[str, SecretStr]  # by vendor: its own, or else the one that all share
     hosts: Mapping[str, str]  # by vendor
     gar_account: str | None
     gar_audience: str | None

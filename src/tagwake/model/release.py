@@ -7,6 +7,8 @@ from tagwake.model.source import SourceKey
 from tagwake.model.workload import Container
 
 POLL_ORIGIN = "poll"
+ANNOUNCEMENT_ORIGIN = "api"
+HINT_ORIGIN = "hint"  # a reported push, which the leader has confirmed
 LOOKUP_ORIGIN = "lookup"  # a command's own question
 # A clock that was further ahead, and is then put right, would leave old answers looking fresh for that long.
 _MAX_SKEW = timedelta(minutes=5)
@@ -36,7 +38,8 @@ class RegistryProblem(Value):
     source: SourceKey
     message: str
     missing: bool = False  # the registry says that the tag does not exist
-    hinted: datetime | None = None  # when a hook came that the leader has yet to check
+    hinted: datetime | None = None  # when a push was reported that the leader has yet to check
+    announced: str | None = None  # the digest that an announcement gave for that push
 
 
 class Release(Value):

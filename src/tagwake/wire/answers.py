@@ -1,8 +1,15 @@
-"""What the indexer's routes `/v1/followers`, `/v1/waiting` and `/v1/health` answer."""
+"""What the indexer's routes `/v1/followers`, `/v1/waiting`, `/v1/health` and `POST /v1/images` answer."""
 
 from pydantic import AwareDatetime, BaseModel
 
 from tagwake.model.health import Health, HealthState
+
+
+class Announced(BaseModel):
+    """What came of an announcement. `digest` is where the tag is, or None while its registry has yet to say."""
+
+    accepted: list[str]
+    digest: str | None
 
 
 class Followers(BaseModel):

@@ -68,14 +68,20 @@ def load_event(stored: v1.ImageEvent) -> ImageEvent:
 
 
 def load_problem(stored: v1.RegistryProblem) -> RegistryProblem:
-    return RegistryProblem(SourceKey.named(stored.name), stored.message, stored.missing, stored.hinted)
+    return RegistryProblem(
+        SourceKey.named(stored.name), stored.message, stored.missing, stored.hinted, stored.announced
+    )
 
 
 def _stored(record: ImageRecord) -> _Stored:
     source = record.source
     if isinstance(record, RegistryProblem):
         return v1.RegistryProblem(
-            name=source.name, message=record.message, missing=record.missing, hinted=record.hinted
+            name=source.name,
+            message=record.message,
+            missing=record.missing,
+            hinted=record.hinted,
+            announced=record.announced,
         )
     kind: v1.SourceKind = STREAM if source.is_stream else REGISTRY
     return v1.ImageEvent(kind=kind, name=source.name, image=record.image, time=record.time, origin=record.origin)

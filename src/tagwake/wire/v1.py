@@ -17,7 +17,7 @@ from pydantic import AwareDatetime, BaseModel, Field, model_validator
 from tagwake.errors import BadInput, quoted
 from tagwake.model.base import Value, field
 from tagwake.model.kinds import USUAL_POD_SPEC
-from tagwake.model.reference import parse_reference
+from tagwake.model.reference import DIGEST, parse_reference
 from tagwake.model.source import STREAM_TAG
 
 SourceKind = Literal["DockerImage", "ImageStreamTag"]
@@ -248,8 +248,13 @@ class RegistryProblem(BaseModel):
     version: Literal[1] = 1
     kind: Literal["RegistryProblem"] = "RegistryProblem"
     name: str = Field(max_length=1000)
-    message: str = Field(max_length=1000)
+    message: str = Field(max_length=1000, description="Empty where the record only asks for a check.")
     missing: bool = Field(default=False, description="The registry says that the tag does not exist.")
     hinted: AwareDatetime | None = Field(
         default=None, description="When a hook came for this tag that the registry has yet to be asked about."
+    )
+    announced: str | None = Field(
+        default=None,
+        pattern=f"^(?:{DIGEST.pattern})$",
+        description="An announcement's digest, which is used if the registry turns out to be unreadable.",
     )

@@ -92,21 +92,32 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
             raise BadInput("--peer needs --brokers, since it reads the other cluster's topic")
         return self
 
-    def indexer(self, cluster: Cluster, topics: Log, clock: Clock) -> Indexer:
-        hooks = HookSettings(
-            token=secret("TAGWAKE_TOKEN"),
-            secrets={vendor: own for vendor in VENDORS if (own := secret(f"TAGWAKE_HOOK_SECRET_{vendor.upper()}"))},
+    @property
+    def hooks(self) -> HookSettings:
+        """The secrets in the environment. Raises if one that may do less has the value of one that may do more."""
+        tokens = {name: secret(name) for name in ("TAGWAKE_TOKEN", "TAGWAKE_READ_TOKEN")}
+        shared, own = "TAGWAKE_HOOK_SECRET", {vendor: f"TAGWAKE_HOOK_SECRET_{vendor.upper()}" for vendor in VENDORS}
+        for name in ("TAGWAKE_READ_TOKEN", shared, *own.values()):
+            for other, token in tokens.items():
+                if token and name != other and secret(name) == token:
+                    raise BadInput(f"{name} has the value of {other}, and so its rights; give {other} a new value")
+        return HookSettings(
+            token=tokens["TAGWAKE_TOKEN"],
+            read_token=tokens["TAGWAKE_READ_TOKEN"],
+            secrets={vendor: found for vendor, name in own.items() if (found := secret(name) or secret(shared))},
             hosts=dict(self.hook_host),
             gar_account=self.gar_service_account,
             gar_audience=self.gar_audience,
         )
+
+    def indexer(self, cluster: Cluster, topics: Log, clock: Clock) -> Indexer:
         settings = IndexerSettings(
             self.namespace,
             self.resources,
             self.stream_map,
             self.poll_interval,
             self.registries,
-            hooks,
+            self.hooks,
             require_namespace_rules=self.require_namespace_rules,
             cluster=self.cluster,
             peers=self.peer,

@@ -1,8 +1,10 @@
-"""Checks a hook against its registry. Hooks arrive late, twice and out of order, so each is only a hint.
+"""Checks a reported push against its registry. Reports arrive late, twice and out of order, so each is only a hint.
 
-For a followed tag, the registry is asked while the hook's request is open, ahead of all polls. If it gives no answer in
-time, the hint goes into the log before the hook is acknowledged. The leader checks it from there, whichever indexer got
-it.
+For a followed tag, the registry is asked while the request is open, ahead of all polls. If it gives no answer in time,
+the hint goes into the log before it is acknowledged. The leader checks it from there, whichever indexer got it.
+
+Of a polled registry, a hook's own digest is never used: its secret lies with a vendor, often in a URL. An
+announcement's is used where the registry cannot be read, since the token is the right to deploy.
 """
 
 from collections.abc import AsyncIterator
@@ -12,7 +14,7 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
-from tagwake.model.release import ImageEvent
+from tagwake.model.release import ANNOUNCEMENT_ORIGIN, ImageEvent
 from tagwake.model.source import REGISTRY, Source, SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
@@ -20,6 +22,7 @@ from tagwake.registry.errors import RegistryError
 from tagwake.registry.scheduler import Priority, Urgency
 from tagwake.rules.policies import Policy
 from tagwake.runtime.clock import Clock
+from tagwake.runtime.http import Refusal
 from tagwake.runtime.loop import in_pieces
 from tagwake.topics import Record
 from tagwake.topics.views import image_record
@@ -30,6 +33,7 @@ from tagwake_indexer.topic_state import TopicState
 
 ASK_SECONDS = 3  # some vendors give up on a hook after five
 _PATIENCE_SECONDS = 2  # with a registry that throttles, which leaves time for its answer
+_ADVICE = "nothing rolls until it answers; give tagwake a login, or leave it out of --allow-registry to trust its hooks"
 
 log = structlog.get_logger()
 
@@ -42,29 +46,52 @@ class HookVerifier:
         self._state, self._config, self._clock = state, config, clock
 
     async def records(self, push: Push, vendor: str) -> list[Record]:
-        """Return the registry's answer for a tag that is followed and polled, and otherwise the push as reported."""
+        """Return the records for a hook: the registry's answer if that is polled, and else the push as reported."""
         source, cache = SourceKey(REGISTRY, push.repository, push.tag), self._state.entries.cache
         if self._config.polls(source.repository):
-            if access := await self._access(source):
-                return await self._check(source, access, push, vendor)
-        elif push.digest is None and (cache.is_followed(source) or cache.is_followed(source.without_tag())):
+            access = await self._access(source)
+            if not access:  # its first follower has the registry asked anyway
+                return []
+            try:
+                return (await self._confirmed(source, access, vendor))[1]
+            except RegistryError as error:
+                log.warning("the registry did not confirm a hook", source=source.name, cause=str(error), advice=_ADVICE)
+                return self._unconfirmed(source, error)
+        if push.digest:
+            return [image_record(ImageEvent(source, f"{push.repository}@{push.digest}", push.time, vendor))]
+        if cache.is_followed(source) or cache.is_followed(source.without_tag()):
             log.warning("a hook has no digest, and its registry is not polled; see --poll-interval", source=source.name)
-        return _as_reported(source, push, vendor)
+        return []
 
-    async def _check(self, source: SourceKey, access: list[PullAccess], push: Push, vendor: str) -> list[Record]:
-        """Return the records for the registry's answer or, if it gives none, for a hint that the leader will check."""
-        table = self._state.tags.table
-        earlier = hinted(table, source)
+    async def announcement(self, event: ImageEvent) -> tuple[ImageEvent | None, list[Record]]:
+        """Return the event that counts in an announcement's place, if there is one yet, and the records to publish."""
+        source = event.source
+        if not (self._config.polls(source.repository) and (access := await self._access(source))):
+            return event, [image_record(event)]
         try:
-            event = await self._ask(source, access, vendor)
+            return await self._confirmed(source, access, ANNOUNCEMENT_ORIGIN)
         except RegistryError as error:
-            log.warning("the registry did not confirm a hook", source=source.name, cause=str(error))
+            log.warning("the registry did not confirm an announcement", source=source.name, cause=str(error))
             if error.cause == "missing":
-                return problem_records(table, source, error, earlier)
-            # Without a time it would count as the newest, however late it is.
-            reported = [] if error.is_busy and push.time is None else _as_reported(source, push, vendor)
-            return [*reported, hint_record(table, source, error, self._clock.now())]
-        return [image_record(event), *problem_records(table, source, None, earlier)]
+                raise Refusal(409, f"{error}; push the tag before announcing it") from None
+            if error.is_busy:
+                return None, self._unconfirmed(source, error, event.digest)
+            return event, [image_record(event), *self._unconfirmed(source, error)]
+
+    async def _confirmed(
+        self, source: SourceKey, access: list[PullAccess], origin: str
+    ) -> tuple[ImageEvent, list[Record]]:
+        """Return the registry's answer, and its records. Raises if there is none."""
+        earlier = hinted(self._state.tags.table, source)
+        event = await self._ask(source, access, origin)
+        return event, [image_record(event), *problem_records(self._state.tags.table, source, None, earlier)]
+
+    def _unconfirmed(self, source: SourceKey, error: RegistryError, announced: str | None = None) -> list[Record]:
+        """Return the records that say the tag is missing, or else leave it for the leader to check."""
+        table = self._state.tags.table
+        if error.cause == "missing":
+            return problem_records(table, source, error)
+        return [hint_record(table, source, error, self._clock.now(), announced)]
 
     async def _access(self, source: SourceKey) -> list[PullAccess]:
         """Return the pull access that a poll of this tag would use. It is empty if no trigger wants the tag."""
@@ -92,7 +119,7 @@ class HookVerifier:
             for entry in filter(None, map(self._state.entries.cache.entries.get, some)):
                 yield entry
 
-    async def _ask(self, source: SourceKey, access: list[PullAccess], vendor: str) -> ImageEvent:
+    async def _ask(self, source: SourceKey, access: list[PullAccess], origin: str) -> ImageEvent:
         # A replicated registry may send the hook a moment before every replica has the tag.
         not_yet = retry_if_exception(lambda error: isinstance(error, RegistryError) and error.cause == "missing")
         retrying = AsyncRetrying(
@@ -100,12 +127,6 @@ class HookVerifier:
         )
         try:
             async with self._clock.timeout(ASK_SECONDS):
-                return await retrying(self._registries.resolve, source.repository, source.tag, access, vendor)
+                return await retrying(self._registries.resolve, source.repository, source.tag, access, origin)
         except TimeoutError:
             raise RegistryError("timeout", f"no answer within {ASK_SECONDS} s") from None
-
-
-def _as_reported(source: SourceKey, push: Push, vendor: str) -> list[Record]:
-    if push.digest is None:
-        return []
-    return [image_record(ImageEvent(source, f"{push.repository}@{push.digest}", push.time, vendor))]

@@ -10,7 +10,8 @@ from functools import partial
 
 import structlog
 
-from tagwake.model.release import POLL_ORIGIN, ImageEvent
+from tagwake.model.base import replace
+from tagwake.model.release import HINT_ORIGIN, POLL_ORIGIN, ImageEvent
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
@@ -28,7 +29,7 @@ from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.polling.arrivals import ArrivalRecorder, Listing
 from tagwake_indexer.polling.flaps import FlapHistory, after_poll
 from tagwake_indexer.polling.gauges import ClockSkew
-from tagwake_indexer.polling.problems import hinted, problem_records
+from tagwake_indexer.polling.problems import hinted, problem_records, unchecked_announcement
 from tagwake_indexer.polling.sources import Followers, PolledSource
 from tagwake_indexer.topic_state import TopicState
 
@@ -171,7 +172,17 @@ class PollRunner:
             cause = f"{tag.name} flaps between digests, as when a registry's caches disagree"
             return [], RegistryError("flapping", f"{cause}; it stays put until {history.hold} polls in a row agree")
         is_needed = followers.needs_publishing(event, table) or self.skew.needs_sample()
-        return ([event] if is_needed else []), None
+        return [*self._first_report(polled, event), *([event] if is_needed else [])], None
+
+    def _first_report(self, polled: PolledSource, event: ImageEvent) -> list[ImageEvent]:
+        """Return a confirmed hint as an event of its own time, where `newest:` orders tags by their first report."""
+        repository, release = self._polled.get(event.source.without_tag()), self._tags.table.latest(event.source)
+        if not (polled.hint and event.time and repository) or (release and release.reported):
+            return []
+        if not any(policy.goes_by_arrival for policy in repository.followers.policies):
+            return []
+        time = min(polled.hint, event.time)
+        return [replace(event, time=max(time, release.time) if release else time, origin=HINT_ORIGIN)]
 
     def _client(self, polled: PolledSource) -> Registries:
         still_waiting = partial(self._still_waiting, polled)
@@ -186,7 +197,8 @@ class PollRunner:
     async def _failed(self, source: SourceKey, error: RegistryError) -> None:
         problems = problem_records(self._tags.table, source, error)
         _log_problem(source, error, problems)
-        await self._write([], problems)
+        announced = unchecked_announcement(self._tags.table, source, error)
+        await self._write([], [image_record(announced), *problems] if announced else problems)
 
     async def _write(self, events: Sequence[ImageEvent], problems: Sequence[Record]) -> None:
         if events:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from tagwake.model.base import replace
-from tagwake.model.release import RegistryProblem
+from tagwake.model.release import ANNOUNCEMENT_ORIGIN, ImageEvent, RegistryProblem
 from tagwake.model.source import SourceKey
 from tagwake.registry.errors import RegistryError
 from tagwake.rules.tables.tags import TagTable
@@ -17,10 +17,20 @@ def hinted(table: TagTable, source: SourceKey) -> datetime | None:
     return problem.hinted if problem else None
 
 
-def hint_record(table: TagTable, source: SourceKey, error: RegistryError, now: datetime) -> Record:
-    """Return the record that leaves a hook for the leader to check. A hint is stored on the tag's problem."""
-    problem = table.problem(source) or RegistryProblem(source, f"a hook for {source.name} is unchecked: {error}"[:1000])
-    return image_record(replace(problem, hinted=now))
+def hint_record(
+    table: TagTable, source: SourceKey, error: RegistryError, now: datetime, announced: str | None = None
+) -> Record:
+    """Return the record that leaves a push for the leader to check. A hint is stored on the tag's problem."""
+    problem = table.problem(source) or RegistryProblem(source, f"a push of {source.name} is unchecked: {error}"[:1000])
+    return image_record(replace(problem, hinted=now, announced=announced or problem.announced))
+
+
+def unchecked_announcement(table: TagTable, source: SourceKey, error: RegistryError) -> ImageEvent | None:
+    """Return the announcement that waits for a check, if this failure shows that none is coming soon."""
+    problem = table.problem(source)
+    if problem is None or problem.announced is None or error.is_busy:
+        return None
+    return ImageEvent(source, f"{source.repository}@{problem.announced}", problem.hinted, ANNOUNCEMENT_ORIGIN)
 
 
 def problem_records(
@@ -38,5 +48,6 @@ def problem_records(
         return [problem_tombstone(source)] if old and not hint else []
     # Only an answer can bring back a tag that the registry said was gone.
     missing = error.cause == "missing" if is_answer else bool(old and old.missing)
-    new = RegistryProblem(source, str(error), missing, hint)
+    announced = old.announced if old and hint and (is_answer or error.is_busy) else None
+    new = RegistryProblem(source, str(error), missing, hint, announced)
     return [image_record(new)] if new != old else []

@@ -17,7 +17,7 @@ from functools import partial
 import structlog
 
 from tagwake.model.config import IndexerConfig
-from tagwake.model.release import ImageEvent, Release
+from tagwake.model.release import ANNOUNCEMENT_ORIGIN, ImageEvent, Release
 from tagwake.model.source import SourceKey
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
@@ -214,7 +214,7 @@ class Unfollowed:
 
     def add(self, event: ImageEvent) -> None:
         """Add an event's tag. One that is there already keeps its position."""
-        (self._announced if event.origin in ("api", None) else self._others).setdefault(event.source)
+        (self._announced if event.origin in (ANNOUNCEMENT_ORIGIN, None) else self._others).setdefault(event.source)
 
     def discard(self, source: SourceKey) -> None:
         self._announced.pop(source, None)

@@ -16,7 +16,7 @@ from tagwake.model.facts import Facts
 from tagwake.model.release import ImageEvent, RegistryProblem
 from tagwake.model.source import SourceKey
 from tagwake.wire import v1
-from tagwake.wire.answers import Followers, HealthList, Waiting, WaitingTrigger, WorkloadHealth
+from tagwake.wire.answers import Announced, Followers, HealthList, Waiting, WaitingTrigger, WorkloadHealth
 from tagwake.wire.arrivals import StoredArrivals, load_arrivals
 from tagwake.wire.facts import FactList, load_facts
 from tagwake.wire.history import History, HistoryQuery
@@ -51,8 +51,8 @@ class _Error(BaseModel):
 class IndexerClient:
     """Calls one indexer. Its address and token are checked by the first call."""
 
-    def __init__(self, address: str, token: SecretStr | None) -> None:
-        self._address, self._token = address, token
+    def __init__(self, address: str, token: SecretStr | None, read_token: SecretStr | None = None) -> None:
+        self._address, self._token, self._read_token = address, token, read_token
 
     async def known_tags(self) -> KnownTags:
         listed = await self._get("v1/images", _Listed)
@@ -78,16 +78,13 @@ class IndexerClient:
         asked = {name: str(value) for name, value in query.model_dump(mode="json", exclude_defaults=True).items()}
         return await self._get("v1/history", History, asked, _SCAN_SECONDS)
 
-    async def announce(self, event: ImageEvent) -> None:
-        await self._call("POST", "v1/images", image_document(event))
+    async def announce(self, event: ImageEvent) -> Announced:
+        return _parsed(Announced, await self._call("POST", "v1/images", image_document(event)))
 
     async def _get(
         self, route: str, model: type[M], query: Mapping[str, str] | None = None, seconds: float = _SECONDS
     ) -> M:
-        try:
-            return model.model_validate_json(await self._call("GET", route, query=query, seconds=seconds))
-        except ValidationError:
-            raise TagwakeError("--server does not answer as a tagwake indexer does; check its host and port") from None
+        return _parsed(model, await self._call("GET", route, query=query, seconds=seconds))
 
     async def _call(
         self,
@@ -97,10 +94,12 @@ class IndexerClient:
         query: Mapping[str, str] | None = None,
         seconds: float = _SECONDS,
     ) -> bytes:
-        if self._token is None:
-            raise BadInput("--server needs the indexer's token in TAGWAKE_TOKEN")
+        token = (self._read_token or self._token) if method == "GET" else self._token
+        if token is None:
+            or_else = ", or its TAGWAKE_READ_TOKEN" if method == "GET" else "; TAGWAKE_READ_TOKEN only reads"
+            raise BadInput(f"--server needs the indexer's token in TAGWAKE_TOKEN{or_else}")
         base = _base_url(self._address)
-        headers = {"Authorization": f"Bearer {self._token.get_secret_value()}"}
+        headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
         try:
             url = base / route
             async with (
@@ -109,7 +108,7 @@ class IndexerClient:
             ):
                 answer = await reply.read()
         except ValueError:
-            raise BadInput("--server is not a plain URL, or TAGWAKE_TOKEN is not one line") from None
+            raise BadInput("--server is not a plain URL, or the token is not one line") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "no answer in time"
             raise Unavailable(f"cannot reach the indexer at {base.origin()}: {cause}") from None
@@ -123,6 +122,13 @@ class IndexerClient:
             cause = quoted(reply.reason)
         kind = Unavailable if reply.status >= 500 else TagwakeError
         raise kind(f"the indexer answered {reply.status}: {cause}")
+
+
+def _parsed(model: type[M], answer: bytes) -> M:
+    try:
+        return model.model_validate_json(answer)
+    except ValidationError:
+        raise TagwakeError("--server does not answer as a tagwake indexer does; check its host and port") from None
 
 
 def _base_url(server: str) -> URL:
