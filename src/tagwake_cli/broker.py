@@ -23,7 +23,7 @@ def connect_broker(flags: KafkaFlags) -> AbstractAsyncContextManager[Log]:
 
 
 async def has_topics(flags: KafkaFlags, topics: Iterable[Topic] = ESSENTIAL_TOPICS) -> bool:
-    """Whether these topics exist. Unlike connecting, this creates none."""
+    """Whether these topics exist."""
     from aiokafka.admin import AIOKafkaAdminClient
     from aiokafka.errors import KafkaError
 

@@ -306,6 +306,7 @@ class KafkaFlags(Flags):
 
     @property
     def kafka(self) -> KafkaSettings:
+        """The settings for a command, with which no topic is created."""
         # Only here, since a TAGWAKE_CLUSTER that is not used must not stop a command.
         if not CLUSTER_NAME.fullmatch(self.cluster):
             raise BadInput(f"--cluster: {quoted(self.cluster)} is not up to 63 lower-case letters, digits and '-'")
@@ -319,7 +320,12 @@ class KafkaFlags(Flags):
             mechanism=self.kafka_mechanism,
             username=self.kafka_username,
             password=secret("TAGWAKE_KAFKA_PASSWORD", self.kafka_password_file),
+            creates_topics=False,
         )
+
+    @property
+    def kafka_for_service(self) -> KafkaSettings:
+        return self.kafka.model_copy(update={"creates_topics": True})
 
 
 Listen = Annotated[

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from aiokafka.admin import AIOKafkaAdminClient
 
-from tests.support import D1, D2, R
+from tests.support import D1, D2, ROOT, R
 from tools.sandbox.objects import PAUSED, workload
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
@@ -36,17 +36,19 @@ async def test_it_counts_followers_and_a_dry_run_sends_nothing(cluster, ns, star
     assert misspelt.err.startswith(f"warning: no workload follows {R}x:1.2.0; check the repository")
 
 
-async def test_a_misspelt_cluster_gets_a_warning_and_from_a_dry_run_no_topics(ns, tagwake, brokers):
-    announce = ("announce", f"{TAG}@{D1}", "--brokers", brokers, "--cluster", ns)
-    warning = f"warning: no workload follows {TAG}; check the repository, the tag and --cluster\n"
-    assert (await tagwake(*announce, "--dry-run")).err == warning
+@pytest.mark.parametrize(
+    "command", [("announce", f"{TAG}@{D1}"), ("replay", ROOT / "examples/shop.jsonl"), ("record",)]
+)
+async def test_a_misspelt_cluster_is_an_error_and_gets_no_topics(ns, tagwake, brokers, command):
+    refused = await tagwake(*command, "--brokers", brokers, "--cluster", ns, code=2)
+    assert f"the topic tagwake.{ns}.triggers does not exist" in refused.err
+    assert "check --cluster" in refused.err
     admin = AIOKafkaAdminClient(bootstrap_servers=brokers)
     try:
         await admin.start()
         assert not [topic for topic in await admin.list_topics() if topic.startswith(f"tagwake.{ns}.")]
     finally:
         await admin.close()
-    assert (await tagwake(*announce)).err == warning
 
 
 async def test_an_indexer_that_cannot_count_still_takes_the_event(sandbox, cluster, ns, start, rolled, tagwake):

@@ -10,6 +10,8 @@ from aiohttp import web
 from aiokafka import AIOKafkaProducer
 
 from tagwake import __version__
+from tagwake.topics.kafka.settings import KafkaSettings
+from tagwake.topics.kafka.topics import ensure_topics
 from tests.support import D1, D2, ROOT, R
 from tools.sandbox.broker import USER, admin_client
 from tools.sandbox.objects import FOLLOW, images_of, pod_spec, workload
@@ -190,6 +192,7 @@ async def test_the_services_connect_over_tls_with_scram(sandbox, cluster, ns, br
 
 
 async def test_sasl_plain_client_certificates_and_a_wrong_password(broker, ns, tagwake):
+    await ensure_topics(KafkaSettings(brokers=(broker.address,), cluster=ns))
     tls, announce = (
         broker.certificates,
         ("announce", f"{TAG}@{D1}", "--cluster", ns, "--kafka-ca", broker.certificates.ca),

@@ -65,7 +65,7 @@ async def notifier(flags: NotifierFlags) -> int:
         prepare_process(flags, "notifier")
     if not (flags.brokers or flags.test):
         raise BadInput("--brokers is required; without a broker, use: tagwake run")
-    kafka, address = flags.kafka, (flags.listen.host, flags.listen.port)
+    kafka, address = flags.kafka_for_service, (flags.listen.host, flags.listen.port)
     outlets = await flags.outlets(SYSTEM_CLOCK)
     if flags.test:
         return await _test(outlets, flags.cluster)

@@ -206,7 +206,7 @@ async def run(flags: RunFlags) -> int:
 @asynccontextmanager
 async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service]]:
     """Yield the services that these flags are for, connected to their cluster and their log."""
-    kafka = flags.kafka
+    kafka = flags.kafka_for_service
     outlets = await flags.outlets(clock) if isinstance(flags, RunFlags) else []
     async with AsyncExitStack() as stack:
         cluster = await stack.enter_async_context(Cluster.connect(flags.kubeconfig, flags.context, clock))

@@ -22,7 +22,7 @@ from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.metrics import MISSING_RIGHTS, TOPIC_LAG, TOPIC_REACHABLE
 from tagwake.runtime.service import together
 from tagwake.topics import Sink, Topic
-from tagwake.topics.kafka.clients import stop_consumer, stored
+from tagwake.topics.kafka.clients import never_create_topics, stop_consumer, stored
 from tagwake.topics.kafka.probes import Beginnings, EmptyTails, Span
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake.topics.kafka.topics import ensure_topics
@@ -125,6 +125,8 @@ class KafkaReader(ConsumerRebalanceListener):  # type: ignore[misc]
             consumer_timeout_ms=2 * _FETCH_WAIT_MS,
             metadata_max_age_ms=5_000,  # a group that formed while its topic was missing must notice its return
         )
+        if not self._settings.creates_topics:
+            never_create_topics(consumer._client)
         self._subscribe(self._settings.topic(self._topic))
         try:
             async with asyncio.timeout(3 * _SESSION_MS / 1000):

@@ -26,6 +26,7 @@ class KafkaSettings(BaseModel, frozen=True):
     mechanism: str = DEFAULT_MECHANISM
     username: str | None = None
     password: SecretStr | None = None
+    creates_topics: bool = True  # only services do: a command's --cluster may be misspelt
 
     def topic(self, topic: Topic) -> str:
         return f"tagwake.{self.cluster}.{topic}"

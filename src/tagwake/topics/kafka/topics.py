@@ -59,6 +59,11 @@ async def ensure_topics(
                         raise TagwakeError(f"the topic {name} does not exist, or no ACL allows Read on it")
                     continue
                 if name not in existing:
+                    if not settings.creates_topics:
+                        raise TagwakeError(
+                            f"the topic {name} does not exist, or no ACL allows it to be seen; check --cluster, "
+                            "or start the services first, since commands create no topic"
+                        )
                     await _create(admin, name, topic)
                 for risk in await _check(admin, name, topic):
                     if warn:

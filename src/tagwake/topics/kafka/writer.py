@@ -138,7 +138,7 @@ class KafkaWriter:
             max_batch_size=_PIECE_BYTES,
             max_request_size=_MAX_RECORD_BYTES,
         )
-        if self._is_journal:
+        if self._is_journal or not self._settings.creates_topics:
             never_create_topics(producer.client)
         try:
             await start(producer)
