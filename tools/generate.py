@@ -15,6 +15,7 @@ from tagwake.annotations.rollout import RolloutAnnotation
 from tagwake.wire.arrivals import StoredArrivals
 from tagwake.wire.facts import FACT_RECORD
 from tagwake.wire.outcomes import OUTCOME_RECORD
+from tagwake.wire.owner import StoredOwner
 from tagwake.wire.stamp import STAMP_ADAPTER
 from tagwake.wire.v1 import ImageEvent, RegistryProblem, TriggerRecord
 from tools.chart_schema import values_schema
@@ -22,6 +23,7 @@ from tools.chart_schema import values_schema
 ROOT = Path(__file__).parents[1]
 _MODELS: dict[str, TypeAdapter[Any]] = {
     "arrivals": TypeAdapter(StoredArrivals),
+    "cluster": TypeAdapter(StoredOwner),
     "fact": FACT_RECORD,
     "outcome": OUTCOME_RECORD,
     "image-event": TypeAdapter(ImageEvent),

@@ -17,9 +17,11 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import DELTAS, LEADER, OUTCOMES
 from tagwake.runtime.service import together
 from tagwake.topics import Log
+from tagwake.topics.owner import Claim
 from tagwake_indexer.http.hints import HookVerifier
 from tagwake_indexer.http.routes import Api, HistoryScans
 from tagwake_indexer.leader.election import Election
+from tagwake_indexer.ownership import Ownership
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.term import CHECK_SECONDS, Leader
 from tagwake_indexer.topic_state import TopicState
@@ -29,12 +31,19 @@ class Indexer:
     """The service that watches the cluster and the registries, and publishes to the topics."""
 
     def __init__(
-        self, cluster: Cluster, topics: Log, settings: IndexerSettings, election: Election | None, clock: Clock
+        self,
+        cluster: Cluster,
+        topics: Log,
+        settings: IndexerSettings,
+        election: Election | None,
+        claim: Claim,
+        clock: Clock,
     ) -> None:
-        """Without an `election`, as on the in-memory log, this replica always leads."""
+        """Without an `election`, as without a broker, this replica always leads."""
         self._cluster, self._topics, self._settings, self._election = cluster, topics, settings, election
         self._clock = clock
         self._state = TopicState(topics)
+        self._ownership = Ownership(topics, self._state, claim, clock)
         self._registries = Registries(settings.registries, cluster.find, clock)
         verifier = HookVerifier(self._registries, self._state, settings.config, clock)
         self._api = Api(topics, self._state, verifier, HistoryScans(topics, self._state, clock), settings)
@@ -55,7 +64,11 @@ class Indexer:
 
     async def run(self) -> None:
         async with contextlib.aclosing(self._registries):
-            await together(self._state.run(), self._election.run(self._lead) if self._election else self._lead())
+            await together(self._state.run(), self._ownership.run(), self._stand())
+
+    async def accepted(self) -> None:
+        """Wait until the topics are known to be this cluster's."""
+        await self._ownership.accepted.wait()
 
     async def renew(self) -> None:
         """Wait until a stored log matches the cluster as it is now.
@@ -65,6 +78,10 @@ class Indexer:
         while not (self._leader and self._leader.ready):
             await asyncio.sleep(CHECK_SECONDS)
         await self._leader.renew()
+
+    async def _stand(self) -> None:
+        await self.accepted()
+        await (self._election.run(self._lead) if self._election else self._lead())
 
     async def _lead(self) -> None:
         leading = self._election.leading if self._election else lambda: True

@@ -11,11 +11,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol, TypeVar
 
+from tagwake.model.cluster import ClusterId
 from tagwake.model.facts import FactKey
 from tagwake.rules.facts.needs import needs_of
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
 from tagwake.topics.facts import FactFeed
+from tagwake.topics.owner import next_owner
 from tagwake.topics.views import EntryView, TagChange, TagView
 
 T = TypeVar("T")
@@ -71,6 +73,9 @@ class TopicState:
     async def catch_up(self) -> None:
         await asyncio.gather(*(reader.catch_up() for reader in self._readers))
 
+    async def next_owner(self) -> ClusterId | None:
+        return await next_owner(self.tags, self._tag_reader.caught_up)
+
     def listening(self, listener: Listener) -> AbstractContextManager[None]:
         return _registered(listener, self._listeners)
 
@@ -101,6 +106,7 @@ class _RememberingTagView(TagView):
         """Keep the tags and mark them as buried, so that the sweep writes them to the new topic."""
         self.buried.update(release.source for release in self.table)
         self.buried.update(self.table.arrivals)
+        self._set_owner(None)
         for problem in self.table.problems():
             self.table.clear_problem(problem.source)
 

@@ -23,6 +23,7 @@ from aiohttp import web
 
 from tagwake.kube.client import Cluster
 from tagwake.model.base import Value
+from tagwake.model.cluster import REPLAY
 from tagwake.model.facts import FactKey
 from tagwake.rules.facts.needs import NeedTable
 from tagwake.rules.tables.tags import Arrival
@@ -31,6 +32,7 @@ from tagwake.runtime.metrics import IMAGE_EVENTS, QUEUE_DEPTH
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
 from tagwake.topics.facts import FactFeed
+from tagwake.topics.owner import Claim, next_owner
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.queue import KeyedQueue
 from tagwake_reactor.reconcile import Reconciler
@@ -64,9 +66,15 @@ class Reactor:
     """The service that patches workloads."""
 
     def __init__(
-        self, cluster: Cluster, topics: Log, settings: ReactorSettings, clock: Clock, start_after: StartAfter = None
+        self,
+        cluster: Cluster,
+        topics: Log,
+        settings: ReactorSettings,
+        claim: Claim,
+        clock: Clock,
+        start_after: StartAfter = None,
     ) -> None:
-        self._settings, self._start_after = settings, start_after
+        self._settings, self._claim, self._start_after = settings, claim, start_after
         self._queue = KeyedQueue(clock)
         self._turns = Turns(clock, settings.concurrency, settings.max_patches_per_minute, self._wake)
         self._entries, self._tags = EntryView(self._entry_changed), TagView(self._tag_changed)
@@ -106,9 +114,26 @@ class Reactor:
             await self._start_after()
         workers = asyncio.create_task(self._run_workers())
         try:
-            await together(self._entry_reader.run(), self._tag_reader.run(), self._facts.run(), _watch_over(workers))
+            await together(self._read_entries(), self._tag_reader.run(), self._facts.run(), _watch_over(workers))
         finally:
             await self._drain(workers)
+
+    async def _read_entries(self) -> None:
+        """Read the triggers topic for as long as the topics are this cluster's.
+
+        The check comes first, since joining the group would take partitions from the other cluster's reactors.
+        """
+        await self._check_owner()
+        await together(self._entry_reader.run(), self._keep_checking_owner())
+
+    async def _keep_checking_owner(self) -> None:
+        while True:
+            await self._check_owner()
+
+    async def _check_owner(self) -> None:
+        owner = await next_owner(self._tags, self._tag_reader.caught_up)
+        if owner != REPLAY:  # a recording is published for a reactor to act on
+            self._claim.check(owner)
 
     async def _run_workers(self) -> None:
         count = self._settings.concurrency * MOST_CALLS + 1

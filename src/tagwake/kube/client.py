@@ -79,10 +79,10 @@ class Cluster:
         from tagwake.kube.credentials import Credentials, impersonation
 
         self.context, self.namespace = target.context, target.namespace
-        self._route = Route.to(target.server)
-        self._server_name = (self._route.secure and target.server.tls_server_name) or None
+        self.route = Route.to(target.server)
+        self._server_name = (self.route.secure and target.server.tls_server_name) or None
         self._impersonation = impersonation(target.user)
-        self._credentials = Credentials(target.user, self._route, clock)
+        self._credentials = Credentials(target.user, self.route, clock)
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -156,7 +156,7 @@ class Cluster:
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
         """Send a request, and return a successful response with its body unread. A 401 renews the credential once."""
-        url = URL(f"{self._route.base}{path}?{_encoded(*query.items()) if query else ''}", encoded=True)
+        url = URL(f"{self.route.base}{path}?{_encoded(*query.items()) if query else ''}", encoded=True)
         data = None if body is None else aiohttp.BytesPayload(as_go_writes_it(body))
         sent = [*{**_HEADERS, **(headers or {})}.items(), *self._impersonation]
 
@@ -167,7 +167,7 @@ class Cluster:
                 data=data,
                 headers=[*sent, ("Authorization", credential.authorization)] if credential.authorization else sent,
                 timeout=timeout,
-                proxy=self._route.proxy,
+                proxy=self.route.proxy,
                 server_hostname=self._server_name,
                 allow_redirects=False,
             )
@@ -184,9 +184,9 @@ class Cluster:
         return response
 
     def _unreachable(self, error: Exception) -> Unavailable:
-        proxy = self._route.proxy
+        proxy = self.route.proxy
         through = f" through the proxy {proxy.host_port_subcomponent}" if proxy else ""
-        return Unavailable(f"cannot reach the API server at {self._route.base}{through}: {_cause(error)}")
+        return Unavailable(f"cannot reach the API server at {self.route.base}{through}: {_cause(error)}")
 
 
 @lru_cache(maxsize=16)  # every patch has the same

@@ -1,5 +1,6 @@
 """The triggers and images topics as tables. A record that cannot be read is counted, logged and never acted on."""
 
+import asyncio
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -8,6 +9,7 @@ import structlog
 from tagwake.errors import BadInput
 from tagwake.model.arrivals import ARRIVALS, Arrivals
 from tagwake.model.base import Value
+from tagwake.model.cluster import ClusterId
 from tagwake.model.entry import Delta, Entry, WorkloadId
 from tagwake.model.release import ImageEvent, RegistryProblem
 from tagwake.model.source import REGISTRY, SourceKey
@@ -25,6 +27,7 @@ from tagwake.wire.images import (
     parse_image_key,
     problem_key,
 )
+from tagwake.wire.owner import OWNER_KEY, decode_owner
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -108,10 +111,16 @@ class TagView:
         self.table = TagTable()
         # The tags whose last record is not their newest event, which compaction would therefore lose.
         self.buried: set[SourceKey] = set()
+        self.owner: ClusterId | None = None
+        self.owner_changed = asyncio.Event()
+        self.owner_changed.set()  # nobody has checked it yet
         self._changed = changed
 
     def apply(self, records: Sequence[Stored]) -> None:
         for record in records:
+            if record.key == OWNER_KEY:
+                self._note_owner(record)
+                continue
             keyed, is_problem = parse_image_key(record.key)
             if keyed.kind == ARRIVALS:
                 self._note_arrivals(keyed, record)
@@ -136,6 +145,17 @@ class TagView:
     def reset(self) -> None:
         self.table = TagTable()
         self.buried.clear()
+        self._set_owner(None)
+
+    def _set_owner(self, owner: ClusterId | None) -> None:
+        self.owner = owner
+        self.owner_changed.set()
+
+    def _note_owner(self, record: Stored) -> None:
+        try:
+            self._set_owner(None if record.value is None else decode_owner(record.value))
+        except BadInput as error:
+            skip_record(Topic.IMAGES, record, error)
 
     def _observe(self, event: ImageEvent, record: Stored) -> None:
         appended = _EPOCH + timedelta(milliseconds=min(record.milliseconds, 2**47))

@@ -10,10 +10,13 @@ from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
+from tagwake.kube.cluster_id import identify
+from tagwake.model.base import replace
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.service import Service, serve
 from tagwake.topics import Log
 from tagwake.topics.memory import MemoryLog
+from tagwake.topics.owner import Claim
 from tagwake_cli.command import command, setting, several
 from tagwake_cli.commands.notifier import NotifyFlags
 from tagwake_cli.flags import (
@@ -79,6 +82,9 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
     lease_namespace: Annotated[
         str | None, setting(help="Where the leader's Lease lives. By default the pod's or context's namespace.")
     ] = None
+    adopt_from: Annotated[
+        str | None, setting(metavar="ID", help="Take over the state of this cluster, which has been rebuilt.")
+    ] = None
 
     @model_validator(mode="after")
     def _gar_flags_go_together(self) -> Self:
@@ -110,7 +116,7 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
             gar_audience=self.gar_audience,
         )
 
-    def indexer(self, cluster: Cluster, topics: Log, clock: Clock) -> Indexer:
+    def indexer(self, cluster: Cluster, topics: Log, claim: Claim, clock: Clock) -> Indexer:
         settings = IndexerSettings(
             self.namespace,
             self.resources,
@@ -124,7 +130,14 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
             signing_keys=self.signing_keys,
         )
         election = Election(cluster, self.lease_namespace or cluster.namespace, f"tagwake-{self.cluster}", clock)
-        return Indexer(cluster, topics, settings, election if self.brokers else None, clock)
+        return Indexer(
+            cluster,
+            topics,
+            settings,
+            election if self.brokers else None,
+            replace(claim, adopt_from=self.adopt_from),
+            clock,
+        )
 
 
 class ReactorFlags(ServiceFlags):
@@ -140,9 +153,11 @@ class ReactorFlags(ServiceFlags):
         bool, setting(is_flag=True, help="Log each patch instead of sending it, and never join the reactors' group.")
     ] = False
 
-    def reactor(self, cluster: Cluster, topics: Log, clock: Clock, start_after: StartAfter = None) -> Reactor:
+    def reactor(
+        self, cluster: Cluster, topics: Log, claim: Claim, clock: Clock, start_after: StartAfter = None
+    ) -> Reactor:
         settings = ReactorSettings(self.concurrency, self.max_patches_per_minute, self.dry_run)
-        return Reactor(cluster, topics, settings, clock, start_after)
+        return Reactor(cluster, topics, settings, claim, clock, start_after)
 
 
 class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
@@ -210,7 +225,9 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
     outlets = await flags.outlets(clock) if isinstance(flags, RunFlags) else []
     async with AsyncExitStack() as stack:
         cluster = await stack.enter_async_context(Cluster.connect(flags.kubeconfig, flags.context, clock))
+        own = await identify(cluster, clock)
         topics: Log = MemoryLog(clock)
+        claim = Claim(own, f"the topics tagwake.{flags.cluster}.*", "--cluster")
         if flags.brokers:
             from tagwake.topics.kafka.log import KafkaLog
 
@@ -219,14 +236,15 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
             from tagwake.topics.sqlite.log import SqliteLog
 
             topics = await stack.enter_async_context(SqliteLog.open(folder, clock))
+            claim = Claim(own, f"the topics in {folder}", "--data-dir")
         services: list[Service] = []
         start_after: StartAfter = None
         if isinstance(flags, IndexerFlags):
-            services.append(own_indexer := flags.indexer(cluster, topics, clock))
-            if folder:  # its entries know nothing of a freeze that came while no process ran
-                start_after = own_indexer.renew
+            services.append(own_indexer := flags.indexer(cluster, topics, claim, clock))
+            # A folder's entries know nothing of a freeze that came while no process ran.
+            start_after = own_indexer.renew if folder else own_indexer.accepted
         if isinstance(flags, ReactorFlags):
-            services.append(flags.reactor(cluster, topics, clock, start_after))
+            services.append(flags.reactor(cluster, topics, claim, clock, start_after))
         if outlets and isinstance(flags, RunFlags) and not flags.dry_run:
             notifier = Notifier(topics.outcomes, outlets, clock, is_alone=False)
             services.append(await stack.enter_async_context(notifier.started()))

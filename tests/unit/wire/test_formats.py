@@ -25,6 +25,7 @@ from tagwake.wire.entries import decode_entry, encode_entry, share_entry
 from tagwake.wire.facts import FactList, decode_fact, encode_fact, load_facts, parse_fact_key, stored_fact
 from tagwake.wire.images import decode_image_record, encode_image_record
 from tagwake.wire.outcomes import decode_outcome, encode_outcome
+from tagwake.wire.owner import decode_owner, encode_owner
 from tagwake.wire.stamp import format_stamp, parse_stamp
 from tagwake_cli.replay.recording import read_recording
 from tests.support import D1, D2, D3, ROOT, R, at, deployment, entry_of, stepped, table, trigger
@@ -55,6 +56,11 @@ def test_image_records_open_whole(file):
     for line in file.read_bytes().splitlines():
         schema = "registry-problem" if b"RegistryProblem" in line else "image-event"
         assert json.loads(encode_image_record(decode_image_record(line))) == valid(json.loads(line), schema)
+
+
+@samples("owner.json")
+def test_owners_open_whole(file):
+    assert json.loads(encode_owner(decode_owner(file.read_bytes()))) == valid(json.loads(file.read_text()), "cluster")
 
 
 @samples("arrivals.jsonl")
