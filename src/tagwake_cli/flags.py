@@ -91,6 +91,7 @@ def _cloud(text: str) -> str:
     raise BadInput(f"{item} is not one of {', '.join(CLOUDS)}")
 
 
+Brokers = tuple[Annotated[str, AfterValidator(_broker)], ...]
 Hosts = tuple[Annotated[str, AfterValidator(host)], ...]
 
 
@@ -283,10 +284,7 @@ class WorkloadFlags(Flags):
 class KafkaFlags(Flags):
     """How to reach the broker."""
 
-    brokers: Annotated[
-        tuple[Annotated[str, AfterValidator(_broker)], ...],
-        several(metavar="HOST:PORT", help="Kafka's bootstrap servers."),
-    ] = ()
+    brokers: Annotated[Brokers, several(metavar="HOST:PORT", help="Kafka's bootstrap servers.")] = ()
     cluster: Annotated[str, setting(metavar="NAME", help="Names the topics, the group and the Lease.")] = (
         DEFAULT_CLUSTER
     )

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tagwake.topics.kafka.settings import KafkaSettings
+from tagwake.topics.kafka.topics import ensure_topics
 from tests.support import D1, ROOT, R
 from tools.sandbox.broker import admin_client
 from tools.sandbox.cluster import Cluster
@@ -74,3 +76,24 @@ async def test_a_deleted_topic_gets_its_owner_back(ns, brokers, kafka, start):
         await admin.delete_topics([f"tagwake.{ns}.images"])
     await until(lambda: tags.owner is None, "the loss to be seen", 60, every=0.005)
     await until(lambda: tags.owner, "a new claim", 60)
+
+
+async def test_a_recording_is_not_published_by_a_variable_or_to_a_live_cluster(ns, brokers, kafka, start, tagwake):
+    app = await start(*kafka)
+    simulated = await tagwake("replay", RECORDING, env={"TAGWAKE_BROKERS": brokers, "TAGWAKE_CLUSTER": ns})
+    assert "patched" in simulated.out
+    assert "are a live cluster's" in (await tagwake("replay", RECORDING, *kafka, code=2)).err
+    await app.indexer._state.catch_up()
+    assert app.indexer._state.is_empty
+
+
+async def test_a_recording_is_not_published_to_what_an_earlier_release_left(ns, brokers, kafka, tagwake):
+    await ensure_topics(KafkaSettings(brokers=(brokers,), cluster=ns))
+    await tagwake("announce", f"{TAG}@{D1}", *kafka)
+    assert "are a live cluster's" in (await tagwake("replay", RECORDING, *kafka, code=2)).err
+
+
+async def test_an_indexer_refuses_topics_that_hold_a_recording(cluster, ns, brokers, kafka, tagwake, refusal):
+    await ensure_topics(KafkaSettings(brokers=(brokers,), cluster=ns))
+    await tagwake("replay", RECORDING, *kafka)
+    assert "replayed recording" in await refusal("indexer", cluster.kubeconfig, *kafka)

@@ -67,6 +67,12 @@ class TopicState:
         """Whether the images topic has been read to its end. Until then, a tag's change is an old one."""
         return self._tag_reader.caught_up.is_set()
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the topics say nothing of any workload or tag."""
+        entries = self.entries
+        return not (entries.cache.entries or entries.unreadable or entries.deleted or any(self.tags.table))
+
     async def run(self) -> None:
         await together(self.facts.run(), *(reader.run() for reader in self._readers))
 

@@ -9,13 +9,14 @@ import click
 from pydantic import SkipValidation
 
 from tagwake.errors import BadInput
+from tagwake.model.cluster import REPLAY
 from tagwake.model.kinds import Resource
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.workload import Json
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake_cli.command import argument, command
-from tagwake_cli.flags import ConfigFlags, KafkaFlags, OutputFlags
+from tagwake_cli.command import argument, command, option, with_commas
+from tagwake_cli.flags import Brokers, ConfigFlags, KafkaFlags, OutputFlags
 from tagwake_cli.manifests.objects import unwatched
 from tagwake_cli.render.terminal import say, say_json, warn
 from tagwake_cli.replay.recording import Event, NamespaceEvent, StreamEvent, TimeMark, WorkloadEvent, read_recording
@@ -28,6 +29,13 @@ class ReplayFlags(KafkaFlags, ConfigFlags, OutputFlags):
     """The flags of `tagwake replay`."""
 
     file: Annotated[SkipValidation[IO[bytes]], argument(type=click.File("rb"))]
+    # Not a setting: a TAGWAKE_BROKERS that was meant for `history` must not make this publish.
+    brokers: Annotated[
+        Brokers,
+        option(
+            multiple=True, callback=with_commas, metavar="HOST:PORT", help="Publish to topics that no indexer uses."
+        ),
+    ] = ()
 
 
 @command(ReplayFlags)
@@ -86,6 +94,7 @@ async def _simulate(events: Iterator[Event], flags: ReplayFlags, clock: Clock, s
 
 async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, show: Show) -> None:
     from tagwake.topics import Topic
+    from tagwake.topics.owner import owner_record
     from tagwake.topics.views import image_record
     from tagwake_cli.broker import connect_broker
     from tagwake_indexer.leader.publisher import Publisher
@@ -96,6 +105,14 @@ async def _publish(events: Iterator[Event], flags: ReplayFlags, clock: Clock, sh
         reading = asyncio.create_task(state.run())
         try:
             await state.catch_up()
+            if state.tags.owner != REPLAY:
+                # An earlier release named no owner, so any record may be a live cluster's.
+                if state.tags.owner or not state.is_empty:
+                    raise BadInput(
+                        f"the topics tagwake.{flags.cluster}.* are a live cluster's, where a recording would roll "
+                        "workloads; start a reactor with another --cluster and replay to that, or leave out --brokers"
+                    )
+                await topics.append(Topic.IMAGES, [owner_record(REPLAY)])
             publisher = Publisher(topics, state, flags.config, clock)
             await publisher.start()
             namespaces: dict[str, NamespaceRules] = {}
