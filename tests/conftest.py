@@ -35,13 +35,14 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path):
-    """Nothing of the user's may be reached: no cluster, login, proxy or setting."""
+    """Nothing of the user's may be reached: no cluster, login, proxy, setting or state."""
     for name in os.environ:
         if name.lower().endswith("_proxy") or (name.startswith("TAGWAKE_") and name != "TAGWAKE_TEST_BROKERS"):
             monkeypatch.delenv(name)
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 @pytest.fixture(scope="session")

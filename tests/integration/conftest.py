@@ -26,6 +26,8 @@ class App(Endpoint):
     async def start(self, sandbox, cluster, namespace, arguments, clock):
         self.cluster, self.namespace = cluster, namespace
         flags = RunFlags.checked(run.make_context("run", [*map(str, arguments), "--listen", self.address]).params)
+        if not (flags.brokers or flags.data_dir):
+            flags = flags.model_copy(update={"in_memory": True})
         self.wiring = await sandbox.enter_async_context(contextlib.AsyncExitStack())
         services = await self.wiring.enter_async_context(wired(flags, clock))
         self.has_folder = flags.data_dir is not None

@@ -13,7 +13,7 @@ from tools.sandbox.cluster import MERGE_PATCH, Cluster, Json, in_parallel, locat
 from tools.sandbox.objects import workload
 from tools.sandbox.process import Sandbox, until
 from tools.sandbox.proxy import Proxy
-from tools.sandbox.service import Service
+from tools.sandbox.service import IN_MEMORY, Service
 
 HEALTHY, BLOCKED, TIMEOUT_SECONDS = 100, 50, 10
 HANGING, THROTTLING = "hanging webhook", "throttling webhook"
@@ -89,7 +89,9 @@ async def webhooks(rig: Rig, rounds: int) -> None:
     for fault in (HANGING, THROTTLING):
         async with Sandbox() as sandbox, stopwatch(cluster) as watch:
             webhook = await Webhook.start(sandbox, cluster, things[-1])
-            service = await Service.start(sandbox, "run", cluster.kubeconfig, *flags, program=[rig.tagwake])
+            service = await Service.start(
+                sandbox, "run", cluster.kubeconfig, *flags, env=IN_MEMORY, program=[rig.tagwake]
+            )
             async with rig.within(40, QUIET, fault):
                 await rollout(0)  # only warms up
                 for _ in range(rounds):

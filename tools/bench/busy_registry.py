@@ -10,7 +10,7 @@ from tools.bench.rig import LOADED, QUIET, Rig
 from tools.bench.rounds import fresh_digest, stopwatch
 from tools.sandbox.objects import digest, workload
 from tools.sandbox.process import Sandbox, until
-from tools.sandbox.service import Service
+from tools.sandbox.service import IN_MEMORY, Service
 from tools.sandbox.stub_registry import StubRegistry
 
 TAGS, LATENCY_SECONDS, INTERVAL_SECONDS = 5_000, 0.1, 5
@@ -31,7 +31,7 @@ async def _measure(rig: Rig, sandbox: Sandbox, watch: Stopwatch, case: str, tags
     await rig.cluster.create(workload("hooked", namespace, f"web={hooked}"))
     config = await serve_crowd(sandbox, rig.cluster, [Follower(name) for name in others])
     flags = ("-n", namespace, "-n", CROWD, "--insecure-registry", registry.host, "--poll-interval", INTERVAL_SECONDS)
-    service = await Service.start(sandbox, "run", config, *flags, program=[rig.tagwake])
+    service = await Service.start(sandbox, "run", config, *flags, env=IN_MEMORY, program=[rig.tagwake])
 
     # The first round is answered at once, as it would take minutes. After one more interval every tag is due again.
     await until(lambda: len(registry.asked) == tags, "the first round of polls", 60)

@@ -13,7 +13,7 @@ import psutil
 from tools.sandbox.cluster import JSON_PATCH, METADATA_ONLY, Cluster, in_parallel
 from tools.sandbox.objects import set_image
 from tools.sandbox.process import Process, Sandbox
-from tools.sandbox.service import TAGWAKE, Service, client_session
+from tools.sandbox.service import IN_MEMORY, TAGWAKE, Service, client_session
 
 FLOOR, KOPF, EMBEDDED, KAFKA = "floor", "kopf", "embedded", "Kafka"
 RELEASED = {EMBEDDED: "released, embedded", KAFKA: "released, Kafka"}  # the same two, by the last release
@@ -84,7 +84,8 @@ class Contender:
         config, watching = self.kubeconfig or self.cluster.kubeconfig, ("--namespace", self.namespace, *polling)
         start = functools.partial(Service.start, sandbox, program=[self.program])
         if self.mode == EMBEDDED:
-            self.services[EMBEDDED] = await start("run", config, *watching)
+            env = None if "--data-dir" in watching else IN_MEMORY
+            self.services[EMBEDDED] = await start("run", config, *watching, env=env)
         elif self.mode == KAFKA:
             self.services["indexer"] = await start("indexer", config, *kafka, *watching)
             self.services["reactor"] = await start("reactor", config, *kafka)

@@ -37,7 +37,9 @@ async def history(rig: Rig, rounds: int) -> None:
             return await _rows(rig, rounds, title, kept, ("--server", server.url), server)
 
     filled = (sys.executable, "-m", many_outcomes.__name__, count)
-    rows = await through(f"Memory, which keeps {MAX_OUTCOMES:,}", min(count, MAX_OUTCOMES), program=filled)
+    rows = await through(
+        f"Memory, which keeps {MAX_OUTCOMES:,}", min(count, MAX_OUTCOMES), "--in-memory", program=filled
+    )
     async with Sandbox() as sandbox:
         async with SqliteLog.open(folder := sandbox.subfolder("data")) as log:
             await fill(log.outcomes, count)

@@ -12,7 +12,7 @@ from tools.bench.rounds import fresh_digest, stopwatch
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.objects import digest, workload
 from tools.sandbox.process import Sandbox
-from tools.sandbox.service import Service
+from tools.sandbox.service import IN_MEMORY, Service
 from tools.sandbox.stub_registry import StubRegistry
 
 PATTERNS, BUILDS = 500, 10  # each pattern matches that many tags
@@ -44,7 +44,9 @@ async def _measure(rig: Rig, sandbox: Sandbox, watch: Stopwatch, way: str, count
     await rig.cluster.create(workload("moving", namespace, moving.rule))
     config = await serve_crowd(sandbox, rig.cluster, others)
     polling = ("--insecure-registry", registry.host, "--poll-interval", _POLL_INTERVALS[way])
-    service = await Service.start(sandbox, "run", config, "-n", namespace, "-n", CROWD, *polling, program=[rig.tagwake])
+    service = await Service.start(
+        sandbox, "run", config, "-n", namespace, "-n", CROWD, *polling, env=IN_MEMORY, program=[rig.tagwake]
+    )
     if way != POLLED:  # a poll learns of them from the list
         await in_parallel(service.announce(name, digest(name)) for name in known)
         await quiet([service.process])

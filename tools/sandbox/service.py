@@ -14,6 +14,7 @@ from tools.sandbox.process import Process, Sandbox, answers, free_port
 TAGWAKE = Path(sys.executable).with_name("tagwake")
 TOKEN = "sandbox-token"
 HOOK_SECRET = "sandbox-hook-secret"
+IN_MEMORY = {"TAGWAKE_IN_MEMORY": "true"}  # not the flag, which the last release would refuse
 AS_HOOK = {"Authorization": f"Bearer {HOOK_SECRET}"}
 
 
@@ -61,11 +62,12 @@ class Service(Endpoint):
         program: Sequence[object] = (TAGWAKE,),
     ) -> Self:
         self = cls(await client_session(sandbox))
-        # An empty DOCKER_CONFIG keeps the user's own logins and credential helpers out of the sandbox.
         env = {
             "TAGWAKE_TOKEN": TOKEN,
             "TAGWAKE_HOOK_SECRET": HOOK_SECRET,
+            # These keep the user's own logins, credential helpers and state out of the sandbox.
             "DOCKER_CONFIG": str(sandbox.folder),
+            "XDG_STATE_HOME": str(sandbox.subfolder("state")),
             **(env or {}),
         }
         options = (*(("--kubeconfig", kubeconfig) if kubeconfig else ()), "--listen", self.address, *flags)

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import click
+import structlog
 from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
 from tagwake.kube.cluster_id import identify
 from tagwake.model.base import replace
+from tagwake.model.cluster import ClusterId
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.service import Service, serve
 from tagwake.topics import Log
@@ -30,12 +32,15 @@ from tagwake_cli.flags import (
     secret,
 )
 from tagwake_cli.process import prepare_process
+from tagwake_cli.state_folder import state_folder
 from tagwake_indexer.http.vendors import VENDORS
 from tagwake_indexer.leader.election import Election
 from tagwake_indexer.service import Indexer
 from tagwake_indexer.settings import HookSettings, IndexerSettings
 from tagwake_notifier.service import Notifier
 from tagwake_reactor.service import Reactor, ReactorSettings, StartAfter
+
+log = structlog.get_logger()
 
 
 def _hook_host(text: str) -> tuple[str, str]:
@@ -164,8 +169,11 @@ class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
     """The flags of `tagwake run`."""
 
     data_dir: Annotated[
-        Path | None, setting(metavar="DIR", help="Keep tags, ages, proofs and history here, across restarts.")
+        Path | None, setting(metavar="DIR", help="Keep state here. By default in a folder under XDG_STATE_HOME.")
     ] = None
+    in_memory: Annotated[
+        bool, setting(is_flag=True, help="Keep nothing on disk, and so forget tags, ages and history at each restart.")
+    ] = False
 
     @field_validator("data_dir", mode="before")
     @classmethod
@@ -176,11 +184,17 @@ class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
 
     @model_validator(mode="after")
     def _folder_is_the_only_log(self) -> Self:
-        if self.data_dir and self.brokers:
-            raise BadInput("--data-dir and --brokers each keep the topics; give only one")
+        if sum(map(bool, (self.data_dir, self.brokers, self.in_memory))) > 1:
+            raise BadInput("--data-dir, --brokers and --in-memory each say where the topics are; give only one")
         if self.data_dir and self.dry_run:
             raise BadInput("--dry-run would change what --data-dir keeps; leave out --data-dir (TAGWAKE_DATA_DIR)")
         return self
+
+    def folder(self, cluster: ClusterId, server: str) -> Path | None:
+        """Return the folder that keeps the topics, if one does. A dry run must leave no trace for a real one."""
+        if self.brokers or self.in_memory or self.dry_run:
+            return None
+        return self.data_dir or state_folder(cluster, server, self.namespace)
 
 
 @command(IndexerFlags)
@@ -232,11 +246,12 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
             from tagwake.topics.kafka.log import KafkaLog
 
             topics = await stack.enter_async_context(KafkaLog.connect(kafka))
-        if folder := isinstance(flags, RunFlags) and flags.data_dir:
+        if folder := isinstance(flags, RunFlags) and flags.folder(own, cluster.route.base):
             from tagwake.topics.sqlite.log import SqliteLog
 
             topics = await stack.enter_async_context(SqliteLog.open(folder, clock))
             claim = Claim(own, f"the topics in {folder}", "--data-dir")
+            log.info("keeping state", folder=str(folder))
         services: list[Service] = []
         start_after: StartAfter = None
         if isinstance(flags, IndexerFlags):

@@ -182,13 +182,18 @@ async def test_a_backup_of_a_running_log_opens_as_the_log_did(file, tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [({"brokers": ("127.0.0.1:1",)}, "only one"), ({"dry_run": True}, "--dry-run"), ({"data_dir": ""}, "empty")],
+    [
+        ({"brokers": ("127.0.0.1:1",)}, "only one"),
+        ({"in_memory": True}, "only one"),
+        ({"dry_run": True}, "--dry-run"),
+        ({"data_dir": ""}, "empty"),
+    ],
 )
 def test_flags_that_do_not_go_with_a_folder_are_refused(flags, words):
     with pytest.raises(BadInput, match=words):
         RunFlags.checked({"data_dir": "data"} | flags)
 
 
-async def test_without_the_flag_sqlite_is_not_loaded():
+async def test_sqlite_is_not_loaded_before_it_is_needed():
     code = "import sys, tagwake_cli.commands.services; print('sqlite3' in sys.modules)"
     assert (await execute(sys.executable, "-c", code)).out == "False\n"

@@ -1,0 +1,48 @@
+"""Where plain `tagwake run` keeps its state."""
+
+import pytest
+
+from tests.support import D1, R
+from tools.sandbox.process import free_port
+from tools.sandbox.service import Service
+
+TAG = f"{R}:prod"
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "xdg"
+
+
+@pytest.fixture
+def run(sandbox, cluster, home):
+    def run(*flags, url=""):
+        config, env = cluster.write_kubeconfig(url=url), {"XDG_STATE_HOME": str(home)}
+        return Service.start(sandbox, "run", config, "--poll-interval", 0, *flags, env=env)
+
+    return run
+
+
+async def knows_the_tag(service):
+    return D1 in await (await service.session.get(f"{service.url}/v1/images")).text()
+
+
+async def test_a_restart_keeps_state_whatever_the_clusters_address_and_beside_another_scope(ns, api, run):
+    first = await run("-n", ns)
+    await first.announce(TAG, D1)
+    assert not await knows_the_tag(await run("-n", f"{ns}-other"))
+    await first.process.terminate()
+    assert await knows_the_tag(await run("-n", ns, url=api.url))
+
+
+@pytest.mark.parametrize("flag", ["--in-memory", "--dry-run"])
+async def test_these_write_nothing(ns, run, home, flag):
+    await (await run("-n", ns, flag)).announce(TAG, D1)
+    assert not home.exists()
+
+
+async def test_a_home_that_cannot_be_written_is_an_error_with_its_ways_out(ns, tagwake, home):
+    home.write_text("a file, which not even root can write into")
+    flags = ("-n", ns, "--poll-interval", 0, "--listen", f"127.0.0.1:{free_port()}")
+    refused = await tagwake("run", *flags, env={"XDG_STATE_HOME": str(home)}, code=2)
+    assert all(word in refused.err for word in ("cannot keep state", "--data-dir", "--in-memory"))
