@@ -14,6 +14,7 @@ class IndexerConfig(Value):
 
     stream_map: tuple[str, ...] = ()
     polled: tuple[str, ...] = ()  # patterns of the registries that are polled
+    own_logins: bool = False  # a follower gets a registry's answers only if its own logins can read them
 
     def polls(self, repository: str) -> bool:
         return matches_host(split_repository(repository)[0], self.polled)

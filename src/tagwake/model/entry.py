@@ -17,7 +17,7 @@ from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint_of, ver
 from tagwake.model.overrides import Override, Target
 from tagwake.model.reference import try_reference
 from tagwake.model.rollout import DEFAULT_RULES, NO_NAMESPACE_RULES, Freeze, NamespaceRules, RolloutRules
-from tagwake.model.source import Source
+from tagwake.model.source import Source, SourceKey
 from tagwake.model.stamp import Stamp, revision_of
 from tagwake.model.workload import Container, PullAccess
 
@@ -133,6 +133,8 @@ class Observed(Value):
     undone: Mapping[str, str] = field(default_factory=dict)
     remembered: Remembered | None = None  # until a patch has put it back
     deletion: Deletion | None = None  # only in the record of a deleted workload, which is kept for what it remembers
+    # The sources that its own logins cannot read, each with the cause, which is empty until that has been tried.
+    withheld: Mapping[SourceKey, str] = field(default_factory=dict)
 
 
 class GuardValues(Value):
@@ -245,6 +247,10 @@ class Entry(Value):
 
     def with_since(self, since: Mapping[Trigger, datetime]) -> "Entry":
         return replace(self, observed=replace(self.observed, since=since))
+
+    def with_withheld(self, withheld: Mapping[SourceKey, str]) -> "Entry":
+        is_same = withheld == self.observed.withheld
+        return self if is_same else replace(self, observed=replace(self.observed, withheld=withheld))
 
     def with_health(self, health: Health | None) -> "Entry":
         return self if health == self.observed.health else replace(self, observed=replace(self.observed, health=health))

@@ -49,6 +49,10 @@ def _decide_one(entry: Entry, position: int, tags: TagTable, now: datetime) -> D
         policy = policy_of(entry, trigger)
     except BadInput as error:
         return Decision(trigger, _broken(trigger.problem or str(error)))
+    if source and (cause := entry.observed.withheld.get(source.key)) is not None:
+        # What is known of it may have been found with another namespace's login, so not even a reason shows it.
+        why = Reason.REGISTRY_FAILS.format(failure=cause) if cause else Reason.FIRST_ANSWER.format(name=source.key.name)
+        return Decision(trigger, _paused(entry, trigger) or (_broken(trigger.problem) if trigger.problem else why))
     candidate = find_candidate(source, policy, tags) if source else None
 
     if paused := _paused(entry, trigger):
