@@ -35,7 +35,11 @@ class IndexerSettings(Value):
     cluster: str = ""  # its name on the broker
     peers: tuple[str, ...] = ()
     signing_keys: Keys = field(default_factory=dict)
+    nodes_hold_logins: bool = False
 
     @property
     def config(self) -> IndexerConfig:
-        return IndexerConfig(self.stream_map, self.registries.allowed if self.poll_interval else ())
+        if not self.poll_interval:
+            return IndexerConfig(self.stream_map)
+        own_logins = self.registries.pull_secrets and not self.nodes_hold_logins
+        return IndexerConfig(self.stream_map, self.registries.allowed, own_logins)

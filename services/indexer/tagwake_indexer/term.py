@@ -23,6 +23,7 @@ from tagwake_indexer.leader.outcome_writer import OutcomeWriter
 from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.leader.rights import HealthRights
 from tagwake_indexer.leader.watches import Watches
+from tagwake_indexer.polling.access import AccessChecker
 from tagwake_indexer.polling.poller import Poller
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.sweep.rounds import Sweep
@@ -49,6 +50,7 @@ class Leader:
         self._holds = HoldFinder(state, self._publisher, clock, lambda: self.ready)
         self._tracker = FactTracker(topics, state, self._publisher.cache, settings, clock, leading, lambda: self.ready)
         self._checker = SignatureChecker(self._tracker, self._publisher.cache, state, settings, clock)
+        self._access = AccessChecker(self._publisher, state, settings, clock)
         self._sweep = Sweep(state, self._publisher, settings.config, clock, lambda: self.ready, self._tracker.keeps)
         self._rights, trials = HealthRights(), self._publisher.trials
         trials.is_upstream = self._tracker.is_upstream
@@ -65,6 +67,7 @@ class Leader:
         with self._state.listening(self._sweep), self._state.listening(self._tracker):
             await self._publisher.start()
             await self._publisher.narrow_to(self._watches.scopes)
+            await self._access.start()
             await self._work(registries)
 
     async def renew(self) -> None:
@@ -82,6 +85,6 @@ class Leader:
         jobs += [self._checker.run(registries), self._outcome_writer.run(), self._holds.run()]
         if interval := self._settings.poll_interval:
             poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
-            jobs.append(poller.run())
+            jobs += [poller.run(), self._access.run(registries)]
         with contextlib.closing(self._rights):
             await together(*jobs)

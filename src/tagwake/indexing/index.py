@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from tagwake.indexing.access import with_access
 from tagwake.indexing.entries import broken, entry_for
 from tagwake.indexing.namespaces import in_namespace
 from tagwake.indexing.undos import with_undos
@@ -70,6 +71,11 @@ def index_health(old: Entry, health: Health, now: datetime) -> Indexed:
     return _with_record(old.key, old.with_health(health), old, now, relist=False)
 
 
+def index_access(old: Entry, new: Entry, now: datetime) -> Indexed:
+    """Index a change in what the workload's own logins can read."""
+    return _with_record(old.key, new, old, now, relist=False)
+
+
 def index_namespace(old: Entry, namespace: NamespaceRules, now: datetime, trials: Trials | None = None) -> Indexed:
     """Index a change of the annotations on the workload's Namespace."""
     entry = in_namespace(old, namespace)
@@ -119,7 +125,7 @@ def next_entry(
         entry = with_undos(entry, old, workload)
         if not entry.observed.stamp and (memory := memory_of(old)):
             entry = replace(entry, observed=replace(entry.observed, remembered=memory))
-    return with_freshness(entry, old, now) if entry and config.polled else entry
+    return with_freshness(with_access(entry, old), old, now) if entry and config.polled else entry
 
 
 def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relist: bool) -> Indexed:

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from datetime import datetime
 from functools import partial
 from typing import Self
@@ -12,7 +12,7 @@ from yarl import URL
 
 from tagwake.model.config import matches_host
 from tagwake.model.reference import DIGEST, DOCKER_HUB, split_repository
-from tagwake.model.release import ImageEvent
+from tagwake.model.release import LOOKUP_ORIGIN, ImageEvent
 from tagwake.model.source import REGISTRY, SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.auth import Request
@@ -97,7 +97,7 @@ class Registries:
             digest, asked = await self._head(host, repository, name, ask) or await self._get(name, ask)
         return ImageEvent(SourceKey(REGISTRY, repository, tag), f"{repository}@{digest}", asked, origin)
 
-    async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncIterator[list[str]]:
+    async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncGenerator[list[str], None]:
         """Yield a repository's tags a page at a time, so that memory does not grow with the list.
 
         Raises if the list is not whole.
@@ -117,6 +117,18 @@ class Registries:
                     too_many = f"more than {MAX_TAGS} tags or {MAX_PAGES} pages of them"
                     raise RegistryError("refused", f"{repository} has {too_many}")
                 yield tags
+
+    async def pull_logins(self, repository: str, access: PullAccess, faults: list[str]) -> frozenset[Login]:
+        """Return the logins that one pod's pull secrets hold for a repository. No registry is asked."""
+        return frozenset([login async for login in self._credentials.pull_logins(repository, [access], faults)])
+
+    async def check_access(self, source: SourceKey, access: Iterable[PullAccess]) -> None:
+        """Raise unless a tag, or a repository's tag list, can be read with this access."""
+        if source.tag:
+            await self.resolve(source.repository, source.tag, access, LOOKUP_ORIGIN)
+        else:
+            async with contextlib.aclosing(self.tag_pages(source.repository, access)) as listed:
+                await anext(listed, None)
 
     async def fetch(
         self,

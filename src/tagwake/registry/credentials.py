@@ -53,17 +53,27 @@ class Credentials:
         source = f"the Docker config {self._file}"
         for login in await _attempt(self._from_file(repository), source, faults):
             yield replace(login, source=source)
-        if self._read_object is None:
-            return
-        for pod in dict.fromkeys(access):
+        async for login in self.pull_logins(repository, access, faults):
+            yield login
+
+    async def pull_logins(
+        self, repository: str, access: Iterable[PullAccess], faults: list[str]
+    ) -> AsyncIterator[Login]:
+        """Yield the logins in these pods' pull secrets, and in those of their ServiceAccounts."""
+        pods = dict.fromkeys(access if self._read_object else ())
+        # A fault becomes a reason for all of them, which must not tell one namespace of another's Secrets.
+        is_shared = len({pod.namespace for pod in pods}) > 1
+        own_faults = [] if is_shared else faults
+        for pod in pods:
             namespace, account = pod.namespace, pod.service_account or "default"
             root = f"/api/v1/namespaces/{quote(namespace, safe='')}"
-            shared = self._account_secrets(f"{root}/serviceaccounts/{quote(account, safe='')}")
-            for name in (*pod.pull_secrets, *await _attempt(shared, f"ServiceAccount {namespace}/{account}", faults)):
+            listed = self._account_secrets(f"{root}/serviceaccounts/{quote(account, safe='')}")
+            shared = await _attempt(listed, f"ServiceAccount {namespace}/{account}", own_faults)
+            for name in (*pod.pull_secrets, *shared):
                 found = self._from_secret(f"{root}/secrets/{quote(name, safe='')}", repository)
                 source = f"Secret {namespace}/{name}"
-                for login in await _attempt(found, source, faults):
-                    yield replace(login, source=source)
+                for login in await _attempt(found, source, own_faults):
+                    yield replace(login, source=source, is_private=is_shared)
 
     async def _from_file(self, repository: str) -> list[Login]:
         # Read on every use: it is small, and a mounted Secret changes without notice.

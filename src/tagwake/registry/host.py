@@ -134,7 +134,8 @@ class Host:
                     elif isinstance(login, CloudLogin):
                         login.on_refusal()
                     elif login:
-                        faults.insert(0, f"it refused the login from {login.source}; check its password and rights")
+                        source = "a follower's pull secret" if login.is_private else login.source
+                        faults.insert(0, f"it refused the login from {source}; check its password and rights")
                     continue
                 except ForeignRealm:
                     faults.insert(0, "its token service is on another host, which gets no token of --cloud-login")

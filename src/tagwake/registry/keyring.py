@@ -22,6 +22,7 @@ class Login:
     username: str
     password: str = field(repr=False)
     source: str = field(default="", compare=False)  # for messages, since even a username can be a token
+    is_private: bool = field(default=False, compare=False)  # its source may be logged, and not put in a reason
 
     @property
     def is_refresh_token(self) -> bool:

@@ -21,13 +21,14 @@ class Followers(BaseModel):
 
 
 class WaitingTrigger(BaseModel):
-    """Only an event after `since` may change this container's image."""
+    """Only an event after `since` may change this container's image, and none while its source is withheld."""
 
     key: str
     uid: str
     container: str
     source: str
-    since: AwareDatetime
+    since: AwareDatetime | None = None
+    withheld: str | None = None  # why its own logins cannot read the source; empty until that has been tried
 
 
 class Waiting(BaseModel):

@@ -47,6 +47,7 @@ _FEATURES: dict[str, Callable[[Entry], object]] = {
     "misspelt": lambda entry: entry.asked.misspelt or entry.asked.namespace.misspelt,
     "undone": lambda entry: entry.observed.undone,
     "remembered": lambda entry: entry.observed.remembered,
+    "own-logins": lambda entry: entry.observed.config.own_logins,
 }
 UNDERSTOOD = frozenset(_FEATURES)
 
@@ -125,7 +126,7 @@ def _stored(entry: Entry) -> v1.Entry:
         overrides=tuple(_stored_override(entry, override) for override in asked.overrides),
         service_account=observed.access.service_account,
         pull_secrets=observed.access.pull_secrets,
-        site=v1.Site(config.stream_map, config.polled) if config.stream_map or config.polled else v1.NO_SITE,
+        site=_stored_site(config),
         labels=dict(observed.labels),
         health=_stored_health(observed.health) if observed.health else None,
         requires=tuple(name for name, is_used in _FEATURES.items() if is_used(entry)),
@@ -135,7 +136,14 @@ def _stored(entry: Entry) -> v1.Entry:
         undone=dict(observed.undone),
         remembered=_stored_remembered(observed.remembered) if observed.remembered else None,
         deletion=v1.Deletion(gone.time, gone.namespace_uid) if (gone := observed.deletion) else None,
+        withheld={source.name: cause for source, cause in observed.withheld.items()},
     )
+
+
+def _stored_site(config: IndexerConfig) -> v1.Site:
+    if not (config.stream_map or config.polled):
+        return v1.NO_SITE
+    return v1.Site(config.stream_map, config.polled, config.own_logins)
 
 
 def _stored_remembered(r: Remembered) -> v1.Remembered:
@@ -213,6 +221,7 @@ def _load(stored: v1.Entry) -> Entry:
         undone=stored.undone,
         remembered=_load_remembered(stored.remembered) if stored.remembered else None,
         deletion=Deletion(gone.time, gone.namespace_uid) if (gone := stored.deletion) else None,
+        withheld={SourceKey.named(name): cause for name, cause in stored.withheld.items()},
     )
     guard_values = GuardValues(
         stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused, rewritten
@@ -246,7 +255,7 @@ def _load_kind(stored: v1.Kind) -> Kind:
 
 @lru_cache(maxsize=64)
 def _load_config(stored: v1.Site) -> IndexerConfig:
-    return IndexerConfig(stored.stream_map, stored.polled)
+    return IndexerConfig(stored.stream_map, stored.polled, stored.own_logins)
 
 
 @lru_cache(maxsize=256)

@@ -82,10 +82,11 @@ class Override(_Part):
 
 
 class Site(_Part):
-    """The indexer's stream map, and patterns of the registries that it polls."""
+    """The indexer's stream map, patterns of the registries that it polls, and whether followers need own logins."""
 
     stream_map: tuple[str, ...] = ()
     polled: tuple[str, ...] = ()
+    own_logins: bool = False
 
 
 NO_SITE = Site()
@@ -187,6 +188,7 @@ class Entry(Named):
     undone: dict[str, str] = field(default_factory=dict)
     remembered: Remembered | None = None
     deletion: Deletion | None = None
+    withheld: dict[str, str] = field(default_factory=dict)
 
 
 class TriggerRecord(_Part):

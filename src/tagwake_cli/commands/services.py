@@ -67,6 +67,9 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
     require_namespace_rules: Annotated[
         bool, setting(is_flag=True, help="Hold releases where Namespaces may not be read, or go on without them.")
     ] = True
+    nodes_hold_logins: Annotated[
+        bool, setting(is_flag=True, help="Give what one pull secret finds to all followers, as nodes can pull it.")
+    ] = False
     poll_interval: Annotated[
         float,
         Field(ge=0),
@@ -133,6 +136,7 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
             cluster=self.cluster,
             peers=self.peer,
             signing_keys=self.signing_keys,
+            nodes_hold_logins=self.nodes_hold_logins,
         )
         election = Election(cluster, self.lease_namespace or cluster.namespace, f"tagwake-{self.cluster}", clock)
         return Indexer(

@@ -110,18 +110,19 @@ class Api:
         self._check_token(request)
         self._check_caught_up()
         waiting, entries = Waiting(), self._state.entries.cache.entries.values()
-        for each in polled_triggers(entry for entry in entries if entry.observed.since):
-            if each.trigger.label and each.is_unanswered(self._state.tags.table):
-                workload, since = each.entry.workload, each.entry.observed.since[each.trigger]
+        for each in polled_triggers(entry for entry in entries if entry.observed.since or entry.observed.withheld):
+            workload, withheld = each.entry.workload, each.entry.observed.withheld.get(each.source)
+            if each.trigger.label and (withheld is not None or each.is_unanswered(self._state.tags.table)):
                 trigger = WaitingTrigger(
                     key=workload.key,
                     uid=workload.uid,
                     container=each.trigger.label,
                     source=str(each.source),
-                    since=since,
+                    since=each.since,
+                    withheld=withheld,
                 )
                 waiting.triggers.append(trigger)
-        return web.json_response(waiting.model_dump(mode="json"))
+        return web.json_response(waiting.model_dump(mode="json", exclude_none=True))
 
     async def _health(self, request: web.Request) -> web.Response:
         self._check_token(request)

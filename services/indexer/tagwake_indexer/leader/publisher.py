@@ -15,7 +15,15 @@ from datetime import datetime
 
 import structlog
 
-from tagwake.indexing.index import Indexed, index, index_deletion, index_health, index_holds, index_namespace
+from tagwake.indexing.index import (
+    Indexed,
+    index,
+    index_access,
+    index_deletion,
+    index_health,
+    index_holds,
+    index_namespace,
+)
 from tagwake.indexing.streams import STREAM_ORIGIN, STREAMS, ImageStream, stream_events, stream_key
 from tagwake.kube.watch import Scope
 from tagwake.model.arrivals import Arrivals
@@ -158,6 +166,14 @@ class Publisher:
             now, entries = self._clock.now(), filter(None, map(self.cache.triggers.entries.get, keys))
             indexed = [index_holds(entry, decide(entry, now), now) for entry in entries]
             await self._publish_entries([self._remember(new) for new in indexed if new.delta])
+
+    async def access_changed(self, keys: Sequence[str], change: Callable[[Entry], Entry]) -> None:
+        """Publish what `change` makes of these entries. It is called under the lock, so it sees the current ones."""
+        async for some in in_pieces(keys):
+            async with self._order:
+                now, entries = self._clock.now(), filter(None, map(self.cache.triggers.entries.get, some))
+                indexed = [index_access(old, new, now) for old in entries if (new := change(old)) is not old]
+                await self._publish_entries([self._remember(new) for new in indexed if new.delta])
 
     async def streams_changed(self, changes: Sequence[tuple[bool, ImageStream]]) -> None:
         """Publish the tags that have moved or gone in ImageStreams, each given with whether it still exists."""

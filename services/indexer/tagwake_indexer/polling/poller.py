@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 import itertools
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from tagwake.model.entry import Entry
@@ -77,12 +77,12 @@ class Poller:
 
     def entry_changed(self, key: str) -> None:
         old, entry = self._counted.pop(key, None), self._state.entries.cache.entries.get(key)
-        for follower in polled_triggers([old] if old else []):
+        for follower in _readers(old):
             self._polled[follower.source].followers.count(follower, -1)
         if entry is None:
             return
         self._counted[key] = entry
-        for follower in polled_triggers([entry]):
+        for follower in _readers(entry):
             polled = self._polled_for(follower.source)
             # A policy's first pick ranks every known tag, which is for its poll to do, a piece at a time.
             is_new_policy = follower.policy is not None and follower.policy not in polled.last_list.picks
@@ -172,3 +172,9 @@ class Poller:
                 await self._clock.wait(polled.wake, pause - gap)
         polled.answered.set()
         del self._polled[polled.source]
+
+
+def _readers(entry: Entry | None) -> Iterator[Follower]:
+    """Yield an entry's polled triggers, but for those that are withheld, whose logins would only crowd out others."""
+    followers = polled_triggers([entry] if entry else [])
+    return (each for each in followers if each.source not in each.entry.observed.withheld)

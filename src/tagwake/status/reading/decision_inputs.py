@@ -138,16 +138,18 @@ class DecisionInputs:
         return {key: self.tags.tags_of(key) | self._listed.get(key, set()) for key in sources}
 
     def _as_indexed(self, entry: Entry) -> Entry:
-        """Add since when the indexer has waited for a fresh answer, which the live object cannot show."""
-        since = {
-            trigger: waiting.since
+        """Add what the live object cannot show: since when the indexer has waited, and what it withholds."""
+        found = {
+            trigger: waiting
             for waiting in self._waiting.get(entry.key, ())
             for trigger in entry.triggers
             if trigger.source
             and (waiting.uid, waiting.container) == (entry.workload.uid, trigger.label)
             and waiting.source == str(trigger.source.key)
         }
-        return entry.with_since(since)
+        since = {trigger: each.since for trigger, each in found.items() if each.since}
+        withheld = {SourceKey.parse(each.source): each.withheld for each in found.values() if each.withheld is not None}
+        return entry.with_since(since).with_withheld(withheld)
 
 
 async def _read_signatures(
