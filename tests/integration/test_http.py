@@ -248,10 +248,10 @@ async def test_a_hook_that_sends_the_token_is_told_which_variable_to_set(start, 
     assert (status, "TAGWAKE_HOOK_SECRET_DOCKERHUB or else TAGWAKE_HOOK_SECRET" in reply["error"]) == (401, True)
 
 
-@pytest.mark.parametrize("name", ["TAGWAKE_READ_TOKEN", "TAGWAKE_HOOK_SECRET", "TAGWAKE_HOOK_SECRET_QUAY"])
-async def test_a_lesser_secret_may_not_equal_the_token(start, monkeypatch, name):
-    monkeypatch.setenv(name, TOKEN)
-    with pytest.raises(BadInput, match=f"{name} has the value of TAGWAKE_TOKEN"):
+@pytest.mark.parametrize("variable", ["TAGWAKE_READ_TOKEN", "TAGWAKE_HOOK_SECRET", "TAGWAKE_HOOK_SECRET_QUAY"])
+async def test_a_lesser_secret_may_not_equal_the_token(start, monkeypatch, variable):
+    monkeypatch.setenv(variable, TOKEN)
+    with pytest.raises(BadInput, match=f"{variable} has the value of TAGWAKE_TOKEN"):
         await start()
 
 
