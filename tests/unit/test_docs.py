@@ -33,7 +33,12 @@ def path_in_repository(file):
 
 
 def flags_of(command):
-    return {name for parameter in load_command(command).params for name in parameter.opts if name.startswith("-")}
+    return {
+        name
+        for parameter in load_command(command).params
+        for name in (*parameter.opts, *parameter.secondary_opts)
+        if name.startswith("-")
+    }
 
 
 @pytest.mark.parametrize(
