@@ -80,6 +80,7 @@ class Clouds:
         self.plain.intercept = self.secure.intercept = self._identity
         self.front.intercept = self._registry
         self.strays = keep_to_loopback(monkeypatch, dict.fromkeys(HOSTS, self.front.port))
+        monkeypatch.setattr("tagwake.registry.transport.is_loopback", lambda _: False)  # these stand for remote hosts
         for name in list(os.environ):
             if name.startswith(("AWS_", "AZURE_", "GCE_", "GOOGLE_", "BOTOCORE_")):
                 monkeypatch.delenv(name)

@@ -46,7 +46,8 @@ async def front(sandbox, registry):
 async def registries(sandbox, front, clock, tmp_path):
     login = {"auth": base64.b64encode(b"ci:sesame").decode()}
     (config := tmp_path / "logins.json").write_text(json.dumps({"auths": {front.host: login}}))
-    made = Registries(RegistrySettings(allowed=[front.host], insecure=[front.host], docker_config=config), clock=clock)
+    settings = RegistrySettings(allowed=[front.host], insecure=["127.0.0.1:*"], docker_config=config)
+    made = Registries(settings, clock=clock)
     sandbox.push_async_callback(made.aclose)
     return made
 
