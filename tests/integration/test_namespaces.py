@@ -37,10 +37,15 @@ def entry(app, namespace, name="web"):
     return app.reactor._entries.cache.entries.get(f"deployments.apps/{namespace}/{name}")
 
 
+def lists(api):
+    """How often the watch has asked, which leaves out the question of which cluster this is."""
+    return api.count("GET", "/api/v1/namespaces?") - api.count("GET", "name%3Dkube-system")
+
+
 def fail_namespaces(api, status):
     async def intercept(request):
         is_one = request.path.startswith("/api/v1/namespaces") and request.path.count("/") <= 4
-        return web.Response(status=status) if is_one else None
+        return web.Response(status=status) if is_one and "kube-system" not in request.path_qs else None
 
     api.intercept = intercept
     api.cut()
@@ -77,7 +82,7 @@ async def test_no_workload_is_listed_while_namespaces_fail_for_another_cause_tha
     await follower(cluster, ns)
     fail_namespaces(api, 500)
     starting = asyncio.create_task(start())
-    await until(lambda: api.count("GET", "/api/v1/namespaces?") >= 2, "a second try")
+    await until(lambda: lists(api) >= 2, "a second try")
     assert api.count("GET", "/deployments") == 0
     api.intercept = None
     app = await starting
@@ -109,7 +114,7 @@ async def test_without_the_right_it_warns_once(cluster, ns, api, start, rolled, 
     await app.announce(TAG, D2)
     assert await is_held(app, cluster, thing) == (not flags)
     assert flags or "--no-require-namespace-rules" in entry(app, ns).asked.rules.problem
-    await in_time(clock, WATCH_AGAIN_SECONDS, lambda: api.count("GET", "/api/v1/namespaces?") >= 2, "a second try")
+    await in_time(clock, WATCH_AGAIN_SECONDS, lambda: lists(api) >= 2, "a second try")
     assert await app.metric("tagwake_missing_rights", resource="namespaces") == 1
     assert capsys.readouterr().out.count("may not read namespaces") == 1
 
