@@ -91,6 +91,7 @@ def _cloud(text: str) -> str:
     raise BadInput(f"{item} is not one of {', '.join(CLOUDS)}")
 
 
+Brokers = tuple[Annotated[str, AfterValidator(_broker)], ...]
 Hosts = tuple[Annotated[str, AfterValidator(host)], ...]
 
 
@@ -237,14 +238,16 @@ class ServerFlags(Flags):
     """An indexer to talk to."""
 
     server: Annotated[
-        str | None, setting(metavar="URL", help="An indexer's address. Its token is read from TAGWAKE_TOKEN.")
+        str | None, setting(metavar="URL", help="An indexer's address. Needs TAGWAKE_READ_TOKEN or TAGWAKE_TOKEN.")
     ] = None
 
     @property
     def indexer(self) -> "IndexerClient | None":
         from tagwake.status.reading.indexer import IndexerClient
 
-        return IndexerClient(self.server, secret("TAGWAKE_TOKEN")) if self.server else None
+        if not self.server:
+            return None
+        return IndexerClient(self.server, secret("TAGWAKE_TOKEN"), secret("TAGWAKE_READ_TOKEN"))
 
 
 class DecisionInputFlags(ServerFlags, ConfigFlags, RegistryFlags, SigningFlags, NamespaceFlags):
@@ -281,10 +284,7 @@ class WorkloadFlags(Flags):
 class KafkaFlags(Flags):
     """How to reach the broker."""
 
-    brokers: Annotated[
-        tuple[Annotated[str, AfterValidator(_broker)], ...],
-        several(metavar="HOST:PORT", help="Kafka's bootstrap servers."),
-    ] = ()
+    brokers: Annotated[Brokers, several(metavar="HOST:PORT", help="Kafka's bootstrap servers.")] = ()
     cluster: Annotated[str, setting(metavar="NAME", help="Names the topics, the group and the Lease.")] = (
         DEFAULT_CLUSTER
     )
@@ -304,6 +304,7 @@ class KafkaFlags(Flags):
 
     @property
     def kafka(self) -> KafkaSettings:
+        """The settings for a command, with which no topic is created."""
         # Only here, since a TAGWAKE_CLUSTER that is not used must not stop a command.
         if not CLUSTER_NAME.fullmatch(self.cluster):
             raise BadInput(f"--cluster: {quoted(self.cluster)} is not up to 63 lower-case letters, digits and '-'")
@@ -317,7 +318,12 @@ class KafkaFlags(Flags):
             mechanism=self.kafka_mechanism,
             username=self.kafka_username,
             password=secret("TAGWAKE_KAFKA_PASSWORD", self.kafka_password_file),
+            creates_topics=False,
         )
+
+    @property
+    def kafka_for_service(self) -> KafkaSettings:
+        return self.kafka.model_copy(update={"creates_topics": True})
 
 
 Listen = Annotated[

@@ -15,7 +15,7 @@ from tools.sandbox.cluster import RequestFailed, collection
 from tools.sandbox.objects import digest, images_of, install_kind, workload
 from tools.sandbox.process import execute, until
 from tools.sandbox.proxy import Proxy
-from tools.sandbox.service import TAGWAKE, TOKEN, Endpoint, client_session
+from tools.sandbox.service import HOOK_SECRET, TAGWAKE, TOKEN, Endpoint, client_session
 
 
 class App(Endpoint):
@@ -26,6 +26,8 @@ class App(Endpoint):
     async def start(self, sandbox, cluster, namespace, arguments, clock):
         self.cluster, self.namespace = cluster, namespace
         flags = RunFlags.checked(run.make_context("run", [*map(str, arguments), "--listen", self.address]).params)
+        if not (flags.brokers or flags.data_dir):
+            flags = flags.model_copy(update={"in_memory": True})
         self.wiring = await sandbox.enter_async_context(contextlib.AsyncExitStack())
         services = await self.wiring.enter_async_context(wired(flags, clock))
         self.has_folder = flags.data_dir is not None
@@ -91,6 +93,7 @@ def log_flags():
 def start(sandbox, cluster, api, ns, clock, log_flags, monkeypatch):
     """Made-up registries are never looked up: polling is off unless a test allows its own registry."""
     monkeypatch.setenv("TAGWAKE_TOKEN", TOKEN)
+    monkeypatch.setenv("TAGWAKE_HOOK_SECRET", HOOK_SECRET)
 
     async def start(*flags, poll=None, every=0.1, token=""):
         polling = (

@@ -15,7 +15,8 @@ class HookSettings(Value):
     """The secrets and hosts by which hooks and announcements are accepted."""
 
     token: SecretStr | None
-    secrets: Mapping[str, SecretStr]  # by vendor
+    read_token: SecretStr | None
+    secrets: Mapping[str, SecretStr]  # by vendor: its own, or else the one that all share
     hosts: Mapping[str, str]  # by vendor
     gar_account: str | None
     gar_audience: str | None
@@ -30,11 +31,15 @@ class IndexerSettings(Value):
     poll_interval: float
     registries: RegistrySettings
     hooks: HookSettings
-    require_namespace_rules: bool = False
+    require_namespace_rules: bool = True
     cluster: str = ""  # its name on the broker
     peers: tuple[str, ...] = ()
     signing_keys: Keys = field(default_factory=dict)
+    nodes_hold_logins: bool = False
 
     @property
     def config(self) -> IndexerConfig:
-        return IndexerConfig(self.stream_map, self.registries.allowed if self.poll_interval else ())
+        if not self.poll_interval:
+            return IndexerConfig(self.stream_map)
+        own_logins = self.registries.pull_secrets and not self.nodes_hold_logins
+        return IndexerConfig(self.stream_map, self.registries.allowed, own_logins)

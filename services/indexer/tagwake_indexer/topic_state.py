@@ -11,11 +11,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol, TypeVar
 
+from tagwake.model.cluster import ClusterId
 from tagwake.model.facts import FactKey
 from tagwake.rules.facts.needs import needs_of
 from tagwake.runtime.service import together
 from tagwake.topics import Log, Topic
 from tagwake.topics.facts import FactFeed
+from tagwake.topics.owner import next_owner
 from tagwake.topics.views import EntryView, TagChange, TagView
 
 T = TypeVar("T")
@@ -65,11 +67,20 @@ class TopicState:
         """Whether the images topic has been read to its end. Until then, a tag's change is an old one."""
         return self._tag_reader.caught_up.is_set()
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the topics say nothing of any workload or tag."""
+        entries = self.entries
+        return not (entries.cache.entries or entries.unreadable or entries.deleted or any(self.tags.table))
+
     async def run(self) -> None:
         await together(self.facts.run(), *(reader.run() for reader in self._readers))
 
     async def catch_up(self) -> None:
         await asyncio.gather(*(reader.catch_up() for reader in self._readers))
+
+    async def next_owner(self) -> ClusterId | None:
+        return await next_owner(self.tags, self._tag_reader.caught_up)
 
     def listening(self, listener: Listener) -> AbstractContextManager[None]:
         return _registered(listener, self._listeners)
@@ -101,6 +112,7 @@ class _RememberingTagView(TagView):
         """Keep the tags and mark them as buried, so that the sweep writes them to the new topic."""
         self.buried.update(release.source for release in self.table)
         self.buried.update(self.table.arrivals)
+        self._set_owner(None)
         for problem in self.table.problems():
             self.table.clear_problem(problem.source)
 

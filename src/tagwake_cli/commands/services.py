@@ -6,14 +6,19 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import click
+import structlog
 from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
+from tagwake.kube.cluster_id import identify
+from tagwake.model.base import replace
+from tagwake.model.cluster import ClusterId
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.service import Service, serve
 from tagwake.topics import Log
 from tagwake.topics.memory import MemoryLog
+from tagwake.topics.owner import Claim
 from tagwake_cli.command import command, setting, several
 from tagwake_cli.commands.notifier import NotifyFlags
 from tagwake_cli.flags import (
@@ -27,12 +32,15 @@ from tagwake_cli.flags import (
     secret,
 )
 from tagwake_cli.process import prepare_process
+from tagwake_cli.state_folder import state_folder
 from tagwake_indexer.http.vendors import VENDORS
 from tagwake_indexer.leader.election import Election
 from tagwake_indexer.service import Indexer
 from tagwake_indexer.settings import HookSettings, IndexerSettings
 from tagwake_notifier.service import Notifier
 from tagwake_reactor.service import Reactor, ReactorSettings, StartAfter
+
+log = structlog.get_logger()
 
 
 def _hook_host(text: str) -> tuple[str, str]:
@@ -57,7 +65,10 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
 
     namespace: Annotated[tuple[str, ...], several("-n", help="Watch only these namespaces.")] = ()
     require_namespace_rules: Annotated[
-        bool, setting(is_flag=True, help="Hold releases where Namespaces may not be read, instead of going on.")
+        bool, setting(is_flag=True, help="Hold releases where Namespaces may not be read, or go on without them.")
+    ] = True
+    nodes_hold_logins: Annotated[
+        bool, setting(is_flag=True, help="Give what one pull secret finds to all followers, as nodes can pull it.")
     ] = False
     poll_interval: Annotated[
         float,
@@ -79,6 +90,9 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
     lease_namespace: Annotated[
         str | None, setting(help="Where the leader's Lease lives. By default the pod's or context's namespace.")
     ] = None
+    adopt_from: Annotated[
+        str | None, setting(metavar="ID", help="Take over the state of this cluster, which has been rebuilt.")
+    ] = None
 
     @model_validator(mode="after")
     def _gar_flags_go_together(self) -> Self:
@@ -92,28 +106,47 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
             raise BadInput("--peer needs --brokers, since it reads the other cluster's topic")
         return self
 
-    def indexer(self, cluster: Cluster, topics: Log, clock: Clock) -> Indexer:
-        hooks = HookSettings(
-            token=secret("TAGWAKE_TOKEN"),
-            secrets={vendor: own for vendor in VENDORS if (own := secret(f"TAGWAKE_HOOK_SECRET_{vendor.upper()}"))},
+    @property
+    def hooks(self) -> HookSettings:
+        """The secrets in the environment. Raises if one that may do less has the value of one that may do more."""
+        tokens = {name: secret(name) for name in ("TAGWAKE_TOKEN", "TAGWAKE_READ_TOKEN")}
+        shared, own = "TAGWAKE_HOOK_SECRET", {vendor: f"TAGWAKE_HOOK_SECRET_{vendor.upper()}" for vendor in VENDORS}
+        for name in ("TAGWAKE_READ_TOKEN", shared, *own.values()):
+            for other, token in tokens.items():
+                if token and name != other and secret(name) == token:
+                    raise BadInput(f"{name} has the value of {other}, and so its rights; give {other} a new value")
+        return HookSettings(
+            token=tokens["TAGWAKE_TOKEN"],
+            read_token=tokens["TAGWAKE_READ_TOKEN"],
+            secrets={vendor: found for vendor, name in own.items() if (found := secret(name) or secret(shared))},
             hosts=dict(self.hook_host),
             gar_account=self.gar_service_account,
             gar_audience=self.gar_audience,
         )
+
+    def indexer(self, cluster: Cluster, topics: Log, claim: Claim, clock: Clock) -> Indexer:
         settings = IndexerSettings(
             self.namespace,
             self.resources,
             self.stream_map,
             self.poll_interval,
             self.registries,
-            hooks,
+            self.hooks,
             require_namespace_rules=self.require_namespace_rules,
             cluster=self.cluster,
             peers=self.peer,
             signing_keys=self.signing_keys,
+            nodes_hold_logins=self.nodes_hold_logins,
         )
         election = Election(cluster, self.lease_namespace or cluster.namespace, f"tagwake-{self.cluster}", clock)
-        return Indexer(cluster, topics, settings, election if self.brokers else None, clock)
+        return Indexer(
+            cluster,
+            topics,
+            settings,
+            election if self.brokers else None,
+            replace(claim, adopt_from=self.adopt_from),
+            clock,
+        )
 
 
 class ReactorFlags(ServiceFlags):
@@ -129,17 +162,22 @@ class ReactorFlags(ServiceFlags):
         bool, setting(is_flag=True, help="Log each patch instead of sending it, and never join the reactors' group.")
     ] = False
 
-    def reactor(self, cluster: Cluster, topics: Log, clock: Clock, start_after: StartAfter = None) -> Reactor:
+    def reactor(
+        self, cluster: Cluster, topics: Log, claim: Claim, clock: Clock, start_after: StartAfter = None
+    ) -> Reactor:
         settings = ReactorSettings(self.concurrency, self.max_patches_per_minute, self.dry_run)
-        return Reactor(cluster, topics, settings, clock, start_after)
+        return Reactor(cluster, topics, settings, claim, clock, start_after)
 
 
 class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
     """The flags of `tagwake run`."""
 
     data_dir: Annotated[
-        Path | None, setting(metavar="DIR", help="Keep tags, ages, proofs and history here, across restarts.")
+        Path | None, setting(metavar="DIR", help="Keep state here. By default in a folder under XDG_STATE_HOME.")
     ] = None
+    in_memory: Annotated[
+        bool, setting(is_flag=True, help="Keep nothing on disk, and so forget tags, ages and history at each restart.")
+    ] = False
 
     @field_validator("data_dir", mode="before")
     @classmethod
@@ -150,11 +188,17 @@ class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
 
     @model_validator(mode="after")
     def _folder_is_the_only_log(self) -> Self:
-        if self.data_dir and self.brokers:
-            raise BadInput("--data-dir and --brokers each keep the topics; give only one")
+        if sum(map(bool, (self.data_dir, self.brokers, self.in_memory))) > 1:
+            raise BadInput("--data-dir, --brokers and --in-memory each say where the topics are; give only one")
         if self.data_dir and self.dry_run:
             raise BadInput("--dry-run would change what --data-dir keeps; leave out --data-dir (TAGWAKE_DATA_DIR)")
         return self
+
+    def folder(self, cluster: ClusterId, server: str) -> Path | None:
+        """Return the folder that keeps the topics, if one does. A dry run must leave no trace for a real one."""
+        if self.brokers or self.in_memory or self.dry_run:
+            return None
+        return self.data_dir or state_folder(cluster, server, self.namespace)
 
 
 @command(IndexerFlags)
@@ -195,27 +239,31 @@ async def run(flags: RunFlags) -> int:
 @asynccontextmanager
 async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service]]:
     """Yield the services that these flags are for, connected to their cluster and their log."""
-    kafka = flags.kafka
+    kafka = flags.kafka_for_service
     outlets = await flags.outlets(clock) if isinstance(flags, RunFlags) else []
     async with AsyncExitStack() as stack:
         cluster = await stack.enter_async_context(Cluster.connect(flags.kubeconfig, flags.context, clock))
+        own = await identify(cluster, clock)
         topics: Log = MemoryLog(clock)
+        claim = Claim(own, f"the topics tagwake.{flags.cluster}.*", "--cluster")
         if flags.brokers:
             from tagwake.topics.kafka.log import KafkaLog
 
             topics = await stack.enter_async_context(KafkaLog.connect(kafka))
-        if folder := isinstance(flags, RunFlags) and flags.data_dir:
+        if folder := isinstance(flags, RunFlags) and flags.folder(own, cluster.route.base):
             from tagwake.topics.sqlite.log import SqliteLog
 
             topics = await stack.enter_async_context(SqliteLog.open(folder, clock))
+            claim = Claim(own, f"the topics in {folder}", "--data-dir")
+            log.info("keeping state", folder=str(folder))
         services: list[Service] = []
         start_after: StartAfter = None
         if isinstance(flags, IndexerFlags):
-            services.append(own_indexer := flags.indexer(cluster, topics, clock))
-            if folder:  # its entries know nothing of a freeze that came while no process ran
-                start_after = own_indexer.renew
+            services.append(own_indexer := flags.indexer(cluster, topics, claim, clock))
+            # A folder's entries know nothing of a freeze that came while no process ran.
+            start_after = own_indexer.renew if folder else own_indexer.accepted
         if isinstance(flags, ReactorFlags):
-            services.append(flags.reactor(cluster, topics, clock, start_after))
+            services.append(flags.reactor(cluster, topics, claim, clock, start_after))
         if outlets and isinstance(flags, RunFlags) and not flags.dry_run:
             notifier = Notifier(topics.outcomes, outlets, clock, is_alone=False)
             services.append(await stack.enter_async_context(notifier.started()))
