@@ -33,7 +33,7 @@ class DiffFlags(ResourceFlags, OutputFlags, NamespaceFlags):
 async def diff(flags: DiffFlags) -> int:
     """Compare manifests with the cluster, ignoring defaults, status and followed images.
 
-    It is one-way: what only the cluster has is not drift. It exits with 1 if there is drift.
+    What only the cluster has is drift only if an earlier manifest had set it. It exits with 1 if there is drift.
 
     \b
     Examples:

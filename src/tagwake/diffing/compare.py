@@ -1,4 +1,4 @@
-"""Compares a manifest with the live object, as far as the difference means anything."""
+"""The one-way comparison: does the live object satisfy each field that the manifest has?"""
 
 import re
 from collections.abc import Iterator
@@ -6,13 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from itertools import chain
 
-from tagwake.indexing.entries import entry_for
 from tagwake.model.base import Value
-from tagwake.model.config import IndexerConfig
-from tagwake.model.entry import Entry
-from tagwake.model.kinds import Kind
-from tagwake.model.names import IDENTITY, STAMP
-from tagwake.model.workload import Json, read_workload
+from tagwake.model.workload import Json
 
 Path = tuple[str | int, ...]
 
@@ -56,9 +51,19 @@ class Difference(Value):
 
 
 def differences(desired: Json, current: Json) -> list[Difference]:
-    kind = str(desired.get("apiVersion")).rpartition("/")[0], str(desired.get("kind"))
-    roots = (("metadata",), *_COMPARED.get(kind, (("spec",),)))
+    roots = (("metadata",), *compared_roots(desired))
     return [each for root in roots for each in _compare(dig(desired, root), dig(current, root), root)]
+
+
+def compared_roots(document: Json) -> tuple[Path, ...]:
+    """Return the parts of an object that are compared, beside its metadata."""
+    kind = str(document.get("apiVersion")).rpartition("/")[0], str(document.get("kind"))
+    return _COMPARED.get(kind, (("spec",),))
+
+
+def is_plain(name: object, parent: object) -> bool:
+    """Whether a field means the same when it is absent as when it is false or 0."""
+    return name in _PLAIN and (parent, name) not in _NOT_PLAIN
 
 
 def equivalent(one: object, other: object) -> bool:
@@ -106,7 +111,7 @@ def _compare_map(desired: Json, current: Json, path: Path) -> Iterator[Differenc
 
 
 def _scalar_matches(desired: object, current: object, name: object, parent: object, *, in_env: bool) -> bool:
-    if name in _PLAIN and (parent, name) not in _NOT_PLAIN:
+    if is_plain(name, parent):
         return (desired or 0) == (current or 0)
     if in_env and name in ("name", "value"):
         return ("" if desired is None else desired) == ("" if current is None else current)
@@ -137,28 +142,3 @@ def _instant(timestamp: object) -> object:
         return datetime.fromisoformat(str(timestamp))
     except ValueError:
         return timestamp
-
-
-def drift(kind: Kind, desired: Json, current: Json) -> list[Difference]:
-    wanted, found = (read_workload(document, kind.pod_spec) for document in (desired, current))
-    # Both sides are read with the annotations that applying the manifest would leave.
-    annotations = (found.metadata.annotations or {}) | (wanted.metadata.annotations or {})
-    wanted.metadata.annotations = found.metadata.annotations = annotations
-    wanted.metadata.namespace = found.metadata.namespace
-    managed = _managed(entry_for(kind, wanted, IndexerConfig()), entry_for(kind, found, IndexerConfig()))
-    return [difference for difference in differences(desired, current) if difference.path not in managed]
-
-
-def _managed(wanted: Entry | None, found: Entry | None) -> set[Path]:
-    paths: set[Path] = {("metadata", "annotations", STAMP), ("metadata", "annotations", IDENTITY)}
-    if wanted is None or found is None:
-        return paths
-    paths |= {("metadata", override.target, key) for override in wanted.asked.overrides for key in override.named()}
-    # Under `follow: "*"` another tag is another source, and so a real difference.
-    running = {(trigger.source, trigger.container.label) for trigger in found.triggers if trigger.container}
-    for trigger in wanted.triggers:
-        if (container := trigger.container) and not (trigger.paused or trigger.problem):
-            if (trigger.source, container.label) in running:
-                steps = container.image_pointer(wanted.workload.kind.pod_spec).split("/")[1:]
-                paths.add(tuple(int(step) if step.isdigit() else step for step in steps))
-    return paths
