@@ -23,7 +23,6 @@ _PAST_EXAMPLES = '7d, 90m, yesterday, "tuesday 14:00", "2026-01-07 09:00 Europe/
 _UNCLEAR = (
     (r"^-?\d+(\.\d+)?$", "has no unit; write a duration such as 7d or 12h, or a date such as 2026-01-07"),
     (r"^\d\d?[-/.]\d\d?[-/.]\d", "may have its day or its month first; start with the year, as in 2026-01-07"),
-    (r"^-?[\d.]+ ?M( ago)?$", "may be minutes or months; write minutes as 30m, and months in days, as 30d"),
     (
         r"(?i)(^|[\d ,-])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b",
         "names its month; write the date in digits, as in 2026-01-07",

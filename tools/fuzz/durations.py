@@ -18,7 +18,7 @@ def check(text: str) -> bool:
     if duration is None:
         return False
     assert timedelta() <= duration <= LONGEST
-    assert parse_duration(f" {text.upper()}\n") == duration
+    assert parse_duration(f" {text.upper().replace('M', 'm')}\n") == duration  # M could be months
 
     written = format_duration(duration)
     assert abs(parse_duration(written) - duration) <= timedelta(seconds=0.5)

@@ -11,6 +11,9 @@ _PART = r" *([0-9]{1,9}(?:\.[0-9]{1,9})?) *(weeks?|w|days?|d|hours?|hrs?|h|minut
 
 
 def parse_duration(text: str) -> timedelta:
+    """Parse a duration. Units may have any case, but for a lone M, which elsewhere means months."""
+    if re.search(r"[0-9] *M(?![A-Za-z])", text):
+        raise BadInput(f"{quoted(text)} could be minutes or months; write m for minutes, or d for days")
     plain = text.strip().lower()
     if plain == "0":
         return timedelta()

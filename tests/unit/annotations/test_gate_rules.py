@@ -54,7 +54,7 @@ def test_gates_are_read_as_people_type_them(text):
         ("every day 18:00-0:00", [(WEEK, 18, 24, "UTC")]),
         ("00:00-24:00 CET", [(WEEK, 0, 24, "CET")]),
         ("weekends Asia/Tokyo", [("56", 0, 24, "Asia/Tokyo")]),
-        ('["Mon,Wed 9-12 Asia/Tokyo", Sat 1-2]', [("02", 9, 12, "Asia/Tokyo"), ("5", 1, 2, "UTC")]),
+        ('["Mon,Wed 9-12 Asia/Tokyo", Sat 1-2 UTC]', [("02", 9, 12, "Asia/Tokyo"), ("5", 1, 2, "UTC")]),
     ],
 )
 def test_windows_are_read_as_meant(text, expected):
@@ -87,6 +87,8 @@ def test_after_fills_in_what_is_left_out(text, key):
         ("windows: [Mon,Wed 09:00-16:00]", '"Mon" has no hours'),
         ("windows: [Mon-Fri 09:00-12:00, 13:00-16:00]", '"13:00-16:00" has no days'),
         ("windows: [Sat, Sun Asia/Tokyo]", '"Sat" has no zone'),
+        ("windows: [Mon-Thu 09:00-16:00 America/Los_Angeles, Fri 09:00-12:00]", '"Fri 09:00-12:00" has no zone'),
+        ("windows: [09:00-12:00, 13:00-16:00 Europe/Berlin]", '"09:00-12:00" has no zone'),
         ("windows: [Mon-Fri 09:00-16:00, Europe/Berlin]", "is not a window"),
         ("windows: Mon-Fri 09:00-16:00 Europe/Berlim", '"Europe/Berlim" is not a time zone'),
         ("windows: Mon-Fri 09:00-16:00 UTC+2", "is not a time zone"),

@@ -103,5 +103,12 @@ def test_the_schema_and_the_parser_agree_on_plain_spellings(key):
         assert SCHEMA.is_valid({key: value}) == is_read, value
 
 
-def test_an_age_that_may_mean_months_is_refused():
-    assert "minutes or months" in parse_rollout("minAge: 1M").problem
+@pytest.mark.parametrize("key", ["minAge", "soak", "deadline"])
+@pytest.mark.parametrize("text", ["1M", "1.5 M", "1M2d", "1H30M"])
+def test_a_duration_that_may_mean_months_is_refused(key, text):
+    assert "minutes or months" in parse_rollout(f"{key}: {text}").problem
+
+
+@pytest.mark.parametrize("text", ["1m", "1 Min", "1 MINUTE", "60S"])
+def test_a_minute_may_be_spelt_in_any_other_way(text):
+    assert parse_rollout(f"soak: {text}").soak.total_seconds() == 60

@@ -1,9 +1,7 @@
 """`minAge`: a push that is taken back within that time never rolls."""
 
-import re
 from datetime import timedelta
 
-from tagwake.errors import BadInput, quoted
 from tagwake.model.durations import format_duration, parse_duration
 from tagwake.model.labels import fingerprint_of
 from tagwake.rules.gates import Offer
@@ -22,14 +20,12 @@ class Reasons(GateReason):
     AGE_UNKNOWN = "it must be {age} old, and its age is not known, as {cause}", Outlook.A_FACT
 
 
-def _parse(text: str) -> timedelta:
-    if re.fullmatch(r"[0-9]+ ?M", text.strip()):
-        raise BadInput(f"{quoted(text)} could be minutes or months; write m for minutes, or d for days")
-    return parse_duration(text)
-
-
 KEY = Key(
-    "minAge", _parse, timedelta(), "A release waits until its tag has pointed at it for this long.", DURATION_OR_ZERO
+    "minAge",
+    parse_duration,
+    timedelta(),
+    "A release waits until its tag has pointed at it for this long.",
+    DURATION_OR_ZERO,
 )
 
 

@@ -44,10 +44,10 @@ def parse_windows(texts: Sequence[str]) -> tuple[Window, ...]:
                 f"{quoted(parts[given.index(None)].text)} has no {what}, and another window has; "
                 "give each its days and hours, and put one that holds a comma in quotes"
             )
-    if any(each.zone for each in parts):
-        for each in parts:
-            if not (each.hours or each.zone):
-                raise BadInput(f"{quoted(each.text)} has no zone, and another window has; give each its zone")
+    # One without a zone could be in UTC or in its neighbour's zone, unless those are the same.
+    if any(each.zone not in (None, UTC) for each in parts):
+        if unzoned := next((each for each in parts if each.zone is None), None):
+            raise BadInput(f"{quoted(unzoned.text)} has no zone, and another window has; give each its zone")
     return tuple(
         Window(each.text, each.days or frozenset(range(7)), *(each.hours or (timedelta(), _DAY)), each.zone or UTC)
         for each in parts
