@@ -96,6 +96,11 @@ class Reason(BaseReason):
         State.UNKNOWN,
         "it waits for a new tag that matches {policy}; those from before {looked} are never taken",
     )
+    OWN_TAG_NOT_FOLLOWED = (
+        State.UNKNOWN,
+        "it waits for a new tag that matches {policy}, and takes no push of its own tag, {tag}; "
+        "to follow that tag, remove the policy",
+    )
     NOT_SEEN_APPEARING = (
         State.UNKNOWN,
         "no tag of {name} that matches {policy} is known to have appeared; only a running indexer sees that, "
@@ -116,6 +121,11 @@ class Reason(BaseReason):
 
     LOWER_VERSION = State.REFUSED, "the newest known version, {offered}, is below the running {running}"
     EARLIER_TAG = State.REFUSED, "the newest known tag, {offered}, appeared before {given}, which it has been given"
+    OWN_TAG_MOVED = (
+        State.REFUSED,
+        "its own tag, {tag}, has moved to {digest}, but {policy} takes only new tags; "
+        "to follow that tag, remove the policy",
+    )
     CANNOT_COMPARE = State.REFUSED, "{obstacle}"
     OLDER_EVENT = State.REFUSED, "the newest known event, of {time:%FT%T%z}, is older than the applied one"
 

@@ -49,6 +49,8 @@ _ADVICE_BY_REASON: dict[BaseReason, str] = {
     Reason.NAMESPACE_THROTTLED: _CHECK_WEBHOOKS,
     Reason.NAMESPACE_TROUBLED: _CHECK_WEBHOOKS,
 }
+# Their sentences have it.
+_NEED_NO_ADVICE = (Reason.CANNOT_COMPARE, Reason.NOT_SEEN_APPEARING, Reason.OWN_TAG_MOVED, Reason.OWN_TAG_NOT_FOLLOWED)
 _NAMESPACE_UNREAD = "You may not read its Namespace, whose rules or freeze may hold this release. See its Events."
 _OPEN_FROM_HERE = "No gate holds it as seen from here, but the indexer may know less. Pass --server to see its view."
 _EARLIER = "An earlier digest may be nearer to passing; only the indexer knows those (pass --server)."
@@ -77,9 +79,9 @@ async def explain(flags: ExplainFlags) -> int:
         found = await reader.named(flags.workload, namespace)
         (rollout,) = await read_rollouts(cluster, [found], namespace, flags.indexer, say_warning)
         entry = rollout.entry
-        await inputs.look_up([entry], cluster, near_misses=True)
+        await inputs.look_up([entry], cluster)
         events = (await events_by_uid(cluster, namespace, say_warning))[entry.workload.uid]
-        status = status_of(rollout, found.live, inputs, events, with_skipped_tags=True)
+        status = status_of(rollout, found.live, inputs, events)
         is_pending = any(each.reason is Reason.TAG_MOVED for each in status.triggers)
         doubt = await _doubt(cluster, entry, flags) if is_pending else None
 
@@ -105,8 +107,8 @@ async def _doubt(cluster: Cluster, entry: Entry, flags: ExplainFlags) -> str | N
 def _advice(entry: Entry, trigger: TriggerStatus, doubt: str | None, flags: ExplainFlags) -> str | None:
     if not entry.workload.uid:
         return "Add one, for example: tagwake.dev/follow: '*'"
-    if trigger.reason in (Reason.CANNOT_COMPARE, Reason.NOT_SEEN_APPEARING):
-        return None  # the reason has it
+    if trigger.reason in _NEED_NO_ADVICE:
+        return None
     if doubt and trigger.reason is Reason.TAG_MOVED:
         return doubt
     if trigger.is_held_by_rules:

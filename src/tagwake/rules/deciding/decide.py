@@ -7,7 +7,7 @@ from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.names import PAUSE_LABEL
-from tagwake.model.reference import is_pinned, same_image
+from tagwake.model.reference import digest_of, is_image_tag, is_pinned, same_image
 from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.candidate import (
     Candidate,
@@ -22,7 +22,8 @@ from tagwake.rules.deciding.gating import through_gates
 from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwards, is_stale
 from tagwake.rules.decisions import Decision
 from tagwake.rules.policies import Policy
-from tagwake.rules.reasons import Reason, Why, time_in_words
+from tagwake.rules.policies.versions import is_channel
+from tagwake.rules.reasons import Reason, State, Why, time_in_words
 from tagwake.rules.recovery.rejections import keep_rejected_out, rejected
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.tables.tags import TagTable
@@ -60,7 +61,10 @@ def _decide_one(entry: Entry, position: int, tags: TagTable, now: datetime) -> D
     if not failure and awaits_first_list(entry, trigger, arrivals):
         return Decision(trigger, Reason.FIRST_ANSWER.format(name=source.key.name))
     if candidate is None:
-        return _without_candidate(entry, trigger, source.key, policy, failure, arrivals, now)
+        decision = _without_candidate(entry, trigger, source.key, policy, failure, arrivals, now)
+        if policy and decision.state is State.CURRENT:
+            return Decision(trigger, _own_tag_left_behind(entry, trigger, source.key, policy, tags) or decision.why)
+        return decision
     if trigger.problem or container is None:
         return Decision(trigger, _broken(trigger.problem or "the trigger has no container"), candidate.image)
     if _is_overridden(entry, position):
@@ -135,6 +139,21 @@ def _without_candidate(
     if trigger.problem:
         why = Why(why.reason, f"{why.message}; also, {trigger.problem}")
     return Decision(trigger, why, until=until)
+
+
+def _own_tag_left_behind(
+    entry: Entry, trigger: Trigger, source: SourceKey, policy: Policy, tags: TagTable
+) -> Why | None:
+    """Return why a container that its policy has nothing for is not current: its own tag has moved, or may unseen."""
+    tag = running_tags(entry, trigger)[0]
+    if not is_image_tag(tag):  # it has only a digest
+        return None
+    release, pinned = tags.latest(source.with_tag(tag)), digest_of(entry.image(trigger.container))
+    if release and (release.digest != pinned if pinned else release.moved):
+        return Reason.OWN_TAG_MOVED.format(tag=tag, digest=release.digest, policy=policy)
+    if policy.rank(tag) is None or is_channel(tag):
+        return Reason.OWN_TAG_NOT_FOLLOWED.format(tag=tag, policy=policy)
+    return None
 
 
 def _paused(entry: Entry, trigger: Trigger) -> Why | None:

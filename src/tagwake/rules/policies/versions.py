@@ -101,6 +101,11 @@ def variant_of_name(tag: str) -> str | None:
     return rest if first in _CHANNELS else tag
 
 
+def is_channel(tag: str) -> bool:
+    """Whether a tag is a word such as `develop`, which is pushed again and again."""
+    return tag in _CHANNELS
+
+
 def significant(numbers: Numbers) -> Numbers:
     """Drop the zeros at the end, so that 1.2 and 1.2.0 are equal."""
     while numbers and numbers[-1] == 0:

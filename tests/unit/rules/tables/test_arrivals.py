@@ -72,6 +72,25 @@ def test_what_was_there_is_never_taken_even_if_a_hook_names_it():
     assert Commits("placeholder").reason is Reason.AWAITS_A_TAG
 
 
+@pytest.mark.parametrize("tag", ["develop", "sha-old"])
+def test_it_is_not_current_once_its_own_tag_has_another_digest(tag):
+    pinned, bare = Commits(f"{R}:{tag}@{D1}").hook(tag, D2), Commits(f"{R}:{tag}").hook(tag, D1).hook(tag, D2)
+    for story in (pinned, bare):
+        assert (story.tag, story.reason) == (tag, Reason.OWN_TAG_MOVED)
+        assert story.hook("sha-new").reacts().reason is Reason.UP_TO_DATE
+
+
+def test_a_hook_that_repeats_its_own_digest_leaves_it_current():
+    assert Commits(f"{R}:sha-old@{D1}").hook("sha-old", D1).reason is Reason.NOTHING_APPEARED
+
+
+def test_it_is_not_current_on_a_tag_whose_pushes_it_would_not_see():
+    assert Commits(f"{R}:feature-x").reason is Reason.OWN_TAG_NOT_FOLLOWED
+    matching = Commits(f"{R}:develop", there=None).annotate("tagwake.dev/follow", "web newest:^.*$")
+    arrivals = matching.tags.arrivals_of(REPOSITORY, make_policy("newest:^.*$"))
+    assert matching.notes(after_first_list(arrivals, ["develop"], at(0))).reason is Reason.OWN_TAG_NOT_FOLLOWED
+
+
 def test_a_pattern_that_matches_no_tag_says_so_until_one_appears():
     story = Commits(there=())
     assert story.reason is Reason.NO_MATCH
