@@ -200,3 +200,11 @@ async def test_a_recording_that_cannot_be_written_is_an_error(cluster, ns, tagwa
     await cluster.create(workload("a", ns, RULE))
     for file, cause in ((tmp_path / "missing/a.jsonl", "No such file"), ("/dev/full", "No space left")):
         assert f"error: cannot write the recording to {file}: {cause}" in (await tagwake("record", file, code=2)).err
+
+
+async def test_plan_and_status_name_a_newer_tag_that_was_passed_over(cluster, ns, registry, tagwake):
+    running = f"{registry.host}/{ns}:6.5.0-101@{await registry.push(ns, '6.5.0-101')}"
+    await registry.push(ns, "6.5.2-85")
+    await cluster.create(workload("web", ns, "web semver:minor", {"web": running}))
+    for command in ("plan", "status"):
+        assert "6.5.2-85 is newer, but its suffix" in (await tagwake(command, "--insecure-registry", registry.host)).out

@@ -26,13 +26,13 @@ from tagwake.status.reading.decision_inputs import DecisionInputs
 from tagwake.status.reading.namespaces import rules_by_namespace
 from tagwake.status.reading.workloads import WorkloadReader
 from tagwake.status.wording import short_image
-from tagwake.status.workload import TriggerStatus, build_status
+from tagwake.status.workload import Observations, TriggerStatus, build_status
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import DecisionInputFlags, OutputFlags, ScopeFlags
 from tagwake_cli.manifests.files import Manifests, read_manifests
 from tagwake_cli.manifests.objects import read_stream, unwatched
 from tagwake_cli.manifests.warnings import nothing_found, wrappers
-from tagwake_cli.render.rows import Row, held_in_lines, plan_json, rows_of, source_in_words
+from tagwake_cli.render.rows import Row, held_in_lines, plan_json, rows_of, skipped_in_words, source_in_words
 from tagwake_cli.render.terminal import say, say_json, say_section, say_table, say_warning
 
 _CONFIGS = Kind("deploymentconfigs.apps.openshift.io", "apps.openshift.io/v1", "DeploymentConfig")
@@ -104,7 +104,7 @@ async def plan(flags: PlanFlags) -> int:
         rollouts += isinstance(action, Update) and bool(action.changes)
         for warning in parse_follow(entry.guard_values.annotations.get(FOLLOW, "")).warnings:
             say_warning(f"{entry.key}: {warning}")
-        rows += rows_of(build_status(entry, action.decisions))
+        rows += rows_of(build_status(entry, action.decisions, Observations(tags=inputs.tags_of(entry))))
     problems += [f"{row.workload.key}: {problem}" for row in rows if (problem := _problem(row.trigger))]
     sections = {
         "problems": problems,
@@ -120,6 +120,8 @@ async def plan(flags: PlanFlags) -> int:
         if rows:
             say_table(_COLUMNS, map(_cells, rows))
         say_section("Held releases", [line for row in held for line in held_in_lines(row.workload.key, row.trigger)])
+        skipped = [f"{row.workload.key}: {note}" for row in rows if (note := skipped_in_words(row.trigger))]
+        say_section("Newer tags that were passed over", skipped)
         for name, lines in sections.items():
             say_section(_SECTIONS[name], lines)
         say()

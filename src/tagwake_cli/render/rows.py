@@ -71,6 +71,7 @@ def plan_json(row: Row) -> Json:
         "reason": trigger.message,
         **held_json(trigger.held),
         "unprotected": trigger.is_unprotected,
+        **({"passedOver": trigger.skipped_tag.tag, "note": skipped_in_words(trigger)} if trigger.skipped_tag else {}),
     }
 
 
@@ -86,8 +87,6 @@ def explain_json(row: Row) -> Json:
         fields |= {"previous": trigger.previous, "event": trigger.released_at.isoformat()}
     if trigger.last_healthy:
         fields["lastHealthy"] = trigger.last_healthy
-    if trigger.skipped_tag:
-        fields |= {"passedOver": trigger.skipped_tag.tag, "note": skipped_in_words(trigger)}
     return fields
 
 

@@ -12,7 +12,7 @@ from tagwake.rules.gates.holds import in_words
 from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName
 from tagwake.rules.reasons import State, time_in_words
 from tagwake.status.wording import short_image
-from tagwake_cli.render.rows import Row, held_in_lines, serving_in_words, status_json
+from tagwake_cli.render.rows import Row, held_in_lines, serving_in_words, skipped_in_words, status_json
 from tagwake_cli.render.status_table import Table, Widths
 from tagwake_cli.render.terminal import printable, say_json
 from tagwake_cli.render.text import wrapped
@@ -66,7 +66,9 @@ class Changes:
         if old == new:
             return False
         before, after = status_json(old), status_json(new)
-        return any(before[name] != after[name] for name in after if not (self._table and name in _TIMES))
+        return any(
+            before.get(name) != after.get(name) for name in before | after if not (self._table and name in _TIMES)
+        )
 
     def _say(self, table: Table, rows: dict[_Identity, Row], changed: Iterable[_Identity], now: datetime) -> None:
         cells = dict(zip(rows, table.cells(list(rows.values()), now), strict=True))
@@ -94,7 +96,7 @@ def _note_lines(table: Table, notes: Iterable[str]) -> list[str]:
 
 
 def _all_notes(rows: Sequence[Row], *, is_wide: bool) -> list[str]:
-    """Return the lines below the table, which say why rows are held or in trouble. Each note comes only once."""
+    """Return the lines below the table, on what is held, in trouble or passed over. Each note comes only once."""
     broken = {row.workload.key for row in rows if row.state == State.BROKEN}
     notes = (note for row in rows for note in _notes(row if is_wide else _shortened(row), row.workload.key in broken))
     return [line for note in dict.fromkeys(notes) for line in note]
@@ -115,6 +117,8 @@ def _notes(row: Row, has_broken_row: bool) -> Iterator[tuple[str, ...]]:
         pass  # that row has the cause
     elif not trigger.is_ok or trigger.state is State.GATED:
         yield (f"{name}: {trigger.message}",)
+    if skipped := skipped_in_words(trigger):
+        yield (f"{name}: {skipped}",)
     if health:
         is_blocked = health.state is HealthState.ROLLING and health.message != ROLLING.reason
         if health.state is HealthState.FAILED or is_blocked:

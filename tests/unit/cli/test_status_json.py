@@ -6,6 +6,7 @@ import pytest
 
 from tagwake.model.health import HEALTHY, Health, HealthState
 from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
+from tagwake.rules.policies.semver import Semver
 from tagwake.rules.reasons import time_in_words
 from tagwake.status.reading.decision_inputs import DecisionInputs
 from tagwake.status.reading.events import Event
@@ -40,7 +41,7 @@ def rows(story, *, events=(), serving=None, image=None, **metadata):
 
 def explained(story):
     live = TimedWorkload(metadata={})
-    (only,) = rows_of(status_of(Rollout(story.entry, {}), live, known(story), (), with_skipped_tags=True))
+    (only,) = rows_of(status_of(Rollout(story.entry, {}), live, known(story), ()))
     return explain_json(only)
 
 
@@ -156,6 +157,17 @@ def test_explain_adds_what_came_before():
 
 def test_explain_names_a_newer_tag_that_the_policy_did_not_take():
     said = explained(Story(f"web={R} semver:1.x", f"{R}:1.0.0").push(D2, f"{R}:1.1.0-alpine"))
-    assert list(said) == [*SHARED_FIELDS, "passedOver", "note"]
+    assert set(said) == {*SHARED_FIELDS, "passedOver", "note"}
     assert said["passedOver"] == "1.1.0-alpine"
     assert said["note"].startswith("1.1.0-alpine is newer, but ")
+
+
+def test_tags_are_ranked_once_for_all_the_workloads_that_share_a_policy(monkeypatch):
+    story, ranked, rank = Story("web semver:minor", f"{R}:6.5.0-101"), [], Semver.rank
+    for build in range(200):
+        story.push(D1, f"{R}:6.5.1-{build}")
+    inputs, rollout, live = known(story), Rollout(story.entry, {}), TimedWorkload(metadata={})
+    monkeypatch.setattr(Semver, "rank", lambda policy, tag: ranked.append(tag) or rank(policy, tag))
+    statuses = [status_of(rollout, live, inputs, ()) for _ in range(100)]
+    assert {status_json(row)["passedOver"] for each in statuses for row in rows_of(each)} == {"6.5.1-199"}
+    assert len(ranked) < 10 * (200 + 100)

@@ -42,7 +42,7 @@ class Policy(ABC):
         return ()
 
     def near_misses(self) -> tuple["NearMiss", ...]:
-        """Return looser policies, which would take a tag that this one leaves out. Only `explain` asks."""
+        """Return looser policies, which would take a tag that this one leaves out. Only commands ask."""
         return ()
 
 

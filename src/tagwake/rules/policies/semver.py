@@ -8,10 +8,11 @@ from typing import Self
 from tagwake.errors import BadInput, quoted
 from tagwake.rules.policies.base import NearMiss, Policy, Rank
 from tagwake.rules.policies.ranges import Range, parse_range
-from tagwake.rules.policies.versions import FINAL, Version, read_version, variant_of_name
+from tagwake.rules.policies.versions import FINAL, Numbers, Version, read_version, variant_of_name
 
 # Only from the start of a run of separators: trying each place in a long one would take a minute.
 _PRE_RELEASES = re.compile(r"(?:^|(?<![ ,])[ ,]+)pre-?releases?$", re.IGNORECASE)
+_DIGITS = re.compile(r"[0-9]+")
 _FIXED_PARTS = {"patch": 2, "minor": 1}
 _HASHES = 10_000  # a number alone from here up may be a commit's hash
 _YEARS = 1000  # a first number from here up is a year or a date
@@ -130,8 +131,9 @@ def _telling(running: tuple[str, ...]) -> str | None:
     return next((tag for tag in running if tag and (read_version(tag) or variant_of_name(tag) != "")), None)
 
 
-def _likeness(variant: str, wanted: str) -> tuple[int, int]:
-    if variant == wanted:
-        return len(wanted), 0
+def _likeness(variant: str, wanted: str) -> tuple[int, int, Numbers]:
+    """Rank a variant by how like the wanted one it is. Of two that differ only in their numbers, the higher wins."""
+    if _DIGITS.split(variant) == _DIGITS.split(wanted):
+        return len(wanted), 0, tuple(map(int, _DIGITS.findall(variant)))
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(variant, wanted, strict=False))
-    return len(list(shared)), -1 - abs(len(variant) - len(wanted))
+    return len(list(shared)), -1 - abs(len(variant) - len(wanted)), ()

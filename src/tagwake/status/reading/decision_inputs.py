@@ -28,6 +28,7 @@ from tagwake.rules.deciding.gated_candidates import candidates
 from tagwake.rules.deciding.step import Action, step
 from tagwake.rules.decisions import Decision
 from tagwake.rules.gates import signature
+from tagwake.rules.policies import Policy, pick
 from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
@@ -57,6 +58,7 @@ class DecisionInputs:
         self._settings, self._on_warning, self.clock = settings, on_warning, clock
         self.config, self.tags = settings.config, TagTable()
         self._listed: dict[SourceKey, set[str]] = {}
+        self._contenders: dict[tuple[SourceKey, Policy], set[str]] = {}
         self._waiting: dict[str, list[WaitingTrigger]] = defaultdict(list)
         self._facts = self._signed_facts = Facts(absence=_ASK_THE_INDEXER)
 
@@ -84,23 +86,21 @@ class DecisionInputs:
         entries: Sequence[Entry],
         cluster: Cluster | None,
         *,
-        near_misses: bool = False,
         registries: Registries | None = None,
     ) -> None:
         """Read the tags, proofs and signatures that these entries need.
 
-        `near_misses` also keeps the tags that a policy nearly picked. A caller that asks again and again passes its own
-        `registries`, to keep their logins and their back-off.
+        A caller that asks again and again passes its own `registries`, to keep their logins and their back-off.
         """
         settings, gated = self._settings, [entry for entry in entries if entry.is_gated]
+        self._contenders.clear()
         if settings.indexer:
             self._facts = await settings.indexer.facts() if gated else self._facts
             return
         client = registries or Registries(settings.registries(), cluster.find if cluster else None, self.clock)
         async with nullcontext() if registries else aclosing(client):
             asked = None if settings.offline else client
-            listed = self._listed if near_misses else None
-            for fault in await look_up(entries, self.tags, asked, cluster, self.clock, listed):
+            for fault in await look_up(entries, self.tags, asked, cluster, self.clock, self._listed):
                 self._on_warning(fault)
             signatures = await _read_signatures(gated, self.tags, settings.signing_keys, asked) if asked else {}
         if cluster:
@@ -133,9 +133,21 @@ class DecisionInputs:
         return release.event.time if release and image.endswith(release.digest) else None
 
     def tags_of(self, entry: Entry) -> dict[SourceKey, set[str]]:
-        """Return the known tags of each source that a workload follows."""
-        sources = (trigger.source.key for trigger in entry.triggers if trigger.source)
-        return {key: self.tags.tags_of(key) | self._listed.get(key, set()) for key in sources}
+        """Return the few tags that a workload's policies pick or nearly pick, by repository."""
+        found: dict[SourceKey, set[str]] = defaultdict(set)
+        for trigger in entry.triggers:
+            with suppress(BadInput):
+                if trigger.source and (policy := policy_of(entry, trigger)) and policy.near_misses():
+                    found[trigger.source.key] |= self._contenders_of(trigger.source.key, policy)
+        return found
+
+    def _contenders_of(self, repository: SourceKey, policy: Policy) -> set[str]:
+        """Return the picks of a policy and its near misses. Tags are ranked once, however many workloads share it."""
+        if (repository, policy) not in self._contenders:
+            known = self.tags.tags_of(repository) | self._listed.get(repository, set())
+            policies = (policy, *(miss.policy for miss in policy.near_misses()))
+            self._contenders[repository, policy] = {tag for each in policies if (tag := pick(each, known))}
+        return self._contenders[repository, policy]
 
     def _as_indexed(self, entry: Entry) -> Entry:
         """Add since when the indexer has waited for a fresh answer, which the live object cannot show."""

@@ -53,7 +53,6 @@ def status_of(
     events: Sequence[Event],
     *,
     image: str | None = None,
-    with_skipped_tags: bool = False,
 ) -> WorkloadStatus:
     """Take the reactor's step for a workload, and build its status.
 
@@ -69,7 +68,7 @@ def status_of(
         written_at={each: timed.written_at(each) for each in containers_of(entry.triggers)},
         serving=rollout.serving,
         next_seen_at={each.trigger: time for each in decisions if (time := _next_seen_at(entry, each, inputs, events))},
-        tags=inputs.tags_of(entry) if with_skipped_tags else {},
+        tags=inputs.tags_of(entry),
     )
     return build_status(entry, decisions, seen)
 
