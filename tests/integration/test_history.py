@@ -11,7 +11,9 @@ from tagwake.topics import Record
 from tagwake.topics.memory_journal import MAX_OUTCOMES
 from tagwake_indexer.http.routes import MAX_SCANS
 from tests.past import image, records, updated
+from tests.support import R
 from tools.sandbox.broker import admin_client
+from tools.sandbox.objects import digest, workload
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
 
@@ -78,7 +80,7 @@ async def test_what_stands_in_its_way_is_named(sandbox, start, tagwake):
         (("-A",), "--server, or Kafka with --brokers"),
         (("-A", "--server", other.url), "--server has no /v1/history"),
         (("--server", app.url), "give -n or -A"),
-        (("dply/web", "-A", "--server", app.url), "is not a kind"),
+        (("dply/web", "-n", "shop", "--server", app.url), "is not a kind"),
     ):
         assert cause in (await tagwake("history", *words, env=NO_CLUSTER, code=2)).err
     route = f"{app.url}/v1/history"
@@ -122,3 +124,29 @@ async def test_scans_are_limited_and_one_that_nobody_waits_for_ends(start, monke
     monkeypatch.undo()
     assert (await app.session.get(f"{app.url}/v1/history")).status == 200
     assert max(most) == MAX_SCANS
+
+
+async def test_a_rejection_while_no_indexer_runs_is_not_missed(brokers, cluster, ns, start, rolled, tagwake, clock):
+    kafka = ("--brokers", brokers, "--cluster", ns)
+    app, web = await start(*kafka), await cluster.create(workload("web", ns, f"web={R}:prod"))
+    for number in (1, 2):
+        await rolled(web, await app.announce(f"{R}:prod", digest(number)))
+    await app.settled()
+    await app.stop()
+
+    async def ran(time, source, **options):
+        (only,) = await tagwake("history", "deploy/web", "-n", ns, "--at", time, *source, "-o", "json", **options)
+        return only["images"] and only["images"]["web"]
+
+    before = clock.now().isoformat()
+    await tagwake("reject", "deploy/web")
+    second = clock.now().replace(microsecond=0)
+    await until(lambda: clock.now() > second + timedelta(seconds=1), "the write's second to end")
+    after = clock.now().isoformat()
+    assert [await ran(before, kafka), await ran(after, kafka)] == [image(2), image(1)]
+    assert await ran(after, kafka, env=NO_CLUSTER, code=1) is None
+
+    app = await start(*kafka)
+    await app.settled()
+    assert [await ran(time, ("--server", app.url)) for time in (before, after)] == [image(2), image(1)]
+    assert "seen late" in (await tagwake("history", "deploy/web", *kafka)).out

@@ -14,7 +14,7 @@ from tagwake.model.kinds import Kind
 from tagwake.model.outcome import Outcome
 from tagwake.model.reference import is_pinned
 from tagwake.model.rollout import NamespaceRules
-from tagwake.model.workload import Workload
+from tagwake.model.workload import Workload, Write
 from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.history.changes import outcomes_of_change
@@ -58,7 +58,7 @@ def index(
         return index_deletion(key, old, trials)
     if trials is not None:
         entry = trials.see(entry, workload, now)
-    indexed = _with_record(key, entry, old, now, relist)
+    indexed = _with_record(key, entry, old, now, relist, workload.writes or ())
     if indexed.value and len(indexed.value) > MAX_RECORD_BYTES:
         entry = broken(kind, workload.metadata, f"its entry would be larger than {MAX_RECORD_BYTES} bytes")
         return _with_record(key, entry if trials is None else trials.see(entry, workload, now), old, now, relist)
@@ -122,7 +122,9 @@ def next_entry(
     return with_freshness(entry, old, now) if entry and config.polled else entry
 
 
-def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relist: bool) -> Indexed:
+def _with_record(
+    key: str, entry: Entry, old: Entry | None, now: datetime, relist: bool, writes: Sequence[Write] = ()
+) -> Indexed:
     if old is None:
         delta = Delta.ADDED
     elif not entry.decides_like(old):
@@ -133,7 +135,9 @@ def _with_record(key: str, entry: Entry, old: Entry | None, now: datetime, relis
     else:
         return Indexed(key, entry)
     # A pause or a verdict that is about to be put back has not been lifted.
-    with_cursor, outcomes = outcomes_of_change(old and as_remembered(old), as_remembered(entry), now, relist=relist)
+    with_cursor, outcomes = outcomes_of_change(
+        old and as_remembered(old), as_remembered(entry), now, relist=relist, writes=writes
+    )
     entry = replace(entry, cursor=with_cursor.cursor)
     return Indexed(key, entry, delta, encode_entry(delta, entry), outcomes)
 

@@ -13,6 +13,7 @@ from tagwake.model.workload import Container
 Labels = Mapping[str, str]
 NO_LABELS: Labels = MappingProxyType({})
 MAX_VERDICTS = 16  # approvals, and as many rejections of digests that are no longer on offer
+AFTERWARDS = ".afterwards"  # ends a rejection that came after the way back, and so does not date it
 _FINGERPRINT_DIGITS = 40
 
 
@@ -30,6 +31,14 @@ class Ruling(NamedTuple):
     time: str
     fingerprint: str
     verdict: Verdict
+
+    @property
+    def moment(self) -> datetime | None:
+        """Its time. None if that is not as a command writes it, or is marked `AFTERWARDS`."""
+        try:
+            return datetime.strptime(self.time, "%Y%m%dT%H%M%S.%f%z")
+        except ValueError:
+            return None
 
 
 def own_labels(labels: Labels) -> Labels:

@@ -29,13 +29,21 @@ class OutcomeType(StrEnum):
 
 
 class How(StrEnum):
-    """How the images came to change: the first three for `updated`, and the others for `rolledback`."""
+    """How the images came to change: the last two for `rolledback`, and the others for `updated`."""
 
     RELEASE = "release"
     SET_BACK = "set-back"
     EDIT = "edit"  # someone else wrote them
+    UNSEEN = "unseen"  # they changed and came back while nobody watched
     WAY_BACK = "way-back"  # onFailure, `reject` or `rollback`
     UNDO = "undo"
+
+
+class Span(Value):
+    """When images changed, where the indexer did not see it happen."""
+
+    start: datetime | None  # the earlier images were there until then. None: any time since the outcome before
+    end: datetime  # the later ones were there by then
 
 
 class Outcome(Value):
@@ -55,4 +63,5 @@ class Outcome(Value):
     fingerprint: str | None = None  # of the digest that was approved or rejected
     notify: str | None = None
     known_since: datetime | None = None  # the workload's history reaches back no further
+    happened: Span | None = None  # only of a change of images that was seen late
     cluster: str = ""  # only of one that was read

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AliasPath, Field, OnErrorOmit, ValidationError, create_model
+from pydantic import AliasPath, AwareDatetime, Field, OnErrorOmit, ValidationError, create_model
 
 from tagwake.errors import BadInput, causes
 from tagwake.model.base import ApiModel, Value
@@ -20,6 +20,15 @@ class Owner(ApiModel):
     name: str = ""
     uid: str = ""
     controller: bool | None = None
+
+
+class Write(ApiModel):
+    """A field manager's last write, to the second. The fields that it owns are skipped, as they are costly to read."""
+
+    manager: str = ""
+    operation: str = ""
+    subresource: str = ""
+    time: AwareDatetime
 
 
 class _KubectlWrite(ApiModel):
@@ -121,6 +130,9 @@ class Workload(Object):
     pod: PodSpec | object = None
     template_annotations: object = None
     undo_writes: _UndoWrites | None = Field(default=None, validation_alias=AliasPath("metadata", "managedFields"))
+    writes: list[OnErrorOmit[Write]] | None = Field(
+        default=None, validation_alias=AliasPath("metadata", "managedFields")
+    )
     spec: Spec | object = Field(default=None, union_mode="left_to_right")
     status: Status | object = Field(default=None, union_mode="left_to_right")
 

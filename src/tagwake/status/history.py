@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
@@ -10,12 +10,13 @@ from typing import TypeVar
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.kinds import WorkloadKey
-from tagwake.model.outcome import KEPT_FOR, Images, Outcome
+from tagwake.model.outcome import KEPT_FOR, Images, Outcome, Span
 from tagwake.rules.history.builder import followed_images
 from tagwake.rules.history.timeline import Repeats, Timeline
+from tagwake.rules.history.timing import last_known_change
 from tagwake.rules.reasons import time_in_words
-from tagwake.rules.releases.workload import last_release_time
 from tagwake.runtime.loop import in_pieces
+from tagwake.status.wording import span_in_words
 from tagwake.topics import Journal
 from tagwake.topics.memory_journal import MemoryJournal
 from tagwake.wire.history import History, HistoryQuery, Ran
@@ -29,8 +30,20 @@ _YEARS = range(1971, 9999)  # beyond them, times overflow
 T = TypeVar("T", Outcome, OutcomeEvent)
 
 
-async def read_history(journal: Journal, query: HistoryQuery, entries: Sequence[Entry], now: datetime) -> bytes:
-    """Answer a query, as the JSON of a `History`. `entries` only count for `at`, and must be from before this call."""
+async def read_history(
+    journal: Journal,
+    query: HistoryQuery,
+    entries: Sequence[Entry],
+    now: datetime,
+    *,
+    unrecorded: Sequence[Outcome] = (),
+    unconfirmed: Collection[str] = (),
+) -> bytes:
+    """Answer a query, as the JSON of a `History`. `entries` only count for `at`, and must be from before this call.
+
+    Where no indexer may be running, `unrecorded` has the outcomes that the next one will find, and `unconfirmed` the
+    keys of the entries that may be out of date.
+    """
     answer = History(more=False, completeSince=now - KEPT_FOR)
     events: list[bytes] = []
     if query.at is None:
@@ -40,11 +53,19 @@ async def read_history(journal: Journal, query: HistoryQuery, entries: Sequence[
         events, answer.left_out, answer.more = timeline.events(), timeline.left_out, timeline.left_out > 0
     elif query.at >= answer.complete_since:
         images_at = ImagesAtTime(query.at, query.limit)
-        answer.unreadable = await _fold(journal, query, decode_outcome, lambda outcome, _: images_at.add(outcome))
+        to_come = {each.id: each for each in unrecorded}
+
+        def add(outcome: Outcome, _: bytes) -> None:
+            to_come.pop(outcome.id, None)  # an indexer has recorded it meanwhile
+            images_at.add(outcome)
+
+        answer.unreadable = await _fold(journal, query, decode_outcome, add)
+        for outcome in to_come.values():
+            images_at.add(outcome)
         async for some in in_pieces(entries):
             for entry in some:
                 if query.covers(entry.key):
-                    images_at.add_present(entry, now)
+                    images_at.add_present(entry, now, is_confirmed=entry.key not in unconfirmed)
         answer.workloads, answer.more = images_at.answers()
     if isinstance(journal, MemoryJournal):
         answer.in_memory, answer.complete_since = True, max(answer.complete_since, journal.complete_since)
@@ -82,7 +103,9 @@ class _Snapshot(Value):
     known_since: datetime | None
     images: Images
     time: datetime
-    newest_release: datetime | None = None  # of its stamp, where it is an entry
+    last_change: datetime | None = None  # by its stamp and labels, where it is an entry
+    ended: Span | None = None  # when these images went, where that was seen late
+    is_confirmed: bool = True
 
     @property
     def life(self) -> tuple[str, datetime | None]:
@@ -111,18 +134,24 @@ class ImagesAtTime:
         self._last_place: tuple[str, ...] | None = None  # set once some were left out
 
     def add(self, outcome: Outcome) -> None:
-        if (around := self._room_for(outcome.workload.key)) is None or around.later:
+        if (around := self._room_for(outcome.workload.key)) is None:
             return
-        if outcome.time <= self._moment:
-            around.earlier = _Snapshot(outcome.workload, outcome.known_since, outcome.after, outcome.time)
-        else:
-            around.later = _Snapshot(outcome.workload, outcome.known_since, outcome.before, outcome.time)
+        span, later = outcome.happened, around.later
+        time = span.end if span else outcome.time
+        if time <= self._moment and (span or not later):
+            # Whatever was seen before a change that was seen late, and after the moment, was out of date.
+            around.earlier, around.later = _Snapshot(outcome.workload, outcome.known_since, outcome.after, time), None
+        elif not later or (span and not later.ended and later.time == outcome.time):
+            # One list may find an approval too, which is told first and has no span.
+            around.later = _Snapshot(outcome.workload, outcome.known_since, outcome.before, time, ended=span)
 
-    def add_present(self, entry: Entry, now: datetime) -> None:
+    def add_present(self, entry: Entry, now: datetime, *, is_confirmed: bool = True) -> None:
         if (around := self._room_for(entry.key)) is None or around.later:
             return
-        released = last_release_time(entry)
-        around.later = _Snapshot(entry.workload, entry.cursor.since, followed_images(entry), now, released)
+        changed = last_known_change(entry)
+        around.later = _Snapshot(
+            entry.workload, entry.cursor.since, followed_images(entry), now, changed, is_confirmed=is_confirmed
+        )
 
     def answers(self) -> tuple[list[Ran], bool]:
         """Return what each workload ran, by namespace and key, and whether more workloads were left out."""
@@ -168,6 +197,14 @@ def _doubt(earlier: _Snapshot | None, later: _Snapshot | None, moment: datetime)
     if later is None:
         assert earlier
         return f"it was deleted, or stopped following tags, at some time after {time_in_words(earlier.time)}"
+    if not later.is_confirmed:
+        return (
+            "it may have changed or gone while no indexer ran, and the cluster did not confirm its images; "
+            "pass --server, or a --context in which you may list it"
+        )
+    is_known = later.known_since is not None and later.known_since <= moment
+    if is_known and later.ended and (later.ended.start is None or later.ended.start <= moment):
+        return f"its images changed while no indexer was watching, {span_in_words(later.ended)}"
     if earlier and earlier.life == later.life:
         if earlier.images and earlier.images.items() <= later.images.items():
             return None
@@ -181,6 +218,6 @@ def _doubt(earlier: _Snapshot | None, later: _Snapshot | None, moment: datetime)
         return f"tagwake first saw it at {first_seen}"
     if not later.images:
         return "none of its containers is followed"
-    if later.newest_release and later.newest_release > moment:
-        return "it has had a later release, whose outcome is not recorded"
+    if later.last_change and later.last_change > moment:
+        return "it has had a later release or way back, whose outcome is not recorded"
     return None

@@ -1,8 +1,10 @@
-"""Short names of workloads and images, for people. Commands print them, and Events hold them."""
+"""Short names of workloads, images and times, for people. Commands print them, and Events hold them."""
 
 from tagwake.model.entry import WorkloadId
 from tagwake.model.labels import fingerprint_of
+from tagwake.model.outcome import Span
 from tagwake.model.reference import digest_of, path_and_name
+from tagwake.rules.reasons import time_in_words
 
 
 def name_of(workload: WorkloadId) -> str:
@@ -21,3 +23,10 @@ def image_change(old: str | None, new: str | None) -> str:
     if path_and_name(old)[0] == path_and_name(new)[0]:
         return f"{short_image(old)} -> {short_image(new)}"
     return f"{old} -> {new}"
+
+
+def span_in_words(span: Span) -> str:
+    start, end = span.start and time_in_words(span.start), time_in_words(span.end)
+    if start is None:
+        return f"at some time up to {end}"
+    return f"at {end}" if start == end else f"between {start} and {end}"

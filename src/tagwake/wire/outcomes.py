@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
-from tagwake.model.outcome import How, Outcome, OutcomeType
+from tagwake.model.outcome import How, Outcome, OutcomeType, Span
 
 CONTENT_TYPE = "application/cloudevents+json"
 TYPE_PREFIX = "dev.tagwake."
@@ -51,6 +51,12 @@ class Data:
     ] = None
     notify: Annotated[str | None, Field(description="From the workload's rollout rules.")] = None
     known_since: Annotated[AwareDatetime | None, Field(description="When tagwake first saw the workload.")] = None
+    not_before: Annotated[
+        AwareDatetime | None, Field(description="With notAfter, where it is known: the earliest time of the change.")
+    ] = None
+    not_after: Annotated[
+        AwareDatetime | None, Field(description="Of a change of images that was seen late: its latest time.")
+    ] = None
 
 
 @dataclass(slots=True)
@@ -85,6 +91,8 @@ def encode_outcome(outcome: Outcome, cluster: str) -> bytes:
         fingerprint=outcome.fingerprint,
         notify=outcome.notify,
         known_since=outcome.known_since,
+        not_before=outcome.happened.start if outcome.happened else None,
+        not_after=outcome.happened.end if outcome.happened else None,
     )
     event = OutcomeEvent(
         specversion="1.0",
@@ -122,5 +130,6 @@ def decode_outcome(value: bytes) -> Outcome:
         fingerprint=data.fingerprint,
         notify=data.notify,
         known_since=data.known_since,
+        happened=Span(data.not_before, data.not_after) if data.not_after else None,
         cluster=unquote(event.source.removeprefix(_SOURCE_PREFIX)),
     )

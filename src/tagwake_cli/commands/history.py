@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from tagwake.errors import BadInput, TagwakeError, quoted
+from tagwake.indexing.index import Indexed
 from tagwake.kube.kubeconfig import find_target
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import BUILT_IN, parse_resource
@@ -16,6 +17,7 @@ from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.logs import configure_logs
 from tagwake.status.history import read_history
+from tagwake.status.reading.unrecorded import index_again
 from tagwake.status.reading.workloads import kind_and_name
 from tagwake.topics import Topic
 from tagwake.topics.views import EntryView
@@ -168,7 +170,7 @@ def _whom(query: HistoryQuery, flags: HistoryFlags) -> str:
     return f"{'/'.join(flags.workload) or 'a workload'} in {scope_in_words(query.namespace)}"
 
 
-async def history_on_broker(flags: KafkaFlags, query: HistoryQuery, now: datetime) -> History:
+async def history_on_broker(flags: HistoryFlags, query: HistoryQuery, now: datetime) -> History:
     """Answer a query straight from the broker, with no indexer."""
     from tagwake.topics.kafka.log import KafkaLog
 
@@ -181,4 +183,22 @@ async def history_on_broker(flags: KafkaFlags, query: HistoryQuery, now: datetim
             raise TagwakeError(f"--at needs the topic {name}, which does not exist or no ACL allows; check --cluster")
         view = EntryView()
         entries = await read_topic(topics, Topic.TRIGGERS, view, lambda: list(view.cache.entries.values()))
-    return History.model_validate_json(await read_history(topics.outcomes, query, entries, now))
+    stored = [each for each in entries if query.covers(each.key)]
+    found = await _found_in_cluster(flags, query, stored, now) if stored else {}
+    unconfirmed = {each.key: each for each in stored if each.key not in found}
+    entries = [*unconfirmed.values(), *(each.entry for each in found.values() if each.entry)]
+    unrecorded = [outcome for each in found.values() for outcome in each.outcomes]
+    answer = await read_history(topics.outcomes, query, entries, now, unrecorded=unrecorded, unconfirmed=unconfirmed)
+    return History.model_validate_json(answer)
+
+
+async def _found_in_cluster(
+    flags: HistoryFlags, query: HistoryQuery, entries: Sequence[Entry], now: datetime
+) -> dict[str, Indexed]:
+    """Return what `index_again` does, or nothing without a cluster. Outcomes settle most moments even then."""
+    try:
+        async with flags.connect() as cluster:
+            return await index_again(cluster, query, entries, now, say_warning)
+    except TagwakeError as error:
+        say_warning(f"cannot check the cluster: {error}")
+        return {}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC
 
 from tagwake.model.outcome import Images, Outcome
-from tagwake.status.wording import short_image
+from tagwake.status.wording import short_image, span_in_words
 from tagwake.wire.history import Ran
 from tagwake_cli.render.terminal import printable, say, say_table
 from tagwake_cli.render.text import WIDTH
@@ -25,7 +25,8 @@ def say_outcomes(outcomes: Sequence[Outcome], *, with_namespace: bool, with_work
     room = max(WIDTH - sum(widths) - 3 * len(widths), _NARROWEST)
     rows = []
     for start, outcome in zip(starts, outcomes, strict=True):
-        parts = (*_changes(outcome), outcome.cause)
+        late = [f"it was seen late, and happened {span_in_words(outcome.happened)}"] if outcome.happened else []
+        parts = (*_changes(outcome), outcome.cause, *late)
         lines = [line for part in parts for line in textwrap.wrap(printable(part), room, break_on_hyphens=False)]
         first, *others = lines or [""]
         blanks = [" "] * len(start)  # an empty cell would show as -

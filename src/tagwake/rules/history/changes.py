@@ -1,5 +1,6 @@
 """From an entry and the one that was published before it, to what has happened in between."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from tagwake.model.base import replace
@@ -8,6 +9,7 @@ from tagwake.model.health import HealthState
 from tagwake.model.labels import Verdict, fingerprint_of, rulings, verdict_on
 from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.outcome import Images, Outcome, OutcomeType
+from tagwake.model.workload import Write
 from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, followed_images, is_frozen, mark
 from tagwake.rules.history.images import add_images
 from tagwake.rules.recovery.on_failure import why_it_stays
@@ -21,18 +23,20 @@ _VERDICTS = {
 }
 
 
-def outcomes_of_change(old: Entry | None, new: Entry, now: datetime, *, relist: bool) -> tuple[Entry, list[Outcome]]:
+def outcomes_of_change(
+    old: Entry | None, new: Entry, now: datetime, *, relist: bool, writes: Sequence[Write] = ()
+) -> tuple[Entry, list[Outcome]]:
     """Return the new entry with its cursor, and the outcomes since the old one. A first sight has none."""
     if old is None or old.workload.uid != new.workload.uid:
         # One that is created while the leader watches has a rollout that is worth hearing of.
         return replace(new, cursor=_first_sight(new, now, rollouts=0 if relist else 1)), []
     if old.cursor.since is None:  # format version 1's entries have no health, verdicts or freeze to compare
         builder = OutcomeBuilder(new, _first_sight(new, now, rollouts=0), now, old.guard_values.generation)
-        add_images(builder, old)
+        add_images(builder, old, writes, relist=relist)
         return builder.result()
     builder = OutcomeBuilder(new, old.cursor, now, old.cursor.since.timestamp())
     if old.triggers and new.triggers:  # an entry without them may lack everything else too
-        has_new_images = add_images(builder, old)
+        has_new_images = add_images(builder, old, writes, relist=relist)
         _add_verdicts(builder, old)
         _add_pause(builder, old)
         add_freeze(builder)

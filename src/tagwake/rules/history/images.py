@@ -1,19 +1,23 @@
 """`updated` and `rolledback`: the followed images have changed, and the stamp says by whose hand."""
 
+from collections.abc import Sequence
+
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
-from tagwake.model.outcome import How, Images, OutcomeType
+from tagwake.model.outcome import How, Images, OutcomeType, Span
 from tagwake.model.reference import same_image, try_reference
-from tagwake.model.workload import Container
+from tagwake.model.workload import Container, Write
 from tagwake.rules.history.builder import OutcomeBuilder, followed_images
+from tagwake.rules.history.timing import span_of_change
 from tagwake.rules.recovery.on_failure import rollback_images
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.undo import is_undone
 
 _TELLS_MOST = (How.UNDO, How.WAY_BACK, How.RELEASE, How.SET_BACK, How.EDIT)
+_CAME_BACK = "it had other images while no indexer ran, and has these again"
 
 
-def add_images(builder: OutcomeBuilder, old: Entry) -> bool:
+def add_images(builder: OutcomeBuilder, old: Entry, writes: Sequence[Write], *, relist: bool) -> bool:
     """Add an outcome if the followed images have changed, and return whether they have."""
     new, before = builder.entry, followed_images(old)
     if missed := _missed_releases(old, new):
@@ -21,25 +25,49 @@ def add_images(builder: OutcomeBuilder, old: Entry) -> bool:
         builder.cursor = replace(builder.cursor, rollouts=builder.cursor.rollouts + new.revision - old.revision - 2)
         container = next(iter(missed))
         between = before | {each.label: image for each, image in missed.items()}
-        _add(builder, before, between, How.RELEASE, container, _why_released(new, container, missed[container]))
+        cause = _why_released(new, container, missed[container])
+        _add(builder, before, between, How.RELEASE, container, cause, Span(None, builder.now))
         before = between
     after = followed_images(new)
     changed = [each for each in new.observed.images if before.get(each.label) not in (None, after.get(each.label))]
-    if not changed:
+    if changed:
+        hows = {each: _how(old, new, each) for each in changed}
+        container = min(changed, key=lambda each: _TELLS_MOST.index(hows[each]))
+        how, cause = hows[container], _cause(old, new, container, hows[container])
+    elif relist and (returned := _left_and_came_back(old, new)):
+        container, how, cause = returned, How.UNSEEN, _CAME_BACK
+    else:
         return False
-    hows = {each: _how(old, new, each) for each in changed}
-    container = min(changed, key=lambda each: _TELLS_MOST.index(hows[each]))
-    _add(builder, before, after, hows[container], container, _cause(old, new, container, hows[container]))
+    _add(builder, before, after, how, container, cause, span_of_change(old, new, writes, builder.now, relist=relist))
     return True
 
 
-def _add(builder: OutcomeBuilder, before: Images, after: Images, how: How, container: Container, cause: str) -> None:
+def _left_and_came_back(old: Entry, new: Entry) -> Container | None:
+    """Return a container that was at rest on its applied image, and that a later patch has given the same again."""
+    if is_undone(old) or old.observed.undone:  # the patch that keeps an undo counts, though it moves no image
+        return None
+    for container in new.observed.images:
+        was, now = releases_of(old, container), releases_of(new, container)
+        if was.applied and was.applied == was.running == now.running and now.revision > old.revision:
+            return container
+    return None
+
+
+def _add(
+    builder: OutcomeBuilder,
+    before: Images,
+    after: Images,
+    how: How,
+    container: Container,
+    cause: str,
+    happened: Span | None,
+) -> None:
     builder.cursor = replace(builder.cursor, rollouts=builder.cursor.rollouts + 1)
     id = builder.id_of("images", builder.cursor.rollouts, *sorted(after.items()))
     goes_back = how in (How.WAY_BACK, How.UNDO)
     outcome = builder.outcome(id, OutcomeType.ROLLED_BACK if goes_back else OutcomeType.UPDATED, cause)
     image = (before if goes_back else after).get(container.label)
-    builder.add(replace(outcome, before=before, after=after, how=how, image=image))
+    builder.add(replace(outcome, before=before, after=after, how=how, image=image, happened=happened))
 
 
 def _missed_releases(old: Entry, new: Entry) -> dict[Container, str]:

@@ -3,9 +3,18 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
-from tagwake.model.base import Value, field
+from tagwake.model.base import Value, field, replace
 from tagwake.model.entry import Entry
-from tagwake.model.labels import MAX_VERDICTS, NO_LABELS, Labels, Verdict, rulings, verdict_text
+from tagwake.model.labels import (
+    AFTERWARDS,
+    MAX_VERDICTS,
+    NO_LABELS,
+    Labels,
+    Verdict,
+    fingerprint_of,
+    rulings,
+    verdict_text,
+)
 from tagwake.model.names import VERDICT_LABELS
 from tagwake.model.stamp import Stamp
 from tagwake.model.workload import Container
@@ -38,7 +47,7 @@ def new_rejections(entry: Entry, fingerprints: Iterable[str], now: datetime) -> 
 
 def records_after(entry: Entry, edit: Edit) -> tuple[Stamp | None, Labels]:
     """Return the stamp to write, if any, and all of tagwake's labels as they are after the edit."""
-    labels = _with_verdicts(entry.observed.labels, edit)
+    labels = _with_verdicts(entry.observed.labels, _marked(entry, edit))
     if edit.stamp is None:
         return None, labels or NO_LABELS
     stamp = past_the_undo(entry, edit.stamp, moves_images=bool(edit.images))
@@ -47,6 +56,20 @@ def records_after(entry: Entry, edit: Edit) -> tuple[Stamp | None, Labels]:
         kept = {key: text for key, text in labels.items() if key.startswith(VERDICT_LABELS)}
         labels = kept | undo_labels(entry, {**entry.observed.images, **edit.images}, stamp)
     return stamp, labels or NO_LABELS
+
+
+def _marked(entry: Entry, edit: Edit) -> Edit:
+    """Mark the rejections of digests that were left before this edit, so that history dates no way back by them."""
+    if not edit.verdicts:
+        return edit
+    left = {each.rolled_back_from for each in (edit.stamp or entry.observed.stamp).values()}
+    left -= set(map(fingerprint_of, entry.observed.images.values()))
+    marked = {
+        fingerprint: text.removesuffix(AFTERWARDS) + AFTERWARDS
+        for fingerprint, text in edit.verdicts.items()
+        if fingerprint in left and text.startswith(Verdict.REJECTED) and not entry.observed.remembered
+    }
+    return replace(edit, verdicts={**edit.verdicts, **marked})
 
 
 def _with_verdicts(before: Labels, edit: Edit) -> dict[str, str]:
