@@ -10,8 +10,9 @@ Schema = dict[str, Any]
 
 # The chart sets these itself, since rights, ports or volumes go with them.
 _NOT_SETTINGS = {
-    *("brokers", "cloud_login", "namespace", "pull_secrets", "resource", "require_namespace_rules"),
-    *("context", "data_dir", "kubeconfig", "lease_namespace", "listen", "tls_cert", "tls_key"),
+    *("brokers", "cloud_login", "namespace", "pull_secrets", "resource"),
+    *("context", "data_dir", "in_memory", "kubeconfig", "lease_namespace", "listen"),
+    *("admission_secret_file", "keep_in", "tls_cert", "tls_key", "webhook_configuration"),
 }
 _TEXT: Schema = {"type": "string"}
 _SWITCH: Schema = {"type": "boolean"}

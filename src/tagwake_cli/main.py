@@ -16,7 +16,7 @@ COMMANDS = {
     "indexer": ("services", "Watch workloads and tags, and publish them to Kafka."),
     "reactor": ("services", "Read the topics from Kafka, and patch workloads."),
     "notifier": ("notifier", "Send outcomes from Kafka to chat, mail and other programs."),
-    "admission": ("admission", "Serve the optional mutating webhook."),
+    "admission": ("admission", "Serve the mutating webhook."),
     "status": ("status", "List each trigger with its images, its state and its health."),
     "explain": ("explain", "Say why a workload did or did not roll."),
     "history": ("history", "List what has happened, or say what ran at some time."),

@@ -5,6 +5,8 @@ import json
 import yaml
 
 from tests.support import ROOT
+from tools.sandbox.cluster import RequestFailed
+from tools.sandbox.objects import workload
 from tools.sandbox.process import execute
 from tools.sandbox.programs import program
 
@@ -29,6 +31,16 @@ class Helm:
     async def render(self, values, *flags, release="tagwake", namespace="tagwake"):
         rendered = await self.run("template", release, CHART, "--namespace", namespace, *flags, values=values)
         return [each for each in yaml.load_all(rendered.out, yaml.CSafeLoader) if each]
+
+
+async def rejects(cluster, namespace):
+    """Whether the API server reaches the webhook, which alone refuses a broken trigger."""
+    path = f"/apis/apps/v1/namespaces/{namespace}/deployments?dryRun=All"
+    try:
+        await cluster.request("POST", path, workload("broken", namespace, "?"))
+    except RequestFailed as error:
+        return "denied the request" in str(error)
+    return False
 
 
 def by_name(objects, kind):

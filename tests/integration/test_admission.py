@@ -5,53 +5,139 @@ import base64
 import json
 import ssl
 
+import aiohttp
 import pytest
 import yaml
 from aiohttp import web
 
+from tagwake.delivery.patch import add
 from tagwake.model.names import FREEZE, ROLLOUT, TRIGGERS
+from tests.integration.charts import rejects
 from tests.support import ROOT
-from tools.sandbox.cluster import Certificates, RequestFailed
+from tools.sandbox.cluster import Certificates
 from tools.sandbox.objects import FOLLOW, images_of, workload
 from tools.sandbox.process import answers, execute, free_port, until
 from tools.sandbox.programs import program
 from tools.sandbox.proxy import Proxy
 from tools.sandbox.service import TAGWAKE
 
+SECRET = "0123456789abcdef" * 4
+
 
 @pytest.fixture
-async def webhook(sandbox, cluster, api, ns, tmp_path):
+def flags():
+    """More flags for the webhook."""
+    return ()
+
+
+@pytest.fixture
+async def webhook(sandbox, cluster, api, ns, tmp_path, flags):
     """Registered as k8s/ registers it, but by URL and for this namespace."""
     tls, address = Certificates(tmp_path), f"127.0.0.1:{free_port()}"
     kubeconfig = cluster.write_kubeconfig(url=api.url)
-    flags = ("--tls-cert", tls.cert, "--tls-key", tls.key, "--listen", address, "--kubeconfig", kubeconfig)
+    own = ("--tls-cert", tls.cert, "--tls-key", tls.key, "--listen", address, "--kubeconfig", kubeconfig)
     registries = ("--allow-registry", "127.0.0.1:*", "--insecure-registry", "127.0.0.1:*")
-    process = sandbox.spawn("admission", TAGWAKE, "admission", *flags, *registries)
+    env = {"TAGWAKE_ADMISSION_SECRET": SECRET, "TAGWAKE_LOG_LEVEL": "debug", "DOCKER_CONFIG": str(tmp_path)}
+    process = sandbox.spawn("admission", TAGWAKE, "admission", *own, *registries, *flags, env=env)
     await process.wait_for(lambda: answers(f"https://{address}/readyz", ssl=tls.client_context()))
 
     configuration = yaml.safe_load((ROOT / "k8s/components/admission/webhook.yaml").read_text())
     configuration["metadata"] = {"name": ns}
     configuration["webhooks"][0] |= {
         "clientConfig": {
-            "url": f"https://{address}/mutate",
+            "url": f"https://{address}/mutate/{SECRET}",
             "caBundle": base64.b64encode(tls.ca.read_bytes()).decode(),
         },
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns}},
     }
     sandbox.push_async_callback(cluster.delete, await cluster.create(configuration))
 
-    async def rejects():
-        try:
-            await cluster.request(
-                "POST", f"/apis/apps/v1/namespaces/{ns}/deployments?dryRun=All", workload("x", ns, "?")
-            )
-        except RequestFailed:
-            return True
-        return False
-
-    await until(rejects, "the API server to call the webhook")
-    process.tls, process.address = tls, address
+    await until(lambda: rejects(cluster, ns), "the API server to call the webhook")
+    process.tls, process.address, process.configuration = tls, address, configuration
     return process
+
+
+@pytest.fixture
+async def post(sandbox, webhook):
+    """Posts to the webhook directly, and returns the status and the text of its answer."""
+    connector = aiohttp.TCPConnector(ssl=webhook.tls.client_context())
+    session = await sandbox.enter_async_context(aiohttp.ClientSession(connector=connector))
+
+    async def post(path, body):
+        async with session.post(f"https://{webhook.address}{path}", json=body) as response:
+            return response.status, await response.text()
+
+    return post
+
+
+def review_of(manifest):
+    request = {"uid": "1", "operation": "CREATE", "namespace": manifest["metadata"]["namespace"], "object": manifest}
+    return {"request": request}
+
+
+async def test_only_the_secret_path_is_answered_and_it_is_never_logged(sandbox, ns, registry, webhook, post):
+    await registry.push(ns, "prod")
+    counted = await Proxy.start(sandbox, registry.url)
+    review = review_of(workload("web", ns, f"web={counted.host}/{ns}:prod"))
+    for path, status in {"": 404, "/": 404, f"/{SECRET[:-1]}": 403, f"/{SECRET}0": 403, "/é": 403}.items():
+        assert (await post(f"/mutate{path}", review))[0] == status, path
+    assert counted.requests == []
+    assert '"patch"' in (await post(f"/mutate/{SECRET}", review))[1]
+    assert (await post(f"/mutate/{SECRET}", {}))[0] == 400
+    for route in ("healthz", "readyz", "metrics"):
+        assert await answers(f"https://{webhook.address}/{route}", ssl=webhook.tls.client_context())
+    assert "not an AdmissionReview" in webhook.output()
+    assert SECRET[:16] not in webhook.output()
+
+
+async def test_a_dry_run_changes_and_refuses_nothing(ns, webhook, post):
+    await webhook.terminate()
+    webhook.command.append("--dry-run")
+    webhook.start()
+    await webhook.wait_for(lambda: answers(f"https://{webhook.address}/readyz", ssl=webhook.tls.client_context()))
+    _, text = await post(f"/mutate/{SECRET}", review_of(workload("web", ns, "?")))
+    assert json.loads(text)["response"] == {"uid": "1", "allowed": True}
+
+
+async def test_it_does_not_start_without_a_usable_secret(tagwake, tmp_path):
+    tls = Certificates(tmp_path)
+    command = ("admission", "--tls-cert", tls.cert, "--tls-key", tls.key)
+    assert "To upgrade, apply this version's chart" in (await tagwake(*command, code=2)).err
+    (tmp_path / "secret").write_text("hunter2\n")
+    refused = (await tagwake(*command, "--admission-secret-file", tmp_path / "secret", code=2)).err
+    assert ("must be 32 to 253" in refused, "hunter2" in refused) == (True, False)
+
+
+@pytest.mark.parametrize("flags", [("--pull-secrets",)], ids=["pull secrets"])
+async def test_a_look_up_uses_only_the_logins_of_its_own_namespace(sandbox, cluster, ns, registry, webhook):
+    private = await Proxy.start(sandbox, registry.url)
+
+    async def wants_a_login(request):
+        if request.headers.get("Authorization") != aiohttp.encode_basic_auth("ci", "secret"):
+            return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="private"'})
+        return None
+
+    private.intercept = wants_a_login
+    repository, digest = f"{private.host}/{ns}", await registry.push(ns, "1.7.0")
+    config = json.dumps({"auths": {private.host: {"username": "ci", "password": "secret"}}})
+    login = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": ns}}
+    await cluster.create(login | {"stringData": {".dockerconfigjson": config}})
+    other = await cluster.create_namespace(f"{ns}-other")
+    only_these = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": [ns, other]}]}
+    await cluster.patch(webhook.configuration, [add("/webhooks/0/namespaceSelector", only_these)])
+    await until(lambda: rejects(cluster, other), "the API server to call the webhook")
+
+    async def created(namespace, rule):
+        manifest = workload("web", namespace, f"web={repository}{rule}")
+        manifest["spec"]["template"]["spec"]["imagePullSecrets"] = [{"name": "login"}]
+        said = await cluster.kubectl("create", "--dry-run=server", "-ojson", "-f", "-", stdin=json.dumps(manifest))
+        return images_of(json.loads(said.out)), said.err
+
+    for rule in (":1.7.0", " semver:^1"):
+        assert (await created(ns, rule))[0] == [f"{repository}:1.7.0@{digest}"]
+        images, warnings = await created(other, rule)  # with all that the first has left in the caches
+        assert (images, "answered 401" in warnings, digest in warnings) == (["placeholder"], True, False)
+        assert "1.7.0" in rule or "1.7.0" not in warnings
 
 
 @pytest.mark.parametrize(
@@ -76,6 +162,7 @@ async def test_applying_a_placeholder_again_leaves_the_pod_template_alone(
     after = await cluster.get(manifest)
     assert (applied.code, "keeps its image" in applied.err) == (0, True)
     assert (after["spec"]["template"], api.count("PATCH")) == (before["spec"]["template"], 1)
+    assert after["metadata"].get("labels") == before["metadata"].get("labels")
     assert after["metadata"]["annotations"] == before["metadata"]["annotations"]
 
     await app.stop()
@@ -113,9 +200,8 @@ async def test_no_apply_replace_or_create_opens_a_gate(cluster, ns, registry, we
         assert (images_of(await cluster.get(manifest)), "is not filled in" in said.err) == (["placeholder"], True)
 
 
-async def test_a_namespace_that_cannot_be_read_stops_the_filling_in_unless_that_is_forbidden(
-    cluster, ns, registry, webhook, api
-):
+@pytest.mark.parametrize("flags", [(), ("--no-require-namespace-rules",)], ids=["by default", "not required"])
+async def test_a_namespace_that_cannot_be_read_stops_the_filling_in(cluster, ns, registry, webhook, api, flags):
     tag, digest = f"{registry.host}/{ns}:prod", await registry.push(ns, "prod")
 
     async def created(name, answer):
@@ -125,7 +211,9 @@ async def test_a_namespace_that_cannot_be_read_stops_the_filling_in_unless_that_
     assert await created("failed", lambda _: asyncio.sleep(0, web.Response(status=500))) == ["placeholder"]
     assert await created("slow", lambda _: asyncio.Future()) == ["placeholder"]
     for name in ("forbidden", "again"):
-        assert await created(name, lambda _: asyncio.sleep(0, web.Response(status=403))) == [f"{tag}@{digest}"]
+        assert await created(name, lambda _: asyncio.sleep(0, web.Response(status=403))) == [
+            f"{tag}@{digest}" if flags else "placeholder"
+        ]
     assert webhook.output().count("may not get namespaces") == 1
 
 

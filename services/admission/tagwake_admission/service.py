@@ -3,11 +3,14 @@
 It keeps nothing between requests. Each is reviewed on its own; if that leaves an image to fill in or a source to check,
 registries and streams get a second and a half, and the answer goes with whatever they have said by then. Only for an
 image to fill in, the Namespace is read in that same time.
+
+A review names the namespace whose pull secrets are used, so only the API server may send one.
 """
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
 
 import structlog
 from aiohttp import web
@@ -27,15 +30,17 @@ from tagwake.model.workload import Json
 from tagwake.registry.client import Registries
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import Clock
-from tagwake.runtime.http import read_body
+from tagwake.runtime.http import Refusal, read_body
 from tagwake.runtime.metrics import ADMISSIONS, MISSING_RIGHTS
+from tagwake.runtime.service import together
+from tagwake_admission import path
 from tagwake_admission.answer import Answer
-from tagwake_admission.certificate import Certificate
 from tagwake_admission.review import complete, needs_namespace, review
 
 LOOK_UP_SECONDS = 1.5
 MAX_BODY_BYTES = 7 * 2**20  # two objects of the API server's own limit
 
+Upkeep = Callable[[], Coroutine[Any, Any, None]]  # keeps a certificate or the path secret fresh, for ever
 
 log = structlog.get_logger()
 
@@ -64,35 +69,40 @@ class Admission:
 
     def __init__(
         self,
-        certificate: Certificate,
+        path_secret: Callable[[], str],
+        upkeep: Sequence[Upkeep],
         registries: Registries,
         cluster: Cluster | None,
         resources: Sequence[Resource],
         config: IndexerConfig,
         clock: Clock,
         *,
-        require_namespace_rules: bool = False,
+        require_namespace_rules: bool,
+        dry_run: bool,
     ) -> None:
+        self._dry_run = dry_run
         self._namespaces = NamespaceReader(cluster, clock, required=require_namespace_rules)
-        self._certificate, self._cluster = certificate, cluster
+        self._path_secret, self._upkeep, self._cluster = path_secret, upkeep, cluster
         self._registries = registries.with_patience(LOOK_UP_SECONDS / 2)
         self._resources, self._config, self._clock = resources, config, clock
 
     def routes(self) -> Sequence[web.RouteDef]:
-        return [web.post("/mutate", self._mutate)]
+        return [web.post(path.PREFIX + "{secret}", self._mutate)]
 
     def ready(self) -> bool:
         return True
 
     async def run(self) -> None:
-        await self._certificate.keep_fresh()
+        await together(*(job() for job in self._upkeep))
 
     async def _mutate(self, http: web.Request) -> web.Response:
+        if not path.matches(http.match_info["secret"], self._path_secret()):
+            raise Refusal(403, "this is not the path in the webhook's configuration")
         try:
             request = _Review.model_validate_json(await read_body(http, MAX_BODY_BYTES)).request
         except ValidationError as error:
             raise BadInput(f"the body is not an AdmissionReview: {causes(error)}") from None
-        answer = await self._answer(request)
+        answer = Answer() if self._dry_run else await self._answer(request)
         ADMISSIONS.labels("rejected" if answer.rejections else "changed" if answer.operations else "unchanged").inc()
         response = {"uid": request.uid, **answer.as_response()}
         return web.json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})

@@ -90,16 +90,17 @@ async def listening(
 
     @web.middleware
     async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+        path = request.path.removesuffix(request.match_info.get("secret", ""))[:100]  # the webhook's ends with one
         try:
             return await handler(request)
         except TagwakeError as error:
             status = error.status if isinstance(error, Refusal) else 400 if isinstance(error, BadInput) else 503
-            log.warning("request refused", path=request.path[:100], status=status, cause=str(error))
+            log.warning("request refused", path=path, status=status, cause=str(error))
             return web.json_response({"error": str(error)}, status=status)
         except web.HTTPException:
             raise
         except Exception:
-            log.exception("request failed", path=request.path[:100])
+            log.exception("request failed", path=path)
             return web.json_response({"error": "internal error; see the log"}, status=500)
         finally:
             posts.handled.discard(asyncio.current_task())
