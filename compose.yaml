@@ -6,10 +6,9 @@ x-tagwake: &tagwake
   tmpfs: [/tmp] # a kubeconfig's inline certificates are written there
   cap_drop: [ALL]
   user: ${TAGWAKE_USER:-65532} # someone who may read ./kubeconfig
-  environment:
+  environment: &settings
     TAGWAKE_BROKERS: redpanda:9092
     TAGWAKE_KUBECONFIG: /kubeconfig
-    TAGWAKE_TOKEN: ${TAGWAKE_TOKEN:-}
     TAGWAKE_DRY_RUN: ${TAGWAKE_DRY_RUN:-false}
   volumes:
     - {type: bind, source: ./kubeconfig, target: /kubeconfig, read_only: true}
@@ -51,6 +50,12 @@ services:
   indexer:
     <<: *tagwake
     command: [indexer]
+    environment: # add a line for each TAGWAKE_HOOK_SECRET_VENDOR
+      <<: *settings
+      TAGWAKE_HOOK_SECRET: ${TAGWAKE_HOOK_SECRET:-}
+      TAGWAKE_READ_TOKEN: ${TAGWAKE_READ_TOKEN:-}
+      TAGWAKE_TOKEN: ${TAGWAKE_TOKEN:-}
+      TAGWAKE_REQUIRE_NAMESPACE_RULES: ${TAGWAKE_REQUIRE_NAMESPACE_RULES:-true}
     ports: ["127.0.0.1:8080:8080"]
 
   reactor:

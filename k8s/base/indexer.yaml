@@ -29,7 +29,7 @@ spec:
       containers:
         - name: tagwake
           image: registry.example/tagwake
-          args: [indexer, "--listen=:8080", --require-namespace-rules]
+          args: [indexer, "--listen=:8080"]
           envFrom:
             - configMapRef: {name: tagwake}
             - secretRef: {name: tagwake-kafka, optional: true}

@@ -1,6 +1,7 @@
 """What the Helm chart renders, and that it is what the kustomize files give."""
 
 import asyncio
+import base64
 import json
 import shutil
 from itertools import product
@@ -18,11 +19,8 @@ from tools.sandbox.programs import program
 
 KAFKA = {"kafka": {"brokers": ["kafka.kafka.svc:9092"]}, "settings": {"cluster": "default"}}
 SECRETS = {"secrets": {each: f"tagwake-{each}" for each in ("hooks", "notify", "kafka")}}
-FULL = KAFKA | {
-    "webhook": {"enabled": True, "certManager": True},
-    "workloadPullSecrets": True,
-    "monitoring": {"enabled": True},
-}
+FULL = KAFKA | {"workloadPullSecrets": True, "monitoring": {"enabled": True}}
+CERT_MANAGER = {"webhook": {"certManager": True}}
 KEY = "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n"
 CA = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 
@@ -36,11 +34,13 @@ def rights(objects):
     """Each account, where its right holds (None is everywhere), and the group, resource and verb."""
     roles = {(each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]): each for each in objects}
     found = set()
-    for binding in (each for each in objects if each["kind"].endswith("Binding")):
+    for binding in (each for each in objects if each["kind"].endswith("RoleBinding")):
         place, role = binding["metadata"].get("namespace"), binding["roleRef"]
         for subject, rule in product(binding["subjects"], roles[role["kind"], place, role["name"]]["rules"]):
             account = f"{subject['namespace']}/{subject['name']}"
-            found |= set(product([account], [place], rule["apiGroups"], rule["resources"], rule["verbs"]))
+            names = [f"/{name}" for name in rule.get("resourceNames", [])] or [""]
+            resources = map("".join, product(rule["resources"], names))
+            found |= set(product([account], [place], rule["apiGroups"], resources, rule["verbs"]))
     return found
 
 
@@ -71,9 +71,14 @@ def essence(objects):
             container["envFrom"] = [source["secretRef"]["name"] for source in container["envFrom"][1:]]
             if container["args"][0] == "run":
                 container["envFrom"] = [name for name in container["envFrom"] if name != "tagwake-kafka"]
+            container["in memory"] = given.get("TAGWAKE_IN_MEMORY")
+            for owner, key in ((container, "volumeMounts"), (pod["spec"], "volumes")):
+                owner.setdefault(key, [])
             container["image"] = container["image"].partition(":")[0]
             pod["metadata"].pop("annotations", None)
             each["spec"]["strategy"] = each["spec"].get("strategy", {}).get("type", "RollingUpdate")
+        if kind.startswith("ValidatingAdmissionPolicy"):
+            each["metadata"].pop("namespace", None)  # kustomize gives it one, which the API server drops
         if name == "tagwake-dashboard":
             found[name] = (each["metadata"]["labels"]["grafana_dashboard"], each["data"])
         elif kind not in ("ConfigMap", "Namespace") and "Role" not in kind:
@@ -84,13 +89,13 @@ def essence(objects):
 @pytest.mark.parametrize(
     ("overlay", "components", "values"),
     [
-        ("overlays/single", [], {"persistence": {"enabled": False}}),
-        ("overlays/single", ["data-dir"], {}),
-        ("overlays/namespace", [], KAFKA | {"namespaces": ["shop"]}),
+        ("overlays/single", [], {}),
+        ("overlays/single", ["in-memory"], {"persistence": {"enabled": False}}),
+        ("overlays/namespace", [], KAFKA | {"namespaces": ["shop"], "webhook": {"enabled": False}}),
         ("overlays/full", [], FULL),
-        ("overlays/full", ["private-gke"], FULL | {"webhook": FULL["webhook"] | {"port": 10250}}),
+        ("overlays/full", ["cert-manager"], FULL | CERT_MANAGER),
     ],
-    ids=["no volume", "default", "namespace", "full", "private GKE"],
+    ids=["default", "no volume", "namespace", "full", "cert-manager"],
 )
 async def test_the_chart_gives_what_kustomize_gives(helm, tmp_path, overlay, components, values):
     shutil.copytree(ROOT / "k8s", tmp_path / "k8s")
@@ -100,6 +105,31 @@ async def test_the_chart_gives_what_kustomize_gives(helm, tmp_path, overlay, com
     expected = yaml.load_all(built.replace("tagwake-admission-tls", "tagwake-admission-issued"), yaml.CSafeLoader)
     rendered = await helm.render(values | SECRETS, namespace=values.get("namespaces", ["tagwake"])[0])
     assert essence(rendered) == essence(list(expected))
+
+
+async def test_the_default_has_the_webhook_and_renders_the_same_each_time(helm):
+    objects = await helm.render({})
+    assert objects == await helm.render({})
+    (webhook,) = by_name(objects, "MutatingWebhookConfiguration")["tagwake.tagwake"]["webhooks"]
+    assert webhook["clientConfig"] == {"service": {"namespace": "tagwake", "name": "tagwake-admission"}}
+    assert webhook["failurePolicy"] == "Ignore"
+    assert "data" not in by_name(objects, "Secret")["tagwake-admission"]
+    assert {each[1:] for each in rights(objects) if each[0] == "tagwake/tagwake-admission"} == {
+        (None, "", "namespaces", "get"),
+        (None, "image.openshift.io", "imagestreams", "get"),
+        *product(["tagwake"], [""], ["secrets/tagwake-admission"], ["get", "patch"]),
+        *product(
+            [None],
+            ["admissionregistration.k8s.io"],
+            ["mutatingwebhookconfigurations/tagwake.tagwake"],
+            ["get", "patch"],
+        ),
+    }
+
+
+async def test_a_narrowed_release_may_read_each_of_its_namespaces(helm):
+    readers = {each[:2] for each in rights(await helm.render({"namespaces": ["a", "b"]})) if each[3] == "namespaces"}
+    assert readers == set(product(["tagwake/tagwake-indexer", "tagwake/tagwake-admission"], ["a", "b"]))
 
 
 async def test_the_chart_lints_and_has_tagwakes_version(helm):
@@ -113,6 +143,7 @@ async def test_a_mistake_is_an_error_that_names_its_key(helm):
         "image.repository=": "image.repository is required",
         "image.repository=registry.example/tagwake:1": "repository",
         "webhok.enabled=true": "webhok",
+        "settings.keep-in=mine": "keep-in",
         "webhook.enabled=yes": "enabled",
         "persistence=null": "persistence",
         "settings.pol-interval=5": "pol-interval",
@@ -162,7 +193,7 @@ async def test_settings_reach_the_flags_as_they_were_written(helm, monkeypatch):
     pod = pods_of(objects)["run"]
     variables = settings_of(objects, pod)
     assert variables.items() >= {"TAGWAKE_MAX_PATCHES_PER_MINUTE": "10000000", "NO": "1"}.items()
-    assert variables["TAGWAKE_CLOUD_LOGIN"] == "gcp"
+    assert (variables["TAGWAKE_CLOUD_LOGIN"], variables["TAGWAKE_IN_MEMORY"]) == ("gcp", "true")
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     parsed = json.loads(json.dumps(load_command("run").make_context("run", []).params))
@@ -185,7 +216,7 @@ async def test_each_service_gets_only_its_own_identity_and_files(helm):
         KAFKA
         | scheduling
         | {
-            "webhook": {"enabled": True, "existingSecret": "mine", "caBundle": CA},
+            "webhook": {"existingSecret": "mine", "caBundle": CA},
             "secrets": {"kafkaFiles": "k", "registryFiles": "r"},
             "signingKeys": {"release": KEY},
             "serviceAccount": {"annotations": {"role": "reader"}},
@@ -209,7 +240,8 @@ async def test_each_service_gets_only_its_own_identity_and_files(helm):
         assert (labels["azure.workload.identity/use"], labels["app.kubernetes.io/name"]) == ("true", "tagwake")
         assert pod["spec"].items() >= scheduling.items()
     assert pods["admission"]["spec"]["volumes"][1]["secret"] == {"secretName": "mine"}
-    assert not by_name(objects, "Secret")
+    (configuration,) = by_name(objects, "MutatingWebhookConfiguration").values()
+    assert base64.b64decode(configuration["webhooks"][0]["clientConfig"]["caBundle"]).decode() == CA
 
 
 async def test_an_extra_kind_gets_the_rights_and_the_webhook_rule_of_a_deployment(helm):
@@ -244,7 +276,8 @@ async def test_the_volume_may_be_an_existing_claim_or_have_a_class_and_a_size(he
 
 @pytest.mark.parametrize("namespaces", [[], ["shop"]], ids=["whole cluster", "one namespace"])
 async def test_two_releases_share_no_object_and_select_only_their_own_pods(helm, namespaces):
-    values = FULL | {"namespaces": namespaces, "monitoring": {"enabled": True, "labels": {"release": "stack"}}}
+    monitoring = {"enabled": True, "labels": {"release": "stack"}}
+    values = FULL | CERT_MANAGER | {"namespaces": namespaces, "monitoring": monitoring}
     releases = [("tagwake", "a"), ("tagwake", "b"), ("x" * 53, "a")]
     names = []
     for release, namespace in releases:
@@ -254,6 +287,6 @@ async def test_two_releases_share_no_object_and_select_only_their_own_pods(helm,
             selector = each.get("spec", {}).get("selector") or each.get("spec", {}).get("podSelector")
             assert not selector or selector.get("matchLabels", selector)["app.kubernetes.io/instance"] == release
             assert kind != "Service" or len(metadata["name"]) <= 63
-            assert not (namespaces and kind.startswith("Cluster"))
+            assert not (namespaces and kind.startswith("Cluster")) or "admission-configuration" in metadata["name"]
             assert not kind.startswith(("PodMonitor", "Prometheus")) or metadata["labels"]["release"] == "stack"
     assert len(set(names)) == len(names)

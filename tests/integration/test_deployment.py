@@ -16,6 +16,7 @@ from tools.sandbox.service import Service
 
 TAG = f"{R}:prod"
 KUSTOMIZATIONS = [ROOT / "k8s/base", *sorted((ROOT / "k8s/overlays").iterdir())]
+SINGLE = ROOT / "k8s/overlays/single"
 DASHBOARD = json.loads((ROOT / "k8s/components/monitoring/dashboard.json").read_text())
 
 
@@ -48,13 +49,10 @@ async def test_each_overlay_passes_a_server_side_dry_run_and_its_arguments_parse
     names = {(each["kind"], each["metadata"]["name"]) for each in objects}
     for each in objects:
         assert each["metadata"].get("namespace") in (None, "shop" if folder.name == "namespace" else "tagwake")
-        assert "namespace" in each["metadata"] or each["kind"].startswith(("Cluster", "Namespace", "Mutating"))
+        assert "namespace" in each["metadata"] or each["kind"].startswith(("Cluster", "Namespace", "Mutating", "Valid"))
         if each["kind"] == "Deployment":
             pod = each["spec"]["template"]["spec"]
             command, *arguments = pod["containers"][0]["args"]
-            assert ("--require-namespace-rules" in arguments) == (
-                command not in ("reactor", "notifier") and folder.name != "namespace"
-            )
             secrets = [each.get("secretRef") for each in pod["containers"][0]["envFrom"]]
             assert ({"name": "tagwake-notify", "optional": True} in secrets) == (command in ("notifier", "run"))
             assert pod.get("automountServiceAccountToken", True) == (command != "notifier")
@@ -81,8 +79,8 @@ async def test_the_release_label_reaches_the_monitor_and_the_rules_and_no_select
     assert "release" not in json.dumps(objects["Deployment", "tagwake-reactor"]["spec"])
 
 
-async def test_on_private_gke_everything_reaches_the_webhook_on_port_10250(cluster, tmp_path):
-    objects = await build_as_documented(cluster, tmp_path, "Private GKE")
+async def test_on_private_gke_everything_reaches_the_webhook_on_port_10250(cluster):
+    objects = {(each["kind"], each["metadata"]["name"]): each for each in await build(cluster, SINGLE)}
     deployment, service, policy = (
         objects[kind, "tagwake-admission"]["spec"] for kind in ("Deployment", "Service", "NetworkPolicy")
     )
@@ -108,15 +106,10 @@ async def test_signing_keys_reach_the_indexer_by_the_lines_that_their_component_
     assert objects["ConfigMap", volume["configMap"]["name"]]["data"] == {"release.pub": "a key"}
 
 
-async def test_one_pod_gets_a_volume_only_with_the_component(cluster, namespaces, tmp_path):
-    assert "PersistentVolumeClaim" not in {each["kind"] for each in await build(cluster, ROOT / "k8s/overlays/single")}
-    shutil.copytree(ROOT / "k8s", tmp_path / "k8s")
-    (mine := tmp_path / "mine").mkdir()
-    lines = "resources: [../k8s/overlays/single]\ncomponents: [../k8s/components/data-dir]"
-    (mine / "kustomization.yaml").write_text(lines)
-    objects = await build(cluster, mine)
-    assert (await apply(cluster, objects, "--dry-run=server", "--validate=strict")).err == ""
-    by_kind = {each["kind"]: each for each in objects}
+async def test_one_pod_keeps_its_state_on_a_volume(cluster):
+    by_kind = {
+        each["kind"]: each for each in await build(cluster, SINGLE) if "admission" not in each["metadata"]["name"]
+    }
     claim, deployment = by_kind["PersistentVolumeClaim"]["metadata"], by_kind["Deployment"]["spec"]
     pod = deployment["template"]["spec"]
     (container,), (volume,) = pod["containers"], pod["volumes"]
@@ -153,7 +146,7 @@ async def test_end_to_end_with_each_services_own_service_account(
     services, configs = {}, {}
     for deployment in (each for each in objects if each["kind"] == "Deployment"):
         home, pod = deployment["metadata"]["namespace"], deployment["spec"]["template"]["spec"]
-        if not pod.get("automountServiceAccountToken", True):
+        if deployment["metadata"]["name"] in ("tagwake-notifier", "tagwake-admission"):
             continue
         token, command = (
             (await cluster.kubectl("create", "token", pod["serviceAccountName"], "-n", home)).out,
@@ -253,6 +246,9 @@ async def test_the_compose_file_and_the_workflow_are_valid():
         "prometheus",
     }
     assert not services["notifier"].get("volumes")
+    for secret in ("TAGWAKE_TOKEN", "TAGWAKE_READ_TOKEN", "TAGWAKE_HOOK_SECRET"):
+        assert [name for name, service in services.items() if secret in service.get("environment", {})] == ["indexer"]
+    assert services["reactor"]["environment"].items() <= services["indexer"]["environment"].items()
     assert {service["restart"] for service in services.values()} == {"unless-stopped"}
     command, (volume,) = services["redpanda"]["command"], services["redpanda"]["volumes"]
     assert {"--unsafe-bypass-fsync=false", "redpanda.write_caching_default=disabled"} <= set(command)

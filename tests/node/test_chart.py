@@ -50,6 +50,7 @@ async def installed(servers, node):
     values = {
         "image": {"repository": f"{host}/tagwake"},
         "namespaces": [await node.create_namespace(WATCHED)],  # the other cases have a tagwake of their own
+        "webhook": {"replicas": 1},  # two could not share the node's port
         "settings": {"poll-interval": 2, "allow-registry": [host], "insecure-registry": [host]},
     }
     options = ("--namespace", HOME, "--create-namespace", "--post-renderer=host-network", "--wait", "--timeout=4m")
@@ -80,6 +81,15 @@ async def test_its_pod_rolls_a_deployment_to_a_new_push(follower):
     async with follower("web", Case(GOOD)) as web:
         await web.push_second()
         await web.until(lambda: web.runs(web.second), "have only ready pods of the second release")
+
+
+async def test_its_webhook_keeps_the_pods_when_the_bare_tag_is_applied_again(follower, node):
+    async with follower("api", Case(GOOD)) as api:
+        before = await node.cluster.get(api.versions[-1])
+        bare = f"app={api.first.partition('@')[0]}"
+        said = await node.cluster.kubectl("set", "image", "deploy/api", bare, "--namespace", WATCHED)
+        assert "keeps its image" in said.err
+        assert (await node.cluster.get(before))["spec"]["template"] == before["spec"]["template"]
 
 
 async def test_its_pod_takes_a_crashing_push_back_and_the_stuck_pod_recovers(follower):

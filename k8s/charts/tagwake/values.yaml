@@ -17,7 +17,7 @@ settings: {}
 # Variables that are not tagwake's own, such as HTTPS_PROXY. They are stored in a ConfigMap.
 env: {}
 
-# Watch only these namespaces, with a Role in each and no ClusterRole. They must exist. Empty: the whole cluster.
+# Watch only these namespaces, with a Role in each. They must exist. Empty: the whole cluster.
 namespaces: []
 # More kinds, as PLURAL.GROUP or PLURAL.GROUP=PATH, such as rollouts.argoproj.io. Each gets its rights and webhook rule.
 extraKinds: []
@@ -41,7 +41,8 @@ kafka:
 
 # The names of existing Secrets in the release's namespace. After changing one's content, restart the pods.
 secrets:
-  # Variables for the indexer: TAGWAKE_TOKEN, and any TAGWAKE_HOOK_SECRET_VENDOR. Hooks are closed without it.
+  # Variables for the indexer: TAGWAKE_HOOK_SECRET or TAGWAKE_HOOK_SECRET_VENDOR for registries' hooks,
+  # TAGWAKE_READ_TOKEN for --server, and TAGWAKE_TOKEN, which also announces. What has no secret stays closed.
   hooks: ""
   # Variables for the notifier: TAGWAKE_NOTIFY, and any TAGWAKE_NOTIFY_NAME.
   notify: ""
@@ -63,13 +64,13 @@ serviceAccount:
 # Public keys as PEM, by the names that `signedBy` uses: --set-file signingKeys.release=cosign.pub
 signingKeys: {}
 
+# Keeps an apply from undoing an image. Its configuration is cluster-wide, even with `namespaces`.
 webhook:
-  enabled: false
+  enabled: true
   replicas: 2
-  # A private GKE control plane reaches pods only on 443 and 10250, so use 10250 there.
-  port: 8443
-  # By default the chart makes a certificate for ten years, and keeps it across upgrades. `helm template` and Argo CD
-  # cannot read the one that is there, and make another each time. With those, use one of the next two.
+  # A private GKE control plane reaches pods only on 443 and 10250. On EKS Fargate the kubelet has 10250, so use 8443.
+  port: 10250
+  # By default the webhook makes and renews its own certificate. These two give it another.
   certManager: false
   # A TLS Secret for NAME-admission.NAMESPACE.svc. It needs caBundle, the PEM of the CA that signed it.
   existingSecret: ""
@@ -84,7 +85,7 @@ monitoring:
   alerts: true
   dashboard: true
 
-# Limits ingress only. The indexer's port and the webhook's are open to all.
+# Limits ingress only. The indexer's port and the webhook's are open to all, and guarded by secrets.
 networkPolicy:
   enabled: true
   # Where Prometheus runs.

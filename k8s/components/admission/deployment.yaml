@@ -3,6 +3,12 @@ kind: ServiceAccount
 metadata:
   name: tagwake-admission
 ---
+# The webhook fills this with its path secret and its certificate, and so needs no right to create Secrets.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: tagwake-admission
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -29,11 +35,11 @@ spec:
       containers:
         - name: tagwake
           image: registry.example/tagwake
-          args: [admission, "--listen=:8443", --tls-cert=/tls/tls.crt, --tls-key=/tls/tls.key, --require-namespace-rules]
+          args: [admission, "--listen=:10250", --keep-in=tagwake-admission, --webhook-configuration=tagwake.tagwake]
           envFrom:
             - configMapRef: {name: tagwake}
           ports:
-            - {name: https, containerPort: 8443}
+            - {name: https, containerPort: 10250} # a private GKE control plane reaches only this and 443
           startupProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 2
@@ -52,11 +58,6 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: tls, mountPath: /tls, readOnly: true}
-      volumes:
-        - name: tls
-          secret: {secretName: tagwake-admission-tls}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

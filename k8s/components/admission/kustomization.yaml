@@ -1,5 +1,5 @@
-# The optional webhook. It needs cert-manager, and the namespace `tagwake`.
+# The webhook, which overlays/single and overlays/full include. It needs the namespace `tagwake`.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 namespace: tagwake
-resources: [rbac.yaml, deployment.yaml, certificate.yaml, network.yaml, webhook.yaml]
+resources: [rbac.yaml, deployment.yaml, network.yaml, webhook.yaml, policy.yaml]

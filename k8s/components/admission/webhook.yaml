@@ -1,9 +1,9 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: tagwake
+  name: tagwake.tagwake # kustomize would take plain `tagwake` in a role for the ConfigMap, and add its hash
   annotations:
-    cert-manager.io/inject-ca-from: tagwake/tagwake-admission
+    admissions.enforcer/disabled: "true" # or AKS rewrites namespaceSelector, and each apply conflicts with that
 webhooks:
   - name: images.tagwake.dev
     admissionReviewVersions: [v1]
@@ -12,8 +12,9 @@ webhooks:
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 3
+    # The webhook adds its secret path and, for a certificate of its own, the caBundle.
     clientConfig:
-      service: {namespace: tagwake, name: tagwake-admission, path: /mutate}
+      service: {namespace: tagwake, name: tagwake-admission}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [tagwake, kube-system]}

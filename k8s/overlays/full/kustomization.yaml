@@ -1,4 +1,4 @@
-# The base with every component.
+# The base with the webhook, pull secrets and monitoring.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../base]

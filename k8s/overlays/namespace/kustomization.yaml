@@ -21,8 +21,6 @@ patches:
       - {op: replace, path: /roleRef/kind, value: Role}
   - target: {kind: Deployment, name: tagwake-indexer}
     patch: |
-      - {op: test, path: /spec/template/spec/containers/0/args/2, value: --require-namespace-rules}
-      - {op: remove, path: /spec/template/spec/containers/0/args/2}
       - op: add
         path: /spec/template/spec/containers/0/env
         value:

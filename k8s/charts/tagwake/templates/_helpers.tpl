@@ -29,10 +29,14 @@ labels:
 {{- if and .Values.persistence.enabled (not .Values.kafka.brokers) }}true{{ end -}}
 {{- end }}
 
-{{/* cert-manager's Secret has a name of its own, since Helm would refuse to take it over. */}}
+{{/* The Secret with cert-manager's certificate or the user's. Empty if the webhook makes its own. */}}
 {{- define "tagwake.tlsSecret" -}}
-{{- $ending := ternary "-admission-issued" "-admission-tls" .Values.webhook.certManager -}}
-{{- .Values.webhook.existingSecret | default (print (include "tagwake.name" .) $ending) -}}
+{{- if .Values.webhook.certManager }}{{ include "tagwake.name" . }}-admission-issued{{ else }}{{ .Values.webhook.existingSecret }}{{ end -}}
+{{- end }}
+
+{{/* The webhook configuration's name. With a user's CA it is another object, so Helm and the webhook never share a caBundle. */}}
+{{- define "tagwake.configuration" -}}
+{{ include "tagwake.name" . }}{{ if .Values.webhook.existingSecret }}-given-ca{{ end }}.{{ .Release.Namespace }}
 {{- end }}
 
 {{/* The first two lines of an RBAC or webhook rule, for one of extraKinds. */}}

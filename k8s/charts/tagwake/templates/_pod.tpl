@@ -9,6 +9,7 @@
 {{- $usesKafka := and $values.kafka.brokers (not $isWebhook) }}
 {{- $asksRegistries := has $component (list "indexer" "admission") }}
 {{- $hasVolume := and $isOnePod $values.persistence.enabled }}
+{{- $tlsSecret := and $isWebhook (include "tagwake.tlsSecret" $root) }}
 {{- $port := ternary (int $values.webhook.port) 8080 $isWebhook }}
 {{- $portName := ternary "https" "http" $isWebhook }}
 {{- $scheme := ternary ", scheme: HTTPS" "" $isWebhook }}
@@ -34,8 +35,8 @@
 {{- if and (eq $component "indexer") $values.signingKeys }}
   {{- $_ := set $volumes "keys" (dict "configMap" (dict "name" (print $name "-signing-keys"))) }}
 {{- end }}
-{{- if $isWebhook }}
-  {{- $_ := set $volumes "tls" (dict "secret" (dict "secretName" (include "tagwake.tlsSecret" $root))) }}
+{{- if $tlsSecret }}
+  {{- $_ := set $volumes "tls" (dict "secret" (dict "secretName" $tlsSecret)) }}
 {{- end }}
 {{- if $hasVolume }}
   {{- $claim := $values.persistence.existingClaim | default (print $name "-data") }}
@@ -86,15 +87,19 @@ containers:
       - {{ ternary "run" $component $isOnePod }}
       - --listen=:{{ $port }}
       {{- if $isWebhook }}
+      - --keep-in={{ $name }}-admission
+      - --webhook-configuration={{ include "tagwake.configuration" $root }}
+      {{- end }}
+      {{- if $tlsSecret }}
       - --tls-cert=/tls/tls.crt
       - --tls-key=/tls/tls.key
-      {{- end }}
-      {{- if and $asksRegistries (not $values.namespaces) }}
-      - --require-namespace-rules
       {{- end }}
     {{- if $hasVolume }}
     env:
       - {name: TAGWAKE_DATA_DIR, value: /data/tagwake}
+    {{- else if $isOnePod }}
+    env:
+      - {name: TAGWAKE_IN_MEMORY, value: "true"}
     {{- end }}
     envFrom:
       - configMapRef: {name: {{ $name }}}

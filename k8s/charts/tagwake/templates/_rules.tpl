@@ -31,6 +31,17 @@
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 {{- end }}
 
+{{- define "tagwake.rules.admission-secret" -}}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "tagwake.name" . }}-admission], verbs: [get, patch]}
+{{- end }}
+
+{{- define "tagwake.rules.admission-configuration" -}}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ include "tagwake.configuration" . }}]
+  verbs: [get, patch]
+{{- end }}
+
 {{- define "tagwake.rules.pull-secrets" -}}
 - {apiGroups: [""], resources: [secrets, serviceaccounts], verbs: [get]}
 {{- end }}

@@ -15,6 +15,9 @@
 {{- if and (get $settings "dry-run") (include "tagwake.hasVolume" .) }}
   {{- fail "settings.dry-run would change what the volume keeps; also set persistence.enabled=false" }}
 {{- end }}
+{{- if and .Values.webhook.enabled (semverCompare "<1.30-0" .Capabilities.KubeVersion.Version) }}
+  {{- fail "the webhook needs Kubernetes 1.30, for the policy that limits its rights; before that, set webhook.enabled=false" }}
+{{- end }}
 {{- with .Values.webhook }}
   {{- if and .certManager .existingSecret }}
     {{- fail "webhook.certManager and webhook.existingSecret each give the certificate; set only one" }}

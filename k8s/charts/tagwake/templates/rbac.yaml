@@ -6,17 +6,23 @@
   {{- $_ := set $holders "leader" (list "indexer") }}
 {{- end }}
 {{- if .Values.webhook.enabled }}
-  {{- $_ := set $holders "admission" (list "admission") }}
+  {{- range list "admission" "admission-secret" "admission-configuration" }}
+    {{- $_ := set $holders . (list "admission") }}
+  {{- end }}
   {{- $askRegistries = append $askRegistries "admission" }}
 {{- end }}
 {{- if .Values.workloadPullSecrets }}
   {{- $_ := set $holders "pull-secrets" $askRegistries }}
 {{- end }}
 
+{{- /* Where a role holds, unless that is wherever tagwake watches. An empty place is the whole cluster. */}}
+{{- $home := list .Release.Namespace }}
+{{- $placesOf := dict "leader" $home "admission-secret" $home "admission-configuration" (list "") }}
+
 {{- range $role, $accounts := $holders }}
-{{- /* The namespace in the name keeps two releases of one name apart. An empty place is the whole cluster. */}}
+{{- /* The namespace in the name keeps two releases of one name apart. */}}
 {{- $name := printf "%s-%s.%s" (include "tagwake.name" $) $role $.Release.Namespace }}
-{{- $places := ternary (list $.Release.Namespace) ($.Values.namespaces | default (list "")) (eq $role "leader") }}
+{{- $places := get $placesOf $role | default $.Values.namespaces | default (list "") }}
 {{- range $place := $places }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $place) }}
 ---

@@ -1,8 +1,7 @@
 {{- if .Values.webhook.enabled }}
 {{- $name := include "tagwake.name" . }}
 {{- $host := printf "%s-admission.%s.svc" $name .Release.Namespace }}
-{{- $secret := include "tagwake.tlsSecret" . }}
-{{- $caBundle := b64enc .Values.webhook.caBundle }}
+{{- $configuration := include "tagwake.configuration" . }}
 {{- if .Values.webhook.certManager }}
 ---
 apiVersion: cert-manager.io/v1
@@ -17,37 +16,28 @@ kind: Certificate
 metadata:
   {{- include "tagwake.metadata" (list . "-admission") | nindent 2 }}
 spec:
-  secretName: {{ $secret }}
+  secretName: {{ include "tagwake.tlsSecret" . }}
   dnsNames: [{{ $host }}]
   issuerRef: {kind: Issuer, name: {{ $name }}}
-{{- else if not .Values.webhook.existingSecret }}
-{{- $data := (lookup "v1" "Secret" .Release.Namespace $secret).data | default dict }}
-{{- if not (hasKey $data "ca.crt") }}
-  {{- $ca := genCA (print $name "-ca") 3650 }}
-  {{- $leaf := genSignedCert (print $name "-admission") nil (list $host) 3650 $ca }}
-  {{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $leaf.Cert) "tls.key" (b64enc $leaf.Key) }}
 {{- end }}
-{{- $caBundle = get $data "ca.crt" }}
 ---
+# The webhook fills this, so every rendering is the same, and it needs no right to create Secrets.
 apiVersion: v1
 kind: Secret
 metadata:
-  {{- include "tagwake.metadata" (list . "-admission-tls") | nindent 2 }}
-type: kubernetes.io/tls
-data:
-  {{- toYaml $data | nindent 2 }}
-{{- end }}
+  {{- include "tagwake.metadata" (list . "-admission") | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: {{ $name }}.{{ .Release.Namespace }}
+  name: {{ $configuration }}
   labels:
     {{- include "tagwake.labels" . | nindent 4 }}
-  {{- if .Values.webhook.certManager }}
   annotations:
+    admissions.enforcer/disabled: "true" # or AKS rewrites namespaceSelector, and each upgrade conflicts with that
+    {{- if .Values.webhook.certManager }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}-admission
-  {{- end }}
+    {{- end }}
 webhooks:
   - name: images.tagwake.dev
     admissionReviewVersions: [v1]
@@ -56,10 +46,11 @@ webhooks:
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 3
+    # The webhook adds its secret path and, for a certificate of its own, the caBundle.
     clientConfig:
-      service: {namespace: {{ quote .Release.Namespace }}, name: {{ $name }}-admission, path: /mutate}
-      {{- with $caBundle }}
-      caBundle: {{ . }}
+      service: {namespace: {{ quote .Release.Namespace }}, name: {{ $name }}-admission}
+      {{- with .Values.webhook.caBundle }}
+      caBundle: {{ b64enc . }}
       {{- end }}
     namespaceSelector:
       matchExpressions:
@@ -87,4 +78,52 @@ webhooks:
         {{- include "tagwake.kind" . | nindent 8 }}
         operations: [CREATE, UPDATE]
       {{- end }}
+---
+# RBAC cannot narrow a patch to fields. Without this, the webhook's token could have any write sent anywhere.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $configuration }}
+  labels:
+    {{- include "tagwake.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
+        resources: [mutatingwebhookconfigurations]
+        resourceNames: [{{ $configuration }}]
+        operations: [UPDATE]
+  matchConditions:
+    - name: by-the-webhook
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}-admission'
+  variables:
+    - {name: new, expression: "object.webhooks[0]"}
+    - {name: old, expression: "oldObject.webhooks[0]"}
+  validations:
+    - message: tagwake's webhook may change only its own path and caBundle
+      expression: >-
+        size(object.webhooks) == 1 &&
+        variables.new.name == variables.old.name &&
+        variables.new.clientConfig.service.name == variables.old.clientConfig.service.name &&
+        variables.new.clientConfig.service.namespace == variables.old.clientConfig.service.namespace &&
+        variables.new.clientConfig.service.port == variables.old.clientConfig.service.port &&
+        variables.new.?rules == variables.old.?rules &&
+        variables.new.?matchConditions == variables.old.?matchConditions &&
+        variables.new.matchPolicy == variables.old.matchPolicy &&
+        variables.new.namespaceSelector == variables.old.namespaceSelector &&
+        variables.new.objectSelector == variables.old.objectSelector &&
+        variables.new.failurePolicy == variables.old.failurePolicy &&
+        variables.new.timeoutSeconds == variables.old.timeoutSeconds
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $configuration }}
+  labels:
+    {{- include "tagwake.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $configuration }}
+  validationActions: [Deny]
 {{- end }}

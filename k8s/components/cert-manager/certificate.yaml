@@ -2,6 +2,7 @@ apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
   name: tagwake
+  namespace: tagwake
 spec:
   selfSigned: {}
 ---
@@ -9,6 +10,7 @@ apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
   name: tagwake-admission
+  namespace: tagwake
 spec:
   secretName: tagwake-admission-tls
   dnsNames: [tagwake-admission.tagwake.svc]
