@@ -4,7 +4,7 @@ import json
 
 from aiohttp import web
 
-from tests.support import D1, D2, D3, TRIGGERS, R, trigger
+from tests.support import D1, D2, D3, TRIGGERS, R, others_labels, trigger
 from tools.sandbox.objects import PAUSED, images_of, pod_spec, set_image, workload
 from tools.sandbox.process import until
 from tools.sandbox.programs import program
@@ -101,7 +101,7 @@ async def test_pause_rollback_and_resume_for_all_followers(cluster, ns, start, r
     await app.settled()
     after = await cluster.get(a)
     assert (images_of(after), images_of(await cluster.get(b))) == ([good], [good])
-    assert (after["metadata"]["labels"], after["metadata"]["generation"]) == (
+    assert (others_labels(after), after["metadata"]["generation"]) == (
         {PAUSED: "true"},
         before["metadata"]["generation"] + 1,
     )

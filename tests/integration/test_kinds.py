@@ -5,7 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
-from tests.support import D1, D2, TRIGGERS, R, trigger
+from tests.support import D1, D2, TRIGGERS, R, others_labels, trigger
 from tools.sandbox.objects import images_of, pod_spec, workload
 from tools.sandbox.process import until
 
@@ -100,14 +100,12 @@ async def test_with_real_controllers_a_deployment_rolls_and_no_replica_set_is_pa
     assert await until(lambda: replica_sets(3), "the controller") == sorted(images)
     assert api.count("PATCH", "/replicasets/") == 0
 
-    # A plain undo is set back, and the Event names the command that holds.
+    # An undo is kept, and the Event names the command that lets the image through again.
     await cluster.kubectl("rollout", "undo", "deploy/web", "-n", ns)
-    await rolled(web, images[2])
-    await event("ImageSetBack", "tagwake rollback deploy/web")
-    await tagwake("rollback", "deploy/web")
+    await event("UndoKept", "tagwake approve deploy/web")
     await app.settled()
     assert images_of(await cluster.get(web)) == [images[1]]
-    await tagwake("resume", "deploy/web", "--offline")
+    await tagwake("approve", "deploy/web", D2, "--offline")
     await rolled(web, images[2])
 
 
@@ -121,8 +119,8 @@ async def test_overrides_share_the_patch_and_never_block_the_image(cluster, ns, 
     )
     app = await start()
     first = await app.announce(TAG, D1)
-    metadata = (await rolled(thing, first))["metadata"]
-    assert (metadata["labels"], metadata["annotations"]["kubernetes.io/change-cause"]) == (
+    live = await rolled(thing, first)
+    assert (others_labels(live), live["metadata"]["annotations"]["kubernetes.io/change-cause"]) == (
         {"app.kubernetes.io/version": "prod"},
         first,
     )

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.admin import NewTopic
 
 from tagwake.rules.deciding.blockers import FREE_ROUNDS
-from tests.support import D1, D2, TRIGGERS, R, indexed, trigger
+from tests.support import D1, D2, TRIGGERS, R, indexed, others_labels, trigger
 from tools.sandbox.broker import admin_client
 from tools.sandbox.objects import images_of, set_image, workload
 from tools.sandbox.process import until
@@ -43,7 +43,7 @@ async def test_a_refused_patch_with_overrides_is_failing_like_any_other(cluster,
         api.count("PATCH") <= api.count("GET", "/deployments/web") + 2
     )  # the one without overrides, and one under way
     api.intercept = None
-    assert (await rolled(web, image))["metadata"]["labels"] == {"v": "prod"}
+    assert others_labels(await rolled(web, image)) == {"v": "prod"}
 
 
 async def test_a_workload_that_is_created_again_and_again_is_in_no_fight(cluster, ns, start, rolled, capsys):

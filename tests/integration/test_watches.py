@@ -60,6 +60,7 @@ async def test_a_patch_that_is_undone_unseen_is_made_again(cluster, ns, api, sta
         [
             *set_image("placeholder"),
             {"op": "add", "path": "/metadata/annotations", "value": web["metadata"]["annotations"]},
+            {"op": "remove", "path": "/metadata/labels"},
         ],
     )
     release.set()

@@ -23,7 +23,7 @@ ALL_BUT_REVISIONS = (
 
 @pytest.mark.parametrize(("lacking", "rules"), [("pods", ALL_BUT_PODS), ("replicasets", ALL_BUT_REVISIONS)])
 async def test_without_a_right_a_rollout_fails_at_its_deadline_with_no_blame(shop, account, capsys, lacking, rules):
-    app = await shop.start(token=await account(*rules))
+    app = await shop.start("--no-require-namespace-rules", token=await account(*rules))
     web = await shop.healthy("web")
     await web.set_rules(f"{ROLLS_BACK}\ndeadline: 2s")
     bad = await web.push(Behaviour.CRASH_LOOPING)

@@ -8,6 +8,7 @@ from aiohttp import web as http
 from tagwake.model.labels import fingerprint_of
 from tests.integration.rollouts.commands import commands, digest_of, digits, follower, released, repository
 from tests.integration.rollouts.support import VERDICTS
+from tests.support import others_labels
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import PAUSED, STAMP, digest, set_image
 
@@ -37,9 +38,9 @@ async def owners(web, label):
 
 async def written(web):
     """All that a command may change."""
-    metadata = (await web.get())["metadata"]
+    live = await web.get()
     notes = [await web.events(each) for each in ("Paused", "Resumed", "RolledBack", "ImageRejected", "ImageApproved")]
-    return await web.image(), metadata.get("labels"), metadata["annotations"][STAMP], notes
+    return await web.image(), others_labels(live), live["metadata"]["annotations"][STAMP], notes
 
 
 async def tried_and_done(run, web, verb, reason, *changes):
@@ -247,7 +248,8 @@ async def test_with_no_tagwake_running_the_commands_understand_a_rollback_by_the
     assert (await run("resume", web, server=False)).err == ""
 
 
-async def test_an_override_that_is_refused_does_not_stand_in_the_way_back(shop, run, api, cluster):
+@pytest.mark.parametrize("status", [400, 403, 422])
+async def test_an_override_that_is_refused_does_not_stand_in_the_way_back(shop, run, api, cluster, status):
     await shop.start()
     web = await released_twice(shop, "web")
     overrides = {"labelsOverrider": [{"operator": "add", "value": {"v": "{tag}"}}]}
@@ -256,14 +258,14 @@ async def test_an_override_that_is_refused_does_not_stand_in_the_way_back(shop, 
 
     async def refuse_the_label(request):
         if request.method == "PATCH" and "/metadata/labels/v" in await request.text():
-            return http.json_response({"message": "a policy says no"}, status=422)
+            return http.json_response({"message": "a policy says no"}, status=status)
         return None
 
     api.intercept = refuse_the_label
     said = await run("rollback", web, "--kubeconfig", cluster.write_kubeconfig(url=api.url, namespace=shop.namespace))
     assert "overrides are left as they were" in said.err
     assert "a policy says no" in said.err
-    assert (await web.image(), (await web.get())["metadata"]["labels"]) == (web.good, {PAUSED: "true"})
+    assert (await web.image(), others_labels(await web.get())) == (web.good, {PAUSED: "true"})
 
 
 @pytest.mark.parametrize("verb", ["rollback", "reject"])
@@ -281,7 +283,7 @@ async def test_a_command_that_races_with_a_release_writes_nothing(shop, run, api
     result = await run(verb, web, env=env, code=2)
     assert (result.out, "nothing was written" in result.err) == ("", True)
     image, labels, _, notes = await written(web)
-    assert (image, labels, any(notes)) == (web.newest, None, False)
+    assert (image, labels, any(notes)) == (web.newest, {}, False)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,11 @@
 import pytest
 
 from tagwake.model.labels import fingerprint_of
-from tests.integration.rollouts.support import on_both_logs
+from tests.integration.rollouts.support import ROLLS_BACK, on_both_logs
 from tools.sandbox.kubelet import Behaviour
+from tools.sandbox.objects import pod_spec
+
+with_and_without_rules = pytest.mark.parametrize("rules", [ROLLS_BACK, None])
 
 
 async def released_twice(shop, name, **options):
@@ -19,31 +22,28 @@ async def is_kept(web):
     await web.told("UndoKept")
     await web.announce()
     await web.told("ReleaseGated")
-    await web.proven(web.good)
+    await web.becomes("healthy", web.good)
     assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(web.newest)})
-    await web.proven(await web.push())
+    await web.becomes("healthy", await web.push())
 
 
-async def is_set_back(web):
-    await web.announce()
-    await web.gets(web.newest)
-    assert await web.rejected() == set()
-
-
-async def test_an_undo_is_kept_with_rules(shop):
+@with_and_without_rules
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
+async def test_an_undo_is_kept(shop, kind, rules):
     await shop.start()
-    web = await released_twice(shop, "ruled")
+    web = await released_twice(shop, "web", rules=rules, kind=kind)
     await web.kubectl("rollout", "undo")
     await is_kept(web)
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
-async def test_an_undo_is_set_back_without_rules(shop, kind):
+async def test_an_earlier_digest_that_is_applied_again_is_set_back(shop, kind):
     await shop.start()
     web = await released_twice(shop, "plain", rules=None, kind=kind)
-    await web.kubectl("rollout", "undo")
+    pod_spec(web.manifest)["containers"][0]["image"] = web.good
+    await web.apply()
     assert "tagwake reject" in (await web.told("ImageSetBack"))[0]
-    await is_set_back(web)
+    assert (await web.image(), await web.rejected()) == (web.newest, set())
 
 
 async def test_an_undo_in_mid_rollout_is_kept(shop):
@@ -83,10 +83,10 @@ async def undone_while_tagwake_is_down(shop, **options):
 
 
 @on_both_logs
-async def test_an_undo_while_tagwake_was_down_is_kept_with_rules(shop):
-    await is_kept(await undone_while_tagwake_is_down(shop))
+@with_and_without_rules
+async def test_an_undo_while_tagwake_was_down_is_kept(shop, rules):
+    await is_kept(await undone_while_tagwake_is_down(shop, rules=rules))
 
 
-@on_both_logs
-async def test_an_undo_while_tagwake_was_down_is_set_back_without_rules(shop):
-    await is_set_back(await undone_while_tagwake_is_down(shop, rules=None))
+async def test_a_stateful_sets_undo_while_tagwake_was_down_is_kept(shop):
+    await is_kept(await undone_while_tagwake_is_down(shop, rules=None, kind="StatefulSet"))
