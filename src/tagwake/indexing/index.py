@@ -15,7 +15,7 @@ from tagwake.model.kinds import Kind
 from tagwake.model.outcome import Outcome
 from tagwake.model.reference import is_pinned
 from tagwake.model.rollout import NamespaceRules
-from tagwake.model.workload import Workload, Write
+from tagwake.model.workload import PullAccess, Workload, Write
 from tagwake.rules.decisions import Decision
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.history.changes import outcomes_of_change
@@ -99,7 +99,8 @@ def index_deletion(
     if trials is not None:
         trials.forget(key)
     if old and deletion and (memory := memory_of(old, deletion.time)):
-        deleted = Entry(old.workload, observed=Observed(remembered=memory, deletion=deletion))
+        access = PullAccess(old.workload.namespace)  # as it is read back, or the sweep would write it again and again
+        deleted = Entry(old.workload, observed=Observed(access=access, remembered=memory, deletion=deletion))
         return Indexed(key, None, Delta.DELETED, encode_entry(Delta.DELETED, deleted), deleted=deleted)
     return Indexed(key, None, Delta.DELETED if old else None)
 

@@ -18,7 +18,7 @@ from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.sweep import rounds
 from tagwake_indexer.sweep.rounds import MAX_UNFOLLOWED
 from tagwake_indexer.topic_state import TopicState
-from tests.support import D1, D2, NO_SITE, R, at, image_event
+from tests.support import D1, D2, NO_SITE, R, at, deployment, image_event, react, table
 from tools.sandbox.clock import MovableClock
 from tools.sandbox.objects import workload
 
@@ -211,3 +211,27 @@ async def test_what_a_wider_leader_writes_late_is_deleted_and_what_is_watched_bu
     await leader.settle()
     entries = leader.state.entries
     assert (list(entries.cache.entries), entries.unreadable) == (["statefulsets.apps/shop/db"], {})
+
+
+async def comes_back(leader, meanwhile):
+    """Returns what is remembered of a workload that had a release, was deleted, and is created again."""
+    manifest = deployment(f"web={R}:prod")
+    released = read_workload(react(manifest, table((f"{R}:prod", D1))), KIND.pod_spec)
+    leader.publisher.namespace_uid = lambda _: "first"
+    for exists in (True, False):
+        await leader.publisher.workloads_changed(KIND, [(exists, released)])
+    meanwhile()
+    await leader.settle()
+    assert leader.state.entries.deleted == leader.publisher.cache.deleted
+    await leader.publisher.workloads_changed(KIND, [(True, read_workload(manifest, KIND.pod_spec))])
+    (entry,) = leader.publisher.cache.triggers.entries.values()
+    return entry.observed.remembered
+
+
+@pytest.mark.parametrize(("days", "is_remembered"), [(29, True), (31, False)])
+async def test_a_deleted_workload_is_remembered_for_thirty_days(leader, days, is_remembered):
+    assert bool(await comes_back(leader, lambda: leader.clock.skip(days * DAY))) is is_remembered
+
+
+async def test_it_is_forgotten_with_its_namespace(leader):
+    assert await comes_back(leader, lambda: setattr(leader.publisher, "namespace_uid", lambda _: "second")) is None
