@@ -99,9 +99,10 @@ async def test_a_late_announcement_rolls_what_the_registry_has(ns, registry, api
     assert api.count("PATCH", "/deployments/") == 2
 
 
-async def test_an_announcement_waits_for_a_busy_registry(ns, registry, api, polled):
+@pytest.mark.parametrize("status", [500, 503])
+async def test_an_announcement_waits_out_a_registrys_outage(ns, registry, api, polled, status):
     late, newest = await registry.push(ns, "prod"), await registry.push(ns, "prod")
-    fail_with(polled.front, 503)
+    fail_with(polled.front, status)
     assert "will ask its registry" in (await polled.announce(late)).out
     await until(lambda: polled.app.state("registry-error"), "the failed check")
     polled.front.intercept = None

@@ -44,7 +44,7 @@ async def broker():
 
 @pytest.fixture
 def settings(broker, name):
-    return KafkaFlags.checked({"brokers": [broker.address], "cluster": name}).kafka
+    return KafkaFlags.checked({"brokers": [broker.address], "cluster": name}).kafka_for_service
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from tagwake.rules.deciding import blockers as fights
-from tests.support import D1, D2, D3, TRIGGERS, R, trigger
+from tests.support import D1, D2, D3, TRIGGERS, R, others_labels, trigger
 from tools.sandbox.cluster import in_parallel
 from tools.sandbox.objects import FOLLOW, PAUSED, STAMP, images_of, pod_spec, set_image, workload
 from tools.sandbox.process import until
@@ -72,13 +72,14 @@ async def test_an_older_event_is_refused_even_after_a_restart_but_a_new_push_of_
     await rolled(web, await app.announce(TAG, D1))
 
 
-async def test_only_the_image_the_stamp_and_the_identity_change(cluster, ns, start, rolled):
+async def test_only_the_image_and_tagwakes_own_metadata_change(cluster, ns, start, rolled):
     before = await cluster.create(workload("web", ns, RULE, {"web": "a", "log": "b"}, labels={"x": "y"}))
     after = await rolled(before, await (await start()).announce(TAG, D1), "b")
     assert "tagwake" in [each["manager"] for each in after["metadata"]["managedFields"]]
     pod_spec(after)["containers"][0]["image"] = "a"
     for name in (STAMP, "tagwake.dev/identity"):
         del after["metadata"]["annotations"][name]
+    after["metadata"]["labels"] = others_labels(after)
     for name in ("managedFields", "generation", "resourceVersion"):
         del before["metadata"][name], after["metadata"][name]
     assert after == before

@@ -15,6 +15,6 @@ class RegistryError(Unavailable):
         self.cause, self.status = cause, status
 
     @property
-    def is_busy(self) -> bool:
-        """Whether the registry is there, and will probably answer soon."""
-        return self.cause in ("timeout", "throttled") or self.status in (502, 503, 504)
+    def is_outage(self) -> bool:
+        """Whether the registry gave no answer. One that turns tagwake away, or lacks the tag, has answered."""
+        return self.cause in ("timeout", "throttled", "error")

@@ -113,6 +113,17 @@ def test_a_replace_that_names_another_tag_of_a_rejected_digest_does_not_get_it()
     assert (images_of(admitted), list(admitted["metadata"]["labels"])) == ([f"{R}:next"], [verdict_label(D2)])
 
 
+def test_a_replace_keeps_the_pause():
+    stored = react(deployment(FOLLOW), TAGS)
+    stored["metadata"]["labels"] |= PAUSED
+    assert admit(deployment(FOLLOW), stored)[0] == stored
+
+
+def test_a_renamed_container_keeps_its_image():
+    stored, moved_on = react(deployment("*", f"{R}:prod"), TAGS), table((f"{R}:prod", D2))
+    assert images_of(admit(deployment("*", {"app": f"{R}:prod"}), stored, moved_on)[0]) == [PINNED]
+
+
 def test_a_verdict_that_is_removed_by_itself_stays_removed():
     story = Story().proves(D1).fails(D2)
     stored = story.live

@@ -31,6 +31,12 @@ def test_a_controllers_copy_is_never_patched(name):
     assert "it is a copy" in found.message
 
 
+def test_flaggers_primary_is_never_patched_though_it_was_copied_before_the_first_patch():
+    document = deployment(FOLLOW)
+    document["metadata"]["ownerReferences"] = [{"kind": "Canary", "name": "web", "controller": True}]
+    assert decision(document, TAGS).state is State.IGNORED
+
+
 @pytest.mark.parametrize(
     ("kind", "state"), [("ReplicaSet", "ignored"), ("Pod", "ignored"), ("Job", "ignored"), ("Deployment", "pending")]
 )

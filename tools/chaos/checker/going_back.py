@@ -50,6 +50,6 @@ def judge_way_back(write: Write, record: Record, found: Findings) -> None:
 
 
 def _is_crowded_out(write: Write, digits: str) -> bool:
-    """A verdict's label ends in its time."""
+    """Only newer rejections may take its place. A verdict's label ends in its time."""
     made = write.before.verdicts[digits].partition(".")[2]
-    return sum(text.partition(".")[2] >= made for text in write.after.verdicts.values()) >= MAX_VERDICTS
+    return sum(write.after.verdicts[each].partition(".")[2] >= made for each in write.after.rejected) >= MAX_VERDICTS

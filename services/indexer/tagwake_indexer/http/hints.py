@@ -4,7 +4,7 @@ For a followed tag, the registry is asked while the request is open, ahead of al
 the hint goes into the log before it is acknowledged. The leader checks it from there, whichever indexer got it.
 
 Of a polled registry, a hook's own digest is never used: its secret lies with a vendor, often in a URL. An
-announcement's is used where the registry cannot be read, since the token is the right to deploy.
+announcement's is used where tagwake may not read the registry, since the token is the right to deploy.
 """
 
 from collections.abc import AsyncIterator
@@ -74,7 +74,7 @@ class HookVerifier:
             log.warning("the registry did not confirm an announcement", source=source.name, cause=str(error))
             if error.cause == "missing":
                 raise Refusal(409, f"{error}; push the tag before announcing it") from None
-            if error.is_busy:
+            if error.is_outage:
                 return None, self._unconfirmed(source, error, event.digest)
             return event, [image_record(event), *self._unconfirmed(source, error)]
 

@@ -28,7 +28,7 @@ def hint_record(
 def unchecked_announcement(table: TagTable, source: SourceKey, error: RegistryError) -> ImageEvent | None:
     """Return the announcement that waits for a check, if this failure shows that none is coming soon."""
     problem = table.problem(source)
-    if problem is None or problem.announced is None or error.is_busy:
+    if problem is None or problem.announced is None or error.is_outage:
         return None
     return ImageEvent(source, f"{source.repository}@{problem.announced}", problem.hinted, ANNOUNCEMENT_ORIGIN)
 
@@ -48,6 +48,6 @@ def problem_records(
         return [problem_tombstone(source)] if old and not hint else []
     # Only an answer can bring back a tag that the registry said was gone.
     missing = error.cause == "missing" if is_answer else bool(old and old.missing)
-    announced = old.announced if old and hint and (is_answer or error.is_busy) else None
+    announced = old.announced if old and hint and (is_answer or error.is_outage) else None
     new = RegistryProblem(source, str(error), missing, hint, announced)
     return [image_record(new)] if new != old else []

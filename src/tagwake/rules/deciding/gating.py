@@ -48,7 +48,7 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         return decision
 
     gated: list[Gated] = []
-    is_adoption = policy is None or _was_on_offer_at_adoption(entry, trigger, policy, tags, facts)
+    is_adoption = _was_due_at_adoption(entry, trigger, policy, tags, facts)
     for candidate in candidates(entry, trigger, policy, tags, facts):
         change, release = change_to(entry, container, candidate), candidate.release
         if _only_restores(entry, trigger, change):
@@ -68,12 +68,16 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
     return _set_back(entry, decision, container, policy, facts) or _waiting(entry, decision, container, gated)
 
 
-def _was_on_offer_at_adoption(entry: Entry, trigger: Trigger, policy: Policy, tags: TagTable, facts: Facts) -> bool:
-    """Whether a policy had a tag to take when the trigger was first seen, so that a first pin was due then.
+def _was_due_at_adoption(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts) -> bool:
+    """Whether its source had an image to take when the trigger was first seen, so that a first pin was due then.
 
-    If not, a later push must not restart the pods to pin their old tag, past the gates.
+    If not, a later push must not pass the gates as a first pin. A poll's first answer is no push, however late.
     """
     adopted = entry.observed.since.get(trigger)
+    if policy is None:
+        adopted = adopted or (None if entry.observed.stamp else entry.cursor.since)
+        latest = tags.latest(trigger.source.key) if trigger.source else None
+        return not (adopted and latest and latest.event.reports_a_push and latest.time > adopted + ANSWER_DUE_WITHIN)
     offered = tags.highest(trigger.source.key, policy) if trigger.source else []
     if policy.goes_by_arrival:
         return any(adopted and each.appeared and each.appeared <= adopted for each in offered)

@@ -2,12 +2,13 @@
 
 import pytest
 
+from tagwake.model.base import replace
 from tagwake.model.health import HEALTHY
 from tagwake.model.names import ROLLOUT
 from tagwake.rules.deciding.step import Purpose
 from tagwake.rules.gates import approval, signature, window
 from tagwake.rules.reasons import Reason, State
-from tests.support import D1, D2, D3, R, at
+from tests.support import D1, D2, D3, R, at, image_event
 from tests.unit.rules.gated_story import HOUR, GatedStory, digits, on_d1
 from tests.unit.rules.story import FAILED, RULES, prod
 from tools.sandbox.objects import digest
@@ -161,6 +162,14 @@ def test_the_first_pin_is_not_held_and_is_never_rolled_back():
     story = GatedStory(images=BARE, rules=f"{RULES}\n{SHUT}").in_namespace(freeze="{}")
     assert story.pushes(D1, D2).runs == D2
     assert story.becomes(FAILED).runs == D2
+
+
+@pytest.mark.parametrize(("origin", "image"), [("api", BARE), ("harbor", BARE), ("poll", prod(D1))])
+def test_a_push_long_after_adoption_is_no_first_pin(origin, image):
+    story = GatedStory(images=BARE, rules=APPROVAL).waits(HOUR)
+    story.tags.observe(replace(image_event(BARE, D1), origin=origin), at(story.now), 1)
+    assert story.reacts().images == [image]
+    assert story.rule(D1, "approved").runs == D1
 
 
 def test_replacing_a_placeholder_is_a_release():

@@ -192,6 +192,12 @@ def test_gates_take_the_last_that_passes():
     assert story.waits(HOUR).tag == "sha-a"
 
 
+def test_a_later_push_pins_no_old_tag_in_a_frozen_namespace():
+    story = Commits(rules="").in_namespace(freeze="true").poll(("sha-old", 1)).hook("sha-new")
+    assert story.reacts().images == [f"{R}:sha-old"]
+    assert story.in_namespace().tag == "sha-new"
+
+
 def test_its_memory_is_bounded():
     story = Commits()
     for number in range(3 * MAX_RECENT):
