@@ -3,6 +3,7 @@
 import pytest
 
 from tagwake.model.labels import fingerprint_of
+from tests.integration.rollouts.commands import digits
 from tests.integration.rollouts.support import ROLLS_BACK, on_both_logs
 from tools.sandbox.kubelet import Behaviour
 from tools.sandbox.objects import pod_spec
@@ -36,13 +37,15 @@ async def test_an_undo_is_kept(shop, kind, rules):
     await is_kept(web)
 
 
-@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
-async def test_an_earlier_digest_that_is_applied_again_is_set_back(shop, kind):
+@pytest.mark.parametrize(("kind", "short"), [("Deployment", "deploy"), ("StatefulSet", "sts")])
+async def test_an_earlier_digest_that_is_applied_again_is_set_back(shop, kind, short):
     await shop.start()
     web = await released_twice(shop, "plain", rules=None, kind=kind)
     pod_spec(web.manifest)["containers"][0]["image"] = web.good
     await web.apply()
-    assert "tagwake reject" in (await web.told("ImageSetBack"))[0]
+    reject = f"tagwake reject {short}/plain -n {shop.namespace} {digits(web.newest)}"
+    assert reject in (await web.told("ImageSetBack"))[0]
+    assert any(note.endswith(reject) for note in await web.events("ImageUpdated"))
     assert (await web.image(), await web.rejected()) == (web.newest, set())
 
 

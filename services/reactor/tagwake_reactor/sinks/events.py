@@ -8,6 +8,7 @@ from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.facts import MAX_MOVES
 from tagwake.model.health import ROLLING, Health, HealthState
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING, STAMP
 from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.decisions import Decision
@@ -128,6 +129,11 @@ class GatedNotices:
         return waited.returned
 
 
+def _rejection(entry: Entry, update: Update) -> str:
+    """Return the command that rejects a patch's first image. An Event is read later, so it must name the digest."""
+    return entry.workload.command("reject", fingerprint_of(update.changes[0].image))
+
+
 def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetime) -> Iterator[Notice]:
     """Yield the Events for a patch that has landed. `entry` is the workload before it."""
     workload, occasion, health = entry.workload, now.isoformat(), entry.observed.health
@@ -136,7 +142,7 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
     approvals = "; ".join(workload.command("approve", each) for each in update.edit.verdicts)
     again = f" To let it through again: {approvals}" if approvals else ""
     if update.purpose is Purpose.SET_BACK:
-        ways = f"{workload.command('reject')}, {workload.command('rollback')} or {workload.command('pause')}"
+        ways = f"{_rejection(entry, update)} or {workload.command('pause')}"
         note = f"Someone changed a followed image. To keep another image, use {ways}. Set {listed}"
         yield Notice(workload, EventReason.IMAGE_SET_BACK, note, now, occasion)
     elif update.purpose is Purpose.RELEASE and all(
@@ -146,7 +152,7 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
         note = f"Set {listed}. That is the first pin of the bare tag that it named{ungated}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)
     elif update.purpose is Purpose.RELEASE:
-        note = f"Set {listed}. To undo it and hold: {workload.command('rollback')}"
+        note = f"Set {listed}. To take {update.changes[0].container.label} back: {_rejection(entry, update)}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)
     elif update.purpose is Purpose.ROLLBACK:
         note = f"The rollout failed: {health and health.reason}. Rejected {rejected}, and set {listed}.{again}"
