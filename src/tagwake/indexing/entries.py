@@ -111,7 +111,8 @@ def _misplaced(kind: Kind, workload: Workload) -> Entry | None:
     for name in (TRIGGERS, FOLLOW):
         if _is_on_template(workload, name):
             return broken(kind, workload.metadata, _MISPLACED.format(name))
-    return None
+    misspelt = misspelt_name(workload.metadata, DECISIVE, _OWN_LABELS)
+    return broken(kind, workload.metadata, misspelt) if misspelt and FOLLOW in misspelt else None
 
 
 def _is_on_template(workload: Workload, name: str) -> bool:

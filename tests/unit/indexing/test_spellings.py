@@ -165,3 +165,9 @@ def test_an_unknown_name_on_a_namespace_holds_its_workloads(name, target):
 
 def test_a_name_in_someone_elses_domain_holds_nothing():
     assert GatedStory(rules=None).releases(D1).annotate("tagwake.acme.example/owner", "shop").push(D2).runs == D2
+
+
+@pytest.mark.parametrize("name", ["tagwake.dev/folow", "tagwake.io/follow"])
+def test_a_misspelt_follow_is_named_though_nothing_else_is_asked_for(name):
+    (problem,) = entry_of(deployment(annotations={name: "*"})).asked.problems
+    assert "did you mean tagwake.dev/follow?" in problem
