@@ -167,7 +167,7 @@ async def _rejecting(writer: Writer, entry: Entry, triggers: Sequence[Trigger], 
     """Plan the rejection of one digest, with a way back for the triggers that run it."""
     edit = Edit(verdicts=verdicts(Verdict.REJECTED, [fingerprint], writer.clock.now()))
     kept_out = Plan(f"keeps {fingerprint[:12]} out", EventReason.IMAGE_REJECTED, edit)
-    running = [each for each in triggers if releases_of(entry, each.container).fingerprint == fingerprint]
+    running = [each for each in triggers if releases_of(entry, each.container).may_run(fingerprint)]
     if not running:
         return kept_out
     try:

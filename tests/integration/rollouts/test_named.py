@@ -109,6 +109,19 @@ async def test_a_failed_release_stays_out_after_rollback_and_resume(shop, run):
     assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(web.newest)})
 
 
+async def test_the_command_for_an_overwritten_rollback_restores_it(shop, run):
+    web, proxy = await released_apart(shop)
+    await run("rollback", web, "-c", "web")
+    await web.patch(
+        [{"op": "add", "path": "/spec/jobTemplate/spec/template/spec/containers/0/image", "value": web.tag}]
+    )
+    await run(*re.search(r"tagwake (reject .*)", (await run("status", web, code=1)).out)[1].split())
+    assert (images_of(await web.get()), await web.rejected()) == (
+        [web.good, proxy.newest],
+        {fingerprint_of(web.newest)},
+    )
+
+
 async def test_what_can_no_longer_roll_is_neither_approved_nor_waited_for(shop, run):
     await shop.start()
     web = await shop.create("report", rules=None, kind="CronJob")

@@ -117,6 +117,10 @@ class ContainerReleases:
             return False
         return self.has_bare_tag or (is_pinned(self.running) and fingerprint_of(self.running) == self.rolled_back_from)
 
+    def may_run(self, fingerprint: str) -> bool:
+        """Whether it has this digest, or went back from it and has since been given the bare tag again."""
+        return fingerprint == self.fingerprint or (self.has_what_it_left and fingerprint == self.rolled_back_from)
+
     @property
     def has_unknown_digest(self) -> bool:
         """It has a digest that its record does not name, as when CI was quicker than tagwake."""
