@@ -94,6 +94,7 @@ async def test_asking_for_an_optional_library_names_its_extra(tagwake, cluster, 
     flags = ("--kubeconfig", cluster.kubeconfig, "--listen", f"127.0.0.1:{free_port()}")
     result = await execute(*tagwake, "run", *flags, env=settings | asking, check=False)
     assert result.code == 2
-    starting, error = (result.out + result.err).splitlines()
+    starting, *logs, error = (result.out + result.err).splitlines()
+    assert all(json.loads(each)["level"] == "info" for each in logs)
     assert json.loads(starting)["version"] == __version__
     assert re.fullmatch(rf"error: .*tagwake\[{extra}\].*", error)
