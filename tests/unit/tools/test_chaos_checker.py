@@ -196,8 +196,8 @@ def rejected_after_an_undo():
     return undone().writes(labels=verdict(NEW, "rejected"), by=Author.COMMAND)
 
 
-def crowding(count):
-    newer = [verdict(f"@{digest(f'other {n}')}", "approved", "20280101T000000") for n in range(count)]
+def crowding(count, by="rejected"):
+    newer = [verdict(f"@{digest(f'other {n}')}", by, "20280101T000000") for n in range(count)]
     return verdict(BAD, None) | {key: text for each in newer for key, text in each.items()}
 
 
@@ -214,6 +214,7 @@ def crowding(count):
         (rolled_back().writes(labels=verdict(BAD, None)), ["rejection forgotten"]),
         (rolled_back().writes(labels=verdict(BAD, "approved")), ["rejection forgotten", "approval invented"]),
         (rolled_back().writes(labels=crowding(16), by=Author.COMMAND), []),
+        (rolled_back().writes(labels=crowding(16, "approved"), by=Author.COMMAND), ["rejection forgotten"]),
         (rolled_back().writes(labels=crowding(15), by=Author.COMMAND), ["rejection forgotten"]),
         (proven().writes(NEW).writes(OLD, verdict(NEW, "rejected")), ["healthy release rolled back"]),
         (proven().writes(NEW).writes(labels=verdict(NEW, "rejected")), ["healthy release rolled back"]),
