@@ -7,7 +7,7 @@ RELEASE := 61ebc6926e1fc40e113628641f189618fcb3d6bb
 RELEASED := .venv/released/$(RELEASE)
 MEASURED := .venv/measured
 
-.PHONY: test test-quick lint test-debian test-install test-node test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
+.PHONY: test test-quick lint test-chaos test-debian test-install test-node test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
 
 # Less work for the tests' programs: Go collects garbage less often, etcd does not wait for the disk, and each of the
 # hundreds of tagwake commands finds its source compiled. The benchmark keeps the defaults.
@@ -27,6 +27,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A short run of the fault suite, which takes both cores.
+test-chaos: $(READY)
+	$(THRIFTY) $(BIN)/pytest -m chaos tests/integration/test_chaos.py $(ARGS)
 
 # docker-registry, promtool, buildah and debootstrap come from apt, which the other targets do not need.
 # The last two build the image, as root or through sudo.

@@ -1,6 +1,9 @@
+import pytest
+
 from tools.chaos.run import ON_KAFKA, Plan, run_chaos
 
 
+@pytest.mark.chaos
 async def test_a_short_run_keeps_every_promise():
     faults = [
         "kill_reactor",
