@@ -272,6 +272,8 @@ def twice_released(*losses):
         (twice_released().tells(MID, NEW).tells(OLD, MID), ["invented outcome"], []),
         (set_back().tells(OLD, NEW).tells("placeholder", NEW), [], []),
         (set_back().tells(OLD, NEW).tells("placeholder", NEW).tells("placeholder", NEW), ["invented outcome"], []),
+        (set_back().tells(OLD, NEW).tells(NEW, NEW, how="unseen"), [], []),
+        (set_back().tells(OLD, NEW).tells("placeholder", NEW).tells(NEW, NEW, how="unseen"), ["invented outcome"], []),
         (twice_released(Loss.TOPIC).tells(OLD, BAD), ["invented outcome"], []),
         (twice_released(Loss.TOPIC).tells(BAD, NEW), ["invented outcome"], []),
         (twice_released(Loss.TOPIC).tells(NEW, NEW, "healthy"), ["invented outcome"], []),

@@ -60,6 +60,8 @@ def missing_outcomes(record: Record, lives: Mapping[str, Life]) -> Findings:
 
 def _is_true(kind: str, data: Json, states: Sequence[State], places: dict[str, int]) -> bool | None:
     """None for the kinds that are not judged."""
+    if data.get("how") == "unseen":
+        return _left_and_came_back(data["after"], states, places)
     if kind in ("updated", "rolledback"):
         return _is_next_change(data, states, places)
     if kind in ("approved", "rejected"):
@@ -69,6 +71,17 @@ def _is_true(kind: str, data: Json, states: Sequence[State], places: dict[str, i
     if kind in ("paused", "resumed"):
         return any(each.is_paused for each in states)
     return None
+
+
+def _left_and_came_back(images: Mapping[str, str], states: Sequence[State], places: dict[str, int]) -> bool:
+    """Whether some container went to another image and back, past where history has got."""
+    for container, image in images.items():
+        had = [each.images[container] for each in states]
+        away = (n for n in range(places.get(container, 0), len(had)) if had[n] != image)
+        with contextlib.suppress(ValueError):
+            places[container] = had.index(image, next(away, len(had)))
+            return True
+    return False
 
 
 def _is_next_change(data: Json, states: Sequence[State], places: dict[str, int]) -> bool:
