@@ -3,12 +3,15 @@
 import hashlib
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from tagwake.errors import TagwakeError
 from tagwake.model.cluster import ClusterId
+from tagwake.topics.sqlite.folder import locked
 
 _WAY_OUT = "name a folder with --data-dir or XDG_STATE_HOME, or keep nothing across restarts with --in-memory"
+_NAMESPACES = "namespaces"  # a file with the folder's scope, which is empty for all
 
 
 def state_folder(cluster: ClusterId, server: str, namespaces: Collection[str]) -> Path:
@@ -18,18 +21,29 @@ def state_folder(cluster: ClusterId, server: str, namespaces: Collection[str]) -
     """
     home = _state_home() / "tagwake"
     # One CA may sign for many clusters. A folder of this name stays in use when the uid becomes readable.
-    by_address = home / _short_hash(server)
-    scope = _short_hash(",".join(sorted(namespaces))) if namespaces else "all"
-    folder = by_address / scope
+    of_cluster = home / _short_hash(server)
+    scope = ",".join(sorted(namespaces))
     try:
-        if cluster.uid and not folder.exists():
-            folder = home / cluster.uid.replace(os.sep, "-") / scope
+        if cluster.uid and not of_cluster.exists():
+            of_cluster = home / cluster.uid.replace(os.sep, "-")
+        folder = of_cluster / (_short_hash(scope) if scope else "all")
+        if not folder.exists():
+            _take_over(folder, namespaces)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / _NAMESPACES).write_text(scope)
     except OSError as error:
-        raise TagwakeError(f"cannot keep state in {folder} ({error.strerror}); {_WAY_OUT}") from None
-    if not os.access(folder, os.W_OK):
-        raise TagwakeError(f"cannot keep state in {folder} (it may not be written); {_WAY_OUT}")
+        raise TagwakeError(f"cannot keep state in {of_cluster} ({error.strerror}); {_WAY_OUT}") from None
     return folder
+
+
+def _take_over(folder: Path, namespaces: Collection[str]) -> None:
+    """Move the last idle folder that shares a namespace to this place, so that a change of `-n` loses nothing."""
+    for file in sorted(folder.parent.glob(f"*/{_NAMESPACES}"), key=os.path.getmtime, reverse=True):
+        theirs = file.read_text()
+        if not (theirs and namespaces and set(namespaces).isdisjoint(theirs.split(","))):
+            with suppress(BlockingIOError), locked(file.parent):
+                file.parent.rename(folder)
+                return
 
 
 def _state_home() -> Path:

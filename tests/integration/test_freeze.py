@@ -68,3 +68,11 @@ async def test_what_cannot_be_meant_is_refused(ns, tagwake):
     assert "is in the past" in (await tagwake("freeze", "-n", ns, "--until", "2020-01-01", code=2)).err
     assert "either one namespace or all" in (await tagwake("freeze", code=2)).err
     assert "there is no namespace" in (await tagwake("unfreeze", "-n", f"{ns}-typo", code=2)).err
+
+
+async def test_a_misspelt_freeze_is_named_by_the_commands_that_would_lift_it(cluster, ns, tagwake):
+    await cluster.kubectl("annotate", "namespace", ns, "tagwake.dev/freze=true")
+    await cluster.create(workload("web", ns, "*", {"web": OLD}))
+    assert f"did you mean {FREEZE}" in (await tagwake("unfreeze", "-n", ns)).err
+    refused = await tagwake("approve", "deploy/web", "--now", "--offline", code=2)
+    assert "must be mended first" in refused.out + refused.err

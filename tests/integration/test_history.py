@@ -9,7 +9,7 @@ from aiohttp import web
 
 from tagwake.topics import Record
 from tagwake.topics.memory_journal import MAX_OUTCOMES
-from tagwake_indexer.http.routes import MAX_SCANS
+from tagwake_indexer.http.history import MAX_SCANS
 from tests.past import image, records, updated
 from tests.support import R
 from tools.sandbox.broker import admin_client
@@ -150,3 +150,16 @@ async def test_a_rejection_while_no_indexer_runs_is_not_missed(brokers, cluster,
     await app.settled()
     assert [await ran(time, ("--server", app.url)) for time in (before, after)] == [image(2), image(1)]
     assert "seen late" in (await tagwake("history", "deploy/web", *kafka)).out
+
+
+async def test_an_indexer_whose_watch_is_silent_gives_no_stale_image(cluster, ns, api, start, rolled, tagwake, clock):
+    app, web = await start(), await cluster.create(workload("web", ns, f"web={R}:prod"))
+    for number in (1, 2):
+        await rolled(web, await app.announce(f"{R}:prod", digest(number)))
+    await app.settled()
+    api.go_silent()
+    await tagwake("reject", "deploy/web")
+    clock.skip(2)
+    asked = {"namespace": ns, "name": "web", "at": clock.now().isoformat()}
+    (ran,) = (await (await app.session.get(f"{app.url}/v1/history", params=asked)).json())["workloads"]
+    assert ran["images"] == {"web": image(1)}

@@ -79,3 +79,12 @@ async def test_a_push_during_a_restart_is_missed_only_without_a_durable_log(
     else:
         await rolled(thing, during)
     await rolled(thing, f"{repository}:sha-c@{await registry.push(ns, 'sha-c')}")
+
+
+async def test_a_running_tag_that_is_pushed_again_unannounced_is_not_current(cluster, ns, registry, start):
+    image = f"{registry.host}/{ns}:sha-f@{await registry.push(ns, 'sha-f')}"
+    await cluster.create(workload("web", ns, f"* {RULE}", {"web": image}))
+    app = await start(poll=registry.host)
+    await until(lambda: app.state("current"), "the first list")
+    await registry.push(ns, "sha-f", "built again")
+    await until(lambda: app.state("refused"), "a poll to find the new digest")

@@ -230,3 +230,28 @@ async def test_a_gated_policy_pins_the_version_that_it_names_while_a_higher_one_
     await start(poll=registry.host)
     await rolled(thing, f"{repository}:1.0.0@{digests['1.0.0']}")
     await event("ReleaseGated", digests["1.1.0"])
+
+
+async def test_the_indexer_knows_a_tag_that_was_passed_over_and_asks_for_it_once(
+    cluster, ns, registry, front, start, tagwake
+):
+    image = f"{front.host}/{ns}:6.5.0-101@{await registry.push(ns, '6.5.0-101')}"
+    await registry.push(ns, "6.5.2-85")
+    await cluster.create(workload("web", ns, "* semver:minor", {"web": image}))
+    app = await start(poll=front.host)
+    await until(lambda: front.count("GET", "tags/list") > 3, "some polls")
+    (row,) = await tagwake("status", "-o", "json", "--server", app.url)
+    assert (row["state"], row["passedOver"], front.count("HEAD", "6.5.2-85")) == ("current", "6.5.2-85", 1)
+
+
+async def test_a_wait_for_a_digest_that_is_pushed_again_lasts_until_the_poll(
+    cluster, ns, registry, start, rolled, tagwake
+):
+    tag, first = f"{registry.host}/{ns}:prod", await registry.push(ns, "prod", "first")
+    app, thing = await start(), await cluster.create(workload("web", ns, "*", {"web": tag}))
+    for pushed in (first, await registry.push(ns, "prod", "second")):
+        await rolled(thing, await app.announce(tag, pushed))
+    asked = ("wait", f"{tag}@{first}", "--timeout", 0, "--insecure-registry", registry.host, "-o", "json")
+    assert (await tagwake(*asked, code=1))[0]["state"] == "superseded"
+    await registry.push(ns, "prod", "first")
+    assert (await tagwake(*asked, code=1))[0]["state"] == "pending"

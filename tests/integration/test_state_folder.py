@@ -35,6 +35,14 @@ async def test_a_restart_keeps_state_whatever_the_clusters_address_and_beside_an
     assert await knows_the_tag(await run("-n", ns, url=api.url))
 
 
+async def test_a_wider_scope_goes_on_with_the_state_and_another_scope_leaves_it_alone(ns, run):
+    first = await run("-n", ns)
+    await first.announce(TAG, D1)
+    await first.process.terminate()
+    assert not await knows_the_tag(await run("-n", f"{ns}-other"))
+    assert await knows_the_tag(await run("-n", ns, "-n", f"{ns}-other"))
+
+
 @pytest.mark.parametrize("flag", ["--in-memory", "--dry-run"])
 async def test_these_write_nothing(ns, run, home, flag):
     await (await run("-n", ns, flag)).announce(TAG, D1)

@@ -15,8 +15,3 @@ def new_secret() -> str:
 def is_usable(secret: str) -> bool:
     """Whether a secret is too long to guess, and can be written in the webhook's configuration."""
     return _SECRET.fullmatch(secret) is not None
-
-
-def matches(given: str, secret: str) -> bool:
-    """Whether a caller gave the secret, compared in constant time."""
-    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())

@@ -26,6 +26,7 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource, kind_of, parse_resource
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
+from tagwake.model.secrets import is_secret
 from tagwake.model.workload import Json
 from tagwake.registry.client import Registries
 from tagwake.rules.tables.tags import TagTable
@@ -96,7 +97,7 @@ class Admission:
         await together(*(job() for job in self._upkeep))
 
     async def _mutate(self, http: web.Request) -> web.Response:
-        if not path.matches(http.match_info["secret"], self._path_secret()):
+        if not is_secret(http.match_info["secret"], self._path_secret()):
             raise Refusal(403, "this is not the path in the webhook's configuration")
         try:
             request = _Review.model_validate_json(await read_body(http, MAX_BODY_BYTES)).request

@@ -19,7 +19,8 @@ from tagwake.runtime.service import together
 from tagwake.topics import Log
 from tagwake.topics.owner import Claim
 from tagwake_indexer.http.hints import HookVerifier
-from tagwake_indexer.http.routes import Api, HistoryScans
+from tagwake_indexer.http.history import HistoryScans
+from tagwake_indexer.http.routes import Api
 from tagwake_indexer.leader.election import Election
 from tagwake_indexer.ownership import Ownership
 from tagwake_indexer.settings import IndexerSettings
@@ -46,7 +47,8 @@ class Indexer:
         self._ownership = Ownership(topics, self._state, claim, clock)
         self._registries = Registries(settings.registries, cluster.find, clock)
         verifier = HookVerifier(self._registries, self._state, settings.config, clock)
-        self._api = Api(topics, self._state, verifier, HistoryScans(topics, self._state, clock), settings)
+        scans = HistoryScans(topics.outcomes, self._state, cluster, settings.namespaces, clock)
+        self._api = Api(topics, self._state, verifier, scans, settings)
         self._leader: Leader | None = None
         self._was_ready = False
         for delta in Delta:

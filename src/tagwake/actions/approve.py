@@ -13,7 +13,7 @@ from tagwake.model.reference import parse_reference, try_reference
 from tagwake.rules.events import EventReason
 from tagwake.rules.gates.holds import holds_of, in_words, waiting_image
 from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gate_of, gates_in_force, promotes
-from tagwake.rules.reasons import Hold
+from tagwake.rules.reasons import Hold, Reason
 from tagwake.rules.recovery.followers import following_repository
 from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.rules.releases.workload import followed_releases
@@ -99,6 +99,8 @@ def _plan(entry: Entry, typed: str, verdict: Verdict, seen: WaitingImages, write
     now = writer.clock.now()
     if typed:
         fingerprints = [chosen_fingerprint(entry, typed, seen.images)]
+    elif problem := entry.rules_or_default.problem:
+        raise BadInput(Reason.RULES_BROKEN.format(problem=problem).message)
     else:
         fingerprints = meant_without_a_digest(entry, list(seen.waiting), verdict, now, is_complete=seen.is_complete)
     images = [image for image in seen.waiting if fingerprint_of(image) in fingerprints]
@@ -153,9 +155,11 @@ def _still_held(
 
 
 def _advice(entry: Entry, approved: Sequence[str], writer: Writer) -> Iterator[str]:
-    """Yield lines about the rejections and the pause that stay."""
+    """Yield lines about the rejections, the broken rules and the pause that stay."""
     kept_out = [each.fingerprint for each in rulings(entry.observed.labels) if entry.rejects(each.fingerprint)]
     if others := [fingerprint[:12] for fingerprint in kept_out if fingerprint not in approved]:
         yield f"Still rejected: {', '.join(others)}. To lift one: {writer.command(entry, 'approve')} DIGEST"
+    if problem := entry.rules_or_default.problem:
+        yield f"It is held, since {Reason.RULES_BROKEN.format(problem=problem).message}"
     if entry.asked.paused:
         yield f"It stays paused. To follow again: {writer.command(entry, 'resume')}"

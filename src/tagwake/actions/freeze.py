@@ -5,6 +5,7 @@ from datetime import datetime
 from tagwake.actions.runner import Done, Results, Runner, cluster_in_words
 from tagwake.annotations.freeze import format_freeze, parse_freeze, written_reason
 from tagwake.errors import BadInput
+from tagwake.indexing.namespaces import namespace_rules
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
 from tagwake.model.base import Value
 from tagwake.model.entry import WorkloadId
@@ -53,6 +54,9 @@ async def _read(runner: Runner, name: str) -> list[_Namespace]:
         found = [one]
     else:
         raise BadInput(f"there is no namespace {name} ({cluster_in_words(runner.cluster)})")
+    for each in found:
+        if misspelt := namespace_rules(each).misspelt:
+            runner.on_warning(f"namespace/{each.name} holds its releases until this is mended: {misspelt}")
     return [
         _Namespace(WorkloadId(NAMESPACES, each.name, each.name, each.uid), (each.annotations or {}).get(FREEZE))
         for each in found

@@ -186,7 +186,8 @@ def _going_back(
         rejected = blamed_digests(entry, destination.digests_left(entry)) if destination.basis is not Basis.SAME else ()
     edit = destination.edit(entry, rejected, writer.clock.now(), pauses=pauses)
     images = {container.label: image for container, image in destination.images.items()}
-    summary = f"{'rolled back to' if edit.images else 'stays on'} {destination.basis.value}"
+    verb = "is back on" if destination.basis is Basis.SAME else "rolled back to"
+    summary = f"{verb if edit.images else 'stays on'} {destination.basis.value}"
     further = (f"To go further back: {writer.command(entry, 'rollback')} --to DIGEST",)
     otherwise = EventReason.PAUSED if pauses else EventReason.IMAGE_REJECTED
     return Plan(

@@ -57,13 +57,19 @@ async def find_picks(
         else:
             listed.update(page)
     if last is not None:
-        # A pick that has been deleted leaves no hint of the runner-up.
-        still_listed = {p: tag or "" for p, tag in last.picks.items() if p in best and (tag is None or tag in listed)}
-        best |= still_listed
-        await _offer(best, still_listed, list(listed - last.tags))
-        await _offer(best, best.keys() - still_listed.keys(), list(listed))
-        last.tags, last.picks = listed, {policy: tag or None for policy, tag in best.items()}
+        best = await pick_again(last, listed, policies)
     return Picks({policy: tag for policy, tag in best.items() if tag}, unlisted)
+
+
+async def pick_again(last: LastList, listed: set[str], policies: Collection[Policy]) -> dict[Policy, str]:
+    """Bring `last` up to date with a new list, and return each policy's pick. That is empty where it has none."""
+    # A pick that has been deleted leaves no hint of the runner-up.
+    kept = {p: tag or "" for p, tag in last.picks.items() if p in policies and (tag is None or tag in listed)}
+    best = dict.fromkeys(policies, "") | kept
+    await _offer(best, kept, list(listed - last.tags))
+    await _offer(best, best.keys() - kept.keys(), list(listed))
+    last.tags, last.picks = listed, {policy: tag or None for policy, tag in best.items()}
+    return best
 
 
 async def _offer(best: dict[Policy, str], policies: Collection[Policy], tags: list[str]) -> None:

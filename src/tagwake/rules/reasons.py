@@ -89,6 +89,11 @@ class Reason(BaseReason):
         "it is paused, and someone has replaced the image that it went back to, so the bad one may be running; "
         "run: {reject}",
     )
+    PAUSE_UNDONE = (
+        State.EXPOSED,
+        "it is paused, and someone has replaced its digest with the bare tag, so new pods pull the latest push; "
+        "to pin it again, run: {rollback}",
+    )
 
     NO_STREAM = State.UNKNOWN, "no watched ImageStream has {name}; create it, or map it to a registry with --stream-map"
     NO_MATCH = State.UNKNOWN, "no known tag of {name} matches {policy}"

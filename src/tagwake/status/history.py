@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from tagwake.indexing.index import Indexed
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.kinds import WorkloadKey
@@ -31,18 +32,12 @@ T = TypeVar("T", Outcome, OutcomeEvent)
 
 
 async def read_history(
-    journal: Journal,
-    query: HistoryQuery,
-    entries: Sequence[Entry],
-    now: datetime,
-    *,
-    unrecorded: Sequence[Outcome] = (),
-    unconfirmed: Collection[str] = (),
+    journal: Journal, query: HistoryQuery, entries: Sequence[Entry], found: Mapping[str, Indexed], now: datetime
 ) -> bytes:
-    """Answer a query, as the JSON of a `History`. `entries` only count for `at`, and must be from before this call.
+    """Answer a query, as the JSON of a `History`.
 
-    Where no indexer may be running, `unrecorded` has the outcomes that the next one will find, and `unconfirmed` the
-    keys of the entries that may be out of date.
+    For `at`, `entries` are the stored ones that the query covers, and `found` is what the cluster shows of those now.
+    Both must be from before this call.
     """
     answer = History(more=False, completeSince=now - KEPT_FOR)
     events: list[bytes] = []
@@ -53,7 +48,7 @@ async def read_history(
         events, answer.left_out, answer.more = timeline.events(), timeline.left_out, timeline.left_out > 0
     elif query.at >= answer.complete_since:
         images_at = ImagesAtTime(query.at, query.limit)
-        to_come = {each.id: each for each in unrecorded}
+        to_come = {outcome.id: outcome for each in found.values() for outcome in each.outcomes}
 
         def add(outcome: Outcome, _: bytes) -> None:
             to_come.pop(outcome.id, None)  # an indexer has recorded it meanwhile
@@ -63,9 +58,9 @@ async def read_history(
         for outcome in to_come.values():
             images_at.add(outcome)
         async for some in in_pieces(entries):
-            for entry in some:
-                if query.covers(entry.key):
-                    images_at.add_present(entry, now, is_confirmed=entry.key not in unconfirmed)
+            for stored in some:
+                if entry := found[stored.key].entry if stored.key in found else stored:
+                    images_at.add_present(entry, now, is_confirmed=stored.key in found)
         answer.workloads, answer.more = images_at.answers()
     if isinstance(journal, MemoryJournal):
         answer.in_memory, answer.complete_since = True, max(answer.complete_since, journal.complete_since)
@@ -199,8 +194,8 @@ def _doubt(earlier: _Snapshot | None, later: _Snapshot | None, moment: datetime)
         return f"it was deleted, or stopped following tags, at some time after {time_in_words(earlier.time)}"
     if not later.is_confirmed:
         return (
-            "it may have changed or gone while no indexer ran, and the cluster did not confirm its images; "
-            "pass --server, or a --context in which you may list it"
+            "it may have changed or gone unseen, and the cluster did not confirm its images; "
+            "that takes an indexer at --server, or a --context, that can list it"
         )
     is_known = later.known_since is not None and later.known_since <= moment
     if is_known and later.ended and (later.ended.start is None or later.ended.start <= moment):

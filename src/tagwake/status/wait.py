@@ -1,6 +1,6 @@
 """How far one pushed image has come on one workload, for `tagwake wait`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import Reference, try_reference
 from tagwake.model.release import ImageEvent
+from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.deciding.step import step
@@ -62,9 +63,17 @@ def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
 
 
 def wait_status(
-    entry: Entry, triggers: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts = NO_FACTS
+    entry: Entry,
+    triggers: Sequence[Trigger],
+    wanted: Reference,
+    now: datetime,
+    facts: Facts = NO_FACTS,
+    pushed_again: Collection[SourceKey] = (),
 ) -> WaitStatus:
-    """Return how far the wanted digest has come on these triggers of a workload."""
+    """Return how far the wanted digest has come on these triggers of a workload.
+
+    `pushed_again` has the tags that are known to point at that digest now.
+    """
     fingerprint = fingerprint_of(f"@{wanted.digest}")
     if entry.rejects(fingerprint):
         explain = entry.workload.command("explain")
@@ -72,7 +81,7 @@ def wait_status(
     lacking = [trigger for trigger in triggers if fingerprint_of(entry.image(trigger.container)) != fingerprint]
     status = build_status(entry, _decide_after_push(entry, lacking, wanted, now, facts) if lacking else ())
     if lacking:
-        return _why_not_yet(status.triggers, fingerprint)
+        return _why_not_yet(status.triggers, fingerprint, pushed_again)
     if (health := status.health) is None:
         return WaitStatus(Stage.WAITING, HealthState.ROLLING, "it has not been judged yet")
     return WaitStatus(_FINAL_STAGES.get(health.state, Stage.WAITING), health.state, health.reason)
@@ -91,10 +100,13 @@ def _decide_after_push(
     return [each for each in decisions if each.trigger in triggers]
 
 
-def _why_not_yet(triggers: Sequence[TriggerStatus], fingerprint: str) -> WaitStatus:
+def _why_not_yet(
+    triggers: Sequence[TriggerStatus], fingerprint: str, pushed_again: Collection[SourceKey]
+) -> WaitStatus:
     if paused := next((each for each in triggers if each.is_paused), None):
         return WaitStatus(Stage.FAILED, State.PAUSED, paused.message)
-    if any(fingerprint in map(fingerprint_of, (each.previous, each.last_healthy)) for each in triggers):
+    moved_on = (each for each in triggers if not (each.source and each.source.key in pushed_again))
+    if any(fingerprint in map(fingerprint_of, (each.previous, each.last_healthy)) for each in moved_on):
         return WaitStatus(Stage.FAILED, SUPERSEDED, "it has had that digest, and a later push has replaced it")
     if blocked := next((each for each in triggers if each.state is not State.PENDING), None):
         reason = ". ".join(filter(None, (blocked.message, blocked.way_through)))

@@ -258,5 +258,5 @@ class RegistryProblem(BaseModel):
     announced: str | None = Field(
         default=None,
         pattern=f"^(?:{DIGEST.pattern})$",
-        description="An announcement's digest, which is used if the registry turns out to be unreadable.",
+        description="An announcement's digest, which is used if the registry refuses tagwake's login.",
     )

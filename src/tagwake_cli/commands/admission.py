@@ -45,7 +45,7 @@ class AdmissionFlags(RegistryFlags, ConfigFlags, ProcessFlags):
     ] = None
     tls_key: Annotated[Path | None, setting(type=FILE, help="The key of --tls-cert, as PEM.")] = None
     require_namespace_rules: Annotated[
-        bool, setting(" /--no-require-namespace-rules", help="Fill in no image where Namespaces may not be read.")
+        bool, setting(is_flag=True, help="Fill in no image where Namespaces may not be read.")
     ] = True
     dry_run: Annotated[bool, setting(is_flag=True, help="Let every write through as it is.")] = False
 

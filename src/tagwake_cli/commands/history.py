@@ -185,11 +185,7 @@ async def history_on_broker(flags: HistoryFlags, query: HistoryQuery, now: datet
         entries = await read_topic(topics, Topic.TRIGGERS, view, lambda: list(view.cache.entries.values()))
     stored = [each for each in entries if query.covers(each.key)]
     found = await _found_in_cluster(flags, query, stored, now) if stored else {}
-    unconfirmed = {each.key: each for each in stored if each.key not in found}
-    entries = [*unconfirmed.values(), *(each.entry for each in found.values() if each.entry)]
-    unrecorded = [outcome for each in found.values() for outcome in each.outcomes]
-    answer = await read_history(topics.outcomes, query, entries, now, unrecorded=unrecorded, unconfirmed=unconfirmed)
-    return History.model_validate_json(answer)
+    return History.model_validate_json(await read_history(topics.outcomes, query, stored, found, now))
 
 
 async def _found_in_cluster(

@@ -14,7 +14,7 @@ from tagwake.runtime.service import until_first
 from tagwake.status.wait import SUPERSEDED, Stage, WaitStatus, awaited_triggers, wait_status
 from tagwake.status.wording import name_of, short_image
 from tagwake_cli.command import argument, command, option
-from tagwake_cli.flags import ConfigFlags, OutputFlags, ScopeFlags
+from tagwake_cli.flags import ConfigFlags, OutputFlags, RegistryFlags, ScopeFlags
 from tagwake_cli.render.rows import held_json
 from tagwake_cli.render.terminal import say, say_json, scope_in_words
 from tagwake_cli.render.wait import Progress, tally
@@ -24,10 +24,10 @@ _BETWEEN_PASSES = 0.1  # a large rollout's events come by the thousand
 _TO_LIST_SECONDS = 30  # even with --timeout 0
 # For the running tagwake to note a release as healthy. A next push before that could not go back to this one.
 _TO_RECORD_SECONDS = 5
-_TO_RETURN_SECONDS = 2  # for a digest that it had before, and that has just been pushed again
+_TO_RETURN_SECONDS = 2  # for a digest that has just been pushed again, where the registry cannot be asked
 
 
-class WaitFlags(ConfigFlags, OutputFlags, ScopeFlags):
+class WaitFlags(ConfigFlags, OutputFlags, ScopeFlags, RegistryFlags):
     """The flags of `tagwake wait`."""
 
     image: Annotated[str, argument(metavar="REPOSITORY[:TAG]@DIGEST")]
@@ -39,8 +39,8 @@ async def wait(flags: WaitFlags) -> int:
     """Wait until every follower of an image runs this digest, and is healthy or unproven.
 
     It exits with 1 as soon as one fails, rejects the digest, is paused or has moved on to a later push; if nothing
-    follows the image; and at the timeout. While a gate holds the digest, it says which and waits. It needs only the
-    Kubernetes API. Without a tag it waits for the followers of every tag.
+    follows the image; and at the timeout. While a gate holds the digest, it says which and waits. It asks the registry
+    only about a digest that a follower has had before. Without a tag it waits for the followers of every tag.
 
     \b
     Examples:
@@ -57,7 +57,7 @@ async def wait(flags: WaitFlags) -> int:
         namespace = flags.scope(cluster.namespace)
         scopes = [Scope(resource, namespace) for resource in flags.resources]
         followers = FollowerWatch(cluster, scopes, flags.config, wanted, SYSTEM_CLOCK)
-        await until_first(followers.run(), _follow(followers, wanted, timeout))
+        await until_first(followers.run(), _follow(followers, wanted, timeout, flags))
 
     statuses = _statuses(followers, wanted)
     stages = {each.stage for each in statuses.values()}
@@ -76,11 +76,13 @@ async def wait(flags: WaitFlags) -> int:
     return 0 if stages == {Stage.DONE} else 1
 
 
-async def _follow(followers: FollowerWatch, wanted: Reference, timeout: timedelta) -> None:
+async def _follow(followers: FollowerWatch, wanted: Reference, timeout: timedelta, flags: WaitFlags) -> None:
     """Show progress until every follower is done, one has failed, or the time is up."""
     clock, progress = SYSTEM_CLOCK, Progress()
     ends = clock.monotonic() + timeout.total_seconds()
     await followers.first_lists(max(timeout.total_seconds(), _TO_LIST_SECONDS))
+    if any(each.word == SUPERSEDED for each in _statuses(followers, wanted).values()):
+        await followers.ask_registries(flags.registries)
     listed_at = waited_at = clock.monotonic()
     with contextlib.suppress(TimeoutError), contextlib.closing(progress):
         async with clock.timeout(ends - clock.monotonic()):
@@ -109,7 +111,9 @@ def _statuses(followers: FollowerWatch, wanted: Reference) -> dict[str, WaitStat
     entries = sorted(followers.entries.values(), key=lambda each: (each.workload.namespace, each.key))
     now, facts = SYSTEM_CLOCK.now(), followers.rules_and_proofs.facts
     return {
-        name_of(entry.workload): wait_status(entry, awaited_triggers(entry, wanted), wanted, now, facts)
+        name_of(entry.workload): wait_status(
+            entry, awaited_triggers(entry, wanted), wanted, now, facts, followers.pushed_again
+        )
         for entry in entries
     }
 

@@ -7,6 +7,7 @@ A login that is refused from the start is an error; any other failure of a watch
 
 import asyncio
 from collections.abc import Collection, Sequence
+from contextlib import aclosing, suppress
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.indexing.entries import entry_as_stamped
@@ -14,6 +15,7 @@ from tagwake.indexing.namespaces import in_namespace
 from tagwake.judging import Judge
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.watch import Scope, Watch
+from tagwake.lookup import look_up
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.facts import Facts
@@ -22,9 +24,13 @@ from tagwake.model.kinds import Kind
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import Reference
 from tagwake.model.rollout import NamespaceRules
+from tagwake.model.source import SourceKey
 from tagwake.model.workload import Workload, workload_model
+from tagwake.registry.client import Registries
+from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.releases.workload import is_proven
+from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.backoff import retrying
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
@@ -35,6 +41,7 @@ from tagwake_cli.render.terminal import say_warning
 
 _PAUSE_SECONDS = 1
 _READS_PER_SECOND = 20
+_ASK_SECONDS = 5
 
 
 class FollowerWatch:
@@ -52,6 +59,7 @@ class FollowerWatch:
         self._trials = Trials()
         self._judge = Judge(cluster, self._trials, clock, self._judged, self._on_right)
         self._warned_of_pods = False
+        self.pushed_again: set[SourceKey] = set()
         upstreams = Upstreams(cluster, [scope.resource for scope in scopes], config, clock)
         self.rules_and_proofs = RulesAndProofs(cluster, upstreams, clock)
 
@@ -76,6 +84,15 @@ class FollowerWatch:
         """Whether the running tagwake has recorded each healthy rollout, as it does under rollout rules."""
         healthy = (each for each in self.entries.values() if each.observed.health == HEALTHY and each.asked.rules)
         return all(map(is_proven, healthy))
+
+    async def ask_registries(self, settings: RegistrySettings) -> None:
+        """Note which tags point at the wanted digest now. One that was pushed again may not have been polled yet."""
+        tags = TagTable()
+        async with aclosing(Registries(settings, self._cluster.find, self._clock)) as registries:
+            with suppress(TimeoutError):
+                async with self._clock.timeout(_ASK_SECONDS):
+                    await look_up(list(self.entries.values()), tags, registries, None, self._clock)
+        self.pushed_again = {each.source for each in tags if each.digest == self._wanted.digest}
 
     async def run(self) -> None:
         watches = (

@@ -5,6 +5,7 @@ import hmac
 from collections.abc import Callable, Mapping
 
 from tagwake.model.base import Value
+from tagwake.model.secrets import is_secret
 
 
 class Delivery(Value):
@@ -21,7 +22,7 @@ Check = Callable[[Delivery, str], bool]
 def bearer(delivery: Delivery, secret: str) -> bool:
     """Whether the Authorization header has the secret as a bearer token."""
     scheme, _, token = delivery.headers.get("Authorization", "").partition(" ")
-    return _equal(token.strip(), secret) and scheme.lower() == "bearer"
+    return is_secret(token.strip(), secret) and scheme.lower() == "bearer"
 
 
 def authorization(delivery: Delivery, secret: str) -> bool:
@@ -34,11 +35,11 @@ def authorization(delivery: Delivery, secret: str) -> bool:
         password = base64.b64decode(header.removeprefix("Basic "), validate=True).decode().partition(":")[2]
     except ValueError:
         password = ""
-    return bearer(delivery, secret) | _equal(header, secret) | _equal(password, secret)
+    return bearer(delivery, secret) | is_secret(header, secret) | is_secret(password, secret)
 
 
 def url_token(delivery: Delivery, secret: str) -> bool:
-    return _equal(delivery.query.get("token", ""), secret)
+    return is_secret(delivery.query.get("token", ""), secret)
 
 
 def signature(
@@ -47,8 +48,10 @@ def signature(
     """Return a check that `header` has the HMAC of the body, or of the part that `signed` gives."""
 
     def check(delivery: Delivery, secret: str) -> bool:
-        digest = hmac.new(_bytes(secret), signed(delivery) if signed else delivery.body, algorithm).hexdigest()
-        return _equal(delivery.headers.get(header, ""), prefix + digest)
+        digest = hmac.new(
+            secret.encode(errors="surrogateescape"), signed(delivery) if signed else delivery.body, algorithm
+        ).hexdigest()
+        return is_secret(delivery.headers.get(header, ""), prefix + digest)
 
     return check
 
@@ -56,12 +59,4 @@ def signature(
 def signature_or_secret(header: str, algorithm: str) -> Check:
     """Return a check that `header` has either the body's HMAC or the secret itself."""
     signed = signature(header, algorithm)
-    return lambda delivery, secret: signed(delivery, secret) | _equal(delivery.headers.get(header, ""), secret)
-
-
-def _equal(given: str, expected: str) -> bool:
-    return hmac.compare_digest(_bytes(given), _bytes(expected))
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+    return lambda delivery, secret: signed(delivery, secret) | is_secret(delivery.headers.get(header, ""), secret)

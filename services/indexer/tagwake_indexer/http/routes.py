@@ -1,7 +1,7 @@
 """The routes under `/v1`, and `/hooks/VENDOR`. A POST only succeeds once the log has the event."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from aiohttp import web
@@ -12,12 +12,10 @@ from tagwake.model.base import replace
 from tagwake.model.reference import parse_reference
 from tagwake.model.release import ANNOUNCEMENT_ORIGIN
 from tagwake.model.source import REGISTRY, SourceKey
-from tagwake.runtime.clock import Clock
 from tagwake.runtime.http import Refusal, read_body
 from tagwake.runtime.loop import in_pieces
 from tagwake.runtime.metrics import IMAGE_EVENTS
 from tagwake.status.followers import count_followers
-from tagwake.status.history import read_history
 from tagwake.topics import Log, Record, Refused, Topic
 from tagwake.wire.answers import Announced, HealthList, Waiting, WaitingTrigger, WorkloadHealth, listed_health
 from tagwake.wire.arrivals import stored_arrivals
@@ -27,45 +25,13 @@ from tagwake.wire.images import image_document, parse_image_key, read_image_even
 from tagwake_indexer.http.auth import Delivery, bearer
 from tagwake_indexer.http.google import GoogleTokens
 from tagwake_indexer.http.hints import HookVerifier
+from tagwake_indexer.http.history import HistoryScans
 from tagwake_indexer.http.vendors import VENDORS, load_json, read_pushes
 from tagwake_indexer.polling.sources import polled_triggers
 from tagwake_indexer.settings import IndexerSettings
 from tagwake_indexer.topic_state import TopicState
 
 MAX_BODY_BYTES = 2**20
-
-MAX_SCANS = 2
-_WAIT_SECONDS = 10
-
-
-class HistoryScans:
-    """Runs the scans behind `GET /v1/history`, a few at a time, so that they cannot crowd out the indexer's work."""
-
-    def __init__(self, topics: Log, state: TopicState, clock: Clock) -> None:
-        self._topics, self._state, self._clock = topics, state, clock
-        self._slots = asyncio.Semaphore(MAX_SCANS)
-
-    async def answer(self, query: HistoryQuery, is_awaited: Callable[[], bool]) -> bytes:
-        """Wait a little for a free slot, and return the encoded history.
-
-        The scan is a task of its own, which is cancelled once `is_awaited` says that the client has hung up, since
-        aiohttp lets a handler run on.
-        """
-        try:
-            await asyncio.wait_for(self._slots.acquire(), _WAIT_SECONDS)
-        except TimeoutError:
-            raise Unavailable(f"{MAX_SCANS} other questions about history are being answered; ask again") from None
-        entries = list(self._state.entries.cache.entries.values()) if query.at else []
-        scan = asyncio.create_task(read_history(self._topics.outcomes, query, entries, self._clock.now()))
-        scan.add_done_callback(lambda _: self._slots.release())
-        try:
-            while not scan.done():
-                if not is_awaited():
-                    raise Unavailable("the client hung up before the answer")
-                await asyncio.wait([scan], timeout=0.5)
-            return scan.result()
-        finally:
-            scan.cancel()
 
 
 class Api:

@@ -15,7 +15,7 @@ from tagwake.model.release import HINT_ORIGIN, POLL_ORIGIN, ImageEvent
 from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
-from tagwake.registry.picks import Picks, find_picks
+from tagwake.registry.picks import Picks, find_picks, pick_again
 from tagwake.registry.scheduler import Priority
 from tagwake.registry.ttl_cache import ONE_DAY, TtlCache
 from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
@@ -94,12 +94,13 @@ class PollRunner:
         # An announced pick may be missing from the list because it is too new, or because it was deleted.
         picks = await picks_of(policies, repository, table)
         found = await self._list(polled, policies, picks)
-        tags = found.tags | found.unlisted
+        tags = found.tags | found.unlisted | await self._worth_a_word(polled, found)
         former_picks = polled.picked.keys() - tags
         polled.picked = {tag: polled.picked.get(tag, -math.inf) for tag in tags}
 
         # These go out together, or a policy would take another's pick for its own.
-        first = (tags - picks) | found.unlisted | {tag for policy, tag in found.by_policy.items() if policy in waiting}
+        awaited = {tag for policy, tag in found.by_policy.items() if policy in waiting}
+        first = (found.tags - picks) | found.unlisted | awaited
         await self._poll_picks(polled, sorted(first))
         if _has_new_policy(polled):
             polled.waiting |= waiting
@@ -134,6 +135,18 @@ class PollRunner:
             if pick:
                 found.by_policy[policy] = pick
         return found
+
+    async def _worth_a_word(self, polled: PolledSource, found: Picks) -> set[str]:
+        """Return the tags that no policy picks, and that a status must know of all the same.
+
+        Those are a running tag that `newest:` has nothing to replace with, in case it is pushed again, and a newer tag
+        that a policy passes over, which is asked for once.
+        """
+        listed, followers = polled.last_list.tags, polled.followers
+        running = {tag for policy, tag in followers.running if policy not in found.by_policy and tag in listed}
+        looser = {miss.policy for policy in followers.policies for miss in policy.near_misses()}
+        passed_over = filter(None, (await pick_again(polled.near_misses, listed, looser)).values())
+        return running | {tag for tag in passed_over if not self._tags.table.latest(polled.source.with_tag(tag))}
 
     async def _poll_picks(self, polled: PolledSource, tags: Sequence[str]) -> None:
         """Resolve picked tags, and publish the answers together."""

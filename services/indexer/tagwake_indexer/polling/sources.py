@@ -15,7 +15,7 @@ from tagwake.model.source import SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.picks import LastList
 from tagwake.registry.scheduler import Priority, Urgency
-from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.deciding.gated_candidates import named_version
 from tagwake.rules.policies import Policy
 from tagwake.rules.releases.container import releases_of
@@ -64,6 +64,7 @@ class Followers:
     def __init__(self, followers: Iterable[Follower] = ()) -> None:
         self.access = Counter[PullAccess]()
         self.policies = Counter[Policy]()
+        self.running = Counter[tuple[Policy, str]]()  # under `newest:`, the tags that they have
         self._since = Counter[datetime]()
         self._stamped: dict[str, Counter[datetime]] = {}  # by tag
         self._latest_since: datetime | None = None  # worked out when it is asked for
@@ -80,6 +81,8 @@ class Followers:
             add_count(self.policies, follower.policy, change)
             if named := named_version(follower.entry, follower.trigger):
                 add_count(self.policies, named, change)
+            if follower.policy.goes_by_arrival and (tags := running_tags(follower.entry, follower.trigger)):
+                add_count(self.running, (follower.policy, tags[0]), change)
         if since := follower.since:
             add_count(self._since, since, change)
             self._latest_since = None
@@ -122,6 +125,7 @@ class PolledSource:
     answered: asyncio.Event = field(default_factory=asyncio.Event)  # clear while a new trigger waits for its poll
     waiting: set[Policy] = field(default_factory=set)  # the policies of those triggers
     last_list: LastList = field(default_factory=LastList)
+    near_misses: LastList = field(default_factory=LastList)  # the picks of its policies' looser ones
     noted: dict[Policy, set[str]] = field(default_factory=dict)  # the list that each `newest:` has dealt with
     picked: dict[str, float] = field(default_factory=dict)  # the picked tags, and when each was last resolved
 

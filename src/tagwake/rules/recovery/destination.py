@@ -25,7 +25,7 @@ from tagwake.rules.releases.workload import (
 
 
 class Basis(Enum):
-    """Why these images. Each value completes "rolled back to" or "stays on"."""
+    """Why these images. Each value completes "stays on", and the like."""
 
     HEALTHY = "its last healthy images"
     PREVIOUS = "its previous images, which are not known to have been healthy"

@@ -7,7 +7,7 @@ from tagwake.model.reference import is_pinned, same_image, without_digest
 from tagwake.model.release import Change
 from tagwake.rules.decisions import Decision
 from tagwake.rules.reasons import Reason, State, Why
-from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.container import ContainerReleases, releases_of
 
 
 def rejected(entry: Entry, image: str) -> Why:
@@ -21,8 +21,8 @@ def keep_rejected_out(entry: Entry, decision: Decision) -> Decision:
         return decision
     releases = releases_of(entry, container)
     if decision.state is State.PAUSED:
-        undone = Reason.ROLLBACK_UNDONE.format(reject=entry.workload.command("reject", releases.rolled_back_from))
-        return replace(decision, why=undone) if releases.has_what_it_left and not trigger.paused else decision
+        exposed = None if trigger.paused else _exposed_while_paused(entry, releases)
+        return replace(decision, why=exposed) if exposed else decision
     running, is_rejected = releases.running, decision.reason is Reason.REJECTED
     names_it_bare = is_rejected and not is_pinned(running) and same_image(running, without_digest(decision.newest))
     is_back_on_it = releases.has_what_it_left and entry.rejects(releases.rolled_back_from)
@@ -42,6 +42,16 @@ def keep_rejected_out(entry: Entry, decision: Decision) -> Decision:
         why = Reason.RUNS_REJECTED.format(image=bad, rollback=entry.workload.command("rollback"))
         return replace(decision, why=why)
     return decision
+
+
+def _exposed_while_paused(entry: Entry, releases: ContainerReleases) -> Why | None:
+    """Return why a paused container may run what its pause was meant to keep out. Nothing sets a paused one back."""
+    if releases.has_what_it_left:
+        return Reason.ROLLBACK_UNDONE.format(reject=entry.workload.command("reject", releases.rolled_back_from))
+    if releases.has_bare_tag and is_pinned(releases.applied):
+        to = fingerprint_of(releases.applied)[:12]
+        return Reason.PAUSE_UNDONE.format(rollback=f"{entry.workload.command('rollback')} --to {to}")
+    return None
 
 
 def latest_unrejected(entry: Entry, trigger: Trigger) -> str | None:

@@ -60,14 +60,14 @@ def records_after(entry: Entry, edit: Edit) -> tuple[Stamp | None, Labels]:
 
 def _marked(entry: Entry, edit: Edit) -> Edit:
     """Mark the rejections of digests that were left before this edit, so that history dates no way back by them."""
-    if not edit.verdicts:
+    if not edit.verdicts or entry.observed.remembered:
         return edit
     left = {each.rolled_back_from for each in (edit.stamp or entry.observed.stamp).values()}
     left -= set(map(fingerprint_of, entry.observed.images.values()))
     marked = {
         fingerprint: text.removesuffix(AFTERWARDS) + AFTERWARDS
         for fingerprint, text in edit.verdicts.items()
-        if fingerprint in left and text.startswith(Verdict.REJECTED) and not entry.observed.remembered
+        if fingerprint in left and text.startswith(Verdict.REJECTED)
     }
     return replace(edit, verdicts={**edit.verdicts, **marked})
 

@@ -117,9 +117,13 @@ class TagTable:
         return [self._as_offered(releases[tag], policy) for tag in by_policy[policy]]
 
     def rules_picking(self, source: SourceKey) -> set[str] | None:
-        """Return the policies whose pick this tag is, or was until it went. None if it may be any."""
-        picks = self._picks.get(source.without_tag())
-        return None if picks is None else {policy.rule for policy, tag in picks.items() if tag == source.tag}
+        """Return the policies whose pick this tag is, or was until it went. None if it may be any.
+
+        A `newest:` that has no pick counts too, since this may be the tag that its followers run.
+        """
+        if (picks := self._picks.get(source.without_tag())) is None:
+            return None
+        return {each.rule for each, tag in picks.items() if tag == source.tag or (not tag and each.goes_by_arrival)}
 
     def tags_of(self, repository: SourceKey) -> set[str]:
         return self._releases.get(repository, {}).keys() - self.missing(repository)

@@ -1,7 +1,7 @@
-"""Checks stored entries against the cluster, since the topics alone do not show whether an indexer is running."""
+"""Checks stored entries against the cluster, since the topics do not show whether anyone is watching it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from tagwake.errors import TagwakeError
@@ -16,17 +16,27 @@ from tagwake.wire.history import HistoryQuery
 
 
 async def index_again(
-    cluster: Cluster, query: HistoryQuery, entries: Sequence[Entry], now: datetime, on_warning: OnWarning
+    cluster: Cluster,
+    query: HistoryQuery,
+    entries: Iterable[Entry],
+    now: datetime,
+    on_warning: OnWarning,
+    namespaces: Collection[str] = (),
 ) -> dict[str, Indexed]:
-    """Return what an indexer's next list would make of these entries, by key. Those not found are left out."""
-    by_kind: dict[Kind, dict[str, Entry]] = defaultdict(dict)
+    """Return what an indexer's next list would make of these entries, by key. Those not found are left out.
+
+    With `namespaces`, each is listed by itself, for an account that may list no others.
+    """
+    by_list: dict[tuple[Kind, str], dict[str, Entry]] = defaultdict(dict)
     for entry in entries:
-        by_kind[entry.workload.kind][entry.workload.uid] = entry  # by uid, as the context may be another cluster's
+        workload = entry.workload
+        place = workload.kind, workload.namespace if namespaces else query.namespace
+        by_list[place][workload.uid] = entry  # by uid, as the context may be another cluster's
     found = {}
-    for kind, by_uid in by_kind.items():
+    for (kind, namespace), by_uid in by_list.items():
         selector = Scope(Resource(kind.resource), name=query.name).selector
         try:
-            async for page, _ in pages(cluster, kind.path(query.namespace), workload_model(kind.pod_spec), selector):
+            async for page, _ in pages(cluster, kind.path(namespace), workload_model(kind.pod_spec), selector):
                 for live in page:
                     if old := by_uid.get(live.metadata.uid):
                         new = index(kind, live, old, old.observed.config, now, relist=True)

@@ -52,18 +52,24 @@ def explained(file: Path, error: OSError | sqlite3.Error) -> TagwakeError:
 
 
 @contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[Path]:
-    """Lock the folder for this process, and yield its checked file.
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a folder's lock, or raise BlockingIOError. The kernel drops it when the process ends, however it ends."""
+    lock = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(lock)
 
-    The kernel drops the lock when the process ends, however it ends.
-    """
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[Path]:
+    """Lock the folder for this process, and yield its checked file."""
     file = folder / FILE
     with contextlib.ExitStack() as stack:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT, 0o600)
-            stack.callback(os.close, lock)
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(locked(folder))
             if not os.path.lexists(file):
                 _create(file)
             _check(file)

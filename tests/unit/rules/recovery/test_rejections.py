@@ -77,3 +77,9 @@ def test_broken_rules_hold_a_release_and_no_set_back():
     story = rolled_back().annotate(ROLLOUT, "soak: soon").sets(f"{R}:prod").reacts()
     assert story.images == [prod(D1)]
     assert (story.releases(D3).patches, story.reason) == ([], Reason.RULES_BROKEN)
+
+
+def test_a_bare_tag_that_is_applied_over_a_pause_is_reported_and_a_chosen_digest_is_not():
+    story = Story().proves(D1).label(PAUSE_LABEL, "true").sets(f"{R}:prod")
+    assert (story.reacts().patches, story.reason) == ([], Reason.PAUSE_UNDONE)
+    assert story.sets(prod(D2)).reason is Reason.PAUSED_BY_LABEL
