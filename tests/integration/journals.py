@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from tagwake.topics import Record
+from tagwake.topics import Record, Wanted
 from tools.sandbox.process import free_port
 
 
@@ -37,8 +37,12 @@ def by_key(records):
     return values
 
 
-async def scanned(journal, **options):
-    return [record async for piece in journal.scan(**options) for record in piece]
+async def scanned(journal, **wanted):
+    """What a scan finds. A scan backwards must find the same, with each key's in the opposite order."""
+    found = [record async for piece in journal.scan(Wanted(**wanted)) for record in piece]
+    backwards = [record async for piece in journal.scan_backwards(Wanted(**wanted)) for record in piece]
+    assert by_key(reversed(backwards)) == by_key(found)
+    return found
 
 
 async def taken(consumer, count):

@@ -106,7 +106,7 @@ async def test_a_missing_or_refused_topic_is_named_and_none_is_created(broker, n
 async def test_scans_are_limited_and_one_that_nobody_waits_for_ends(start, monkeypatch):
     app, running, most = await start(), [], []
 
-    async def endless(**_):
+    async def endless(_):
         running.append(None)
         most.append(len(running))
         try:
@@ -114,7 +114,7 @@ async def test_scans_are_limited_and_one_that_nobody_waits_for_ends(start, monke
         finally:
             running.pop()
 
-    monkeypatch.setattr(journal_of(app), "scan", endless)
+    monkeypatch.setattr(journal_of(app), "scan_backwards", endless)
     asking = [asyncio.ensure_future(app.session.get(f"{app.url}/v1/history")) for _ in range(MAX_SCANS + 1)]
     await until(lambda: len(running) == MAX_SCANS, "the scans to start")
     assert await app.is_ready()

@@ -179,7 +179,7 @@ async def test_a_scan_of_one_key_reads_little_but_its_partition(journal, monkeyp
 
     monkeypatch.setattr(scan, "_next_records", counted)
     assert len(await scanned(journal, key="key-7")) == 305
-    assert sum(each.partition != scan.home("key-7", 12) for each in read) <= 200
+    assert sum(each.partition != scan.home("key-7", 12) for each in read) <= 2 * 200  # once in each direction
 
 
 async def test_added_partitions_hide_nothing_and_keep_each_key_in_order(journal, admin, topic, settings):

@@ -124,3 +124,9 @@ async def test_the_test_flag_says_when_a_target_is_only_for_some_workloads(sandb
     inbox = await Inbox.start(sandbox)
     result = await execute(TAGWAKE, "notifier", "--test", env={"TAGWAKE_NOTIFY_URL": inbox.url})
     assert result.out == "TAGWAKE_NOTIFY_URL[1]: sent a CloudEvent; it hears only of workloads with notify: url\n"
+
+
+async def test_a_target_that_cannot_work_stops_no_rollout(cluster, ns, start, rolled, monkeypatch):
+    monkeypatch.setenv("TAGWAKE_NOTIFY", "not-a-url")
+    app, web = await start(), await cluster.create(workload("web", ns, f"web={R}:prod"))
+    await rolled(web, await app.announce(f"{R}:prod", D1))

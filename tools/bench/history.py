@@ -63,11 +63,13 @@ async def _filled_topic(settings: KafkaSettings, count: int) -> AsyncIterator[No
 async def _rows(
     rig: Rig, rounds: int, title: str, kept: int, source: Sequence[object], server: Service | None = None
 ) -> list[list[str]]:
-    """The larger question comes last and only once. A server's peak counts from its start."""
+    """The question that reads everything comes last and only once. A server's peak counts from its start."""
     rows = []
-    for question, words, matching, times in (
+    for question, words, expected, times in (
+        ("`-A --limit 10`", ("-A", "--limit", 10), 10, rounds),
+        ("`-A`", ("-A",), min(kept, DEFAULT_LIMIT), rounds),
         ("One workload", ("deploy/web-0", "-n", NAMESPACE), len(range(0, kept, WORKLOADS)), rounds),
-        ("`-A`", ("-A",), kept, 1),
+        ("A namespace with none", ("-n", "other"), 0, 1),
     ):
         if server:
             await quiet([server.process])
@@ -75,7 +77,7 @@ async def _rows(
         async with Sandbox() as own:
             prober = own.spawn("probe", sys.executable, "-P", probe.__file__, server.address) if server else None
             seconds, megabytes, shown = zip(*[await _ask(rig, *words, *source) for _ in range(times)], strict=True)
-            assert set(shown) == {min(matching, DEFAULT_LIMIT)}, f"{title}: {shown} of {matching} outcomes were shown"
+            assert set(shown) == {expected}, f"{title}: {shown} outcomes were shown, and not {expected}"
             row = [title, question, summary(seconds, " s"), f"{figure(max(megabytes))} MB", "", ""]
             if server and prober:
                 stall = 1000 * max(map(float, prober.output().split()))

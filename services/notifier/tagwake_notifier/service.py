@@ -15,13 +15,13 @@ from typing import Protocol, Self
 import structlog
 from aiohttp import web
 
-from tagwake.errors import TagwakeError, Unavailable
+from tagwake.errors import BadInput, TagwakeError, Unavailable
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import kind_of
 from tagwake.model.outcome import How, Outcome, OutcomeType
 from tagwake.runtime.backoff import retrying, wait_backoff
 from tagwake.runtime.clock import Clock
-from tagwake.runtime.metrics import MISSING_RIGHTS
+from tagwake.runtime.metrics import MISSING_RIGHTS, NOTIFY_FAILING
 from tagwake.runtime.service import together
 from tagwake.topics import Journal
 from tagwake_notifier.chat.channel import Channel
@@ -49,9 +49,26 @@ class Outlet(Protocol):
         """Try once to send a test outcome. Raises NotDelivered."""
 
 
-async def outlets_for(targets: Sequence[Target], chat_types: Collection[str], clock: Clock) -> list[Outlet]:
-    """Return an outlet for each target, and send nothing. Raises BadInput for the first target that cannot work."""
-    return [await Channel.open(each, chat_types, clock) if each.is_chat else Receiver(each, clock) for each in targets]
+async def outlets_for(
+    targets: Sequence[Target], chat_types: Collection[str], clock: Clock, *, is_alone: bool = True
+) -> list[Outlet]:
+    """Return an outlet for each target, and send nothing.
+
+    A target that cannot work raises BadInput if the notifier `is_alone` in its process. Otherwise it is reported and
+    left out, since it must stop no rollout.
+    """
+    outlets: list[Outlet] = []
+    for target in targets:
+        try:
+            if target.problem:
+                raise BadInput(target.problem)
+            outlets.append(await Channel.open(target, chat_types, clock) if target.is_chat else Receiver(target, clock))
+        except BadInput as error:
+            if is_alone:
+                raise
+            log.error("a target cannot work, and is told nothing", target=target.place, cause=str(error))
+            NOTIFY_FAILING.labels(target.place).set(1)
+    return outlets
 
 
 class Idle:

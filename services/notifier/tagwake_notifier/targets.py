@@ -1,11 +1,11 @@
 """Reads the targets from TAGWAKE_NOTIFY and TAGWAKE_NOTIFY_NAME. A URL is a secret, so messages name its `place`."""
 
 import hashlib
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from tagwake.errors import BadInput
 from tagwake.model.text import stray_character
 
 VARIABLE = "TAGWAKE_NOTIFY"
@@ -13,10 +13,12 @@ VARIABLE = "TAGWAKE_NOTIFY"
 _SCHEME = r"[a-z][a-z0-9+]*://"
 # Apprise's URLs hold lists with commas, so a comma or semicolon separates only where a scheme follows.
 _SEPARATOR = re.compile(rf"\s+|[,;](?=[\"']?{_SCHEME})", re.IGNORECASE)
-# As Slack, Discord, Teams and Google Chat hand them out. None of them takes a CloudEvent.
+# As Slack, Discord, Teams and Google Chat hand them out. None of them takes a CloudEvent. Teams' hosts for US
+# Government and China are in Power Automate's docs, "IP address configuration".
 _CHAT_HOOK = re.compile(
     r"https://(hooks\.slack(-gov)?\.com|([\w-]+\.)?discord(app)?\.com|chat\.googleapis\.com"
-    r"|[\w.-]+\.(logic\.azure\.com|powerplatform\.com|webhook\.office\.com))(:443)?/",
+    r"|[\w.-]+\.(logic\.azure\.(com|us|cn)|webhook\.office(365)?\.(com|us)|appsplatform\.us"
+    r"|powerplatform\.(com|microsoft\.us|partner\.microsoftonline\.cn))|outlook\.office(365)?\.com)(:443)?/",
     re.IGNORECASE,
 )
 
@@ -28,6 +30,7 @@ class Target:
     url: str = field(repr=False)
     place: str  # where it is first written, such as TAGWAKE_NOTIFY[2]
     variables: frozenset[str]
+    problem: str | None = None  # it is no URL, or may be only the start of one
 
     @property
     def consumer(self) -> str:
@@ -60,17 +63,26 @@ def read_targets(environment: Mapping[str, str]) -> list[Target]:
     targets: dict[str, Target] = {}
     for name in sorted(each for each in environment if each == VARIABLE or each.startswith(f"{VARIABLE}_")):
         variable = name if name == VARIABLE else variable_for(name.removeprefix(f"{VARIABLE}_"))
-        for position, url in enumerate(_words(environment[name]), start=1):
-            place = f"{name}[{position}]"
-            if not (re.match(f"{_SCHEME}.", url, re.IGNORECASE) and url.isprintable()):
-                advice = stray_character(url) or "write a space in a URL as %20"
-                raise BadInput(f"{place} is not a URL such as https://… or slack://…; {advice}")
-            earlier = targets.get(url, Target(url, place, frozenset()))
-            targets[url] = replace(earlier, variables=earlier.variables | {variable})
+        places = (f"{name}[{position}]" for position in itertools.count(1))
+        for words in _lines(environment[name]):
+            line = list(zip(words, places, strict=False))
+            problems = [_problem(url, place) for url, place in line]
+            # A URL with a space in it falls apart into a good word and a bad one, and neither may be used.
+            for (url, place), own, following in zip(line, problems, [*problems[1:], None], strict=False):
+                earlier = targets.get(url, Target(url, place, frozenset(), own or following))
+                targets[url] = replace(earlier, variables=earlier.variables | {variable})
     return list(targets.values())
 
 
-def _words(text: str) -> Iterator[str]:
+def _problem(url: str, place: str) -> str | None:
+    if re.match(f"{_SCHEME}.", url, re.IGNORECASE) and url.isprintable():
+        return None
+    advice = stray_character(url) or "write a space in a URL as %20"
+    return f"{place} is not a URL such as https://… or slack://…; {advice}"
+
+
+def _lines(text: str) -> Iterator[list[str]]:
+    """Yield the words of each line that is no comment."""
     for line in text.splitlines():
         if not line.lstrip().startswith("#"):
-            yield from filter(None, (word.strip(",\"'") for word in _SEPARATOR.split(line)))
+            yield list(filter(None, (word.strip(",\"'") for word in _SEPARATOR.split(line))))

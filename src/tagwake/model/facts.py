@@ -1,9 +1,11 @@
 """What gates need to know beyond an entry and its tags. The leading indexer finds it out, for those that need it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from tagwake.model.base import Value
@@ -86,6 +88,20 @@ class Facts:
 
     known: dict[FactKey, Fact] = field(default_factory=dict)
     absence: str = "the indexer has yet to report it"
+    _order: dict[str, int] | None = field(default=None, init=False, compare=False, repr=False)
+
+    def put(self, key: FactKey, fact: Fact | None) -> None:
+        """Add or replace a fact or, with None, remove it."""
+        if _upstreams(self.known.pop(key, None)) != _upstreams(fact):
+            self._order = None
+        if fact is not None:
+            self.known[key] = fact
+
+    def may_come_after(self, one: str, other: str) -> bool:
+        """Whether a chain of `after` may lead from one workload to another. A no takes no walk along the chain."""
+        if self._order is None:
+            self._order = _upstreams_first({key.name: _upstreams(fact) for key, fact in self.known.items()})
+        return one not in self._order or self._order.get(other, len(self._order)) < self._order[one]
 
     def moves(self, source: SourceKey) -> tuple[Move, ...]:
         fact = self.known.get(FactKey.moves(source))
@@ -98,6 +114,21 @@ class Facts:
     def signature(self, source: SourceKey, digest: str) -> Signature | None:
         fact = self.known.get(FactKey.signature(source, digest))
         return fact if isinstance(fact, Signature) else None
+
+
+def _upstreams(fact: Fact | None) -> tuple[str, ...]:
+    return fact.after if isinstance(fact, Proof) else ()
+
+
+def _upstreams_first(upstreams: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
+    """Number the workloads so that each follows its upstreams. Those in a cycle, or after one, are left out."""
+    sorter, order = TopologicalSorter({key: each for key, each in upstreams.items() if each}), list[str]()
+    with suppress(CycleError):
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        order += ready
+        sorter.done(*ready)
+    return {key: place for place, key in enumerate(order)}
 
 
 NO_FACTS = Facts()

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
@@ -18,7 +18,7 @@ from tagwake.rules.history.timing import last_known_change
 from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.loop import in_pieces
 from tagwake.status.wording import span_in_words
-from tagwake.topics import Journal
+from tagwake.topics import Journal, Stored, Wanted
 from tagwake.topics.memory_journal import MemoryJournal
 from tagwake.wire.history import History, HistoryQuery, Ran
 from tagwake.wire.outcomes import OUTCOME_RECORD, OutcomeEvent, decode_outcome
@@ -39,43 +39,52 @@ async def read_history(
     For `at`, `entries` are the stored ones that the query covers, and `found` is what the cluster shows of those now.
     Both must be from before this call.
     """
-    answer = History(more=False, completeSince=now - KEPT_FOR)
-    events: list[bytes] = []
+    answer, events = History(more=False, completeSince=now - KEPT_FOR), list[bytes]()
     if query.at is None:
-        timeline = Timeline(query.since, query.limit)
-        check = OUTCOME_RECORD.validate_json  # twice as quick as making outcomes, of which most would be dropped
-        answer.unreadable = await _fold(journal, query, check, lambda event, stored: timeline.add(event.time, stored))
-        events, answer.left_out, answer.more = timeline.events(), timeline.left_out, timeline.left_out > 0
+        events = await _read_newest(journal, query, answer)
     elif query.at >= answer.complete_since:
-        images_at = ImagesAtTime(query.at, query.limit)
-        to_come = {outcome.id: outcome for each in found.values() for outcome in each.outcomes}
-
-        def add(outcome: Outcome, _: bytes) -> None:
-            to_come.pop(outcome.id, None)  # an indexer has recorded it meanwhile
-            images_at.add(outcome)
-
-        answer.unreadable = await _fold(journal, query, decode_outcome, add)
-        for outcome in to_come.values():
-            images_at.add(outcome)
+        images_at, repeats = ImagesAtTime(query.at, query.limit), Repeats()
+        async for outcome, _ in _decoded(journal.scan(_wanted(query)), query, decode_outcome, answer):
+            if not repeats.is_repeat(outcome.id):
+                images_at.add(outcome)
+        for outcome in (outcome for each in found.values() for outcome in each.outcomes):
+            if not repeats.is_repeat(outcome.id):  # else an indexer has recorded it meanwhile
+                images_at.add(outcome)
         async for some in in_pieces(entries):
             for stored in some:
                 if entry := found[stored.key].entry if stored.key in found else stored:
                     images_at.add_present(entry, now, is_confirmed=stored.key in found)
         answer.workloads, answer.more = images_at.answers()
-    if isinstance(journal, MemoryJournal):
-        answer.in_memory, answer.complete_since = True, max(answer.complete_since, journal.complete_since)
+    answer.in_memory = isinstance(journal, MemoryJournal)
+    answer.complete_since = max(answer.complete_since, journal.complete_since or answer.complete_since)
     if query.at and query.at < answer.complete_since:
         answer.workloads, answer.more = [], False
     return answer.encoded_with(events)
 
 
-async def _fold(
-    journal: Journal, query: HistoryQuery, decode: Callable[[bytes], T], add: Callable[[T, bytes], None]
-) -> int:
-    """Pass each outcome that the query covers to `add`, once. Return how many records could not be read."""
-    repeats, unreadable = Repeats(), 0
+async def _read_newest(journal: Journal, query: HistoryQuery, answer: History) -> list[bytes]:
+    """Return the last events that the query covers, and note in the answer whether there are more."""
+    timeline = Timeline(query.since, query.limit)
+    check = OUTCOME_RECORD.validate_json  # twice as quick as making outcomes
+    async with contextlib.aclosing(_decoded(journal.scan_backwards(_wanted(query)), query, check, answer)) as newest:
+        async for event, stored in newest:
+            timeline.add(event.id, event.time, stored)
+            if timeline.has_more:
+                break
+    answer.more = timeline.has_more
+    return timeline.events()
+
+
+def _wanted(query: HistoryQuery) -> Wanted:
     since = query.since - _MARGIN if query.since and query.since.year in _YEARS else None
-    async with contextlib.aclosing(journal.scan(key=query.key, since=since)) as scan:
+    return Wanted(query.key, f"/{query.namespace}/" if query.namespace else "", since)
+
+
+async def _decoded(
+    scan: AsyncGenerator[Sequence[Stored], None], query: HistoryQuery, decode: Callable[[bytes], T], answer: History
+) -> AsyncGenerator[tuple[T, bytes], None]:
+    """Yield each outcome that the query covers, with its stored form. Count in the answer those that cannot be read."""
+    async with contextlib.aclosing(scan):
         async for records in scan:
             async for some in in_pieces([each for each in records if query.covers(each.key)], _PIECE):
                 for record in some:
@@ -84,11 +93,10 @@ async def _fold(
                     except ValueError:
                         outcome = None
                     if outcome is None or outcome.time.year not in _YEARS:
-                        unreadable += 1
-                    elif not repeats.is_repeat(outcome.id):
-                        add(outcome, event)
+                        answer.unreadable += 1
+                    else:
+                        yield outcome, event
             await asyncio.sleep(0)  # a scan may have its next records at hand, and give nobody a turn
-    return unreadable
 
 
 class _Snapshot(Value):

@@ -49,6 +49,17 @@ class Stored(NamedTuple):
     offset: int
 
 
+class Wanted(NamedTuple):
+    """Which records a scan is for."""
+
+    key: str | None = None
+    key_part: str = ""  # text that their keys contain
+    since: datetime | None = None
+
+    def has_key(self, key: str) -> bool:
+        return self.key in (None, key) and self.key_part in key
+
+
 def milliseconds(time: datetime) -> int:
     """Return a time as the log dates its records, in Unix milliseconds."""
     return int(time.timestamp() * 1000)
@@ -105,14 +116,21 @@ class Journal(Protocol):
     Where the broker will not let it be used, a call raises a TagwakeError that names the missing right.
     """
 
+    @property
+    def complete_since(self) -> datetime | None:
+        """Since when it has every record, if it has dropped some for room and not for their age."""
+
     async def prepare(self) -> None:
         """Create or check the topic, so that a missing right shows before there is anything to write."""
 
     async def append(self, records: Sequence[Record]) -> None:
         """Append records, as `Log.append` does."""
 
-    def scan(self, *, key: str | None = None, since: datetime | None = None) -> AsyncGenerator[Sequence[Stored], None]:
+    def scan(self, wanted: Wanted) -> AsyncGenerator[Sequence[Stored], None]:
         """Yield the records that are kept now, in small pieces and with each key's in order. It creates no topic."""
+
+    def scan_backwards(self, wanted: Wanted) -> AsyncGenerator[Sequence[Stored], None]:
+        """Yield the same records, the newest first. It reads little more than the caller takes."""
 
     def consumer(self, name: str) -> AbstractAsyncContextManager[Consumer]:
         """Open the consumer of this name. A new name starts at the end, and has committed that once it is entered."""
@@ -124,10 +142,13 @@ class Log(Protocol):
     @property
     def outcomes(self) -> Journal: ...
 
-    async def append(self, topic: Topic, records: Sequence[Record]) -> None:
+    async def append(self, topic: Topic, records: Sequence[Record], *, rebuildable: bool = False) -> None:
         """Append records in order, and return once the log has them. Raises Unavailable within seconds if it cannot.
 
         Raises Refused if trying again cannot help, after writing every record that the log does take.
+
+        A restart finds `rebuildable` records again, in the cluster or a registry. So a log that one process owns hands
+        them to its readers even while it cannot store them.
         """
 
     def reader(self, topic: Topic, sink: Sink, *, shared: bool = False) -> Reader:

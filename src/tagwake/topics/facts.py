@@ -32,18 +32,18 @@ class FactView:
 
     def apply(self, records: Sequence[Stored]) -> None:
         for record in records:
-            key = None
+            key, fact = None, None
             try:
                 key = parse_fact_key(record.key)
-                self.facts.known.pop(key, None)
                 self.unreadable.discard(key)
                 if record.value is not None:
-                    self.facts.known[key] = decode_fact(key, record.value)
+                    fact = decode_fact(key, record.value)
             except BadInput as error:
                 skip_record(Topic.FACTS, record, error)
                 if key:
                     self.unreadable.add(key)
             if key:
+                self.facts.put(key, fact)
                 self._changed(key)
 
     def reset(self) -> None:

@@ -29,7 +29,7 @@ class MemoryLog:
         self._topics = {topic: _MemoryTopic() for topic in COMPACTED_TOPICS}
         self.outcomes = MemoryJournal(clock)
 
-    async def append(self, topic: Topic, records: Sequence[Record]) -> None:
+    async def append(self, topic: Topic, records: Sequence[Record], *, rebuildable: bool = False) -> None:
         state, now = self._topics[topic], milliseconds(self._clock.now())
         stored = [Stored(record.key, record.value, now, 0, next(state.offsets)) for record in records]
         for record in stored:

@@ -12,7 +12,7 @@ import structlog
 from tagwake.model.outcome import KEPT_FOR
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
-from tagwake.topics import Consumer, Record, Stored, milliseconds
+from tagwake.topics import Consumer, Record, Stored, Wanted, milliseconds
 
 MAX_OUTCOMES = 20_000  # a push to 10,000 workloads, and their health
 
@@ -48,14 +48,16 @@ class MemoryJournal:
         self.grown.set()
         self.grown.clear()
 
-    async def scan(
-        self, *, key: str | None = None, since: datetime | None = None
-    ) -> AsyncGenerator[Sequence[Stored], None]:
-        self._expire()
-        earliest = milliseconds(since) if since else 0
-        found = [each for each in self.kept if key in (None, each.key) and each.milliseconds >= earliest]
-        async for piece in in_pieces(found):
-            yield piece
+    def scan(self, wanted: Wanted) -> AsyncGenerator[Sequence[Stored], None]:
+        return self._scan(list(self.kept), wanted)
+
+    def scan_backwards(self, wanted: Wanted) -> AsyncGenerator[Sequence[Stored], None]:
+        return self._scan(list(reversed(self.kept)), wanted)
+
+    async def _scan(self, records: list[Stored], wanted: Wanted) -> AsyncGenerator[Sequence[Stored], None]:
+        earliest = milliseconds(max(filter(None, (wanted.since, self._clock.now() - KEPT_FOR))))
+        async for piece in in_pieces(records):
+            yield [each for each in piece if wanted.has_key(each.key) and each.milliseconds >= earliest]
 
     @contextlib.asynccontextmanager
     async def consumer(self, name: str) -> AsyncIterator[Consumer]:

@@ -57,7 +57,6 @@ class History(BaseModel):
     outcomes: list[dict[str, Any]] = []
     workloads: list[Ran] = []
     more: bool  # than the limit let in
-    left_out: int = Field(default=0, alias="leftOut")  # outcomes; workloads are not counted
     unreadable: int = 0
     complete_since: datetime = Field(alias="completeSince")
     in_memory: bool = Field(default=False, alias="inMemory")

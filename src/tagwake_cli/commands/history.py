@@ -124,7 +124,7 @@ def _show_outcomes(answer: History, query: HistoryQuery, flags: HistoryFlags) ->
         warn(f"Nothing is recorded of {_whom(query, flags)}{' since then' if query.since else ''}.")
     if answer.more:
         warn(
-            f"Only the newest are shown, and {answer.left_out:,} older ones are left out. "
+            "Only the newest are shown, and older ones are left out. "
             f"Ask about fewer workloads, or raise --limit (at most {MAX_LIMIT:,})."
         )
     return 0
@@ -163,7 +163,9 @@ def _say_how_far_back(answer: History, query: HistoryQuery) -> None:
     if answer.in_memory:
         warn(f"This indexer keeps history only in memory, and has it since {start}. --data-dir or --brokers keeps it.")
     elif asked and asked < answer.complete_since:
-        warn(f"History is kept for {KEPT_FOR.days} days, so it goes back to {start}.")
+        warn(
+            f"History goes back to {start}. It is kept for {KEPT_FOR.days} days, or until its disk has no room for it."
+        )
 
 
 def _whom(query: HistoryQuery, flags: HistoryFlags) -> str:

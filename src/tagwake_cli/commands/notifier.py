@@ -35,8 +35,9 @@ class NotifyFlags(Flags):
         several(metavar="TYPE", help="What chat and mail are told of: also any type of outcome, or all."),
     ] = USUAL_CHAT_TYPES
 
-    async def outlets(self, clock: Clock) -> list[Outlet]:
-        return await outlets_for(read_targets(os.environ), self.chat_types or USUAL_CHAT_TYPES, clock)
+    async def outlets(self, clock: Clock, *, is_alone: bool) -> list[Outlet]:
+        types = self.chat_types or USUAL_CHAT_TYPES
+        return await outlets_for(read_targets(os.environ), types, clock, is_alone=is_alone)
 
 
 class NotifierFlags(NotifyFlags, KafkaFlags, ListenerFlags):
@@ -66,7 +67,7 @@ async def notifier(flags: NotifierFlags) -> int:
     if not (flags.brokers or flags.test):
         raise BadInput("--brokers is required; without a broker, use: tagwake run")
     kafka, address = flags.kafka_for_service, (flags.listen.host, flags.listen.port)
-    outlets = await flags.outlets(SYSTEM_CLOCK)
+    outlets = await flags.outlets(SYSTEM_CLOCK, is_alone=True)
     if flags.test:
         return await _test(outlets, flags.cluster)
     if not outlets:

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 import click
 import structlog
-from pydantic import Field, PlainValidator, field_validator, model_validator
+from pydantic import ByteSize, Field, PlainValidator, field_validator, model_validator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
@@ -19,6 +19,7 @@ from tagwake.runtime.service import Service, serve
 from tagwake.topics import Log
 from tagwake.topics.memory import MemoryLog
 from tagwake.topics.owner import Claim
+from tagwake.topics.sqlite import DEFAULT_MAX_BYTES
 from tagwake_cli.command import command, setting, several
 from tagwake_cli.commands.notifier import NotifyFlags
 from tagwake_cli.flags import (
@@ -32,7 +33,6 @@ from tagwake_cli.flags import (
     secret,
 )
 from tagwake_cli.process import prepare_process
-from tagwake_cli.state_folder import state_folder
 from tagwake_indexer.http.vendors import VENDORS
 from tagwake_indexer.leader.election import Election
 from tagwake_indexer.service import Indexer
@@ -175,6 +175,11 @@ class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
     data_dir: Annotated[
         Path | None, setting(metavar="DIR", help="Keep state here. By default in a folder under XDG_STATE_HOME.")
     ] = None
+    max_data_size: Annotated[
+        ByteSize,
+        Field(ge=2**20),
+        setting(type=str, metavar="SIZE", help="Past this much on disk, such as 500MiB, the oldest history gives way."),
+    ] = ByteSize(DEFAULT_MAX_BYTES)
     in_memory: Annotated[
         bool, setting(is_flag=True, help="Keep nothing on disk, and so forget tags, ages and history at each restart.")
     ] = False
@@ -198,6 +203,8 @@ class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
         """Return the folder that keeps the topics, if one does. A dry run must leave no trace for a real one."""
         if self.brokers or self.in_memory or self.dry_run:
             return None
+        from tagwake_cli.state_folder import state_folder
+
         return self.data_dir or state_folder(cluster, server, self.namespace)
 
 
@@ -240,7 +247,7 @@ async def run(flags: RunFlags) -> int:
 async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service]]:
     """Yield the services that these flags are for, connected to their cluster and their log."""
     kafka = flags.kafka_for_service
-    outlets = await flags.outlets(clock) if isinstance(flags, RunFlags) else []
+    outlets = await flags.outlets(clock, is_alone=False) if isinstance(flags, RunFlags) else []
     async with AsyncExitStack() as stack:
         cluster = await stack.enter_async_context(Cluster.connect(flags.kubeconfig, flags.context, clock))
         own = await identify(cluster, clock)
@@ -250,10 +257,11 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
             from tagwake.topics.kafka.log import KafkaLog
 
             topics = await stack.enter_async_context(KafkaLog.connect(kafka))
-        if folder := isinstance(flags, RunFlags) and flags.folder(own, cluster.route.base):
+        folder = None
+        if isinstance(flags, RunFlags) and (folder := flags.folder(own, cluster.route.base)):
             from tagwake.topics.sqlite.log import SqliteLog
 
-            topics = await stack.enter_async_context(SqliteLog.open(folder, clock))
+            topics = await stack.enter_async_context(SqliteLog.open(folder, clock, flags.max_data_size))
             claim = Claim(own, f"the topics in {folder}", "--data-dir")
             log.info("keeping state", folder=str(folder))
         services: list[Service] = []

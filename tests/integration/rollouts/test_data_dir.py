@@ -67,3 +67,15 @@ async def test_a_proof_that_was_withdrawn_while_it_was_down_opens_no_gate(fleet,
     await fleet.start()
     await fleet.holds(after, second, "after")
     assert await after.image() == first
+
+
+async def test_a_disk_that_takes_nothing_stops_no_rollback(shop, kubelet):
+    await shop.start()
+    web = await shop.healthy("web")
+    store = shop.app.indexer._topics._store
+    await web.gets(bad := await web.push(Behaviour.NEVER_READY))
+    await store.read(lambda db: db.execute("PRAGMA query_only = ON"), on_writer_thread=True)
+    kubelet.behave(bad, Behaviour.CRASH_LOOPING)
+    await shop.cluster.kubectl("delete", "pods", "--all", "--wait=false", "-n", shop.namespace)
+    await web.gets(web.good)
+    assert store.trouble

@@ -1,10 +1,13 @@
+import re
+
 import pytest
+from structlog.testing import capture_logs
 
 from tagwake.errors import BadInput
 from tagwake_cli.main import COMMANDS, load_command
 from tagwake_notifier.service import outlets_for
 from tagwake_notifier.targets import read_targets
-from tests.unit.notifier.rig import SECRET
+from tests.unit.notifier.rig import SECRET, metric
 from tools.sandbox.clock import MovableClock
 
 A, B = "https://127.0.0.1/a?x=1,2", "mailto://127.0.0.1?to=a@localhost,b@localhost"
@@ -29,8 +32,8 @@ def test_urls_are_read_as_people_paste_them(text):
 
 
 def test_a_byte_order_mark_is_named():
-    with pytest.raises(BadInput, match=r"TAGWAKE_NOTIFY\[1\] .* byte order mark"):
-        read_targets({"TAGWAKE_NOTIFY": f"\ufeff{A}"})
+    (target,) = read_targets({"TAGWAKE_NOTIFY": f"\ufeff{A}"})
+    assert re.match(r"TAGWAKE_NOTIFY\[1\] .* byte order mark", target.problem)
 
 
 def test_a_consumers_name_never_changes_since_it_holds_the_position():
@@ -43,6 +46,14 @@ def test_a_consumers_name_never_changes_since_it_holds_the_position():
         f"https://hooks.slack.com/services/T0/B0/{SECRET}",
         f"https://discord.com/api/webhooks/1/{SECRET}",
         f"https://prod-1.westus.logic.azure.com:443/workflows/a1/triggers/manual/paths/invoke?sig={SECRET}",
+        *(
+            f"https://{host}:443/workflows/a1/triggers/manual/paths/invoke?sig={SECRET}"
+            for host in (
+                *("prod-1.usgovtexas.logic.azure.us", "prod-1.chinanorth.logic.azure.cn"),
+                *("a.b.environment.api.gov.powerplatform.microsoft.us", "a.b.environment.api.appsplatform.us"),
+                "a.b.environment.api.powerplatform.partner.microsoftonline.cn",
+            )
+        ),
         "https://a.b.environment.api.powerplatform.com:443/powerautomate/automations/direct/workflows/a1/triggers/manual"
         f"/paths/invoke?api-version=1&sig={SECRET}",
     ],
@@ -70,6 +81,16 @@ async def test_a_bad_url_is_named_by_its_place_alone(url, caplog):
     with pytest.raises(BadInput, match=r"^TAGWAKE_NOTIFY_OPS\[2\] ") as caught:
         await outlets_for(read_targets({"TAGWAKE_NOTIFY_OPS": f"{A} {url}"}), (), MovableClock())
     assert SECRET not in f"{caught.value}{caplog.text}"
+
+
+async def test_beside_other_services_a_bad_target_is_reported_and_left_out():
+    retired, cut = f"https://acme.webhook.office.com/webhookb2/{SECRET}", f"https://127.0.0.1/one {SECRET}"
+    targets = read_targets({"TAGWAKE_NOTIFY_BAD": f"{retired}\n{cut}\n{A}"})
+    with capture_logs() as lines:
+        (outlet,) = await outlets_for(targets, (), MovableClock(), is_alone=False)
+    assert (outlet.target.url, len(lines), SECRET in str(lines)) == (A, 3, False)
+    assert "Workflows" in lines[0]["cause"]
+    assert metric("notify_failing", "TAGWAKE_NOTIFY_BAD[1]") == 1
 
 
 def test_no_flags_variable_could_be_taken_for_urls():

@@ -66,7 +66,8 @@ class FactWriter:
             self._mark_unwritten([key])
 
     def drop(self, key: FactKey) -> None:
-        if self.facts.known.pop(key, None) is not None:
+        if key in self.facts.known:
+            self.facts.put(key, None)
             for need in needs_met_by(key):
                 self._by_need[need].remove(key)
                 if not self._by_need[need]:
@@ -122,7 +123,7 @@ class FactWriter:
         records = {key: fact_record(key, self.facts) for key in keys}
         refused: set[str] = set()
         try:
-            await self._topics.append(Topic.FACTS, list(records.values()))
+            await self._topics.append(Topic.FACTS, list(records.values()), rebuildable=True)
         except Refused as refusal:
             refused = set(refusal.keys)
             if not self._has_warned:
@@ -155,7 +156,7 @@ class FactWriter:
         return key in topic.unreadable or topic.facts.known.get(key) != self.facts.known.get(key)
 
     def _keep(self, key: FactKey, fact: Fact) -> None:
-        self.facts.known[key] = fact
+        self.facts.put(key, fact)
         for need in needs_met_by(key):
             self._by_need.setdefault(need, set()).add(key)
 

@@ -28,7 +28,8 @@ class HistoryScans:
     ) -> None:
         self._journal, self._state, self._clock = journal, state, clock
         self._cluster, self._namespaces = cluster, namespaces
-        self._slots = asyncio.Semaphore(MAX_SCANS)
+        # A question about a moment reads everything, and must keep no list of the newest outcomes waiting.
+        self._slots = {has_moment: asyncio.Semaphore(MAX_SCANS) for has_moment in (False, True)}
 
     async def answer(self, query: HistoryQuery, is_awaited: Callable[[], bool]) -> bytes:
         """Wait a little for a free slot, and return the encoded history.
@@ -36,12 +37,13 @@ class HistoryScans:
         The scan is a task of its own, which is cancelled once `is_awaited` says that the client has hung up, since
         aiohttp lets a handler run on.
         """
+        slots = self._slots[query.at is not None]
         try:
-            await asyncio.wait_for(self._slots.acquire(), _WAIT_SECONDS)
+            await asyncio.wait_for(slots.acquire(), _WAIT_SECONDS)
         except TimeoutError:
             raise Unavailable(f"{MAX_SCANS} other questions about history are being answered; ask again") from None
         scan = asyncio.create_task(self._read(query))
-        scan.add_done_callback(lambda _: self._slots.release())
+        scan.add_done_callback(lambda _: slots.release())
         try:
             while not scan.done():
                 if not is_awaited():

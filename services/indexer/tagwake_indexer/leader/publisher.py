@@ -252,7 +252,7 @@ class Publisher:
 
         async def append() -> None:
             require_leading(self._leading)
-            await self._topics.append(topic, records)
+            await self._topics.append(topic, records, rebuildable=True)
 
         async def sleep(seconds: float) -> None:
             await self._clock.sleep(seconds)

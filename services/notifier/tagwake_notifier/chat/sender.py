@@ -2,34 +2,26 @@
 
 Apprise blocks, so each attempt has a thread. That is a daemon and in no pool, so one that hangs keeps neither another
 target waiting nor the process alive. A target never has two: the next attempt waits for the same thread.
-
-Apprise says only whether it worked. Its plugins call `requests` directly, so this wraps the one method that all those
-calls pass through, to learn why one failed. Within `_capturing_failures`, a thread's requests also follow tagwake's
-rules for proxies and CAs. Other threads' are left alone.
 """
 
 import asyncio
 import contextlib
+import html
 import logging
-import os
+import re
 import warnings
-from collections.abc import Iterator
-from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 import apprise
 import apprise.plugins
-import requests
-from requests.adapters import HTTPAdapter
-from yarl import URL
 
 from tagwake.errors import BadInput
+from tagwake.model.workload import Json
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_thread
-from tagwake.runtime.proxies import proxy_unless_loopback
+from tagwake_notifier.chat.requests_hook import capturing_failures
 from tagwake_notifier.chat.wording import Message
-from tagwake_notifier.delivery import NotDelivered, error_for_status
+from tagwake_notifier.delivery import NotDelivered
 from tagwake_notifier.targets import Target
 
 TIMEOUT_SECONDS = 30
@@ -38,18 +30,17 @@ TIMEOUT_SECONDS = 30
 _FENCED = {"discord", "guilded", "fluxer", "fluxers", "mmost", "mmosts", "revolt", "stoat", "ryver", "zulip"}
 _TEXT = apprise.NotifyFormat.TEXT
 _FORMS = "such as slack://T000/B000/XXXX, discord://ID/TOKEN or workflows://HOST/WORKFLOW/SIGNATURE"
+# Discord's test clients and its versioned API hand out these, by its docs, "Execute Webhook" and "API Versioning".
+_DISCORD = re.compile(
+    r"https://(?:[\w-]+\.)?discord(?:app)?\.com(?::443)?/api(?:/v[0-9]+)?/webhooks/([0-9]+/[\w-]+)[^?]*", re.IGNORECASE
+)
+# By Microsoft's notice, "Retirement of Office 365 connectors within Microsoft Teams". Apprise has no plugin for them.
+_CONNECTOR = re.compile(r"https://([\w.-]+\.webhook|outlook)\.office(365)?\.(com|us)[:/]", re.IGNORECASE)
 
 # These libraries quote URLs at every level.
 for _name in ("apprise", "requests", "requests_oauthlib", "oauthlib", "urllib3"):
     logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
 warnings.filterwarnings("ignore", module=r"(apprise|requests|urllib3)\b")
-
-_CAUSES = {
-    requests.exceptions.SSLError: "TLS failed; SSL_CERT_FILE names the CAs",
-    requests.exceptions.ProxyError: "cannot connect through the proxy",
-    requests.Timeout: "it did not answer in time",
-    requests.ConnectionError: "cannot connect to it",
-}
 
 
 class Sender:
@@ -58,9 +49,14 @@ class Sender:
     def __init__(self, target: Target, clock: Clock) -> None:
         self._clock = clock
         self._attempt: asyncio.Future[NotDelivered | None] | None = None
+        if _CONNECTOR.match(target.url):
+            raise BadInput(
+                f"{target.place} is an Office 365 connector, which Microsoft has retired; "
+                "make a webhook in Teams' Workflows app, and use its URL"
+            )
         plugin = None
         with contextlib.suppress(Exception):  # its message may quote the URL
-            settings = apprise.plugins.url_to_dict(target.url)
+            settings = apprise.plugins.url_to_dict(_as_apprise_reads_it(target.url))
             self._is_fenced = settings["schema"] in _FENCED
             plugin = _plugin(settings)
         if plugin is None:
@@ -84,7 +80,7 @@ class Sender:
             raise failure
 
     def _notify(self, message: Message) -> NotDelivered | None:
-        with _capturing_failures() as captured:
+        with capturing_failures() as captured:
             try:
                 body = self._body(message)
                 if self._plugin.notify(body=body, title=message.title, notify_type=message.tone, body_format=_TEXT):
@@ -99,6 +95,25 @@ class Sender:
             return "\n".join(("```", *message.lines, "```"))
         is_markdown = self._plugin.resolve_format(_TEXT) == apprise.NotifyFormat.MARKDOWN
         return ("\n\n" if is_markdown else "\n").join(message.lines)
+
+
+def _as_apprise_reads_it(url: str) -> str:
+    if found := _DISCORD.match(url):
+        return f"discord://{found[1]}/" + re.sub(r"(?<=[?&])thread_id=", "thread=", url[found.end() :])
+    return url
+
+
+def _with_preview(payload: Json) -> Json:
+    """Give a Slack message the `text` that a phone shows, by Slack's docs for chat.postMessage.
+
+    Beside top-level blocks that is only a preview, so the header moves there from the attachment.
+    """
+    blocks = payload["attachments"][0].get("blocks") if payload.get("attachments") else None
+    if not blocks or blocks[0].get("type") != "header":
+        return payload
+    header, attachment = blocks[0], payload["attachments"][0] | {"blocks": blocks[1:]}
+    preview = html.escape(header["text"]["text"], quote=False)
+    return payload | {"text": preview, "mrkdwn": False, "blocks": [header], "attachments": [attachment]}
 
 
 def _plugin(settings: dict[str, Any]) -> Any:
@@ -116,51 +131,8 @@ def _plugin(settings: dict[str, Any]) -> Any:
         http_redirects=False,
         interpret_emojis=False,
     )
-    return apprise.Apprise.instantiate(settings, asset=asset)
-
-
-@dataclass
-class _Captured:
-    """Holds the failure of a thread's last request that failed."""
-
-    failure: NotDelivered | None = None
-
-
-_captured: ContextVar[_Captured | None] = ContextVar("captured", default=None)
-_plain_send = HTTPAdapter.send
-
-
-@contextlib.contextmanager
-def _capturing_failures() -> Iterator[_Captured]:
-    token = _captured.set(captured := _Captured())
-    try:
-        yield captured
-    finally:
-        _captured.reset(token)
-
-
-def _send_and_capture(adapter: HTTPAdapter, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-    if (captured := _captured.get()) is None:
-        return _plain_send(adapter, request, **options)
-    try:
-        response = _plain_send(adapter, request, **(options | _route(URL(request.url or ""), options.get("verify"))))
-    except BadInput as error:  # the proxy settings
-        captured.failure = NotDelivered(str(error))
-        raise requests.ConnectionError from None
-    except requests.RequestException as error:
-        cause = next((words for kind, words in _CAUSES.items() if isinstance(error, kind)), "the request failed")
-        captured.failure = NotDelivered(cause)
-        raise
-    if response.status_code >= 300:
-        captured.failure = error_for_status(response.status_code, response.headers.get("Retry-After"))
-    return response
-
-
-def _route(url: URL, verify: object) -> dict[str, Any]:
-    """Return the proxy and CA options for a request."""
-    proxy = proxy_unless_loopback(url)
-    trusted = os.environ.get("SSL_CERT_FILE") if verify else None
-    return {"proxies": {url.scheme: proxy} if proxy else {}, "verify": trusted or verify}
-
-
-HTTPAdapter.send = _send_and_capture  # type: ignore[method-assign, assignment]
+    plugin: Any = apprise.Apprise.instantiate(settings, asset=asset)
+    if settings["schema"] == "slack":
+        send = plugin._send
+        plugin._send = lambda url, payload, **options: send(url, _with_preview(payload), **options)
+    return plugin

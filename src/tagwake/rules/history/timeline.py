@@ -1,37 +1,32 @@
 """Folds outcomes into a list: each once, and only the newest."""
 
-import heapq
-import itertools
 from datetime import datetime
 
 MAX_BYTES = 32 * 2**20
 
 
 class Timeline:
-    """Keeps the newest `limit` events as they were stored, and counts the others. Equal times keep their order."""
+    """Keeps the last `limit` events as they were stored. Give it the newest first, until it `has_more`."""
 
     def __init__(self, since: datetime | None, limit: int, max_bytes: int = MAX_BYTES) -> None:
         self._since, self._limit, self._room = since, limit, max_bytes
-        self._kept: list[tuple[datetime, int, bytes]] = []
-        self._arrivals = itertools.count()
-        self._newest_left_out: datetime | None = None
-        self.left_out = 0
+        self._kept: dict[str, tuple[datetime, bytes]] = {}
+        self.has_more = False
 
-    def add(self, time: datetime, event: bytes) -> None:
+    def add(self, outcome_id: str, time: datetime, event: bytes) -> None:
+        if duplicate := self._kept.pop(outcome_id, None):  # this is its original
+            self._room += len(duplicate[1])
         if self._since and time < self._since:
             return
-        if self._newest_left_out and time < self._newest_left_out:  # it might fit, but would follow a gap
-            self.left_out += 1
-            return
-        heapq.heappush(self._kept, (time, next(self._arrivals), event))
-        self._room -= len(event)
-        while len(self._kept) > self._limit or self._room < 0:
-            self._newest_left_out, _, dropped = heapq.heappop(self._kept)
-            self._room += len(dropped)
-            self.left_out += 1
+        self.has_more |= len(self._kept) == self._limit or len(event) > self._room
+        if not self.has_more:
+            self._kept[outcome_id] = time, event
+            self._room -= len(event)
 
     def events(self) -> list[bytes]:
-        return [event for _, _, event in sorted(self._kept)]
+        """Return the events, the oldest first. Equal times keep the order of the log."""
+        as_logged = reversed(self._kept.values())
+        return [event for _, event in sorted(as_logged, key=lambda each: each[0])]
 
 
 _REMEMBERED = 50_000  # a duplicate comes of one takeover, so only one push lies between it and its original

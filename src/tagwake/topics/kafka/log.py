@@ -12,7 +12,7 @@ from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import Self
 
-from tagwake.topics import ESSENTIAL_TOPICS, Consumer, Reader, Record, Sink, Stored, Topic
+from tagwake.topics import ESSENTIAL_TOPICS, Consumer, Reader, Record, Sink, Stored, Topic, Wanted
 from tagwake.topics.kafka.clients import unreachable
 from tagwake.topics.kafka.consumer import KafkaConsumer
 from tagwake.topics.kafka.reader import KafkaReader, OptionalReader
@@ -48,7 +48,7 @@ class KafkaLog:
     def peer_reader(self, peer: str, sink: Sink) -> Reader:
         return OptionalReader(self._settings.model_copy(update={"cluster": peer}), Topic.TRIGGERS, sink, is_peer=True)
 
-    async def append(self, topic: Topic, records: Sequence[Record]) -> None:
+    async def append(self, topic: Topic, records: Sequence[Record], *, rebuildable: bool = False) -> None:
         await self._writers[topic].append(records)
 
 
@@ -57,6 +57,8 @@ class KafkaJournal:
 
     It makes sure of the topic before its first append, and again after any failure.
     """
+
+    complete_since: datetime | None = None  # tagwake gives the topic no limit of size
 
     def __init__(self, settings: KafkaSettings, writer: KafkaWriter) -> None:
         self._settings, self._writer = settings, writer
@@ -80,8 +82,11 @@ class KafkaJournal:
             await self._writer.append(records)
             self._is_prepared = True
 
-    def scan(self, *, key: str | None = None, since: datetime | None = None) -> AsyncGenerator[Sequence[Stored], None]:
-        return scan(self._settings, key, since)
+    def scan(self, wanted: Wanted) -> AsyncGenerator[Sequence[Stored], None]:
+        return scan(self._settings, wanted, backwards=False)
+
+    def scan_backwards(self, wanted: Wanted) -> AsyncGenerator[Sequence[Stored], None]:
+        return scan(self._settings, wanted, backwards=True)
 
     def consumer(self, name: str) -> AbstractAsyncContextManager[Consumer]:
         return KafkaConsumer(self._settings, name, self.prepare).running()

@@ -3,8 +3,8 @@
 import asyncio
 import bisect
 import contextlib
-from collections.abc import AsyncGenerator, Mapping
-from datetime import datetime
+import math
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -15,11 +15,12 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from tagwake.errors import TagwakeError
 from tagwake.model.base import Value, replace
-from tagwake.topics import Stored, Topic, milliseconds
+from tagwake.topics import Stored, Topic, Wanted, milliseconds
 from tagwake.topics.kafka.clients import ANSWER_SECONDS, reading_errors, started_consumer, stored
 from tagwake.topics.kafka.settings import KafkaSettings
 
 _PIECE = 1000
+_FIRST_STRIDE, _LONGEST_STRIDE = 100, 3200  # records of one partition
 _CLOCK_SKEW_MS = 1000  # between brokers
 # A fetch at one partition's end, or records that wait their turn, would hold up the next fetch for this long.
 _PROMPTLY = {"fetch_max_wait_ms": 10, "consumer_timeout_ms": 10}
@@ -32,18 +33,21 @@ class _Span(Value):
     end: int
 
 
-async def scan(settings: KafkaSettings, key: str | None, since: datetime | None) -> AsyncGenerator[list[Stored], None]:
+async def scan(settings: KafkaSettings, wanted: Wanted, *, backwards: bool) -> AsyncGenerator[list[Stored], None]:
     name = settings.topic(Topic.OUTCOMES)
     with reading_errors(settings, name):
         async with started_consumer(settings, **_PROMPTLY) as consumer:
             async with asyncio.timeout(ANSWER_SECONDS):
                 partitions = await _partitions(consumer, name)
-                spans = await _spans(consumer, partitions, max(0, milliseconds(since)) if since else 0)
-                if key is not None:
-                    spans = await _spans_of_key(consumer, spans, key)
-            async with contextlib.aclosing(_merged(consumer, spans, key)) as pieces:
-                async for piece in pieces:
-                    yield piece
+                spans = await _spans(consumer, partitions, max(0, milliseconds(wanted.since)) if wanted.since else 0)
+                if wanted.key is not None:
+                    spans = await _spans_of_key(consumer, spans, wanted.key)
+            if spans := [each for each in spans if each.start < each.end]:
+                consumer.assign([each.partition for each in spans])
+                async with contextlib.aclosing((_newest if backwards else _oldest)(consumer, spans, wanted)) as batches:
+                    async for batch in batches:
+                        for start in range(0, len(batch), _PIECE):
+                            yield batch[start : start + _PIECE]
 
 
 def home(key: str, count: int) -> int:
@@ -94,22 +98,17 @@ async def _spans_of_key(consumer: Any, spans: list[_Span], key: str) -> list[_Sp
     return [replace(span, end=min(span.end, ends.get(span.partition, span.end))) for span in wanted]
 
 
-async def _merged(consumer: Any, spans: list[_Span], key: str | None) -> AsyncGenerator[list[Stored], None]:
+async def _oldest(consumer: Any, spans: list[_Span], wanted: Wanted) -> AsyncGenerator[list[Stored], None]:
     """Yield the spans' records merged by time, which keeps a key's in order even if its partition has changed."""
-    ends = {span.partition: span.end for span in spans if span.start < span.end}
-    if not ends:
-        return
-    consumer.assign(list(ends))
+    ends = {span.partition: span.end for span in spans}
     for span in spans:
-        if span.partition in ends:
-            consumer.seek(span.partition, span.start)
-    wanted = None if key is None else key.encode()
+        consumer.seek(span.partition, span.start)
     reached = dict.fromkeys(ends, 0)  # the time that each unfinished partition has been read to
     waiting: list[Stored] = []
     while reached:
         partition = min(reached, key=reached.__getitem__)
         records = await _next_records(consumer, partition, ends[partition])
-        waiting += (stored(each) for each in records if wanted in (None, each.key))
+        waiting += _among(records, wanted)
         waiting.sort(key=_TIME)
         if await consumer.position(partition) >= ends[partition]:
             del reached[partition]
@@ -118,13 +117,57 @@ async def _merged(consumer: Any, spans: list[_Span], key: str | None) -> AsyncGe
             reached[partition] = records[-1].timestamp
         count = bisect.bisect_right(waiting, min(reached.values()), key=_TIME) if reached else len(waiting)
         ready, waiting = waiting[:count], waiting[count:]
-        for start in range(0, count, _PIECE):
-            yield ready[start : start + _PIECE]
+        yield ready
+
+
+async def _newest(consumer: Any, spans: list[_Span], wanted: Wanted) -> AsyncGenerator[list[Stored], None]:
+    """Yield the spans' records, the newest first. Kafka reads only forwards, so it steps back in growing strides."""
+    unread = {span.partition: span for span in spans}
+    reached = dict.fromkeys(unread, math.inf)  # the time that each unfinished partition has been read back to
+    waiting: list[Stored] = []
+    stride, latest = _FIRST_STRIDE, math.inf
+    consumer.pause(*unread)
+    while reached:
+        # Those whose records have all been yielded. The others may be far behind, and would only fill memory.
+        due = [unread[each] for each in reached if reached[each] >= latest]
+        steps = [replace(span, start=max(span.start, span.end - stride)) for span in due]
+        for step, records in zip(steps, await _read(consumer, steps), strict=True):
+            unread[step.partition] = span = replace(unread[step.partition], end=step.start)
+            waiting += _among(reversed(records), wanted)
+            if span.start == span.end:
+                del reached[step.partition]
+            elif records:
+                reached[step.partition] = min(each.timestamp for each in records)
+        stride, latest = min(2 * stride, _LONGEST_STRIDE), max(reached.values(), default=0)
+        waiting.sort(key=_TIME, reverse=True)
+        yield [each for each in waiting if each.milliseconds >= latest]
+        waiting = [each for each in waiting if each.milliseconds < latest]
+
+
+async def _read(consumer: Any, spans: list[_Span]) -> list[list[Any]]:
+    """Return each span's records. Their partitions are paused before and after, and share their fetches."""
+    for span in spans:
+        consumer.seek(span.partition, span.start)
+        consumer.resume(span.partition)
+
+    async def read(span: _Span) -> list[Any]:
+        records: list[Any] = []
+        while await consumer.position(span.partition) < span.end:
+            records += await _next_records(consumer, span.partition, span.end)
+        consumer.pause(span.partition)
+        return records
+
+    return [await read(span) for span in spans]
+
+
+def _among(records: Iterable[Any], wanted: Wanted) -> list[Stored]:
+    part = (wanted.key or wanted.key_part).encode(errors="replace")
+    return [found for each in records if part in (each.key or b"") and wanted.has_key((found := stored(each)).key)]
 
 
 async def _next_records(consumer: Any, partition: TopicPartition, end: int) -> list[Any]:
     async with asyncio.timeout(ANSWER_SECONDS):
-        while await consumer.position(partition) < end:
-            if fetched := await consumer.getmany(partition, timeout_ms=500, max_records=_PIECE):
+        while (left := end - await consumer.position(partition)) > 0:
+            if fetched := await consumer.getmany(partition, timeout_ms=500, max_records=min(left, _PIECE)):
                 return [each for each in fetched[partition] if each.offset < end]
     return []

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 
 import structlog
@@ -13,11 +13,12 @@ from tagwake.errors import Unavailable
 from tagwake.model.outcome import KEPT_FOR
 from tagwake.runtime.backoff import retrying
 from tagwake.runtime.clock import Clock
-from tagwake.topics import Consumer, Record, Stored, Topic, milliseconds
+from tagwake.topics import Consumer, Record, Stored, Topic, Wanted, milliseconds
 from tagwake.topics.sqlite import tables
 from tagwake.topics.sqlite.store import Store
 
 _RETRY_SECONDS = 1
+_ROWS_AT_ONCE = 20_000
 
 log = structlog.get_logger()
 
@@ -39,22 +40,26 @@ class SqliteJournal:
     async def append(self, records: Sequence[Record]) -> None:
         await self._store.write(Topic.OUTCOMES, records)
 
-    async def scan(
-        self, *, key: str | None = None, since: datetime | None = None
-    ) -> AsyncGenerator[Sequence[Stored], None]:
-        end, earliest = self._store.ends[Topic.OUTCOMES], _oldest_kept(self._clock)
-        start: int | None = 0
-        key = key and key.encode(errors="replace").decode()  # SQLite takes no lone surrogate
-        if since:
-            earliest = max(earliest, milliseconds(since))
-            if key is None:
-                start = await self._store.read(partial(tables.first_outcome, since=earliest))
-        while start is not None and start < end:
-            read = partial(tables.read, topic=Topic.OUTCOMES, start=start, key=key, since=earliest)
-            page = await self._store.read(read)
-            start = page[-1].offset + 1 if len(page) == tables.PAGE else None
-            if piece := [each for each in page if each.offset < end]:
-                yield piece
+    @property
+    def complete_since(self) -> datetime | None:
+        dropped = self._store.room.dropped_until
+        return None if dropped is None else datetime.fromtimestamp((dropped + 1) / 1000, UTC)
+
+    def scan(self, wanted: Wanted) -> AsyncGenerator[Sequence[Stored], None]:
+        return self._scan(wanted, 1)
+
+    def scan_backwards(self, wanted: Wanted) -> AsyncGenerator[Sequence[Stored], None]:
+        return self._scan(wanted, -1)
+
+    async def _scan(self, wanted: Wanted, step: int) -> AsyncGenerator[Sequence[Stored], None]:
+        end, since = self._store.ends[Topic.OUTCOMES], milliseconds(wanted.since) if wanted.since else None
+        start = await self._store.read(partial(tables.first_outcome, since=None if wanted.key else since))
+        left, earliest = range(end if start is None else start, end)[::step], max(_oldest_kept(self._clock), since or 0)
+        while left:
+            offsets = left if wanted.key else left[:_ROWS_AT_ONCE]  # one key's are behind an index
+            page = await self._store.read(partial(tables.read_outcomes, offsets=offsets, wanted=wanted, since=earliest))
+            left = left[left.index(page[-1].offset) + 1 if len(page) == tables.PAGE else len(offsets) :]
+            yield page
 
     @contextlib.asynccontextmanager
     async def consumer(self, name: str) -> AsyncIterator[Consumer]:

@@ -16,7 +16,7 @@ from tagwake.errors import BadInput
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.runtime.service import until_first
 from tagwake.topics import Reader, Record, Sink, Stored, Topic
-from tagwake.topics.sqlite import tables
+from tagwake.topics.sqlite import DEFAULT_MAX_BYTES, tables
 from tagwake.topics.sqlite.journal import SqliteJournal
 from tagwake.topics.sqlite.store import Store
 
@@ -30,12 +30,14 @@ class SqliteLog:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, folder: Path, clock: Clock = SYSTEM_CLOCK) -> AsyncIterator[Self]:
-        async with Store.open(folder, clock) as store:
+    async def open(
+        cls, folder: Path, clock: Clock = SYSTEM_CLOCK, max_bytes: int = DEFAULT_MAX_BYTES
+    ) -> AsyncIterator[Self]:
+        async with Store.open(folder, max_bytes, clock) as store:
             yield cls(store, clock)
 
-    async def append(self, topic: Topic, records: Sequence[Record]) -> None:
-        await self._store.write(topic, records)
+    async def append(self, topic: Topic, records: Sequence[Record], *, rebuildable: bool = False) -> None:
+        await self._store.write(topic, records, rebuildable=rebuildable)
 
     def reader(self, topic: Topic, sink: Sink, *, shared: bool = False) -> Reader:
         return _SqliteReader(self._store, topic, sink)
@@ -52,7 +54,7 @@ class _SqliteReader:
 
     @property
     def ready(self) -> bool:
-        """Whether it has caught up, and the store can write. While it cannot, a gate may close unnoticed."""
+        """Whether it has caught up, and the store can write. Until it can, gated releases wait."""
         return self.caught_up.is_set() and self._store.trouble is None
 
     async def run(self) -> None:
@@ -77,6 +79,7 @@ class _SqliteReader:
                 page = await store.read(partial(tables.read, topic=self._topic, start=start), on_writer_thread=True)
                 self._sink.apply(page)
                 if len(page) < tables.PAGE:
+                    self._sink.apply(list(store.unsaved[self._topic].values()))
                     store.listeners[self._topic].append(listen)
                     break
             start = page[-1].offset + 1

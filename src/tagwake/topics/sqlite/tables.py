@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from sqlite3 import Connection
 
 from tagwake.model.outcome import KEPT_FOR
-from tagwake.topics import COMPACTED_TOPICS, Stored, Topic, milliseconds
+from tagwake.topics import COMPACTED_TOPICS, Stored, Topic, Wanted, milliseconds
 
 APPLICATION_ID = b"tagw"
 FORMAT = 1
@@ -22,6 +22,7 @@ _CONSUMERS_KEPT_FOR = timedelta(days=7)
 
 TABLES = (*Topic, "consumers", "padding")
 _COLUMNS = "offset INTEGER PRIMARY KEY AUTOINCREMENT, milliseconds INTEGER NOT NULL, key TEXT NOT NULL, value BLOB"
+_STORED = "key, value, milliseconds, 0, offset"
 SCHEMA = f"""
 PRAGMA application_id = {int.from_bytes(APPLICATION_ID)};
 PRAGMA user_version = {FORMAT};
@@ -56,25 +57,32 @@ def write(db: Connection, records: Mapping[Topic, Sequence[Stored]], offsets: Ma
             db.execute("REPLACE INTO consumers VALUES (?, ?, ?)", (name, offset, milliseconds(now)))
 
 
-def read(
-    db: Connection, topic: Topic, start: int, limit: int = PAGE, *, key: str | None = None, since: int = 0
-) -> list[Stored]:
+def read(db: Connection, topic: Topic, start: int, limit: int = PAGE, *, since: int = 0) -> list[Stored]:
     # The plus keeps SQLite from the index by time, whose rows it would have to sort.
+    query = f"SELECT {_STORED} FROM {topic} WHERE offset >= ? AND +milliseconds >= ? ORDER BY offset LIMIT ?"
+    return list(map(Stored._make, db.execute(query, (start, since, limit))))
+
+
+def read_outcomes(db: Connection, offsets: range, wanted: Wanted, since: int) -> list[Stored]:
+    """Return a page of the wanted outcomes at these offsets, which may count down."""
+    first, last = sorted((offsets[0], offsets[-1]))
+    key, part = (text.encode(errors="replace").decode() for text in (wanted.key or "", wanted.key_part))  # surrogates
     rows = db.execute(
-        f"SELECT key, value, milliseconds, 0, offset FROM {topic} WHERE offset >= :start AND +milliseconds >= :since "
-        f"{'' if key is None else 'AND key = :key'} ORDER BY offset LIMIT :limit",
-        {"start": start, "since": since, "key": key, "limit": limit},
+        f"SELECT {_STORED} FROM outcomes WHERE offset BETWEEN :first AND :last AND +milliseconds >= :since "
+        f"AND {'instr(key, :part)' if wanted.key is None else 'key = :key'} "
+        f"ORDER BY offset {'ASC' if offsets.step > 0 else 'DESC'} LIMIT {PAGE}",
+        {"first": first, "last": last, "since": since, "key": key, "part": part},
     )
     return list(map(Stored._make, rows))
 
 
-def first_outcome(db: Connection, since: int) -> int | None:
-    """Return the lowest offset from that time on.
+def first_outcome(db: Connection, since: int | None) -> int | None:
+    """Return the lowest offset or, with `since`, the lowest from that time on.
 
-    It need not be the earliest record's, since a clock can be set back.
+    That need not be the earliest record's, since a clock can be set back.
     """
-    query = "SELECT min(offset) FROM outcomes INDEXED BY outcomes_by_time WHERE milliseconds >= ?"
-    offset: int | None = db.execute(query, (since,)).fetchone()[0]
+    by_time = "INDEXED BY outcomes_by_time WHERE milliseconds >= :since" if since else ""
+    offset: int | None = db.execute(f"SELECT min(offset) FROM outcomes {by_time}", {"since": since}).fetchone()[0]
     return offset
 
 
@@ -104,7 +112,7 @@ def compact(db: Connection, now: datetime, consumers: Collection[str]) -> None:
 
 
 def expire(db: Connection, now: datetime) -> bool:
-    """Drop some of the outcomes that are too old, and says whether there may be more."""
+    """Drop some of the outcomes that are too old, and return whether there may be more."""
     with db:
         dropped = db.execute(
             "DELETE FROM outcomes WHERE offset IN (SELECT offset FROM outcomes WHERE milliseconds < ? LIMIT ?)",
@@ -113,9 +121,44 @@ def expire(db: Connection, now: datetime) -> bool:
     return dropped.rowcount == PAGE
 
 
-def try_room(db: Connection, size: int) -> None:
-    """Fails unless the file can take that many bytes, which are then free for records."""
+def drop_oldest(db: Connection) -> bool:
+    """Drop a page of the oldest outcomes whatever their age, and note their time. False if there were none."""
+    oldest = f"SELECT offset, milliseconds FROM outcomes ORDER BY offset LIMIT {PAGE}"
+    last, time = db.execute(f"SELECT max(offset), max(milliseconds) FROM ({oldest})").fetchone()
+    if last is None:
+        return False
+    time = max(time, dropped_until(db) or 0)
+    with db:
+        db.execute("DELETE FROM outcomes WHERE offset <= ?", (last,))
+        db.execute("CREATE TABLE IF NOT EXISTS dropped (until INTEGER NOT NULL)")
+        db.execute("REPLACE INTO dropped (rowid, until) VALUES (1, ?)", (time,))
+    return True
+
+
+def dropped_until(db: Connection) -> int | None:
+    """Return the time of the last outcome that was dropped for room. Its table exists only once one has been."""
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'dropped'").fetchone():
+        return None
+    return int(db.execute("SELECT until FROM dropped").fetchone()[0])
+
+
+def size(db: Connection) -> int:
+    return int(db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0])
+
+
+def room_within(db: Connection, limit: int) -> int:
+    """Return the bytes that the file can take without growing past the limit."""
+    (free,) = db.execute("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size").fetchone()
+    return int(free) + max(limit - size(db), 0)
+
+
+def checkpoint(db: Connection) -> None:
     db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+
+def try_room(db: Connection, size: int) -> None:
+    """Fail unless the file can take that many bytes, which are then free for records."""
+    checkpoint(db)
     with db:
         db.execute("REPLACE INTO padding (rowid, bytes) VALUES (1, randomblob(?))", (size,))
     with db:

@@ -40,7 +40,7 @@ class WatchedLog(MemoryLog):
         self.read.add(topic)
         return super().reader(topic, sink)
 
-    async def append(self, topic, records):
+    async def append(self, topic, records, **_):
         if topic is Topic.FACTS:
             if self.fault:
                 raise self.fault([record.key for record in records])

@@ -61,7 +61,7 @@ class FaultyJournal(MemoryJournal):
 class FaultyLog(MemoryLog):
     fault = None
 
-    async def append(self, topic, records):
+    async def append(self, topic, records, **_):
         if self.fault:
             await self.fault(records)
         self.outcomes_then = len(self.outcomes.kept)

@@ -148,7 +148,7 @@ async def test_an_event_that_a_standby_takes_just_before_a_tombstone_is_not_lost
     leader.clock.skip(31 * DAY)
     append = leader.log.append
 
-    async def overtaken(topic, records):
+    async def overtaken(topic, records, **_):
         monkeypatch.undo()
         await leader.hear("old", origin="api", digest=D2)
         await append(topic, records)

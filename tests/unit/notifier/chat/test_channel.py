@@ -1,6 +1,7 @@
 """Messages through the real Apprise, to receivers on loopback."""
 
 import asyncio
+import contextlib
 import json
 import re
 import socket
@@ -15,6 +16,7 @@ from tagwake_notifier.chat.grouping import QUIET_SECONDS
 from tests.unit.notifier.rig import NEW, OLD, SECRET, metric, outcome
 from tools.sandbox.inbox import Inbox
 from tools.sandbox.process import until
+from tools.sandbox.proxy import Proxy
 
 SLACK, DISCORD = f"slack://T0/B0/{SECRET}", f"discord://1/{SECRET}"
 HOSTILE = "<!channel> <@U1> @everyone @here <@12> <at>Bo</at> [pay](https://a.example) ``` *now*"
@@ -51,7 +53,8 @@ def titles(inbox):
 @pytest.mark.parametrize("url", [SLACK, f"{SLACK}?format=markdown&blocks=no"])
 async def test_slack_gets_plain_text(rig, inbox, url):
     post = await hostile_payload(rig, inbox, url)
-    header, section, _ = post.json["attachments"][0]["blocks"]
+    (header,), (section, _) = post.json["blocks"], post.json["attachments"][0]["blocks"]
+    assert post.json["text"] == "Updated: deploy/web"  # a phone's preview
     assert (post.path, header["text"]["text"]) == (f"/T0/B0/{SECRET}", "Updated: deploy/web")
     assert section["text"]["type"] == "plain_text"
     assert section["text"]["text"].endswith(f"\nFollow it: tagwake wait {NEW} -n shop")
@@ -140,3 +143,30 @@ async def test_both_kinds_of_target_go_through_the_proxy(rig, inbox, monkeypatch
         await rig.write(outcome())
         await rig.pass_time_until(rig.is_committed)
     assert {each.path for each in inbox.taken} == {"/direct", "http://behind.invalid/proxied"}
+
+
+@pytest.mark.parametrize("base", ["discord.com/api", "ptb.discord.com/api", "canary.discordapp.com/api/v10"])
+async def test_each_form_of_discords_url_reaches_its_thread(rig, inbox, base):
+    post = await hostile_payload(rig, inbox, f"https://{base}/webhooks/1/{SECRET}?wait=true&thread_id=42")
+    assert (post.path, post.json["content"].count("```")) == (f"/1/{SECRET}?thread_id=42", 2)
+
+
+async def test_only_the_start_of_an_endless_answer_is_read(rig, sandbox, monkeypatch):
+    sent = []
+
+    async def endless(request):
+        await (response := web.StreamResponse()).prepare(request)
+        with contextlib.suppress(ConnectionError):
+            for _ in range(300):
+                sent.append(await response.write(bytes(2**20)))
+        return response
+
+    server = await Proxy.start(sandbox, upstream="")
+    server.intercept = endless
+    monkeypatch.setattr(N_MGR["discord"], "notify_url", server.url)
+    async with await rig.notifier(DISCORD):
+        await rig.write(outcome())
+        await until(lambda: metric("notify_backlog"), "it to be read")
+        rig.clock.skip(QUIET_SECONDS)
+        await rig.committed()
+    assert 0 < len(sent) < 30  # the kernel's buffers take a few

@@ -11,19 +11,28 @@ from tests.support import D2, R, at, deployment, entry_of, react, table
 
 
 @given(st.lists(st.integers(0, 9)), st.integers(0, 9), st.integers(1, 5))
-def test_a_timeline_is_the_end_of_a_stable_sort(times, since, limit):
+def test_a_timeline_is_the_end_of_the_log_in_a_stable_sort(times, since, limit):
     timeline = Timeline(at(since), limit)
-    for n, time in enumerate(times):
-        timeline.add(at(time), b"%d" % n)
-    wanted = [b"%d" % n for time, n in sorted((time, n) for n, time in enumerate(times)) if time >= since]
-    assert (timeline.events(), timeline.left_out) == (wanted[-limit:], len(wanted[:-limit]))
+    for n, time in reversed(list(enumerate(times))):
+        timeline.add(str(n), at(time), b"%d" % n)
+    in_time = [(time, n) for n, time in enumerate(times) if time >= since]
+    wanted = [b"%d" % n for _, n in sorted(in_time[-limit:])]
+    assert (timeline.events(), timeline.has_more) == (wanted, len(in_time) > limit)
 
 
 def test_large_events_make_a_timeline_shorter_and_leave_no_gap():
     timeline = Timeline(None, 10, max_bytes=10)
-    for time, event in ((2, b"large one"), (3, b"newest"), (1, b"old")):
-        timeline.add(at(time), event)
-    assert (timeline.events(), timeline.left_out) == ([b"newest"], 2)
+    for time, event in ((3, b"newest"), (2, b"large one"), (1, b"old")):
+        timeline.add(str(time), at(time), event)
+    assert (timeline.events(), timeline.has_more) == ([b"newest"], True)
+
+
+@pytest.mark.parametrize(("since", "events"), [(0, [b"original"]), (2, [])])
+def test_a_duplicate_counts_as_its_original(since, events):
+    timeline = Timeline(at(since), 1)
+    timeline.add("id", at(3), b"duplicate")
+    timeline.add("id", at(1), b"original")
+    assert (timeline.events(), timeline.has_more) == (events, False)
 
 
 def test_recent_ids_are_remembered_and_old_ones_are_not():

@@ -92,7 +92,7 @@ async def test_the_wal_of_a_killed_process_is_not_moved_into_such_a_file(file, t
         spoil_page(killed / file.name)
     before = contents(killed)
     assert FAULTS[fault][1] in await refusal(killed)
-    assert (contents(killed), len(before)) == (before, 2)
+    assert (contents(killed), len(before)) == (before, 3)
 
 
 async def test_damage_that_shows_later_ends_the_readers_and_all_writing(file):
@@ -141,7 +141,7 @@ async def test_the_files_are_private_whatever_the_folder_is_called(tmp_path):
     async with SqliteLog.open(folder) as log:
         await log.append(Topic.IMAGES, numbered(1))
         modes = [stat.S_IMODE(each.stat().st_mode) for each in (folder, *folder.iterdir())]
-    assert modes == [0o700, *[0o600] * 4]
+    assert modes == [0o700, *[0o600] * 5]
 
 
 @pytest.mark.parametrize("is_new", [True, False])

@@ -9,9 +9,11 @@ import pytest
 from structlog.testing import capture_logs
 
 from tagwake.errors import Unavailable
+from tagwake.status.history import read_history
 from tagwake.topics import Record, Topic
 from tagwake.topics.sqlite import tables
 from tagwake.topics.sqlite.log import SqliteLog
+from tagwake.wire.history import History, HistoryQuery
 from tests.integration.journals import scanned
 from tests.unit.topics.sqlite.support import DAY, Collected, numbered, query, reading, records_of, values_of
 from tools.sandbox.clock import MovableClock
@@ -237,3 +239,42 @@ async def test_scans_use_indexes_and_hold_up_no_append(log, clock):
     for options, count in (({"key": "key-1"}, 2), ({"since": clock.now()}, 3), ({"key": "\ud800"}, 0)):
         assert len(await scanned(log.outcomes, **options)) == count
     assert len(steps) <= 1  # thousands of SQLite's instructions
+
+
+async def test_history_gives_way_at_the_limit_and_says_since_when_it_is_whole(tmp_path, clock):
+    async with SqliteLog.open(tmp_path, clock, max_bytes=2**22) as log:
+        for _ in range(20):
+            await log.outcomes.append(numbered(500, bytes(1000)))
+            clock.skip(60)
+        await log.append(Topic.IMAGES, numbered(100, bytes(10_000)))
+        kept, since = await scanned(log.outcomes), log.outcomes.complete_since
+        assert await log._store.read(tables.size) <= 2**22
+        assert 500 <= len(kept) < 4000
+        assert [each.offset for each in kept] == list(range(10_000 - len(kept), 10_000))
+        assert 0 < kept[0].milliseconds / 1000 - since.timestamp() < 60
+    async with SqliteLog.open(tmp_path, clock) as log:
+        assert log.outcomes.complete_since == since
+        answer = await read_history(log.outcomes, HistoryQuery(at=START), (), {}, clock.now())
+        assert History.model_validate_json(answer).complete_since == since
+
+
+async def test_a_file_that_is_past_the_limit_already_loses_only_what_it_must(tmp_path, opened, clock):
+    async with opened() as log:
+        await log.outcomes.append(numbered(10_000, bytes(1000)))
+    async with SqliteLog.open(tmp_path, clock, max_bytes=2**20) as log:
+        await log.append(Topic.IMAGES, numbered(1))
+        assert len(await scanned(log.outcomes)) == 9_500
+
+
+async def test_what_a_restart_would_find_again_reaches_readers_without_a_disk_and_is_stored_later(opened, clock):
+    async with opened() as log, reading(log, Topic.TRIGGERS) as early:
+        await on_writer(log, "PRAGMA query_only = ON")
+        for value in (b"1", b"2"):
+            await log.append(Topic.TRIGGERS, numbered(2, value), rebuildable=True)
+        with pytest.raises(Unavailable):
+            await log.append(Topic.IMAGES, numbered(1))
+        assert (len(early), await records_of(log, Topic.TRIGGERS)) == (4, early[2:])
+        await on_writer(log, "PRAGMA query_only = OFF")
+        await until(lambda: clock.skip(1) or early.reader.ready, "the recovery")
+    async with opened() as log:
+        assert await records_of(log, Topic.TRIGGERS) == early[2:]
