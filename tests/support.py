@@ -1,6 +1,8 @@
 """Helpers for tests of the pure rules."""
 
+import cProfile
 import json
+import pstats
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -99,3 +101,10 @@ def others_labels(document):
     """Its labels, without those by which tagwake sees an undo."""
     labels = document["metadata"].get("labels", {})
     return {key: text for key, text in labels.items() if not key.startswith((APPLIED_LABELS, REVISION_LABEL))}
+
+
+def calls_of(work):
+    """How many functions it calls: a measure of its cost that no busy machine changes."""
+    with cProfile.Profile() as profile:
+        work()
+    return pstats.Stats(profile).total_calls

@@ -24,6 +24,7 @@ from tagwake_indexer.http.hints import ASK_SECONDS, HookVerifier
 from tagwake_indexer.http.vendors import Push
 from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.polling import sources
+from tagwake_indexer.polling.poll import MAX_ASKED_AGAIN
 from tagwake_indexer.polling.poller import ENTRIES_AT_ONCE, Poller
 from tagwake_indexer.topic_state import TopicState
 from tests.support import D1, D2, D3, POLLED, at, deployment, entry_of, stepped
@@ -308,7 +309,7 @@ async def test_a_new_tag_is_ranked_a_few_times_for_each_policy_and_goes_before_t
     rig.tags.append("p7-2")
     rig.front.requests.clear()
     await rig.later(INTERVAL * 1.1)
-    assert (rig.digest("app:p7-2"), counted, rig.heads()) == (D1, [], 500)
+    assert (rig.digest("app:p7-2"), counted, rig.heads()) == (D1, [], 1 + MAX_ASKED_AGAIN)
     assert rig.front.requests[-500][1].endswith("p7-2")
     assert len(ranked) < 3 * 500
 
@@ -328,3 +329,17 @@ async def test_the_start_of_a_term_gives_other_work_its_turns(rig):
         await asyncio.sleep(0)
         counts.append(len(rig.poller._counted))
     assert max(after - before for before, after in pairwise(counts)) == ENTRIES_AT_ONCE
+
+
+@pytest.mark.parametrize("patterns", [50, 500])
+async def test_a_poll_asks_again_for_only_a_few_winners_and_each_has_its_turn(rig, patterns):
+    rig.tags = [f"svc{n}-1" for n in range(patterns)]
+    await rig.follow(*(f"mono regex:^svc{n}-([0-9]+)$" for n in range(patterns)))
+    rig.lead()
+    await until(lambda: all(rig.digest(f"mono:{tag}") for tag in rig.tags), "the first poll")
+    await rig.idle()
+    rig.front.requests.clear()
+    for _ in range(2):
+        await rig.later(1.2 * INTERVAL)
+    asked = [path for method, path in rig.front.requests if method == "HEAD"]
+    assert len(asked) == len(set(asked)) == 2 * MAX_ASKED_AGAIN

@@ -7,7 +7,6 @@ from tagwake.actions.digests import chosen_fingerprint, chosen_images, known_ima
 from tagwake.actions.runner import Results, Runner
 from tagwake.actions.writer import Plan, Selection, Writer, Written
 from tagwake.errors import BadInput, TagwakeError, quoted
-from tagwake.kube.revisions import revision_images
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.health import HealthState
@@ -138,7 +137,7 @@ async def _destination(
     if not written_by_others(entry, containers):
         with suppress(BadInput):  # the stamp is nearly always enough, and a thousand followers then cost no list
             return find_destination(entry, containers, (), shunned)
-    history = await revision_images(writer.cluster, entry.workload)
+    history = await writer.revisions.images(entry.workload)
     try:
         return find_destination(entry, containers, history, shunned)
     except BadInput as error:
@@ -151,7 +150,7 @@ async def _going_to(writer: Writer, entry: Entry, triggers: Sequence[Trigger], t
         images = chosen_images(entry, triggers, typed)
         if _has_had(entry, images, ()):
             return _going_back(writer, entry, Destination.of(entry, Basis.CHOSEN, images), (), pauses=True)
-    history = await revision_images(writer.cluster, entry.workload)
+    history = await writer.revisions.images(entry.workload)
     images = chosen_images(entry, triggers, typed, history)
     plan = _going_back(writer, entry, Destination.of(entry, Basis.CHOSEN, images), (), pauses=True)
     unknown = "it is not known to have run that image, and no registry was asked whether it exists"

@@ -7,6 +7,7 @@ from tagwake.actions.runner import JUST_CHANGED, Done, Results, Runner
 from tagwake.actions.stuck_pods import delete_stuck_pods
 from tagwake.delivery.sender import Conflict, Sender
 from tagwake.errors import BadInput, TagwakeError
+from tagwake.kube.revisions import RevisionReader
 from tagwake.model.base import Value
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, WorkloadId, means_paused
@@ -72,6 +73,7 @@ class Writer:
 
     def __init__(self, runner: Runner, selection: Selection, verb: str) -> None:
         self.cluster, self.clock = runner.cluster, runner.clock
+        self.revisions = RevisionReader(runner.cluster)
         self._runner, self._selection, self._verb = runner, selection, verb
         self._sender = Sender(runner.cluster, runner.clock, COMMAND_MANAGER, dry_run=runner.dry_run)
         self._is_complete = True

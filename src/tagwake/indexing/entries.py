@@ -45,7 +45,8 @@ def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | 
     if TRIGGERS not in annotations and FOLLOW not in annotations:
         return _misplaced(kind, workload)
     read = {name: annotations[name] for name in DECISIVE if name in annotations}
-    if sum(map(len, read.values())) > MAX_ANNOTATION_CHARACTERS:
+    # The stamp does not count, or tagwake's own write could break the workload. The API server limits it.
+    if sum(len(text) for name, text in read.items() if name != STAMP) > MAX_ANNOTATION_CHARACTERS:
         return broken(kind, meta, f"its tagwake annotations hold more than {MAX_ANNOTATION_CHARACTERS} characters")
 
     parsed = _parse(read, kind)

@@ -12,6 +12,7 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Deletion, Delta, Entry, Observed, Trigger
 from tagwake.model.health import Health, on_new_images
 from tagwake.model.kinds import Kind
+from tagwake.model.names import STAMP
 from tagwake.model.outcome import Outcome
 from tagwake.model.reference import is_pinned
 from tagwake.model.rollout import NamespaceRules
@@ -60,10 +61,20 @@ def index(
     if trials is not None:
         entry = trials.see(entry, workload, now)
     indexed = _with_record(key, entry, old, now, relist, workload.writes or ())
-    if indexed.value and len(indexed.value) > MAX_RECORD_BYTES:
+    if indexed.value and len(indexed.value) > MAX_RECORD_BYTES and _size_without_stamps(entry) > MAX_RECORD_BYTES:
         entry = broken(kind, workload.metadata, f"its entry would be larger than {MAX_RECORD_BYTES} bytes")
         return _with_record(key, entry if trials is None else trials.see(entry, workload, now), old, now, relist)
     return indexed
+
+
+def _size_without_stamps(entry: Entry) -> int:
+    """Return the size of its record without what tagwake wrote itself, which must never break a workload."""
+    annotations = {name: text for name, text in entry.guard_values.annotations.items() if name != STAMP}
+    observed, guard_values = (
+        replace(entry.observed, remembered=None),
+        replace(entry.guard_values, annotations=annotations),
+    )
+    return len(encode_entry(Delta.SYNC, replace(entry, observed=observed, guard_values=guard_values)))
 
 
 def index_health(old: Entry, health: Health, now: datetime) -> Indexed:

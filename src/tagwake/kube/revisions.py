@@ -1,5 +1,7 @@
 """Reads workloads' revisions, from where `kubectl rollout history` reads them."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Mapping
 
 from pydantic import AliasPath, Field
@@ -44,17 +46,33 @@ async def list_revisions(cluster: Cluster, kind: Kind, namespace: str, labels: s
     ]
 
 
-async def revision_images(cluster: Cluster, workload: WorkloadId) -> list[Mapping[str, str]]:
-    """Return each revision's images by container, the newest revision first.
+class RevisionReader:
+    """Reads workloads' revisions with one list for each namespace, however many of its workloads are asked about."""
 
-    The list is empty for a kind that keeps none, and where they may not be read.
-    """
-    if (kind := KEPT_IN.get(workload.kind.resource)) is None:
-        return []
-    try:
-        own = [each for each in await list_revisions(cluster, kind, workload.namespace) if each.owner == workload.uid]
-    except ApiError as error:
-        if error.status == 403:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._locks: dict[tuple[Kind, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._by_owner: dict[tuple[Kind, str], dict[str, list[Revision]]] = {}
+
+    async def images(self, workload: WorkloadId) -> list[Mapping[str, str]]:
+        """Return each revision's images by container, the newest revision first.
+
+        The list is empty for a kind that keeps none, and where they may not be read.
+        """
+        if (kind := KEPT_IN.get(workload.kind.resource)) is None:
             return []
-        raise
-    return [each.images for each in sorted(own, key=lambda each: each.number, reverse=True)]
+        async with self._locks[place := (kind, workload.namespace)]:
+            if place not in self._by_owner:
+                self._by_owner[place] = await self._list(*place)
+        own = self._by_owner[place].get(workload.uid, [])
+        return [each.images for each in sorted(own, key=lambda each: each.number, reverse=True)]
+
+    async def _list(self, kind: Kind, namespace: str) -> dict[str, list[Revision]]:
+        by_owner = defaultdict(list)
+        try:
+            for revision in await list_revisions(self._cluster, kind, namespace):
+                by_owner[revision.owner].append(revision)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+        return by_owner

@@ -22,6 +22,8 @@ from tagwake_cli.render.terminal import say, say_json, warn
 from tagwake_cli.replay.recording import Event, NamespaceEvent, StreamEvent, TimeMark, WorkloadEvent, read_recording
 from tagwake_cli.replay.simulation import Simulation
 
+_SHOWN_LINES = 20
+
 Show = Callable[[Json], None]
 
 
@@ -68,17 +70,20 @@ async def replay(flags: ReplayFlags) -> int:
 
 
 def _usable(file: IO[bytes], watched: Sequence[Resource], show: Show) -> Iterator[Event]:
-    """Yield the events of a recording, and show a problem for each line that cannot be used."""
-    is_empty = True
+    """Yield the events of a recording. Show a problem for the first lines that cannot be used, and count the rest."""
+    is_empty, unusable, line = True, 0, 0
     for line, event in read_recording(file, watched):
         is_empty = is_empty and isinstance(event, TimeMark)
         if isinstance(event, BadInput):
-            show({"key": None, "line": line, "problem": f"line {line}: {event}"})
+            if (unusable := unusable + 1) <= _SHOWN_LINES:
+                show({"key": None, "line": line, "problem": f"line {line}: {event}"})
         elif isinstance(event, WorkloadEvent) and (problem := unwatched(event.kind, event.workload, watched)):
             meta = event.workload.metadata
             show({"key": event.kind.key(meta.namespace, meta.name), "problem": problem})
         else:
             yield event
+    if unusable > _SHOWN_LINES:
+        show({"key": None, "line": line, "problem": f"{unusable - _SHOWN_LINES:,} more lines cannot be used"})
     if is_empty:
         show({"key": None, "line": 1, "problem": "the recording holds no events"})
 

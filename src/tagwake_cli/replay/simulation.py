@@ -315,13 +315,13 @@ class RecordedFacts:
         self._woken: dict[str, None] = {}
 
     def tag_seen(self, release: Release) -> None:
-        self.facts.known[FactKey.moves(release.source)] = after_release(self.facts.moves(release.source), release)
+        self.facts.put(FactKey.moves(release.source), after_release(self.facts.moves(release.source), release))
 
     def entry_seen(self, key: str, entry: Entry | None) -> None:
         self.needs.put(key, entry)
         before = self.facts.proof(key)
         if (entry or before) and (proof := after_entry(before, entry)) != before:
-            self.facts.known[FactKey.proof(key)] = proof
+            self.facts.put(FactKey.proof(key), proof)
             self._woken |= dict.fromkeys(sorted(self.needs.needing(FactKey.proof(key))))
 
     def take_woken(self) -> str | None:

@@ -255,3 +255,11 @@ def test_a_server_that_is_no_http_url_is_an_error_and_is_not_shown(run, monkeypa
     monkeypatch.setenv("TAGWAKE_TOKEN", "token")
     code, _, err = run("history", "-A", "--server", server)
     assert (code, err) == (2, "error: --server is not an http or https URL, such as http://127.0.0.1:8080\n")
+
+
+@pytest.mark.parametrize("junk", [b"junk\n", b"{}\n"])
+def test_replay_shows_the_first_lines_that_it_cannot_use_and_counts_the_rest(run, junk):
+    code, out, _ = run("replay", junk * 5_000 + RECORDING.encode())
+    problems = [line for line in out.splitlines() if line.startswith("problem")]
+    assert (code, len(problems), problems[-1]) == (1, 21, "problem  4,980 more lines cannot be used")
+    assert "patched" in out

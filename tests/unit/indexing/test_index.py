@@ -5,7 +5,10 @@ import pytest
 from tagwake.annotations.openshift import TRIGGER_LIST, read_triggers
 from tagwake.indexing.index import index_deletion
 from tagwake.model.entry import Delta
-from tests.support import TRIGGERS, R, cases, deployment, entry_of, indexed, trigger
+from tagwake.model.names import STAMP
+from tests.support import D1, D2, D3, TRIGGERS, R, cases, deployment, entry_of, indexed, trigger
+from tests.unit.rules.story import Story
+from tools.sandbox.objects import digest
 
 NOTHING = {"delta": "", "error": False}
 PROBLEM = {"delta": "Added", "error": True}
@@ -98,3 +101,15 @@ def test_past_a_limit_there_is_a_problem_and_no_trigger(document, cause):
     assert entry.triggers == ()
     assert cause in entry.asked.problems[0]
     assert indexed(document, entry).delta is None
+
+
+@pytest.mark.parametrize("length", [220, 255])
+def test_no_stamp_that_tagwake_writes_breaks_the_workload(length):
+    repository = f"reg.example/{'r' * (length - 12)}"
+    tag = f"{repository}:{'t' * (128 if length == 255 else 4)}"
+    story = Story("*", {f"c{n}": tag for n in range(64)})
+    for content in (D1, D2, D3):
+        story.proves(content, tag)
+    assert len(story.live["metadata"]["annotations"][STAMP]) > 100_000
+    assert story.fails(digest(4), tag).images == [f"{tag}@{D3}"] * 64
+    assert story.is_replaced().reacts().images == [f"{tag}@{D3}"] * 64

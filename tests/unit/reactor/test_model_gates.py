@@ -100,7 +100,7 @@ class Model(World):
 
     def keep(self, key, fact):
         if self.kept_facts.known.get(key) != fact:
-            self.kept_facts.known[key] = fact
+            self.kept_facts.put(key, fact)
             record = fact_record(key, self.kept_facts)
             self.fact_records.append(Stored(record.key, record.value, 0, 0, len(self.fact_records)))
 

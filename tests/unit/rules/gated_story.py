@@ -61,7 +61,7 @@ class GatedStory(Story):
         return self
 
     def knows(self, key, fact):
-        self.facts.known[key] = fact
+        self.facts.put(key, fact)
         return self
 
     def loses_the_facts(self):

@@ -34,6 +34,7 @@ from tagwake_indexer.polling.sources import Followers, PolledSource
 from tagwake_indexer.topic_state import TopicState
 
 LONG_THROTTLE_SECONDS = 45
+MAX_ASKED_AGAIN = 20
 
 log = structlog.get_logger()
 
@@ -107,9 +108,9 @@ class PollRunner:
             return
         if not polled.wake.is_set():
             polled.answered.set()
-        # The rest only matter if they were pushed again. There may be hundreds, so they give way to a new trigger.
+        # The rest only matter if they were pushed again. There may be hundreds, so they take turns from poll to poll.
         polled.priority = Priority()
-        for tag in sorted(tags - first, key=lambda tag: (polled.picked[tag], tag)):
+        for tag in sorted(tags - first, key=lambda tag: (polled.picked[tag], tag))[:MAX_ASKED_AGAIN]:
             await self._poll_picks(polled, [tag])
             if polled.wake.is_set():
                 break

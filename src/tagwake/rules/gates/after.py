@@ -90,7 +90,9 @@ def _lack_of_proof(offer: Offer, upstream: str) -> Why | None:
         return None
     if proof.problem:
         return Reasons.CANNOT_PROVE.format(upstream=name, problem=proof.problem)
-    if path := _path(offer.facts, upstream, offer.entry.key):
+    if offer.facts.may_come_after(upstream, offer.entry.key) and (
+        path := _path(offer.facts, upstream, offer.entry.key)
+    ):
         return Reasons.CYCLE.format(
             cycle=" after ".join(WorkloadKey.parse(key).as_typed for key in (offer.entry.key, *path))
         )

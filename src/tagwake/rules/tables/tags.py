@@ -1,7 +1,7 @@
 """The known tags: the images topic, folded so that the newest event of each tag wins."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import TypeVar
@@ -38,7 +38,7 @@ class TagTable:
         self._problems: _ByRepository[RegistryProblem] = {}  # a repository's own has the tag ""
         # Kept up to date as tags come. One whose tag has gone is only replaced when it is next asked for.
         self._picks: dict[SourceKey, dict[Policy, str | None]] = {}
-        self._highest: dict[SourceKey, dict[Policy, list[str]]] = {}  # until a tag comes or goes
+        self._highest: dict[SourceKey, dict[Policy, list[str]]] = {}  # likewise, until one of them goes
         self.arrivals: dict[SourceKey, Arrivals] = {}  # by their keys; changed only through `note_arrivals`
 
     def __iter__(self) -> Iterator[Release]:
@@ -69,7 +69,7 @@ class TagTable:
         else:
             self.arrivals.pop(key, None)
         repository = SourceKey(REGISTRY, key.repository)
-        self._highest.pop(repository, None)
+        self._forget_highest(repository, lambda policy, _: policy.goes_by_arrival)
         picks = self._picks.get(repository, {})
         for policy in [each for each in picks if each.goes_by_arrival]:
             picks[policy] = self._pick(repository, policy, self.tags_of(repository))
@@ -81,8 +81,9 @@ class TagTable:
 
     def forget(self, source: SourceKey) -> None:
         _remove(self._releases, source)
-        self._highest.pop(source.without_tag(), None)
+        self._forget_highest(source.without_tag(), lambda _, tags: source.tag in tags)
         if source.without_tag() not in self._releases:
+            self._highest.pop(source.without_tag(), None)
             self._picks.pop(source.without_tag(), None)
 
     def report(self, problem: RegistryProblem) -> None:
@@ -112,8 +113,7 @@ class TagTable:
             return []
         by_policy = self._highest.setdefault(repository, {})
         if policy not in by_policy:
-            ranked = self._ranked(repository, policy, self.tags_of(repository))
-            by_policy[policy] = [tag for _, tag in heapq.nlargest(MAX_VERSIONS, ranked)]
+            by_policy[policy] = self._top(repository, policy, self.tags_of(repository))
         return [self._as_offered(releases[tag], policy) for tag in by_policy[policy]]
 
     def rules_picking(self, source: SourceKey) -> set[str] | None:
@@ -146,6 +146,9 @@ class TagTable:
     def _pick(self, repository: SourceKey, policy: Policy, tags: Iterable[str]) -> str | None:
         return max(self._ranked(repository, policy, tags), default=((), None))[1]
 
+    def _top(self, repository: SourceKey, policy: Policy, tags: Iterable[str]) -> list[str]:
+        return [tag for _, tag in heapq.nlargest(MAX_VERSIONS, self._ranked(repository, policy, tags))]
+
     def _ranked(self, repository: SourceKey, policy: Policy, tags: Iterable[str]) -> Iterator[tuple[Rank, str]]:
         ranked = ((rank, tag) for tag in tags if is_image_tag(tag) and (rank := policy.rank(tag)) is not None)
         if not policy.goes_by_arrival:
@@ -163,8 +166,8 @@ class TagTable:
         return self.latest(source) is not None and not (problem and problem.missing)
 
     def _offer(self, source: SourceKey) -> None:
-        """Compares one tag with each policy's pick, instead of ranking them all again."""
-        self._highest.pop(source.without_tag(), None)
+        """Compare one tag with each policy's pick, instead of ranking them all again."""
+        self._offer_to_highest(source)
         picks = self._picks.get(source.without_tag(), {})
         if len(picks) > _MAX_POLICIES:
             del self._picks[source.without_tag()]
@@ -172,6 +175,23 @@ class TagTable:
             for policy, tag in picks.items():
                 if policy.rank(source.tag) is not None:
                     picks[policy] = self._pick(source.without_tag(), policy, self._rivals(source, policy, tag))
+
+    def _offer_to_highest(self, source: SourceKey) -> None:
+        repository = source.without_tag()
+        by_policy = self._highest.get(repository, {})
+        if len(by_policy) > _MAX_POLICIES:
+            by_policy.clear()
+        elif not self._can_be_picked(source):
+            self._forget_highest(repository, lambda _, tags: source.tag in tags)
+        else:
+            for policy, tags in by_policy.items():
+                if policy.rank(source.tag) is not None:
+                    by_policy[policy] = self._top(repository, policy, {*tags, source.tag})
+
+    def _forget_highest(self, repository: SourceKey, is_stale: Callable[[Policy, list[str]], bool]) -> None:
+        by_policy = self._highest.get(repository, {})
+        for policy in [policy for policy, tags in by_policy.items() if is_stale(policy, tags)]:
+            del by_policy[policy]
 
     def _rivals(self, offered: SourceKey, policy: Policy, picked: str | None) -> Iterable[str]:
         if picked is None:
