@@ -15,15 +15,16 @@ class Window(Value):
     text: str
     days: frozenset[int]  # Monday is 0
     start: timedelta  # after midnight
-    end: timedelta  # after the same midnight, so up to two days
+    end: timedelta  # after the same midnight, so up to eight days
     zone: tzinfo = UTC
 
     def is_open(self, now: datetime) -> bool:
         local = now.astimezone(self.zone)
         on_the_clock = timedelta(hours=local.hour, minutes=local.minute)
-        began_today = local.weekday() in self.days and self.start <= on_the_clock < self.end
-        began_yesterday = (local.weekday() - 1) % 7 in self.days and on_the_clock + _DAY < self.end
-        return began_today or began_yesterday
+        return any(
+            (local.weekday() - days_ago) % 7 in self.days and self.start <= on_the_clock + _DAY * days_ago < self.end
+            for days_ago in range(self.end.days + 1)
+        )
 
     def next_opening(self, now: datetime) -> datetime:
         """Return the first moment at which a window that is closed now is open."""

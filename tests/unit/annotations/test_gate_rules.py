@@ -95,7 +95,6 @@ def test_after_fills_in_what_is_left_out(text, key):
         ("windows: Mon-Fri 09:00-16:00 ../../etc/passwd", "is not a time zone"),
         ("windows: Mon-Fri 09:00-16:00 EST", "such as America/New_York"),
         ("windows: Mon-Fri 09:00", "is not a window"),
-        ("windows: Fri 22:00-Mon 06:00", "is not a window"),
         ("windows: 0 9 * * 1-5", "is not a day"),
         ("windows: daily except Fri", '"except" is not a day'),
         ("windows: [!Fri 09:00-17:00]", "must not start with !"),

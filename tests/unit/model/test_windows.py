@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tagwake.errors import BadInput
 from tagwake.rules.gates.window_syntax import parse_windows
 
 QUARTER = timedelta(minutes=15)
@@ -28,6 +29,15 @@ def window(text):
         ("Fri 22:00-06:00", "2025-01-04T22:00", "2025-01-10T22:00"),
         ("Sun 22:00-06:00", "2025-01-06T00:00", None),
         ("Sun 22:00-00:00", "2025-01-06T00:00", "2025-01-12T22:00"),
+        ("Fri 18:00-Mon 06:00", "2025-01-03T17:59", "2025-01-03T18:00"),
+        ("Fri 18:00-Mon 06:00", "2025-01-05T12:00", None),
+        ("friday 6pm to monday 6am", "2025-01-06T05:59", None),
+        ("Fri 18:00 - Mon 06:00 Europe/Berlin", "2025-01-06T05:00", "2025-01-10T17:00"),
+        ("Fri 18:00-Mon 06:00 Europe/Berlin", "2025-03-31T04:00", "2025-04-04T16:00"),
+        ("Fri 18:00-Fri 06:00", "2025-01-03T05:59", None),
+        ("Fri 18:00-Fri 06:00", "2025-01-03T06:00", "2025-01-03T18:00"),
+        ("Fri 09:00-Fri 17:00", "2025-01-04T12:00", "2025-01-10T09:00"),
+        ("Mon 00:00-Thu 24:00", "2025-01-02T23:59", None),
         ("Sat-Mon", "2025-01-06T23:59:59", None),
         ("Sat-Mon", "2025-01-07T00:00", "2025-01-11T00:00"),
         ("Mon 08:00-09:00 Pacific/Auckland", "2025-01-05T18:00", "2025-01-05T19:00"),
@@ -87,3 +97,19 @@ def test_the_next_opening_is_the_first_open_moment(zone, change):
             assert each.next_opening(now) == quarter, (each.text, now)
             checked += 1
     assert checked > 30
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Mon 9-Fri 5", "two ways"),
+        ("Fri 6pm-Mon 06:00", "two ways"),
+        ("Fri 18:00-Fri 18:00", "ends when it starts"),
+        ("Fri 18:00-Mon 25:00", "not from 00:00 to 24:00"),
+        ("Fri 18:00-Moon 06:00", "is not a day"),
+        ("Fri 18:00-Mon", "is not a window"),
+    ],
+)
+def test_an_unclear_window_across_days_is_refused(text, cause):
+    with pytest.raises(BadInput, match=cause):
+        window(text)

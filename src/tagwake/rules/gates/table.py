@@ -9,7 +9,7 @@ from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
 from tagwake.model.rollout import RolloutRules
-from tagwake.rules.gates import Offer, after, approval, frozen, min_age, signature, soak, window
+from tagwake.rules.gates import Offer, after, approval, except_days, frozen, min_age, signature, soak, window
 from tagwake.rules.gates.keys import Key
 from tagwake.rules.reasons import BaseReason, GateReason, Hold, Reason
 
@@ -19,6 +19,7 @@ class GateName(StrEnum):
 
     MIN_AGE = "min-age"
     WINDOW = "window"
+    EXCEPT = "except"
     FROZEN = "frozen"
     AFTER = "after"
     SOAK = "soak"
@@ -44,6 +45,7 @@ class Gate(Value):
 GATES = (
     Gate(GateName.MIN_AGE, min_age.check, min_age.Reasons, min_age.KEY),
     Gate(GateName.WINDOW, window.check, window.Reasons, window.KEY),
+    Gate(GateName.EXCEPT, except_days.check, except_days.Reasons, except_days.KEY),
     Gate(GateName.FROZEN, frozen.check, frozen.Reasons, in_force=frozen.in_force),
     Gate(GateName.AFTER, after.check, after.Reasons, after.KEY, needs=after.needs, promotes=True),
     Gate(GateName.APPROVAL, approval.check, approval.Reasons, approval.KEY, promotes=True),

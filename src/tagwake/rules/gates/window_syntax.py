@@ -1,4 +1,4 @@
-"""Windows as people write them: `Mon-Thu 09:00-16:00 Europe/Berlin`, `weekdays 9am-5pm`, `sat,sun 22-6`."""
+"""Windows as people write them: `Mon-Thu 09:00-16:00 Europe/Berlin`, `weekdays 9am-5pm`, `Fri 18:00-Mon 06:00`."""
 
 import re
 import zoneinfo
@@ -16,6 +16,7 @@ _SPANS = {"daily": "mon-sun", "everyday": "mon-sun", "weekdays": "mon-fri", "wee
 _DASH = re.compile(r" *- *| +to +", re.IGNORECASE)
 _TIME = r"([0-9]{1,2})(?:[:.]([0-9]{2}))? ?([ap]m)?"
 _HOURS = re.compile(rf"(?<![\w:.+/-]){_TIME}(?:{_DASH.pattern}){_TIME}(?![\w:.])", re.IGNORECASE | re.ASCII)
+_ACROSS_DAYS = re.compile(rf"([a-z]+) {_TIME}(?:{_DASH.pattern})([a-z]+) {_TIME}(?![\w:.])", re.IGNORECASE | re.ASCII)
 _DAY = timedelta(days=1)
 # These ignore summer time, which those who write them rarely mean.
 _MISLEADING_ZONES = {"EST": "America/New_York", "MST": "America/Denver"}
@@ -23,8 +24,10 @@ _MISLEADING_ZONES = {"EST": "America/New_York", "MST": "America/Denver"}
 # For the schema: the plain spellings. Only the parser knows which zones exist.
 _PLAIN_DAY, _PLAIN_TIME = "(Mon|Tue|Wed|Thu|Fri|Sat|Sun)", "([01][0-9]|2[0-3]):[0-5][0-9]"
 _PLAIN_DAYS, _PLAIN_HOURS = f"{_PLAIN_DAY}(-{_PLAIN_DAY})?", f"{_PLAIN_TIME}-({_PLAIN_TIME}|24:00)"
+PLAIN_ZONE = "( (UTC|[A-Za-z]+(/[A-Za-z0-9_+-]+)+))?"
 PLAIN_WINDOW = (
-    f"({_PLAIN_DAYS}(, ?{_PLAIN_DAYS})*( {_PLAIN_HOURS})?|{_PLAIN_HOURS})( (UTC|[A-Za-z]+(/[A-Za-z0-9_+-]+)+))?"
+    f"({_PLAIN_DAYS}(, ?{_PLAIN_DAYS})*( {_PLAIN_HOURS})?|{_PLAIN_HOURS}"
+    f"|{_PLAIN_DAY} {_PLAIN_TIME}-{_PLAIN_DAY} ({_PLAIN_TIME}|24:00)){PLAIN_ZONE}"
 )
 
 
@@ -55,7 +58,10 @@ def parse_windows(texts: Sequence[str]) -> tuple[Window, ...]:
 
 
 def _parts(text: str) -> _Parts:
-    if found := _HOURS.search(text):
+    hours: tuple[timedelta, timedelta] | None
+    if found := _ACROSS_DAYS.match(text):
+        days, hours, zone = _DAYS[_day(found[1].lower())], _across_days(found), text[found.end() :].strip(" ,()")
+    elif found := _HOURS.search(text):
         days, hours, zone = text[: found.start()], _hours(found), text[found.end() :].strip(" ,()")
     else:
         days, _, zone = text.rpartition(" ")
@@ -95,6 +101,22 @@ def _hours(found: re.Match[str]) -> tuple[timedelta, timedelta]:
     if is_half_said or could_be_afternoon:
         raise BadInput(f"{quoted(found[0])} could be read in two ways; use the 24-hour clock, as in 09:00-17:00")
     return start, end if end > start else end + _DAY
+
+
+def _across_days(found: re.Match[str]) -> tuple[timedelta, timedelta]:
+    """Return the start and the end of `Fri 18:00-Mon 06:00`, each counted from the first day's midnight."""
+    first, last = found.group(2, 3, 4), found.group(6, 7, 8)
+    start, end = _time(*first), _time(*last)
+    if start is None or end is None or start == _DAY:
+        raise BadInput(f"{quoted(found[0])} has a time that is not from 00:00 to 24:00")
+    if bool(first[2]) != bool(last[2]) or any(len(hour) == 1 and not half for hour, _, half in (first, last)):
+        raise BadInput(
+            f"{quoted(found[0])} could be read in two ways; use the 24-hour clock, as in Fri 18:00-Mon 06:00"
+        )
+    end += _DAY * ((_day(found[5].lower()) - _day(found[1].lower())) % 7)
+    if start == end:
+        raise BadInput(f"{quoted(found[0])} ends when it starts; to be always open, have no windows")
+    return start, end if end > start else end + 7 * _DAY
 
 
 def _time(hour: str, minute: str | None, half: str | None) -> timedelta | None:
