@@ -5,11 +5,12 @@ import gc
 import itertools
 import os
 import secrets
+import signal
 
 import hypothesis
 import pytest
 
-from tools.sandbox.broker import Broker
+from tools.sandbox.broker import Broker, admin_client
 from tools.sandbox.cluster import Cluster
 from tools.sandbox.cosign import Cosign
 from tools.sandbox.process import Sandbox
@@ -25,6 +26,9 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 _numbers = itertools.count()
+_brokers_in_use = set()
+# A shell's background job starts with SIGINT ignored, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
@@ -52,7 +56,7 @@ async def servers():
 
 
 @pytest.fixture
-async def sandbox():
+async def sandbox(name):  # so that its services have stopped before their topics go
     before = asyncio.all_tasks()
     async with Sandbox() as sandbox:
         yield sandbox
@@ -78,7 +82,7 @@ async def cosign(servers):
 
 
 class SharedBroker(Broker):
-    """It gathers thousands of partitions, and no test waits for their compaction, so its cleaner seldom looks."""
+    """No test waits for its compaction, so its cleaner seldom looks."""
 
     def _settings(self):
         return super()._settings() | {"log.cleaner.backoff.ms": 15_000}
@@ -86,18 +90,31 @@ class SharedBroker(Broker):
 
 @pytest.fixture(scope="session")
 async def broker(servers):
-    return await SharedBroker.start(servers)
+    started = await SharedBroker.start(servers)
+    _brokers_in_use.add(started.address)
+    yield started
+    async with admin_client(started.address) as admin:
+        assert not [each for each in await admin.list_topics() if each.startswith("tagwake")], "topics were left"
 
 
 @pytest.fixture(scope="session")
 def brokers(request):
-    return os.environ.get("TAGWAKE_TEST_BROKERS") or request.getfixturevalue("broker").address
+    address = os.environ.get("TAGWAKE_TEST_BROKERS") or request.getfixturevalue("broker").address
+    _brokers_in_use.add(address)
+    return address
 
 
 @pytest.fixture
-def name():
-    """Unique, for a namespace, a repository or a pair of topics."""
-    return f"t{next(_numbers)}-{secrets.token_hex(3)}"
+async def name(request):
+    """Unique, for a namespace, a repository or topics.
+
+    Its topics are deleted afterwards, since Redpanda allows 1,000 partitions a core (`topic_partitions_per_shard`).
+    """
+    yield (made := f"t{next(_numbers)}-{secrets.token_hex(3)}")
+    for address in _brokers_in_use if {"broker", "brokers"} & set(request.fixturenames) else ():
+        async with admin_client(address) as admin:
+            if topics := [each for each in await admin.list_topics() if made in each]:
+                await admin.delete_topics(topics)
 
 
 @pytest.fixture

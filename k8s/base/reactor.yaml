@@ -19,6 +19,7 @@ spec:
       enableServiceLinks: false # they would set TAGWAKE_* variables
       securityContext:
         runAsNonRoot: true
+        runAsGroup: 65532 # the kubelet takes only the user from the image, and the group would be root's
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1

@@ -19,6 +19,7 @@ from tagwake.model.config import IndexerConfig, check_mapping
 from tagwake.model.kinds import Resource, parse_resource, watched
 from tagwake.registry.clouds.checks import check_cloud
 from tagwake.registry.clouds.hosts import CLOUDS, CloudName
+from tagwake.registry.mirrors import Mapping, one_for_each_prefix, parse_mirror, parse_signature_repository
 from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.gates.signature import KEY_NAME
 from tagwake.rules.signing.keys import Keys, SigningKey, read_key
@@ -169,6 +170,16 @@ class RegistryFlags(Flags):
         Hosts, several(metavar="HOST", help="Contact only these registries; * is a wildcard.")
     ] = ()
     insecure_registry: Annotated[Hosts, several(metavar="HOST", help="Use plain HTTP for this registry.")] = ()
+    registry_mirror: Annotated[
+        tuple[Annotated[Mapping, PlainValidator(parse_mirror)], ...],
+        AfterValidator(one_for_each_prefix),
+        several(metavar="HOST=MIRROR", help="Ask a mirror in its place: docker.io=mirror.example/dockerhub"),
+    ] = ()
+    signature_repository: Annotated[
+        tuple[Annotated[Mapping, PlainValidator(parse_signature_repository)], ...],
+        AfterValidator(one_for_each_prefix),
+        several(metavar="[PREFIX=]REPO", help="Also look for signatures here, where COSIGN_REPOSITORY puts them."),
+    ] = ()
     registry_ca: Annotated[Path | None, setting(type=FILE, help="More CAs to trust for registries, as PEM.")] = None
     docker_config: Annotated[
         Path | None,
@@ -188,13 +199,16 @@ class RegistryFlags(Flags):
             raise BadInput(f"--docker-config: there is no file {self.docker_config}")
         for name in self.cloud_login:
             check_cloud(CLOUDS[name], self.allow_registry)
+        plain_http = (each.target.partition("/")[0] for each in self.registry_mirror if each.is_plain_http)
         return RegistrySettings(
             allowed=self.allow_registry or ("*",),
-            insecure=self.insecure_registry,
+            insecure=(*self.insecure_registry, *plain_http),
             ca=self.registry_ca,
             docker_config=self.docker_config,
             pull_secrets=self.pull_secrets,
             clouds=self.cloud_login,
+            mirrors=self.registry_mirror,
+            signature_repositories=self.signature_repository,
         )
 
 

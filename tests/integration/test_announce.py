@@ -32,6 +32,9 @@ async def test_it_counts_followers_and_a_dry_run_sends_nothing(cluster, ns, star
     await app.settled()
     assert D2 not in await (await app.session.get(f"{app.url}/v1/images")).text()
 
+    said = await tagwake("announce", f"{TAG}@{D2}", *to, "-o", "json")
+    assert said == {"tag": TAG, "announced": D2, "digest": D2, "followers": 2, "dryRun": False}
+
     misspelt = await tagwake("announce", f"{R}x:1.2.0@{D2}", *to)
     assert misspelt.err.startswith(f"warning: no workload follows {R}x:1.2.0; check the repository")
 

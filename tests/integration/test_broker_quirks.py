@@ -5,15 +5,17 @@ import os
 
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import NewTopic
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.client import AIOKafkaClient
 from aiokafka.protocol.fetch import FetchRequest
 from structlog.testing import capture_logs
 
+from tagwake.errors import TagwakeError
 from tagwake.topics import ESSENTIAL_TOPICS, Record, Stored, Topic
 from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.probes import Beginnings
-from tagwake.topics.kafka.topics import PARTITIONS
+from tagwake.topics.kafka.settings import KafkaSettings
+from tagwake.topics.kafka.topics import PARTITIONS, ensure_topics
 from tagwake_cli.flags import KafkaFlags
 from tools.sandbox.broker import Broker, admin_client
 from tools.sandbox.process import Sandbox, free_port, until
@@ -181,3 +183,23 @@ async def test_topics_with_risky_settings_are_used_with_a_warning(broker, settin
     assert {(each["topic"], each["event"].partition("; ")[2]) for each in logs} == {
         (settings.topic(Topic.IMAGES), "set min.compaction.lag.ms=259200000")
     }
+
+
+async def test_a_topic_that_the_broker_refuses_is_told_in_the_brokers_words(broker, name):
+    async with admin_client(broker.address) as admin:
+        await admin.create_topics([NewTopic(f"tagwake_{name}_triggers", 1, 1)])
+        await until(lambda: admin.describe_topics([f"tagwake_{name}_triggers"]), "the topic")
+    with pytest.raises(TagwakeError, match=f"the broker says .* collides with .*tagwake_{name}_triggers") as caught:
+        await ensure_topics(KafkaSettings(brokers=(broker.address,), cluster=name))
+    assert "cleanup.policy" not in str(caught.value)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+async def test_one_replica_among_several_brokers_is_a_warning(broker, name, monkeypatch, count):
+    async def describe_cluster(_):  # the sandbox has one broker
+        return {"brokers": [{}] * count}
+
+    monkeypatch.setattr(AIOKafkaAdminClient, "describe_cluster", describe_cluster)
+    with capture_logs() as lines:
+        await ensure_topics(KafkaSettings(brokers=(broker.address,), cluster=name))
+    assert ["one replica" in each["event"] for each in lines] == [True] * (2 if count > 1 else 0)

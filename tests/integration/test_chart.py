@@ -60,7 +60,7 @@ def without(thing, key):
 
 def essence(objects):
     """All but what has to differ: the release's label, the names of roles, and how variables reach a pod."""
-    found = {"rights": rights(objects)}
+    found = {"rights": {each for each in rights(objects) if each[2] != "security.openshift.io"}}
     for each in without(objects, "app.kubernetes.io/instance"):
         kind, name = each["kind"], each["metadata"]["name"].partition(".")[0]
         if kind == "Deployment":
@@ -130,6 +130,20 @@ async def test_the_default_has_the_webhook_and_renders_the_same_each_time(helm):
 async def test_a_narrowed_release_may_read_each_of_its_namespaces(helm):
     readers = {each[:2] for each in rights(await helm.render({"namespaces": ["a", "b"]})) if each[3] == "namespaces"}
     assert readers == set(product(["tagwake/tagwake-indexer", "tagwake/tagwake-admission"], ["a", "b"]))
+
+
+async def test_aks_is_told_to_leave_the_webhooks_selector_alone(helm):
+    (configuration,) = by_name(await helm.render({}), "MutatingWebhookConfiguration").values()
+    assert configuration["metadata"]["annotations"]["admissions.enforcer/disabled"] == "true"
+    assert 'admissions.enforcer/disabled: "true"' in (ROOT / "k8s/components/admission/webhook.yaml").read_text()
+
+
+async def test_on_openshift_the_chart_names_no_fs_group_and_kustomize_may_use_its_own(helm):
+    objects = await helm.render({}, "--api-versions", "security.openshift.io/v1")
+    assert "fsGroup" not in pods_of(objects)["run"]["spec"]["securityContext"]
+    built = (await execute(await program("kubectl"), "kustomize", ROOT / "k8s/overlays/single")).out
+    right = ("tagwake/tagwake-indexer", "tagwake", "security.openshift.io", "securitycontextconstraints/nonroot-v2")
+    assert (*right, "use") in rights(list(yaml.load_all(built, yaml.CSafeLoader)))
 
 
 async def test_the_chart_lints_and_has_tagwakes_version(helm):

@@ -313,3 +313,25 @@ async def test_signing_keys_that_cannot_be_read_are_no_fault_of_the_token(sandbo
     token = jwt.encode({}, "k" * 32, "HS256", {"kid": "k"})
     with pytest.raises(Unavailable, match="cannot fetch Google's signing keys"):
         await google.GoogleTokens("push@example.test", "tagwake").check(f"Bearer {token}")
+
+
+@pytest.mark.parametrize(
+    ("region", "action", "host"),
+    [
+        ("eu-west-1", "REPLICATE", "dkr.ecr.eu-west-1.amazonaws.com"),
+        ("eu-west-1", "PUSH", "dkr-ecr.eu-west-1.on.aws"),
+        ("us-gov-west-1", "PUSH", "dkr.ecr-fips.us-gov-west-1.amazonaws.com"),
+        ("us-east-1", "PUSH", "dkr-ecr-fips.us-east-1.on.aws"),
+        ("cn-north-1", "PUSH", "dkr.ecr.cn-north-1.amazonaws.com.cn"),
+        ("cn-north-1", "REPLICATE", "dkr-ecr.cn-north-1.on.amazonwebservices.com.cn"),
+    ],
+)
+async def test_ecrs_hook_reaches_a_follower_by_any_of_its_hosts(cluster, ns, start, rolled, region, action, host):
+    tag, app = f"111122223333.{host}/acme/web:prod", await start()  # which contacts no registry
+    thing = await cluster.create(workload("web", ns, f"web={tag}"))
+    await app.settled()
+    detail = {"result": "SUCCESS", "action-type": action, "repository-name": "acme/web", "image-tag": "prod"}
+    event = {"detail-type": "ECR", "account": "111122223333", "region": region, "detail": detail | {"image-digest": D1}}
+    _, answer = await post(app, "/hooks/ecr", json=event)
+    await rolled(thing, f"{tag}@{D1}")
+    assert len(answer["accepted"]) <= 2

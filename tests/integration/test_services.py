@@ -201,7 +201,8 @@ async def test_sasl_plain_client_certificates_and_a_wrong_password(broker, ns, t
     await tagwake(*plain, env={"TAGWAKE_KAFKA_PASSWORD": broker.password})
     await tagwake(*announce, "--brokers", broker.mtls_address, "--kafka-cert", tls.cert, "--kafka-key", tls.key)
     (line,) = (await tagwake(*plain, env={"TAGWAKE_KAFKA_PASSWORD": "hunter2"}, code=2)).err.splitlines()
-    assert "--kafka-*" in line
+    assert "refuses the login by PLAIN" in line
+    assert "--kafka-mechanism" in line
     assert "hunter2" not in line
 
 

@@ -199,3 +199,16 @@ async def test_a_signature_is_remembered_until_its_key_changes(
 
     app = await start(*on_kafka, f"--signing-key=release={other}")
     assert (await fact(app, digest, lambda found: found and "qa" not in found.keys)).signed_by == ()
+
+
+@pytest.mark.parametrize("version", [2, 3])
+async def test_a_signature_in_another_repository_counts_where_a_flag_names_it(
+    ns, registry, front, repository, cosign, key, follower, start, rolled, tagwake, version
+):
+    digest = await registry.push(ns, "prod")
+    await cosign.sign(f"{registry.host}/{ns}@{digest}", version, repository=f"{registry.host}/{ns}-signatures")
+    thing, flag = await follower(f"{repository}:prod"), f"--signature-repository={repository}-signatures"
+    (row,) = await tagwake("status", key, "--insecure-registry", front.host, "-o", "json")
+    assert (row["state"], row["gate"]) == ("gated", "signature")
+    await start(key, flag, poll=front.host)
+    await rolled(thing, f"{repository}:prod@{digest}")

@@ -1,10 +1,15 @@
 import asyncio
 import json
+from unittest import mock
 
 import pytest
 from aiohttp import web
 
 from tagwake.kube import watch
+from tagwake.kube.client import Cluster
+from tagwake.model.kinds import Resource
+from tagwake.model.pod import Pod
+from tagwake.runtime.service import until_first
 from tests.support import D1, D2, TRIGGERS, R, trigger
 from tools.sandbox.objects import PAUSED, images_of, set_image, workload
 from tools.sandbox.process import until
@@ -173,3 +178,14 @@ async def test_a_watch_that_sends_nonsense_lists_again(cluster, ns, api, start, 
     app = await start()
     await until(lambda: api.count("GET", "/deployments?limit") == 2, "a second list")
     await rolled(await cluster.create(workload("web", ns, RULE)), await app.announce(TAG, D1))
+
+
+async def test_a_pod_watch_that_has_expired_lists_again_and_is_no_error(sandbox, cluster, ns, api, clock):
+    async def expire(request):
+        return expired_watch() if "watch" in request.query else None
+
+    api.intercept, handler = expire, mock.AsyncMock(failed=mock.Mock())
+    client = await sandbox.enter_async_context(Cluster.connect(str(cluster.write_kubeconfig(url=api.url)), None))
+    pods = watch.Watch(client, watch.Scope(Resource("pods"), ns), Pod, handler, clock)
+    await until_first(pods.run(), until(lambda: handler.listed.call_count > 1, "a second list"))
+    handler.failed.assert_not_called()

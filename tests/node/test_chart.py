@@ -5,6 +5,7 @@ import json
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tagwake import __version__
@@ -96,3 +97,8 @@ async def test_its_pod_takes_a_crashing_push_back_and_the_stuck_pod_recovers(fol
     async with follower("db", Case(CRASH, kind="StatefulSet")) as db:
         await db.push_second()
         await db.is_rolled_back()
+
+
+async def test_its_pods_run_as_the_images_user_and_group(installed):
+    own = [each for each in psutil.process_iter(["cmdline"]) if "/opt/tagwake/bin/tagwake" in each.info["cmdline"]]
+    assert {(each.uids().real, each.gids().real) for each in own} == {(65532, 65532)}

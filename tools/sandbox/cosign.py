@@ -31,8 +31,8 @@ class Cosign:
             await self._run("generate-key-pair")
         return self
 
-    async def sign(self, image: str, version: int = 3) -> None:
-        await self._run("sign", *self._flags(version), image)
+    async def sign(self, image: str, version: int = 3, repository: str = "") -> None:
+        await self._run("sign", *self._flags(version), image, repository=repository)
 
     async def attest(self, image: str, version: int = 3) -> None:
         (self._folder / "predicate.json").write_text('{"tests": "passed"}')
@@ -41,11 +41,11 @@ class Cosign:
     def _flags(self, version: int) -> tuple[object, ...]:
         return *_OFFLINE, "--key", self.private_key, f"--new-bundle-format={str(version == 3).lower()}"
 
-    async def _run(self, *arguments: object) -> None:
+    async def _run(self, *arguments: object, repository: str = "") -> None:
         # Go sends all but loopback through the proxy, which refuses.
         env = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), self._outside.url)
         env |= dict.fromkeys(("NO_PROXY", "no_proxy", "COSIGN_PASSWORD"), "")
-        env |= dict.fromkeys(("HOME", "DOCKER_CONFIG"), str(self._folder))
+        env |= dict.fromkeys(("HOME", "DOCKER_CONFIG"), str(self._folder)) | {"COSIGN_REPOSITORY": repository}
         await execute(await program("cosign"), *arguments, env=env, cwd=self._folder)
         if self._outside.requests:
             raise SandboxError(f"cosign {arguments[0]} tried to leave this machine: {self._outside.requests}")

@@ -168,6 +168,7 @@ async def execute(
 
 def run_tool(main: Coroutine[Any, Any, int]) -> None:
     """Runs a tool's coroutine so that Ctrl-C and SIGTERM both clean up."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         sys.exit(asyncio.run(main))

@@ -31,7 +31,7 @@ persistence:
   # By default the cluster's. Choose block storage or a local disk, since SQLite is not safe on NFS or SMB.
   storageClass: ""
   size: 2Gi
-  # The image's group. Set it to null on OpenShift, which assigns one.
+  # The image's group. It is left out on OpenShift, which assigns one.
   fsGroup: 65532
 
 kafka:

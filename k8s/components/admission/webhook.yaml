@@ -3,7 +3,7 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: tagwake.tagwake # kustomize would take plain `tagwake` in a role for the ConfigMap, and add its hash
   annotations:
-    admissions.enforcer/disabled: "true" # or AKS rewrites namespaceSelector, and each apply conflicts with that
+    admissions.enforcer/disabled: "true" # or AKS rewrites namespaceSelector, and each apply conflicts with that (Azure/AKS#4002)
 webhooks:
   - name: images.tagwake.dev
     admissionReviewVersions: [v1]

@@ -5,6 +5,9 @@ patches:
   - target: {kind: PersistentVolumeClaim, name: tagwake-data}
     patch: |
       {$patch: delete, apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: tagwake-data}}
+  - target: {name: tagwake-nonroot}
+    patch: |
+      {$patch: delete, apiVersion: v1, kind: Any, metadata: {name: any}}
   - target: {kind: Deployment, name: tagwake-indexer}
     patch: |
       apiVersion: apps/v1

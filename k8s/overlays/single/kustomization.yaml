@@ -2,7 +2,7 @@
 # Its state is on a volume of the default StorageClass.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [../../base, claim.yaml]
+resources: [../../base, claim.yaml, openshift.yaml]
 components: [../../components/admission]
 configMapGenerator:
   - name: tagwake

@@ -11,7 +11,8 @@ import itertools
 import random
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from contextlib import suppress
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import aiohttp
 import structlog
@@ -47,8 +48,14 @@ class _Page(BaseModel, Generic[T]):
 class WatchEvent(BaseModel, Generic[T]):
     """One line of a watch."""
 
-    type: str
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
     object: T
+
+
+class _WatchError(BaseModel):
+    """The line with which the server ends a watch. It holds a Status, and no object of the watched kind."""
+
+    type: Literal["ERROR"]
     code: int = Field(default=0, validation_alias=AliasPath("object", "code"))
 
 
@@ -178,10 +185,10 @@ class Watch:
             events = [_parse(model, line, path) for line in lines]
         except Unavailable:
             self._version = ""  # resuming would meet the same line again
+            for line in lines:
+                with suppress(ValidationError):
+                    raise ApiError(_WatchError.model_validate_json(line).code, "the watch broke off") from None
             raise
-        if failure := next((event for event in events if event.type == "ERROR"), None):
-            self._version = ""
-            raise ApiError(failure.code, "the watch broke off")
         if changes := [(event.type != "DELETED", event.object) for event in events if event.type != "BOOKMARK"]:
             await self._handler.changed(self._kind, changes, relist=False)
         if events:

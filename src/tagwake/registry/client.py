@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from datetime import datetime
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 from yarl import URL
 
@@ -21,6 +21,7 @@ from tagwake.registry.credentials import Credentials, ReadObject
 from tagwake.registry.errors import RegistryError
 from tagwake.registry.host import Host, Patience, StillWaiting
 from tagwake.registry.keyring import Login
+from tagwake.registry.mirrors import at_mirror
 from tagwake.registry.paging import pages
 from tagwake.registry.scheduler import Priority
 from tagwake.registry.settings import RegistrySettings
@@ -50,11 +51,24 @@ _MANIFESTS = ", ".join(
 _Ask = Callable[[str], Awaitable[tuple[Reply, datetime]]]  # by the method
 
 
+class _Place(NamedTuple):
+    """Where a repository is asked about: at its own registry, or at a mirror. Only that place's logins go there."""
+
+    host: Host
+    path: str
+    repository: str
+    origin: str | None  # the host that a mirror stands for
+
+    def with_origin(self, url: URL) -> URL:
+        """Name the origin as containerd does, for a mirror of several registries (its docs/hosts.md)."""
+        return url.extend_query(ns=self.origin) if self.origin and "ns" not in url.query else url
+
+
 class Registries:
     """The client for all registries. Each call names the pull secrets that it may use, which `read` fetches."""
 
     def __init__(self, settings: RegistrySettings, read: ReadObject | None = None, clock: Clock = SYSTEM_CLOCK) -> None:
-        self._settings, self._clock = settings, clock
+        self.settings, self._clock = settings, clock
         self._transport = Transport(settings, clock)
         self._credentials = Credentials(settings, read, clock)
         self._clouds = CloudLogins(settings, self._transport, clock)
@@ -85,16 +99,18 @@ class Registries:
 
         It is dated from when the request was sent, so that a slow answer cannot undo a later push.
         """
-        host, path = self._locate(repository)
-        name = f"{repository}:{tag}"
-        logins, position = partial(self._logins, repository, list(access)), host.position(repository, name)
+        place = self._locate(repository)
+        host, path, name = place.host, place.path, f"{place.repository}:{tag}"
+        logins, position = partial(self._logins, place.repository, list(access)), host.position(place.repository, name)
 
         async def ask(method: str) -> tuple[Reply, datetime]:
-            request = Request(method, host.root / path / "manifests" / tag, _MANIFESTS, path, f"{path}/manifests")
+            request = Request(
+                method, place.with_origin(host.root / path / "manifests" / tag), _MANIFESTS, path, f"{path}/manifests"
+            )
             return await host.ask(request, name, logins, position, self._patience)
 
         with _counted(host, name):
-            digest, asked = await self._head(host, repository, name, ask) or await self._get(name, ask)
+            digest, asked = await self._head(host, place.repository, name, ask) or await self._get(name, ask)
         return ImageEvent(SourceKey(REGISTRY, repository, tag), f"{repository}@{digest}", asked, origin)
 
     async def tag_pages(self, repository: str, access: Iterable[PullAccess]) -> AsyncGenerator[list[str], None]:
@@ -102,11 +118,12 @@ class Registries:
 
         Raises if the list is not whole.
         """
-        host, path = self._locate(repository)
+        place = self._locate(repository)
+        host, path, repository = place.host, place.path, place.repository
         logins, position = partial(self._logins, repository, list(access)), host.position(repository, repository)
 
         async def get(url: URL) -> Reply:
-            request = Request("GET", url, "application/json", path, f"{path}/tags")
+            request = Request("GET", place.with_origin(url), "application/json", path, f"{path}/tags")
             return (await host.ask(request, repository, logins, position, self._patience))[0]
 
         page_count = tag_count = 0
@@ -120,7 +137,8 @@ class Registries:
 
     async def pull_logins(self, repository: str, access: PullAccess, faults: list[str]) -> frozenset[Login]:
         """Return the logins that one pod's pull secrets hold for a repository. No registry is asked."""
-        return frozenset([login async for login in self._credentials.pull_logins(repository, [access], faults)])
+        asked = at_mirror(repository, self.settings.mirrors)
+        return frozenset([login async for login in self._credentials.pull_logins(asked, [access], faults)])
 
     async def check_access(self, source: SourceKey, access: Iterable[PullAccess]) -> None:
         """Raise unless a tag, or a repository's tag list, can be read with this access."""
@@ -144,13 +162,13 @@ class Registries:
 
         It may have at most `limit` bytes.
         """
-        host, path = self._locate(repository)
-        what = f"{purpose} of {repository}"
-        url = URL(f"{host.root / path / document}?{query}", encoded=True)
+        place = self._locate(repository)
+        host, path, what = place.host, place.path, f"{purpose} of {place.repository}"
+        url = place.with_origin(URL(f"{host.root / path / document}?{query}", encoded=True))
         # Kept apart from the repository's tags, so that a refusal or a hang here costs its polls nothing.
         resource, position = f"{path}/{purpose}/{document.partition('/')[0]}", host.position(what, what)
         request = Request(method, url, _MANIFESTS, path, resource, limit)
-        logins = partial(self._logins, repository, list(access))
+        logins = partial(self._logins, place.repository, list(access))
         with _counted(host, what):
             try:
                 return (await host.ask(request, what, logins, position, self._patience))[0]
@@ -188,20 +206,21 @@ class Registries:
             raise RegistryError("error", f"the answer for {name} is not a manifest")
         return f"sha256:{hashlib.sha256(reply.body).hexdigest()}", asked
 
-    def _locate(self, repository: str) -> tuple[Host, str]:
-        """Return a repository's registry, and its path there. Raises if that registry may not be contacted."""
-        name, path = split_repository(repository)
+    def _locate(self, repository: str) -> _Place:
+        """Return where to ask about a repository. Raises if the registry that it names may not be followed."""
+        origin, asked = split_repository(repository)[0], at_mirror(repository, self.settings.mirrors)
+        if not matches_host(origin, self.settings.allowed):
+            raise RegistryError("refused", f"{origin} is not among the registries of --allow-registry")
+        name, path = split_repository(asked)
         if name not in self._hosts:
-            if not matches_host(name, self._settings.allowed):
-                raise RegistryError("refused", f"{name} is not among the registries of --allow-registry")
-            insecure = matches_host(name, self._settings.insecure)
+            insecure = matches_host(name, self.settings.insecure)
             try:
                 address = "registry-1.docker.io" if name == DOCKER_HUB else name
                 root = URL(f"{'http' if insecure else 'https'}://{address}/v2")
             except ValueError:
                 raise RegistryError("refused", f"{name} is not a valid host and port") from None
             self._hosts[name] = Host(name, root, self._transport, self._clock)
-        return self._hosts[name], path
+        return _Place(self._hosts[name], path, asked, None if name == origin else origin)
 
     async def _logins(
         self, repository: str, access: Iterable[PullAccess], faults: list[str]

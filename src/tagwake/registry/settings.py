@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from tagwake.registry.clouds.hosts import CloudName
+from tagwake.registry.mirrors import Mapping
 
 
 class RegistrySettings(BaseModel, frozen=True):
@@ -16,3 +17,5 @@ class RegistrySettings(BaseModel, frozen=True):
     docker_config: Path | None = None
     pull_secrets: bool = False
     clouds: tuple[CloudName, ...] = ()
+    mirrors: tuple[Mapping, ...] = ()
+    signature_repositories: tuple[Mapping, ...] = ()

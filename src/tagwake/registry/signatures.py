@@ -1,4 +1,4 @@
-"""Looks through a repository for the cosign signatures of one digest."""
+"""Looks for the cosign signatures of one digest."""
 
 import contextlib
 import hashlib
@@ -11,6 +11,7 @@ from tagwake.model.reference import DIGEST
 from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
+from tagwake.registry.mirrors import mapping_for
 from tagwake.registry.transport import Reply
 from tagwake.rules.signing.cosign import MAX_DOCUMENT_BYTES, layers_in, referrers_in, signers
 from tagwake.rules.signing.keys import Keys, fingerprints
@@ -24,26 +25,43 @@ T = TypeVar("T")
 
 
 class SignatureSearch:
-    """The search for one digest's signatures.
-
-    It may be repeated, and then downloads only what is new: Docker Hub counts each manifest as a pull.
-    """
+    """The search for one digest's signatures: where --signature-repository says, and then beside the image."""
 
     def __init__(
         self, registries: Registries, repository: str, digest: str, keys: Keys, signed: Iterable[str] = ()
     ) -> None:
         """`signed` names the keys that are already known to have signed it."""
+        elsewhere = mapping_for(repository, registries.settings.signature_repositories)
+        places = dict.fromkeys([elsewhere.target, repository] if elsewhere else [repository])
+        self._keys, self._signed = keys, set(signed)
+        self._searches = [_RepositorySearch(registries, each, digest, keys, self._signed) for each in places]
+
+    async def ask(self, access: Iterable[PullAccess], wanted: Collection[str]) -> Signature:
+        """Search until the `wanted` keys have signed, and return the signers. A registry's failure is its `problem`."""
+        access, names = list(access), self._keys.keys() & wanted
+        faults = [fault for search in self._searches for fault in await search.ask(access, names)]
+        problem = None if names <= self._signed else next(iter(faults), None)
+        return Signature(tuple(sorted(self._signed)), fingerprints(self._keys), problem)
+
+
+class _RepositorySearch:
+    """The search in one repository, which adds each signer that it finds to `signed`.
+
+    It may be repeated, and then downloads only what is new: Docker Hub counts each manifest as a pull.
+    """
+
+    def __init__(self, registries: Registries, repository: str, digest: str, keys: Keys, signed: set[str]) -> None:
         self._registries, self._repository, self._digest, self._keys = registries, repository, digest, keys
-        self._signed = set(signed)
+        self._signed = signed
         self._read_tags: dict[str, str] = {}  # what each pointed at, when all of that was read
         self._read_referrers: set[str] = set()
         self._access: list[PullAccess] = []
         self._wanted: set[str] = set()
         self._faults: list[str] = []
 
-    async def ask(self, access: Iterable[PullAccess], wanted: Collection[str]) -> Signature:
-        """Search until the `wanted` keys have signed, and return the signers. A registry's failure is its `problem`."""
-        self._access, self._wanted, self._faults = list(access), self._keys.keys() & wanted, []
+    async def ask(self, access: list[PullAccess], wanted: set[str]) -> list[str]:
+        """Search until the `wanted` keys have signed, and return what could not be read."""
+        self._access, self._wanted, self._faults = access, wanted, []
         tag = self._digest.replace(":", "-")
         try:
             if not DIGEST.fullmatch(self._digest):
@@ -54,8 +72,7 @@ class SignatureSearch:
                 await self._read_tag(tag, lambda index: self._read_each(referrers_in(index) or ()))
         except RegistryError as error:
             self._faults.append(str(error))
-        problem = None if self._is_done else next(iter(self._faults), None)
-        return Signature(tuple(sorted(self._signed)), fingerprints(self._keys), problem)
+        return self._faults
 
     @property
     def _is_done(self) -> bool:

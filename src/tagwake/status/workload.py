@@ -196,7 +196,7 @@ def _trigger_status(entry: Entry, decision: Decision, seen: Observations) -> Tri
         is_held_by_rules=decision.gated is not None,
         is_unprotected=runs_unprotected(entry, decision),
         way_through=way_through(entry, decision),
-        released_at=releases.order[0] if releases.order else None,
+        released_at=releases.released_at,
         previous=releases.previous,
         last_healthy=releases.last_healthy,
     )

@@ -8,7 +8,7 @@ import structlog
 
 from tagwake.errors import BadInput
 from tagwake.model.arrivals import ARRIVALS, Arrivals
-from tagwake.model.base import Value
+from tagwake.model.base import Value, replace
 from tagwake.model.cluster import ClusterId
 from tagwake.model.entry import Delta, Entry, WorkloadId
 from tagwake.model.release import ImageEvent, RegistryProblem
@@ -190,3 +190,9 @@ def skip_record(topic: Topic, record: Stored, error: BadInput) -> None:
     UNREADABLE.labels(topic).inc()
     place = {"topic": topic, "partition": record.partition, "offset": record.offset, "key": record.key[:200]}
     log.warning("skipped an unreadable record", **place, cause=str(error))
+
+
+def hint_record(table: TagTable, source: SourceKey, message: str, now: datetime, announced: str | None) -> Record:
+    """Return the record that leaves a push for the leader to check. A hint is stored on the tag's problem."""
+    problem = table.problem(source) or RegistryProblem(source, message[:1000])
+    return image_record(replace(problem, hinted=now, announced=announced or problem.announced))

@@ -3,11 +3,10 @@
 The count of followers goes to standard error, and standard output stays the one line that scripts read.
 """
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from tagwake.errors import BadInput, TagwakeError
-from tagwake.model.base import replace
-from tagwake.model.release import ANNOUNCEMENT_ORIGIN, ImageEvent, RegistryProblem
+from tagwake.model.release import ANNOUNCEMENT_ORIGIN, ImageEvent
 from tagwake.model.source import Source
 from tagwake.rules.tables.tags import TagTable
 from tagwake.rules.tables.triggers import TriggerCache
@@ -15,16 +14,16 @@ from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.status.followers import count_followers
 from tagwake.status.reading.indexer import IndexerClient
 from tagwake.topics import Log, Topic
-from tagwake.topics.views import EntryView, TagView, image_record
+from tagwake.topics.views import EntryView, TagView, hint_record, image_record
 from tagwake.wire.answers import Followers
 from tagwake.wire.images import announced
 from tagwake_cli.broker import connect_broker, read_topic
 from tagwake_cli.command import argument, command, option
-from tagwake_cli.flags import KafkaFlags, ServerFlags
-from tagwake_cli.render.terminal import say, say_warning, warn
+from tagwake_cli.flags import KafkaFlags, OutputFlags, ServerFlags
+from tagwake_cli.render.terminal import say, say_json, say_warning, warn
 
 
-class AnnounceFlags(KafkaFlags, ServerFlags):
+class AnnounceFlags(OutputFlags, KafkaFlags, ServerFlags):
     """The flags of `tagwake announce`."""
 
     image: Annotated[str, argument(metavar="REPOSITORY:TAG@DIGEST")]
@@ -44,44 +43,55 @@ async def announce(flags: AnnounceFlags) -> int:
     """
     event = announced(flags.image, origin=ANNOUNCEMENT_ORIGIN)
     if indexer := flags.indexer:
-        await _to_indexer(indexer, flags, event)
+        result = await _to_indexer(indexer, flags, event)
     elif flags.brokers:
-        await _to_broker(flags, event)
+        result = await _to_broker(flags, event)
     else:
         raise BadInput("say where to send it: name an indexer with --server, or Kafka with --brokers")
+    if flags.output == "json":
+        count = result.followers.workloads if result.followers else None
+        tag = {"tag": event.source.name, "announced": event.digest, "digest": result.digest}
+        say_json(tag | {"followers": count, "dryRun": flags.dry_run})
+    else:
+        say((_would_move if flags.dry_run else _moved)(event, result.digest))
+    if not flags.dry_run and result.digest not in (None, event.digest):
+        say_warning(f"the registry has moved on from {event.digest}, so its own digest counts")
+    if result.followers:
+        _say_followers(event, result.followers, "--server" if indexer else "--cluster")
     return 0
 
 
-async def _to_indexer(indexer: IndexerClient, flags: AnnounceFlags, event: ImageEvent) -> None:
+class _Result(NamedTuple):
+    digest: str | None  # where the tag is now, if that is known
+    followers: Followers | None
+
+
+async def _to_indexer(indexer: IndexerClient, flags: AnnounceFlags, event: ImageEvent) -> _Result:
     if flags.dry_run:
         known = (await indexer.known_tags()).images
-        _say_would_move(event, next((each.digest for each in known if each.source == event.source), None))
+        digest = next((each.digest for each in known if each.source == event.source), None)
     else:
-        _say_moved(event, (await indexer.announce(event)).digest)
+        digest = (await indexer.announce(event)).digest
     try:
-        followers = await indexer.followers(event.source)
+        return _Result(digest, await indexer.followers(event.source))
     except TagwakeError as error:
         warn(f"its followers were not counted: {error}")
-    else:
-        _say_followers(event, followers, "--server")
+        return _Result(digest, None)
 
 
-async def _to_broker(flags: AnnounceFlags, event: ImageEvent) -> None:
+async def _to_broker(flags: AnnounceFlags, event: ImageEvent) -> _Result:
     async with connect_broker(flags) as topics:
         tags, cache = await _read_tables(topics)
+        digest = None
         if flags.dry_run:
-            known = tags.latest(event.source)
-            _say_would_move(event, known.digest if known else None)
+            digest = known.digest if (known := tags.latest(event.source)) else None
         elif any(cache.entries[key].polls(Source(event.source)) for key in cache.affected_by(event.source)):
             # It may be late, so the leader asks the registry. With no message, the record shows as no problem.
-            problem = tags.problem(event.source) or RegistryProblem(event.source, "")
-            hint = replace(problem, hinted=SYSTEM_CLOCK.now(), announced=event.digest)
-            await topics.append(Topic.IMAGES, [image_record(hint)])
-            _say_moved(event, None)
+            await topics.append(Topic.IMAGES, [hint_record(tags, event.source, "", SYSTEM_CLOCK.now(), event.digest)])
         else:
             await topics.append(Topic.IMAGES, [image_record(event)])
-            _say_moved(event, event.digest)
-    _say_followers(event, count_followers(cache, tags, event.source), "--cluster")
+            digest = event.digest
+    return _Result(digest, count_followers(cache, tags, event.source))
 
 
 async def _read_tables(topics: Log) -> tuple[TagTable, TriggerCache]:
@@ -93,16 +103,14 @@ async def _read_tables(topics: Log) -> tuple[TagTable, TriggerCache]:
         raise TagwakeError(f"nothing was sent, as only the topics show whether the tag is polled: {error}") from None
 
 
-def _say_moved(event: ImageEvent, digest: str | None) -> None:
+def _moved(event: ImageEvent, digest: str | None) -> str:
     name = event.source.name
-    say(f"{name} is at {digest}" if digest else f"{name} is announced, and the indexer will ask its registry")
-    if digest not in (None, event.digest):
-        say_warning(f"the registry has moved on from {event.digest}, so its own digest counts")
+    return f"{name} is at {digest}" if digest else f"{name} is announced, and the indexer will ask its registry"
 
 
-def _say_would_move(event: ImageEvent, before: str | None) -> None:
+def _would_move(event: ImageEvent, before: str | None) -> str:
     now = f"it is at {before}" if before else "it is not known yet"
-    say(f"{event.source.name} would be at {event.digest}; {now} (dry run)")
+    return f"{event.source.name} would be at {event.digest}; {now} (dry run)"
 
 
 def _say_followers(event: ImageEvent, followers: Followers, flag: str) -> None:

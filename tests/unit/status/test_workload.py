@@ -1,6 +1,6 @@
 """The status as a service would build it: from an entry and its decisions, with no command."""
 
-from tagwake.model.health import HealthState
+from tagwake.model.health import HEALTHY, HealthState
 from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.rules.gates.table import GateName
 from tagwake.rules.reasons import State
@@ -37,3 +37,9 @@ def test_the_time_since_when_an_image_waits_has_whole_seconds():
     story = Story().proves(D1).push(D2)
     seen = Observations(next_seen_at={story.entry.triggers[0]: at(2.5)})
     assert build_status(story.entry, story.action.decisions, seen).triggers[0].next_since == at(2)
+
+
+def test_an_image_that_came_pinned_has_no_time_of_release():
+    story = Story(images=prod(D1)).becomes(HEALTHY).reacts()
+    (trigger,) = build_status(story.entry, story.action.decisions).triggers
+    assert (trigger.last_healthy, trigger.released_at) == (prod(D1), None)

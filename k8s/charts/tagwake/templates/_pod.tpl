@@ -50,8 +50,11 @@ automountServiceAccountToken: false
 enableServiceLinks: false # they would set TAGWAKE_* variables
 securityContext:
   runAsNonRoot: true
+  runAsGroup: 65532 # the kubelet takes only the user from the image, and the group would be root's
   seccompProfile: {type: RuntimeDefault}
-  {{- if and $hasVolume $values.persistence.fsGroup }}
+  {{- /* OpenShift assigns an fsGroup, and refuses any other: its docs, "Managing security context constraints". */}}
+  {{- $isOpenShift := $root.Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+  {{- if and $hasVolume $values.persistence.fsGroup (not $isOpenShift) }}
   fsGroup: {{ int $values.persistence.fsGroup }}
   fsGroupChangePolicy: OnRootMismatch # else each start would open the files to the group
   {{- end }}

@@ -34,7 +34,7 @@ metadata:
   labels:
     {{- include "tagwake.labels" . | nindent 4 }}
   annotations:
-    admissions.enforcer/disabled: "true" # or AKS rewrites namespaceSelector, and each upgrade conflicts with that
+    admissions.enforcer/disabled: "true" # or AKS rewrites namespaceSelector, and each upgrade conflicts with that (Azure/AKS#4002)
     {{- if .Values.webhook.certManager }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}-admission
     {{- end }}

@@ -7,11 +7,12 @@ Of a polled registry, a hook's own digest is never used: its secret lies with a 
 announcement's is used where tagwake may not read the registry, since the token is the right to deploy.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_fixed
 
+from tagwake.model.base import replace
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.release import ANNOUNCEMENT_ORIGIN, ImageEvent
@@ -19,15 +20,16 @@ from tagwake.model.source import REGISTRY, Source, SourceKey
 from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.errors import RegistryError
+from tagwake.registry.mirrors import mirrored_at
 from tagwake.registry.scheduler import Priority, Urgency
 from tagwake.rules.policies import Policy
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.http import Refusal
 from tagwake.runtime.loop import in_pieces
 from tagwake.topics import Record
-from tagwake.topics.views import image_record
+from tagwake.topics.views import hint_record, image_record
 from tagwake_indexer.http.vendors import Push
-from tagwake_indexer.polling.problems import hint_record, hinted, problem_records
+from tagwake_indexer.polling.problems import hinted, problem_records
 from tagwake_indexer.polling.sources import polled_triggers
 from tagwake_indexer.topic_state import TopicState
 
@@ -44,6 +46,15 @@ class HookVerifier:
     def __init__(self, registries: Registries, state: TopicState, config: IndexerConfig, clock: Clock) -> None:
         self._registries = registries.with_patience(_PATIENCE_SECONDS, priority=Priority(Urgency.HOOK))
         self._state, self._config, self._clock = state, config, clock
+
+    def by_name(self, pushes: Iterable[Push]) -> Iterator[Push]:
+        """Yield each push, and then again under each other name by which someone follows its repository."""
+        cache = self._state.entries.cache
+        for push in pushes:
+            yield push
+            for name in (*push.other_names, *mirrored_at(push.repository, self._registries.settings.mirrors)):
+                if cache.affected_by(SourceKey(REGISTRY, name, push.tag)):
+                    yield replace(push, repository=name)
 
     async def records(self, push: Push, vendor: str) -> list[Record]:
         """Return the records for a hook: the registry's answer if that is polled, and else the push as reported."""
@@ -91,7 +102,9 @@ class HookVerifier:
         table = self._state.tags.table
         if error.cause == "missing":
             return problem_records(table, source, error)
-        return [hint_record(table, source, error, self._clock.now(), announced)]
+        return [
+            hint_record(table, source, f"a push of {source.name} is unchecked: {error}", self._clock.now(), announced)
+        ]
 
     async def _access(self, source: SourceKey) -> list[PullAccess]:
         """Return the pull access that a poll of this tag would use. It is empty if no trigger wants the tag."""

@@ -181,7 +181,9 @@ class Api:
         pushes = read_pushes(vendor, delivery, self._settings.hosts.get(vendor))
         if pushes:
             self._check_caught_up()
-        answers = await asyncio.gather(*(self._verifier.records(push, vendor) for push in pushes))
+        answers = await asyncio.gather(
+            *(self._verifier.records(push, vendor) for push in self._verifier.by_name(pushes))
+        )
         return [record for records in answers for record in records]
 
     def _check_token(self, request: web.Request, *, writes: bool = False) -> None:

@@ -37,6 +37,7 @@ class Push(Value):
     tag: str
     digest: str | None = None
     time: datetime | None = None
+    other_names: tuple[str, ...] = ()  # of the same repository
 
 
 def load_json(body: bytes) -> object:
@@ -131,12 +132,23 @@ def github(body: Payload) -> Iterator[Push]:
 
 
 def ecr(body: Payload) -> Iterator[Push]:
-    pushed = (body.get("detail.action-type"), body.get("detail.result")) == ("PUSH", "SUCCESS")
-    if body.text("detail-type") and pushed and (tag := body.optional("detail.image-tag")):
-        host = f"{body.text('account')}.dkr.ecr.{body.text('region')}.amazonaws.com"
-        yield Push(
-            f"{host}/{body.text('detail.repository-name')}", tag, body.text("detail.image-digest"), body.time("time")
+    """Parse a push, or a replica's arrival. The event's account and region are then those of the replica.
+
+    The events are in the ECR user guide, "Amazon ECR events and EventBridge", and the hosts in "Amazon ECR endpoints".
+    """
+    has_arrived = body.get("detail.action-type") in ("PUSH", "REPLICATE") and body.get("detail.result") == "SUCCESS"
+    if body.text("detail-type") and has_arrived and (tag := body.optional("detail.image-tag")):
+        account, region, path = body.text("account"), body.text("region"), body.text("detail.repository-name")
+        is_china = region.startswith("cn-")
+        plain, dual_stack = (
+            ("amazonaws.com.cn", "on.amazonwebservices.com.cn") if is_china else ("amazonaws.com", "on.aws")
         )
+        usual, *others = (
+            f"{account}.dkr{separator}{service}.{region}.{domain}/{path}"
+            for separator, domain in ((".", plain), ("-", dual_stack))
+            for service in ("ecr", "ecr-fips")
+        )
+        yield Push(usual, tag, body.text("detail.image-digest"), body.time("time"), tuple(others))
 
 
 def gar(body: Payload) -> Iterator[Push]:

@@ -2,7 +2,6 @@
 
 from datetime import datetime
 
-from tagwake.model.base import replace
 from tagwake.model.release import ANNOUNCEMENT_ORIGIN, ImageEvent, RegistryProblem
 from tagwake.model.source import SourceKey
 from tagwake.registry.errors import RegistryError
@@ -15,14 +14,6 @@ def hinted(table: TagTable, source: SourceKey) -> datetime | None:
     """Return the time of a source's hook that is still unchecked, if it has one."""
     problem = table.problem(source)
     return problem.hinted if problem else None
-
-
-def hint_record(
-    table: TagTable, source: SourceKey, error: RegistryError, now: datetime, announced: str | None = None
-) -> Record:
-    """Return the record that leaves a push for the leader to check. A hint is stored on the tag's problem."""
-    problem = table.problem(source) or RegistryProblem(source, f"a push of {source.name} is unchecked: {error}"[:1000])
-    return image_record(replace(problem, hinted=now, announced=announced or problem.announced))
 
 
 def unchecked_announcement(table: TagTable, source: SourceKey, error: RegistryError) -> ImageEvent | None:

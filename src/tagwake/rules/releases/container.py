@@ -42,6 +42,11 @@ class ContainerReleases:
         return self._record.order if self._record else None
 
     @property
+    def released_at(self) -> datetime | None:
+        """The time of that event. None for an image that tagwake only found there."""
+        return self._record.time if self._record and self._record.time != NO_EVENT else None
+
+    @property
     def event(self) -> ImageEvent | None:
         """The event that brought the applied image. None if that was restored, or only noted."""
         record = self._record

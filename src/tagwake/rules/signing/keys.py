@@ -69,7 +69,12 @@ def _schemes(key: Any) -> tuple[Callable[[bytes, bytes], None], ...]:
     from cryptography.hazmat.primitives.hashes import SHA256, SHA384, SHA512, HashAlgorithm
 
     if isinstance(key, rsa.RSAPublicKey) and key.key_size >= _MIN_RSA_BITS:
-        return (partial(key.verify, padding=padding.PKCS1v15(), algorithm=SHA256()),)
+        # A KMS key fixes its padding and hash, and its public half does not say which (sigstore's pkg/signature/kms).
+        return tuple(
+            partial(key.verify, padding=scheme, algorithm=each)
+            for each in (SHA256(), SHA384(), SHA512())
+            for scheme in (padding.PKCS1v15(), padding.PSS(padding.MGF1(each), padding.PSS.AUTO))
+        )
     # cosign 3 takes the hash that fits the curve. Other signers take SHA-256 for all.
     by_curve: dict[str, list[HashAlgorithm]] = {
         "secp256r1": [SHA256()],

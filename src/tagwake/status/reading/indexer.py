@@ -15,6 +15,7 @@ from tagwake.model.base import Value
 from tagwake.model.facts import Facts
 from tagwake.model.release import ImageEvent, RegistryProblem
 from tagwake.model.source import SourceKey
+from tagwake.runtime.proxies import proxy_unless_loopback
 from tagwake.wire import v1
 from tagwake.wire.answers import Announced, Followers, HealthList, Waiting, WaitingTrigger, WorkloadHealth
 from tagwake.wire.arrivals import StoredArrivals, load_arrivals
@@ -99,16 +100,20 @@ class IndexerClient:
             or_else = ", or its TAGWAKE_READ_TOKEN" if method == "GET" else "; TAGWAKE_READ_TOKEN only reads"
             raise BadInput(f"--server needs the indexer's token in TAGWAKE_TOKEN{or_else}")
         base = _base_url(self._address)
-        headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
+        headers, proxy = {"Authorization": f"Bearer {token.get_secret_value()}"}, proxy_unless_loopback(base)
         try:
             url = base / route
             async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds, connect=_SECONDS)) as session,
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds, connect=_SECONDS), proxy=proxy) as session,
                 session.request(method, url, params=query, json=body, headers=headers, allow_redirects=False) as reply,
             ):
                 answer = await reply.read()
         except ValueError:
             raise BadInput("--server is not a plain URL, or the token is not one line") from None
+        except aiohttp.ClientHttpProxyError as error:  # its text has the proxy's password
+            raise Unavailable(
+                f"cannot reach the indexer at {base.origin()}: the proxy answered {error.status}"
+            ) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "no answer in time"
             raise Unavailable(f"cannot reach the indexer at {base.origin()}: {cause}") from None

@@ -6,7 +6,16 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError, for_code
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    KafkaConnectionError,
+    KafkaError,
+    SaslAuthenticationFailed,
+    TopicAuthorizationFailedError,
+    UnsupportedSaslMechanismError,
+    for_code,
+)
 from aiokafka.protocol.commit import OffsetFetchRequest
 from tenacity import TryAgain, retry, retry_never, wait_fixed
 
@@ -27,7 +36,11 @@ def never_create_topics(client: Any) -> None:
     client._metadata_update = lambda cluster, _: update(cluster, None)
 
 
-async def start(client: Any) -> None:
+class LoginRefused(KafkaConnectionError):  # type: ignore[misc]
+    """The broker was reached, and turned the login down."""
+
+
+async def start(client: Any, settings: KafkaSettings) -> None:
     """Start a client.
 
     A start that is cancelled leaves its first connection open, so it gets a moment to end by itself.
@@ -35,11 +48,27 @@ async def start(client: Any) -> None:
     starting = asyncio.create_task(client.start())
     try:
         await asyncio.shield(starting)
+    except KafkaConnectionError:
+        if settings.username:
+            await _check_login(settings)
+        raise
     except asyncio.CancelledError:
         await asyncio.wait([starting], timeout=_LAST_MOMENT_SECONDS)
         if not starting.cancel() and not starting.cancelled():
             starting.exception()
         raise
+
+
+async def _check_login(settings: KafkaSettings) -> None:
+    """Raise LoginRefused if that is why a start has failed. aiokafka reports it as any other failure to connect."""
+    options = dict(settings.connection)
+    host, port, _ = collect_hosts(options.pop("bootstrap_servers"))[0]
+    try:
+        (await create_conn(host, port, **options)).close()
+    except (SaslAuthenticationFailed, UnsupportedSaslMechanismError):
+        raise LoginRefused from None
+    except (KafkaError, OSError):
+        return
 
 
 @contextlib.asynccontextmanager
@@ -51,7 +80,7 @@ async def started_consumer(settings: KafkaSettings, **options: Any) -> AsyncIter
     never_create_topics(consumer._client)
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
-            await start(consumer)
+            await start(consumer, settings)
             await consumer._client.force_metadata_update()
         yield consumer
     finally:
@@ -98,6 +127,12 @@ def stored(record: Any) -> Stored:
 
 
 def unreachable(settings: KafkaSettings, error: Exception) -> Unavailable:
+    if isinstance(error, LoginRefused):
+        # `rpk security user create` has that default for --mechanism, by Redpanda's reference for the command.
+        return Unavailable(
+            f"the broker at {','.join(settings.brokers)} refuses the login by {settings.mechanism}; check the name, "
+            "the password and --kafka-mechanism, which for a user that Redpanda's rpk made is SCRAM-SHA-256"
+        )
     return Unavailable(
         f"cannot use the broker at {','.join(settings.brokers)} ({type(error).__name__}); "
         "check --brokers, and the --kafka-* options for TLS and SASL"

@@ -7,10 +7,17 @@ from typing import Any
 import structlog
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from aiokafka.errors import (
+    ClusterAuthorizationFailedError,
+    KafkaError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from tagwake.errors import TagwakeError
+from tagwake.errors import TagwakeError, quoted
 from tagwake.model.outcome import KEPT_FOR
 from tagwake.topics import ESSENTIAL_TOPICS, Topic
 from tagwake.topics.kafka.clients import ANSWER_SECONDS, start, unreachable
@@ -34,6 +41,7 @@ CONFIGS = {
         "segment.ms": str(7 * 24 * _HOUR),
     },
 }
+_NOT_ALLOWED = (TopicAuthorizationFailedError.errno, ClusterAuthorizationFailedError.errno)
 _OUTCOMES_RIGHTS = "allow Read and DescribeConfigs on it, and Write for the indexer"
 
 log = structlog.get_logger()
@@ -49,7 +57,7 @@ async def ensure_topics(
     admin = AIOKafkaAdminClient(**settings.connection)
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
-            await start(admin)
+            await start(admin, settings)
             # Only a list of all topics is safe: asking for one by name may auto-create it, uncompacted.
             existing = await admin.list_topics()
             for topic in topics:
@@ -68,6 +76,8 @@ async def ensure_topics(
                 for risk in await _check(admin, name, topic):
                     if warn:
                         log.warning(risk, topic=name)
+            if warn and are_own and settings.creates_topics:
+                await _warn_of_one_replica(admin, set(map(settings.topic, topics)))
     except (KafkaError, OSError) as error:
         raise unreachable(settings, error) from None
     finally:
@@ -77,8 +87,10 @@ async def ensure_topics(
 async def _create(admin: Any, name: str, topic: Topic) -> None:
     # The empty assignment lets -1, the broker's default replication, past the library's own check.
     wanted = NewTopic(name, PARTITIONS[topic], -1, replica_assignments={}, topic_configs=CONFIGS[topic])
-    _, code, *_ = (await admin.create_topics([wanted])).topic_errors[0]
-    if code not in (0, TopicAlreadyExistsError.errno):
+    _, code, *words = (await admin.create_topics([wanted])).topic_errors[0]
+    if code not in (0, TopicAlreadyExistsError.errno, *_NOT_ALLOWED):
+        raise _refusal(code, f"cannot create the topic {name}", _brokers_words(*words))
+    if code in _NOT_ALLOWED:
         advice = f"create it with cleanup.policy={CONFIGS[topic]['cleanup.policy']}"
         if topic is Topic.OUTCOMES:
             advice = (
@@ -113,11 +125,12 @@ async def _check(admin: Any, name: str, topic: Topic) -> list[str]:
 )
 async def _describe(admin: Any, name: str) -> dict[str, str | None]:
     (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
-    code, _, _, _, entries = response.resources[0]
+    code, words, _, _, entries = response.resources[0]
     if code == UnknownTopicOrPartitionError.errno:
         raise UnknownTopicOrPartitionError
     if code:
-        raise _refusal(code, f"cannot read the settings of the topic {name}", "allow DescribeConfigs on it")
+        advice = "allow DescribeConfigs on it" if code in _NOT_ALLOWED else _brokers_words(words)
+        raise _refusal(code, f"cannot read the settings of the topic {name}", advice)
     return {entry[0]: entry[1] for entry in entries}
 
 
@@ -144,6 +157,16 @@ def risks(topic: Topic, config: Mapping[str, str | None]) -> Iterator[str]:
         yield f"a reader that is catching up may miss a deletion; set delete.retention.ms={24 * _HOUR}"
 
 
+async def _warn_of_one_replica(admin: Any, names: set[str]) -> None:
+    """We ask for the broker's default. Redpanda's is `default_topic_replications`, which is 1 until someone sets it."""
+    if len((await admin.describe_cluster())["brokers"]) > 1:
+        for topic in await admin.describe_topics():
+            if topic["topic"] in names and any(len(each["replicas"]) == 1 for each in topic["partitions"]):
+                log.warning(
+                    "the topic has one replica, and so goes with one broker; give it three", topic=topic["topic"]
+                )
+
+
 def _risks_to_history(config: Mapping[str, str | None]) -> Iterator[str]:
     if "compact" in (config.get("cleanup.policy") or ""):
         yield "compaction keeps only each workload's last outcome; set cleanup.policy=delete"
@@ -157,6 +180,10 @@ def _risks_to_history(config: Mapping[str, str | None]) -> Iterator[str]:
 def _milliseconds(value: str | None) -> int | None:
     """Return a setting as a number, or None if it is missing, or turned off with -1."""
     return int(value) if value and value.isdecimal() else None
+
+
+def _brokers_words(words: str | None = None) -> str:
+    return f"the broker says {quoted(words, 500)}" if words else "the broker gives no reason"
 
 
 def _refusal(code: int, what: str, advice: str) -> Exception:

@@ -141,7 +141,7 @@ class KafkaWriter:
         if self._is_journal or not self._settings.creates_topics:
             never_create_topics(producer.client)
         try:
-            await start(producer)
+            await start(producer, self._settings)
         except BaseException:
             self._discard()
             raise

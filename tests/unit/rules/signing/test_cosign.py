@@ -4,14 +4,15 @@ import base64
 import json
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
+from cryptography.hazmat.primitives.hashes import SHA256, SHA384, SHA512
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from tagwake.rules.signing.cosign import MAX_DOCUMENT_BYTES, Layer, layers_in, referrers_in, signers
 from tagwake.rules.signing.keys import read_key
 
 PRIVATE = ec.derive_private_key(7, ec.SECP384R1())
+RSA = rsa.generate_private_key(65537, 2048)
 KEYS = {"release": read_key(PRIVATE.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))}
 DIGEST, BLOB = "sha256:" + "a" * 64, "sha256:" + "b" * 64
 SIGN, IN_TOTO = "https://sigstore.dev/cosign/sign/v1", "application/vnd.in-toto+json"
@@ -92,3 +93,12 @@ def test_referrers_that_claim_to_be_signatures_come_first_and_then_the_newest():
     claims = [{"dev.sigstore.bundle.predicateType": claim} for claim in (SIGN, None, None, "sbom")]
     listed = [{"digest": digest, "annotations": claim} for digest, claim in zip(digests, claims, strict=True)]
     assert referrers_in(dumped({"manifests": listed})) == [digests[0], digests[2], digests[1]]
+
+
+@pytest.mark.parametrize("is_pss", [False, True])
+@pytest.mark.parametrize("algorithm", [SHA256(), SHA384(), SHA512()], ids=lambda each: each.name)
+def test_an_rsa_key_may_sign_as_any_kms_key_does(algorithm, is_pss):
+    key = read_key(RSA.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
+    scheme = padding.PSS(padding.MGF1(algorithm), padding.PSS.DIGEST_LENGTH) if is_pss else padding.PKCS1v15()
+    signature = RSA.sign(b"payload", scheme, algorithm)
+    assert (key.made(signature, b"payload"), key.made(signature, b"another")) == (True, False)
