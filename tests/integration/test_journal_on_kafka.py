@@ -171,13 +171,14 @@ async def test_a_scan_of_one_key_reads_little_but_its_partition(journal, monkeyp
     await journal.append(numbered(200))
     monkeypatch.setattr(scan, "_CLOCK_SKEW_MS", 0)
     await journal.append(numbered(12_000, start=200))
-    read, next_records = [], scan._next_records
+    read, next_fetch = [], scan._next_fetch
 
     async def counted(*arguments):
-        read.extend(records := await next_records(*arguments))
-        return records
+        fetched = await next_fetch(*arguments)
+        read.extend(each for records in fetched.values() for each in records)
+        return fetched
 
-    monkeypatch.setattr(scan, "_next_records", counted)
+    monkeypatch.setattr(scan, "_next_fetch", counted)
     assert len(await scanned(journal, key="key-7")) == 305
     assert sum(each.partition != scan.home("key-7", 12) for each in read) <= 2 * 200  # once in each direction
 

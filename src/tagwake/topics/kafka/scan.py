@@ -107,7 +107,7 @@ async def _oldest(consumer: Any, spans: list[_Span], wanted: Wanted) -> AsyncGen
     waiting: list[Stored] = []
     while reached:
         partition = min(reached, key=reached.__getitem__)
-        records = await _next_records(consumer, partition, ends[partition])
+        records = (await _next_fetch(consumer, {partition: ends[partition]})).get(partition, [])
         waiting += _among(records, wanted)
         waiting.sort(key=_TIME)
         if await consumer.position(partition) >= ends[partition]:
@@ -146,18 +146,18 @@ async def _newest(consumer: Any, spans: list[_Span], wanted: Wanted) -> AsyncGen
 
 async def _read(consumer: Any, spans: list[_Span]) -> list[list[Any]]:
     """Return each span's records. Their partitions are paused before and after, and share their fetches."""
+    ends = {span.partition: span.end for span in spans}
+    found: dict[TopicPartition, list[Any]] = {partition: [] for partition in ends}
     for span in spans:
         consumer.seek(span.partition, span.start)
-        consumer.resume(span.partition)
-
-    async def read(span: _Span) -> list[Any]:
-        records: list[Any] = []
-        while await consumer.position(span.partition) < span.end:
-            records += await _next_records(consumer, span.partition, span.end)
-        consumer.pause(span.partition)
-        return records
-
-    return [await read(span) for span in spans]
+    consumer.resume(*ends)
+    while ends:
+        for partition, records in (await _next_fetch(consumer, ends)).items():
+            found[partition] += records
+        for partition in [each for each, end in ends.items() if await consumer.position(each) >= end]:
+            consumer.pause(partition)
+            del ends[partition]
+    return list(found.values())
 
 
 def _among(records: Iterable[Any], wanted: Wanted) -> list[Stored]:
@@ -165,9 +165,13 @@ def _among(records: Iterable[Any], wanted: Wanted) -> list[Stored]:
     return [found for each in records if part in (each.key or b"") and wanted.has_key((found := stored(each)).key)]
 
 
-async def _next_records(consumer: Any, partition: TopicPartition, end: int) -> list[Any]:
+async def _next_fetch(consumer: Any, ends: Mapping[TopicPartition, int]) -> dict[TopicPartition, list[Any]]:
+    """Wait for records of these partitions, and return those before their ends. There are none once one has ended.
+
+    It takes all that was fetched, since aiokafka frees a part that is left only at a rare collection of garbage.
+    """
     async with asyncio.timeout(ANSWER_SECONDS):
-        while (left := end - await consumer.position(partition)) > 0:
-            if fetched := await consumer.getmany(partition, timeout_ms=500, max_records=min(left, _PIECE)):
-                return [each for each in fetched[partition] if each.offset < end]
-    return []
+        while all([await consumer.position(partition) < end for partition, end in ends.items()]):
+            if fetched := await consumer.getmany(*ends, timeout_ms=500):
+                return {each: [one for one in records if one.offset < ends[each]] for each, records in fetched.items()}
+    return {}
