@@ -18,11 +18,9 @@ from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake_cli.command import argument, command, option, with_commas
 from tagwake_cli.flags import Brokers, ConfigFlags, KafkaFlags, OutputFlags
 from tagwake_cli.manifests.objects import unwatched
-from tagwake_cli.render.terminal import say, say_json, warn
+from tagwake_cli.render.terminal import SHOWN_FAULTS, say, say_json, warn
 from tagwake_cli.replay.recording import Event, NamespaceEvent, StreamEvent, TimeMark, WorkloadEvent, read_recording
 from tagwake_cli.replay.simulation import Simulation
-
-_SHOWN_LINES = 20
 
 Show = Callable[[Json], None]
 
@@ -75,15 +73,15 @@ def _usable(file: IO[bytes], watched: Sequence[Resource], show: Show) -> Iterato
     for line, event in read_recording(file, watched):
         is_empty = is_empty and isinstance(event, TimeMark)
         if isinstance(event, BadInput):
-            if (unusable := unusable + 1) <= _SHOWN_LINES:
+            if (unusable := unusable + 1) <= SHOWN_FAULTS:
                 show({"key": None, "line": line, "problem": f"line {line}: {event}"})
         elif isinstance(event, WorkloadEvent) and (problem := unwatched(event.kind, event.workload, watched)):
             meta = event.workload.metadata
             show({"key": event.kind.key(meta.namespace, meta.name), "problem": problem})
         else:
             yield event
-    if unusable > _SHOWN_LINES:
-        show({"key": None, "line": line, "problem": f"{unusable - _SHOWN_LINES:,} more lines cannot be used"})
+    if unusable > SHOWN_FAULTS:
+        show({"key": None, "line": line, "problem": f"{unusable - SHOWN_FAULTS:,} more lines cannot be used"})
     if is_empty:
         show({"key": None, "line": 1, "problem": "the recording holds no events"})
 

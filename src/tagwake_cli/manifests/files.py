@@ -1,6 +1,7 @@
 """Reads Kubernetes objects from files, folders or standard input, and says which must be built or rendered first."""
 
 import io
+import math
 import re
 import shlex
 import sys
@@ -21,7 +22,7 @@ from tagwake_cli.manifests.objects import is_compared, kind_in
 from tagwake_cli.manifests.templates import is_template, process
 from tagwake_cli.manifests.yaml_documents import SEPARATOR, Remark, Unrendered, yaml_documents
 from tagwake_cli.manifests.yaml_limits import MAX_DEPTH
-from tagwake_cli.render.terminal import say_warning, warn
+from tagwake_cli.render.terminal import SHOWN_FAULTS, say_warning, warn
 
 # YAML may start with a bracket too, but not JSON with a bare key, a comment or a template's `{{`.
 _STARTS_AS_JSON = re.compile(r'\s*+(\[|\{\s*+(["}]|\Z))')
@@ -37,14 +38,16 @@ class Manifest(Value):
 
 @dataclass
 class Manifests:
-    """What could be read. Each fault is printed as it is found, and everything else goes on."""
+    """What could be read. Faults are printed as they are found, and everything else goes on."""
 
     items: list[Manifest] = field(default_factory=list)
     faults: int = 0
+    shown: float = math.inf  # past that many, faults are only counted
 
     def fault(self, place: str, cause: object) -> None:
         self.faults += 1
-        warn(f"error: {place}: {cause}")
+        if self.faults <= self.shown:
+            warn(f"error: {place}: {cause}")
 
 
 def read_manifests(names: Sequence[str], resources: Sequence[Resource], *, whole: bool = False) -> Manifests:
@@ -59,7 +62,11 @@ def read_manifests(names: Sequence[str], resources: Sequence[Resource], *, whole
         if name == "-" and sys.stdin.closed:
             raise BadInput("- is given twice, but standard input can be read only once; save it to a file")
         before = len(found.items), found.faults
+        found.shown = found.faults + SHOWN_FAULTS
         _Input(name, found, resources, whole).read()
+        if found.faults > found.shown:
+            warn(f"error: {name}: it has {found.faults - found.shown:,} more errors")
+        found.shown = math.inf
         if before == (len(found.items), found.faults):
             found.fault(name, "it holds no Kubernetes objects")
     return found

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+SHOWN_FAULTS = 20  # of one input; the rest are counted
+
 
 def printable(text: object) -> str:
     """Return the text with its control characters escaped."""

@@ -263,3 +263,9 @@ def test_replay_shows_the_first_lines_that_it_cannot_use_and_counts_the_rest(run
     problems = [line for line in out.splitlines() if line.startswith("problem")]
     assert (code, len(problems), problems[-1]) == (1, 21, "problem  4,980 more lines cannot be used")
     assert "patched" in out
+
+
+def test_plan_shows_the_first_errors_of_a_file_and_counts_the_rest(run):
+    code, _, err = run("plan", "--offline", "-f", b"{}\n" * 1_020)
+    assert (code, len(err.splitlines())) == (2, 21)
+    assert err.endswith("it has 1,000 more errors\n")
