@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from tagwake.errors import TagwakeError
 from tagwake.model.cluster import ClusterId
 from tagwake.topics.sqlite.folder import locked
+from tagwake.topics.sqlite.room import SPARE_FILE
 
 _WAY_OUT = "name a folder with --data-dir or XDG_STATE_HOME, or keep nothing across restarts with --in-memory"
 _NAMESPACES = "namespaces"  # a file with the folder's scope, which is empty for all
@@ -30,19 +32,34 @@ def state_folder(cluster: ClusterId, server: str, namespaces: Collection[str]) -
         if not folder.exists():
             _take_over(folder, namespaces)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (folder / _NAMESPACES).write_text(scope)
+        with suppress(OSError):  # a full disk must not stop the start
+            _note_scope(folder, scope)
     except OSError as error:
-        raise TagwakeError(f"cannot keep state in {of_cluster} ({error.strerror}); {_WAY_OUT}") from None
+        raise TagwakeError(f"cannot keep state in {of_cluster} ({error.strerror or error}); {_WAY_OUT}") from None
     return folder
 
 
+def _note_scope(folder: Path, scope: str) -> None:
+    draft = folder / f"{_NAMESPACES}.new"
+    draft.write_text(scope)
+    draft.replace(folder / _NAMESPACES)
+
+
 def _take_over(folder: Path, namespaces: Collection[str]) -> None:
-    """Move the last idle folder that shares a namespace to this place, so that a change of `-n` loses nothing."""
+    """Start from the last idle folder that shares a namespace, so that a change of `-n` loses nothing.
+
+    One that has other namespaces too is copied, since this run deletes what it does not watch.
+    """
     for file in sorted(folder.parent.glob(f"*/{_NAMESPACES}"), key=os.path.getmtime, reverse=True):
-        theirs = file.read_text()
-        if not (theirs and namespaces and set(namespaces).isdisjoint(theirs.split(","))):
+        theirs = set(filter(None, file.read_text().split(",")))
+        if not (theirs and namespaces and theirs.isdisjoint(namespaces)):
             with suppress(BlockingIOError), locked(file.parent):
-                file.parent.rename(folder)
+                source = file.parent
+                if namespaces and not (theirs and theirs.issubset(namespaces)):
+                    left_out = shutil.ignore_patterns(_NAMESPACES, SPARE_FILE)
+                    shutil.rmtree(source := folder.with_suffix(".new"), ignore_errors=True)
+                    shutil.copytree(file.parent, source, ignore=left_out)
+                source.rename(folder)
                 return
 
 

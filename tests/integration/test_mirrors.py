@@ -54,4 +54,5 @@ async def test_only_the_mirrors_own_login_goes_there_and_its_failure_names_it(
     await cluster.create(workload("web", ns, f"web={origin.host}/{ns}:prod"))
     (row,) = await tagwake("status", f"--registry-mirror={origin.host}={mirror.url}", "-o", "json", code=1)
     assert (row["state"], mirror.host in row["reason"]) == ("registry-error", True)
+    assert f"at the mirror of {origin.host}" in row["reason"]
     assert (logins, origin.requests) == ({b"", b"mirror:p"}, [])

@@ -244,6 +244,44 @@ async def test_the_indexer_knows_a_tag_that_was_passed_over_and_asks_for_it_once
     assert (row["state"], row["passedOver"], front.count("HEAD", "6.5.2-85")) == ("current", "6.5.2-85", 1)
 
 
+async def test_a_passed_over_tag_that_the_registry_refuses_is_no_failure(cluster, ns, registry, front, start):
+    async def refuse(request):
+        return web.Response(status=403) if request.path.endswith("6.5.2-85") else None
+
+    image, front.intercept = f"{front.host}/{ns}:6.5.0-101@{await registry.push(ns, '6.5.0-101')}", refuse
+    await registry.push(ns, "6.5.2-85")
+    await cluster.create(workload("web", ns, "* semver:minor", {"web": image}))
+    app = await start(poll=front.host)
+    await until(lambda: front.count("GET", "tags/list") > 2, "some polls")
+    assert front.count("HEAD", "6.5.2-85")
+    assert [each.state for each in app.results[f"deployments.apps/{ns}/web"].decisions] == ["current"]
+
+
+async def test_a_push_that_was_taken_back_while_it_was_down_does_not_come_of_age(
+    cluster, ns, registry, front, api, start, rolled, clock, tmp_path
+):
+    tag, good = f"{front.host}/{ns}:prod", await registry.push(ns, "prod", "good")
+    flags, key, answer = ("--data-dir", tmp_path / "data"), f"deployments.apps/{ns}/web", asyncio.Event()
+    app, thing = await start(*flags, poll=front.host), workload("web", ns, "*", {"web": tag})
+    thing["metadata"]["annotations"]["tagwake.dev/rollout"] = "minAge: 1h"
+    await rolled(await cluster.create(thing), f"{tag}@{good}")
+    await registry.push(ns, "prod", "bad")
+    await until(lambda: "which it is at" in app.results[key].decisions[0].message, "the hold")
+    await app.stop()
+
+    async def slowly(_):
+        await answer.wait()
+
+    await registry.push(ns, "prod", "good")
+    clock.skip(7200)
+    front.intercept, patches = slowly, api.count("PATCH")
+    app = await start(*flags, poll=front.host)
+    await until(lambda: app.state("waiting"), "the reactor to wait")
+    answer.set()
+    await until(lambda: app.state("current"), "the fresh answer")
+    assert api.count("PATCH") == patches
+
+
 async def test_a_wait_for_a_digest_that_is_pushed_again_lasts_until_the_poll(
     cluster, ns, registry, start, rolled, tagwake
 ):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tagwake.model.cluster import ClusterId
+from tagwake_cli.state_folder import state_folder
 from tests.support import D1, R
 from tools.sandbox.process import free_port
 from tools.sandbox.service import Service
@@ -41,6 +43,16 @@ async def test_a_wider_scope_goes_on_with_the_state_and_another_scope_leaves_it_
     await first.process.terminate()
     assert not await knows_the_tag(await run("-n", f"{ns}-other"))
     assert await knows_the_tag(await run("-n", ns, "-n", f"{ns}-other"))
+
+
+@pytest.mark.parametrize("wide", [(), ("a", "b"), ("a", "c")])
+def test_a_narrower_scope_starts_from_a_copy_and_leaves_the_wider_its_own(wide):
+    cluster = ClusterId("uid")
+    (state_folder(cluster, "server", wide) / "tagwake.db").write_text("wide")
+    narrow = state_folder(cluster, "server", ("a",)) / "tagwake.db"
+    assert narrow.read_text() == "wide"
+    narrow.write_text("narrow")
+    assert (state_folder(cluster, "server", wide) / "tagwake.db").read_text() == "wide"
 
 
 @pytest.mark.parametrize("flag", ["--in-memory", "--dry-run"])

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from tagwake.kube.client import Cluster
-from tagwake.model.entry import Delta
+from tagwake.model.entry import Delta, Entry
+from tagwake.model.source import SourceKey
 from tagwake.registry.client import Registries
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import DELTAS, LEADER, OUTCOMES
@@ -81,6 +82,10 @@ class Indexer:
             await asyncio.sleep(CHECK_SECONDS)
         await self._leader.renew()
 
+    def unpolled(self, entry: Entry) -> SourceKey | None:
+        """Return one of an entry's sources that this replica, as leader, has yet to poll for the first time."""
+        return self._leader.poller.unpolled(entry) if self._leader else None
+
     async def _stand(self) -> None:
         await self.accepted()
         await (self._election.run(self._lead) if self._election else self._lead())
@@ -89,9 +94,11 @@ class Indexer:
         leading = self._election.leading if self._election else lambda: True
         try:
             await self._state.catch_up()
-            self._leader = Leader(self._cluster, self._topics, self._state, self._settings, self._clock, leading)
+            self._leader = Leader(
+                self._cluster, self._topics, self._state, self._settings, self._clock, leading, self._registries
+            )
             LEADER.set(1)
-            await self._leader.run(self._registries)
+            await self._leader.run()
         finally:
             self._leader = None
             LEADER.set(0)

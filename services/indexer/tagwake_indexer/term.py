@@ -43,8 +43,9 @@ class Leader:
         settings: IndexerSettings,
         clock: Clock,
         leading: Callable[[], bool],
+        registries: Registries,
     ) -> None:
-        self._state, self._settings, self._clock = state, settings, clock
+        self._state, self._settings, self._registries = state, settings, registries
         self._outcome_writer = OutcomeWriter(topics.outcomes, settings.cluster, clock, leading)
         self._publisher = Publisher(topics, state, settings.config, clock, leading, self._outcome_writer)
         self._holds = HoldFinder(state, self._publisher, clock, lambda: self.ready)
@@ -56,19 +57,20 @@ class Leader:
         trials.is_upstream = self._tracker.is_upstream
         self._judge = Judge(cluster, trials, clock, self._publisher.health_changed, self._rights.tried)
         self._watches = Watches(cluster, self._publisher, settings, clock, self._listed, self._judge.wake)
+        self.poller = Poller(registries, state, self._publisher, settings.poll_interval, clock, lambda: self.ready)
 
     @property
     def ready(self) -> bool:
         """Whether every watch has listed or been refused, and some kind of workload has been listed."""
         return self._watches.ready
 
-    async def run(self, registries: Registries) -> None:
+    async def run(self) -> None:
         # From the moment at which the publisher copies the state.
         with self._state.listening(self._sweep), self._state.listening(self._tracker):
             await self._publisher.start()
             await self._publisher.narrow_to(self._watches.scopes)
             await self._access.start()
-            await self._work(registries)
+            await self._work()
 
     async def renew(self) -> None:
         """Wait until the topics hold no entry or proof from before this term's list. Call it once `ready` is true."""
@@ -80,11 +82,10 @@ class Leader:
         self._sweep.wake()
         self._tracker.wake()
 
-    async def _work(self, registries: Registries) -> None:
+    async def _work(self) -> None:
         jobs = [self._sweep.run(), self._watches.run(), self._judge.run(), self._tracker.run()]
-        jobs += [self._checker.run(registries), self._outcome_writer.run(), self._holds.run()]
-        if interval := self._settings.poll_interval:
-            poller = Poller(registries, self._state, self._publisher, interval, self._clock, lambda: self.ready)
-            jobs += [poller.run(), self._access.run(registries)]
+        jobs += [self._checker.run(self._registries), self._outcome_writer.run(), self._holds.run()]
+        if self._settings.poll_interval:
+            jobs += [self.poller.run(), self._access.run(self._registries)]
         with contextlib.closing(self._rights):
             await together(*jobs)

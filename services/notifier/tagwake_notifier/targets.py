@@ -13,6 +13,7 @@ VARIABLE = "TAGWAKE_NOTIFY"
 _SCHEME = r"[a-z][a-z0-9+]*://"
 # Apprise's URLs hold lists with commas, so a comma or semicolon separates only where a scheme follows.
 _SEPARATOR = re.compile(rf"\s+|[,;](?=[\"']?{_SCHEME})", re.IGNORECASE)
+_COMMENT = re.compile(r"(^\s*#|\s#(\s|$)).*")  # a # that touches a word may name a channel
 # As Slack, Discord, Teams and Google Chat hand them out. None of them takes a CloudEvent. Teams' hosts for US
 # Government and China are in Power Automate's docs, "IP address configuration".
 _CHAT_HOOK = re.compile(
@@ -82,7 +83,7 @@ def _problem(url: str, place: str) -> str | None:
 
 
 def _lines(text: str) -> Iterator[list[str]]:
-    """Yield the words of each line that is no comment."""
+    """Yield the words of each line, without its comment."""
     for line in text.splitlines():
-        if not line.lstrip().startswith("#"):
-            yield list(filter(None, (word.strip(",\"'") for word in _SEPARATOR.split(line))))
+        words = (word.strip(",\"'") for word in _SEPARATOR.split(_COMMENT.sub("", line)))
+        yield list(filter(None, words))

@@ -73,7 +73,7 @@ class Reconciler:
     clock: Clock
     dry_run: bool = False
     facts: Callable[[], Facts] = Facts
-    in_touch: Callable[[], bool] = lambda: True
+    unheard: Callable[[Entry], Why | None] = lambda _: None  # why the topics may be behind what has happened
     _memories: Memories = field(default_factory=Memories)
     _echoes: dict[str, Entry] = field(default_factory=dict)
     _in_progress: dict[str, Reconciliation] = field(default_factory=dict)
@@ -147,8 +147,8 @@ class Reconciler:
             result = await self._leave_alone(work, action)
             return result and await self._delete_stuck_pods(work.entry, result)
         if work.entry.is_gated and any(not each.set_back and each.release for each in action.changes):
-            if not self.in_touch():  # a timer has opened a gate, and a freeze or a later push may have gone unheard
-                return replace(work.result(instead(action.decisions, Reason.OUT_OF_TOUCH.format())), retry=True)
+            if why := self.unheard(work.entry):  # time has opened a gate, but a freeze or a later push may have come
+                return replace(work.result(instead(action.decisions, why)), retry=True)
         if self.dry_run:
             skipped = build_patch(work.entry, action.edit).skipped
             return replace(work.result(action.decisions, Attempt.DRY_RUN), update=action, skipped=skipped)

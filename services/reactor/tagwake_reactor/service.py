@@ -24,8 +24,11 @@ from aiohttp import web
 from tagwake.kube.client import Cluster
 from tagwake.model.base import Value
 from tagwake.model.cluster import REPLAY
+from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
+from tagwake.model.source import SourceKey
 from tagwake.rules.facts.needs import NeedTable
+from tagwake.rules.reasons import Reason, Why
 from tagwake.rules.tables.tags import Arrival
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import IMAGE_EVENTS, QUEUE_DEPTH
@@ -49,8 +52,6 @@ _FLUSH_SECONDS = 2
 _WOKEN = "woken"  # the queue's flow for keys that have waited for a turn
 _MAX_ORIGINS = 32  # any producer may name an origin, and each becomes a metric's label
 
-StartAfter = Callable[[], Awaitable[None]] | None  # until this returns, a reactor reads nothing
-
 log = structlog.get_logger()
 
 
@@ -60,6 +61,13 @@ class ReactorSettings(Value):
     concurrency: int
     max_patches_per_minute: float
     dry_run: bool
+
+
+class OwnIndexer(Value):
+    """What a reactor asks of an indexer in its own process."""
+
+    started: Callable[[], Awaitable[None]]  # until this returns, the reactor reads nothing
+    unpolled: Callable[[Entry], SourceKey | None]
 
 
 class Reactor:
@@ -72,9 +80,9 @@ class Reactor:
         settings: ReactorSettings,
         claim: Claim,
         clock: Clock,
-        start_after: StartAfter = None,
+        indexer: OwnIndexer | None = None,
     ) -> None:
-        self._settings, self._claim, self._start_after = settings, claim, start_after
+        self._settings, self._claim, self._indexer = settings, claim, indexer
         self._queue = KeyedQueue(clock)
         self._turns = Turns(clock, settings.concurrency, settings.max_patches_per_minute, self._wake)
         self._entries, self._tags = EntryView(self._entry_changed), TagView(self._tag_changed)
@@ -91,7 +99,7 @@ class Reactor:
             clock,
             settings.dry_run,
             lambda: self._facts.facts,
-            self.ready,
+            self._unheard,
         )
         self._events = EventWriter(cluster, self._turns.slots_empty, self._turns.throttle.quiet_for, clock)
         sinks: list[Sink] = [write_log, WaitLog(clock), MetricsSink(), GateMetrics(clock)]
@@ -110,8 +118,8 @@ class Reactor:
         return self._queue.idle.is_set() and len(self._turns) == 0
 
     async def run(self) -> None:
-        if self._start_after:
-            await self._start_after()
+        if self._indexer:
+            await self._indexer.started()
         workers = asyncio.create_task(self._run_workers())
         try:
             await together(self._read_entries(), self._tag_reader.run(), self._facts.run(), _watch_over(workers))
@@ -154,6 +162,12 @@ class Reactor:
         await asyncio.wait([workers])
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._events.flush(), _FLUSH_SECONDS)
+
+    def _unheard(self, entry: Entry) -> Why | None:
+        if not self.ready():
+            return Reason.OUT_OF_TOUCH.format()
+        source = self._indexer.unpolled(entry) if self._indexer else None
+        return Reason.FIRST_ANSWER.format(name=source.name) if source else None
 
     def _wake(self, key: str) -> None:
         self._queue.add(key, _WOKEN)

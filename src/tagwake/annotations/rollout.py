@@ -173,8 +173,8 @@ def _text(node: yaml.Node, what: str) -> str:
 def _item(node: yaml.Node, key: str) -> str:
     """Return one item of a list as text. YAML reads `- eu: staging` as a map."""
     if key == "after" and isinstance(node, yaml.MappingNode) and len(node.value) == 1:
-        return ":".join(_text(part, f"each of {key}") for part in node.value[0])
-    return _text(node, f"each of {key}")
+        return ":".join(_text(part, f"an item of {key}") for part in node.value[0])
+    return _text(node, f"an item of {key}")
 
 
 def _known_key(typed: str) -> str:

@@ -109,7 +109,7 @@ class Registries:
             )
             return await host.ask(request, name, logins, position, self._patience)
 
-        with _counted(host, name):
+        with _counted(place, name):
             digest, asked = await self._head(host, place.repository, name, ask) or await self._get(name, ask)
         return ImageEvent(SourceKey(REGISTRY, repository, tag), f"{repository}@{digest}", asked, origin)
 
@@ -127,7 +127,7 @@ class Registries:
             return (await host.ask(request, repository, logins, position, self._patience))[0]
 
         page_count = tag_count = 0
-        with _counted(host, repository):
+        with _counted(place, repository):
             async for tags in pages(repository, host.root / path / "tags/list", get):
                 page_count, tag_count = page_count + 1, tag_count + len(tags)
                 if tag_count > MAX_TAGS or page_count > MAX_PAGES:
@@ -169,7 +169,7 @@ class Registries:
         resource, position = f"{path}/{purpose}/{document.partition('/')[0]}", host.position(what, what)
         request = Request(method, url, _MANIFESTS, path, resource, limit)
         logins = partial(self._logins, place.repository, list(access))
-        with _counted(host, what):
+        with _counted(place, what):
             try:
                 return (await host.ask(request, what, logins, position, self._patience))[0]
             except RegistryError as error:
@@ -238,7 +238,7 @@ class Registries:
 
 
 @contextlib.contextmanager
-def _counted(host: Host, what: str) -> Iterator[None]:
+def _counted(place: _Place, what: str) -> Iterator[None]:
     """Count a call in the metric, and note when it was answered, for its position in the queue."""
     try:
         yield
@@ -246,7 +246,9 @@ def _counted(host: Host, what: str) -> Iterator[None]:
         REGISTRY_REQUESTS.labels(error.cause).inc()
         # A failure has had its turn too, or tags that hang would always go first.
         if error.cause != "throttled":
-            host.answered(what)
+            place.host.answered(what)
+        if place.origin:
+            raise RegistryError(error.cause, f"at the mirror of {place.origin}: {error}", error.status) from None
         raise
     REGISTRY_REQUESTS.labels("ok").inc()
-    host.answered(what)
+    place.host.answered(what)

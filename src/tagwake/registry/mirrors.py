@@ -23,7 +23,9 @@ class Mapping(NamedTuple):
 
 
 def parse_mirror(text: str) -> Mapping:
-    prefix, _, mirror = (part.strip() for part in text.partition("="))
+    prefix, has_both, mirror = (part.strip() for part in text.partition("="))
+    if not (has_both or "@" in text):
+        raise BadInput(f"{quoted(text)} does not say which host it stands for; write {_MIRROR_FORM}, one for each host")
     return Mapping(_prefix(prefix, _MIRROR_FORM), _prefix(mirror, _MIRROR_FORM), mirror.lower().startswith("http://"))
 
 
@@ -65,6 +67,8 @@ def _prefix(text: str, form: str) -> str:
         raise BadInput("it takes no login and no digest; put logins in the Docker config")
     host, _, path = re.sub(r"(?i)^https?://|/+\*?$", "", text).partition("/")
     path = re.sub(r"^v2(/|$)", "", path)
+    if ":" in path or path != path.lower():
+        raise BadInput(f"{quoted(text)} has a tag or a capital letter in its path; write {form}")
     try:
         # Two more parts, so that Docker Hub's library/ is not added.
         name = parse_reference("/".join(filter(None, (host, path, "x/x")))).repository.removesuffix("/x/x")

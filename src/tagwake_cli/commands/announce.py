@@ -55,7 +55,7 @@ async def announce(flags: AnnounceFlags) -> int:
     else:
         say((_would_move if flags.dry_run else _moved)(event, result.digest))
     if not flags.dry_run and result.digest not in (None, event.digest):
-        say_warning(f"the registry has moved on from {event.digest}, so its own digest counts")
+        say_warning(f"the registry does not have the tag at {event.digest}, so its own digest counts")
     if result.followers:
         _say_followers(event, result.followers, "--server" if indexer else "--cluster")
     return 0

@@ -1,13 +1,13 @@
 """`tagwake indexer`, `reactor` and `run`, which is both and the notifier in one process."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Self
 
 import click
 import structlog
-from pydantic import ByteSize, Field, PlainValidator, field_validator, model_validator
+from pydantic import ByteSize, Field, PlainValidator, TypeAdapter, ValidationError, field_validator, model_validator
 
 from tagwake.errors import BadInput, quoted
 from tagwake.kube.client import Cluster
@@ -38,7 +38,7 @@ from tagwake_indexer.leader.election import Election
 from tagwake_indexer.service import Indexer
 from tagwake_indexer.settings import HookSettings, IndexerSettings
 from tagwake_notifier.service import Notifier
-from tagwake_reactor.service import Reactor, ReactorSettings, StartAfter
+from tagwake_reactor.service import OwnIndexer, Reactor, ReactorSettings
 
 log = structlog.get_logger()
 
@@ -54,6 +54,14 @@ def _peer(name: str) -> str:
     if not CLUSTER_NAME.fullmatch(name):
         raise BadInput(f"{quoted(name)} is not a cluster's name: up to 63 lower-case letters, digits and '-'")
     return name
+
+
+def _size(text: str) -> int:
+    """Read a size such as 500MiB, or 500Mi as Kubernetes writes it."""
+    with suppress(ValidationError):
+        if (size := TypeAdapter(ByteSize).validate_python(f"{text}B" if text.endswith("i") else text)) >= 2**20:
+            return size
+    raise BadInput(f"{quoted(text)} is not a size of 1MiB or more, such as 500MiB or 4Gi")
 
 
 class ServiceFlags(KafkaFlags, ProcessFlags):
@@ -163,10 +171,10 @@ class ReactorFlags(ServiceFlags):
     ] = False
 
     def reactor(
-        self, cluster: Cluster, topics: Log, claim: Claim, clock: Clock, start_after: StartAfter = None
+        self, cluster: Cluster, topics: Log, claim: Claim, clock: Clock, indexer: OwnIndexer | None = None
     ) -> Reactor:
         settings = ReactorSettings(self.concurrency, self.max_patches_per_minute, self.dry_run)
-        return Reactor(cluster, topics, settings, claim, clock, start_after)
+        return Reactor(cluster, topics, settings, claim, clock, indexer)
 
 
 class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
@@ -176,10 +184,10 @@ class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
         Path | None, setting(metavar="DIR", help="Keep state here. By default in a folder under XDG_STATE_HOME.")
     ] = None
     max_data_size: Annotated[
-        ByteSize,
-        Field(ge=2**20),
-        setting(type=str, metavar="SIZE", help="Past this much on disk, such as 500MiB, the oldest history gives way."),
-    ] = ByteSize(DEFAULT_MAX_BYTES)
+        int,
+        PlainValidator(_size),
+        setting(type=str, metavar="SIZE", show_default="4GiB", help="Past this size, the oldest history gives way."),
+    ] = DEFAULT_MAX_BYTES
     in_memory: Annotated[
         bool, setting(is_flag=True, help="Keep nothing on disk, and so forget tags, ages and history at each restart.")
     ] = False
@@ -265,13 +273,13 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
             claim = Claim(own, f"the topics in {folder}", "--data-dir")
             log.info("keeping state", folder=str(folder))
         services: list[Service] = []
-        start_after: StartAfter = None
+        beside: OwnIndexer | None = None
         if isinstance(flags, IndexerFlags):
             services.append(own_indexer := flags.indexer(cluster, topics, claim, clock))
             # A folder's entries know nothing of a freeze that came while no process ran.
-            start_after = own_indexer.renew if folder else own_indexer.accepted
+            beside = OwnIndexer(own_indexer.renew if folder else own_indexer.accepted, own_indexer.unpolled)
         if isinstance(flags, ReactorFlags):
-            services.append(flags.reactor(cluster, topics, claim, clock, start_after))
+            services.append(flags.reactor(cluster, topics, claim, clock, beside))
         if outlets and isinstance(flags, RunFlags) and not flags.dry_run:
             notifier = Notifier(topics.outcomes, outlets, clock, is_alone=False)
             services.append(await stack.enter_async_context(notifier.started()))

@@ -1,6 +1,7 @@
 import pytest
 
 from tagwake.errors import BadInput
+from tagwake_cli.commands.services import RunFlags
 from tagwake_cli.flags import KafkaFlags, address
 
 
@@ -24,3 +25,14 @@ def test_a_broker_needs_no_port(text):
 def test_a_broker_needs_a_clear_host(text):
     with pytest.raises(BadInput, match=r"--brokers: .* is not HOST:PORT; "):
         KafkaFlags.checked({"brokers": [text]})
+
+
+@pytest.mark.parametrize(("text", "size"), [("4Gi", 4 * 2**30), ("500MiB", 500 * 2**20), ("2GB", 2 * 10**9)])
+def test_a_size_may_be_written_as_kubernetes_does(text, size):
+    assert RunFlags.checked({"max_data_size": text}).max_data_size == size
+
+
+@pytest.mark.parametrize("text", ["500", "lots", "", "-1Gi"])
+def test_a_bad_size_gets_an_example(text):
+    with pytest.raises(BadInput, match=r"--max-data-size: .* such as 500MiB"):
+        RunFlags.checked({"max_data_size": text})

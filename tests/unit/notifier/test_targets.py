@@ -93,6 +93,11 @@ async def test_beside_other_services_a_bad_target_is_reported_and_left_out():
     assert metric("notify_failing", "TAGWAKE_NOTIFY_BAD[1]") == 1
 
 
+def test_a_comment_after_a_url_leaves_it_in_use():
+    (target,) = read_targets({"TAGWAKE_NOTIFY": f"{A}  # the team's own"})
+    assert (target.url, target.problem) == (A, None)
+
+
 def test_no_flags_variable_could_be_taken_for_urls():
     variables = [str(each.envvar) for name in COMMANDS for each in load_command(name).params]
     assert "TAGWAKE_CHAT_TYPES" in variables

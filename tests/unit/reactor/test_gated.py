@@ -6,7 +6,7 @@ from tagwake.model.facts import FactKey, Facts, Proof
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.source import SourceKey
 from tagwake.rules.gates.table import GateName
-from tagwake.rules.reasons import State
+from tagwake.rules.reasons import Reason, State
 from tagwake.rules.tables.moves import after_release
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.metrics import GateMetrics
@@ -75,8 +75,8 @@ def test_a_reactor_that_has_lost_the_broker_opens_no_gate():
     scene = Gated("minAge: 1m")
     scene.push(D2)
     scene.clock.skip(61)
-    scene.reconciler.in_touch = lambda: False
+    scene.reconciler.unheard = lambda _: Reason.OUT_OF_TOUCH.format()
     result = scene.reconcile()
     assert ([each.state for each in result.decisions], result.retry) == ([State.HELD], True)
-    scene.reconciler.in_touch = lambda: True
+    scene.reconciler.unheard = lambda _: None
     assert scene.reconcile().applied

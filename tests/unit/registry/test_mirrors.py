@@ -37,6 +37,15 @@ def test_what_names_no_two_hosts_is_refused(text):
         parse_mirror(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("m.example", "which host it stands for"), ("a.io=m.io/x:1", "a tag"), ("a.io=m.io/Hub", "a capital letter")],
+)
+def test_the_refusal_names_the_cause(text, cause):
+    with pytest.raises(BadInput, match=cause):
+        parse_mirror(text)
+
+
 def test_a_login_is_refused_and_not_shown():
     with pytest.raises(BadInput, match="takes no login") as caught:
         parse_mirror("docker.io=https://me:hunter2@m.example")

@@ -95,7 +95,8 @@ class PollRunner:
         # An announced pick may be missing from the list because it is too new, or because it was deleted.
         picks = await picks_of(policies, repository, table)
         found = await self._list(polled, policies, picks)
-        tags = found.tags | found.unlisted | await self._worth_a_word(polled, found)
+        needed = found.tags | found.unlisted
+        tags = needed | await self._worth_a_word(polled, found)
         former_picks = polled.picked.keys() - tags
         polled.picked = {tag: polled.picked.get(tag, -math.inf) for tag in tags}
 
@@ -111,7 +112,11 @@ class PollRunner:
         # The rest only matter if they were pushed again. There may be hundreds, so they take turns from poll to poll.
         polled.priority = Priority()
         for tag in sorted(tags - first, key=lambda tag: (polled.picked[tag], tag))[:MAX_ASKED_AGAIN]:
-            await self._poll_picks(polled, [tag])
+            try:
+                await self._poll_picks(polled, [tag])
+            except RegistryError:
+                if tag in needed:  # any other only adds to a status, and must hold no release
+                    raise
             if polled.wake.is_set():
                 break
 

@@ -59,6 +59,12 @@ class Poller:
         self._to_start: asyncio.PriorityQueue[tuple[Urgency, int, PolledSource]] = asyncio.PriorityQueue()
         self._arrivals = itertools.count()
         self._listed_at: datetime | None = None
+        self._unpolled: set[SourceKey] | None = None  # of the sources that the term began with
+
+    def unpolled(self, entry: Entry) -> SourceKey | None:
+        """Return one of an entry's sources that may have moved before this term, and has not been polled since."""
+        sources = (each.source for each in _readers(entry))
+        return next((each for each in sources if self._unpolled is None or each in self._unpolled), None)
 
     async def run(self) -> None:
         with self._state.listening(self), contextlib.closing(self._runner.skew):
@@ -67,6 +73,7 @@ class Poller:
                 group.create_task(self._note_listed_at())
                 # Before any poll, which needs all of its source's policies and logins.
                 await self._load_existing()
+                self._unpolled = set(self._polled)
                 for count in itertools.count(1):
                     *_, polled = await self._to_start.get()
                     if not polled.has_task:
@@ -155,6 +162,8 @@ class Poller:
             polled.wake.clear()
             with self._backlog.polling(polled.source):
                 await self._runner.poll(polled)
+            if self._unpolled:
+                self._unpolled.discard(polled.source)
             if not polled.wake.is_set():
                 polled.answered.set()
 

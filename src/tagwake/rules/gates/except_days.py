@@ -31,7 +31,7 @@ class Days(Value):
 
 def _days(text: str) -> Days:
     if not (found := _DAYS.fullmatch(text)):
-        raise BadInput(f"{quoted(text)} is not a day or a range of days, such as 2027-12-23..2028-01-02")
+        raise BadInput(f"{quoted(text)} is not a day or a range of days, such as 2027-12-23..2028-01-02; none is []")
     try:
         first, last = date.fromisoformat(found[1]), date.fromisoformat(found[2] or found[1])
     except ValueError:
@@ -59,14 +59,22 @@ KEY: ListKey[tuple[Days, ...]] = ListKey(
 
 def check(offer: Offer) -> Hold | None:
     """Hold until the days end. Those without a zone are in each zone that a window has, or else in UTC."""
+    until, texts = offer.now, []
+    while last := _last_to_end(offer, until):
+        until = last[0]
+        texts.append(last[1])
+    if not texts:
+        return None
+    return Hold(Reasons.EXCEPTED.format(days=" and ".join(dict.fromkeys(texts)), until=time_in_words(until)), until)
+
+
+def _last_to_end(offer: Offer, at: datetime) -> tuple[datetime, str] | None:
+    """Return the end and the text of the days that hold longest, of those that hold at that time."""
     zones = {each.zone for each in window.KEY.of(offer.rules)} or {UTC}
     ends = [
         (datetime.combine(days.last + timedelta(days=1), time(), zone).astimezone(UTC), days.text)
         for days in KEY.of(offer.rules)
         for zone in ([days.zone] if days.zone else zones)
-        if days.first <= offer.now.astimezone(zone).date() <= days.last
+        if days.first <= at.astimezone(zone).date() <= days.last
     ]
-    if not ends:
-        return None
-    until, text = max(ends)
-    return Hold(Reasons.EXCEPTED.format(days=text, until=time_in_words(until)), until)
+    return max((each for each in ends if each[0] > at), default=None)

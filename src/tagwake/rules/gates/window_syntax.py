@@ -68,7 +68,7 @@ def _parts(text: str) -> _Parts:
         if zone.lower() not in _zones() and "/" not in zone:
             days, zone = text, ""
         if not days.strip(" ,") or any(map(str.isdigit, days)):
-            raise BadInput(f"{quoted(text)} is not a window, such as {_EXAMPLE}")
+            raise BadInput(f"{quoted(text)} is not a window, such as {_EXAMPLE} or Fri 18:00-Mon 06:00")
         hours = None
     return _Parts(text, _days(days), hours, parse_zone(zone) if zone else None)
 

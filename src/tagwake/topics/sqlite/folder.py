@@ -27,6 +27,10 @@ class Damaged(TagwakeError):
         )
 
 
+class DiskFull(Unavailable):
+    """The only failure of a write that dropping history can mend."""
+
+
 def explained(file: Path, error: OSError | sqlite3.Error) -> TagwakeError:
     """Return our error for a failure of the disk or of SQLite: one line, with the way out."""
     folder = file.parent
@@ -43,7 +47,7 @@ def explained(file: Path, error: OSError | sqlite3.Error) -> TagwakeError:
         if code == sqlite3.SQLITE_BUSY:
             return Unavailable(f"another program has locked {file}; close that program")
     if is_full:
-        return Unavailable(f"the disk of {folder} is full; make room there, or enlarge the volume")
+        return DiskFull(f"the disk of {folder} is full; make room there, or enlarge the volume")
     if is_denied:
         return Unavailable(
             f"cannot write in {folder} ({cause}); let user {os.geteuid()} write there, or choose another --data-dir"

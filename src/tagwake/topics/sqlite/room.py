@@ -1,7 +1,7 @@
 """Keeps room in the file for what rollouts need, by dropping the oldest history.
 
 The file stops growing at its limit, or at four fifths of its volume. If the disk fills all the same, a spare file is
-given up, since SQLite needs room even to delete. The file then stops growing until there is room for a spare again.
+given up, since SQLite needs room even to delete. Without a spare, the file grows into half of what is free.
 
 These methods block, so they are called in the writer's thread.
 """
@@ -45,8 +45,7 @@ class Room:
         """Drop the oldest outcomes until records of this size fit, or there are none left."""
         if self._ceiling is not None and self._clock.monotonic() >= self._next_try:
             self._set_spare_aside(db)
-        volume = shutil.disk_usage(self._folder).total
-        limit = min(self._max_bytes, volume - max(volume // 5, _LEAST_LEFT), self._ceiling or self._max_bytes)
+        limit = min(self._max_bytes, self._share_of_volume(), self._ceiling or self._max_bytes)
         while tables.room_within(db, limit) < _HEADROOM + 2 * size and tables.drop_oldest(db):
             self.dropped_until = tables.dropped_until(db)
             if not self._has_warned:
@@ -54,7 +53,7 @@ class Room:
                 log.warning("the oldest history gives way; enlarge the volume or --max-data-size", limit_bytes=limit)
 
     def use_spare(self, db: Connection) -> bool:
-        """Stop the file's growth after a failed write, and return whether there was a spare to give up."""
+        """Stop the file's growth once the disk is full, and return whether there was a spare to give up."""
         had_spare = self._ceiling is None
         self._ceiling = tables.size(db) + (_GROWTH_INTO_SPARE if had_spare else 0)
         self._next_try = self._clock.monotonic() + _SPARE_AGAIN_SECONDS
@@ -63,11 +62,16 @@ class Room:
             tables.checkpoint(db)
         return had_spare
 
+    def _share_of_volume(self) -> int:
+        volume = shutil.disk_usage(self._folder).total  # some network and FUSE file systems say 0
+        return max(volume - max(volume // 5, _LEAST_LEFT), volume // 2) or self._max_bytes
+
     def _set_spare_aside(self, db: Connection) -> None:
         size, self._next_try = _SPARE_MEBIBYTES * 2**20, self._clock.monotonic() + _SPARE_AGAIN_SECONDS
-        self._ceiling = self._ceiling or tables.size(db)
+        disk = shutil.disk_usage(self._folder)
+        self._ceiling = max(self._ceiling or 0, tables.size(db) + disk.free // 2)
         if not (self._spare.is_file() and self._spare.stat().st_size == size):
-            if shutil.disk_usage(self._folder).free < 2 * size:
+            if disk.total and disk.free < 2 * size:
                 return
             try:
                 self._spare.touch(mode=0o600)

@@ -28,7 +28,7 @@ from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import TOPIC_REACHABLE
 from tagwake.topics import ESSENTIAL_TOPICS, Record, Stored, Topic, milliseconds
 from tagwake.topics.sqlite import tables
-from tagwake.topics.sqlite.folder import Damaged, claimed, connect, explained
+from tagwake.topics.sqlite.folder import Damaged, DiskFull, claimed, connect, explained
 from tagwake.topics.sqlite.room import Room
 
 _ANSWER_SECONDS = 10
@@ -177,7 +177,7 @@ class Store:
             await self._clean()
         except Unavailable as error:
             with contextlib.suppress(Unavailable):
-                if await self._writing.call(self.room.use_spare):
+                if isinstance(error, DiskFull) and await self._writing.call(self.room.use_spare):
                     return
             size = _size(each for write in self._waiting for each in write.records)
             self._set_trouble(str(error))
@@ -258,12 +258,18 @@ class Store:
             await self._clock.wait(self._wake, _RETRY_SECONDS)
             with contextlib.suppress(Unavailable):
                 if not self._fatal:
-                    await self._writing.call(partial(self.room.make, size=size))
-                    await self._writing.call(partial(tables.try_room, size=size))
+                    await self._try_room(size)
                     await self._save_unsaved()
                     self._set_trouble(None)
                     log.info("the disk takes records again")
                     return
+
+    async def _try_room(self, size: int) -> None:
+        try:
+            await self._writing.call(partial(tables.try_room, size=size))
+        except DiskFull:
+            await self._writing.call(partial(self.room.make, size=size))
+            await self._writing.call(partial(tables.try_room, size=size))
 
     def _set_trouble(self, trouble: str | None) -> None:
         self.trouble = str(self._fatal) if self._fatal else trouble

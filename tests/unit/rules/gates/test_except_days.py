@@ -30,6 +30,11 @@ def test_nothing_rolls_until_the_days_are_over(rules, rolls_at):
     assert story.waits(1).runs == D2
 
 
+def test_days_that_follow_each_other_are_told_as_one_hold():
+    message = on_d1("except: [2025-01-02, 2025-01-01]").push(D2).decision.message
+    assert "on 2025-01-01 and 2025-01-02, and so not before 2025-01-03T00:00:00Z" in message
+
+
 @pytest.mark.parametrize("rules", ["except: 2024-12-31", "except: 2025-01-02..2025-01-09", "except: []"])
 def test_other_days_hold_nothing(rules):
     assert on_d1(rules).push(D2).runs == D2

@@ -13,7 +13,7 @@ import pytest
 
 from tagwake.errors import BadInput, TagwakeError, Unavailable
 from tagwake.topics import Topic
-from tagwake.topics.sqlite.folder import explained
+from tagwake.topics.sqlite.folder import DiskFull, explained
 from tagwake.topics.sqlite.log import SqliteLog
 from tagwake_cli.commands.services import RunFlags
 from tests.integration.journals import scanned
@@ -159,12 +159,12 @@ async def test_a_start_without_room_spoils_nothing(file, is_new):
 
 
 @pytest.mark.parametrize(
-    ("number", "words"),
-    [(errno.EROFS, "cannot write in"), (errno.ENOSPC, "is full")],
+    ("number", "kind", "words"),
+    [(errno.EROFS, Unavailable, "cannot write in"), (errno.ENOSPC, DiskFull, "is full")],
 )
-def test_the_systems_errors_name_the_folder_and_the_cause(tmp_path, number, words):
+def test_the_systems_errors_name_the_folder_and_the_cause(tmp_path, number, kind, words):
     error = explained(tmp_path / "tagwake.db", OSError(number, os.strerror(number)))
-    assert (type(error), words in str(error), str(tmp_path) in str(error)) == (Unavailable, True, True)
+    assert (type(error), words in str(error), str(tmp_path) in str(error)) == (kind, True, True)
 
 
 async def test_a_backup_of_a_running_log_opens_as_the_log_did(file, tmp_path):

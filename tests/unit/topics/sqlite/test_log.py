@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from structlog.testing import capture_logs
@@ -278,3 +279,25 @@ async def test_what_a_restart_would_find_again_reaches_readers_without_a_disk_an
         await until(lambda: clock.skip(1) or early.reader.ready, "the recovery")
     async with opened() as log:
         assert await records_of(log, Topic.TRIGGERS) == early[2:]
+
+
+async def test_a_failure_that_is_no_want_of_room_costs_no_history(log, clock):
+    await log.outcomes.append(numbered(2000, bytes(1000)))
+    async with reading(log, Topic.IMAGES) as live:
+        for _ in range(3):
+            await on_writer(log, "PRAGMA query_only = ON")
+            with pytest.raises(Unavailable):
+                await log.append(Topic.IMAGES, numbered(1))
+            await on_writer(log, "PRAGMA query_only = OFF")
+            await until(lambda: clock.skip(1) or live.reader.ready, "the recovery")
+            await log.outcomes.append(numbered(2000, bytes(1000)))
+    assert len(await scanned(log.outcomes)) == 8000
+
+
+@pytest.mark.parametrize(("total", "free"), [(0, 0), (30, 28), (1000, 20)], ids=["unknown", "small", "nearly full"])
+async def test_history_is_kept_in_what_room_there_is_without_a_spare(opened, monkeypatch, total, free):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(total=total * 2**20, free=free * 2**20))
+    async with opened() as log:
+        for _ in range(4):
+            await log.outcomes.append(numbered(500, bytes(1000)))
+        assert len(await scanned(log.outcomes)) == 2000
