@@ -310,7 +310,7 @@ async def test_a_new_tag_is_ranked_a_few_times_for_each_policy_and_goes_before_t
     rig.front.requests.clear()
     await rig.later(INTERVAL * 1.1)
     assert (rig.digest("app:p7-2"), counted, rig.heads()) == (D1, [], 1 + MAX_ASKED_AGAIN)
-    assert rig.front.requests[-500][1].endswith("p7-2")
+    assert rig.front.requests[-1 - MAX_ASKED_AGAIN][1].endswith("p7-2")
     assert len(ranked) < 3 * 500
 
     ranked.clear()

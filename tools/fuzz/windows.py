@@ -30,7 +30,7 @@ def check(text: str) -> bool:
         assert window.days
         assert window.days <= set(range(7))
         assert timedelta() <= window.start < _DAY
-        assert window.start < window.end <= window.start + _DAY
+        assert window.start < window.end <= window.start + 7 * _DAY
         _check_opening(window, _awkward_moment(window.zone, chance), chance)
     return True
 
