@@ -80,17 +80,15 @@ async def test_it_rolls_a_workload(tagwake, sandbox, cluster, settings, push_and
     assert await service.process.terminate() == 0
 
 
-@pytest.mark.parametrize(
-    ("extra", "asking"),
-    [
-        ("notify", {"TAGWAKE_NOTIFY": "json://127.0.0.1:1/"}),
-        *(
-            (name, {"TAGWAKE_CLOUD_LOGIN": name, "TAGWAKE_ALLOW_REGISTRY": each.example})
-            for name, each in CLOUDS.items()
-        ),
-    ],
-)
-async def test_asking_for_an_optional_library_names_its_extra(tagwake, cluster, settings, extra, asking):
+async def test_a_chat_target_without_its_library_names_the_extra(tagwake):
+    result = await execute(*tagwake, "notifier", "--test", env={"TAGWAKE_NOTIFY": "json://127.0.0.1:1/"}, check=False)
+    assert result.code == 2
+    assert re.fullmatch(r"error: .*tagwake\[notify\].*", result.err.strip())
+
+
+@pytest.mark.parametrize("extra", CLOUDS)
+async def test_a_cloud_login_without_its_library_names_the_extra(tagwake, cluster, settings, extra):
+    asking = {"TAGWAKE_CLOUD_LOGIN": extra, "TAGWAKE_ALLOW_REGISTRY": CLOUDS[extra].example}
     flags = ("--kubeconfig", cluster.kubeconfig, "--listen", f"127.0.0.1:{free_port()}")
     result = await execute(*tagwake, "run", *flags, env=settings | asking, check=False)
     assert result.code == 2
