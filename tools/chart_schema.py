@@ -11,7 +11,7 @@ Schema = dict[str, Any]
 # The chart sets these itself, since rights, ports or volumes go with them.
 _NOT_SETTINGS = {
     *("brokers", "cloud_login", "namespace", "pull_secrets", "resource"),
-    *("context", "data_dir", "in_memory", "kubeconfig", "lease_namespace", "listen"),
+    *("context", "data_dir", "in_memory", "kubeconfig", "lease_namespace", "listen", "status_lease"),
     *("admission_secret_file", "keep_in", "tls_cert", "tls_key", "webhook_configuration"),
 }
 _TEXT: Schema = {"type": "string"}
@@ -76,6 +76,7 @@ def values_schema() -> Schema:
         env=texts | {"propertyNames": {"not": {"pattern": "^TAGWAKE_"}}},
         namespaces=_list_of(_DNS_LABEL),
         extraKinds=_list_of(_KIND),
+        definitions=_all_of(enabled=_SWITCH),
         persistence=_all_of(
             {"fsGroup": {"type": ["integer", "null"], "minimum": 1}},
             enabled=_SWITCH,

@@ -1,4 +1,4 @@
-"""`make generate`: writes schemas/, the PrometheusRule, and the chart's schema, alerts and dashboard."""
+"""`make generate`: writes schemas/, the PrometheusRule, the definitions' copies, and the chart's schema and files."""
 
 import json
 import textwrap
@@ -38,6 +38,7 @@ _MODELS: dict[str, TypeAdapter[Any]] = {
 
 _CHART = "k8s/charts/tagwake"
 _FROM_ALERTS = "# Written by `make generate` from monitoring/alerts.yaml.\n"
+_FROM_DEFINITIONS = "# Written by `make generate` from src/tagwake/definitions.yaml.\n"
 _RULES = f"""{_FROM_ALERTS}apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -52,9 +53,12 @@ def generated() -> dict[str, str]:
     schemas["trigger-event"] = msgspec.json.schema(TriggerRecord)
     files = {f"schemas/{name}.json": json.dumps(dialect | each, indent=2) + "\n" for name, each in schemas.items()}
     alerts = (ROOT / "monitoring/alerts.yaml").read_text()
+    definitions = _FROM_DEFINITIONS + (ROOT / "src/tagwake/definitions.yaml").read_text()
     return files | {
+        "k8s/base/definitions.yaml": definitions,
         "k8s/components/monitoring/rules.yaml": _RULES + textwrap.indent(alerts, "  "),
         # A chart can read no file outside its own folder.
+        f"{_CHART}/files/definitions.yaml": definitions,
         f"{_CHART}/files/alerts.yaml": _FROM_ALERTS + alerts,
         f"{_CHART}/files/dashboard.json": (ROOT / "k8s/components/monitoring/dashboard.json").read_text(),
         f"{_CHART}/values.schema.json": json.dumps(values_schema(), indent=2) + "\n",

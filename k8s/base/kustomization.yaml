@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: tagwake
-resources: [namespace.yaml, rbac.yaml, indexer.yaml, reactor.yaml, notifier.yaml, network.yaml]
+resources: [namespace.yaml, definitions.yaml, rbac.yaml, indexer.yaml, reactor.yaml, notifier.yaml, network.yaml]
 configMapGenerator:
   - name: tagwake
     literals:

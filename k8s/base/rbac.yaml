@@ -31,6 +31,16 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [list]
+  # It writes each workload's status, and says what has come of each Approval. It cannot make one.
+  - apiGroups: [tagwake.dev]
+    resources: [followers]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [tagwake.dev]
+    resources: [approvals]
+    verbs: [list, watch, delete]
+  - apiGroups: [tagwake.dev]
+    resources: [approvals/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -58,6 +68,43 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tagwake-leader}
 subjects:
   - {kind: ServiceAccount, name: tagwake-indexer}
 ---
+# The Lease that tells commands that tagwake is running. Anyone who is signed in may get it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tagwake-status
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [tagwake-status]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tagwake-status
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tagwake-status}
+subjects:
+  - {kind: ServiceAccount, name: tagwake-indexer}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tagwake-status-reader
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [tagwake-status]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tagwake-status-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tagwake-status-reader}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
 # The reactor reads a workload only when a guard has failed.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -77,6 +124,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # To say why a patch does not land.
+  - apiGroups: [tagwake.dev]
+    resources: [followers]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

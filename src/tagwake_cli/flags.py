@@ -6,7 +6,7 @@ Each client is imported where it is made, so that a command which needs none sta
 import ipaddress
 import os
 import re
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
@@ -23,13 +23,16 @@ from tagwake.registry.mirrors import Mapping, one_for_each_prefix, parse_mirror,
 from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.gates.signature import KEY_NAME
 from tagwake.rules.signing.keys import Keys, SigningKey, read_key
+from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.topics.kafka.settings import DEFAULT_CLUSTER, DEFAULT_MECHANISM, KafkaSettings
 from tagwake_cli.command import Flags, argument, option, setting, several
+from tagwake_cli.render.terminal import say_warning
 
 if TYPE_CHECKING:
     from tagwake.kube.client import Cluster
     from tagwake.status.reading.decision_inputs import InputSettings
     from tagwake.status.reading.indexer import IndexerClient
+    from tagwake.status.reading.reader import StatusQuery, StatusReader
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -133,7 +136,8 @@ class OutputFlags(Flags):
     """Whether people or programs will read it."""
 
     output: Annotated[
-        Literal["text", "json"], option("-o", type=click.Choice(["text", "json"]), help="The output format.")
+        Literal["text", "json", "yaml"],
+        option("-o", type=click.Choice(["text", "json", "yaml"]), help="The output format."),
     ] = "text"
 
 
@@ -281,6 +285,21 @@ class DecisionInputFlags(ServerFlags, ConfigFlags, RegistryFlags, SigningFlags, 
             signing_keys=self.signing_keys,
             offline=self.offline,
         )
+
+    def status_reader(
+        self, cluster: "Cluster", query: "StatusQuery", clock: Clock = SYSTEM_CLOCK
+    ) -> "aclosing[StatusReader]":
+        from tagwake.status.reading.reader import StatusReader
+
+        return aclosing(StatusReader(cluster, query, lambda: self.input_settings, say_warning, clock))
+
+
+class SelectorFlags(Flags):
+    """Workloads by their labels."""
+
+    selector: Annotated[str | None, option("-l", metavar="LABELS", help="A label selector, as kubectl takes it.")] = (
+        None
+    )
 
 
 class WorkloadFlags(Flags):

@@ -19,6 +19,7 @@ COMMANDS = {
     "admission": ("admission", "Serve the mutating webhook."),
     "status": ("status", "List each trigger with its images, its state and its health."),
     "explain": ("explain", "Say why a workload did or did not roll."),
+    "where": ("where", "Say where a version runs, waits or was rejected."),
     "history": ("history", "List what has happened, or say what ran at some time."),
     "plan": ("plan", "Show what tagwake would change."),
     "diff": ("diff", "Compare manifests with the cluster."),
@@ -34,6 +35,7 @@ COMMANDS = {
     "announce": ("announce", "Report that a tag has moved, from CI."),
     "record": ("record", "Write a cluster's events for replay."),
     "replay": ("replay", "Show what tagwake does with a recording, or publish it."),
+    "crds": ("crds", "Print the definitions of Followers and Approvals."),
     "completion": ("completion", "Print a shell's completion script."),
 }
 
@@ -43,7 +45,23 @@ def load_command(name: str) -> click.Command:
     return found
 
 
+def with_command_first(words: list[str]) -> list[str]:
+    """Move the command before the flags that were typed ahead of it, as in `tagwake -n shop status`."""
+    if not words or not words[0].startswith("-") or words[0] in ("-h", "--help", "--version"):
+        return words
+    for position, word in enumerate(words):
+        if word in COMMANDS:
+            options = (each for each in load_command(word).params if isinstance(each, click.Option))
+            takes_value = {name for each in options if not each.is_flag for name in each.opts}
+            if words[position - 1] not in takes_value:  # else it is a value, as in `-n status`
+                return [word, *words[:position], *words[position + 1 :]]
+    return words
+
+
 class _LazyGroup(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, with_command_first(args))
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -49,7 +49,7 @@ def tagwake(venv, tmp_path):
 
 async def test_the_sdist_and_the_wheel_hold_the_source_and_nothing_else(dist):
     listed = await execute("git", "ls-files", "--cached", "--others", "--exclude-standard", "src", "services", cwd=ROOT)
-    source = {name for name in listed.out.splitlines() if name.endswith(".py") and (ROOT / name).exists()}
+    source = {name for name in listed.out.splitlines() if name.endswith((".py", ".yaml")) and (ROOT / name).exists()}
     with tarfile.open(next(dist.glob("*.tar.gz"))) as sdist:
         names = {name.partition("/")[2] for name in sdist.getnames()}
     assert names == source | {".gitignore", "PKG-INFO", "README.md", "pyproject.toml"}

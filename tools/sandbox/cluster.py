@@ -1,6 +1,7 @@
 """A real kube-apiserver on etcd, and a small client that shares no code with tagwake's own."""
 
 import asyncio
+import base64
 import json
 import secrets
 import ssl
@@ -19,7 +20,16 @@ Json = dict[str, Any]
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-_POD_CONTROLLERS = ("deployment", "replicaset", "statefulset", "daemonset", "cronjob", "job", "garbagecollector")
+_POD_CONTROLLERS = (
+    "deployment",
+    "replicaset",
+    "statefulset",
+    "daemonset",
+    "cronjob",
+    "job",
+    "garbagecollector",
+    "clusterrole-aggregation",
+)
 
 
 class Certificates:
@@ -155,6 +165,15 @@ class Cluster:
             "contexts": [{"name": "sandbox", "context": context}],
             "current-context": "sandbox",
         }
+        path.write_text(json.dumps(config))
+        return path
+
+    def kubeconfig_of(self, user: str, namespace: str) -> Path:
+        """For a person, who has a certificate and only the roles that are bound to that name."""
+        path = self.write_kubeconfig(namespace=namespace)
+        config, (cert, key) = json.loads(path.read_text()), self.certificates.for_user(user)
+        pems = {"client-certificate-data": cert, "client-key-data": key}
+        config["users"][0]["user"] = {name: base64.b64encode(pem).decode() for name, pem in pems.items()}
         path.write_text(json.dumps(config))
         return path
 

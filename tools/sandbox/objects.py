@@ -1,11 +1,14 @@
 """Small Kubernetes objects for tests, demos and benchmarks."""
 
 import hashlib
+import time
 from collections.abc import Mapping
+from pathlib import Path
 
 from tools.sandbox.cluster import Cluster, Json
 from tools.sandbox.process import until
 
+DEFINITIONS = Path(__file__).parents[2] / "src/tagwake/definitions.yaml"
 FOLLOW = "tagwake.dev/follow"
 STAMP = "tagwake.dev/applied"
 PAUSED = "tagwake.dev/paused"
@@ -91,3 +94,11 @@ async def install_kind(cluster: Cluster, api_version: str, kind: str, *, has_sta
     await cluster.create(definition)
     await until(established, f"{plural}.{group} to be served")
     return definition
+
+
+async def install_definitions(cluster: Cluster) -> None:
+    """Followers and Approvals, as `tagwake crds` prints them. It returns once an Approval's name would be believed."""
+    await cluster.kubectl("apply", "--server-side", "-f", DEFINITIONS)
+    believed_at = time.monotonic() + 3
+    await cluster.kubectl("wait", "--for=condition=Established", "crd", "-l", "app.kubernetes.io/name=tagwake")
+    await until(lambda: time.monotonic() >= believed_at, "the policy to have been bound for long enough")

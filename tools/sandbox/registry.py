@@ -62,9 +62,11 @@ class Registry:
         await self.process.wait_for(lambda: answers(f"{self.url}/v2/", headers=headers))
         return self
 
-    async def push(self, path: str, tag: str, content: str | None = None, created: str | None = None) -> str:
+    async def push(
+        self, path: str, tag: str, content: str | None = None, created: str | None = None, revision: str = ""
+    ) -> str:
         """An image with no layers. The same content gives the same digest."""
-        return await self.put_manifest(path, tag, await self.build(path, content, created))
+        return await self.put_manifest(path, tag, await self.build(path, content, created, revision))
 
     async def push_index(self, path: str, tag: str, created: str | None = None) -> str:
         children = []
@@ -77,8 +79,12 @@ class Registry:
         index = {"schemaVersion": 2, "mediaType": f"{_OCI}.index.v1+json", "manifests": children}
         return await self.put_manifest(path, tag, index)
 
-    async def build(self, path: str, content: str | None = None, created: str | None = None) -> Json:
-        fields = {"os": "linux", "architecture": "amd64", "author": content or secrets.token_hex()}
+    async def build(
+        self, path: str, content: str | None = None, created: str | None = None, revision: str = ""
+    ) -> Json:
+        fields: Json = {"os": "linux", "architecture": "amd64", "author": content or secrets.token_hex()}
+        if revision:
+            fields["config"] = {"Labels": {"org.opencontainers.image.revision": revision}}
         config = json.dumps(fields | ({"created": created} if created else {})).encode()
         async with self._session.post(f"{self.url}/v2/{path}/blobs/uploads/") as started:
             upload = URL(self.url).join(URL(started.headers["Location"])).update_query(digest=digest_of(config))

@@ -22,6 +22,11 @@ namespaces: []
 # More kinds, as PLURAL.GROUP or PLURAL.GROUP=PATH, such as rollouts.argoproj.io. Each gets its rights and webhook rule.
 extraKinds: []
 
+# Followers and Approvals, with their policies and roles. They are cluster-wide, and `helm upgrade` keeps them current.
+# They are left out if something else has installed them, or if `namespaces` is set and the webhook is off.
+definitions:
+  enabled: true
+
 # The one pod's volume. It is not used with Kafka.
 persistence:
   # Without it, a restart forgets announced tags, history, ages and proofs.

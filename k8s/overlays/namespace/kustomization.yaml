@@ -7,6 +7,10 @@ patches:
   - target: {kind: Namespace}
     patch: |
       {$patch: delete, apiVersion: v1, kind: Namespace, metadata: {name: any}}
+  # Followers and Approvals take the cluster's admin, once: tagwake crds | kubectl apply --server-side -f -
+  - target: {labelSelector: app.kubernetes.io/component=definitions}
+    patch: |
+      {$patch: delete, apiVersion: v1, kind: Any, metadata: {name: any}}
   # A Role cannot let the indexer watch its Namespace. It can let it get that one, which it then does every 5 seconds.
   - target: {kind: ClusterRole, name: tagwake-indexer}
     patch: |

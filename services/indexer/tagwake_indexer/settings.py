@@ -36,6 +36,7 @@ class IndexerSettings(Value):
     peers: tuple[str, ...] = ()
     signing_keys: Keys = field(default_factory=dict)
     nodes_hold_logins: bool = False
+    status_lease: str = ""  # NAMESPACE/NAME. Without one, as in a dry run, Followers and Approvals are left alone
 
     @property
     def config(self) -> IndexerConfig:

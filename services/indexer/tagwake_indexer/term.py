@@ -2,8 +2,9 @@
 
 A term begins once the topic state has caught up, with a new publisher, which first deletes what is not to be watched.
 The watches, the poller, the judge of health and the sweep then run side by side, and all write through that publisher.
-The fact tracker and the outcome writer each have a topic of their own. The term ends by cancellation, when the Lease is
-lost or the process stops, and nothing is carried into the next.
+The fact tracker and the outcome writer each have a topic of their own. Followers and Approvals each have a job that
+nothing else waits for. The term ends by cancellation, when the Lease is lost or the process stops, and nothing is
+carried into the next.
 """
 
 import asyncio
@@ -18,6 +19,8 @@ from tagwake.runtime.service import together
 from tagwake.topics import Log
 from tagwake_indexer.facts.signatures import SignatureChecker
 from tagwake_indexer.facts.tracker import FactTracker
+from tagwake_indexer.followers.approvals import ApprovalKeeper
+from tagwake_indexer.followers.writer import FollowerWriter
 from tagwake_indexer.leader.holds import HoldFinder
 from tagwake_indexer.leader.outcome_writer import OutcomeWriter
 from tagwake_indexer.leader.publisher import Publisher
@@ -57,6 +60,14 @@ class Leader:
         trials.is_upstream = self._tracker.is_upstream
         self._judge = Judge(cluster, trials, clock, self._publisher.health_changed, self._rights.tried)
         self._watches = Watches(cluster, self._publisher, settings, clock, self._listed, self._judge.wake)
+        self._own_kinds: tuple[FollowerWriter, ApprovalKeeper] | None = None
+        if settings.status_lease:
+            self._own_kinds = (
+                FollowerWriter(
+                    cluster, topics.outcomes, state, self._publisher, registries, settings, clock, lambda: self.ready
+                ),
+                ApprovalKeeper(cluster, state, self._publisher, settings.namespaces, clock, lambda: self.ready),
+            )
         self.poller = Poller(registries, state, self._publisher, settings.poll_interval, clock, lambda: self.ready)
 
     @property
@@ -81,10 +92,13 @@ class Leader:
     def _listed(self) -> None:
         self._sweep.wake()
         self._tracker.wake()
+        for job in self._own_kinds or ():
+            job.mark_all()
 
     async def _work(self) -> None:
         jobs = [self._sweep.run(), self._watches.run(), self._judge.run(), self._tracker.run()]
         jobs += [self._checker.run(self._registries), self._outcome_writer.run(), self._holds.run()]
+        jobs += [job.run() for job in self._own_kinds or ()]
         if self._settings.poll_interval:
             jobs += [self.poller.run(), self._access.run(self._registries)]
         with contextlib.closing(self._rights):

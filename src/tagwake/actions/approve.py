@@ -1,9 +1,13 @@
 """Lets a digest through that needs approval, or is rejected."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
-from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest, unknown_prefix
-from tagwake.actions.runner import Results, Runner
+from tagwake.actions.approval import send_approval
+from tagwake.actions.digests import meant_by, meant_without_a_digest
+from tagwake.actions.runner import Results, Runner, few_at_once
 from tagwake.actions.writer import Plan, Selection, Writer, Written
 from tagwake.errors import BadInput
 from tagwake.model.base import Value, field, replace
@@ -11,15 +15,19 @@ from tagwake.model.entry import Entry
 from tagwake.model.labels import Verdict, fingerprint_of, rulings
 from tagwake.model.reference import parse_reference, try_reference
 from tagwake.rules.events import EventReason
-from tagwake.rules.gates.holds import holds_of, in_words, waiting_image
-from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gate_of, gates_in_force, promotes
-from tagwake.rules.reasons import Hold, Reason
+from tagwake.rules.gates.holds import in_words
+from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gates_in_force, promotes
+from tagwake.rules.reasons import Reason
 from tagwake.rules.recovery.followers import following_repository
 from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.rules.releases.workload import followed_releases
-from tagwake.status.reading.decision_inputs import DecisionInputs, InputSettings
-from tagwake.status.reading.events import events_by_uid, waiting_by_events
+from tagwake.status.reading.followers import current_status
 from tagwake.status.reading.rollouts import health_by_indexer
+from tagwake.status.reading.versions import versions_of
+from tagwake.status.workload import GateHold, WorkloadStatus, build_status
+
+if TYPE_CHECKING:
+    from tagwake.status.reading.decision_inputs import InputSettings
 
 _OPENED = {
     Verdict.APPROVED: (GateName.APPROVAL, GateName.REJECTED),
@@ -28,69 +36,86 @@ _OPENED = {
 
 
 class WaitingImages(Value):
-    """The images that wait, each with its holds where those are known."""
+    """What a workload's status shows of the images that wait."""
 
-    waiting: dict[str, tuple[Hold, ...]] = field(default_factory=dict)
+    waiting: dict[str, tuple[GateHold, ...]] = field(default_factory=dict)  # the nearest to passing, for each container
     source: str = ""  # completes "according to ..."
     newest: tuple[str, ...] = ()  # what its tags point at
-    others: tuple[str, ...] = ()  # images that its tags have pointed at
+    on_offer: dict[str, tuple[GateHold, ...]] = field(default_factory=dict)  # all that it could take
+    versions: dict[str, str] = field(default_factory=dict)  # of every image that is known
     is_complete: bool = False  # so if none is here, none waits
-
-    @property
-    def images(self) -> tuple[str, ...]:
-        return (*self.waiting, *self.newest, *self.others)
 
 
 async def approve(
-    runner: Runner, selection: Selection, verdict: Verdict, digest: str, settings: InputSettings
+    runner: Runner, selection: Selection, verdict: Verdict, digest: str, settings: Callable[[], "InputSettings"]
 ) -> Results[Written]:
-    """Approve a digest: the one that is given, or that of the selection's image, or else whatever is waiting."""
-    wanted = parse_reference(selection.image) if selection.image else None
-    typed, writer = digest or selection.image, Writer(runner, selection, "approve")
+    """Approve a digest or a version: the one that is given, or the selection's image's, or whatever is waiting."""
+    writer = await Writer.open(runner, selection, "approve")
+    wanted, typed = parse_reference(writer.image) if writer.image else None, digest or writer.image
     targets = await writer.targets(lambda entry: wanted and following_repository(entry, wanted))
     # Only once, so that a write which is tried again cannot be of a later push.
-    seen = await _what_waits(runner, settings, targets[0].entry, typed)
+    found = await few_at_once(lambda each: _what_waits(runner, settings, each.entry, typed), targets)
+    seen = {each.entry.key: waiting for each, waiting in zip(targets, found, strict=True)}
 
     async def planner(entry: Entry) -> Plan:
-        return _plan(entry, typed, verdict, seen, writer)
+        plan = _plan(entry, typed, verdict, seen[entry.key], writer)
+        if not (plan.edit and plan.edit.verdicts):
+            return plan
+        return replace(plan, send=partial(send_approval, runner, entry, plan, (typed, *seen[entry.key].versions)))
 
     return await writer.carry_out(targets, planner, names_digest=bool(typed))
 
 
-async def _what_waits(runner: Runner, settings: InputSettings, entry: Entry, typed: str) -> WaitingImages:
-    """Find the images that wait at a workload's gates: by the indexer, else by the reactor's Events, else by its tags.
+async def _what_waits(
+    runner: Runner, settings: Callable[[], "InputSettings"], entry: Entry, typed: str
+) -> WaitingImages:
+    """Find the images that wait at a workload's gates: by its Follower, else by the indexer, else by its tags.
 
-    Nobody is asked about a typed digest that is whole or rejected, unless the workload has moved on from it. For a
-    prefix that it does not remember, Events count only if they name it.
+    Without a Follower, nobody is asked about a typed digest that is whole or rejected, unless it is past that.
     """
-    prefix = unknown_prefix(entry, typed) if typed else ""
-    if typed and prefix is None and entry.triggers and _is_past(entry, chosen_fingerprint(entry, typed)):
-        return await _by_deciding(runner, settings, entry, "its tag")  # it rolls only if it has been pushed again
-    if prefix is None or not entry.triggers:
+    if not entry.triggers:
         return WaitingImages()
-    if settings.indexer:
+    status = await current_status(runner.cluster, entry, runner.on_warning)
+    if status and not entry.asked.paused:  # a paused one's status does not say what its gates would hold
+        return _waiting_in(entry, status, "its Follower")
+    known = WaitingImages(versions=versions_of(entry, status))
+    with suppress(BadInput):
+        if typed and not _is_past(entry, meant_by(entry, typed, known.versions)):
+            return known
+    given = settings()
+    if not (typed or given.indexer or entry.is_gated):  # only a rejection can hold it, and its labels have those
+        return known
+    return _waiting_in(
+        entry, await _by_deciding(runner, given, entry), "the indexer" if given.indexer else "its tag", status
+    )
+
+
+async def _by_deciding(runner: Runner, settings: "InputSettings", entry: Entry) -> WorkloadStatus:
+    """Return a workload's status by taking the reactor's step, as if it were not paused."""
+    from tagwake.status.reading.decision_inputs import DecisionInputs
+
+    if settings.indexer:  # its soak may hold a release
         judged = await settings.indexer.health(entry.workload.namespace)
-        health = health_by_indexer(entry, judged.get(entry.key))  # whose soak may hold a release
-        return await _by_deciding(runner, settings, entry.with_health(health), "the indexer")
-    events = await events_by_uid(runner.cluster, entry.workload.namespace, runner.on_warning)
-    reported = waiting_by_events(entry, events[entry.workload.uid])
-    if any(fingerprint_of(image).startswith(prefix) for image in reported):
-        return WaitingImages(dict.fromkeys(reported, ()), "the reactor's last Event")
-    # Without gates only a rejection can hold it, and its labels have those.
-    return await _by_deciding(runner, settings, entry, "its tag") if entry.is_gated else WaitingImages()
-
-
-async def _by_deciding(runner: Runner, settings: InputSettings, entry: Entry, source: str) -> WaitingImages:
-    """Find the waiting images by taking the reactor's step, as if the workload were not paused."""
+        entry = entry.with_health(health_by_indexer(entry, judged.get(entry.key)))
     inputs = await DecisionInputs.load(settings, runner.on_warning, runner.clock)
     await inputs.look_up([entry], runner.cluster)
     resumed = replace(entry, asked=replace(entry.asked, paused=False))
-    decisions = [each for each in inputs.step(resumed).decisions if each.trigger.source and not each.trigger.paused]
-    waiting = {image: holds_of(each) for each in decisions if (image := waiting_image(each))}
-    newest = tuple(each.newest for each in decisions if each.newest)
-    moves = (inputs.facts(entry).moves(each.trigger.source.key) for each in decisions if each.trigger.source)
-    others = tuple(move.image for each in moves for move in each)
-    return WaitingImages(waiting, source, newest, others, is_complete=all(each.newest for each in decisions))
+    return build_status(resumed, inputs.step(resumed).decisions)
+
+
+def _waiting_in(
+    entry: Entry, status: WorkloadStatus, source: str, published: WorkloadStatus | None = None
+) -> WaitingImages:
+    triggers = [each for each in status.triggers if each.source and not each.is_paused]
+    on_offer = {held.image: held.gates for each in triggers for held in each.offers if held.image}
+    return WaitingImages(
+        waiting={each.held.image: each.held.gates for each in triggers if each.held and each.held.image},
+        source=source,
+        newest=tuple(each.newest for each in triggers if each.newest),
+        on_offer={image: () for each in triggers for image in each.proven} | on_offer,
+        versions=versions_of(entry, status) | dict(published.versions if published else {}),
+        is_complete=all(each.newest for each in triggers),
+    )
 
 
 def _plan(entry: Entry, typed: str, verdict: Verdict, seen: WaitingImages, writer: Writer) -> Plan:
@@ -98,12 +123,12 @@ def _plan(entry: Entry, typed: str, verdict: Verdict, seen: WaitingImages, write
         raise BadInput("; ".join(entry.asked.problems) or "it has no followed container")
     now = writer.clock.now()
     if typed:
-        fingerprints = [chosen_fingerprint(entry, typed, seen.images)]
+        fingerprints = [meant_by(entry, typed, seen.versions)]
     elif problem := entry.rules_or_default.problem:
         raise BadInput(Reason.RULES_BROKEN.format(problem=problem).message)
     else:
         fingerprints = meant_without_a_digest(entry, list(seen.waiting), verdict, now, is_complete=seen.is_complete)
-    images = [image for image in seen.waiting if fingerprint_of(image) in fingerprints]
+    images = [image for image in seen.on_offer if fingerprint_of(image) in fingerprints]
     if typed and (obstacle := _why_it_cannot_roll(entry, typed, fingerprints[0], seen, writer)):
         summary = f"cannot take {fingerprints[0][:12]}"
         return Plan(summary, EventReason.IMAGE_APPROVED, Edit(), advice=(obstacle,), is_partial=True, approved=())
@@ -127,7 +152,7 @@ def _why_it_cannot_roll(entry: Entry, typed: str, fingerprint: str, seen: Waitin
     """Return why an approval would change nothing, where that is known. One ahead of its push is fine."""
     if (named := try_reference(typed.strip())) and named.digest and not following_repository(entry, named):
         return f"It follows no tag of {named.repository}."
-    on_offer = map(fingerprint_of, (*seen.waiting, *seen.newest))
+    on_offer = map(fingerprint_of, (*seen.on_offer, *seen.newest))
     if seen.is_complete and _is_past(entry, fingerprint) and fingerprint not in on_offer:
         by_hand = f"{writer.command(entry, 'rollback')} --to {fingerprint[:12]}"
         return f"It has had a later release, and never goes backwards. To go back to it and pause: {by_hand}"
@@ -146,10 +171,10 @@ def _still_held(
     entry: Entry, images: Sequence[str], verdict: Verdict, seen: WaitingImages, writer: Writer
 ) -> Iterator[str]:
     """Yield a line for each gate that still holds the images. Where that is not known, name the gates that apply."""
-    holds = [hold for image in images for hold in seen.waiting[image]]
-    if holds and GateName.REJECTED not in map(gate_of, holds):
-        left = (hold for hold in holds if gate_of(hold) not in _OPENED[verdict])
-        yield from dict.fromkeys(f"Still held by {gate_of(hold)}: {hold.why.message}" for hold in left)
+    holds = [hold for image in images for hold in seen.on_offer[image]]
+    if holds and all(hold.gate is not GateName.REJECTED for hold in holds):
+        left = (hold for hold in holds if hold.gate not in _OPENED[verdict])
+        yield from dict.fromkeys(f"Still held by {hold.gate}: {hold.reason}" for hold in left)
     elif gates := [gate for gate in gates_in_force(entry, writer.clock.now()) if gate not in _OPENED[verdict]]:
         yield f"It must still pass {in_words(gates)}. To see what holds it: {writer.command(entry, 'explain')}"
 

@@ -1,7 +1,7 @@
-"""Which digest a person means: by the whole of it, by its first characters, or by naming none."""
+"""Which digest a person means: by the whole of it, by its first characters, by its version, or by naming none."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from tagwake.errors import BadInput, quoted
@@ -13,6 +13,7 @@ from tagwake.rules.gates.table import promotes
 from tagwake.rules.recovery.followers import containers_of
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.workload import ImageSet, rolled_back_fingerprints
+from tagwake.status.versions import image_meant
 
 KnownImages = dict[Container, list[str]]
 _PREFIX = re.compile(r"(?:[^@]*@)?(?:sha256:)?([0-9a-f]{7,64})")
@@ -38,7 +39,9 @@ def digest_prefix(text: str) -> str | None:
 def only_match(found: set[str], prefix: str) -> str:
     """Return the one digest in `found`, which has those that start with the prefix, or raise BadInput."""
     if len(found) != 1:
-        cause = "more than one digest starts" if found else "no digest that is remembered for it starts"
+        cause = (
+            "more than one digest starts" if found else "no digest that is remembered for it, and no version, starts"
+        )
         raise BadInput(f"{cause} with {prefix}; give the whole digest, as sha256:...")
     return found.pop()
 
@@ -124,7 +127,7 @@ def chosen_fingerprint(entry: Entry, typed: str, waiting: Iterable[str] = ()) ->
     if DIGEST.fullmatch(text) or is_pinned(text):
         return fingerprint_of(text if is_pinned(text) else f"@{text}")
     if not (prefix := digest_prefix(text)):
-        raise BadInput(f"{quoted(typed)} is not a digest, such as sha256:8168c15d... or its first 12 digits")
+        raise BadInput(f"{quoted(typed)} is not a digest, such as 8168c15df460, nor a version that is known for it")
     if len(prefix) == _WHOLE_DIGEST:
         return fingerprint_of(f"@sha256:{prefix}")
     prefix = _within_fingerprint(prefix)
@@ -132,13 +135,9 @@ def chosen_fingerprint(entry: Entry, typed: str, waiting: Iterable[str] = ()) ->
     return only_match({each for each in known if each.startswith(prefix)}, prefix)
 
 
-def unknown_prefix(entry: Entry, typed: str) -> str | None:
-    """Return a typed prefix if it matches no digest that the workload remembers, and otherwise None."""
-    prefix = digest_prefix(typed.strip())
-    if prefix is None or len(prefix) == _WHOLE_DIGEST:
-        return None
-    prefix = _within_fingerprint(prefix)
-    return None if any(each.startswith(prefix) for each in _fingerprints(entry)) else prefix
+def meant_by(entry: Entry, typed: str, versions: Mapping[str, str]) -> str:
+    """Return the fingerprint of a typed version or digest. `versions` has the images that are known, with theirs."""
+    return chosen_fingerprint(entry, image_meant(typed.strip(), versions) or typed, versions)
 
 
 def meant_without_a_digest(

@@ -11,7 +11,6 @@ from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Facts
 from tagwake.model.labels import fingerprint_of
-from tagwake.model.reference import parse_reference
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import step
@@ -33,14 +32,14 @@ async def pause(runner: Runner, selection: Selection) -> Results[Written]:
     async def planner(_: Entry) -> Plan:
         return Plan("paused", EventReason.PAUSED, paused=True)
 
-    writer = Writer(runner, selection, "pause")
-    return await writer.carry_out(await _targets(writer, selection.image), planner)
+    writer = await Writer.open(runner, selection, "pause")
+    return await writer.carry_out(await _targets(writer), planner)
 
 
 async def resume(runner: Runner, selection: Selection, settings: InputSettings) -> Results[Written]:
     """Remove the workloads' pause, with a warning for each that then gets an image which it was rolled back from."""
-    writer = Writer(runner, selection, "resume")
-    targets = await _targets(writer, selection.image)
+    writer = await Writer.open(runner, selection, "resume")
+    targets = await _targets(writer)
     inputs = await _try_to_look_up(runner, settings, [entry for entry, _ in targets if digests_that_may_return(entry)])
 
     async def planner(entry: Entry) -> Plan:
@@ -49,10 +48,8 @@ async def resume(runner: Runner, selection: Selection, settings: InputSettings) 
     return await writer.carry_out(targets, planner)
 
 
-async def _targets(writer: Writer, image: str) -> list[Found]:
-    if image:
-        parse_reference(image)  # so that a bad one is an error even where no workload is listed
-    return await writer.targets(lambda entry: following(entry, image))
+async def _targets(writer: Writer) -> list[Found]:
+    return await writer.targets(lambda entry: following(entry, writer.image))
 
 
 async def _try_to_look_up(runner: Runner, settings: InputSettings, entries: Sequence[Entry]) -> DecisionInputs:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
-from tagwake.actions.digests import chosen_fingerprint, chosen_images, known_images
+from tagwake.actions.digests import chosen_images, known_images, meant_by
 from tagwake.actions.runner import Results, Runner
 from tagwake.actions.writer import Plan, Selection, Writer, Written
 from tagwake.errors import BadInput, TagwakeError, quoted
@@ -20,7 +20,9 @@ from tagwake.rules.recovery.on_failure import blamed_digests
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, verdicts
 from tagwake.rules.releases.workload import Images, ImageSet
+from tagwake.status.reading.followers import follower_of
 from tagwake.status.reading.rollouts import RolloutReader
+from tagwake.status.reading.versions import versions_of
 from tagwake.status.reading.workloads import Found
 from tagwake.status.wording import short_image
 
@@ -35,7 +37,8 @@ async def rollback(
     Of a tag's followers, those that run the image which was applied last go back, and the others are only paused.
     A release that has failed is rejected too, so that it stays out after a resume.
     """
-    image, writer = selection.image, Writer(runner, selection, "rollback")
+    writer = await Writer.open(runner, selection, "rollback")
+    image = writer.image
     has_digest = bool(image and parse_reference(image).digest)
     targets = await writer.targets(lambda entry: following(entry, image), "runs" if has_digest else "follows")
     newest = newest_release((entry for entry, _ in targets), image) if image and not (to or has_digest) else None
@@ -58,7 +61,7 @@ async def rollback(
                 summary, EventReason.PAUSED, Edit(pauses=True), paused=True, advice=(follow_again,), restored={}
             )
         if to:
-            plan = await _going_to(writer, entry, triggers, to)
+            plan = await _going_to(writer, entry, triggers, await writer.pinned(entry, to))
         else:
             plan = _going_back(writer, entry, await _destination(writer, entry, triggers), (), pauses=True)
         return replace(plan, summary=f"paused and {plan.summary}", advice=(*plan.advice, follow_again))
@@ -70,8 +73,8 @@ async def reject(
     runner: Runner, selection: Selection, digest: str = "", container: str | None = None
 ) -> Results[Written]:
     """Reject the typed digest, or that of the selection's image, or else the last release's. What runs it goes back."""
-    bad = parse_reference(selection.image) if selection.image else None
-    fingerprint, writer = fingerprint_of(selection.image), Writer(runner, selection, "reject")
+    writer = await Writer.open(runner, selection, "reject")
+    bad, fingerprint = parse_reference(writer.image) if writer.image else None, fingerprint_of(writer.image)
     targets = await writer.targets(lambda entry: bad and following_repository(entry, bad))
     if bad and not any(_knows(entry, fingerprint) for entry, _ in targets):
         runner.on_warning("no follower has that digest now, or remembers it; it is kept out all the same")
@@ -81,7 +84,7 @@ async def reject(
         if bad:
             plan = await _rejecting(writer, entry, following_repository(entry, bad), fingerprint)
         elif digest:
-            plan = await _rejecting(writer, entry, entry.triggers, chosen_fingerprint(entry, digest))
+            plan = await _rejecting(writer, entry, entry.triggers, await _fingerprint(writer, entry, digest))
         else:
             if container is None:
                 _check_one_release(
@@ -93,6 +96,12 @@ async def reject(
         return replace(plan, advice=(*plan.advice, paused)) if entry.asked.paused else plan
 
     return await writer.carry_out(targets, planner, names_digest=bool(bad or digest))
+
+
+async def _fingerprint(writer: Writer, entry: Entry, typed: str) -> str:
+    """Return the fingerprint of a typed version or digest, which may be of a release that only waits."""
+    published = await follower_of(writer.cluster, entry.workload)
+    return meant_by(entry, typed, versions_of(entry, published.detail if published else None))
 
 
 async def _healths(runner: Runner, targets: Sequence[Found]) -> dict[str, Entry]:

@@ -4,19 +4,23 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Generic, Protocol, TypeVar
 
+from tagwake.annotations.order import LastOrder
 from tagwake.errors import TagwakeError
 from tagwake.kube.client import DRY_RUN, Cluster
 from tagwake.kube.events import EVENTS, Notice
+from tagwake.kube.user import who_am_i
 from tagwake.model.base import Value
 from tagwake.model.entry import WorkloadId
 from tagwake.model.names import COMMAND_MANAGER
 from tagwake.model.workload import Json
 from tagwake.rules.events import EventReason
+from tagwake.rules.history.people import with_reason
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.status.reading import OnWarning
 
 JUST_CHANGED = "nothing was written, as it has just changed; look, and run this again"
 _AT_ONCE = 16
+_MAX_NOTE = 600  # characters, which leaves room in an Event for who and why
 
 
 class Target(Protocol):
@@ -33,7 +37,7 @@ class Done(Value, kw_only=True):
     summary: str  # completes "deploy/web in shop ..."
     changes: tuple[str, ...]  # in words. There are none if it was so already
     event: EventReason
-    event_note: str
+    event_note: str  # empty where tagwake itself leaves the Event
     advice: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     is_partial: bool = False  # it did less than was asked
@@ -69,11 +73,22 @@ class Runner:
         on_warning: OnWarning,
         *,
         dry_run: bool = False,
+        reason: str = "",
         clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         self.cluster, self.on_warning, self.dry_run, self.clock = cluster, on_warning, dry_run, clock
-        self._on_result = on_result
+        self.reason, self._on_result = reason, on_result
+        self._user: asyncio.Task[str] | None = None
         self._has_warned_of_events = False
+
+    async def user(self) -> str:
+        """Return the caller's name as the API server knows it, or "" if it does not say."""
+        self._user = self._user or asyncio.create_task(who_am_i(self.cluster))
+        return await self._user
+
+    async def order(self, verb: str) -> str:
+        """Return the note of who ran a command and why, which goes with its change."""
+        return LastOrder(verb=verb, time=self.clock.now(), by=(await self.user())[:512], reason=self.reason).text
 
     async def run(self, targets: Iterable[T], act: Callable[[T], Awaitable[D]]) -> list[D | Failure]:
         """Act on each target, and report its result."""
@@ -88,7 +103,7 @@ class Runner:
     async def report(self, result: Done | Failure) -> None:
         """Hand a result to `on_result`, and leave an Event if something has changed."""
         self._on_result(result)
-        if isinstance(result, Done) and result.changes and not self.dry_run:
+        if isinstance(result, Done) and result.changes and result.event_note and not self.dry_run:
             await self._leave_event(result)
 
     async def merge(self, path: str, body: Json, *, form: str = "merge-patch+json", only_try: bool = False) -> bytes:
@@ -99,7 +114,8 @@ class Runner:
     async def _leave_event(self, done: Done) -> None:
         """Write a change's Event. The change stands without it, so a failure is only a warning, and only once."""
         now = self.clock.now()
-        event = Notice(done.target, done.event, done.event_note, now, now.isoformat()).as_event()
+        note = f"{done.event_note[:_MAX_NOTE]}. By {await self.user() or 'someone'}"
+        event = Notice(done.target, done.event, with_reason(note, self.reason), now, now.isoformat()).as_event()
         try:
             await self.cluster.create(EVENTS.path(done.target.namespace or "default"), event)
         except TagwakeError as error:

@@ -29,6 +29,7 @@ from tagwake.kube.namespaces import read_namespace
 from tagwake.kube.watch import pages
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import WorkloadId
+from tagwake.model.follower import follower_path
 from tagwake.model.kinds import Kind, Resource, WorkloadKey
 from tagwake.model.names import TRIGGERS
 from tagwake.model.revision import REPLICA_SETS
@@ -36,7 +37,7 @@ from tagwake.model.workload import Json, Metadata, Object, Workload, workload_mo
 from tagwake.rules.events import EventReason
 from tagwake.runtime.backoff import wait_backoff
 from tagwake.status.reading.namespaces import list_namespaces
-from tagwake.status.reading.workloads import check_kinds, kind_and_name, named_kind
+from tagwake.status.reading.workloads import check_kinds, kind_and_name, named_resource, names_in
 from tagwake.wire.ownership import MANAGED_FIELDS
 
 _DEPLOYMENTS = "deployments.apps"
@@ -44,9 +45,10 @@ _ATTEMPTS = 8  # during a rollout, each change of its status costs one
 
 
 class UnfollowOrder(Value, kw_only=True):
-    """One workload, or all those of a namespace, or all."""
+    """Some workloads, or all those of a namespace, or all."""
 
-    workload: tuple[str, ...] = ()  # as kubectl names it, in one word or two
+    workload: tuple[str, ...] = ()  # as kubectl names them
+    labels: str = ""
     namespace: str = ""  # by default, the context's for a workload, and otherwise all
     resources: Sequence[Resource]
     openshift_triggers: Literal["remove", "keep"] | None = None  # with None, a workload that has them fails
@@ -91,9 +93,10 @@ class _Target(NamedTuple):
 async def unfollow(runner: Runner, order: UnfollowOrder) -> UnfollowResults:
     """Remove all that tagwake keeps on the workloads. No pod restarts."""
     if order.workload:
-        target = await _named(runner.cluster, order)
-        return UnfollowResults(await _unfollow_all(runner, order, [target], target.id.namespace))
-    namespaces = await _readable_namespaces(runner.cluster, order.namespace)
+        named = await few_at_once(partial(_named, runner.cluster, order), names_in(order.workload))
+        targets = list({each.id: each for each in named}.values())
+        return UnfollowResults(await _unfollow_all(runner, order, targets, targets[0].id.namespace))
+    namespaces = [] if order.labels else await _readable_namespaces(runner.cluster, order.namespace)
     kept = {each.name: keys for each in namespaces if (keys := list(own_keys(each.annotations)))}
     targets, is_complete = await _listed(runner, order)
     return UnfollowResults(await _unfollow_all(runner, order, targets, order.namespace), is_complete, kept)
@@ -117,10 +120,10 @@ async def _unfollow_all(
 # Finding the workloads.
 
 
-async def _named(cluster: Cluster, order: UnfollowOrder) -> _Target:
-    alias, name = kind_and_name(order.workload)
+async def _named(cluster: Cluster, order: UnfollowOrder, words: Sequence[str]) -> _Target:
+    alias, name = kind_and_name(words)
     namespace = order.namespace or cluster.namespace
-    kind = await named_kind(cluster, alias, order.resources)
+    kind = await discover(cluster, named_resource(alias, order.resources))
     if (target := await _read(cluster, WorkloadId(kind, namespace, name))) is None:
         raise BadInput(f"there is no {alias}/{name} in the namespace {namespace}")
     return target
@@ -134,11 +137,11 @@ async def _listed(runner: Runner, order: UnfollowOrder) -> tuple[list[_Target], 
         copied = await _find_copies(cluster, order, order.namespace)
     for resource in order.resources:
         try:
-            listed = _list(cluster, await discover(cluster, resource), order.namespace)
+            listed = _list(cluster, await discover(cluster, resource), order.namespace, order.labels)
             targets += [each async for each in listed if each.removal(order) or each.id.key in copied]
         except ApiError as error:
             failures.append(error)
-    check_kinds(failures, len(order.resources), runner.on_warning)
+    check_kinds(failures, len(order.resources), runner.on_warning, order.labels)
     return sorted(targets, key=lambda each: (each.id.namespace, each.id.key)), not failures
 
 
@@ -161,8 +164,9 @@ async def _read(cluster: Cluster, workload: WorkloadId) -> _Target | None:
     return None if body is None else _Target(workload.kind, _model(workload.kind.pod_spec).model_validate_json(body))
 
 
-async def _list(cluster: Cluster, kind: Kind, namespace: str) -> AsyncIterator[_Target]:
-    async for page, _ in pages(cluster, kind.path(namespace), _model(kind.pod_spec)):
+async def _list(cluster: Cluster, kind: Kind, namespace: str, labels: str) -> AsyncIterator[_Target]:
+    query = {"labelSelector": labels} if labels else {}
+    async for page, _ in pages(cluster, kind.path(namespace), _model(kind.pod_spec), query):
         for live in page:
             yield _Target(kind, live)
 
@@ -211,6 +215,10 @@ async def _send(runner: Runner, order: UnfollowOrder, target: _Target, removal: 
         if removal.annotations.keys() & (tried.metadata.annotations or {}).keys():
             raise BadInput(f"nothing was written, as tagwake's webhook still serves its {TRIGGERS}; stop tagwake")
     await runner.merge(path, patch)
+    # A running tagwake does this too, and few people may.
+    if target.id.namespace and not runner.dry_run:
+        with contextlib.suppress(TagwakeError):
+            await runner.cluster.call("DELETE", follower_path(target.id))
 
 
 def _result(target: _Target, removal: Removal) -> Unfollowed:

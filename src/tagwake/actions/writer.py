@@ -3,32 +3,38 @@
 import shlex
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 
-from tagwake.actions.runner import JUST_CHANGED, Done, Results, Runner
+from tagwake.actions.runner import JUST_CHANGED, Done, Results, Runner, few_at_once
 from tagwake.actions.stuck_pods import delete_stuck_pods
 from tagwake.delivery.sender import Conflict, Sender
-from tagwake.errors import BadInput, TagwakeError
+from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.kube.revisions import RevisionReader
-from tagwake.model.base import Value
+from tagwake.model.base import Value, replace
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, WorkloadId, means_paused
 from tagwake.model.kinds import Resource
 from tagwake.model.labels import verdict_on
-from tagwake.model.names import COMMAND_MANAGER, PAUSE_LABEL, VERDICT_LABELS
+from tagwake.model.names import COMMAND_MANAGER, LAST_ORDER, PAUSE_LABEL, VERDICT_LABELS
+from tagwake.model.reference import parse_reference
 from tagwake.rules.events import EventReason
 from tagwake.rules.recovery.destination import Basis
 from tagwake.rules.releases.edit import Edit
-from tagwake.status.reading.workloads import Found, WorkloadReader
+from tagwake.status.reading.followers import follower_of
+from tagwake.status.reading.versions import versions_of, with_digest
+from tagwake.status.reading.workloads import Found, WorkloadReader, names_in
+from tagwake.status.versions import image_meant
 from tagwake.status.wording import image_change, name_of
 
 _ATTEMPTS = 4
 
 
 class Selection(Value, kw_only=True):
-    """Which workloads an order means: one by its name, or all that follow an image."""
+    """Which workloads an order means: those that are named, or all that follow an image or have some labels."""
 
-    workload: tuple[str, ...] = ()  # as kubectl names it, in one word or two
+    workload: tuple[str, ...] = ()  # as kubectl names them
+    labels: str = ""
     image: str = ""
-    namespace: str = ""  # by default, the context's for a name, and all for an image
+    namespace: str = ""  # by default, the context's, but all for an image
+    all_namespaces: bool = False
     resources: Sequence[Resource]
     config: IndexerConfig
 
@@ -47,6 +53,9 @@ class Plan(Value):
     restored: Mapping[str, str] | None = None  # for a way back: the images that it goes to, by container
     basis: Basis | None = None  # why those
     leaves: tuple[str, ...] = ()  # the fingerprints of the digests that it gets away from
+    # Sends it in another way than by a patch. It returns what was done, or None if a patch must do after all.
+    send: Callable[[], Awaitable["Plan | None"]] | None = None
+    approval: str | None = None  # the name of the Approval that was made for it
 
 
 class WorkloadState(Value):
@@ -78,23 +87,49 @@ class Writer:
         self._sender = Sender(runner.cluster, runner.clock, COMMAND_MANAGER, dry_run=runner.dry_run)
         self._is_complete = True
 
+    @classmethod
+    async def open(cls, runner: Runner, selection: Selection, verb: str) -> "Writer":
+        """Return a writer whose `image` has a digest in place of any version."""
+        image = await with_digest(runner.cluster, selection.namespace, selection.image)
+        if image:
+            parse_reference(image)  # so that a bad one is an error even where no workload is listed
+        return cls(runner, replace(selection, image=image), verb)
+
+    @property
+    def image(self) -> str:
+        return self._selection.image
+
+    async def pinned(self, entry: Entry, typed: str) -> str:
+        """Return the image that a typed version means for a workload, and any other text as it is."""
+        text = typed.strip()
+        if not text or "@" in text or ":" in text:
+            return typed
+        published = await follower_of(self.cluster, entry.workload)
+        return image_meant(text, versions_of(entry, published.detail if published else None)) or typed
+
     def command(self, entry: Entry, verb: str, fingerprint: str = "") -> str:
         """Return a command to copy and run. It names the context, so that it still works after a change of that."""
         context = self.cluster.context
         return entry.workload.command(verb, fingerprint) + (f" --context {shlex.quote(context)}" if context else "")
 
     async def targets(self, follows: Callable[[Entry], object], relation: str = "follows") -> list[Found]:
-        """Return the workload that is named or, for an image, those for which `follows` holds."""
+        """Return the workloads that are named, or have the labels. For an image, those for which `follows` holds."""
         chosen = self._selection
         reader = WorkloadReader(self.cluster, chosen.resources, chosen.config, self._runner.on_warning)
-        if not chosen.image:
-            return [await reader.named(chosen.workload, chosen.namespace or self.cluster.namespace)]
-        listed, self._is_complete = await reader.listed(chosen.namespace)
-        followers = [each for each in listed if not each.entry.observed.ignored and follows(each.entry)]
-        if not followers:
-            where = f" in the namespace {chosen.namespace}" if chosen.namespace else ""
-            raise BadInput(f"no workload{where} {relation} {chosen.image}; see the sources in: tagwake status -A")
-        return followers
+        namespace = chosen.namespace or ("" if chosen.image or chosen.all_namespaces else self.cluster.namespace)
+        if chosen.workload:
+            named = await few_at_once(lambda name: reader.named(name, namespace), names_in(chosen.workload))
+            return list({each.entry.key: each for each in named}.values())
+        listed, self._is_complete = await reader.listed(namespace, chosen.labels)
+        found = [
+            each for each in listed if not each.entry.observed.ignored and (not chosen.image or follows(each.entry))
+        ]
+        if not found:
+            where = f" in the namespace {namespace}" if namespace else ""
+            labelled = f" with the labels {quoted(chosen.labels)}" if chosen.labels else ""
+            what = f"{relation} {chosen.image}" if chosen.image else "follows a tag"
+            raise BadInput(f"no workload{where}{labelled} {what}; see the sources in: tagwake status -A")
+        return found
 
     async def carry_out(
         self, targets: Sequence[Found], planner: Planner, *, names_digest: bool = False
@@ -107,6 +142,8 @@ class Writer:
         async def act(found: Found) -> Written:
             for _ in range(_ATTEMPTS):
                 plan = await planner(found.entry)
+                if plan.send and (sent := await plan.send()):
+                    return await self._finish(found, sent)
                 if (conflict := await self._send(found, plan)) is None:
                     return await self._finish(found, plan)
                 # If a new image has just arrived, "previous" is now the very one to get away from.
@@ -118,11 +155,14 @@ class Writer:
         return Results(await self._runner.run(targets, act), self._is_complete)
 
     async def _send(self, found: Found, plan: Plan) -> Conflict | None:
+        is_change = found.entry.workload.uid and any(_differences(*_before_and_after(found, plan)))
+        order = await self._runner.order(self._verb) if is_change else None
         if plan.edit is None:
             labels = {PAUSE_LABEL: "true" if plan.paused else None}
-            await self._runner.merge(found.id.path, {"metadata": {"labels": labels}})
+            noted = {"annotations": {LAST_ORDER: order}} if order else {}
+            await self._runner.merge(found.id.path, {"metadata": {"labels": labels, **noted}})
         elif plan.edit != Edit():
-            sent = await self._sender.send(found.entry, plan.edit)
+            sent = await self._sender.send(found.entry, replace(plan.edit, last_order=order))
             if isinstance(sent, Conflict):
                 return sent
             if sent.refusal:
@@ -146,13 +186,13 @@ class Writer:
             await delete_stuck_pods(self._runner, found, plan.leaves, self._selection.config) if plan.leaves else []
         )
         before, after = _before_and_after(found, plan)
-        changes = tuple(_differences(before, after))
+        changes = (*_differences(before, after), *([f"made the Approval {plan.approval}"] if plan.approval else []))
         return Written(
             target=found.id,
             summary=plan.summary,
             changes=changes,
             event=plan.event,
-            event_note=f"tagwake {self._verb}: {plan.summary}. {'; '.join(changes)}",
+            event_note="" if plan.approval else f"tagwake {self._verb}: {plan.summary}. {'; '.join(changes)}",
             advice=(*deleted, *plan.advice),
             warnings=(plan.warning,) if plan.warning else (),
             is_partial=plan.is_partial,

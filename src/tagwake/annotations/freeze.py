@@ -4,11 +4,11 @@ from functools import lru_cache
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
+from tagwake.annotations.order import MAX_REASON
 from tagwake.errors import quoted
 from tagwake.model.entry import means_paused
 from tagwake.model.rollout import Freeze
 
-MAX_REASON = 200
 _YEARS = range(1990, 9999)  # 20301224 would be read as seconds since 1970
 
 

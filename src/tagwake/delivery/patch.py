@@ -10,7 +10,7 @@ from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.health import on_new_images
 from tagwake.model.labels import fingerprint_of
-from tagwake.model.names import DECISIVE, IDENTITY, PAUSE_LABEL, REVISION_LABEL, STAMP, VERDICT_LABELS
+from tagwake.model.names import DECISIVE, IDENTITY, LAST_ORDER, PAUSE_LABEL, REVISION_LABEL, STAMP, VERDICT_LABELS
 from tagwake.model.overrides import Target
 from tagwake.model.reference import try_reference
 from tagwake.model.workload import Json
@@ -64,6 +64,8 @@ def build_patch(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Pat
         *(add(container.image_pointer(entry.workload.kind.pod_spec), image) for container, image in images.items()),
         *(add(metadata_pointer("annotations", name), text) for name, text in written.items()),
     ]
+    if edit.last_order:
+        edits.append(add(metadata_pointer("annotations", LAST_ORDER), edit.last_order))
     label_edits = list(_edits("labels", {**entry.observed.labels, **labels}, entry.observed.labels, labels))
     if edit.pauses:
         label_edits.append(add(metadata_pointer("labels", PAUSE_LABEL), "true"))

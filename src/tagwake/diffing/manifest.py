@@ -7,7 +7,7 @@ from tagwake.indexing.entries import entry_for
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
-from tagwake.model.names import IDENTITY, STAMP
+from tagwake.model.names import IDENTITY, LAST_ORDER, STAMP
 from tagwake.model.workload import Json, read_workload
 
 
@@ -28,7 +28,7 @@ def drift(kind: Kind, desired: Json, current: Json) -> list[Difference]:
 
 
 def _managed(wanted: Entry | None, found: Entry | None) -> set[Path]:
-    paths: set[Path] = {("metadata", "annotations", STAMP), ("metadata", "annotations", IDENTITY)}
+    paths: set[Path] = {("metadata", "annotations", name) for name in (STAMP, IDENTITY, LAST_ORDER)}
     if wanted is None or found is None:
         return paths
     paths |= {("metadata", override.target, key) for override in wanted.asked.overrides for key in override.named()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tagwake.annotations import order
 from tagwake.annotations.follow import parse_follow
 from tagwake.annotations.openshift import parse_triggers
 from tagwake.annotations.overrides import parse_overrides
@@ -19,6 +20,7 @@ from tagwake.model.labels import own_labels
 from tagwake.model.names import (
     DECISIVE,
     FOLLOW,
+    LAST_ORDER,
     OVERRIDES,
     OWN_RULES_LABEL,
     PAUSE_LABEL,
@@ -34,6 +36,7 @@ from tagwake.wire.stamp import own_stamp, parse_stamp
 
 MAX_ANNOTATION_CHARACTERS = 100_000
 _MADE_BY_CONTROLLERS = ("replicasets.apps", "replicationcontrollers", "jobs.batch", "pods")
+_OWN_ANNOTATIONS = (*DECISIVE, LAST_ORDER)
 _OWN_LABELS = (PAUSE_LABEL, REVISION_LABEL, OWN_RULES_LABEL)
 _MISPLACED = "{} is on the pod template, where it is not read: move it to metadata"
 
@@ -65,7 +68,7 @@ def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | 
         warnings += (f"{STAMP} is unreadable, so the next patch replaces it",)
     if ROLLOUT not in read and _is_on_template(workload, ROLLOUT):
         return broken(kind, meta, _MISPLACED.format(ROLLOUT))
-    misspelt = misspelt_name(meta, DECISIVE, _OWN_LABELS)
+    misspelt = misspelt_name(meta, _OWN_ANNOTATIONS, _OWN_LABELS)
     rules = rules_of(read.get(ROLLOUT), misspelt=misspelt)
     problems = parsed.problems + skipped + ((rules.problem,) if rules and rules.problem else ())
     if not (triggers or parsed.problems):
@@ -90,7 +93,10 @@ def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | 
         labels=own_labels(labels),
         undone=undone_by_kubectl(kind, workload, followed, stamp),
     )
-    guard_values = GuardValues(meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused, rewritten)
+    last_order = annotations.get(LAST_ORDER, "")[: order.MAX_CHARACTERS] or None
+    guard_values = GuardValues(
+        meta.generation, read, bool(labels), labels.get(PAUSE_LABEL), paused, rewritten, last_order
+    )
     return Entry(workload_id, asked, observed, guard_values)
 
 
@@ -112,7 +118,7 @@ def _misplaced(kind: Kind, workload: Workload) -> Entry | None:
     for name in (TRIGGERS, FOLLOW):
         if _is_on_template(workload, name):
             return broken(kind, workload.metadata, _MISPLACED.format(name))
-    misspelt = misspelt_name(workload.metadata, DECISIVE, _OWN_LABELS)
+    misspelt = misspelt_name(workload.metadata, _OWN_ANNOTATIONS, _OWN_LABELS)
     return broken(kind, workload.metadata, misspelt) if misspelt and FOLLOW in misspelt else None
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from tagwake.indexing.access import with_access
 from tagwake.indexing.entries import broken, entry_for
 from tagwake.indexing.namespaces import in_namespace
+from tagwake.indexing.orders import with_orders
 from tagwake.indexing.undos import with_undos
 from tagwake.model.base import Value, replace
 from tagwake.model.config import IndexerConfig
@@ -82,8 +83,8 @@ def index_health(old: Entry, health: Health, now: datetime) -> Indexed:
     return _with_record(old.key, old.with_health(health), old, now, relist=False)
 
 
-def index_access(old: Entry, new: Entry, now: datetime) -> Indexed:
-    """Index a change in what the workload's own logins can read."""
+def index_change(old: Entry, new: Entry, now: datetime) -> Indexed:
+    """Index a change that the workload does not show: of its Approvals, or of what its own logins can read."""
     return _with_record(old.key, new, old, now, relist=False)
 
 
@@ -134,7 +135,7 @@ def next_entry(
     if entry and old:
         health = old.observed.health
         entry = entry.with_health(health if entry.continues_rollout_of(old) else on_new_images(health))
-        entry = with_undos(entry, old, workload)
+        entry = with_undos(entry, old, workload).with_approvals(old.observed.approvals)
         if memory := memory_after(old, entry, now):
             entry = replace(entry, observed=replace(entry.observed, remembered=memory))
     return with_freshness(with_access(entry, old), old, now) if entry and config.polled else entry
@@ -157,6 +158,7 @@ def _with_record(
         old and as_remembered(old), as_remembered(entry), now, relist=relist, writes=writes
     )
     entry = replace(entry, cursor=with_cursor.cursor)
+    outcomes = with_orders(outcomes, old, entry) if old and outcomes else outcomes
     return Indexed(key, entry, delta, encode_entry(delta, entry), outcomes)
 
 

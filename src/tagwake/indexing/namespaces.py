@@ -7,20 +7,19 @@ from tagwake.annotations.rollout import MAX_CHARACTERS, rules_of
 from tagwake.annotations.unknown import misspelt_name
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
-from tagwake.model.names import FREEZE, ROLLOUT
+from tagwake.model.names import FREEZE, LAST_ORDER, ROLLOUT
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Metadata
 
 
 def namespace_rules(namespace: Metadata) -> NamespaceRules:
-    """Return a Namespace's two annotations. Every entry there carries them, so one that is too long is cut."""
-    rollout, freeze = ((namespace.annotations or {}).get(name) for name in (ROLLOUT, FREEZE))
-    misspelt = misspelt_name(namespace, (ROLLOUT, FREEZE))
-    if rollout is None and freeze is None and misspelt is None:
-        return NO_NAMESPACE_RULES
-    return NamespaceRules(
-        rollout and rollout[: MAX_CHARACTERS + 1], freeze and freeze[: MAX_CHARACTERS + 1], None, misspelt
+    """Return a Namespace's annotations. Every entry there carries them, so one that is too long is cut."""
+    names = (ROLLOUT, FREEZE, LAST_ORDER)
+    rollout, freeze, order = (
+        text and text[: MAX_CHARACTERS + 1] for text in map((namespace.annotations or {}).get, names)
     )
+    rules = NamespaceRules(rollout, freeze, None, misspelt_name(namespace, names), order)
+    return NO_NAMESPACE_RULES if rules == NO_NAMESPACE_RULES else rules
 
 
 def in_namespace(entry: Entry, namespace: NamespaceRules) -> Entry:
@@ -61,7 +60,7 @@ class KnownNamespaces:
             return last
         if not self.is_settled(name):
             return replace(last, problem=_UNREAD)
-        if name in self._last:
+        if replace(last, last_order=None) != NO_NAMESPACE_RULES:
             return replace(last, problem=_OUT_OF_SIGHT)
         return NamespaceRules(problem=_REQUIRED) if self._required else NO_NAMESPACE_RULES
 

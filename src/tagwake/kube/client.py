@@ -136,15 +136,21 @@ class Cluster:
                 return None
             raise
 
-    async def create(self, path: str, thing: Json) -> None:
-        await self.call("POST", path, {"fieldValidation": "Ignore"}, thing, _BRIEF_ANSWER)
+    async def create(self, path: str, thing: Json, *, dry_run: bool = False) -> bytes:
+        """Create an object, and return its metadata."""
+        query = {"fieldValidation": "Ignore"}
+        return await self.call("POST", path, query | DRY_RUN if dry_run else query, thing, _BRIEF_ANSWER)
+
+    async def merge(self, path: str, changes: Json) -> None:
+        await self.call("PATCH", path, None, changes, {"Content-Type": "application/merge-patch+json", **_BRIEF_ANSWER})
 
     async def patch(
         self, path: str, operations: list[Json], manager: str = REACTOR_MANAGER, *, dry_run: bool = False
-    ) -> None:
+    ) -> bytes:
+        """Send a JSON patch, and return the object's metadata."""
         # The paths come from the object itself, so the server's second, strict decoding would find nothing.
         query = {"fieldManager": manager, "fieldValidation": "Ignore"}
-        await self.call("PATCH", path, query | DRY_RUN if dry_run else query, operations, _PATCH_HEADERS)
+        return await self.call("PATCH", path, query | DRY_RUN if dry_run else query, operations, _PATCH_HEADERS)
 
     async def _answer(
         self,

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 
+from tagwake.model.approval import Approval
 from tagwake.model.base import Value, field, replace
 from tagwake.model.config import IndexerConfig
 from tagwake.model.health import Health, HealthState
@@ -135,6 +136,7 @@ class Observed(Value):
     deletion: Deletion | None = None  # only in the record of a deleted workload, which is kept for what it remembers
     # The sources that its own logins cannot read, each with the cause, which is empty until that has been tried.
     withheld: Mapping[SourceKey, str] = field(default_factory=dict)
+    approvals: tuple[Approval, ...] = ()  # the oldest first
 
 
 class GuardValues(Value):
@@ -146,6 +148,7 @@ class GuardValues(Value):
     pause_label: str | None = None
     paused_images: Mapping[Container, str | None] = field(default_factory=dict)
     rewritten_images: Mapping[Container, str | None] = field(default_factory=dict)  # as a webhook has stored them
+    last_order: str | None = None  # the annotation, for history
 
 
 class HistoryCursor(Value):
@@ -251,6 +254,10 @@ class Entry(Value):
     def with_withheld(self, withheld: Mapping[SourceKey, str]) -> "Entry":
         is_same = withheld == self.observed.withheld
         return self if is_same else replace(self, observed=replace(self.observed, withheld=withheld))
+
+    def with_approvals(self, approvals: tuple[Approval, ...]) -> "Entry":
+        is_same = approvals == self.observed.approvals
+        return self if is_same else replace(self, observed=replace(self.observed, approvals=approvals))
 
     def with_health(self, health: Health | None) -> "Entry":
         return self if health == self.observed.health else replace(self, observed=replace(self.observed, health=health))

@@ -12,7 +12,7 @@ from tagwake.model.base import Value
 from tagwake.model.source import SourceKey
 
 MAX_MOVES = 10
-MAX_PROVEN = 50
+MAX_PROVEN = 200
 
 
 class FactKind(StrEnum):
@@ -55,7 +55,7 @@ class Move(Value):
 
 
 class Moves(Value):
-    """A tag's last few images, the oldest first."""
+    """A tag's last few images, and the earlier ones that an upstream has proven, the oldest first."""
 
     moves: tuple[Move, ...]
 

@@ -9,6 +9,7 @@ ROLLOUT = f"{PREFIX}rollout"
 FREEZE = f"{PREFIX}freeze"  # on a Namespace
 STAMP = f"{PREFIX}applied"
 IDENTITY = f"{PREFIX}identity"
+LAST_ORDER = f"{PREFIX}last-order"  # on a workload or a Namespace
 KAPP_IDENTITY = "kapp.k14s.io/identity"
 
 PAUSE_LABEL = f"{PREFIX}paused"
@@ -27,14 +28,6 @@ MANAGERS = (REACTOR_MANAGER, COMMAND_MANAGER)
 DECISIVE = (TRIGGERS, FOLLOW, OVERRIDES, ROLLOUT, STAMP, IDENTITY, KAPP_IDENTITY)
 
 EVENT_CONTROLLER = f"{PREFIX}reactor"
-# On an Event: the decision behind it, for commands to read.
-EVENT_REASON = f"{PREFIX}reason"
-EVENT_MESSAGE = f"{PREFIX}message"
-# On a ReleaseGated Event: the image that waits, for which container, and the fingerprint of what that had then.
-EVENT_WAITING = f"{PREFIX}waiting"
-EVENT_CONTAINER = f"{PREFIX}container"
-EVENT_RUNNING = f"{PREFIX}running"
-EVENT_BEFORE = f"{PREFIX}before"
 
 
 def is_own_key(key: str) -> bool:

@@ -61,6 +61,9 @@ class Outcome(Value):
     gate: str | None = None
     until: datetime | None = None  # when a gate opens or a freeze ends, where that is known
     fingerprint: str | None = None  # of the digest that was approved or rejected
+    by: tuple[str, ...] = ()  # who ordered or approved it, where that is known
+    is_verified: bool = False  # the API server has checked those names
+    reason: str | None = None  # theirs
     notify: str | None = None
     known_since: datetime | None = None  # the workload's history reaches back no further
     happened: Span | None = None  # only of a change of images that was seen late

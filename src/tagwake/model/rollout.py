@@ -41,6 +41,7 @@ class NamespaceRules(Value):
     freeze: str | None = None
     problem: str | None = None
     misspelt: str | None = None  # a name under tagwake.dev/ that is not known
+    last_order: str | None = None  # for history alone
 
 
 DEFAULT_RULES = RolloutRules()

@@ -1,9 +1,10 @@
-"""Asks a registry for what policies need: each one's pick from the tag list, and an image's build time."""
+"""Asks a registry for what policies need: each one's pick from the tag list, and what an image says of its build."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TypeVar
 
 from tagwake.model.base import Value
 from tagwake.model.reference import DIGEST
@@ -15,6 +16,8 @@ from tagwake.rules.tables.builds import Document, read_document
 _RANKS_AT_ONCE = 5_000  # about 20 ms, after which other work gets a turn
 
 _MAX_BYTES = 2**22
+
+T = TypeVar("T")
 
 
 class Picks(Value):
@@ -85,12 +88,16 @@ async def _offer(best: dict[Policy, str], policies: Collection[Policy], tags: li
                 await asyncio.sleep(0)
 
 
-async def build_time(
-    registries: Registries, repository: str, digest: str, access: Collection[PullAccess]
-) -> datetime | None:
-    """Return when an image was built, from its index or manifest or else its config.
+async def of_build(
+    registries: Registries,
+    repository: str,
+    digest: str,
+    access: Collection[PullAccess],
+    take: Callable[[Document], T | None],
+) -> T | None:
+    """Return what `take` finds of an image's build, in its index or manifest or else its config.
 
-    None if it does not say. Raises if the registry gives no answer.
+    None if the image does not say. Raises if the registry gives no answer.
     """
 
     async def read(folder: str, wanted: str | None) -> Document:
@@ -100,6 +107,12 @@ async def build_time(
         return read_document(reply.body if reply else b"")
 
     document = await read("manifests", digest)
-    if document.platform and not document.time:
+    if document.platform and not take(document):
         document = await read("manifests", document.platform)
-    return document.time or (await read("blobs", document.config)).time
+    return take(document) or take(await read("blobs", document.config))
+
+
+async def build_time(
+    registries: Registries, repository: str, digest: str, access: Collection[PullAccess]
+) -> datetime | None:
+    return await of_build(registries, repository, digest, access, lambda document: document.time)

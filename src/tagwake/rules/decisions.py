@@ -28,6 +28,7 @@ class Decision(Value):
     until: datetime | None = None  # when the passing of time alone will change this decision
     failure: Why | None = None  # its registry's, which does not stop this change
     gated: Gated | None = None
+    also_gated: tuple[Gated, ...] = ()  # the other releases on offer
 
     @property
     def reason(self) -> BaseReason:

@@ -1,4 +1,4 @@
-"""The `reason` of each Kubernetes Event. The reactor writes them, and `status` reads some of them back."""
+"""The `reason` of each Kubernetes Event. The reactor and the commands write them."""
 
 from enum import StrEnum
 
@@ -54,7 +54,7 @@ NORMAL = (
 )
 # Why a patch that is due has not been sent yet.
 WAITS = (Reason.QUEUED, Reason.PACED, Reason.THROTTLED, Reason.NAMESPACE_THROTTLED, Reason.NAMESPACE_TROUBLED)
-# A command that takes the same step cannot arrive at these, so the latest such Event is how it learns of them.
+# A command that takes the same step cannot arrive at these, and nor can the indexer.
 ONLY_A_REACTOR_KNOWS: dict[BaseReason, EventReason] = {
     Reason.PATCH_FAILS: EventReason.PATCH_FAILED,
     Reason.CONTESTED: EventReason.IMAGE_CONTESTED,

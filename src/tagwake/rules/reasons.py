@@ -152,7 +152,7 @@ class Reason(BaseReason):
     NEVER_PATCHED = State.IGNORED, "{cause}"
     OVERRIDDEN = State.IGNORED, "a later trigger sets the same container"
 
-    # Only a reactor finds these. Commands learn of them from its Events.
+    # Only a reactor finds these. It notes them on the workload's Follower.
     PATCH_FAILS = State.FAILING, "{error}"
     CONTESTED = (
         State.CONTESTED,

@@ -37,6 +37,7 @@ LOOP_LAG = Histogram(
 LEADER = Gauge("tagwake_leader", "1 while this process is the indexer that watches and polls.")
 REGISTRY_REQUESTS = Counter("tagwake_registry_requests_total", "Questions put to registries, by outcome.", ["outcome"])
 KUBERNETES_EVENTS = Counter("tagwake_kubernetes_events_total", "Kubernetes Events, by outcome.", ["outcome"])
+FOLLOWER_WRITES = Counter("tagwake_follower_writes_total", "Writes of Followers, by outcome.", ["outcome"])
 ADMISSIONS = Counter("tagwake_admissions_total", "Admission reviews, by outcome.", ["outcome"])
 NOTIFICATIONS = Counter("tagwake_notifications_total", "Attempts to notify, by outcome.", ["target", "outcome"])
 NOTIFY_FAILING = Gauge("tagwake_notify_failing", "1 while a delivery to a target is being tried again.", ["target"])

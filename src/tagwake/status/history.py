@@ -68,7 +68,8 @@ async def _read_newest(journal: Journal, query: HistoryQuery, answer: History) -
     check = OUTCOME_RECORD.validate_json  # twice as quick as making outcomes
     async with contextlib.aclosing(_decoded(journal.scan_backwards(_wanted(query)), query, check, answer)) as newest:
         async for event, stored in newest:
-            timeline.add(event.id, event.time, stored)
+            if query.wants(event):
+                timeline.add(event.id, event.time, stored)
             if timeline.has_more:
                 break
     answer.more = timeline.has_more

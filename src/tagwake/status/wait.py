@@ -1,14 +1,14 @@
 """How far one pushed image has come on one workload, for `tagwake wait`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.facts import NO_FACTS, Facts
-from tagwake.model.health import HealthState
+from tagwake.model.facts import Fact, FactKey, Facts
+from tagwake.model.health import ROLLING, HealthState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import Reference, try_reference
 from tagwake.model.release import ImageEvent
@@ -16,11 +16,10 @@ from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.deciding.step import step
-from tagwake.rules.decisions import Decision
-from tagwake.rules.reasons import State
+from tagwake.rules.reasons import Reason, State
 from tagwake.rules.recovery.followers import following_repository
 from tagwake.rules.tables.tags import TagTable
-from tagwake.status.workload import HeldRelease, TriggerStatus, build_status
+from tagwake.status.workload import HeldRelease, TriggerStatus, WorkloadStatus, build_status
 
 
 class Stage(StrEnum):
@@ -44,6 +43,10 @@ class WaitStatus(NamedTuple):
     held: HeldRelease | None = None
 
 
+_NOT_YET = WaitStatus(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")
+_UNHEARD = (Reason.NO_MATCH.name, Reason.AWAITS_A_TAG.name, Reason.FIRST_ANSWER.name)  # the push will end these
+
+
 def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
     """Return the triggers that would take the wanted image. Without a tag, those are all that follow its repository."""
 
@@ -63,14 +66,9 @@ def awaited_triggers(entry: Entry, wanted: Reference) -> list[Trigger]:
 
 
 def wait_status(
-    entry: Entry,
-    triggers: Sequence[Trigger],
-    wanted: Reference,
-    now: datetime,
-    facts: Facts = NO_FACTS,
-    pushed_again: Collection[SourceKey] = (),
+    entry: Entry, status: WorkloadStatus | None, wanted: Reference, pushed_again: Collection[SourceKey] = ()
 ) -> WaitStatus:
-    """Return how far the wanted digest has come on these triggers of a workload.
+    """Return how far the wanted digest has come on a workload. `status` is None while that is behind the entry.
 
     `pushed_again` has the tags that are known to point at that digest now.
     """
@@ -78,26 +76,30 @@ def wait_status(
     if entry.rejects(fingerprint):
         explain = entry.workload.command("explain")
         return WaitStatus(Stage.FAILED, "rejected", f"it has rejected that digest; see: {explain}")
-    lacking = [trigger for trigger in triggers if fingerprint_of(entry.image(trigger.container)) != fingerprint]
-    status = build_status(entry, _decide_after_push(entry, lacking, wanted, now, facts) if lacking else ())
-    if lacking:
-        return _why_not_yet(status.triggers, fingerprint, pushed_again)
-    if (health := status.health) is None:
-        return WaitStatus(Stage.WAITING, HealthState.ROLLING, "it has not been judged yet")
+    if lacking := {each.label for each in _lacking(entry, wanted)}:
+        triggers = [each for each in status.triggers if each.container in lacking] if status else []
+        return _why_not_yet(triggers, fingerprint, pushed_again)
+    if status is None or (health := status.health) is None:
+        return WaitStatus(Stage.WAITING, HealthState.ROLLING, ROLLING.reason)
     return WaitStatus(_FINAL_STAGES.get(health.state, Stage.WAITING), health.state, health.reason)
 
 
-def _decide_after_push(
-    entry: Entry, triggers: Sequence[Trigger], wanted: Reference, now: datetime, facts: Facts
-) -> list[Decision]:
-    """Return what a reactor decides for these triggers, once it has heard of the push."""
+def status_after_push(entry: Entry, wanted: Reference, now: datetime, proofs: Mapping[FactKey, Fact]) -> WorkloadStatus:
+    """Return the status that a workload has once a reactor has heard of the push."""
     tags = TagTable()
-    for trigger in triggers:
+    for trigger in _lacking(entry, wanted):
         running = try_reference(entry.image(trigger.container))
         if trigger.source and (tag := trigger.source.key.tag or wanted.tag or (running and running.tag)):
             tags.observe(ImageEvent(trigger.source.key.with_tag(tag), f"{wanted.spelling}@{wanted.digest}"), now)
-    decisions = step(entry.with_health(None), tags, NO_MEMORY, now, facts).decisions
-    return [each for each in decisions if each.trigger in triggers]
+    facts = Facts(dict(proofs), "only the indexer knows that")
+    return build_status(entry, step(entry.with_health(None), tags, NO_MEMORY, now, facts).decisions)
+
+
+def _lacking(entry: Entry, wanted: Reference) -> list[Trigger]:
+    fingerprint = fingerprint_of(f"@{wanted.digest}")
+    return [
+        each for each in awaited_triggers(entry, wanted) if fingerprint_of(entry.image(each.container)) != fingerprint
+    ]
 
 
 def _why_not_yet(
@@ -108,7 +110,17 @@ def _why_not_yet(
     moved_on = (each for each in triggers if not (each.source and each.source.key in pushed_again))
     if any(fingerprint in map(fingerprint_of, (each.previous, each.last_healthy)) for each in moved_on):
         return WaitStatus(Stage.FAILED, SUPERSEDED, "it has had that digest, and a later push has replaced it")
-    if blocked := next((each for each in triggers if each.state is not State.PENDING), None):
-        reason = ". ".join(filter(None, (blocked.message, blocked.way_through)))
-        return WaitStatus(Stage.WAITING, blocked.state, reason, blocked.held)
-    return WaitStatus(Stage.WAITING, State.PENDING, "tagwake has not given it that digest yet")
+    return next(filter(None, (_obstacle(each, fingerprint) for each in triggers)), _NOT_YET)
+
+
+def _obstacle(trigger: TriggerStatus, fingerprint: str) -> WaitStatus | None:
+    """Return what keeps this digest from a trigger, if anything does. Another release's gates say nothing of it."""
+    held = next((each for each in trigger.offers if fingerprint_of(each.image) == fingerprint), None)
+    if held and held is not trigger.held:
+        reasons = "; ".join(each.reason for each in held.gates)
+        return WaitStatus(Stage.WAITING, State.GATED, f"{held.image} is held: {reasons}", held)
+    if not held and (trigger.state in (State.PENDING, State.CURRENT, State.GATED) or trigger.reason in _UNHEARD):
+        return None
+    return WaitStatus(
+        Stage.WAITING, trigger.state, ". ".join(filter(None, (trigger.message, trigger.way_through))), held
+    )

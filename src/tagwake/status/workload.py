@@ -1,33 +1,41 @@
 """A workload's status, and `build_status`, the pure function that makes it.
 
-`status`, `explain`, `plan` and `wait` all show this one type, so they cannot disagree.
+A Follower stores this one type, and every command shows it, so they cannot disagree.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from tagwake.annotations.freeze import written_reason
 from tagwake.errors import BadInput
-from tagwake.model.base import Value
+from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry, Trigger, WorkloadId
 from tagwake.model.health import HealthState
 from tagwake.model.labels import Ruling, fingerprint_of, rulings
+from tagwake.model.rollout import Freeze
 from tagwake.model.source import Source, SourceKey
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.decisions import Decision
+from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.gates.holds import holds_of, runs_unprotected, waiting_image, way_through
 from tagwake.rules.gates.table import GateName, gate_of
 from tagwake.rules.policies import pick
-from tagwake.rules.reasons import BaseReason, State
+from tagwake.rules.reasons import Hold, State
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
+from tagwake.status.versions import tags_as_versions
 
 OK_STATES = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other needs attention
 _TAKES_NOTHING = (State.CURRENT, State.REFUSED, State.IGNORED)
 
 
-class GateHold(Value):
+class _Part(Value, omit_defaults=True, rename="camel"):
+    """A part of a status. A Follower stores it under these names."""
+
+
+class GateHold(_Part):
     """One gate that holds a release."""
 
     gate: GateName
@@ -35,7 +43,7 @@ class GateHold(Value):
     until: datetime | None = None  # when time alone opens it
 
 
-class HeldRelease(Value):
+class HeldRelease(_Part):
     """A release that waits, and every gate that holds it."""
 
     image: str | None
@@ -50,7 +58,7 @@ class SkippedTag(NamedTuple):
     cause: str  # completes "it is newer, but ..."
 
 
-class TriggerStatus(Value, kw_only=True):
+class TriggerStatus(_Part, kw_only=True):
     """What one trigger's container runs, what it gets next, and why.
 
     A problem of the annotations as a whole has one too, with no container and no source.
@@ -59,7 +67,7 @@ class TriggerStatus(Value, kw_only=True):
     container: str | None
     source: Source | None
     state: State
-    reason: BaseReason
+    reason: str  # the name of a `Reason`, or of a gate's own
     message: str  # the reason's sentence
     problem: str | None = None  # what is wrong with the trigger as it is written
     is_paused: bool = False  # by itself, or with its workload
@@ -74,6 +82,8 @@ class TriggerStatus(Value, kw_only=True):
     skipped_tag: SkippedTag | None = None
 
     held: HeldRelease | None = None
+    also_held: tuple[HeldRelease, ...] = ()  # the other releases on offer
+    proven: tuple[str, ...] = ()  # older releases still, which its upstreams have proven and an approval may name
     is_held_by_rules: bool = False  # its rules or a freeze hold it, and not just a rejection or a reactor's word
     is_unprotected: bool = False  # its first pin is held, so its bare tag pulls whatever was pushed last
     way_through: str | None = None  # a sentence with the command that skips its gates
@@ -86,8 +96,19 @@ class TriggerStatus(Value, kw_only=True):
     def is_ok(self) -> bool:
         return self.state in OK_STATES
 
+    @property
+    def offers(self) -> tuple[HeldRelease, ...]:
+        return (self.held, *self.also_held) if self.held else ()
 
-class HealthStatus(Value):
+    @property
+    def images(self) -> list[str]:
+        """Every image that it names."""
+        offered = (each.image for each in self.offers)
+        named = (self.running, self.next, self.newest, self.previous, self.last_healthy, *offered, *self.proven)
+        return list(dict.fromkeys(filter(None, named)))
+
+
+class HealthStatus(_Part):
     """How the rollout of a workload's images has gone."""
 
     state: HealthState
@@ -99,14 +120,20 @@ class HealthStatus(Value):
         return f"{self.reason}; {self.why_it_stays}" if self.why_it_stays else self.reason
 
 
-class WorkloadStatus(Value):
+class WorkloadStatus(_Part):
     """All that tagwake has to say of one workload."""
 
     workload: WorkloadId
     health: HealthStatus | None  # None where nobody has judged it
     triggers: tuple[TriggerStatus, ...]
-    verdicts: tuple[Ruling, ...]  # its approvals and rejections, the oldest first
-    warnings: tuple[str, ...]  # slips in its annotations that were read as meant
+    verdicts: tuple[Ruling, ...] = ()  # its approvals and rejections, the oldest first
+    warnings: tuple[str, ...] = ()  # slips in its annotations that were read as meant
+    freeze: Freeze | None = None  # its Namespace's, with the reason as it was given. It may have run out
+    after: tuple[str, ...] = ()  # the keys of its upstreams
+    versions: Mapping[str, str] = {}  # by image. It is empty for one that has been read, and has none
+
+    def version_of(self, image: str | None) -> str | None:
+        return self.versions.get(image or "") or None
 
 
 class Observations(Value, kw_only=True):
@@ -116,6 +143,7 @@ class Observations(Value, kw_only=True):
     written_at: Mapping[Container, datetime | None] = {}
     serving: Mapping[Container, Sequence[str]] = {}
     next_seen_at: Mapping[Trigger, datetime] = {}  # when each trigger's `next_image` was first seen
+    proven: Mapping[Trigger, Sequence[str]] = {}
     tags: Mapping[SourceKey, Collection[str]] = {}  # those of each repository, to find one that was skipped
 
 
@@ -124,12 +152,17 @@ _NOTHING_OBSERVED = Observations()
 
 def build_status(entry: Entry, decisions: Iterable[Decision], seen: Observations = _NOTHING_OBSERVED) -> WorkloadStatus:
     """Build a workload's status, with one item for each decision. Its health is the entry's."""
+    triggers = tuple(_trigger_status(entry, decision, seen) for decision in decisions)
+    by_policy = (image for each in triggers if each.source and each.source.policy for image in each.images)
     return WorkloadStatus(
         workload=entry.workload,
         health=health_status(entry),
-        triggers=tuple(_trigger_status(entry, decision, seen) for decision in decisions),
+        triggers=triggers,
         verdicts=tuple(rulings(entry.observed.labels)),
         warnings=entry.asked.warnings,
+        freeze=_freeze(entry),
+        after=tuple(upstreams_of(entry)) if entry.asked.rules else (),
+        versions=tags_as_versions(by_policy),
     )
 
 
@@ -143,8 +176,11 @@ def health_status(entry: Entry) -> HealthStatus | None:
 def held_release(decision: Decision) -> HeldRelease | None:
     if not (holds := holds_of(decision)):
         return None
-    gates = tuple(GateHold(gate_of(hold), hold.why.message, hold.until) for hold in holds)
-    return HeldRelease(waiting_image(decision), gates, decision.gated.rolls_at if decision.gated else None)
+    return _held(waiting_image(decision), holds, decision.gated.rolls_at if decision.gated else None)
+
+
+def _held(image: str | None, holds: Iterable[Hold], until: datetime | None) -> HeldRelease:
+    return HeldRelease(image, tuple(GateHold(gate_of(hold), hold.why.message, hold.until) for hold in holds), until)
 
 
 def next_image(entry: Entry, decision: Decision) -> str | None:
@@ -172,6 +208,11 @@ def skipped_tag(entry: Entry, trigger: Trigger, tags: Collection[str]) -> Skippe
     return None
 
 
+def _freeze(entry: Entry) -> Freeze | None:
+    freeze = entry.asked.freeze
+    return freeze and replace(freeze, reason=written_reason(entry.asked.namespace.freeze or "") or freeze.reason)
+
+
 def _trigger_status(entry: Entry, decision: Decision, seen: Observations) -> TriggerStatus:
     trigger, container = decision.trigger, decision.trigger.container
     releases, coming = releases_of(entry, container), next_image(entry, decision)
@@ -181,7 +222,7 @@ def _trigger_status(entry: Entry, decision: Decision, seen: Observations) -> Tri
         container=trigger.label,
         source=trigger.source,
         state=decision.state,
-        reason=decision.reason,
+        reason=decision.reason.name,
         message=decision.message,
         problem=trigger.problem,
         is_paused=entry.asked.paused or trigger.paused,
@@ -193,6 +234,8 @@ def _trigger_status(entry: Entry, decision: Decision, seen: Observations) -> Tri
         next_since=_next_since(trigger, seen) if coming else None,
         skipped_tag=skipped_tag(entry, trigger, tags) if tags else None,
         held=held_release(decision),
+        also_held=tuple(_held(each.image, each.holds, each.rolls_at) for each in decision.also_gated),
+        proven=tuple(seen.proven.get(trigger, ())),
         is_held_by_rules=decision.gated is not None,
         is_unprotected=runs_unprotected(entry, decision),
         way_through=way_through(entry, decision),

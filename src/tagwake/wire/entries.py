@@ -6,10 +6,12 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec import DecodeError, json
+from msgspec.structs import astuple
 
 from tagwake.annotations.freeze import parse_freeze
 from tagwake.annotations.rollout import rules_of
 from tagwake.errors import BadInput, quoted
+from tagwake.model.approval import Approval
 from tagwake.model.base import Value
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import (
@@ -48,6 +50,7 @@ _FEATURES: dict[str, Callable[[Entry], object]] = {
     "undone": lambda entry: entry.observed.undone,
     "remembered": lambda entry: entry.observed.remembered,
     "own-logins": lambda entry: entry.observed.config.own_logins,
+    "approvals": lambda entry: entry.observed.approvals,
 }
 UNDERSTOOD = frozenset(_FEATURES)
 
@@ -107,7 +110,7 @@ def _stored(entry: Entry) -> v1.Entry:
     namespace = (
         None
         if given == NO_NAMESPACE_RULES
-        else v1.NamespaceRules(given.rollout, given.freeze, given.problem, given.misspelt)
+        else v1.NamespaceRules(given.rollout, given.freeze, given.problem, given.misspelt, given.last_order)
     )
     return v1.Entry(
         kind=v1.Kind(kind.resource, kind.api_version, kind.name, kind.pod_spec),
@@ -137,6 +140,8 @@ def _stored(entry: Entry) -> v1.Entry:
         remembered=_stored_remembered(observed.remembered) if observed.remembered else None,
         deletion=v1.Deletion(gone.time, gone.namespace_uid) if (gone := observed.deletion) else None,
         withheld={source.name: cause for source, cause in observed.withheld.items()},
+        approvals=tuple(v1.Approval(*astuple(each)) for each in observed.approvals),
+        last_order=guard_values.last_order,
     )
 
 
@@ -222,9 +227,16 @@ def _load(stored: v1.Entry) -> Entry:
         remembered=_load_remembered(stored.remembered) if stored.remembered else None,
         deletion=Deletion(gone.time, gone.namespace_uid) if (gone := stored.deletion) else None,
         withheld={SourceKey.named(name): cause for name, cause in stored.withheld.items()},
+        approvals=tuple(Approval(*astuple(each)) for each in stored.approvals),
     )
     guard_values = GuardValues(
-        stored.generation, stored.annotations, stored.has_labels, stored.pause_label, paused, rewritten
+        stored.generation,
+        stored.annotations,
+        stored.has_labels,
+        stored.pause_label,
+        paused,
+        rewritten,
+        stored.last_order,
     )
     return Entry(
         _load_workload(stored), asked, observed, guard_values, _load_cursor(stored.told) if stored.told else NO_HISTORY
@@ -260,7 +272,7 @@ def _load_config(stored: v1.Site) -> IndexerConfig:
 
 @lru_cache(maxsize=256)
 def _load_namespace(stored: v1.NamespaceRules) -> NamespaceRules:
-    return NamespaceRules(stored.rollout, stored.freeze, stored.problem, stored.misspelt)
+    return NamespaceRules(stored.rollout, stored.freeze, stored.problem, stored.misspelt, stored.last_order)
 
 
 @lru_cache(maxsize=256)

@@ -2,15 +2,45 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AwareDatetime, BaseModel, Field, model_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
-from tagwake.errors import BadInput
+from tagwake.errors import BadInput, quoted
 from tagwake.model.kinds import WorkloadKey
+from tagwake.model.labels import fingerprint_of
+from tagwake.model.outcome import OutcomeType
+from tagwake.model.reference import Reference, parse_reference, try_reference
+from tagwake.wire.outcomes import TYPE_PREFIX, Data, OutcomeEvent
 
 DEFAULT_LIMIT = 1000
 MAX_LIMIT = 20_000
+
+
+def _types(text: str) -> str:
+    types = [each.strip().lower().removeprefix(TYPE_PREFIX).replace("-", "") for each in text.split(",") if text]
+    if unknown := [each for each in types if each not in tuple(OutcomeType)]:
+        raise BadInput(f"{quoted(unknown[0])} is not one of {', '.join(OutcomeType)}")
+    return ",".join(types)
+
+
+def _image(text: str) -> str:
+    if text:
+        parse_reference(text)
+    return text
+
+
+def _is_about(data: Data, wanted: Reference) -> bool:
+    """Whether an outcome is about a repository or a tag that its workload had, or about this very digest."""
+    if wanted.digest and data.fingerprint:
+        return data.fingerprint == fingerprint_of(f"@{wanted.digest}")
+    images = filter(None, map(try_reference, (data.image, *data.before.values(), *data.after.values())))
+    if wanted.digest and data.image and data.before == data.after:
+        images = filter(None, [try_reference(data.image)])
+    return any(
+        each.repository == wanted.repository and wanted.tag in (None, each.tag) and wanted.digest in (None, each.digest)
+        for each in images
+    )
 
 
 class HistoryQuery(BaseModel, frozen=True, extra="forbid"):
@@ -20,14 +50,29 @@ class HistoryQuery(BaseModel, frozen=True, extra="forbid"):
     resource: str = ""
     name: str = ""
     since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+    type: Annotated[str, AfterValidator(_types)] = ""  # several, with commas between them
+    image: Annotated[str, AfterValidator(_image)] = ""
     at: AwareDatetime | None = None
     limit: int = Field(default=DEFAULT_LIMIT, ge=1, le=MAX_LIMIT)
 
     @model_validator(mode="after")
     def _asks_one_thing(self) -> Self:
-        if self.since and self.at:
-            raise BadInput("give since or at, and not both")
+        if self.at and (
+            other := next((each for each in ("since", "until", "type", "image") if getattr(self, each)), None)
+        ):
+            raise BadInput(f"give {other} or at, and not both")
+        if self.since and self.until and self.until < self.since:
+            raise BadInput("until is earlier than the start")
         return self
+
+    def wants(self, event: OutcomeEvent) -> bool:
+        """Whether an outcome passes `until`, `type` and `image`."""
+        if self.until and event.time > self.until:
+            return False
+        if self.type and event.type.removeprefix(TYPE_PREFIX) not in self.type.split(","):
+            return False
+        return not self.image or _is_about(event.data, parse_reference(self.image))
 
     @property
     def key(self) -> str | None:

@@ -49,6 +49,11 @@ class Data:
     fingerprint: Annotated[
         str | None, Field(description="Of approved and rejected: the first 40 hex characters of the digest.")
     ] = None
+    by: Annotated[list[str] | None, Field(description="Who ordered or approved it, where that is known.")] = None
+    verified: Annotated[
+        bool | None, Field(description="With by: whether the API server checked the names, as it does for an Approval.")
+    ] = None
+    reason: Annotated[str | None, Field(description="What they gave as --reason.")] = None
     notify: Annotated[str | None, Field(description="From the workload's rollout rules.")] = None
     known_since: Annotated[AwareDatetime | None, Field(description="When tagwake first saw the workload.")] = None
     not_before: Annotated[
@@ -89,6 +94,9 @@ def encode_outcome(outcome: Outcome, cluster: str) -> bytes:
         gate=outcome.gate,
         until=outcome.until,
         fingerprint=outcome.fingerprint,
+        by=list(outcome.by) or None,
+        verified=outcome.is_verified if outcome.by else None,
+        reason=outcome.reason,
         notify=outcome.notify,
         known_since=outcome.known_since,
         not_before=outcome.happened.start if outcome.happened else None,
@@ -128,6 +136,9 @@ def decode_outcome(value: bytes) -> Outcome:
         gate=data.gate,
         until=data.until,
         fingerprint=data.fingerprint,
+        by=tuple(data.by or ()),
+        is_verified=bool(data.verified),
+        reason=data.reason,
         notify=data.notify,
         known_since=data.known_since,
         happened=Span(data.not_before, data.not_after) if data.not_after else None,

@@ -124,6 +124,21 @@ class NamespaceRules(_Part):
     freeze: str | None = None
     problem: str | None = None
     misspelt: str | None = None
+    last_order: str | None = None
+
+
+class Approval(_Part):
+    """An Approval that names the workload. `verified` says that the API server has checked `by` and `now`."""
+
+    name: str
+    created: _Time
+    fingerprints: tuple[str, ...]
+    by: str
+    reason: str = ""
+    now: bool = False
+    lifts: tuple[str, ...] | None = None
+    verified: bool = False
+    applied: bool = False
 
 
 class Remembered(_Part):
@@ -189,6 +204,8 @@ class Entry(Named):
     remembered: Remembered | None = None
     deletion: Deletion | None = None
     withheld: dict[str, str] = field(default_factory=dict)
+    approvals: tuple[Approval, ...] = ()
+    last_order: str | None = None
 
 
 class TriggerRecord(_Part):

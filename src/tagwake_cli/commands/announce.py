@@ -20,7 +20,7 @@ from tagwake.wire.images import announced
 from tagwake_cli.broker import connect_broker, read_topic
 from tagwake_cli.command import argument, command, option
 from tagwake_cli.flags import KafkaFlags, OutputFlags, ServerFlags
-from tagwake_cli.render.terminal import say, say_json, say_warning, warn
+from tagwake_cli.render.terminal import say, say_data, say_warning, warn
 
 
 class AnnounceFlags(OutputFlags, KafkaFlags, ServerFlags):
@@ -48,10 +48,10 @@ async def announce(flags: AnnounceFlags) -> int:
         result = await _to_broker(flags, event)
     else:
         raise BadInput("say where to send it: name an indexer with --server, or Kafka with --brokers")
-    if flags.output == "json":
+    if flags.output != "text":
         count = result.followers.workloads if result.followers else None
         tag = {"tag": event.source.name, "announced": event.digest, "digest": result.digest}
-        say_json(tag | {"followers": count, "dryRun": flags.dry_run})
+        say_data(tag | {"followers": count, "dryRun": flags.dry_run}, flags.output)
     else:
         say((_would_move if flags.dry_run else _moved)(event, result.digest))
     if not flags.dry_run and result.digest not in (None, event.digest):

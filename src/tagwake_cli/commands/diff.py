@@ -13,7 +13,7 @@ from tagwake_cli.command import command, option
 from tagwake_cli.flags import NamespaceFlags, OutputFlags, ResourceFlags
 from tagwake_cli.manifests.files import Manifest, Manifests, read_manifests
 from tagwake_cli.manifests.objects import is_compared
-from tagwake_cli.render.terminal import say, say_json, warn
+from tagwake_cli.render.terminal import say, say_data, warn
 
 Fetch = Callable[[Kind, str, str], Awaitable[Json | None]]
 
@@ -62,8 +62,8 @@ async def diff(flags: DiffFlags) -> int:
                 found += _differences(kind, kind.key(namespace, name), manifest.document, current)
             except TagwakeError as error:
                 desired.fault(manifest.place, error)
-    if flags.output == "json":
-        say_json(found)
+    if flags.output != "text":
+        say_data(found, flags.output)
     else:
         _say(found)
     if desired.faults or against.faults:

@@ -11,12 +11,10 @@ from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.events import WAITS
 from tagwake.rules.gates import after, signature
 from tagwake.rules.gates.table import promotes
-from tagwake.rules.reasons import BaseReason, Reason, State, time_in_words
-from tagwake.status.reading.decision_inputs import DecisionInputs
-from tagwake.status.reading.events import Event, events_by_uid
-from tagwake.status.reading.rollouts import read_rollouts
-from tagwake.status.reading.statuses import status_of
-from tagwake.status.reading.workloads import WorkloadReader
+from tagwake.rules.reasons import Reason, State, time_in_words
+from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.status.reading.events import Event, events_of
+from tagwake.status.reading.reader import StatusQuery
 from tagwake.status.wording import name_of
 from tagwake.status.workload import TriggerStatus, WorkloadStatus
 from tagwake_cli.command import argument, command
@@ -29,7 +27,7 @@ from tagwake_cli.render.rows import (
     skipped_in_words,
     source_in_words,
 )
-from tagwake_cli.render.terminal import say, say_json, say_section, say_warning
+from tagwake_cli.render.terminal import say, say_data, say_section, say_warning
 
 _ADVICE = {
     State.PENDING: (
@@ -44,10 +42,10 @@ _ADVICE = {
     State.FAILING: "tagwake keeps trying. Remove the cause that the API server gave.",
 }
 _CHECK_WEBHOOKS = "Check this namespace's admission webhooks, and its PatchFailed Events. tagwake keeps trying."
-_ADVICE_BY_REASON: dict[BaseReason, str] = {
-    **dict.fromkeys(WAITS, "tagwake is running, and sends the patch when its turn comes."),
-    Reason.NAMESPACE_THROTTLED: _CHECK_WEBHOOKS,
-    Reason.NAMESPACE_TROUBLED: _CHECK_WEBHOOKS,
+_ADVICE_BY_REASON: dict[str, str] = {
+    **dict.fromkeys((each.name for each in WAITS), "tagwake is running, and sends the patch when its turn comes."),
+    Reason.NAMESPACE_THROTTLED.name: _CHECK_WEBHOOKS,
+    Reason.NAMESPACE_TROUBLED.name: _CHECK_WEBHOOKS,
 }
 # Their sentences have it.
 _NEED_NO_ADVICE = (Reason.CANNOT_COMPARE, Reason.NOT_SEEN_APPEARING, Reason.OWN_TAG_MOVED, Reason.OWN_TAG_NOT_FOLLOWED)
@@ -72,28 +70,33 @@ async def explain(flags: ExplainFlags) -> int:
     Examples:
       tagwake explain deploy/web -n shop
     """
-    inputs = await DecisionInputs.load(flags.input_settings, say_warning)
     async with flags.connect() as cluster:
         namespace = flags.scope(cluster.namespace)
-        reader = WorkloadReader(cluster, flags.resources, inputs.config, say_warning)
-        found = await reader.named(flags.workload, namespace)
-        (rollout,) = await read_rollouts(cluster, [found], namespace, flags.indexer, say_warning)
-        entry = rollout.entry
-        await inputs.look_up([entry], cluster)
-        events = (await events_by_uid(cluster, namespace, say_warning))[entry.workload.uid]
-        status = status_of(rollout, found.live, inputs, events)
-        is_pending = any(each.reason is Reason.TAG_MOVED for each in status.triggers)
-        doubt = await _doubt(cluster, entry, flags) if is_pending else None
+        query = StatusQuery(
+            namespace=namespace,
+            workload=flags.workload,
+            resources=flags.resources,
+            config=flags.config,
+            with_serving=True,
+        )
+        async with flags.status_reader(cluster, query) as reader:
+            (reading,) = (await reader.read()).items
+        status, entry = reading.status, reading.entry
+        assert entry
+        events = await events_of(cluster, entry.workload, say_warning) if entry.workload.uid else []
+        sees_all = reading.is_published or bool(flags.server)
+        is_pending = not reading.is_published and any(each.reason == Reason.TAG_MOVED.name for each in status.triggers)
+        doubt = await _doubt(cluster, entry, sees_all) if is_pending else None
 
-    advice = [_advice(entry, each, doubt, flags) for each in status.triggers]
-    if flags.output == "json":
-        say_json(_as_json(status, advice, events))
-    else:
+    advice = [_advice(entry, each, doubt, sees_all) for each in status.triggers]
+    if flags.output == "text":
         _say(status, advice, events, follows_tags=bool(entry.triggers))
+    else:
+        say_data(_as_json(status, advice, events), flags.output)
     return 0 if all(each.is_ok for each in status.triggers) else 1
 
 
-async def _doubt(cluster: Cluster, entry: Entry, flags: ExplainFlags) -> str | None:
+async def _doubt(cluster: Cluster, entry: Entry, sees_all: bool) -> str | None:
     """Return why a pending release may be held after all, and so is not overdue."""
     try:
         if entry.workload.namespace:
@@ -101,18 +104,18 @@ async def _doubt(cluster: Cluster, entry: Entry, flags: ExplainFlags) -> str | N
     except ApiError:
         return _NAMESPACE_UNREAD
     rules = entry.asked.rules
-    return _OPEN_FROM_HERE if (after.KEY.of(rules) or signature.KEY.of(rules)) and not flags.server else None
+    return _OPEN_FROM_HERE if (after.KEY.of(rules) or signature.KEY.of(rules)) and not sees_all else None
 
 
-def _advice(entry: Entry, trigger: TriggerStatus, doubt: str | None, flags: ExplainFlags) -> str | None:
+def _advice(entry: Entry, trigger: TriggerStatus, doubt: str | None, sees_all: bool) -> str | None:
     if not entry.workload.uid:
         return "Add one, for example: tagwake.dev/follow: '*'"
-    if trigger.reason in _NEED_NO_ADVICE:
+    if any(trigger.reason == each.name for each in _NEED_NO_ADVICE):
         return None
-    if doubt and trigger.reason is Reason.TAG_MOVED:
+    if doubt and trigger.reason == Reason.TAG_MOVED.name:
         return doubt
     if trigger.is_held_by_rules:
-        sees_only_the_newest = promotes(entry.asked.rules) and not flags.server
+        sees_only_the_newest = promotes(entry.asked.rules) and not sees_all
         sentences = (_EARLIER if sees_only_the_newest else None, trigger.way_through)
         return " ".join(filter(None, sentences)) or None
     return _ADVICE_BY_REASON.get(trigger.reason, _ADVICE.get(trigger.state))
@@ -122,7 +125,10 @@ def _as_json(status: WorkloadStatus, advice: Sequence[str | None], events: Seque
     return {
         "key": status.workload.key,
         **health_json(status.health),
-        "triggers": [explain_json(row) | {"advice": text} for row, text in zip(rows_of(status), advice, strict=True)],
+        "triggers": [
+            explain_json(row) | {"advice": text}
+            for row, text in zip(rows_of(status, SYSTEM_CLOCK.now()), advice, strict=True)
+        ],
         "verdicts": {each.fingerprint: each.verdict for each in status.verdicts},
         "warnings": status.warnings,
         "events": [{"time": each.event_time, "reason": each.reason, "message": each.message} for each in events],
@@ -134,20 +140,22 @@ def _say(status: WorkloadStatus, advice: Sequence[str | None], events: Sequence[
     if follows_tags and status.health:
         _say_fields([("Health", f"{status.health.state}: {status.health.message}")])
     for trigger, text in zip(status.triggers, advice, strict=True):
-        _say_fields([*_fields(trigger), ("Advice", text)])
+        _say_fields([*_fields(status, trigger), ("Advice", text)])
     say_section("Verdicts", [f"{each.fingerprint[:12]}  {each.verdict}" for each in status.verdicts])
     say_section("Warnings", status.warnings)
     say_section("Events", [f"{(each.event_time or '')[:19]}Z  {each.reason}  {each.message}" for each in events[-10:]])
 
 
-def _fields(trigger: TriggerStatus) -> Iterator[tuple[str, str | None]]:
+def _fields(status: WorkloadStatus, trigger: TriggerStatus) -> Iterator[tuple[str, str | None]]:
     held = trigger.held
     yield "Container", trigger.container
     yield "Source", source_in_words(trigger)
     yield "Wanted", trigger.running
+    yield "Version", status.version_of(trigger.running)
     yield "Serving", serving_in_words(trigger)
     yield "Newest", trigger.newest
-    yield "Waiting", held.image if held else None
+    version = status.version_of(held.image) if held and not (trigger.source and trigger.source.policy) else None
+    yield "Waiting", (f"{held.image} ({version})" if version else held.image) if held else None
     yield "Previous", trigger.previous
     yield "Fallback", trigger.last_healthy
     yield "Event", time_in_words(trigger.released_at) if trigger.released_at else None

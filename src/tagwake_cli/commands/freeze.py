@@ -6,7 +6,6 @@ from typing import Annotated
 from pydantic import PlainValidator
 
 from tagwake.actions import freeze as actions
-from tagwake.annotations.freeze import MAX_REASON
 from tagwake.errors import BadInput, quoted
 from tagwake.model.durations import parse_duration
 from tagwake.model.rollout import Freeze
@@ -14,7 +13,7 @@ from tagwake.model.workload import Json
 from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake_cli.acting import ActionFlags, conclude, printing_runner
-from tagwake_cli.command import command, option
+from tagwake_cli.command import command, option, with_commas
 from tagwake_cli.flags import KubeFlags
 from tagwake_cli.render.terminal import warn
 from tagwake_cli.times import parse_time
@@ -31,12 +30,15 @@ def _span(text: str | None) -> timedelta | None:
 class UnfreezeFlags(ActionFlags, KubeFlags):
     """The flags of `tagwake unfreeze`, which `freeze` has too."""
 
-    namespace: Annotated[str | None, option("-n", help="This namespace.")] = None
+    namespace: Annotated[
+        tuple[str, ...], option("-n", multiple=True, callback=with_commas, help="These namespaces, as in staging,prod.")
+    ] = ()
+    selector: Annotated[str, option("-l", metavar="LABELS", help="The namespaces that have these labels.")] = ""
     all_namespaces: Annotated[bool, option("-A", is_flag=True, help="Every namespace that exists now.")] = False
 
     def check_target(self, verb: str) -> None:
-        if bool(self.namespace) == self.all_namespaces:
-            raise BadInput(f"name either one namespace or all: tagwake {verb} -n shop, or tagwake {verb} -A")
+        if bool(self.namespace) + bool(self.selector.strip()) + self.all_namespaces != 1:
+            raise BadInput(f"name namespaces, their labels or all: tagwake {verb} -n shop, -l stage=prod, or -A")
 
 
 class FreezeFlags(UnfreezeFlags):
@@ -48,7 +50,6 @@ class FreezeFlags(UnfreezeFlags):
     for_: Annotated[
         timedelta | None, PlainValidator(_span), option(metavar="DURATION", help="For this long from now, such as 48h.")
     ] = None
-    reason: Annotated[str | None, option(metavar="TEXT", help="Shown wherever a release is held.")] = None
 
 
 @command(FreezeFlags)
@@ -64,14 +65,11 @@ async def freeze(flags: FreezeFlags) -> int:
       tagwake freeze -A --until "2030-01-07 09:00 Europe/Berlin"
     """
     flags.check_target("freeze")
-    if len(flags.reason or "") > MAX_REASON:
-        raise BadInput(f"--reason: it has more than {MAX_REASON} characters")
-    reason = (flags.reason or "").encode(errors="replace").decode()  # a shell can pass bytes that are no text
-    wanted = Freeze(_end(flags, SYSTEM_CLOCK.now()), reason or None)
+    wanted = Freeze(_end(flags, SYSTEM_CLOCK.now()), flags.reason or None)
     async with flags.connect() as cluster:
-        results = await actions.freeze(printing_runner(cluster, flags), flags.namespace or "", wanted)
+        results = await actions.freeze(printing_runner(cluster, flags), flags.namespace, flags.selector, wanted)
     code = conclude(results, cluster, flags, _as_json, if_none="no namespace is frozen")
-    if flags.all_namespaces:
+    if not flags.namespace:
         warn("note: a Namespace that is made later is not frozen; run this again for it")
     return code
 
@@ -87,7 +85,7 @@ async def unfreeze(flags: UnfreezeFlags) -> int:
     """
     flags.check_target("unfreeze")
     async with flags.connect() as cluster:
-        results = await actions.unfreeze(printing_runner(cluster, flags), flags.namespace or "")
+        results = await actions.unfreeze(printing_runner(cluster, flags), flags.namespace, flags.selector)
     return conclude(results, cluster, flags, _as_json, if_none="no namespace is frozen")
 
 

@@ -5,29 +5,32 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from tagwake.errors import BadInput, TagwakeError, quoted
+from tagwake.errors import BadInput, TagwakeError, causes, quoted
 from tagwake.indexing.index import Indexed
 from tagwake.kube.kubeconfig import find_target
 from tagwake.model.entry import Entry
+from tagwake.model.follower import RECENT_OUTCOMES
 from tagwake.model.kinds import BUILT_IN, parse_resource
 from tagwake.model.outcome import KEPT_FOR, Outcome
 from tagwake.rules.reasons import time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
 from tagwake.runtime.logs import configure_logs
 from tagwake.status.history import read_history
+from tagwake.status.reading.recent import WHOLE_HISTORY, recent_history
 from tagwake.status.reading.unrecorded import index_again
+from tagwake.status.reading.versions import names_a_version, with_digest
 from tagwake.status.reading.workloads import kind_and_name
 from tagwake.topics import Topic
 from tagwake.topics.views import EntryView
 from tagwake.wire.history import DEFAULT_LIMIT, MAX_LIMIT, History, HistoryQuery
 from tagwake.wire.outcomes import decode_outcome
 from tagwake_cli.broker import has_topics, read_topic
-from tagwake_cli.command import command, option
+from tagwake_cli.command import command, option, with_commas
 from tagwake_cli.flags import KafkaFlags, OutputFlags, ScopeFlags, ServerFlags, WorkloadFlags
 from tagwake_cli.render.history import say_outcomes, say_what_ran
-from tagwake_cli.render.terminal import say_json, say_warning, scope_in_words, warn
+from tagwake_cli.render.terminal import say_data, say_warning, scope_in_words, warn
 from tagwake_cli.times import parse_past_time
 
 
@@ -36,6 +39,15 @@ class HistoryFlags(OutputFlags, ScopeFlags, ServerFlags, KafkaFlags, WorkloadFla
 
     since: Annotated[
         str | None, option(metavar="TIME", help="Only from then on: 7d, yesterday, or a date and time.")
+    ] = None
+    until: Annotated[str | None, option(metavar="TIME", help="Only up to then.")] = None
+    type: Annotated[
+        tuple[str, ...],
+        option(multiple=True, callback=with_commas, metavar="TYPE", help="Only these, such as failed,rolledback."),
+    ] = ()
+    image: Annotated[
+        str | None,
+        option(metavar="REF", help="Only about this repository, tag or REPO@DIGEST, in all namespaces unless -n."),
     ] = None
     at: Annotated[str | None, option(metavar="TIME", help="Say what each workload ran then.")] = None
     limit: Annotated[
@@ -47,35 +59,59 @@ class HistoryFlags(OutputFlags, ScopeFlags, ServerFlags, KafkaFlags, WorkloadFla
 async def history(flags: HistoryFlags) -> int:
     """List what has happened to workloads, or say what they ran at some time.
 
-    It reads from --server or --brokers. A time without a zone is this machine's.
+    Followers have each workload's last 20 outcomes. For older ones, and for --at, give --server or --brokers. A time
+    without a zone is this machine's.
 
     \b
     Examples:
-      tagwake history deploy/web -n shop --server http://127.0.0.1:8080
+      tagwake history deploy/web -n shop
+      tagwake history -n shop --type approved,rolledback --until yesterday
       tagwake history -A --since 7d --brokers kafka:9092 -o json
       tagwake history -n shop --at 'tuesday 14:00' --server http://127.0.0.1:8080
     """
-    if not (flags.server or flags.brokers):
-        raise BadInput("history is not kept in the cluster; name an indexer with --server, or Kafka with --brokers")
-    if flags.since is not None and flags.at is not None:
-        raise BadInput("give --since for what has happened, or --at for what ran then, and not both")
-    now = SYSTEM_CLOCK.now()
-    resource, name = _named(flags.workload) if flags.workload else ("", "")
-    query = HistoryQuery(
-        namespace=_namespace(flags),
-        resource=resource,
-        name=name,
-        since=_moment("--since", flags.since, now),
-        at=_through_its_second(_moment("--at", flags.at, now)),
-        limit=flags.limit,
-    )
-    indexer = flags.indexer
-    answer = await (indexer.history(query) if indexer else history_on_broker(flags, query, now))
+    if flags.at is not None:
+        if other := next((name for name in ("since", "until", "type", "image") if getattr(flags, name)), None):
+            raise BadInput(f"give --{other} for what has happened, or --at for what ran then, and not both")
+        if not (flags.server or flags.brokers):
+            raise BadInput(f"--at needs the whole history, which is not kept in the cluster; {WHOLE_HISTORY}")
+    now, is_cut = SYSTEM_CLOCK.now(), False
+    query = await _query(flags, now)
+    if indexer := flags.indexer:
+        answer = await indexer.history(query)
+    elif flags.brokers:
+        answer = await history_on_broker(flags, query, now)
+    else:
+        async with flags.connect() as cluster:
+            answer, is_cut = await recent_history(cluster, query, now, say_warning)
     code = _show_what_ran(answer, query, flags) if query.at else _show_outcomes(answer, query, flags)
+    if is_cut:
+        warn(f"A Follower keeps only its last {RECENT_OUTCOMES} outcomes. For older ones, {WHOLE_HISTORY}.")
     _say_how_far_back(answer, query)
     if answer.unreadable:
         say_warning(f"records that could not be read were skipped: {answer.unreadable:,}")
     return code
+
+
+async def _query(flags: HistoryFlags, now: datetime) -> HistoryQuery:
+    resource, name = _named(flags.workload) if flags.workload else ("", "")
+    namespace, image = _namespace(flags), (flags.image or "").strip()
+    if names_a_version(image):
+        async with flags.connect() as cluster:
+            image = await with_digest(cluster, namespace, image)
+    try:
+        return HistoryQuery(
+            namespace=namespace,
+            resource=resource,
+            name=name,
+            since=_moment("--since", flags.since, now),
+            until=_through_its_second(_moment("--until", flags.until, now)),
+            type=",".join(flags.type),
+            image=image,
+            at=_through_its_second(_moment("--at", flags.at, now)),
+            limit=flags.limit,
+        )
+    except ValidationError as error:
+        raise BadInput(f"--{causes(error)}") from None
 
 
 def _named(words: Sequence[str]) -> tuple[str, str]:
@@ -91,7 +127,7 @@ def _named(words: Sequence[str]) -> tuple[str, str]:
 
 
 def _namespace(flags: HistoryFlags) -> str:
-    if flags.namespace or flags.all_namespaces:
+    if flags.namespace or flags.all_namespaces or (flags.image and not flags.workload):
         return flags.scope("")
     try:
         return find_target(flags.kubeconfig, flags.context).namespace
@@ -116,12 +152,13 @@ def _through_its_second(moment: datetime | None) -> datetime | None:
 
 
 def _show_outcomes(answer: History, query: HistoryQuery, flags: HistoryFlags) -> int:
-    if flags.output == "json":
-        say_json(answer.outcomes)
+    if flags.output != "text":
+        say_data(answer.outcomes, flags.output)
     elif outcomes := _readable(answer):
         say_outcomes(outcomes, with_namespace=not query.namespace, with_workload=not query.name)
     else:
-        warn(f"Nothing is recorded of {_whom(query, flags)}{' since then' if query.since else ''}.")
+        which = " that matches" if query.until or query.type or query.image else " since then" if query.since else ""
+        warn(f"Nothing is recorded of {_whom(query, flags)}{which}.")
     if answer.more:
         warn(
             "Only the newest are shown, and older ones are left out. "
@@ -142,8 +179,8 @@ def _readable(answer: History) -> list[Outcome]:
 
 
 def _show_what_ran(answer: History, query: HistoryQuery, flags: HistoryFlags) -> int:
-    if flags.output == "json":
-        say_json([each.model_dump(by_alias=True) for each in answer.workloads])
+    if flags.output != "text":
+        say_data([each.model_dump(by_alias=True) for each in answer.workloads], flags.output)
     elif answer.workloads:
         say_what_ran(answer.workloads)
     if query.at and query.at < answer.complete_since:

@@ -33,7 +33,7 @@ from tagwake_cli.manifests.files import Manifests, read_manifests
 from tagwake_cli.manifests.objects import read_stream, unwatched
 from tagwake_cli.manifests.warnings import nothing_found, wrappers
 from tagwake_cli.render.rows import Row, held_in_lines, plan_json, rows_of, skipped_in_words, source_in_words
-from tagwake_cli.render.terminal import say, say_json, say_section, say_table, say_warning
+from tagwake_cli.render.terminal import say, say_data, say_section, say_table, say_warning
 
 _CONFIGS = Kind("deploymentconfigs.apps.openshift.io", "apps.openshift.io/v1", "DeploymentConfig")
 _COLUMNS = ("NAMESPACE", "WORKLOAD", "CONTAINER", "SOURCE", "RUNNING", "NEWEST", "STATE")
@@ -114,12 +114,16 @@ async def plan(flags: PlanFlags) -> int:
     }
     held = [row for row in rows if row.trigger.held]
     waiting = len({row.workload.key for row in held})
-    if flags.output == "json":
-        say_json({"rollouts": rollouts, "held": waiting, "triggers": list(map(plan_json, rows)), **sections})
+    if flags.output != "text":
+        say_data(
+            {"rollouts": rollouts, "held": waiting, "triggers": list(map(plan_json, rows)), **sections}, flags.output
+        )
     else:
         if rows:
             say_table(_COLUMNS, map(_cells, rows))
-        say_section("Held releases", [line for row in held for line in held_in_lines(row.workload.key, row.trigger)])
+        say_section(
+            "Held releases", [line for row in held for line in held_in_lines(row.trigger, f"{row.workload.key}: ")]
+        )
         skipped = [f"{row.workload.key}: {note}" for row in rows if (note := skipped_in_words(row.trigger))]
         say_section("Newer tags that were passed over", skipped)
         for name, lines in sections.items():
@@ -143,11 +147,11 @@ def _problem(trigger: TriggerStatus) -> str | None:
         return None
     if trigger.problem:
         return trigger.problem
-    return None if trigger.reason is Reason.NO_STREAM else trigger.message  # those have a section of their own
+    return None if trigger.reason == Reason.NO_STREAM.name else trigger.message  # those have a section of their own
 
 
 def _unmapped_streams(rows: Sequence[Row]) -> set[str]:
-    sources = (row.trigger.source for row in rows if row.trigger.reason is Reason.NO_STREAM)
+    sources = (row.trigger.source for row in rows if row.trigger.reason == Reason.NO_STREAM.name)
     return {source.key.repository for source in sources if source}
 
 

@@ -18,7 +18,7 @@ from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake_cli.command import argument, command, option, with_commas
 from tagwake_cli.flags import Brokers, ConfigFlags, KafkaFlags, OutputFlags
 from tagwake_cli.manifests.objects import unwatched
-from tagwake_cli.render.terminal import SHOWN_FAULTS, say, say_json, warn
+from tagwake_cli.render.terminal import SHOWN_FAULTS, say, say_data, warn
 from tagwake_cli.replay.recording import Event, NamespaceEvent, StreamEvent, TimeMark, WorkloadEvent, read_recording
 from tagwake_cli.replay.simulation import Simulation
 
@@ -58,7 +58,7 @@ async def replay(flags: ReplayFlags) -> int:
         elif flags.output == "text":
             say(_as_text(outcome))
         else:
-            say_json(outcome, one_line=True)
+            say_data(outcome, flags.output, in_stream=True)
             if "problem" in outcome:  # the JSON usually goes to a pipe, and the exit code needs its cause
                 warn(_as_text(outcome))
 

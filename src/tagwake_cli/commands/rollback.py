@@ -3,11 +3,9 @@
 from typing import Annotated
 
 from tagwake.actions import rollback as actions
-from tagwake.errors import BadInput, quoted
-from tagwake.model.base import replace
-from tagwake.model.reference import parse_reference
-from tagwake_cli.acting import WriteFlags, conclude, name_and_digest, printing_runner, written_json
-from tagwake_cli.command import argument, command, option
+from tagwake.errors import BadInput
+from tagwake_cli.acting import DigestFlags, WriteFlags, conclude, printing_runner, written_json
+from tagwake_cli.command import command, option
 
 
 class WayBackFlags(WriteFlags):
@@ -25,18 +23,12 @@ class RollbackFlags(WayBackFlags):
     """The flags of `tagwake rollback`."""
 
     to: Annotated[
-        str | None, option(metavar="IMAGE", help="This image or digest, instead of the last healthy ones.")
+        str | None, option(metavar="IMAGE", help="This image, digest or version, instead of the last healthy ones.")
     ] = None
 
 
-class RejectFlags(WayBackFlags):
+class RejectFlags(DigestFlags, WayBackFlags):
     """The flags of `tagwake reject`."""
-
-    workload: Annotated[tuple[str, ...], argument(nargs=-1, metavar="[KIND/NAME [DIGEST]]")] = ()
-    image: Annotated[
-        str | None,
-        option(metavar="REPO@DIGEST", help="For every follower of this repository, in all namespaces unless -n."),
-    ] = None
 
 
 @command(RollbackFlags)
@@ -55,8 +47,6 @@ async def rollback(flags: RollbackFlags) -> int:
     flags.check_target("rollback")
     if flags.to is not None and not flags.to.strip():  # as from a script's unset variable
         raise BadInput("--to is empty; name an image, or leave the flag out")
-    if flags.image:
-        parse_reference(flags.image)
     async with flags.connect() as cluster:
         results = await actions.rollback(printing_runner(cluster, flags), flags.selection, flags.to, flags.container)
     return conclude(results, cluster, flags, written_json)
@@ -73,13 +63,11 @@ async def reject(flags: RejectFlags) -> int:
       tagwake reject deploy/web -n shop -c proxy
       tagwake reject --image ghcr.io/acme/web@sha256:... --dry-run
     """
+    flags, digest = flags.split()
     flags.check_target("reject")
-    if flags.image and not parse_reference(flags.image).digest:
-        raise BadInput(f"--image: {quoted(flags.image)} has no digest; a rejection is of one, as in REPOSITORY@DIGEST")
-    name, digest = name_and_digest(flags.workload)
+    flags.check_image_has_digest("a rejection")
     if digest and flags.container:
         raise BadInput("give a digest or -c, and not both: a rejection holds for all of a workload's containers")
     async with flags.connect() as cluster:
-        selection = replace(flags.selection, workload=name)
-        results = await actions.reject(printing_runner(cluster, flags), selection, digest, flags.container)
+        results = await actions.reject(printing_runner(cluster, flags), flags.selection, digest, flags.container)
     return conclude(results, cluster, flags, written_json)

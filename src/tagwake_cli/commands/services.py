@@ -96,8 +96,13 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
         several(metavar="NAME", help="Another --cluster on this broker, whose workloads `after` may name."),
     ] = ()
     lease_namespace: Annotated[
-        str | None, setting(help="Where the leader's Lease lives. By default the pod's or context's namespace.")
+        str | None, setting(help="Where its Leases live. By default the pod's or context's namespace.")
     ] = None
+    status_lease: Annotated[
+        str,
+        Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$"),
+        setting(metavar="NAME", help="The Lease that tells commands that this installation is running."),
+    ] = "tagwake-status"
     adopt_from: Annotated[
         str | None, setting(metavar="ID", help="Take over the state of this cluster, which has been rebuilt.")
     ] = None
@@ -133,6 +138,7 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
         )
 
     def indexer(self, cluster: Cluster, topics: Log, claim: Claim, clock: Clock) -> Indexer:
+        home, is_dry_run = self.lease_namespace or cluster.namespace, isinstance(self, RunFlags) and self.dry_run
         settings = IndexerSettings(
             self.namespace,
             self.resources,
@@ -145,8 +151,9 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
             peers=self.peer,
             signing_keys=self.signing_keys,
             nodes_hold_logins=self.nodes_hold_logins,
+            status_lease="" if is_dry_run else f"{home}/{self.status_lease}",
         )
-        election = Election(cluster, self.lease_namespace or cluster.namespace, f"tagwake-{self.cluster}", clock)
+        election = Election(cluster, home, f"tagwake-{self.cluster}", clock)
         return Indexer(
             cluster,
             topics,

@@ -1,31 +1,24 @@
 """`tagwake status`."""
 
-from contextlib import aclosing
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated, Literal, Self
 
 import click
 from pydantic import AfterValidator, model_validator
 
-from tagwake.errors import BadInput, quoted
-from tagwake.kube.client import Cluster
-from tagwake.kube.watch import Scope
-from tagwake.model.config import IndexerConfig
+from tagwake.errors import BadInput, TagwakeError, quoted
 from tagwake.model.health import HealthState
-from tagwake.model.kinds import Resource
 from tagwake.model.reference import parse_reference
 from tagwake.rules.reasons import State
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
-from tagwake.status.reading.decision_inputs import DecisionInputs
-from tagwake.status.reading.events import events_by_uid
-from tagwake.status.reading.rollouts import read_rollouts
-from tagwake.status.reading.statuses import status_of, timed_model
-from tagwake.status.reading.workloads import Found, WorkloadReader
+from tagwake.status.reading.reader import Readings, Rest, StatusQuery, StatusReader
 from tagwake_cli.command import command, option, with_commas
-from tagwake_cli.flags import DecisionInputFlags, ScopeFlags, WorkloadFlags
-from tagwake_cli.render.rows import Filter, rows_of, status_json
+from tagwake_cli.flags import DecisionInputFlags, ScopeFlags, SelectorFlags, WorkloadFlags
+from tagwake_cli.render.rows import Filter, Row, rows_of, status_json
 from tagwake_cli.render.status import Changes, status_lines
 from tagwake_cli.render.status_table import Table
-from tagwake_cli.render.terminal import say_json, say_warning, scope_in_words, wants_colour, warn
+from tagwake_cli.render.terminal import say_data, say_warning, scope_in_words, wants_colour, warn
 
 
 def _state(text: str) -> str:
@@ -40,10 +33,9 @@ def _image(text: str | None) -> str | None:
     return text
 
 
-class StatusFlags(DecisionInputFlags, ScopeFlags, WorkloadFlags):
+class StatusFlags(SelectorFlags, DecisionInputFlags, ScopeFlags, WorkloadFlags):
     """The flags of `tagwake status`."""
 
-    selector: Annotated[str, option("-l", metavar="LABELS", help="A label selector, as kubectl takes it.")] = ""
     image: Annotated[
         str | None,
         AfterValidator(_image),
@@ -57,8 +49,12 @@ class StatusFlags(DecisionInputFlags, ScopeFlags, WorkloadFlags):
     ] = ()
     watch: Annotated[bool, option("-w", is_flag=True, help="Go on, and print each row again when it changes.")] = False
     output: Annotated[
-        Literal["text", "wide", "json"],
-        option("-o", type=click.Choice(["text", "wide", "json"]), help="text fits 120 columns; wide shortens nothing."),
+        Literal["text", "wide", "json", "yaml"],
+        option(
+            "-o",
+            type=click.Choice(["text", "wide", "json", "yaml"]),
+            help="text fits 120 columns; wide shortens nothing.",
+        ),
     ] = "text"
 
     @model_validator(mode="after")
@@ -76,6 +72,25 @@ class StatusFlags(DecisionInputFlags, ScopeFlags, WorkloadFlags):
             return self.namespace or default
         return super().scope("" if self.image else default)
 
+    @property
+    def is_table(self) -> bool:
+        return self.output in ("text", "wide")
+
+    def query(self, default: str) -> StatusQuery:
+        namespace, chosen = self.scope(default), self.filter
+        return StatusQuery(
+            namespace=namespace,
+            workload=self.workload,
+            labels=self.selector or "",
+            resources=self.resources,
+            config=self.config,
+            wants=chosen.has_image,
+            wants_judged=(lambda _: True) if self.watch else chosen.may_match,  # a watch says what became of a row
+            # A script must see the change that it has just made, so only a table may be a moment behind.
+            followers_alone=not (namespace or self.selector) and self.output == "text",
+            with_serving=True,
+        )
+
     def table(self, namespace: str) -> Table:
         is_wide = self.output == "wide"
         return Table(is_wide, has_namespaces=not namespace, has_times=self.watch, has_colour=wants_colour())
@@ -85,76 +100,85 @@ class StatusFlags(DecisionInputFlags, ScopeFlags, WorkloadFlags):
 async def status(flags: StatusFlags) -> int:
     """List each trigger with its images and its state, and its workload's health.
 
-    AGE is the time since whoever set the WANTED image last wrote to the workload. WAITED is how long the NEXT image is
-    known to have been there. The exit code is about the rows that are shown.
+    It reads Followers, and without them works the status out as plan does. AGE is the time since whoever set the WANTED
+    image last wrote to the workload. WAITED is how long the NEXT image is known to have been there. The exit code is
+    about the rows that are shown.
 
     \b
     Examples:
       tagwake status -A
       tagwake status -A --state failed,gated -l team=shop
       tagwake status --image ghcr.io/acme/web --watch
-      tagwake status -n shop --server http://127.0.0.1:8080 -o json
+      tagwake status -n shop -o json
     """
     if flags.watch:
-        from tagwake_cli.watching.status import until_interrupted
+        from tagwake_cli.interrupts import until_interrupted
 
         await until_interrupted(watch(flags, SYSTEM_CLOCK))
         return 0
-    inputs, chosen = await DecisionInputs.load(flags.input_settings, say_warning), flags.filter
+    chosen, now = flags.filter, SYSTEM_CLOCK.now()
     async with flags.connect() as cluster:
-        namespace = flags.scope(cluster.namespace)
-        found, complete = await _workloads(cluster, flags, inputs.config)
-        found = [each for each in found if chosen.has_image(each.entry)]
-        rollouts = await read_rollouts(cluster, found, namespace, flags.indexer, say_warning)
-        wanted = [(each, live) for each, (_, live) in zip(rollouts, found, strict=True) if chosen.may_match(each.entry)]
-        await inputs.look_up([each.entry for each, _ in wanted], cluster)
-        events = await events_by_uid(cluster, namespace, say_warning)
+        query = flags.query(cluster.namespace)
+        async with flags.status_reader(cluster, query) as reader:
+            readings = await reader.read()
 
-    statuses = (
-        status_of(each, live, inputs, events[each.entry.workload.uid], image=chosen.image) for each, live in wanted
-    )
-    rows = [row for each in statuses for row in rows_of(each) if chosen.matches(row)]
-    if flags.output == "json":
-        say_json(list(map(status_json, rows)))
+    rows = [row for row in _rows(readings, chosen, now) if chosen.matches(row)]
+    if not flags.is_table:
+        say_data(list(map(status_json, rows)), flags.output)
     elif rows:
-        click.echo("\n".join(status_lines(flags.table(namespace), rows, inputs.clock.now())))
+        click.echo("\n".join(status_lines(flags.table(query.namespace), rows, SYSTEM_CLOCK.now())))
     if not rows:
-        _say_that_nothing_matches(flags, namespace)
-    shown = {row.workload.key for row in rows}
-    for entry, _ in found:
-        if entry.key in shown or not chosen.states:
-            for warning in entry.asked.warnings:
-                say_warning(f"{entry.workload.namespace} {entry.workload.short}: {warning}")
-    return 0 if complete and all(row.trigger.is_ok for row in rows) else 1
+        _say_that_nothing_matches(flags, query.namespace)
+    for warning in _warnings(readings, rows):
+        say_warning(warning)
+    return 0 if readings.is_complete and all(row.trigger.is_ok for row in rows) else 1
 
 
 async def watch(flags: StatusFlags, clock: Clock) -> None:
-    """Print the rows, and then each change to them, until cancelled."""
-    from tagwake_cli.watching.status import StatusWatch
-
-    config = (await DecisionInputs.load(flags.input_settings, say_warning, clock)).config
+    """Print the rows, and then each change to them, until cancelled. Only a failure of the first read is an error."""
     async with flags.connect() as cluster:
-        namespace = flags.scope(cluster.namespace)
-        scopes = [Scope(each, namespace, labels=flags.selector) for each in flags.resources]
-        if flags.workload:
-            reader = WorkloadReader(cluster, flags.resources, config, say_warning)
-            named = (await reader.named(flags.workload, namespace)).id
-            scopes = [Scope(Resource(named.kind.resource, named.kind.pod_spec), namespace, named.name)]
-        changes = Changes(None if flags.output == "json" else flags.table(namespace))
-        async with aclosing(StatusWatch(cluster, flags, config, scopes, flags.filter, clock)) as watching:
-            await watching.start(changes)
-            if not changes.keys:
-                _say_that_nothing_matches(flags, namespace)
-            await watching.run(changes)
+        query, chosen, rest = flags.query(cluster.namespace), flags.filter, Rest()
+        changes, warned = Changes(flags.table(query.namespace) if flags.is_table else None, flags.output), set[str]()
+        async with flags.status_reader(cluster, query, clock) as reader:
+            readings, is_first = await reader.read(), True
+            while True:
+                rows = _rows(readings, chosen, clock.now())
+                changes.show(rows, list(map(chosen.matches, rows)), clock.now())
+                if is_first and not changes.keys:
+                    _say_that_nothing_matches(flags, query.namespace)
+                for warning in _warnings(readings, rows):
+                    if warning not in warned:
+                        warned.add(warning)
+                        say_warning(warning)
+                readings, is_first = await _read_again(reader, rest), False
 
 
-async def _workloads(cluster: Cluster, flags: StatusFlags, config: IndexerConfig) -> tuple[list[Found], bool]:
-    """Return the workloads that the flags name, and whether every kind could be listed."""
-    namespace = flags.scope(cluster.namespace)
-    reader = WorkloadReader(cluster, flags.resources, config, say_warning, timed_model)
-    if flags.workload:
-        return [await reader.named(flags.workload, namespace)], True
-    return await reader.listed(namespace, flags.selector)
+async def _read_again(reader: StatusReader, rest: Rest) -> Readings:
+    has_failed = False
+    while True:
+        await rest.take()
+        try:
+            readings = await reader.read()
+        except TagwakeError as error:
+            if not has_failed:
+                say_warning(f"the rows may be out of date: {error}")
+            has_failed = True
+        else:
+            if has_failed:
+                warn("The rows are up to date again.")
+            return readings
+
+
+def _rows(readings: Readings, chosen: Filter, now: datetime) -> list[Row]:
+    return [row for each in readings.items for row in rows_of(each.status, now) if chosen.follows(row)]
+
+
+def _warnings(readings: Readings, rows: Sequence[Row]) -> list[str]:
+    """Return the slips in the annotations of the workloads that have these rows."""
+    with_warnings = [each.status for each in readings.items if each.status.warnings]
+    shown = {row.workload for row in rows} if with_warnings else set()
+    statuses = (each for each in with_warnings if each.workload in shown)
+    return [f"{each.workload.namespace} {each.workload.short}: {text}" for each in statuses for text in each.warnings]
 
 
 def _say_that_nothing_matches(flags: StatusFlags, namespace: str) -> None:
@@ -163,6 +187,6 @@ def _say_that_nothing_matches(flags: StatusFlags, namespace: str) -> None:
     if filters := " ".join(f"{flag} {quoted(text)}" for flag, text in given.items() if text):
         hint = " An image is named with its registry, as in ghcr.io/acme/web." if flags.image else ""
         warn(f"No trigger in {where} matches {filters}.{hint}")
-    elif flags.output != "json":
+    elif flags.is_table:
         check = "Check that name, try -A, or add" if namespace else "Add"
         warn(f"No workload in {where} follows a tag. {check} the annotation tagwake.dev/follow.")

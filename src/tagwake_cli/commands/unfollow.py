@@ -12,11 +12,11 @@ from tagwake.model.names import TRIGGERS
 from tagwake.model.workload import Json
 from tagwake_cli.acting import ActionFlags, conclude, printing_runner
 from tagwake_cli.command import command, option
-from tagwake_cli.flags import KubeFlags, ResourceFlags, WorkloadFlags
+from tagwake_cli.flags import KubeFlags, ResourceFlags, SelectorFlags, WorkloadFlags
 from tagwake_cli.render.terminal import warn
 
 
-class UnfollowFlags(ActionFlags, ResourceFlags, KubeFlags, WorkloadFlags):
+class UnfollowFlags(ActionFlags, SelectorFlags, ResourceFlags, KubeFlags, WorkloadFlags):
     """The flags of `tagwake unfollow`."""
 
     namespace: Annotated[
@@ -31,9 +31,11 @@ class UnfollowFlags(ActionFlags, ResourceFlags, KubeFlags, WorkloadFlags):
     def check_target(self) -> None:
         if self.namespace == "":
             raise BadInput("-n is empty; name a namespace, or leave the flag out")
+        if self.selector is not None and (self.workload or not self.selector.strip()):
+            raise BadInput("-l takes labels, and no names beside them: tagwake unfollow -n shop -l team=web")
         if bool(self.workload or self.namespace) == self.all_namespaces:
             raise BadInput(
-                "name one workload, one namespace or all: tagwake unfollow deploy/web, tagwake unfollow -n shop, or "
+                "name workloads, one namespace or all: tagwake unfollow deploy/web, tagwake unfollow -n shop, or "
                 "tagwake unfollow -A; add --dry-run to see what would be removed"
             )
 
@@ -54,6 +56,7 @@ async def unfollow(flags: UnfollowFlags) -> int:
     flags.check_target()
     order = actions.UnfollowOrder(
         workload=flags.workload,
+        labels=flags.selector or "",
         namespace=flags.namespace or "",
         resources=flags.resources,
         openshift_triggers=flags.openshift_triggers,

@@ -7,10 +7,12 @@ from typing import Self
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.health import HealthState
+from tagwake.model.reference import parse_reference
+from tagwake.model.rollout import Freeze
 from tagwake.model.workload import Json
 from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.reasons import time_in_words
-from tagwake.rules.recovery.followers import following
+from tagwake.rules.recovery.followers import following, follows
 from tagwake.status.workload import HealthStatus, HeldRelease, TriggerStatus, WorkloadStatus
 
 
@@ -21,6 +23,9 @@ class Row(Value):
     health: HealthStatus | None
     trigger: TriggerStatus
     is_gone: bool = False
+    version: str | None = None  # of the image that it runs
+    next_version: str | None = None
+    freeze: Freeze | None = None  # its Namespace's, while that holds
 
     @property
     def state(self) -> str:
@@ -29,11 +34,24 @@ class Row(Value):
     def gone(self) -> Self:
         """Return the row as a watch shows it one last time, after its trigger has gone."""
         trigger = replace(self.trigger, message="", serving=None, next=None, next_since=None, held=None)
-        return replace(self, health=None, trigger=trigger, is_gone=True)
+        return replace(self, health=None, trigger=trigger, is_gone=True, next_version=None, freeze=None)
 
 
-def rows_of(status: WorkloadStatus) -> list[Row]:
-    return [Row(status.workload, status.health, trigger) for trigger in status.triggers]
+def rows_of(status: WorkloadStatus, now: datetime | None = None) -> list[Row]:
+    """Return a row for each trigger. With `now`, they have the freeze that holds then."""
+    freeze = status.freeze if now and status.freeze and status.freeze.holds_at(now) else None
+    return [
+        Row(
+            status.workload,
+            status.health,
+            each,
+            False,
+            status.version_of(each.running),
+            status.version_of(each.next),
+            freeze,
+        )
+        for each in status.triggers
+    ]
 
 
 class Filter(Value):
@@ -44,6 +62,9 @@ class Filter(Value):
 
     def has_image(self, entry: Entry) -> bool:
         return self.image is None or bool(following(entry, self.image))
+
+    def follows(self, row: Row) -> bool:
+        return self.image is None or follows(row.trigger.source, row.trigger.running, parse_reference(self.image))
 
     def may_match(self, entry: Entry) -> bool:
         """Whether its health allows a match. Its states are known only once its registries have answered."""
@@ -102,21 +123,23 @@ def health_json(health: HealthStatus | None) -> Json:
 
 
 def _rollout_json(row: Row) -> Json:
-    return plan_json(row) | health_json(row.health) | {"serving": row.trigger.serving}
+    frozen = {"until": _time(row.freeze.until), "reason": row.freeze.reason} if row.freeze else None
+    more = {"serving": row.trigger.serving, "version": row.version, "nextVersion": row.next_version, "frozen": frozen}
+    return plan_json(row) | health_json(row.health) | more
 
 
 def _time(time: datetime | None) -> str | None:
     return time_in_words(time) if time else None
 
 
-def held_in_lines(name: str, trigger: TriggerStatus) -> list[str]:
+def held_in_lines(trigger: TriggerStatus, start: str = "") -> list[str]:
     """Return a line for a held release, and one for each of its gates. There are none if nothing is held."""
     if (held := trigger.held) is None:
         return []
     until = f" until {time_in_words(held.until)}" if held.until else ""
     gates = [f"  {each.gate}: {each.reason}" for each in held.gates]
     warning = [f"  {UNPROTECTED}"] if trigger.is_unprotected else []
-    return [f"{name}: {held.image} is held{until}", *gates, *warning]
+    return [f"{start}{held.image} is held{until}", *gates, *warning]
 
 
 def source_in_words(trigger: TriggerStatus) -> str | None:

@@ -1,23 +1,27 @@
 """Prints the rows of `status`: once, or as they change."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import groupby
 
 import click
 
 from tagwake.model.base import replace
+from tagwake.model.entry import WorkloadId
 from tagwake.model.health import ROLLING, HealthState
+from tagwake.model.rollout import Freeze
 from tagwake.rules.gates.holds import in_words
 from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName
 from tagwake.rules.reasons import State, time_in_words
 from tagwake.status.wording import short_image
 from tagwake_cli.render.rows import Row, held_in_lines, serving_in_words, skipped_in_words, status_json
 from tagwake_cli.render.status_table import Table, Widths
-from tagwake_cli.render.terminal import printable, say_json
+from tagwake_cli.render.terminal import printable, say_data
 from tagwake_cli.render.text import wrapped
 
 _Identity = tuple[str, str | None, int]
+_NAMED = 3  # of the workloads that share a note
 _TIMES = ("writtenAt", "nextSince")
 
 
@@ -31,10 +35,10 @@ def status_lines(table: Table, rows: Sequence[Row], now: datetime) -> list[str]:
 
 
 class Changes:
-    """Prints each row when it comes, changes or goes. Without a table, as one JSON document a line."""
+    """Prints each row when it comes, changes or goes. Without a table, as a stream of documents."""
 
-    def __init__(self, table: Table | None) -> None:
-        self._table = table
+    def __init__(self, table: Table | None, output: str = "json") -> None:
+        self._table, self._output = table, output
         self._shown: dict[_Identity, Row] = {}
         self._widths: Widths = {}
 
@@ -56,7 +60,9 @@ class Changes:
         if self._table is None:
             for name, change in changes.items():
                 row = known.get(name) or before[name]
-                say_json(status_json(row) | {"change": change, "time": time_in_words(now)}, one_line=True)
+                say_data(
+                    status_json(row) | {"change": change, "time": time_in_words(now)}, self._output, in_stream=True
+                )
         elif changes:
             last = {name: known.get(name) or before[name].gone() for name in changes}
             self._say(self._table, self._shown | last, changes.keys(), now)
@@ -96,10 +102,43 @@ def _note_lines(table: Table, notes: Iterable[str]) -> list[str]:
 
 
 def _all_notes(rows: Sequence[Row], *, is_wide: bool) -> list[str]:
-    """Return the lines below the table, on what is held, in trouble or passed over. Each note comes only once."""
+    """Return the lines below the table, on what is frozen, held, in trouble or passed over. Each cause comes once."""
     broken = {row.workload.key for row in rows if row.state == State.BROKEN}
-    notes = (note for row in rows for note in _notes(row if is_wide else _shortened(row), row.workload.key in broken))
-    return [line for note in dict.fromkeys(notes) for line in note]
+    by_cause: dict[tuple[str, ...], dict[WorkloadId, tuple[str, ...]]] = defaultdict(dict)
+    for row in rows:
+        for note in _notes(row if is_wide else _shortened(row), row.workload.key in broken):
+            by_cause[_for_any_workload(note, row.workload)][row.workload] = note
+    lines = _freezes(rows)
+    for cause, notes in by_cause.items():
+        first, *others = cause if len(notes) > 1 else next(iter(notes.values()))
+        lines += [f"{_names(list(notes), is_wide=is_wide)}: {first}", *others]
+    return lines
+
+
+def _for_any_workload(note: tuple[str, ...], workload: WorkloadId) -> tuple[str, ...]:
+    """Return a note whose commands have a placeholder for the workload, so that others can share it."""
+    return tuple(line.replace(f" {workload.short} -n ", " KIND/NAME -n ") for line in note)
+
+
+def _names(workloads: Sequence[WorkloadId], *, is_wide: bool) -> str:
+    shown = workloads if is_wide or len(workloads) <= _NAMED + 1 else workloads[:_NAMED]
+    groups = groupby(shown, lambda each: each.namespace)
+    names = ", ".join(f"{namespace} {', '.join(each.short for each in group)}" for namespace, group in groups)
+    return names + (f" and {len(workloads) - len(shown):,} more" if len(shown) < len(workloads) else "")
+
+
+def _freezes(rows: Sequence[Row]) -> list[str]:
+    """Return a line for each freeze, whether or not it holds a release."""
+    frozen: dict[Freeze, dict[str, None]] = defaultdict(dict)
+    for row in rows:
+        if row.freeze:
+            frozen[row.freeze][row.workload.namespace] = None
+    lines = []
+    for freeze, namespaces in frozen.items():
+        end = time_in_words(freeze.until) if freeze.until else "unfreeze"
+        who = f"{', '.join(namespaces)} {'is' if len(namespaces) == 1 else 'are'}"
+        lines.append(f"{who} frozen until {end}" + (f" ({freeze.reason})" if freeze.reason else ""))
+    return lines
 
 
 def _way_past_gates(rows: Sequence[Row]) -> list[str]:
@@ -110,23 +149,24 @@ def _way_past_gates(rows: Sequence[Row]) -> list[str]:
 
 
 def _notes(row: Row, has_broken_row: bool) -> Iterator[tuple[str, ...]]:
-    name, trigger, health = f"{row.workload.namespace} {row.workload.short}", row.trigger, row.health
+    """Yield each note's lines. The first follows the workload's name."""
+    trigger, health = row.trigger, row.health
     if trigger.held and trigger.held.gates[0].gate is not GateName.REJECTED:
-        yield tuple(held_in_lines(name, trigger))
+        yield tuple(held_in_lines(trigger))
     elif trigger.state is State.HELD and has_broken_row:
         pass  # that row has the cause
     elif not trigger.is_ok or trigger.state is State.GATED:
-        yield (f"{name}: {trigger.message}",)
+        yield (trigger.message,)
     if skipped := skipped_in_words(trigger):
-        yield (f"{name}: {skipped}",)
+        yield (skipped,)
     if health:
         is_blocked = health.state is HealthState.ROLLING and health.message != ROLLING.reason
         if health.state is HealthState.FAILED or is_blocked:
-            yield (f"{name}: {health.message}",)
+            yield (health.message,)
     if trigger.serving == ():
-        yield (f"{name}: no pod is ready",)
+        yield ("no pod is ready",)
     elif trigger.serving and trigger.serving != (trigger.running,):
-        yield (f"{name}: ready pods run {serving_in_words(trigger, short_image)}",)
+        yield (f"ready pods run {serving_in_words(trigger, short_image)}",)
 
 
 def _shortened(row: Row) -> Row:

@@ -13,6 +13,7 @@ from tagwake.model.base import Value
 from tagwake.model.health import HealthState
 from tagwake.model.reference import digest_of
 from tagwake.rules.reasons import State
+from tagwake.status.versions import short_version, start_of_hash
 from tagwake.status.wording import short_image
 from tagwake.status.workload import OK_STATES
 from tagwake_cli.render.rows import Row, serving_in_words, source_in_words
@@ -101,9 +102,9 @@ def _narrow(row: Row, now: datetime) -> dict[str, str | None]:
         "CONTAINER": trigger.container,
         "STATE": row.state,
         "HEALTH": row.health.state if row.health else None,
-        "WANTED": short_image(trigger.running),
+        "WANTED": _release(trigger.running, row.version),
         "AGE": _age(trigger.written_at, now),
-        "NEXT": short_image(trigger.next),
+        "NEXT": _release(trigger.next, row.next_version),
         "WAITED": _age(trigger.next_since, now),
     }
 
@@ -125,8 +126,17 @@ def _wide(row: Row, now: datetime) -> dict[str, str | None]:
         "NEXT": trigger.next,
         "WAITED": _age(trigger.next_since, now),
         "GATES": ",".join(each.gate for each in trigger.held.gates) if trigger.held else None,
+        "VERSION": row.version,
         "REASON": trigger.message,
     }
+
+
+def _release(image: str | None, version: str | None) -> str:
+    """Return an image's short name. A version that its tag does not show takes the place of its digest."""
+    short = short_image(image)
+    if not version or f":{version}@" in f"{short}@":
+        return short.replace(f":{version}", f":{short_version(version)}") if version else short
+    return f"{short.partition('@')[0]}@{short_version(version)}"
 
 
 def _age(time: datetime | None, now: datetime) -> str | None:
@@ -153,6 +163,15 @@ def _image_within(image: str, width: int) -> str:
     """Shorten an image to a width. It loses its start, since the tag and the digest tell releases apart."""
     if width_of(image) <= width:
         return image
+    name, _, digest = image.partition("@")
+    if (
+        digest
+        and (start := start_of_hash(tag := name.rpartition(":")[2])) is not None
+        and width < len(f":{tag}@{digest}") + 1
+    ):
+        return (
+            tag if len(tag) <= width else tag[start:][:width]
+        )  # a commit is known by its start, and says more than a digest
     if width <= _DIGITS + len("…@") and 0 < width_of(digest_of(image)) <= width:
         return digest_of(image)
     return "…" + pieces(image[::-1], width - 1)[0][::-1]

@@ -32,8 +32,16 @@ def say_warning(text: str) -> None:
     warn(f"warning: {text}")
 
 
-def say_json(document: object, *, one_line: bool = False) -> None:
-    click.echo(json.dumps(document, indent=None if one_line else 2))
+def say_data(document: object, output: str, *, in_stream: bool = False) -> None:
+    """Print a document as `-o json` or `-o yaml` asks. In a stream, JSON takes one line and YAML starts with `---`."""
+    text = json.dumps(document, indent=None if in_stream else 2)
+    if output == "yaml":
+        import yaml
+
+        text = yaml.dump(
+            json.loads(text), Dumper=yaml.CSafeDumper, sort_keys=False, explicit_start=in_stream, width=2**20
+        )
+    click.echo(text.removesuffix("\n"))
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -18,6 +18,19 @@ def commands(shop, tagwake):
     return run
 
 
+class Person:
+    """Runs tagwake and kubectl with one kubeconfig, and no token."""
+
+    def __init__(self, cluster, tagwake, kubeconfig):
+        self._cluster, self._tagwake, self._kubeconfig = cluster, tagwake, kubeconfig
+
+    async def __call__(self, *words, **options):
+        return await self._tagwake(*words, env={"KUBECONFIG": str(self._kubeconfig), "TAGWAKE_TOKEN": ""}, **options)
+
+    async def kubectl(self, *words, stdin=""):
+        return await self._cluster.kubectl(*words, f"--kubeconfig={self._kubeconfig}", stdin=stdin, check=False)
+
+
 async def follower(shop, name, tag, follow="*", rules=None, **options):
     """Several may share a repository. `tag` is what its container names, and what `push` moves."""
     made = Follower(shop, name, rules, "Deployment", {})

@@ -1,25 +1,31 @@
-"""A cluster of this folder's own, in which pods run. The other tests rely on one where nothing reacts."""
+"""A cluster of this folder's own, in which pods run and Followers are kept. The other tests' has neither."""
 
 import asyncio
 import base64
 import collections
 import json
+from pathlib import Path
 
 import pytest
+import yaml
 from aiohttp import web
 
+from tests.integration.rollouts.commands import Person
 from tests.integration.rollouts.fleet import Fleet
 from tests.integration.rollouts.support import Shop
 from tools.sandbox.cluster import Cluster, collection
 from tools.sandbox.kubelet import Kubelet
-from tools.sandbox.objects import images_of, workload
+from tools.sandbox.objects import images_of, install_definitions, workload
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
+
+RBAC = Path(__file__).parents[3] / "k8s/base/rbac.yaml"
 
 
 @pytest.fixture(scope="session")
 async def cluster(servers):
     started = await Cluster.start(servers)
+    await install_definitions(started)
     await started.start_control_plane(servers)
     return started
 
@@ -120,3 +126,29 @@ def mirror(sandbox, cluster, ns):
         await until(is_in_force, "the API server to call the webhook")
 
     return mirror
+
+
+@pytest.fixture
+def person(cluster, ns, tagwake):
+    """Makes someone who has these roles in the test's namespace, and nothing else."""
+
+    async def person(name, *roles):
+        for role in roles:
+            await cluster.kubectl(
+                "create", "rolebinding", f"{name}-{role}", "-n", ns, "--clusterrole", role, "--user", name
+            )
+        return Person(cluster, tagwake, cluster.kubeconfig_of(name, ns))
+
+    return person
+
+
+@pytest.fixture
+async def own_account(account, cluster, ns):
+    """A token with the rights that the manifests give tagwake, in the test's namespace. Anyone may get its Lease."""
+    things = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(RBAC.read_text())}
+    for kind in ("Role", "RoleBinding"):
+        reader = things[kind, "tagwake-status-reader"]
+        await cluster.create(reader | {"metadata": {"name": "tagwake-status-reader", "namespace": ns}})
+    roles = (("ClusterRole", "indexer"), ("ClusterRole", "reactor"), ("Role", "leader"), ("Role", "status"))
+    own = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
+    return await account(own, *(rule for kind, name in roles for rule in things[kind, f"tagwake-{name}"]["rules"]))

@@ -56,14 +56,15 @@ class Fleet(Shop):
     async def stop(self):
         await asyncio.gather(*(self.leave() for _ in list(self.apps)))
 
-    async def follower(self, name, rules=None, *, of=None, namespace=None, **spec):
+    async def follower(self, name, rules=None, *, of=None, namespace=None, create=True, **spec):
         """With `of`, it follows the tag of that other one."""
         made = Follower(self, name, rules, "Deployment", spec)
         made.namespace, made.tag = namespace or self.namespace, of.tag if of else made.tag
         notes = {ROLLOUT: brisk(rules)} if rules else {}
         made.manifest = workload(name, made.namespace, f"web={made.tag}", {"web": made.tag}, annotations=notes)
         made.manifest["spec"] |= spec
-        await self.cluster.create(made.manifest)
+        if create:
+            await self.cluster.create(made.manifest)
         return made
 
     def forget_decisions(self):

@@ -127,6 +127,21 @@ class Follower:
         own = (each for each in listed if each["key"].endswith(f"/{self.namespace}/{self.name}"))
         return next((each["health"] for each in own if image in (None, each["images"].get("web"))), None)
 
+    async def follower(self):
+        """Its Follower, or an empty one."""
+        path = f"/apis/tagwake.dev/v1/namespaces/{self.namespace}/followers"
+        listed = (await self.cluster.request("GET", path))["items"]
+        return next((each for each in listed if each["status"]["key"].endswith(f"/{self.name}")), {"status": {}})
+
+    async def shows(self, **words):
+        """Waits until its Follower's status has these words."""
+
+        async def has_them():
+            found = await self.follower()
+            return found if all(found["status"].get(name) == word for name, word in words.items()) else None
+
+        return await self.until(has_them, f"have a Follower with {words}")
+
     async def becomes(self, state, image=None, containing=""):
         """With no rules to shorten a soak, it moves the clock past one that is in the way."""
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest, unknown_prefix
+from tagwake.actions.digests import chosen_fingerprint, meant_without_a_digest
 from tagwake.errors import BadInput
 from tagwake.model.labels import Verdict, fingerprint_of
 from tests.support import D1, D2, D3, at
@@ -58,5 +58,4 @@ def test_blind_it_lifts_a_rejection_only_where_that_cannot_bring_back_an_earlier
 
 def test_a_short_digest_may_be_one_that_waits():
     entry, short = gated().entry, D2[7:19]
-    assert [unknown_prefix(entry, each) for each in (short, D1[7:19], D2, prod(D2))] == [short, None, None, None]
     assert chosen_fingerprint(entry, short, [prod(D3), prod(D2)]) == fingerprint_of(prod(D2))

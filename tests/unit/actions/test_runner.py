@@ -18,6 +18,9 @@ class Cluster:
     def __init__(self, *, is_away=False):
         self.events, self._is_away = [], is_away
 
+    async def call(self, method, path, body):
+        return b'{"status": {"userInfo": {"username": "release-manager"}}}'
+
     async def create(self, path, event):
         if self._is_away:
             raise Unavailable("no answer")

@@ -205,7 +205,7 @@ def test_a_folder_goes_on_past_what_is_broken_or_no_manifest(run, tmp_path):
         (("status", "--kubeconfig", b"users: [hunter2"), "not a valid kubeconfig"),
         (("plna",), "plan"),
         (("run", "--max-patches-per-minute", "nan"), "--max-patches-per-minute"),
-        (("pause",), "name either a workload or an image"),
+        (("pause",), "name either workloads, or an image or labels"),
     ],
 )
 def test_a_wrong_flag_is_named(run, arguments, cause):

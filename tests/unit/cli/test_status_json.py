@@ -5,22 +5,34 @@ from types import SimpleNamespace
 import pytest
 
 from tagwake.model.health import HEALTHY, Health, HealthState
-from tagwake.model.names import EVENT_CONTAINER, EVENT_WAITING
 from tagwake.rules.policies.semver import Semver
 from tagwake.rules.reasons import time_in_words
 from tagwake.status.reading.decision_inputs import DecisionInputs
-from tagwake.status.reading.events import Event
 from tagwake.status.reading.rollouts import Rollout
-from tagwake.status.reading.statuses import TimedWorkload, status_of, timed_model
+from tagwake.status.reading.timed import TimedWorkload, timed_model
+from tagwake.status.reading.worked_out import status_of
+from tagwake.status.tags import Contenders
 from tagwake_cli.flags import DecisionInputFlags
-from tagwake_cli.render.rows import explain_json, rows_of, status_json
-from tests.support import D1, D2, D3, R, at
+from tagwake_cli.render.rows import Filter, explain_json, rows_of, status_json
+from tests.support import D1, D2, R, at
 from tests.unit.rules.story import Story, prod
 from tools.sandbox.objects import PAUSED
 
 SHARED_FIELDS = [
     *("key", "namespace", "workload", "container", "source", "running", "newest", "state", "reason"),
-    *("gate", "gates", "waiting", "until", "unprotected", "health", "healthReason", "serving"),
+    *(
+        "gate",
+        "gates",
+        "waiting",
+        "until",
+        "unprotected",
+        "health",
+        "healthReason",
+        "serving",
+        "version",
+        "nextVersion",
+        "frozen",
+    ),
 ]
 
 
@@ -28,32 +40,28 @@ def known(story):
     inputs = DecisionInputs(
         DecisionInputFlags().input_settings, pytest.fail, SimpleNamespace(now=lambda: at(story.now))
     )
-    inputs.tags = story.tags
+    inputs.tags, inputs._contenders = story.tags, Contenders(story.tags)
     return inputs
 
 
-def rows(story, *, events=(), serving=None, image=None, **metadata):
+def rows(story, *, serving=None, image=None, **metadata):
     entry = story.entry
     live = timed_model("spec.template.spec").model_validate({"metadata": metadata})
     rollout = Rollout(entry, {} if serving is None else dict.fromkeys(entry.observed.images, serving))
-    return list(map(status_json, rows_of(status_of(rollout, live, known(story), events, image=image))))
+    return [
+        status_json(each) for each in rows_of(status_of(rollout, live, known(story))) if Filter(image).follows(each)
+    ]
 
 
 def explained(story):
     live = TimedWorkload(metadata={})
-    (only,) = rows_of(status_of(Rollout(story.entry, {}), live, known(story), ()))
+    (only,) = rows_of(status_of(Rollout(story.entry, {}), live, known(story)))
     return explain_json(only)
 
 
 def row(story, *fields, **options):
     (only,) = rows(story, **options)
     return tuple(only[name] for name in fields) if fields else only
-
-
-def event(reason, seconds, message="", waiting=None):
-    notes = {EVENT_CONTAINER: "web", EVENT_WAITING: waiting} if waiting else {}
-    fields = {"reason": reason, "message": message, "eventTime": at(seconds).isoformat()}
-    return Event.model_validate({"metadata": {"annotations": notes}, **fields})
 
 
 def awaiting_approval():
@@ -121,22 +129,6 @@ def test_the_images_of_ready_pods_are_listed():
     assert list(row(Story().proves(D1).releases(D2), serving=[prod(D1)])["serving"]) == [prod(D1)]
 
 
-def test_a_pending_patch_shows_the_reactors_last_obstacle():
-    story, failed = Story().proves(D1).push(D2), event("PatchFailed", 5, "a webhook refused it")
-    assert row(story, "state", "reason", events=[failed]) == ("failing", "a webhook refused it")
-    assert row(story, "state", events=[failed, event("ImageUpdated", 6)]) == ("pending",)
-
-
-def test_a_release_has_waited_since_the_first_event_in_a_row_about_it():
-    events = [event("ReleaseGated", time, waiting=prod(each)) for time, each in ((1, D2), (2, D3), (3, D2), (4, D2))]
-    assert row(awaiting_approval(), events=events)["nextSince"] == time_in_words(at(3))
-
-
-def test_no_release_has_waited_for_longer_than_the_workload_exists():
-    events, created = [event("ReleaseGated", 3, waiting=prod(D2))], time_in_words(at(60))
-    assert row(awaiting_approval(), events=events, creationTimestamp=created)["nextSince"] == created
-
-
 def test_an_image_has_the_time_of_its_managers_last_write():
     fields = {"f:spec": {"f:template": {"f:spec": {"f:containers": {'k:{"name":"web"}': {"f:image": {}}}}}}}
     time = time_in_words(at(7))
@@ -168,6 +160,6 @@ def test_tags_are_ranked_once_for_all_the_workloads_that_share_a_policy(monkeypa
         story.push(D1, f"{R}:6.5.1-{build}")
     inputs, rollout, live = known(story), Rollout(story.entry, {}), TimedWorkload(metadata={})
     monkeypatch.setattr(Semver, "rank", lambda policy, tag: ranked.append(tag) or rank(policy, tag))
-    statuses = [status_of(rollout, live, inputs, ()) for _ in range(100)]
+    statuses = [status_of(rollout, live, inputs) for _ in range(100)]
     assert {status_json(row)["passedOver"] for each in statuses for row in rows_of(each)} == {"6.5.1-199"}
     assert len(ranked) < 10 * (200 + 100)

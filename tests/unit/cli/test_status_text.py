@@ -13,10 +13,11 @@ from tagwake.model.base import replace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.health import ROLLING, HealthState
 from tagwake.model.kinds import kind_of
+from tagwake.model.rollout import Freeze
 from tagwake.model.source import Source, SourceKey
 from tagwake.model.workload import Container
 from tagwake.rules.reasons import Reason, State
-from tagwake.status.reading.statuses import timed_model
+from tagwake.status.reading.timed import timed_model
 from tagwake.status.workload import HealthStatus, TriggerStatus
 from tagwake_cli.render.rows import Row
 from tagwake_cli.render.status import Changes, status_lines
@@ -32,7 +33,7 @@ CURRENT = TriggerStatus(
     container="web",
     source=Source(SourceKey.named(f"{R}:prod")),
     state=State.CURRENT,
-    reason=Reason.UP_TO_DATE,
+    reason=Reason.UP_TO_DATE.name,
     message="fine",
     running=OLD,
     newest=OLD,
@@ -152,3 +153,22 @@ def test_an_image_is_dated_by_its_own_manager():
     assert written(manager(10, {web: {"f:image": {}}}), manager(11, {web: {"f:env": {}}, side: {"f:image": {}}})) == 10
     assert written(manager(12, {})) == 12  # the whole list
     assert written() is None
+
+
+def notes(*rows):
+    return status_lines(Table(), rows, NOW)[len(rows) + 2 :]
+
+
+def test_one_cause_is_told_once_however_many_workloads_share_it():
+    failing = [
+        row(f"web-{n}", state=State.BROKEN, message=f"run: tagwake pause deploy/web-{n} -n shop") for n in range(50)
+    ]
+    assert notes(*failing) == [
+        "shop deploy/web-0, deploy/web-1, deploy/web-2 and 47 more: run: tagwake pause KIND/NAME -n shop"
+    ]
+    assert notes(failing[0]) == ["shop deploy/web-0: run: tagwake pause deploy/web-0 -n shop"]
+
+
+def test_a_freeze_is_shown_once_even_if_it_holds_nothing():
+    frozen = [replace(row(name), freeze=Freeze(NOW, "Black Friday")) for name in ("api", "web")]
+    assert notes(*frozen) == ["shop is frozen until 2026-01-05T12:00:00Z (Black Friday)"]

@@ -11,7 +11,7 @@ from tagwake_cli.main import tagwake
     "words", [[], ["--dry-run"], ["deploy/web", "-A"], ["-n", "shop", "-A"], ["-n", ""], ["-n", "", "-A"]], ids=str
 )
 def test_it_needs_one_clear_target(words):
-    with pytest.raises(BadInput, match=r"name (one workload, one namespace or all|a namespace)|give -n in place of -A"):
+    with pytest.raises(BadInput, match=r"name (workloads, one namespace or all|a namespace)|give -n in place of -A"):
         unfollow.main(words, standalone_mode=False)
 
 

@@ -9,6 +9,9 @@
 - {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [list]}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
 - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
+- {apiGroups: [tagwake.dev], resources: [followers], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [tagwake.dev], resources: [approvals], verbs: [list, watch, delete]}
+- {apiGroups: [tagwake.dev], resources: [approvals/status], verbs: [patch]}
 {{- range .Values.extraKinds }}
 - verbs: [list, watch]
   {{- include "tagwake.kind" . | nindent 2 }}
@@ -20,6 +23,7 @@
 - {apiGroups: [batch], resources: [cronjobs], verbs: [get, patch]}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+- {apiGroups: [tagwake.dev], resources: [followers], verbs: [patch]}
 {{- range .Values.extraKinds }}
 - verbs: [get, patch]
   {{- include "tagwake.kind" . | nindent 2 }}
@@ -48,4 +52,12 @@
 
 {{- define "tagwake.rules.leader" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+{{- end }}
+
+{{- define "tagwake.rules.status" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "tagwake.name" . }}-status], verbs: [create, patch]}
+{{- end }}
+
+{{- define "tagwake.rules.status-reader" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "tagwake.name" . }}-status], verbs: [get]}
 {{- end }}

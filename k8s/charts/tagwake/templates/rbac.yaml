@@ -1,5 +1,5 @@
-{{- /* Each role, and the accounts that hold it. */}}
-{{- $holders := dict "indexer" (list "indexer") "reactor" (list "indexer") }}
+{{- /* Each role, and the accounts that hold it. One with none is for everyone who is signed in. */}}
+{{- $holders := dict "indexer" (list "indexer") "reactor" (list "indexer") "status" (list "indexer") "status-reader" list }}
 {{- $askRegistries := list "indexer" }}
 {{- if .Values.kafka.brokers }}
   {{- $_ := set $holders "reactor" (list "reactor") }}
@@ -17,7 +17,7 @@
 
 {{- /* Where a role holds, unless that is wherever tagwake watches. An empty place is the whole cluster. */}}
 {{- $home := list .Release.Namespace }}
-{{- $placesOf := dict "leader" $home "admission-secret" $home "admission-configuration" (list "") }}
+{{- $placesOf := dict "leader" $home "status" $home "status-reader" $home "admission-secret" $home "admission-configuration" (list "") }}
 
 {{- range $role, $accounts := $holders }}
 {{- /* The namespace in the name keeps two releases of one name apart. */}}
@@ -51,6 +51,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name
 subjects:
   {{- range $accounts }}
   - {kind: ServiceAccount, name: {{ include "tagwake.name" $ }}-{{ . }}, namespace: {{ quote $.Release.Namespace }}}
+  {{- else }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
   {{- end }}
 {{- end }}
 {{- end }}

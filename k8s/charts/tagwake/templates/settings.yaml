@@ -10,6 +10,7 @@
   "pull-secrets" .Values.workloadPullSecrets
   "resource" .Values.extraKinds
   "signing-key" $keys
+  "status-lease" (print (include "tagwake.name" .) "-status")
 }}
   {{- if $value }}
     {{- $_ := set $settings $flag $value }}

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.source import SourceKey
 from tagwake.rules.facts.needs import NeedTable, needs_of
 from tagwake.rules.policies import Policy
@@ -43,9 +44,13 @@ class MoveTracker:
 
     def _note(self, source: SourceKey, not_before: datetime | None = None) -> None:
         if release := self._tags.latest(source):
-            self._writer.put(
-                FactKey.moves(source), after_release(self._writer.facts.moves(source), release, not_before)
-            )
+            moves = after_release(self._writer.facts.moves(source), release, not_before, lambda: self._proven(source))
+            self._writer.put(FactKey.moves(source), moves)
+
+    def _proven(self, source: SourceKey) -> set[str]:
+        """Return the fingerprints that its followers' upstreams have proven. An approval may name any of them."""
+        proofs = (self._writer.facts.proof(each.name) for each in self._needs.proofs_beside(FactKey.moves(source)))
+        return {fingerprint for proof in proofs if proof for fingerprint in proof.proven}
 
     async def reconcile(self, need: FactKey, *, may_drop: bool) -> None:
         """Record the moves that a need lacks and, with `may_drop`, drop those that nobody reads.
@@ -58,8 +63,10 @@ class MoveTracker:
         async for policies in in_pieces(list(self._policies.get(repository, ())), _POLICIES_AT_ONCE):
             highest.update(each.source for policy in policies for each in self._tags.highest(repository, policy))
         tags = {source} if source.tag else highest.union(SourceKey.parse(key.name) for key in there)
+        proven = self._proven(repository) if tags - highest and not source.tag else ()
         for tag in tags:
-            if tag in highest or self._needs.needing(FactKey.moves(tag)):
+            is_proven = any(fingerprint_of(move.image) in proven for move in self._writer.facts.moves(tag)[-1:])
+            if tag in highest or is_proven or self._needs.needing(FactKey.moves(tag)):
                 self._note(tag)
             elif may_drop:
                 self._writer.drop(FactKey.moves(tag))

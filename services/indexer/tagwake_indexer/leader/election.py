@@ -19,8 +19,8 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster, status_of, wait_of
+from tagwake.kube.heartbeat import LEASES
 from tagwake.model.base import ApiModel
-from tagwake.model.kinds import Kind
 from tagwake.model.workload import Json
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
@@ -28,7 +28,6 @@ from tagwake.runtime.service import together
 LEASE_SECONDS = 12  # how long a standby waits for a silent leader
 TERM_SECONDS = 8  # how long a leader acts after it last asked to renew
 RETRY_SECONDS = 1
-_LEASES = Kind("leases.coordination.k8s.io", "coordination.k8s.io/v1", "Lease")
 _TIMEOUT = aiohttp.ClientTimeout(total=3)
 
 log = structlog.get_logger()
@@ -137,7 +136,7 @@ class Election:
         return expired or lease.spec.holder_identity in (None, "", self.identity)
 
     async def _read(self) -> _Lease | None:
-        found = await self._cluster.find(_LEASES.path(self._namespace, self._name), _TIMEOUT)
+        found = await self._cluster.find(LEASES.path(self._namespace, self._name), _TIMEOUT)
         return _Lease.model_validate_json(found) if found else None
 
     async def _write(self, lease: _Lease | None, holder: str) -> _Lease:
@@ -150,7 +149,7 @@ class Election:
         # The version that was read goes back with the write, so of two claims only one succeeds.
         metadata = lease.metadata if lease else {"name": self._name}
         body = {"metadata": metadata, "spec": spec.model_dump(by_alias=True, exclude_none=True)}
-        path = _LEASES.path(self._namespace, self._name if lease else "")
+        path = LEASES.path(self._namespace, self._name if lease else "")
         answer = await self._cluster.call("PUT" if lease else "POST", path, body=body, timeout=_TIMEOUT)
         return _Lease.model_validate_json(answer)
 

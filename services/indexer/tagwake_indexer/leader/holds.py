@@ -5,20 +5,16 @@ them dirty. A round takes the reactor's step for each dirty workload a second la
 its facts is never reported. No round runs while nothing changes.
 """
 
-import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import datetime
-from functools import partial
 
 from tagwake.model.entry import Entry
-from tagwake.model.facts import FactKey
 from tagwake.rules.deciding.blockers import NO_MEMORY
-from tagwake.rules.deciding.step import Wait, step
+from tagwake.rules.deciding.step import step
 from tagwake.rules.decisions import Decision
-from tagwake.rules.facts.needs import NeedTable
-from tagwake.runtime.clock import Clock, Timer
+from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
-from tagwake.topics.views import TagChange
+from tagwake_indexer.leader.dirty import DirtyKeys
 from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
 
@@ -32,41 +28,20 @@ class HoldFinder:
     def __init__(self, state: TopicState, publisher: Publisher, clock: Clock, all_listed: Callable[[], bool]) -> None:
         """Create it before the publisher starts, so that it sees every entry."""
         self._state, self._publisher, self._clock, self._all_listed = state, publisher, clock, all_listed
-        self._needs = NeedTable()
-        self._dirty: set[str] = set()
-        self._timers: dict[str, Timer] = {}
-        self._wake = asyncio.Event()
+        self._dirty = DirtyKeys(state, clock)
         publisher.cache.listeners.append(self._entry_cached)
 
-    def entry_changed(self, key: str) -> None:
-        """Do nothing, since entries are taken from the leader's cache."""
-
-    def tag_changed(self, change: TagChange) -> None:
-        if self._needs.workloads:
-            self.fact_changed(FactKey.moves(change.source))
-
-    def fact_changed(self, key: FactKey) -> None:
-        self._mark_dirty(self._needs.affected_by(key))
-
-    def facts_reloaded(self) -> None:
-        self._mark_dirty(self._needs.workloads)
-
     async def run(self) -> None:
-        try:
-            with self._state.listening(self), self._state.listening_to_facts(self):
-                while True:
-                    await self._wake.wait()
-                    await self._round()
-        finally:
-            for timer in self._timers.values():
-                timer.cancel()
+        with self._dirty.listening():
+            while True:
+                await self._dirty.wait()
+                await self._round()
 
     async def _round(self) -> None:
-        self._wake.clear()
-        dirty, self._dirty = self._dirty, set()
+        dirty = self._dirty.take()
         await self._clock.sleep(DEBOUNCE_SECONDS)
         if not (self._all_listed() and self._state.caught_up):
-            self._mark_dirty(dirty)
+            self._dirty.mark(dirty)
             return
         async for keys in in_pieces(sorted(filter(self._publisher.cache.covers, dirty)), _AT_ONCE):
             await self._publisher.holds_checked(keys, self._decide)
@@ -74,27 +49,13 @@ class HoldFinder:
     def _decide(self, entry: Entry, now: datetime) -> list[Decision]:
         """Return the reactor's decisions for an entry, and set a timer for when a hold or a freeze ends."""
         action = step(entry, self._state.tags.table, NO_MEMORY, now, self._state.facts.facts)
-        freeze = entry.asked.freeze
-        times = [action.until if isinstance(action, Wait) else None, freeze.until if freeze else None]
-        soonest = min((time for time in times if time and time > now), default=None)
-        self._set_timer(entry.key, (soonest - now).total_seconds() if soonest else None)
+        self._dirty.mark_when_due(entry, action, now)
         return action.decisions
 
     def _entry_cached(self, key: str, old: Entry | None, new: Entry | None) -> None:
         if (old and old.is_gated) or (new and new.is_gated):
-            self._needs.put(key, new)
-            if key not in self._needs.workloads:
-                self._set_timer(key, None)
+            self._dirty.needs.put(key, new)
+            if key not in self._dirty.needs.workloads:
+                self._dirty.mark_in(key, None)
             elif not (old and new and new.decides_like(old)):
-                self._mark_dirty([key])
-
-    def _set_timer(self, key: str, seconds: float | None) -> None:
-        if timer := self._timers.pop(key, None):
-            timer.cancel()
-        if seconds is not None:
-            self._timers[key] = self._clock.call_later(seconds, partial(self._mark_dirty, [key]))
-
-    def _mark_dirty(self, keys: Iterable[str]) -> None:
-        self._dirty.update(keys)
-        if self._dirty:
-            self._wake.set()
+                self._dirty.mark([key])

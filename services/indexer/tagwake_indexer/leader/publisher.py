@@ -18,7 +18,7 @@ import structlog
 from tagwake.indexing.index import (
     Indexed,
     index,
-    index_access,
+    index_change,
     index_deletion,
     index_health,
     index_holds,
@@ -32,6 +32,7 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Deletion, Entry
 from tagwake.model.health import HealthState
 from tagwake.model.kinds import Kind, WorkloadKey
+from tagwake.model.outcome import Outcome
 from tagwake.model.release import ImageEvent
 from tagwake.model.rollout import NamespaceRules
 from tagwake.model.workload import Workload
@@ -76,6 +77,10 @@ class Publisher:
         self._refusal_logged: dict[Topic, float] = {}
         self.last_refusal: Refused | None = None
         self.namespace_uid: Callable[[str], str] = lambda _: ""
+        # For the Followers, which show more than the cache holds.
+        self.on_seen: Callable[[Entry, Entry | None, Workload], None] = lambda new, old, workload: None
+        self.on_looked: Callable[[Iterable[str]], None] = lambda keys: None
+        self.on_outcome: Callable[[Outcome], None] = lambda outcome: None
         for topic in COMPACTED_TOPICS:
             REFUSED_RECORDS.labels(topic)
 
@@ -127,6 +132,8 @@ class Publisher:
                     new = index(
                         kind, workload, before, self._config, now, relist=relist, trials=self.trials, namespace=rules
                     )
+                    if new.entry:
+                        self.on_seen(new.entry, old, workload)
                 else:
                     new = index_deletion(key, old, self.trials, self._deletion(key))
                 if new.delta:
@@ -158,6 +165,7 @@ class Publisher:
                 is_latest = case is not None or (health is not None and health.state is HealthState.HEALTHY)
                 if old and health and is_latest and (case.entry if case else entry).continues_rollout_of(old):
                     changed.append(index_health(old, health, now))
+            self.on_looked(entry.key for entry in judged)
             await self._publish_entries([self._remember(new) for new in changed if new.delta])
 
     async def holds_checked(self, keys: Iterable[str], decide: Callable[[Entry, datetime], list[Decision]]) -> None:
@@ -167,12 +175,12 @@ class Publisher:
             indexed = [index_holds(entry, decide(entry, now), now) for entry in entries]
             await self._publish_entries([self._remember(new) for new in indexed if new.delta])
 
-    async def access_changed(self, keys: Sequence[str], change: Callable[[Entry], Entry]) -> None:
+    async def change_entries(self, keys: Sequence[str], change: Callable[[Entry], Entry]) -> None:
         """Publish what `change` makes of these entries. It is called under the lock, so it sees the current ones."""
         async for some in in_pieces(keys):
             async with self._order:
                 now, entries = self._clock.now(), filter(None, map(self.cache.triggers.entries.get, some))
-                indexed = [index_access(old, new, now) for old in entries if (new := change(old)) is not old]
+                indexed = [index_change(old, new, now) for old in entries if (new := change(old)) is not old]
                 await self._publish_entries([self._remember(new) for new in indexed if new.delta])
 
     async def streams_changed(self, changes: Sequence[tuple[bool, ImageStream]]) -> None:
@@ -306,6 +314,8 @@ class Publisher:
 
     def _remember(self, indexed: Indexed) -> Indexed:
         self.cache.put(indexed.key, indexed.entry)
+        for outcome in indexed.outcomes:
+            self.on_outcome(outcome)
         self.cache.deleted.pop(indexed.key, None)
         if indexed.deleted:
             self.cache.deleted[indexed.key] = indexed.deleted

@@ -13,23 +13,23 @@ log = structlog.get_logger()
 
 
 class Right:
-    """Tracks the namespaces in which reading one resource is forbidden."""
+    """Tracks the namespaces in which the use of one resource is forbidden."""
 
-    def __init__(self, resource: str, without_it: str) -> None:
-        self._resource, self._without_it = resource, without_it
+    def __init__(self, resource: str, without_it: str, verb: str = "read") -> None:
+        self._resource, self._without_it, self._verb = resource, without_it, verb
         self._lacking: set[str] = set()
         self._has_warned = False
         MISSING_RIGHTS.labels(resource).set(0)
 
     def tried(self, namespace: str, refusal: ApiError | None) -> None:
-        """Note whether a read in this namespace was refused."""
+        """Note whether a request in this namespace was refused."""
         if refusal is None:
             self._lacking.discard(namespace)
         else:
             self._lacking.add(namespace)
             if not self._has_warned:
                 self._has_warned = True
-                log.warning(f"may not read {self._resource}", effect=self._without_it, cause=str(refusal))
+                log.warning(f"may not {self._verb} {self._resource}", effect=self._without_it, cause=str(refusal))
         MISSING_RIGHTS.labels(self._resource).set(bool(self._lacking))
 
     def close(self) -> None:

@@ -77,7 +77,7 @@ class AccessChecker:
 
         entries = self._publisher.cache.triggers.entries if self._config.own_logins else {}
         if keys := [key for key, entry in entries.items() if entry.triggers and not entry.observed.config.own_logins]:
-            await self._publisher.access_changed(keys, withhold)
+            await self._publisher.change_entries(keys, withhold)
             await self._state.catch_up()
 
     async def run(self, registries: Registries) -> None:
@@ -128,7 +128,7 @@ class AccessChecker:
         async for some in in_pieces(keys):
             for access in {entries[key].observed.access for key in some if key in entries} - failures.keys():
                 failures[access] = await self._failure(source, access, registries)
-        await self._publisher.access_changed(keys, partial(_checked, source.key, failures))
+        await self._publisher.change_entries(keys, partial(_checked, source.key, failures))
 
     async def _failure(self, source: _Source, access: PullAccess, registries: Registries) -> _Failure | None:
         """Return why this access cannot read the source, or None if it can."""

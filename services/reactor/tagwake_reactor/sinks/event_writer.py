@@ -1,4 +1,4 @@
-"""Writes Kubernetes Events without ever delaying a patch.
+"""Writes Kubernetes Events, and obstacles to Followers, without ever delaying a patch.
 
 `put` only notes what is to be said, in a slot that a later `put` replaces. One task, `run`, takes the oldest slots once
 they are a second old, waits until no prompt namespace is being patched, and posts their Events. While the API
@@ -9,13 +9,18 @@ webhook has just held one up. `flush` sends what is left at shutdown.
 import asyncio
 import itertools
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from datetime import datetime
 
 import structlog
+from msgspec.structs import asdict
 
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.events import EVENTS, Notice
+from tagwake.model.base import Value
+from tagwake.model.entry import WorkloadId
+from tagwake.model.follower import Obstacle, follower_path
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import KUBERNETES_EVENTS
 
@@ -29,6 +34,17 @@ _SKIP_SECONDS = 60
 log = structlog.get_logger()
 
 
+class ObstacleNote(Value):
+    """What keeps a workload's patch from landing, for its Follower."""
+
+    workload: WorkloadId
+    obstacle: Obstacle
+    time: datetime
+
+
+Note = Notice | ObstacleNote
+
+
 class EventWriter:
     """The queue of unwritten Events, and the task that empties it."""
 
@@ -37,13 +53,13 @@ class EventWriter:
     ) -> None:
         """`slots_empty` is set while an Event would delay no patch. `quiet_for` gives the rest of a Retry-After."""
         self._cluster, self._slots_empty, self._quiet_for, self._clock = cluster, slots_empty, quiet_for, clock
-        self._pending: OrderedDict[Hashable, list[Notice]] = OrderedDict()
+        self._pending: OrderedDict[Hashable, Sequence[Note]] = OrderedDict()
         self._more = asyncio.Event()
         self._not_before = clock.monotonic()
         self._last_status, self._last_was_written = 0, False
         self._skipped: set[str] = set()  # namespaces
 
-    def put(self, slot: Hashable, notices: list[Notice]) -> None:
+    def put(self, slot: Hashable, notices: Sequence[Note]) -> None:
         """Queue notices in place of those still unsent in that slot, so a problem that has passed is never reported."""
         self._pending.pop(slot, None)
         if notices:
@@ -74,7 +90,7 @@ class EventWriter:
         """Return the seconds until an Event may be sent."""
         return max(self._quiet_for(), self._not_before - self._clock.monotonic())
 
-    def _age(self, notices: list[Notice]) -> float:
+    def _age(self, notices: Sequence[Note]) -> float:
         return abs(self._clock.now() - notices[0].time).total_seconds()
 
     async def _send_oldest(self) -> None:
@@ -87,7 +103,7 @@ class EventWriter:
         old_enough = (each for each in others if self._age(each[1]) >= _MIN_AGE_SECONDS)
         await asyncio.gather(*itertools.starmap(self._send_slot, (oldest, *old_enough)))
 
-    async def _send_slot(self, slot: Hashable, notices: list[Notice]) -> None:
+    async def _send_slot(self, slot: Hashable, notices: Sequence[Note]) -> None:
         for notice in notices:
             if (wait := await self._send(notice)) is not None:
                 self._not_before = max(self._not_before, self._clock.monotonic() + wait)
@@ -97,8 +113,19 @@ class EventWriter:
         if self._pending.get(slot) is notices:
             del self._pending[slot]
 
-    async def _send(self, notice: Notice) -> float | None:
-        """Post one Event. Return the seconds to wait before sending it again, or None if it has been dealt with."""
+    async def _note_obstacle(self, note: ObstacleNote) -> float | None:
+        try:
+            await self._cluster.merge(follower_path(note.workload), {"obstacle": asdict(note.obstacle)})
+        except Unavailable:
+            return _RETRY_SECONDS
+        except ApiError as error:  # as where there are no Followers. The indexer reports that
+            log.debug("cannot note an obstacle", workload=note.workload.key, cause=str(error))
+        return None
+
+    async def _send(self, notice: Note) -> float | None:
+        """Send one note. Return the seconds to wait before sending it again, or None if it has been dealt with."""
+        if isinstance(notice, ObstacleNote):
+            return await self._note_obstacle(notice)
         namespace = notice.workload.namespace or "default"
         if namespace in self._skipped:
             KUBERNETES_EVENTS.labels("dropped").inc()

@@ -7,21 +7,23 @@ from tagwake.kube.events import Notice
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.facts import MAX_MOVES
+from tagwake.model.follower import Obstacle
 from tagwake.model.health import ROLLING, Health, HealthState
-from tagwake.model.labels import fingerprint_of
-from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING, STAMP
+from tagwake.model.labels import Verdict, fingerprint_of
+from tagwake.model.names import STAMP
 from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
-from tagwake.rules.gates.holds import holds_of, runs_unprotected, waiting_image, way_through
+from tagwake.rules.gates.holds import holds_of, lacks_a_fact, runs_unprotected, waiting_image, way_through
 from tagwake.rules.gates.table import gate_of
+from tagwake.rules.history.people import approvers_of, how_it_passed, with_reason
 from tagwake.rules.reasons import Outlook, Reason
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.memory import as_remembered
 from tagwake.runtime.clock import Clock, Timer
-from tagwake_reactor.result import Result
-from tagwake_reactor.sinks.event_writer import EventWriter
+from tagwake_reactor.result import Attempt, Result
+from tagwake_reactor.sinks.event_writer import EventWriter, ObstacleNote
 from tagwake_reactor.sinks.reporter import LONG_WAIT_SECONDS, Report
 
 FACT_DUE_SECONDS = 60  # until then, one that is missing may only be on its way
@@ -48,11 +50,14 @@ class EventSink:
         if result.entry is None:
             self._gated.forget(result.key)
         if not report.is_changed:
+            if Attempt.FAILED in result.attempts:  # its Follower may be new
+                self._put_obstacle(result, now)
             return
         if timer := self._waits.pop(result.key, None):
             timer.cancel()
         if report.waited < LONG_WAIT_SECONDS and any(each.reason in WAITS for each in result.decisions):
             self._writer.put(result.key, [])
+            self._writer.put((result.key, "obstacle"), [])
             self._waits[result.key] = self._clock.call_later(
                 LONG_WAIT_SECONDS - report.waited, lambda: self._put_decisions(result, now)
             )
@@ -65,10 +70,19 @@ class EventSink:
         due = [each for each in result.decisions if facts_are_due or not lacks_a_fact(each)]
         notices = _of_decisions(result.entry, due, self._gated, time) if result.entry else ()
         self._writer.put(result.key, list(notices))
+        self._put_obstacle(result, time)
         if len(due) < len(result.decisions):
             self._waits[result.key] = self._clock.call_later(
                 FACT_DUE_SECONDS, lambda: self._put_decisions(result, self._clock.now(), facts_are_due=True)
             )
+
+    def _put_obstacle(self, result: Result, time: datetime) -> None:
+        """Queue a note for the Follower, if its patch is kept back by something that the indexer cannot see."""
+        decision = next((each for each in result.decisions if each.reason in ONLY_A_REACTOR_KNOWS), None)
+        notes = []
+        if decision and result.entry and result.entry.workload.namespace:
+            notes = [ObstacleNote(result.entry.workload, Obstacle(decision.reason.name, decision.message), time)]
+        self._writer.put((result.key, "obstacle"), notes)
 
 
 class _Waited(Value):
@@ -79,7 +93,7 @@ class _Waited(Value):
 class GatedNotices:
     """Builds a held release's Event: one for each release and set of gates, whichever reactor writes it.
 
-    `approve` believes the latest such Event. So a release that waits again, after another did, gets a new one.
+    A release that waits again, after another did, gets a new one, so that the latest Event is the true one.
     """
 
     def __init__(self) -> None:
@@ -108,15 +122,8 @@ class GatedNotices:
             EventReason.RELEASE_GATED,
             ". ".join(filter(None, (f"{container.label}: {decision.message}", way_through(entry, decision)))),
             now,
-            why=decision.why,
             identity=" ".join(identity),
             is_warning=is_bare or any(reason.outlook is Outlook.MENDING for reason in reasons),
-            annotations={
-                EVENT_CONTAINER: container.label,
-                EVENT_WAITING: image,
-                EVENT_RUNNING: running,
-                EVENT_BEFORE: before,
-            },
         )
 
     def _returned(self, key: str, label: str, image: str, now: datetime) -> str:
@@ -152,8 +159,16 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
         note = f"Set {listed}. That is the first pin of the bare tag that it named{ungated}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)
     elif update.purpose is Purpose.RELEASE:
-        note = f"Set {listed}. To take {update.changes[0].container.label} back: {_rejection(entry, update)}"
+        passed = how_it_passed(entry, update.changes[0].image, now)
+        note = f"Set {listed}" + (f"; {passed}" if passed else "")
+        note += f". To take {update.changes[0].container.label} back: {_rejection(entry, update)}"
         yield Notice(workload, EventReason.IMAGE_UPDATED, note, now, occasion)
+    elif update.purpose is Purpose.APPROVAL:
+        for fingerprint, verdict in update.edit.verdicts.items():
+            if approvers := approvers_of(entry, fingerprint):
+                skips = " with --now" if verdict.startswith(Verdict.APPROVED_NOW) else ""
+                note = with_reason(f"{approvers} approved the digest {fingerprint[:12]}{skips}", approvers.reason)
+                yield Notice(workload, EventReason.IMAGE_APPROVED, note, now, occasion)
     elif update.purpose is Purpose.ROLLBACK:
         note = f"The rollout failed: {health and health.reason}. Rejected {rejected}, and set {listed}.{again}"
         yield Notice(workload, EventReason.ROLLED_BACK, note, now, occasion)
@@ -199,18 +214,12 @@ def _of_decisions(entry: Entry, decisions: Iterable[Decision], gated: GatedNotic
         if notice := gated.notice(entry, decision, now):
             yield notice
         elif reason := event_reason(decision.reason):
-            # `status` believes the latest of some Events, so each time is a new one. The rest are said once between
-            # two patches, or a registry that flaps would fill the cluster with them.
-            is_read_back = decision.reason in ONLY_A_REACTOR_KNOWS
-            occasion = now.isoformat() if is_read_back else entry.guard_values.annotations.get(STAMP, "")
+            # Most are said once between two patches, or a registry that flaps would fill the cluster with them.
+            is_about_a_patch = decision.reason in ONLY_A_REACTOR_KNOWS
+            occasion = now.isoformat() if is_about_a_patch else entry.guard_values.annotations.get(STAMP, "")
             label = decision.trigger.label
             note = f"{label}: {decision.message}" if label else decision.message
-            yield Notice(entry.workload, reason, note, now, occasion, decision.why)
+            yield Notice(entry.workload, reason, note, now, occasion)
     if not entry.observed.ignored:
         for warning in entry.asked.warnings:
             yield Notice(entry.workload, EventReason.TRIGGER_SPELLING, warning, now)
-
-
-def lacks_a_fact(decision: Decision) -> bool:
-    """Whether one of a decision's gates holds for want of a fact."""
-    return any(hold.why.reason.outlook is Outlook.A_FACT for hold in holds_of(decision))

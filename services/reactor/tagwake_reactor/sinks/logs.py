@@ -26,6 +26,7 @@ _DONE = {
     Purpose.SET_BACK: "set back",
     Purpose.ROLLBACK: "rolled back",
     Purpose.UNDO: "kept an undo",
+    Purpose.APPROVAL: "noted an approval",
     Purpose.PROOF: "noted as healthy",
     Purpose.RESTORE: "put back what it had lost",
     Purpose.RULES: "noted its rules",

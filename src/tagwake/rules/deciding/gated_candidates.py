@@ -1,9 +1,10 @@
 """The releases that a gated workload could take: the newest, some before it, and the version that it names bare."""
 
 import re
+from collections.abc import Collection, Iterator
 
 from tagwake.model.entry import Entry, Trigger
-from tagwake.model.facts import MAX_MOVES, Facts
+from tagwake.model.facts import MAX_MOVES, Facts, Move
 from tagwake.model.labels import MAX_VERDICTS, Verdict, fingerprint_of, rulings
 from tagwake.model.reference import try_reference
 from tagwake.model.release import ImageEvent, Release
@@ -31,9 +32,43 @@ def releases_on_offer(
         return tags.highest(source.key, policy)[:MAX_MOVES]
     if policy and min_age.KEY.of(rules):
         return tags.highest(source.key, policy)
-    moves = moves_up_to(facts.moves(source.key), newest)[:-1] if promotes(rules) else ()
-    earlier = (Release(ImageEvent(source.key, m.image), m.time, m.first_seen, m.offset) for m in reversed(moves))
-    return [newest, *earlier]
+    moves = moves_up_to(facts.moves(source.key), newest)[-MAX_MOVES:-1] if promotes(rules) else ()
+    return [newest, *(_release_of(source, move) for move in reversed(moves))]
+
+
+def older_releases(
+    source: Source, policy: Policy | None, tags: TagTable, facts: Facts, fingerprints: Collection[str]
+) -> list[Release]:
+    """Return the releases with these fingerprints that come before the last ten, the newest first."""
+    if not fingerprints or (newest := tags.followed(source.key, policy)) is None:
+        return []
+    if policy is None:
+        moves = reversed(moves_up_to(facts.moves(source.key), newest)[:-MAX_MOVES])
+        return [_release_of(source, move) for move in moves if fingerprint_of(move.image) in fingerprints]
+    if len(highest := tags.highest(source.key, policy)) <= MAX_MOVES:
+        return []
+    named = {each.tag for each in tags.releases_of(source.key) if fingerprint_of(each.event.image) in fingerprints}
+    return tags.in_order(
+        source.key, policy, named - tags.missing(source.key) - {each.tag for each in highest[:MAX_MOVES]}
+    )
+
+
+def approved_fingerprints(entry: Entry) -> frozenset[str]:
+    """Return the digests that someone has approved, where one may roll after its tag has moved on."""
+    if not promotes(entry.asked.rules):
+        return frozenset()
+    labelled = (each.fingerprint for each in rulings(entry.observed.labels) if each.verdict is not Verdict.REJECTED)
+    return frozenset(labelled).union(*(each.fingerprints for each in entry.observed.approvals))
+
+
+def _release_of(source: Source, move: Move) -> Release:
+    return Release(ImageEvent(source.key, move.image), move.time, move.first_seen, move.offset)
+
+
+def _on_offer(entry: Entry, source: Source, policy: Policy | None, tags: TagTable, facts: Facts) -> Iterator[Release]:
+    """Yield the last releases, and then the older ones that are approved. Few workloads are so far behind."""
+    yield from releases_on_offer(source, policy, entry.rules_or_default, tags, facts)
+    yield from older_releases(source, policy, tags, facts, approved_fingerprints(entry))
 
 
 def candidates(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts) -> list[Candidate]:
@@ -66,7 +101,7 @@ def _down_to_what_it_has(
     releases = releases_of(entry, container)
     digests = {fingerprint_of(releases.running), fingerprint_of(releases.applied)} - {""}
     versions = running_tags(entry, trigger) if policy else ()
-    for release in releases_on_offer(source, policy, entry.rules_or_default, tags, facts):
+    for release in _on_offer(entry, source, policy, tags, facts):
         candidate = candidate_of(source, release, tags)
         fingerprint = fingerprint_of(candidate.image)
         # The stamp may have a later event of the digest that it went back from, which makes that digest no older.

@@ -19,7 +19,7 @@ from tagwake.rules.deciding.gated_candidates import candidates
 from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
 from tagwake.rules.decisions import Decision, Gated
 from tagwake.rules.gates import Offer
-from tagwake.rules.gates.table import gates_of
+from tagwake.rules.gates.table import SKIPPED_BY_NOW, SKIPPED_BY_PIN, GateName, gates_of
 from tagwake.rules.policies import Policy
 from tagwake.rules.reasons import Hold, Outlook, Reason, Why
 from tagwake.rules.recovery.rejections import latest_unrejected
@@ -57,12 +57,12 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
         is_latest = replace(release, appeared=None) == tags.latest(release.source)
         pins = is_latest and releases_of(entry, container).is_first_pin(change.image) and is_adoption
-        skips = pins or offer.verdict is Verdict.APPROVED_NOW
-        if not (holds := _holds(offer, skips=skips)):
+        skipped = SKIPPED_BY_PIN if pins else SKIPPED_BY_NOW if offer.verdict is Verdict.APPROVED_NOW else ()
+        if not (holds := _holds(offer, skipped)):
             why = Reason.TAG_MOVED.format(tag=release.source.name)
             return replace(decision, why=why, change=change, until=_next_opening(gated))
         since = offer.move.first_seen if offer.move else release.appended
-        gated.append(Gated(candidate.image, since, holds, _rolls_at(offer, holds, skips=skips)))
+        gated.append(Gated(candidate.image, since, holds, _rolls_at(offer, holds, skipped)))
     if not gated or (is_rejected and all(map(_is_hopeless, gated))):
         return replace(decision, change=None)
     return _set_back(entry, decision, container, policy, facts) or _waiting(entry, decision, container, gated)
@@ -85,19 +85,19 @@ def _was_due_at_adoption(entry: Entry, trigger: Trigger, policy: Policy | None, 
     return adopted is None or min(first_seen, default=adopted) <= adopted + ANSWER_DUE_WITHIN
 
 
-def _holds(offer: Offer, *, skips: bool) -> tuple[Hold, ...]:
-    gates = (gate for gate in gates_of(offer.rules) if not (skips and gate.skippable))
+def _holds(offer: Offer, skipped: Sequence[GateName]) -> tuple[Hold, ...]:
+    gates = (gate for gate in gates_of(offer.rules) if gate.name not in skipped)
     return tuple(hold for gate in gates if (hold := gate.check(offer)))
 
 
-def _rolls_at(offer: Offer, holds: Sequence[Hold], *, skips: bool) -> datetime | None:
+def _rolls_at(offer: Offer, holds: Sequence[Hold], skipped: Sequence[GateName]) -> datetime | None:
     """Return when time alone lets the release pass, if it does. One gate may have closed when another opens."""
     for _ in range(_OPENINGS_AHEAD):
         times = [hold.until for hold in holds if hold.until]
         if len(times) < len(holds):
             return None
         offer = replace(offer, now=max(times))
-        if not (holds := _holds(offer, skips=skips)):
+        if not (holds := _holds(offer, skipped)):
             return offer.now
     return None
 
@@ -129,7 +129,10 @@ def _waiting(entry: Entry, decision: Decision, container: Container, gated: Sequ
     if releases_of(entry, container).is_first_pin(nearest.image):
         message += f"; {UNPROTECTED}"
     why = Why(nearest.holds[0].why.reason, message)
-    return Decision(decision.trigger, why, decision.newest, until=_next_opening(gated), gated=nearest)
+    others = tuple(each for each in gated if each is not nearest)
+    return Decision(
+        decision.trigger, why, decision.newest, until=_next_opening(gated), gated=nearest, also_gated=others
+    )
 
 
 def _distance(gated: Gated) -> tuple[bool, int]:

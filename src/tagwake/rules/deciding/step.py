@@ -2,6 +2,7 @@
 
     before all:   what was lost with the stamp counts as there          (../releases/memory.py)
     first:        an undo to keep, or a failed release to take back    (../releases/, ../recovery/)
+    then:         an Approval to turn into a verdict                   (../gates/approvals.py)
     each trigger: candidate -> ordering -> a change, or why not        (decide.py)
     if gated:     the newest release that its gates pass               (gating.py, ../gates/)
     all of them:  blockers -> one edit                                 (blockers.py, ../releases/)
@@ -27,6 +28,7 @@ from tagwake.rules.deciding.decide import decide
 from tagwake.rules.deciding.gated_candidates import stale_rejections
 from tagwake.rules.deciding.ordering import awaited_answer
 from tagwake.rules.decisions import Decision, instead
+from tagwake.rules.gates.approvals import verdicts_due
 from tagwake.rules.reasons import Reason, State
 from tagwake.rules.recovery.destination import digests_left
 from tagwake.rules.recovery.on_failure import blamed_digests, rollback_images
@@ -40,12 +42,13 @@ from tagwake.rules.tables.tags import TagTable
 
 
 class Purpose(Enum):
-    """Why a patch is sent. UNDO, PROOF and RULES change no image."""
+    """Why a patch is sent. UNDO, APPROVAL, PROOF and RULES change no image."""
 
     RELEASE = auto()
     SET_BACK = auto()  # it only restores images that someone else changed
     ROLLBACK = auto()
     UNDO = auto()
+    APPROVAL = auto()  # it writes the verdict that Approvals call for
     PROOF = auto()
     RULES = auto()
     RESTORE = auto()  # it puts back what was lost with the stamp
@@ -98,13 +101,18 @@ def _step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fa
             return Update(decisions, [], undo, Purpose.UNDO)
         if images := rollback_images(entry):
             return _rollback(entry, decisions, images, now)
+    times = []
+    if entry.observed.approvals and not entry.observed.ignored and (verdicts := verdicts_due(entry)):
+        if (due := memory.may_note_at(Edit(verdicts=verdicts), rules_hash(entry))) is None or now >= due:
+            return Update(decisions, [], Edit(verdicts=verdicts), Purpose.APPROVAL)
+        times.append(due)
     if changes := [decision.change for decision in decisions if decision.change]:
         context = Context(entry, decisions, changes, memory, now)
         hold = next(filter(None, (blocker(context) for blocker in BLOCKERS)), None)
         if hold is None:
             return Update(decisions, changes, release(entry, changes), _purpose(entry, changes, memory))
         decisions = instead(decisions, hold.why, hold.until)
-    times = [decision.until for decision in decisions if decision.until]
+    times += [decision.until for decision in decisions if decision.until]
     # A paused workload is proven too, or a restart would put it on trial again.
     proof = prove(entry, [d.trigger.container for d in decisions if d.trigger.container and d.state is State.CURRENT])
     if note := proof or note_rules(entry):

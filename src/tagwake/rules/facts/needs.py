@@ -57,6 +57,10 @@ class NeedTable:
     def needing(self, need: FactKey) -> Collection[str]:
         return self._needing.get(need, {}).keys()
 
+    def proofs_beside(self, fact: FactKey) -> set[FactKey]:
+        """Return the proofs that the readers of a fact need too."""
+        return {need for key in self.affected_by(fact) for need in self._needs[key] if need.kind is FactKind.PROOF}
+
     def is_upstream(self, key: str) -> bool:
         """Whether some workload's `after` names this one."""
         return FactKey.proof(key) in self._needing

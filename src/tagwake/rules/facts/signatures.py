@@ -12,7 +12,7 @@ from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import Source
 from tagwake.model.workload import PullAccess
 from tagwake.rules.deciding.candidate import policy_of
-from tagwake.rules.deciding.gated_candidates import named_tag, releases_on_offer
+from tagwake.rules.deciding.gated_candidates import approved_fingerprints, named_tag, older_releases, releases_on_offer
 from tagwake.rules.gates import signature
 from tagwake.rules.policies import Policy
 from tagwake.rules.tables.tags import TagTable
@@ -25,6 +25,7 @@ class Candidates(NamedTuple):
     policy: Policy | None
     rules: RolloutRules
     bare_tag: str | None  # under a policy, the version that the container names, which a first pin takes
+    approved: frozenset[str]  # fingerprints
 
 
 class Demand(Value):
@@ -42,17 +43,18 @@ def demands_of(entry: Entry | None) -> set[Demand]:
     for trigger in entry.triggers:
         with suppress(BadInput):  # its policy cannot work, and the trigger says so
             if trigger.source and trigger.container:
-                candidates = Candidates(trigger.source, policy_of(entry, trigger), rules, named_tag(entry, trigger))
+                policy, approved = policy_of(entry, trigger), approved_fingerprints(entry)
+                candidates = Candidates(trigger.source, policy, rules, named_tag(entry, trigger), approved)
                 demands.add(Demand(candidates, signature.KEY.of(rules), entry.observed.access))
     return demands
 
 
 def to_check(candidates: Candidates, tags: TagTable, facts: Facts) -> tuple[list[Release], list[Release]]:
     """Return the releases that a workload is likely to wait for, and the older ones."""
-    source, policy, rules, bare_tag = candidates
+    source, policy, rules, bare_tag, approved = candidates
     offered = releases_on_offer(source, policy, rules, tags, facts)
     bare = tags.latest(source.key.with_tag(bare_tag)) if bare_tag else None
-    return [*offered[:1], *filter(None, [bare])], offered[1:]
+    return [*offered[:1], *filter(None, [bare])], offered[1:] + older_releases(source, policy, tags, facts, approved)
 
 
 FIRST_PAUSE_SECONDS = 1

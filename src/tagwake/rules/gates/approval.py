@@ -2,7 +2,7 @@
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.labels import Verdict
-from tagwake.rules.gates import Offer
+from tagwake.rules.gates import Offer, approvals
 from tagwake.rules.gates.keys import Key, folded
 from tagwake.rules.reasons import GateReason, Hold
 
@@ -28,7 +28,7 @@ KEY = Key(
 
 
 def check(offer: Offer) -> Hold | None:
-    if offer.verdict in (Verdict.APPROVED, Verdict.APPROVED_NOW):
+    if offer.verdict in (Verdict.APPROVED, Verdict.APPROVED_NOW) or approvals.KEY.of(offer.rules):  # that asks for more
         return None
     # In full, so that it approves what the reader saw, whatever has been pushed since.
     return Hold(

@@ -6,7 +6,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.reference import digest_of
 from tagwake.rules.decisions import Decision
 from tagwake.rules.gates.table import GATE_NAMES, SKIPPED_BY_NOW, GateName, gate_of
-from tagwake.rules.reasons import Hold
+from tagwake.rules.reasons import Hold, Outlook
 from tagwake.rules.releases.container import releases_of
 
 
@@ -21,6 +21,11 @@ def holds_of(decision: Decision) -> tuple[Hold, ...]:
     if decision.reason not in GATE_NAMES:
         return ()
     return decision.gated.holds if decision.gated else (Hold(decision.why),)
+
+
+def lacks_a_fact(decision: Decision) -> bool:
+    """Whether one of a decision's gates holds for want of a fact."""
+    return any(hold.why.reason.outlook is Outlook.A_FACT for hold in holds_of(decision))
 
 
 def way_through(entry: Entry, decision: Decision) -> str | None:

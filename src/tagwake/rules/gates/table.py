@@ -9,7 +9,7 @@ from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
 from tagwake.model.rollout import RolloutRules
-from tagwake.rules.gates import Offer, after, approval, except_days, frozen, min_age, signature, soak, window
+from tagwake.rules.gates import Offer, after, approval, approvals, except_days, frozen, min_age, signature, soak, window
 from tagwake.rules.gates.keys import Key
 from tagwake.rules.reasons import BaseReason, GateReason, Hold, Reason
 
@@ -49,6 +49,7 @@ GATES = (
     Gate(GateName.FROZEN, frozen.check, frozen.Reasons, in_force=frozen.in_force),
     Gate(GateName.AFTER, after.check, after.Reasons, after.KEY, needs=after.needs, promotes=True),
     Gate(GateName.APPROVAL, approval.check, approval.Reasons, approval.KEY, promotes=True),
+    Gate(GateName.APPROVAL, approvals.check, approvals.Reasons, approvals.KEY, promotes=True),
     Gate(GateName.SIGNATURE, signature.check, signature.Reasons, signature.KEY, needs=signature.needs, skippable=False),
     Gate(GateName.SOAK, soak.check, soak.Reasons),
 )
@@ -56,8 +57,9 @@ GATES = (
 KEYS = tuple(gate.key for gate in GATES if gate.key)
 GATE_NAMES: dict[BaseReason, GateName] = {reason: gate.name for gate in GATES for reason in gate.reasons}
 GATE_NAMES[Reason.REJECTED] = GateName.REJECTED
+SKIPPED_BY_PIN = tuple(dict.fromkeys(gate.name for gate in GATES if gate.skippable))
 # `approve --now` gives the approval, and so does not skip that.
-SKIPPED_BY_NOW = tuple(gate.name for gate in GATES if gate.skippable and gate.name is not GateName.APPROVAL)
+SKIPPED_BY_NOW = tuple(name for name in SKIPPED_BY_PIN if name is not GateName.APPROVAL)
 
 
 def gates_of(rules: RolloutRules | None) -> list[Gate]:
@@ -67,9 +69,8 @@ def gates_of(rules: RolloutRules | None) -> list[Gate]:
 
 def gates_in_force(entry: Entry, now: datetime) -> list[GateName]:
     """Return the gates that a release must pass, whether or not they hold one now."""
-    return [
-        gate.name for gate in gates_of(entry.asked.rules) if gate.key or (gate.in_force and gate.in_force(entry, now))
-    ]
+    gates = (gate for gate in gates_of(entry.asked.rules) if gate.key or (gate.in_force and gate.in_force(entry, now)))
+    return list(dict.fromkeys(gate.name for gate in gates))
 
 
 def promotes(rules: RolloutRules | None) -> bool:

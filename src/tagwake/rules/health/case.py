@@ -1,6 +1,6 @@
 """A trial together with its workload and the records of its pods, and the health that is published of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
@@ -11,6 +11,7 @@ from tagwake.model.health import HEALTHY, Health, HealthState
 from tagwake.model.pod import Pod
 from tagwake.model.reference import is_pinned
 from tagwake.model.rollout import DEFAULT_RULES, DEFAULT_SOAK, RolloutRules
+from tagwake.model.workload import Container
 from tagwake.rules.health.evidence import Evidence, gather
 from tagwake.rules.health.pod_records import QUIET, PodRecord, record_pod
 from tagwake.rules.health.progress import Progress
@@ -40,6 +41,7 @@ class Case:
     is_upstream: bool = False  # some `after` names it
     records: dict[str, PodRecord] = field(default_factory=dict)  # by uid
     evidence: Evidence | None = None  # of the last look
+    serving: Mapping[Container, Sequence[str]] = field(default_factory=dict)  # at the last look
     due: datetime | None = None
     is_wanted: bool = False  # a look was asked for, whatever the trial says
 
@@ -109,6 +111,7 @@ class Case:
             for uid in set(absent).difference(evicted[-_EVICTED_PER_POD * max(progress.desired, 1) :]):
                 del self.records[uid]
         self.trial = after_look(self.trial, self.evidence, self.rules, now)
+        self.serving = serving_images(self.entry, look) if self.trial.has_failed else {}
 
     def _record(self, pods: Iterable[Pod], now: datetime) -> list[str]:
         """Record a list of the workload's pods, and return the uids of those that it lacks."""
@@ -134,6 +137,17 @@ class Case:
             return None
         # A long soak is not waited for, unless the first look may find it over.
         return rules.soak if rules.soak <= DEFAULT_SOAK else _TIME_FOR_A_LOOK if self.trial.has_older_pods else None
+
+
+def serving_images(entry: Entry, look: Look) -> dict[Container, list[str]]:
+    """Return the images that each container runs in the ready pods. It is empty where those are not known."""
+    containers = [trigger.container for trigger in entry.triggers if trigger.container]
+    if look.progress.is_complete:
+        return {each: [image] for each in containers if (image := entry.image(each))}
+    if look.snapshot is None:
+        return {}
+    ready = [pod for pod in look.snapshot.pods_of(look.progress.owner) if pod.is_ready and not pod.has_ended]
+    return {each: sorted({image for pod in ready if (image := pod.image(each))}) for each in containers}
 
 
 def settled_health(entry: Entry) -> Health | None:

@@ -1,38 +1,27 @@
-"""Health and the serving images from one look, for a command that has not watched the rollout."""
+"""Health from one look, for a command that has not watched the rollout."""
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import NamedTuple
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.health import Health, HealthState, PodId
 from tagwake.model.revision import Revision
-from tagwake.model.workload import Container
 from tagwake.rules.health.case import Case, Look, settled_health
 from tagwake.rules.health.progress import Progress
 
 
-class Judgement(NamedTuple):
-    """A health, and when time alone may change it."""
-
-    health: Health
-    until: datetime | None = None
-
-
-def judge_by_one_look(entry: Entry, look: Look, now: datetime) -> Judgement:
+def judge_by_one_look(entry: Entry, look: Look, now: datetime) -> Health:
     """Judge a rollout as the indexer would, by one look. Its deadline counts from its pods' last step forward."""
     if health := settled_health(entry):
-        return Judgement(health)
+        return health
     case = _case_after(entry, look, now)
     if case.health.state is HealthState.ROLLING and case.evidence and case.evidence.pods:
         pods = case.evidence.pods
         last_step = max(pod.ready_since or pod.last_step for pod in pods)
         case.trial = replace(case.trial, headway=replace(case.trial.headway, moved_at=last_step))
         case.see_look(look, now)
-    return Judgement(
-        replace(case.health, holds_until=None), None if case.health.state is HealthState.HEALTHY else case.next_look
-    )
+    return replace(case.health, holds_until=None)
 
 
 def stuck_by_one_look(entry: Entry, look: Look, now: datetime) -> Mapping[PodId, Revision]:
@@ -46,17 +35,6 @@ def needs_a_look(entry: Entry, progress: Progress) -> bool:
     if entry.observed.health or settled_health(entry):
         return progress.may_have_pods and not progress.is_complete
     return progress.selector is not None
-
-
-def serving_images(entry: Entry, look: Look) -> dict[Container, list[str]]:
-    """Return the images that each container runs in the ready pods. It is empty where those are not known."""
-    containers = [trigger.container for trigger in entry.triggers if trigger.container]
-    if look.progress.is_complete:
-        return {each: [image] for each in containers if (image := entry.image(each))}
-    if look.snapshot is None:
-        return {}
-    ready = [pod for pod in look.snapshot.pods_of(look.progress.owner) if pod.is_ready and not pod.has_ended]
-    return {each: sorted({image for pod in ready if (image := pod.image(each))}) for each in containers}
 
 
 def _case_after(entry: Entry, look: Look, now: datetime) -> Case:

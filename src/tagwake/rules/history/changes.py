@@ -10,16 +10,18 @@ from tagwake.model.labels import Verdict, fingerprint_of, rulings, verdict_on
 from tagwake.model.names import PAUSE_LABEL
 from tagwake.model.outcome import Images, Outcome, OutcomeType
 from tagwake.model.workload import Write
+from tagwake.rules.gates.approvals import verdicts_due
 from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, followed_images, is_frozen, mark
 from tagwake.rules.history.images import add_images
+from tagwake.rules.history.people import approvers_of
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
 
 _OPENINGS = (OutcomeType.APPROVED, OutcomeType.RESUMED, OutcomeType.UNFROZEN)
 _VERDICTS = {
     Verdict.REJECTED: (OutcomeType.REJECTED, "the digest {fingerprint} is kept out until someone approves it"),
-    Verdict.APPROVED: (OutcomeType.APPROVED, "someone approved the digest {fingerprint}"),
-    Verdict.APPROVED_NOW: (OutcomeType.APPROVED, "someone approved the digest {fingerprint} with --now"),
+    Verdict.APPROVED: (OutcomeType.APPROVED, "{who} approved the digest {fingerprint}"),
+    Verdict.APPROVED_NOW: (OutcomeType.APPROVED, "{who} approved the digest {fingerprint} with --now"),
 }
 
 
@@ -60,13 +62,16 @@ def _add_verdicts(builder: OutcomeBuilder, old: Entry) -> None:
     new = builder.entry
     if new.observed.labels == old.observed.labels:
         return
+    by_approvals = verdicts_due(old.with_approvals(new.observed.approvals))
     for ruling in rulings(new.observed.labels):
-        if verdict_on(old.observed.labels, ruling.fingerprint) is ruling.verdict:  # a command dates it anew
-            continue
-        type, cause = _VERDICTS[ruling.verdict]
-        outcome = builder.outcome(
-            mark(new.workload.uid, *ruling), type, cause.format(fingerprint=ruling.fingerprint[:12])
-        )
+        has_approvals = by_approvals.get(ruling.fingerprint) == f"{ruling.verdict}.{ruling.time}"
+        if verdict_on(old.observed.labels, ruling.fingerprint) is ruling.verdict and not has_approvals:
+            continue  # a command dates it anew
+        type, sentence = _VERDICTS[ruling.verdict]
+        approvers = approvers_of(new, ruling.fingerprint) if has_approvals else None
+        cause = sentence.format(who=approvers or "someone", fingerprint=ruling.fingerprint[:12])
+        outcome = builder.outcome(mark(new.workload.uid, *ruling), type, cause)
+        outcome = approvers.credit(outcome, cause) if approvers else outcome
         image = next((each for each in _known_images(old) if fingerprint_of(each) == ruling.fingerprint), None)
         builder.add(replace(outcome, image=image, fingerprint=ruling.fingerprint))
 

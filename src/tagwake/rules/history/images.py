@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.outcome import How, Images, OutcomeType, Span
 from tagwake.model.reference import same_image, try_reference
 from tagwake.model.workload import Container, Write
 from tagwake.rules.history.builder import OutcomeBuilder, followed_images
+from tagwake.rules.history.people import approvers_of, how_it_passed
 from tagwake.rules.history.timing import span_of_change
 from tagwake.rules.recovery.on_failure import rollback_images
 from tagwake.rules.releases.container import releases_of
@@ -67,6 +69,9 @@ def _add(
     goes_back = how in (How.WAY_BACK, How.UNDO)
     outcome = builder.outcome(id, OutcomeType.ROLLED_BACK if goes_back else OutcomeType.UPDATED, cause)
     image = (before if goes_back else after).get(container.label)
+    if how is How.RELEASE and image and (passed := how_it_passed(builder.entry, image, builder.now)):
+        approvers, cause = approvers_of(builder.entry, fingerprint_of(image)), f"{cause}; {passed}"
+        outcome = approvers.credit(outcome, cause) if approvers else replace(outcome, cause=cause)
     builder.add(replace(outcome, before=before, after=after, how=how, image=image, happened=happened))
 
 

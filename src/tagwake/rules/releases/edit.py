@@ -30,6 +30,7 @@ class Edit(Value):
     pauses: bool = False
     tag: str | None = None  # for overrides, where the image itself does not have it
     dropped: tuple[str, ...] = ()  # the fingerprints of old rejections to remove
+    last_order: str | None = None  # a command's note of who ran it, and why
 
 
 def verdicts(verdict: Verdict, fingerprints: Iterable[str], now: datetime) -> dict[str, str]:

@@ -1,10 +1,13 @@
-"""When an image says that it was built. Only `newest:` reads that, and only to order the tags of one poll."""
+"""What an image says of its build: when, by which `newest:` orders one poll's tags, and of which revision."""
 
+import re
 from datetime import datetime
 
 from pydantic import AliasPath, AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
 
 _CREATED = "org.opencontainers.image.created"
+_REVISION = "org.opencontainers.image.revision"
+_VERSION = re.compile(r"[\w][\w.+-]{0,127}", re.ASCII)  # safe in a table and in a command
 _FIRST_REAL_YEAR = 2013  # reproducible builds write the year 1, 1970 or 1980
 _TIME = TypeAdapter(AwareDatetime)
 
@@ -20,6 +23,8 @@ class Document(BaseModel, defer_build=True):
     annotated: object = Field(default=None, validation_alias=AliasPath("annotations", _CREATED))
     labelled: object = Field(default=None, validation_alias=AliasPath("config", "Labels", _CREATED))
     created: object = None
+    annotated_revision: object = Field(default=None, validation_alias=AliasPath("annotations", _REVISION))
+    labelled_revision: object = Field(default=None, validation_alias=AliasPath("config", "Labels", _REVISION))
     config: str | None = Field(default=None, validation_alias=AliasPath("config", "digest"))
     manifests: list[_Platform] = []
 
@@ -27,6 +32,11 @@ class Document(BaseModel, defer_build=True):
     def platform(self) -> str | None:
         """The digest of an index's first image. Attestations have the platform `unknown`."""
         return next((each.digest for each in self.manifests if each.os != "unknown"), None)
+
+    @property
+    def revision(self) -> str | None:
+        texts = (each.strip() for each in (self.annotated_revision, self.labelled_revision) if isinstance(each, str))
+        return next(filter(_VERSION.fullmatch, texts), None)
 
     @property
     def time(self) -> datetime | None:

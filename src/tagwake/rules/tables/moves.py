@@ -1,16 +1,22 @@
 """A tag's last digests, and since when it has pointed at each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from itertools import takewhile
 
 from tagwake.model.base import replace
-from tagwake.model.facts import MAX_MOVES, Move, Moves
+from tagwake.model.facts import MAX_MOVES, MAX_PROVEN, Move, Moves
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.release import Release
 
 
-def after_release(before: Sequence[Move], release: Release, not_before: datetime | None = None) -> Moves:
-    """Return a tag's moves after one more event.
+def after_release(
+    before: Sequence[Move],
+    release: Release,
+    not_before: datetime | None = None,
+    proven: Callable[[], Collection[str]] = tuple,
+) -> Moves:
+    """Return a tag's moves after one more event. Those with a `proven` fingerprint outlast the last ten.
 
     The age is by the log's clock. For a new event, `not_before` is the indexer's, which no producer can choose.
     """
@@ -22,7 +28,10 @@ def after_release(before: Sequence[Move], release: Release, not_before: datetime
     earlier = list(takewhile(lambda move: not is_move_to(move, release), before))
     if earlier and earlier[-1].lost_at is None:
         earlier[-1] = replace(earlier[-1], lost_at=moved)  # an indexer that hears of it late adds nothing to that age
-    return Moves((*earlier, Move(release.event.image, first_seen, release.time, release.offset))[-MAX_MOVES:])
+    moves = (*earlier, Move(release.event.image, first_seen, release.time, release.offset))
+    kept = proven() if len(moves) > MAX_MOVES else ()
+    older = [move for move in moves[:-MAX_MOVES] if fingerprint_of(move.image) in kept]
+    return Moves((*older[-MAX_PROVEN:], *moves[-MAX_MOVES:]))
 
 
 def is_move_to(move: Move, release: Release) -> bool:

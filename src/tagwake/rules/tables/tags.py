@@ -116,6 +116,11 @@ class TagTable:
             by_policy[policy] = self._top(repository, policy, self.tags_of(repository))
         return [self._as_offered(releases[tag], policy) for tag in by_policy[policy]]
 
+    def in_order(self, repository: SourceKey, policy: Policy, tags: Iterable[str]) -> list[Release]:
+        """Return the releases of these known tags that the policy takes, the highest first."""
+        ranked = sorted(self._ranked(repository, policy, tags), reverse=True)
+        return [self._as_offered(self._releases[repository][tag], policy) for _, tag in ranked]
+
     def rules_picking(self, source: SourceKey) -> set[str] | None:
         """Return the policies whose pick this tag is, or was until it went. None if it may be any.
 

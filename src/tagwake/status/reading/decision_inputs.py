@@ -16,7 +16,6 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Fact, FactKey, Facts
 from tagwake.model.kinds import Resource
-from tagwake.model.reference import try_reference
 from tagwake.model.release import Release
 from tagwake.model.source import SourceKey
 from tagwake.model.workload import PullAccess
@@ -28,13 +27,13 @@ from tagwake.rules.deciding.gated_candidates import candidates
 from tagwake.rules.deciding.step import Action, step
 from tagwake.rules.decisions import Decision
 from tagwake.rules.gates import signature
-from tagwake.rules.policies import Policy, pick
 from tagwake.rules.signing.keys import Keys
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
 from tagwake.status.reading import OnWarning
 from tagwake.status.reading.indexer import IndexerClient
 from tagwake.status.reading.upstreams import Upstreams
+from tagwake.status.tags import Contenders, first_heard
 from tagwake.wire.answers import WaitingTrigger
 
 _ASK_THE_INDEXER = "only the indexer knows that (pass --server)"
@@ -58,7 +57,7 @@ class DecisionInputs:
         self._settings, self._on_warning, self.clock = settings, on_warning, clock
         self.config, self.tags = settings.config, TagTable()
         self._listed: dict[SourceKey, set[str]] = {}
-        self._contenders: dict[tuple[SourceKey, Policy], set[str]] = {}
+        self._contenders = Contenders(self.tags, self._listed)
         self._waiting: dict[str, list[WaitingTrigger]] = defaultdict(list)
         self._facts = self._signed_facts = Facts(absence=_ASK_THE_INDEXER)
 
@@ -93,7 +92,6 @@ class DecisionInputs:
         A caller that asks again and again passes its own `registries`, to keep their logins and their back-off.
         """
         settings, gated = self._settings, [entry for entry in entries if entry.is_gated]
-        self._contenders.clear()
         if settings.indexer:
             self._facts = await settings.indexer.facts() if gated else self._facts
             return
@@ -122,32 +120,13 @@ class DecisionInputs:
 
     def first_heard(self, decision: Decision, image: str) -> datetime | None:
         """Return since when the trigger's tag has had this image. Only an indexer or an ImageStream can say."""
-        if decision.gated and self._settings.indexer:
-            return decision.gated.since
-        if (source := decision.trigger.source) is None or not (self._settings.indexer or source.key.is_stream):
-            return None
-        named = try_reference(image)
-        release = self.tags.latest(
-            source.key.with_tag(named.tag) if source.policy and named and named.tag else source.key
-        )
-        return release.event.time if release and image.endswith(release.digest) else None
+        source = decision.trigger.source
+        if self._settings.indexer or (source and source.key.is_stream and not decision.gated):
+            return first_heard(decision, image, self.tags)
+        return None
 
     def tags_of(self, entry: Entry) -> dict[SourceKey, set[str]]:
-        """Return the few tags that a workload's policies pick or nearly pick, by repository."""
-        found: dict[SourceKey, set[str]] = defaultdict(set)
-        for trigger in entry.triggers:
-            with suppress(BadInput):
-                if trigger.source and (policy := policy_of(entry, trigger)) and policy.near_misses():
-                    found[trigger.source.key] |= self._contenders_of(trigger.source.key, policy)
-        return found
-
-    def _contenders_of(self, repository: SourceKey, policy: Policy) -> set[str]:
-        """Return the picks of a policy and its near misses. Tags are ranked once, however many workloads share it."""
-        if (repository, policy) not in self._contenders:
-            known = self.tags.tags_of(repository) | self._listed.get(repository, set())
-            policies = (policy, *(miss.policy for miss in policy.near_misses()))
-            self._contenders[repository, policy] = {tag for each in policies if (tag := pick(each, known))}
-        return self._contenders[repository, policy]
+        return self._contenders.of(entry)
 
     def _as_indexed(self, entry: Entry) -> Entry:
         """Add what the live object cannot show: since when the indexer has waited, and what it withholds."""

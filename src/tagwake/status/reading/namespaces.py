@@ -26,8 +26,9 @@ async def rules_by_namespace(
     return rules | {each.name: namespace_rules(each) for each in found}
 
 
-async def list_namespaces(cluster: Cluster) -> list[Metadata]:
-    return [each.metadata async for page, _ in pages(cluster, NAMESPACES.path(), Object) for each in page]
+async def list_namespaces(cluster: Cluster, labels: str = "") -> list[Metadata]:
+    query = {"labelSelector": labels} if labels else {}
+    return [each.metadata async for page, _ in pages(cluster, NAMESPACES.path(), Object, query) for each in page]
 
 
 def _warnings(found: list[Metadata], refused: list[str]) -> Iterator[str]:

@@ -9,14 +9,13 @@ from typing import NamedTuple
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.looks import Looker, Subject
 from tagwake.model.entry import Entry
-from tagwake.model.health import Health
+from tagwake.model.health import ROLLING, Health, HealthState
 from tagwake.model.workload import Container
-from tagwake.rules.health.case import Look
-from tagwake.rules.health.one_look import Judgement, judge_by_one_look, needs_a_look, serving_images
+from tagwake.rules.health.case import Look, serving_images
+from tagwake.rules.health.one_look import judge_by_one_look, needs_a_look
 from tagwake.rules.health.progress import read_progress
-from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
+from tagwake.runtime.clock import Clock
 from tagwake.status.reading import OnWarning
-from tagwake.status.reading.indexer import IndexerClient
 from tagwake.status.reading.workloads import Found
 from tagwake.wire.answers import WorkloadHealth, load_health
 
@@ -28,7 +27,6 @@ class Rollout(NamedTuple):
 
     entry: Entry
     serving: Mapping[Container, list[str]]
-    until: datetime | None = None  # when time alone may change its health
 
 
 class RolloutReader:
@@ -37,6 +35,7 @@ class RolloutReader:
     def __init__(self, cluster: Cluster, clock: Clock, on_warning: OnWarning | None = None) -> None:
         self._looker, self._clock, self._on_warning = Looker(cluster, clock, self._on_right), clock, on_warning
         self._slots = asyncio.Semaphore(_LOOKS_AT_ONCE)
+        self._soaking: dict[str, Entry] = {}  # since where pods cannot be read, each look would begin the soak again
 
     async def rollouts(
         self, found: Sequence[Found], judged: Mapping[str, WorkloadHealth] | None = None
@@ -44,14 +43,28 @@ class RolloutReader:
         """Return each workload's rollout. A health in `judged`, which is the indexer's, counts before any look."""
         subjects, wanted = [], defaultdict(list)
         for entry, live in found:
-            known = health_by_indexer(entry, (judged or {}).get(entry.key))
+            known = health_by_indexer(entry, (judged or {}).get(entry.key)) or entry.observed.health
             subjects.append(subject := Subject(entry.with_health(known), read_progress(entry.workload.kind, live)))
             if needs_a_look(*subject):
                 wanted[entry.workload.namespace].append(subject)
         now, looks = self._clock.now(), dict[str, Look]()
         for some in await asyncio.gather(*(self._look(*each) for each in wanted.items())):
             looks |= some
-        return [_rollout(entry, looks.get(entry.key, Look(progress, None)), now) for entry, progress in subjects]
+        return [self._rollout(entry, looks.get(entry.key, Look(progress, None)), now) for entry, progress in subjects]
+
+    async def serving(self, found: Sequence[Found]) -> dict[str, Mapping[Container, list[str]]]:
+        """Return the images of each workload's ready pods, by key. Only those that lack some pods need a look."""
+        rollouts = await self.rollouts([Found(entry.with_health(ROLLING), live) for entry, live in found])
+        return {each.entry.key: each.serving for each in rollouts}
+
+    def _rollout(self, entry: Entry, look: Look, now: datetime) -> Rollout:
+        if entry.observed.health is None:
+            earlier = self._soaking.pop(entry.key, None)
+            known = earlier.observed.health if earlier and entry.continues_rollout_of(earlier) else None
+            entry = entry.with_health(judge_by_one_look(entry.with_health(known), look, now))
+            if entry.observed.health and entry.observed.health.state is HealthState.SOAKING:
+                self._soaking[entry.key] = entry
+        return Rollout(entry, serving_images(entry, look))
 
     async def _look(self, namespace: str, subjects: Sequence[Subject]) -> dict[str, Look]:
         try:
@@ -67,18 +80,6 @@ class RolloutReader:
                 f"pods are left out, so a rollout may show as rolling or soaking whatever came of it: {error}"
             )
             self._on_warning = None
-
-
-async def read_rollouts(
-    cluster: Cluster, found: Sequence[Found], namespace: str, indexer: IndexerClient | None, on_warning: OnWarning
-) -> list[Rollout]:
-    judged = await indexer.health(namespace) if indexer else {}
-    return await RolloutReader(cluster, SYSTEM_CLOCK, on_warning).rollouts(found, judged)
-
-
-def _rollout(entry: Entry, look: Look, now: datetime) -> Rollout:
-    health, until = Judgement(entry.observed.health) if entry.observed.health else judge_by_one_look(entry, look, now)
-    return Rollout(entry.with_health(health), serving_images(entry, look), until)
 
 
 def health_by_indexer(entry: Entry, judged: WorkloadHealth | None) -> Health | None:

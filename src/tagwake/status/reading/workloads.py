@@ -47,21 +47,33 @@ class WorkloadReader:
     ) -> None:
         self._cluster, self._resources, self._config = cluster, resources, config
         self._on_warning, self._model = on_warning, model
+        self._kinds: dict[Resource, Kind] = {}
 
     async def named(self, words: Sequence[str], namespace: str) -> Found:
         """Read the workload that kubectl's arguments name, or raise BadInput."""
-        alias, name = kind_and_name(words)
-        workload = WorkloadId(await named_kind(self._cluster, alias, self._resources), namespace, name)
-        if (found := await read_workload_by_id(self._cluster, workload, self._config, self._model)) is None:
-            raise BadInput(f"there is no {alias}/{name} in the namespace {namespace}")
-        return (await self._with_rules([found]))[0]
+        found = await self.find_bare(words, namespace, must_exist=True)
+        assert found
+        return (await with_namespace_rules(self._cluster, [found], self._on_warning))[0]
 
     async def listed(self, namespace: str, labels: str = "") -> tuple[list[Found], bool]:
         """Return the workloads that ask to follow a tag, and whether every kind could be listed."""
+        found, is_complete = await self.list_bare(namespace, labels)
+        return await with_namespace_rules(self._cluster, found, self._on_warning), is_complete
+
+    async def find_bare(self, words: Sequence[str], namespace: str, *, must_exist: bool) -> Found | None:
+        """Do as `named`, without the Namespace's rules."""
+        alias, name = kind_and_name(words)
+        workload = WorkloadId(await self._kind(named_resource(alias, self._resources)), namespace, name)
+        if (found := await read_workload_by_id(self._cluster, workload, self._config, self._model)) or not must_exist:
+            return found
+        raise BadInput(f"there is no {alias}/{name} in the namespace {namespace}")
+
+    async def list_bare(self, namespace: str, labels: str = "") -> tuple[list[Found], bool]:
+        """Do as `listed`, without the Namespaces' rules."""
         found, failures = [], []
         for resource in self._resources:
             try:
-                kind = await discover(self._cluster, resource)
+                kind = await self._kind(resource)
                 query = Scope(resource, labels=labels).selector
                 async for page, _ in pages(self._cluster, kind.path(namespace), self._model(kind.pod_spec), query):
                     for live in page:
@@ -71,15 +83,28 @@ class WorkloadReader:
                 failures.append(error)
         check_kinds(failures, len(self._resources), self._on_warning, labels)
         found.sort(key=lambda each: (each.entry.workload.namespace, each.entry.key))
-        return await self._with_rules(found), not failures
+        return found, not failures
 
-    async def _with_rules(self, found: Sequence[Found]) -> list[Found]:
-        names = (entry.workload.namespace for entry, _ in found if entry.triggers)
-        rules = await rules_by_namespace(self._cluster, names, self._on_warning)
-        return [
-            Found(in_namespace(entry, rules.get(entry.workload.namespace, NO_NAMESPACE_RULES)), live)
-            for entry, live in found
-        ]
+    async def _kind(self, resource: Resource) -> Kind:
+        if resource not in self._kinds:
+            self._kinds[resource] = await discover(self._cluster, resource)
+        return self._kinds[resource]
+
+
+async def with_namespace_rules(cluster: Cluster, found: Sequence[Found], on_warning: OnWarning) -> list[Found]:
+    names = (entry.workload.namespace for entry, _ in found if entry.triggers)
+    rules = await rules_by_namespace(cluster, names, on_warning)
+    return [
+        Found(in_namespace(entry, rules.get(entry.workload.namespace, NO_NAMESPACE_RULES)), live)
+        for entry, live in found
+    ]
+
+
+def names_in(words: Sequence[str]) -> list[tuple[str, ...]]:
+    """Split kubectl's arguments into one name for each workload: `deploy/a sts/b`, or `deploy a b`."""
+    if len(words) < 2 or "/" not in words[0]:
+        return [(words[0], name) for name in dict.fromkeys(words[1:])] or [tuple(words)]
+    return [(word,) for word in dict.fromkeys(words)]
 
 
 def kind_and_name(words: Sequence[str]) -> tuple[str, str]:
@@ -90,9 +115,9 @@ def kind_and_name(words: Sequence[str]) -> tuple[str, str]:
     return alias, name
 
 
-async def named_kind(cluster: Cluster, alias: str, resources: Sequence[Resource]) -> Kind:
+def named_resource(alias: str, resources: Sequence[Resource]) -> Resource:
     wanted = parse_resource(alias)
-    return await discover(cluster, next((each for each in resources if each.name == wanted.name), wanted))
+    return next((each for each in resources if each.name == wanted.name), wanted)
 
 
 async def read_workload_by_id(

@@ -1,13 +1,11 @@
-"""The Events of held releases, and what `approve` reads from them."""
+"""The Events of held releases."""
 
 import pytest
 
 from tagwake.model.facts import FactKey, Facts, Proof, Signature
-from tagwake.model.names import ROLLOUT
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import step
 from tagwake.rules.tables.moves import after_release
-from tagwake.status.reading.events import Event, waiting_by_events
 from tagwake_reactor.result import Result
 from tagwake_reactor.sinks.events import FACT_DUE_SECONDS, EventSink
 from tagwake_reactor.sinks.reporter import Reporter
@@ -43,11 +41,6 @@ class Told(Story):
     def aged(self, first_seen):
         (release,) = self.tags
         return {FactKey.moves(release.source): after_release((), release, at(first_seen))}
-
-    @property
-    def waiting(self):
-        events = [Event(metadata=each["metadata"], reason=each["reason"]) for each in self.events.values()]
-        return waiting_by_events(self.entry, events)
 
 
 async def test_there_is_one_for_each_release_and_set_of_gates_even_if_ages_start_again():
@@ -94,27 +87,5 @@ async def test_the_latest_names_what_waits_also_after_the_tag_has_returned():
     web = Told("approval: required")
     for content in (D2, D3, D2):
         web.push(content).decides()
-        assert web.waiting == [prod(content)]
+        assert prod(content) in list(web.events.values())[-1]["note"]
     assert len(web.restart().decides()) == 3
-
-
-@pytest.mark.parametrize(
-    "then",
-    [
-        lambda web: web.annotate(ROLLOUT, None).reacts(),
-        lambda web: web.sets(prod(D3)),
-        lambda web: web.annotate("tagwake.dev/follow", f"web={R}:beta"),
-    ],
-)
-async def test_it_no_longer_applies_after_a_release_or_a_new_source(then):
-    web = Told("approval: required").push(D2)
-    web.decides()
-    assert (web.waiting, then(web).waiting) == ([prod(D2)], [])
-
-
-async def test_it_no_longer_applies_after_a_release_and_a_return_that_no_event_has_told_of():
-    web = Told("onFailure: rollback").push(D1).reacts()
-    web.annotate(ROLLOUT, "approval: required").push(D2).decides()
-    assert web.waiting == [prod(D2)]
-    web.annotate(ROLLOUT, None).push(D3).reacts().push(D1).reacts()
-    assert (web.images, web.waiting) == ([prod(D1)], [])

@@ -212,4 +212,4 @@ def test_each_gated_reason_is_in_one_row_of_the_table():
     assert Counter(listed) == Counter(
         reason for reason in chain(Reason, *GateReason.__subclasses__()) if reason.state is State.GATED
     )
-    assert sorted([GateName.REJECTED, *(gate.name for gate in GATES)]) == sorted(GateName)
+    assert sorted({GateName.REJECTED, *(gate.name for gate in GATES)}) == sorted(GateName)

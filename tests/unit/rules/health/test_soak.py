@@ -278,4 +278,4 @@ def test_a_command_that_looks_once_goes_by_the_same_rule(status, found, state):
     court = Court([found])
     court.sees(status)
     look = Look(progress_of(shown(status)), court.snapshot())
-    assert judge_by_one_look(court.entry.with_health(None), look, at(0)).health.state == state
+    assert judge_by_one_look(court.entry.with_health(None), look, at(0)).state == state

@@ -1,0 +1,1 @@
+"""The leader's jobs on tagwake's own kinds: it writes Followers, and reads Approvals."""

@@ -1,0 +1,96 @@
+"""Makes the Approval behind `tagwake approve`, and waits a moment to say what came of it."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tagwake.actions.runner import Runner
+from tagwake.actions.writer import Plan
+from tagwake.errors import BadInput, TagwakeError
+from tagwake.kube.client import ApiError
+from tagwake.model.approval import ApprovalState
+from tagwake.model.base import replace
+from tagwake.model.entry import Entry
+from tagwake.model.follower import APPROVALS, follower_name
+from tagwake.model.labels import Verdict, fingerprint_of
+from tagwake.model.reference import DIGEST, digest_of
+from tagwake.model.workload import Json, Object
+from tagwake.rules.gates import approvals
+from tagwake.rules.releases.edit import Edit
+from tagwake.status.approvals import AWAITS_THE_REACTOR, MAY_TAKE_IT
+from tagwake.wire.approvals import ApprovalObject, ApprovalStatus
+
+_WAIT_SECONDS = 5
+_AGAIN_SECONDS = 0.1
+
+
+async def send_approval(runner: Runner, entry: Entry, plan: Plan, images: Iterable[str]) -> Plan | None:
+    """Create the Approval for a plan's verdicts, and return the plan as it turned out.
+
+    Return None where the cluster has no Approvals or the caller may not make one, so that the label is written instead.
+    """
+    workload, user = entry.workload, await runner.user()
+    try:
+        if not (user and workload.namespace):
+            raise ApiError(404, "an Approval needs a caller with a name, and a workload in a namespace")
+        thing = _approval(entry, plan, images, user, runner.reason)
+        made = await runner.cluster.create(APPROVALS.path(workload.namespace), thing, dry_run=runner.dry_run)
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        if needed := approvals.KEY.of(entry.asked.rules):
+            raise BadInput(
+                f"under approvals: {needed} only an Approval counts, and none could be made: {error}"
+            ) from None
+        return None
+    name = Object.model_validate_json(made).metadata.name
+    plan = replace(plan, approval=name)
+    if runner.dry_run:
+        return plan
+    status = await _settled(runner, APPROVALS.path(workload.namespace, name))
+    if status.applied:
+        if plan.edit and not status.verified:  # it has not become `approved-now`
+            written = {
+                each: text.replace(Verdict.APPROVED_NOW, Verdict.APPROVED) for each, text in plan.edit.verdicts.items()
+            }
+            plan = replace(plan, edit=Edit(verdicts=written))
+        return plan if status.message == MAY_TAKE_IT else _with(plan, status)
+    unapplied = replace(plan, summary=plan.summary.replace("may take", "has your approval of", 1), edit=Edit())
+    if not status.state:
+        see = f"kubectl get approvals.tagwake.dev -n {workload.namespace} {name}"
+        return replace(unapplied, warning=f"no tagwake has taken it up yet, and it counts once one does; see: {see}")
+    return _with(unapplied, status)
+
+
+def _with(plan: Plan, status: ApprovalStatus) -> Plan:
+    """Return a plan with what its Approval's status says."""
+    is_lost = status.state in (ApprovalState.NO_EFFECT, ApprovalState.OUTDATED)
+    return replace(plan, advice=(f"{status.state}: {status.message}.", *plan.advice), is_partial=is_lost)
+
+
+def _approval(entry: Entry, plan: Plan, images: Iterable[str], user: str, reason: str) -> Json:
+    verdicts = plan.edit.verdicts if plan.edit else {}
+    digests = {
+        fingerprint_of(each): digest_of(each) for each in (f"@{e}" if DIGEST.fullmatch(e) else e for e in images)
+    }
+    spec = {
+        "workload": entry.workload.short,
+        "digests": [digests.get(each, each) for each in verdicts],  # a rejection's label has only the start of one
+        "by": user,
+        "now": any(text.startswith(Verdict.APPROVED_NOW) for text in verdicts.values()),
+        "reason": reason,
+        "lifts": list(filter(None, (approvals.rejection_of(entry, each) for each in verdicts))),
+    }
+    metadata = {"generateName": f"{follower_name(entry.workload)[:57].rstrip('.-')}-"}
+    return {"apiVersion": APPROVALS.api_version, "kind": APPROVALS.name, "metadata": metadata, "spec": spec}
+
+
+async def _settled(runner: Runner, path: str) -> ApprovalStatus:
+    """Return an Approval's status once tagwake has nothing more to do for it, or the last one that was seen."""
+    status = ApprovalStatus()
+    with suppress(TagwakeError, TimeoutError):
+        async with runner.clock.timeout(_WAIT_SECONDS):
+            while not status.state or status.message == AWAITS_THE_REACTOR:
+                await asyncio.sleep(_AGAIN_SECONDS)
+                status = ApprovalObject.model_validate_json(await runner.cluster.call("GET", path)).status
+    return status

@@ -1,1 +1,0 @@
-"""The watches that keep `status --watch` and `wait` up to date."""
