@@ -1,5 +1,6 @@
 """The servers of a playground. All are real but the kubelet, and all listen on loopback."""
 
+import hashlib
 import itertools
 import json
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Self
 from tools.sandbox.broker import Broker
 from tools.sandbox.cluster import Cluster
 from tools.sandbox.kubelet import Behaviour, Kubelet
+from tools.sandbox.objects import install_definitions
 from tools.sandbox.process import Sandbox
 from tools.sandbox.registry import Registry, digest_of
 from tools.sandbox.service import AS_HOOK, HOOK_SECRET, TAGWAKE, TOKEN, Service
@@ -26,6 +28,7 @@ class Playground:
     @classmethod
     async def start(cls, sandbox: Sandbox, *, kafka: bool = False) -> Self:
         cluster, registry = await Cluster.start(sandbox), await Registry.start(sandbox)
+        await install_definitions(cluster)
         await cluster.start_control_plane(sandbox)
         kubelet = await Kubelet.start(sandbox, cluster)
         if kafka:
@@ -52,11 +55,12 @@ class Playground:
     async def push(self, path: str, tag: str, *, crashing: bool = False, hook: bool = True) -> str:
         """A new image. They are numbered, so the same pushes give the same digests in every playground."""
         content = f"build {next(self._builds)}"
+        commit = hashlib.sha1(content.encode()).hexdigest()  # as CI would label it
         if crashing:
             # The kubelet must know the digest before any pod can have it.
-            manifest = await self.registry.build(path, content)
+            manifest = await self.registry.build(path, content, revision=commit)
             self.kubelet.behave(digest_of(json.dumps(manifest).encode()), Behaviour.CRASH_LOOPING)
-        digest = await self.registry.push(path, tag, content)
+        digest = await self.registry.push(path, tag, content, revision=commit)
         if hook:
             await self._call_hook(path, tag, digest)
         return digest

@@ -2,14 +2,16 @@
 
 import hashlib
 import socket
+from collections.abc import Mapping
 from datetime import datetime
 
 from tagwake.model.base import Value
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
-from tagwake.model.names import EVENT_CONTROLLER
+from tagwake.model.names import EVENT_CONTROLLER, EVENT_MESSAGE, EVENT_REASON
 from tagwake.model.workload import Json
 from tagwake.rules.events import NORMAL, EventReason
+from tagwake.rules.reasons import Why
 
 EVENTS = Kind("events.events.k8s.io", "events.k8s.io/v1", "Event")
 
@@ -22,8 +24,10 @@ class Notice(Value):
     note: str
     time: datetime
     occasion: str = ""  # tells apart two happenings with the same words
+    why: Why | None = None
     identity: str | None = None  # in place of the words, where those may change while the happening is the same
     is_warning: bool = False  # even if its reason is among the normal ones
+    annotations: Mapping[str, str] | None = None
 
     def as_event(self) -> Json:
         workload = self.workload
@@ -31,6 +35,9 @@ class Notice(Value):
         content = f"{workload.uid} {self.reason} {self.identity or self.note} {self.occasion}"
         digest = hashlib.sha256(content.encode()).hexdigest()
         metadata: Json = {"name": f"{workload.name[:200].rstrip('.-')}.{digest[:16]}"}
+        if self.why:
+            why = {EVENT_REASON: self.why.reason.name, EVENT_MESSAGE: self.why.message[:2000]}
+            metadata["annotations"] = {**why, **(self.annotations or {})}
         return {
             "metadata": metadata,
             "regarding": {

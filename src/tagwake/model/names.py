@@ -28,6 +28,14 @@ MANAGERS = (REACTOR_MANAGER, COMMAND_MANAGER)
 DECISIVE = (TRIGGERS, FOLLOW, OVERRIDES, ROLLOUT, STAMP, IDENTITY, KAPP_IDENTITY)
 
 EVENT_CONTROLLER = f"{PREFIX}reactor"
+# On an Event: the decision behind it, for users' programs.
+EVENT_REASON = f"{PREFIX}reason"
+EVENT_MESSAGE = f"{PREFIX}message"
+# On a ReleaseGated Event: the image that waits, for which container, and the fingerprint of what that had then.
+EVENT_WAITING = f"{PREFIX}waiting"
+EVENT_CONTAINER = f"{PREFIX}container"
+EVENT_RUNNING = f"{PREFIX}running"
+EVENT_BEFORE = f"{PREFIX}before"
 
 
 def is_own_key(key: str) -> bool:

@@ -10,7 +10,7 @@ from tagwake.model.facts import MAX_MOVES
 from tagwake.model.follower import Obstacle
 from tagwake.model.health import ROLLING, Health, HealthState
 from tagwake.model.labels import Verdict, fingerprint_of
-from tagwake.model.names import STAMP
+from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING, STAMP
 from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
@@ -122,8 +122,15 @@ class GatedNotices:
             EventReason.RELEASE_GATED,
             ". ".join(filter(None, (f"{container.label}: {decision.message}", way_through(entry, decision)))),
             now,
+            why=decision.why,
             identity=" ".join(identity),
             is_warning=is_bare or any(reason.outlook is Outlook.MENDING for reason in reasons),
+            annotations={
+                EVENT_CONTAINER: container.label,
+                EVENT_WAITING: image,
+                EVENT_RUNNING: running,
+                EVENT_BEFORE: before,
+            },
         )
 
     def _returned(self, key: str, label: str, image: str, now: datetime) -> str:
@@ -219,7 +226,7 @@ def _of_decisions(entry: Entry, decisions: Iterable[Decision], gated: GatedNotic
             occasion = now.isoformat() if is_about_a_patch else entry.guard_values.annotations.get(STAMP, "")
             label = decision.trigger.label
             note = f"{label}: {decision.message}" if label else decision.message
-            yield Notice(entry.workload, reason, note, now, occasion)
+            yield Notice(entry.workload, reason, note, now, occasion, decision.why)
     if not entry.observed.ignored:
         for warning in entry.asked.warnings:
             yield Notice(entry.workload, EventReason.TRIGGER_SPELLING, warning, now)
