@@ -1,4 +1,4 @@
-"""Keeps the health of rollouts up to date between status events, for the indexer and for `tagwake wait`.
+"""Keeps the health of rollouts up to date between status events.
 
 The owner feeds its workloads to `Trials` and calls `wake`. `run` then does what needs the API server. It *looks* at the
 rollouts whose time has come, all of a namespace's together, and hands their new health to the owner. While something
@@ -20,7 +20,6 @@ from tagwake.kube.watch import Handler, Scope, Watch
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import PODS, Pod
-from tagwake.model.workload import Object
 from tagwake.rules.health.trials import Trials
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
@@ -37,10 +36,8 @@ _FORBIDDEN_SECONDS = 300
 class PodWatches:
     """One watch on the pods of each wanted namespace. `handler_for` gives the handler of a namespace's new watch."""
 
-    def __init__(
-        self, cluster: Cluster, clock: Clock, handler_for: Callable[[str], Handler], model: type[Object] = Pod
-    ) -> None:
-        self._cluster, self._clock, self._handler_for, self._model = cluster, clock, handler_for, model
+    def __init__(self, cluster: Cluster, clock: Clock, handler_for: Callable[[str], Handler]) -> None:
+        self._cluster, self._clock, self._handler_for = cluster, clock, handler_for
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     @property
@@ -54,7 +51,7 @@ class PodWatches:
                 task.result()
         for name in sorted(set(namespaces) - self.namespaces):
             scope = Scope(Resource(PODS.resource), name)
-            watch = Watch(self._cluster, scope, self._model, self._handler_for(name), self._clock)
+            watch = Watch(self._cluster, scope, Pod, self._handler_for(name), self._clock)
             self._tasks[name] = asyncio.create_task(watch.run())
         await self._end(self.namespaces.difference(namespaces))
 

@@ -51,3 +51,7 @@ def pods_of(objects):
     """Each Deployment's pod template, by the command that it runs."""
     pods = (each["spec"]["template"] for each in by_name(objects, "Deployment").values())
     return {pod["spec"]["containers"][0]["args"][0]: pod for pod in pods}
+
+
+async def has_no_followers(cluster):
+    return "tagwake.dev" not in (await cluster.kubectl("get", "crd", "-o", "name")).out

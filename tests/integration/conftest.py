@@ -5,6 +5,7 @@ import json
 import os
 
 import pytest
+import yaml
 
 from tagwake.model.source import SourceKey
 from tagwake.runtime.http import listening
@@ -12,7 +13,7 @@ from tagwake.runtime.service import together
 from tagwake_cli.commands.services import RunFlags, run, wired
 from tools.sandbox.clock import MovableClock
 from tools.sandbox.cluster import RequestFailed, collection
-from tools.sandbox.objects import digest, images_of, install_kind, workload
+from tools.sandbox.objects import DEFINITIONS, define, digest, images_of, install_kind, workload
 from tools.sandbox.process import execute, until
 from tools.sandbox.proxy import Proxy
 from tools.sandbox.service import HOOK_SECRET, TAGWAKE, TOKEN, Endpoint, client_session
@@ -164,19 +165,42 @@ def account(cluster, ns):
     return account
 
 
-@pytest.fixture
-def custom_kind(cluster, sandbox):
-    async def gone(definition):
+async def remove_kind(cluster, definition):
+    async def is_gone():
         try:
             return not await cluster.get(definition)
         except RequestFailed:
             return True
 
-    async def remove(definition):
-        await cluster.delete(definition)
-        await until(lambda: gone(definition), f"{collection(definition)} to go")
+    await cluster.delete(definition)
+    await until(is_gone, f"{collection(definition)} to go")
 
+
+@pytest.fixture
+def custom_kind(cluster, sandbox):
     async def custom_kind(api_version, kind):
-        sandbox.push_async_callback(remove, await install_kind(cluster, api_version, kind))
+        sandbox.push_async_callback(remove_kind, cluster, await install_kind(cluster, api_version, kind))
 
     return custom_kind
+
+
+@pytest.fixture
+async def keeps_followers(cluster, sandbox):
+    """For this test alone, the cluster has the kind Follower."""
+    definition = next(yaml.safe_load_all(DEFINITIONS.read_text()))
+    await define(cluster, definition)
+    sandbox.push_async_callback(remove_kind, cluster, definition)
+
+
+@pytest.fixture
+def reported(cluster):
+    """Waits until so many of a namespace's Followers have a reason with these words."""
+
+    async def reported(namespace, words, count=1):
+        async def have_it():
+            listed = await cluster.request("GET", f"/apis/tagwake.dev/v1/namespaces/{namespace}/followers")
+            return sum(words in each["status"]["detail"]["triggers"][0]["message"] for each in listed["items"]) >= count
+
+        await until(have_it, f"{count} Followers to say {words!r}", every=0.2)
+
+    return reported

@@ -37,7 +37,7 @@ def rights(objects):
     for binding in (each for each in objects if each["kind"].endswith("RoleBinding")):
         place, role = binding["metadata"].get("namespace"), binding["roleRef"]
         for subject, rule in product(binding["subjects"], roles[role["kind"], place, role["name"]]["rules"]):
-            account = f"{subject['namespace']}/{subject['name']}"
+            account = "/".join(filter(None, (subject.get("namespace"), subject["name"])))
             names = [f"/{name}" for name in rule.get("resourceNames", [])] or [""]
             resources = map("".join, product(rule["resources"], names))
             found |= set(product([account], [place], rule["apiGroups"], resources, rule["verbs"]))
@@ -66,7 +66,7 @@ def essence(objects):
         if kind == "Deployment":
             pod = each["spec"]["template"]
             (container,) = pod["spec"]["containers"]
-            given = {"TAGWAKE_CLUSTER": "default"} | settings_of(objects, pod)
+            given = {"TAGWAKE_CLUSTER": "default", "TAGWAKE_STATUS_LEASE": "tagwake-status"} | settings_of(objects, pod)
             container["env"] = {flag.name: given.get(flag.envvar) for flag in load_command(container["args"][0]).params}
             container["envFrom"] = [source["secretRef"]["name"] for source in container["envFrom"][1:]]
             if container["args"][0] == "run":
@@ -291,7 +291,9 @@ async def test_the_volume_may_be_an_existing_claim_or_have_a_class_and_a_size(he
 @pytest.mark.parametrize("namespaces", [[], ["shop"]], ids=["whole cluster", "one namespace"])
 async def test_two_releases_share_no_object_and_select_only_their_own_pods(helm, namespaces):
     monitoring = {"enabled": True, "labels": {"release": "stack"}}
-    values = FULL | CERT_MANAGER | {"namespaces": namespaces, "monitoring": monitoring}
+    values = (
+        FULL | CERT_MANAGER | {"namespaces": namespaces, "monitoring": monitoring, "definitions": {"enabled": False}}
+    )
     releases = [("tagwake", "a"), ("tagwake", "b"), ("x" * 53, "a")]
     names = []
     for release, namespace in releases:

@@ -17,7 +17,7 @@ from tagwake.delivery.patch import add
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.runtime.http import listening
 from tagwake_admission.keeper import Keeper
-from tests.integration.charts import CHART, Helm, by_name, pods_of, rejects
+from tests.integration.charts import CHART, Helm, by_name, has_no_followers, pods_of, rejects
 from tools.sandbox.broker import USER
 from tools.sandbox.clock import MovableClock
 from tools.sandbox.cluster import RequestFailed, location
@@ -203,7 +203,8 @@ async def test_a_release_rolls_workloads_as_one_pod_and_on_kafka_and_leaves_only
     (claim,) = await release.objects()
     assert (claim["kind"], claim["metadata"]["name"]) == ("PersistentVolumeClaim", f"{release.name}-data")
     leases = await cluster.request("GET", f"/apis/coordination.k8s.io/v1/namespaces/{release.namespace}/leases")
-    assert [each["metadata"]["name"] for each in leases["items"]] == [f"tagwake-{ns}"]
+    assert [each["metadata"]["name"] for each in leases["items"]] == [f"tagwake-{ns}", f"{release.name}-status"]
+    await until(lambda: has_no_followers(cluster), "the definitions to go, with every Follower")
 
     await release.apply(one_pod)
     (again,) = by_name(await release.objects(), "PersistentVolumeClaim").values()

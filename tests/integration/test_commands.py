@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from aiohttp import web
 
 from tests.support import D1, D2, D3, TRIGGERS, R, others_labels, trigger
@@ -14,9 +15,8 @@ TAG = f"{R}:prod"
 RULE = f"web={TAG}"
 
 
-async def test_status_and_explain_combine_the_object_its_events_and_the_known_tags(
-    cluster, ns, api, start, rolled, event, tagwake
-):
+@pytest.mark.usefixtures("keeps_followers")
+async def test_status_and_explain_show_what_the_reactor_has_met(cluster, ns, api, start, rolled, reported, tagwake):
     async def deny(request):
         refused = request.method == "PATCH" and request.path.endswith("/denied")
         return web.json_response({"message": "a policy says no"}, status=403) if refused else None
@@ -33,7 +33,7 @@ async def test_status_and_explain_combine_the_object_its_events_and_the_known_ta
     await cluster.create(workload("odd", ns, RULE, {"web": "\x1b[2Jx"}, labels={PAUSED: "true"}))
     image = await app.announce(TAG, D1)
     await rolled(mapped, image)
-    await event("PatchFailed")
+    await reported(ns, "a policy says no")
 
     rows = await tagwake("status", "--server", app.url, "-o", "json", code=1)
     assert {row["workload"]: row["state"] for row in rows} == {

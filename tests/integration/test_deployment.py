@@ -49,7 +49,9 @@ async def test_each_overlay_passes_a_server_side_dry_run_and_its_arguments_parse
     names = {(each["kind"], each["metadata"]["name"]) for each in objects}
     for each in objects:
         assert each["metadata"].get("namespace") in (None, "shop" if folder.name == "namespace" else "tagwake")
-        assert "namespace" in each["metadata"] or each["kind"].startswith(("Cluster", "Namespace", "Mutating", "Valid"))
+        assert "namespace" in each["metadata"] or each["kind"].startswith(
+            ("Cluster", "Namespace", "Mutating", "Valid", "Custom")
+        )
         if each["kind"] == "Deployment":
             pod = each["spec"]["template"]["spec"]
             command, *arguments = pod["containers"][0]["args"]

@@ -109,8 +109,8 @@ def waiting(cluster):
 
 @pytest.fixture
 def explain(tagwake):
-    async def explain(app, namespace, name):
-        found = await tagwake("explain", f"deploy/{name}", "-n", namespace, "--server", app.url, "-o", "json")
+    async def explain(namespace, name):
+        found = await tagwake("explain", f"deploy/{name}", "-n", namespace, "-o", "json")
         return found["triggers"][0]
 
     return explain
@@ -138,12 +138,14 @@ async def test_what_the_api_server_passes_on_of_a_webhooks_429(cluster, policy):
     assert seen == [(429, 30, True), (500, None, True)]
 
 
+@pytest.mark.usefixtures("keeps_followers")
 async def test_a_hanging_webhook_holds_up_only_its_namespace(
-    ns, policy, followers, start, clock, waiting, explain, event, capsys
+    ns, policy, followers, start, clock, waiting, explain, reported, event, capsys
 ):
     stuck_roll, healthy_roll = await followers(policy.namespace, 50, "stuck"), await followers(ns, 30, "fine")
     policy.answer, app = policy.hang, await start("--namespace", policy.namespace)
     await has(app, unknown=80)
+    await reported(policy.namespace, "has reported", 50)
     stuck = await app.announce(f"{R}:stuck", D1)
     await until(lambda: policy.calls == 16, "every slot to hang")
     await healthy_roll(await app.announce(f"{R}:fine", D1))
@@ -153,7 +155,8 @@ async def test_a_hanging_webhook_holds_up_only_its_namespace(
     await has(app, pending=34)
     await until(lambda: len(app.reactor._queue) == 0, "the new reasons")
     clock.skip(6)
-    found = await explain(app, policy.namespace, (await waiting(policy.namespace, 34))[0])
+    await reported(policy.namespace, "slow or failing", 34)
+    found = await explain(policy.namespace, (await waiting(policy.namespace, 34))[0])
     assert (found["state"], "slow or failing" in found["reason"]) == ("pending", True)
     await event("ImageUpdated")
     assert len(lines(capsys, f"namespace={policy.namespace}", f'"namespace": "{policy.namespace}"')) == 1
@@ -161,12 +164,14 @@ async def test_a_hanging_webhook_holds_up_only_its_namespace(
     await stuck_roll(stuck)
 
 
+@pytest.mark.usefixtures("keeps_followers")
 async def test_a_webhooks_429_quiets_only_its_namespace_and_says_so(
-    ns, policy, followers, start, clock, waiting, explain, event, capsys
+    ns, policy, followers, start, clock, waiting, explain, reported, event, capsys
 ):
     stuck_roll, healthy_roll = await followers(policy.namespace, 50, "stuck"), await followers(ns, 30, "fine")
     policy.answer, app = policy.throttle, await start("--namespace", policy.namespace)
     await has(app, unknown=80)
+    await reported(policy.namespace, "has reported", 50)
     clock.stop()
     stuck = await app.announce(f"{R}:stuck", D1)
     await has(app, pending=16)
@@ -178,7 +183,8 @@ async def test_a_webhooks_429_quiets_only_its_namespace_and_says_so(
     for _ in range(2):
         clock.skip(6)
         await until(app.reactor._queue.idle.is_set, "the new reasons")
-    found = await explain(app, policy.namespace, (await waiting(policy.namespace, 50))[0])
+    await reported(policy.namespace, "are throttled", 50)
+    found = await explain(policy.namespace, (await waiting(policy.namespace, 50))[0])
     assert (found["state"], 'admission webhook "policy.tagwake.dev"' in found["reason"]) == ("pending", True)
     assert (policy.calls, await waiting(ns, 0), len(lines(capsys, "are throttled"))) == (16, [], 1)
     await event("ImageUpdated")
@@ -187,13 +193,15 @@ async def test_a_webhooks_429_quiets_only_its_namespace_and_says_so(
     await stuck_roll(stuck)
 
 
+@pytest.mark.usefixtures("keeps_followers")
 async def test_a_release_goes_before_paced_adoptions_which_say_why_they_wait(
-    cluster, ns, api, followers, start, rolled, clock, waiting, explain, capsys
+    cluster, ns, api, followers, start, rolled, clock, waiting, explain, reported, capsys
 ):
     await followers(ns, 200, "adopted")
     thing = await cluster.create(workload("web", ns, f"web={R}:prod", {"web": f"{R}:prod@{D1}"}))
     app = await start("--max-patches-per-minute", 60)
     await has(app, unknown=201)
+    await reported(ns, "has reported", 201)
     clock.stop()
     await app.announce(f"{R}:adopted", D1)
     await has(app, current=1, pending=199, unknown=1)
@@ -204,7 +212,8 @@ async def test_a_release_goes_before_paced_adoptions_which_say_why_they_wait(
     assert (api.count("PATCH", "/deployments/"), await waiting(ns, 0)) == (2, [])
 
     clock.skip(6)
-    found = await explain(app, ns, (await waiting(ns, 198))[-1])
+    await reported(ns, "--max-patches-per-minute", 198)
+    found = await explain(ns, (await waiting(ns, 198))[-1])
     assert (found["state"], "--max-patches-per-minute" in found["reason"]) == ("pending", True)
     assert len(lines(capsys, "--max-patches-per-minute")) == 1
     await cluster.request("DELETE", f"/apis/apps/v1/namespaces/{ns}/deployments")  # or stopping would wait for them

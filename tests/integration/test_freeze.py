@@ -24,7 +24,7 @@ async def test_a_freeze_holds_releases_until_it_is_lifted_and_leaves_a_pause(
     change = 'not frozen -> frozen until 2999-01-07T08:00:00Z ("sale")'
     assert said.out.splitlines() == [f"namespace/{ns} frozen (context sandbox)", f"  {change}"]
     assert "09:00:00 Europe/Berlin" in said.err
-    assert await event("Frozen") == [f"tagwake freeze: {change}"]
+    assert await event("Frozen") == [f'tagwake freeze: {change}. By admin: "sale"']
     owners = [each["manager"] for each in (await metadata(cluster, ns))["managedFields"] if FREEZE in json.dumps(each)]
     assert owners == ["tagwake-cli"]
 
@@ -66,7 +66,7 @@ async def test_a_dry_run_for_all_names_each_and_freezes_none(cluster, ns, tagwak
 
 async def test_what_cannot_be_meant_is_refused(ns, tagwake):
     assert "is in the past" in (await tagwake("freeze", "-n", ns, "--until", "2020-01-01", code=2)).err
-    assert "either one namespace or all" in (await tagwake("freeze", code=2)).err
+    assert "name namespaces, their labels or all" in (await tagwake("freeze", code=2)).err
     assert "there is no namespace" in (await tagwake("unfreeze", "-n", f"{ns}-typo", code=2)).err
 
 

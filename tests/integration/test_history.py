@@ -77,7 +77,7 @@ async def test_what_stands_in_its_way_is_named(sandbox, start, tagwake):
     other = await Proxy.start(sandbox, app.url)
     other.intercept = without_the_route
     for words, cause in (
-        (("-A",), "--server, or Kafka with --brokers"),
+        (("-A", "--at", "1h"), "--server, or Kafka with --brokers"),
         (("-A", "--server", other.url), "--server has no /v1/history"),
         (("--server", app.url), "give -n or -A"),
         (("dply/web", "-n", "shop", "--server", app.url), "is not a kind"),

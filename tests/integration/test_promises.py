@@ -218,7 +218,10 @@ async def test_a_fight_backs_off_and_names_the_other_manager(cluster, ns, api, s
     await until(lambda: app.state("contested"), "tagwake to back off")
     clock.skip(1.5)  # long enough for the Event, and not for another round
     await event("ImageContested", "field manager argocd-controller keeps")
-    assert (images_of(await cluster.get(web)), api.count("PATCH")) == ([f"{R}:1"], 1 + fights.FREE_ROUNDS)
+    assert (images_of(await cluster.get(web)), api.count("PATCH", "/deployments/")) == (
+        [f"{R}:1"],
+        1 + fights.FREE_ROUNDS,
+    )
     await rolled(web, await app.announce(TAG, D3))
 
 

@@ -22,7 +22,8 @@ OVERRIDES = {"tagwake.dev/overrides": json.dumps({"labelsOverrider": [{"operator
 
 
 async def deny_patches(request):
-    return web.json_response({"message": "a policy says no"}, status=403) if request.method == "PATCH" else None
+    is_denied = request.method == "PATCH" and "/deployments/" in request.path
+    return web.json_response({"message": "a policy says no"}, status=403) if is_denied else None
 
 
 @pytest.fixture
@@ -117,8 +118,9 @@ async def test_explain_and_the_reactor_agree_while_an_answer_is_due(
 
 
 @pytest.mark.parametrize("cause", ["a push", "an edit"])
+@pytest.mark.usefixtures("keeps_followers")
 async def test_a_patch_that_fails_succeeds_and_fails_again_shows_as_failing(
-    cluster, ns, api, start, rolled, event, state, cause
+    cluster, ns, api, start, rolled, event, state, reported, cause
 ):
     app, thing = await start(), await cluster.create(workload("web", ns, RULE))
     image = await app.announce(TAG, D1)
@@ -134,10 +136,12 @@ async def test_a_patch_that_fails_succeeds_and_fails_again_shows_as_failing(
         else:
             await cluster.patch(thing, set_image("placeholder"))
         await until(lambda count=count: has_events("PatchFailed", count), "the failure to be reported")
-        found = await state("--server", app.url, code=1)
+        await reported(ns, "a policy says no")
+        found = await state(code=1)
         assert (found["state"], found["reason"].startswith("the API server answered 403")) == ("failing", True)
         api.intercept = None
         await rolled(thing, image)
+        await reported(ns, "it has the newest known image")
 
 
 @pytest.mark.parametrize("newer", [{"version": 2}, {"entry": {"requires": ["gates"]}}])

@@ -96,7 +96,7 @@ async def test_a_watch_follows_workloads_tags_and_time_and_outlives_its_connecti
 
     api.intercept = hang_up
     api.cut()
-    await until(lambda: "until the API server answers again" in read(), "the warning")
+    await until(lambda: "the rows may be out of date" in read(), "the warning")
     third = f"{tag}@{await registry.push(f'{ns}/web', 'prod', 'third')}"
     await cluster.patch(web, set_image(third))
     api.intercept = None
@@ -105,9 +105,7 @@ async def test_a_watch_follows_workloads_tags_and_time_and_outlives_its_connecti
     await shows(change="removed")
 
     assert {each["workload"] for each in printed} == {"deploy/web"}
-    assert "The API server answers again" in read()
-    lists = [path for _, path in api.requests if "/deployments?" in path and "watch=" not in path]
-    assert sum("metadata.name" not in path for path in lists) == 1
+    assert "The rows are up to date again" in read()
     assert counted.count("HEAD") <= 5
 
 

@@ -15,13 +15,14 @@ from tools.playground.terminal import COLOUR, Terminal
 from tools.sandbox.process import until
 
 LEFT_OUT = "…"
-ONLY_LOOKS = ("tagwake status", "tagwake history", "kubectl get")
+ONLY_LOOKS = ("tagwake status", "tagwake history", "tagwake where", "kubectl get")
 # Digests are not among these: the same pushes give the same ones.
 VARYING = {
     r"127\.0\.0\.1:\d+": "HOST",
     r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d": "TIME",
     r"\b(\d+[ms])+\b": "AGE",
     r"\bweb-\w+-\w{5}\b": "POD",
+    r"Approval deploy-web-\w{5}": "APPROVAL",
     r"/\S+/activate": "ACTIVATE",
     r"(?<=\S) +": " ",
 }

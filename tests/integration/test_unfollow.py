@@ -44,7 +44,7 @@ async def test_remains_go_and_the_next_apply_finds_no_other_owner(cluster, ns, s
 
     done = await tagwake("unfollow", "-n", ns, "--resource", "rollouts.argoproj.io")
     assert done.out.count(" unfollowed (context sandbox)") == len(things)
-    assert f"run: kubectl annotate namespace {ns} {FREEZE}- --context sandbox" in done.err
+    assert f"run: kubectl annotate namespace {ns} {FREEZE}- tagwake.dev/last-order- --context sandbox" in done.err
     assert await cluster.get(stranger) == stranger
     assert managers(await cluster.get(things["last"])) == ["unfollowed"]
     assert await tagwake("unfollow", "-n", ns, "--resource", "rollouts.argoproj.io", "-o", "json") == []

@@ -92,7 +92,7 @@ def test_the_page_on_gates_has_each_gate_and_its_rules_and_windows_can_be_read()
 def test_each_example_and_link_is_real(page):
     text = page.read_text()
     for block in re.findall(r"```(?:sh|console)\n(.*?)```", text, re.DOTALL):
-        for command, rest in re.findall(r"(?:^ *|[|…$] )tagwake (\w+)([^#\n]*)", block, re.MULTILINE):
+        for command, rest in re.findall(r"(?:^ *|[|…$] )tagwake (\w+)([^#|\n]*)", block, re.MULTILINE):
             assert set(re.findall(r"(?<= )--?[a-zA-Z][a-z-]*", rest)) <= flags_of(command)
     for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text):
         target = page.parent / file if file else page

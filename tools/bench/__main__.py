@@ -14,6 +14,7 @@ from tools.bench import (
     busy_registry,
     data_dir,
     fleet,
+    followers,
     held_crowd,
     history,
     large_indexer,
@@ -32,6 +33,7 @@ from tools.bench.report import chart, hardware, tables
 from tools.bench.rig import Rig
 from tools.sandbox.broker import Broker
 from tools.sandbox.cluster import Cluster
+from tools.sandbox.objects import install_definitions
 from tools.sandbox.process import Sandbox, run_tool
 from tools.sandbox.service import TAGWAKE
 
@@ -68,6 +70,7 @@ PARTS = {
     "promotion": Part(promotion.promotion, 40, "load"),
     "data-dir": Part(data_dir.data_dir, 9, "load"),
     "sizes": Part(sizes.sizes, 3, "sizes"),
+    "followers": Part(followers.followers, 7, "followers"),
     "history": Part(history.history, 3, "history"),
     "manifests": Part(_manifests, 1, "manifests"),
     "fleet": Part(fleet.fleet, 3, "fleet"),
@@ -77,6 +80,7 @@ PARTS = {
 async def main(options: argparse.Namespace) -> int:
     async with Sandbox() as sandbox:
         cluster, broker = await Cluster.start(sandbox), await Broker.start(sandbox, optimised=True)
+        await install_definitions(cluster)
         rig = Rig(cluster, broker.address, options.tagwake, options.released, options.scale)
         for name in filter(options.only.__contains__, PARTS):
             print(f"Measuring {name}", end="", file=sys.stderr, flush=True)

@@ -101,6 +101,8 @@ async def serve_crowd(sandbox: Sandbox, cluster: Cluster, followers: Sequence[Fo
         if request.path == EVENTS.path(CROWD):
             await request.read()
             return web.json_response({}, status=201)
+        if request.path.startswith("/apis/tagwake.dev"):  # the real server could not hold a Follower for each
+            return web.json_response({}, status=404)
         if request.path != f"/apis/apps/v1/namespaces/{CROWD}/deployments":
             return None
         if "watch" not in request.query:

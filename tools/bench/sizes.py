@@ -47,16 +47,16 @@ def _command(*words: str) -> _Measure:
     async def measure(rig: Rig, size: int, rounds: int) -> list[float]:
         await create_rollouts(rig.cluster, namespace := await rig.namespace(), range(size))
         command = (rig.tagwake, *words, "-n", namespace, "--kubeconfig", rig.cluster.kubeconfig)
-        return [await _cpu_of(*command) for _ in range(rounds)]
+        return [await cpu_of(*command) for _ in range(rounds)]
 
     return measure
 
 
 async def _junk(rig: Rig, size: int, rounds: int) -> list[float]:
-    return [await _cpu_of(rig.tagwake, "replay", "-", stdin="junk\n" * size) for _ in range(rounds)]
+    return [await cpu_of(rig.tagwake, "replay", "-", stdin="junk\n" * size) for _ in range(rounds)]
 
 
-async def _cpu_of(*command: object, stdin: str = "") -> float:
+async def cpu_of(*command: object, stdin: str = "") -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     result = await execute(*command, stdin=stdin, check=False)
     assert result.code in (0, 1), result.err

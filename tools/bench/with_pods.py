@@ -11,7 +11,7 @@ from tools.bench.rig import Rig, Samples
 from tools.bench.rounds import fresh_digest, rotated
 from tools.sandbox.cluster import Cluster, Json, in_parallel
 from tools.sandbox.kubelet import Kubelet
-from tools.sandbox.objects import STAMP, images_of, workload
+from tools.sandbox.objects import STAMP, images_of, install_definitions, workload
 from tools.sandbox.process import Sandbox, until
 
 WORKLOADS = 300
@@ -28,6 +28,7 @@ async def with_pods(rig: Rig, rounds: int) -> None:
     names, samples = [f"web-{n}" for n in range(rig.scaled(WORKLOADS))], Samples(list)
     async with Sandbox() as sandbox:
         cluster, cases = await Cluster.start(sandbox), []
+        await install_definitions(cluster)
         await cluster.start_control_plane(sandbox)
         kubelet = await Kubelet.start(sandbox, cluster)
         for number, case in enumerate((_RELEASED, _PLAIN, _WITH_RULES)):

@@ -29,6 +29,7 @@ class Playground:
     async def start(cls, sandbox: Sandbox, *, kafka: bool = False) -> Self:
         cluster, registry = await Cluster.start(sandbox), await Registry.start(sandbox)
         await install_definitions(cluster)
+        await _let_everyone_get_the_lease(cluster)
         await cluster.start_control_plane(sandbox)
         kubelet = await Kubelet.start(sandbox, cluster)
         if kafka:
@@ -72,6 +73,13 @@ class Playground:
         url = f"{self.indexer.url}/hooks/distribution"
         async with self.indexer.session.post(url, json=hook, headers=AS_HOOK) as response:
             response.raise_for_status()
+
+
+async def _let_everyone_get_the_lease(cluster: Cluster) -> None:
+    """As the manifests do, so that `kubectl --as` and a kubeconfig of another user work as in a real cluster."""
+    name = "tagwake-status-reader"
+    await cluster.kubectl("create", "role", name, "--verb=get", "--resource=leases", "--resource-name=tagwake-status")
+    await cluster.kubectl("create", "rolebinding", name, "--role", name, "--group=system:authenticated")
 
 
 def only(settings: dict[str, str]) -> list[str]:

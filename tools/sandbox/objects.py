@@ -86,14 +86,17 @@ async def install_kind(cluster: Cluster, api_version: str, kind: str, *, has_sta
             "versions": [served],
         },
     }
+    await define(cluster, definition)
+    return definition
 
+
+async def define(cluster: Cluster, definition: Json) -> None:
     async def established() -> bool:
         conditions = (await cluster.get(definition)).get("status", {}).get("conditions") or []
         return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
 
     await cluster.create(definition)
-    await until(established, f"{plural}.{group} to be served")
-    return definition
+    await until(established, f"{definition['metadata']['name']} to be served")
 
 
 async def install_definitions(cluster: Cluster) -> None:

@@ -12,7 +12,7 @@ from tagwake.model.approval import ApprovalState
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.follower import APPROVALS, follower_name
-from tagwake.model.labels import Verdict, fingerprint_of
+from tagwake.model.labels import Verdict, fingerprint_of, verdict_on
 from tagwake.model.reference import DIGEST, digest_of
 from tagwake.model.workload import Json, Object
 from tagwake.rules.gates import approvals
@@ -29,6 +29,8 @@ async def send_approval(runner: Runner, entry: Entry, plan: Plan, images: Iterab
 
     Return None where the cluster has no Approvals or the caller may not make one, so that the label is written instead.
     """
+    if _is_approved_already(entry, plan):
+        return replace(plan, edit=Edit())
     workload, user = entry.workload, await runner.user()
     try:
         if not (user and workload.namespace):
@@ -44,9 +46,9 @@ async def send_approval(runner: Runner, entry: Entry, plan: Plan, images: Iterab
             ) from None
         return None
     name = Object.model_validate_json(made).metadata.name
-    plan = replace(plan, approval=name)
     if runner.dry_run:
-        return plan
+        return replace(plan, advice=("The API server would take your Approval.", *plan.advice))
+    plan = replace(plan, approval=name)
     status = await _settled(runner, APPROVALS.path(workload.namespace, name))
     if status.applied:
         if plan.edit and not status.verified:  # it has not become `approved-now`
@@ -60,6 +62,13 @@ async def send_approval(runner: Runner, entry: Entry, plan: Plan, images: Iterab
         see = f"kubectl get approvals.tagwake.dev -n {workload.namespace} {name}"
         return replace(unapplied, warning=f"no tagwake has taken it up yet, and it counts once one does; see: {see}")
     return _with(unapplied, status)
+
+
+def _is_approved_already(entry: Entry, plan: Plan) -> bool:
+    """Whether one more Approval would add nothing."""
+    wanted = (plan.edit.verdicts if plan.edit else {}).items()
+    has = ((verdict_on(entry.observed.labels, fingerprint), text.partition(".")[0]) for fingerprint, text in wanted)
+    return not approvals.KEY.of(entry.asked.rules) and all(old in (new, Verdict.APPROVED_NOW) for old, new in has)
 
 
 def _with(plan: Plan, status: ApprovalStatus) -> Plan:

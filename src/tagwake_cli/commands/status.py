@@ -150,13 +150,13 @@ async def watch(flags: StatusFlags, clock: Clock) -> None:
                     if warning not in warned:
                         warned.add(warning)
                         say_warning(warning)
-                readings, is_first = await _read_again(reader, rest), False
+                readings, is_first = await _read_again(reader, rest, readings), False
 
 
-async def _read_again(reader: StatusReader, rest: Rest) -> Readings:
+async def _read_again(reader: StatusReader, rest: Rest, last: Readings) -> Readings:
     has_failed = False
     while True:
-        await rest.take()
+        await rest.take(last.items)
         try:
             readings = await reader.read()
         except TagwakeError as error:

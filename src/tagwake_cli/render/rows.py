@@ -13,6 +13,7 @@ from tagwake.model.workload import Json
 from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.reasons import time_in_words
 from tagwake.rules.recovery.followers import following, follows
+from tagwake.status.versions import short_version
 from tagwake.status.workload import HealthStatus, HeldRelease, TriggerStatus, WorkloadStatus
 
 
@@ -30,6 +31,12 @@ class Row(Value):
     @property
     def state(self) -> str:
         return "gone" if self.is_gone else self.trigger.state
+
+    @property
+    def label_version(self) -> str | None:
+        """Its version in short, where the image's name does not show that."""
+        source = self.trigger.source
+        return short_version(self.version) if self.version and not (source and source.policy) else None
 
     def gone(self) -> Self:
         """Return the row as a watch shows it one last time, after its trigger has gone."""

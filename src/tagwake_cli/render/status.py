@@ -7,6 +7,8 @@ from itertools import groupby
 
 import click
 
+from tagwake.annotations.order import MAX_REASON
+from tagwake.errors import quoted
 from tagwake.model.base import replace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.health import ROLLING, HealthState
@@ -14,6 +16,7 @@ from tagwake.model.rollout import Freeze
 from tagwake.rules.gates.holds import in_words
 from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName
 from tagwake.rules.reasons import State, time_in_words
+from tagwake.status.versions import short_version
 from tagwake.status.wording import short_image
 from tagwake_cli.render.rows import Row, held_in_lines, serving_in_words, skipped_in_words, status_json
 from tagwake_cli.render.status_table import Table, Widths
@@ -137,7 +140,7 @@ def _freezes(rows: Sequence[Row]) -> list[str]:
     for freeze, namespaces in frozen.items():
         end = time_in_words(freeze.until) if freeze.until else "unfreeze"
         who = f"{', '.join(namespaces)} {'is' if len(namespaces) == 1 else 'are'}"
-        lines.append(f"{who} frozen until {end}" + (f" ({freeze.reason})" if freeze.reason else ""))
+        lines.append(f"{who} frozen until {end}" + (f" ({quoted(freeze.reason, MAX_REASON)})" if freeze.reason else ""))
     return lines
 
 
@@ -175,6 +178,8 @@ def _shortened(row: Row) -> Row:
     if not (held and held.image):
         return row
     short = short_image(held.image)
+    if row.next_version and f":{row.next_version}@" not in held.image:
+        short += f" ({short_version(row.next_version)})"
     if message.startswith(held.image):
         message = short + message.removeprefix(held.image)
     return replace(row, trigger=replace(row.trigger, held=replace(held, image=short), message=message))

@@ -48,6 +48,7 @@ class Table(Value):
     def cells(self, rows: Sequence[Row], now: datetime) -> list[Cells]:
         has_containers = len({each.workload.key for each in rows}) < len(rows)
         left_out = {"NAMESPACE": not self.has_namespaces, "CONTAINER": not has_containers}
+        left_out["VERSION"] = not any(each.label_version for each in rows)  # a policy's is in the image's name
         time = {"TIME": f"{now:%TZ}"} if self.has_times else {}
         whole = (_wide(each, now) if self.is_wide else _narrow(each, now) for each in rows)
         return [
@@ -102,6 +103,7 @@ def _narrow(row: Row, now: datetime) -> dict[str, str | None]:
         "CONTAINER": trigger.container,
         "STATE": row.state,
         "HEALTH": row.health.state if row.health else None,
+        "VERSION": row.label_version,
         "WANTED": _release(trigger.running, row.version),
         "AGE": _age(trigger.written_at, now),
         "NEXT": _release(trigger.next, row.next_version),
@@ -132,11 +134,9 @@ def _wide(row: Row, now: datetime) -> dict[str, str | None]:
 
 
 def _release(image: str | None, version: str | None) -> str:
-    """Return an image's short name. A version that its tag does not show takes the place of its digest."""
+    """Return an image's short name, with only the start of a long hash in its tag."""
     short = short_image(image)
-    if not version or f":{version}@" in f"{short}@":
-        return short.replace(f":{version}", f":{short_version(version)}") if version else short
-    return f"{short.partition('@')[0]}@{short_version(version)}"
+    return short.replace(f":{version}", f":{short_version(version)}") if version else short
 
 
 def _age(time: datetime | None, now: datetime) -> str | None:

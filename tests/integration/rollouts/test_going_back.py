@@ -53,7 +53,7 @@ async def tried_and_done(run, web, verb, reason, *changes):
     assert [line.strip() for line in done.out.splitlines()[1 : 1 + len(changes)]] == list(changes)
     (note,) = await web.events(reason)
     assert note.startswith(f"tagwake {verb}: ")
-    assert note.endswith("; ".join(changes))
+    assert note.endswith(f"{'; '.join(changes)}. By admin")
     return done
 
 
@@ -91,9 +91,15 @@ async def test_a_rejected_release_goes_back_until_it_is_approved(shop, run):
     await tried_and_done(run, web, "reject", "RolledBack", *changes)
     await web.told("ReleaseGated")
     assert (await web.image(), await is_paused(web), await owners(web, label)) == (web.good, False, {"tagwake-cli"})
-    await tried_and_done(run, web, "approve", "ImageApproved", f"digest {bad}: rejected -> approved")
+    before = await written(web)
+    assert "The API server would take your Approval." in (await run("approve", web, "--dry-run")).out
+    assert await written(web) == before
+    assert f"digest {bad}: rejected -> approved" in (await run("approve", web)).out
     await web.gets(web.newest)
-    assert await owners(web, label) == {"tagwake-cli"}
+    assert (await owners(web, label), await web.told("ImageApproved")) == (
+        {"tagwake"},
+        [f"admin approved the digest {bad}"],
+    )
     assert "it was so already" in (await run("approve", web, bad)).out
     assert len(await web.events("ImageApproved")) == 1
     await web.patch({"metadata": {"labels": {VERDICTS + "0" * 40: "rejected"}}})

@@ -68,7 +68,7 @@ async def test_approve_takes_the_proven_digest_once_while_the_tag_is_ahead(shop,
     await production.until(lambda: is_told(proven, "it needs approval"), "wait for approval alone")
     approved = await run("approve", production, server=False)
     assert f"may take {proven} " in approved.out
-    assert "according to the reactor's last Event" in approved.out
+    assert "according to its Follower" in approved.out
     await production.gets(proven)
     await production.until(lambda: is_told(ahead), "hold the next release")
     for server in (False, True):

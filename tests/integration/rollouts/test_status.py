@@ -1,4 +1,4 @@
-"""Health in `status` and `explain`, by the indexer's word and by one look."""
+"""Health in `status` and `explain`, by Followers and by one look."""
 
 import asyncio
 import functools
@@ -52,8 +52,10 @@ async def in_each_health(shop):
     return {web.name: web for web in webs}
 
 
-@pytest.mark.parametrize("server", [True, False], ids=["by-the-indexer", "by-one-look"])
-async def test_status_gives_health_and_what_serves_and_they_change_no_exit_code(in_each_health, run, server):
+@pytest.mark.parametrize("server", [True, False], ids=["by-followers", "by-one-look"])
+async def test_status_gives_health_and_what_serves_and_they_change_no_exit_code(shop, in_each_health, run, server):
+    if not server:
+        await shop.stop()
     rows = await run("status", "-o", "json", server=server, code=0 if server else 1)  # offline, no tag is known
     assert {row["workload"].partition("/")[2]: (row["health"], row["serving"]) for row in rows} == {
         "back": ("healthy", [in_each_health["back"].good]),

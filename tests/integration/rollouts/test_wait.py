@@ -195,7 +195,7 @@ async def test_it_needs_only_to_read_workloads(shop, tagwake, account):
     await shop.stop()
     await web.patch({"metadata": {"annotations": {STAMP: None}}})  # so it must judge for itself
     env = {"KUBECONFIG": str(shop.cluster.write_kubeconfig(await account(READS_DEPLOYMENTS), namespace=shop.namespace))}
-    said = await tagwake("wait", web.good, env=env)
+    said = await tagwake("wait", web.good, "--timeout", "30s", env=env)
     assert "has rolled out" in said.out
     assert "a kind is left out" in said.err
 

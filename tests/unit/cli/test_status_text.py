@@ -171,4 +171,4 @@ def test_one_cause_is_told_once_however_many_workloads_share_it():
 
 def test_a_freeze_is_shown_once_even_if_it_holds_nothing():
     frozen = [replace(row(name), freeze=Freeze(NOW, "Black Friday")) for name in ("api", "web")]
-    assert notes(*frozen) == ["shop is frozen until 2026-01-05T12:00:00Z (Black Friday)"]
+    assert notes(*frozen) == ['shop is frozen until 2026-01-05T12:00:00Z ("Black Friday")']

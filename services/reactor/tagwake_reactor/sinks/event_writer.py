@@ -11,6 +11,7 @@ import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
+from functools import partial
 
 import structlog
 from msgspec.structs import asdict
@@ -18,10 +19,10 @@ from msgspec.structs import asdict
 from tagwake.errors import Unavailable
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.events import EVENTS, Notice
-from tagwake.model.base import Value
+from tagwake.model.base import Value, replace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.follower import Obstacle, follower_path
-from tagwake.runtime.clock import Clock
+from tagwake.runtime.clock import Clock, Timer
 from tagwake.runtime.metrics import KUBERNETES_EVENTS
 
 MAX_PENDING = 20_000
@@ -30,6 +31,7 @@ _MIN_AGE_SECONDS = 1  # a problem that passes sooner is not worth an Event
 _LONGEST_DELAY_SECONDS = 60  # on a reactor that always has a patch in flight
 _RETRY_SECONDS = 2
 _SKIP_SECONDS = 60
+_OBSTACLE_TRIES = 4
 
 log = structlog.get_logger()
 
@@ -40,9 +42,14 @@ class ObstacleNote(Value):
     workload: WorkloadId
     obstacle: Obstacle
     time: datetime
+    tries: int = 0
 
 
 Note = Notice | ObstacleNote
+
+
+def obstacle_slot(key: str) -> Hashable:
+    return key, "obstacle"
 
 
 class EventWriter:
@@ -54,6 +61,7 @@ class EventWriter:
         """`slots_empty` is set while an Event would delay no patch. `quiet_for` gives the rest of a Retry-After."""
         self._cluster, self._slots_empty, self._quiet_for, self._clock = cluster, slots_empty, quiet_for, clock
         self._pending: OrderedDict[Hashable, Sequence[Note]] = OrderedDict()
+        self._later: dict[Hashable, Timer] = {}
         self._more = asyncio.Event()
         self._not_before = clock.monotonic()
         self._last_status, self._last_was_written = 0, False
@@ -62,6 +70,8 @@ class EventWriter:
     def put(self, slot: Hashable, notices: Sequence[Note]) -> None:
         """Queue notices in place of those still unsent in that slot, so a problem that has passed is never reported."""
         self._pending.pop(slot, None)
+        if timer := self._later.pop(slot, None):
+            timer.cancel()
         if notices:
             if len(self._pending) >= MAX_PENDING:
                 KUBERNETES_EVENTS.labels("dropped").inc(len(self._pending.popitem(last=False)[1]))
@@ -118,8 +128,13 @@ class EventWriter:
             await self._cluster.merge(follower_path(note.workload), {"obstacle": asdict(note.obstacle)})
         except Unavailable:
             return _RETRY_SECONDS
-        except ApiError as error:  # as where there are no Followers. The indexer reports that
+        except ApiError as error:  # the indexer reports a cluster without Followers
             log.debug("cannot note an obstacle", workload=note.workload.key, cause=str(error))
+            if error.status == 404 and note.tries < _OBSTACLE_TRIES:  # a new workload has none yet
+                slot = obstacle_slot(note.workload.key)
+                again = partial(self.put, slot, [replace(note, tries=note.tries + 1)])
+                if note in self._pending.get(slot, ()):
+                    self._later[slot] = self._clock.call_later(_RETRY_SECONDS * 2**note.tries, again)
         return None
 
     async def _send(self, notice: Note) -> float | None:

@@ -23,7 +23,7 @@ from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.memory import as_remembered
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Attempt, Result
-from tagwake_reactor.sinks.event_writer import EventWriter, ObstacleNote
+from tagwake_reactor.sinks.event_writer import EventWriter, ObstacleNote, obstacle_slot
 from tagwake_reactor.sinks.reporter import LONG_WAIT_SECONDS, Report
 
 FACT_DUE_SECONDS = 60  # until then, one that is missing may only be on its way
@@ -57,7 +57,7 @@ class EventSink:
             timer.cancel()
         if report.waited < LONG_WAIT_SECONDS and any(each.reason in WAITS for each in result.decisions):
             self._writer.put(result.key, [])
-            self._writer.put((result.key, "obstacle"), [])
+            self._writer.put(obstacle_slot(result.key), [])
             self._waits[result.key] = self._clock.call_later(
                 LONG_WAIT_SECONDS - report.waited, lambda: self._put_decisions(result, now)
             )
@@ -82,7 +82,7 @@ class EventSink:
         notes = []
         if decision and result.entry and result.entry.workload.namespace:
             notes = [ObstacleNote(result.entry.workload, Obstacle(decision.reason.name, decision.message), time)]
-        self._writer.put((result.key, "obstacle"), notes)
+        self._writer.put(obstacle_slot(result.key), notes)
 
 
 class _Waited(Value):

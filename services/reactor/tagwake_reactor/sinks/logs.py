@@ -71,7 +71,7 @@ def write_log(report: Report) -> None:
 def _log_update(report: Report, update: Update) -> None:
     result, details = report.result, dict[str, object]()
     if update.edit.verdicts:
-        details["rejected"] = list(update.edit.verdicts)
+        details["approved" if update.purpose is Purpose.APPROVAL else "rejected"] = list(update.edit.verdicts)
     if update.purpose is Purpose.ROLLBACK and result.patched and result.patched.observed.health:
         details["reason"] = result.patched.observed.health.reason
     write = log.warning if update.purpose is Purpose.ROLLBACK else log.info

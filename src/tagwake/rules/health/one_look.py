@@ -11,16 +11,28 @@ from tagwake.rules.health.case import Case, Look, settled_health
 from tagwake.rules.health.progress import Progress
 
 
-def judge_by_one_look(entry: Entry, look: Look, now: datetime) -> Health:
-    """Judge a rollout as the indexer would, by one look. Its deadline counts from its pods' last step forward."""
+def judge_by_one_look(entry: Entry, look: Look, now: datetime, soaking: dict[str, Case] | None = None) -> Health:
+    """Judge a rollout as the indexer would, by one look. Its deadline counts from its pods' last step forward.
+
+    A caller that looks again passes the same `soaking`. Where pods cannot be read, each look would begin a soak anew.
+    """
+    soaking = {} if soaking is None else soaking
+    case = soaking.pop(entry.key, None)
     if health := settled_health(entry):
         return health
-    case = _case_after(entry, look, now)
+    if case and entry.continues_rollout_of(case.entry):
+        case.follow(entry)
+        if case.health.state is HealthState.SOAKING:
+            case.see_look(look, now)
+    else:
+        case = _case_after(entry, look, now)
     if case.health.state is HealthState.ROLLING and case.evidence and case.evidence.pods:
         pods = case.evidence.pods
         last_step = max(pod.ready_since or pod.last_step for pod in pods)
         case.trial = replace(case.trial, headway=replace(case.trial.headway, moved_at=last_step))
         case.see_look(look, now)
+    if case.evidence is None and case.health.state in (HealthState.SOAKING, HealthState.HEALTHY):
+        soaking[entry.key] = case
     return replace(case.health, holds_until=None)
 
 

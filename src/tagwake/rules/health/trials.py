@@ -14,7 +14,7 @@ from tagwake.rules.health.progress import may_be_run_by_rollout, read_progress
 
 
 class Trials:
-    """The open cases. The indexer, `wait` and `replay` each keep one, so that they judge alike."""
+    """The open cases. The indexer and `replay` each keep one, so that they judge alike."""
 
     def __init__(self) -> None:
         self.cases: dict[str, Case] = {}
@@ -85,10 +85,6 @@ class Trials:
         if case := self.cases.get(key):
             case.is_wanted = True
             self._set_timer(case, time)
-
-    def awaits_first_look(self, key: str) -> bool:
-        case = self.cases.get(key)
-        return case is not None and case.trial.looked_at is None
 
     def next_due(self) -> datetime | None:
         while self._timers:

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
     from tagwake.status.reading.decision_inputs import InputSettings
     from tagwake.status.reading.worked_out import Estimator
 
-_REST_SECONDS, _LONGEST_REST_SECONDS, _REST_FOR_WORK = 0.5, 10, 3
+_REST_SECONDS, _WORKED_OUT_REST_SECONDS, _LONGEST_REST_SECONDS = 0.5, 2, 10
+_REST_FOR_WORK = 3
 _LATELY = timedelta(seconds=10)
 _WORKED_OUT = "so this is worked out from here"
 
@@ -81,10 +82,10 @@ class Rest:
     def __init__(self) -> None:
         self._woke = time.monotonic()
 
-    async def take(self) -> None:
-        await asyncio.sleep(
-            min(max(_REST_SECONDS, (time.monotonic() - self._woke) * _REST_FOR_WORK), _LONGEST_REST_SECONDS)
-        )
+    async def take(self, last: Iterable[Reading] = ()) -> None:
+        """Pause after these readings. Working a status out takes more requests, and is done less often."""
+        least = _REST_SECONDS if all(each.is_published for each in last) else _WORKED_OUT_REST_SECONDS
+        await asyncio.sleep(min(max(least, (time.monotonic() - self._woke) * _REST_FOR_WORK), _LONGEST_REST_SECONDS))
         self._woke = time.monotonic()
 
 

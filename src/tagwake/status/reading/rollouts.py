@@ -9,9 +9,9 @@ from typing import NamedTuple
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.looks import Looker, Subject
 from tagwake.model.entry import Entry
-from tagwake.model.health import ROLLING, Health, HealthState
+from tagwake.model.health import ROLLING, Health
 from tagwake.model.workload import Container
-from tagwake.rules.health.case import Look, serving_images
+from tagwake.rules.health.case import Case, Look, serving_images
 from tagwake.rules.health.one_look import judge_by_one_look, needs_a_look
 from tagwake.rules.health.progress import read_progress
 from tagwake.runtime.clock import Clock
@@ -35,7 +35,7 @@ class RolloutReader:
     def __init__(self, cluster: Cluster, clock: Clock, on_warning: OnWarning | None = None) -> None:
         self._looker, self._clock, self._on_warning = Looker(cluster, clock, self._on_right), clock, on_warning
         self._slots = asyncio.Semaphore(_LOOKS_AT_ONCE)
-        self._soaking: dict[str, Entry] = {}  # since where pods cannot be read, each look would begin the soak again
+        self._soaking: dict[str, Case] = {}
 
     async def rollouts(
         self, found: Sequence[Found], judged: Mapping[str, WorkloadHealth] | None = None
@@ -59,11 +59,7 @@ class RolloutReader:
 
     def _rollout(self, entry: Entry, look: Look, now: datetime) -> Rollout:
         if entry.observed.health is None:
-            earlier = self._soaking.pop(entry.key, None)
-            known = earlier.observed.health if earlier and entry.continues_rollout_of(earlier) else None
-            entry = entry.with_health(judge_by_one_look(entry.with_health(known), look, now))
-            if entry.observed.health and entry.observed.health.state is HealthState.SOAKING:
-                self._soaking[entry.key] = entry
+            entry = entry.with_health(judge_by_one_look(entry, look, now, self._soaking))
         return Rollout(entry, serving_images(entry, look))
 
     async def _look(self, namespace: str, subjects: Sequence[Subject]) -> dict[str, Look]:

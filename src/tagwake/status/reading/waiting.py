@@ -74,7 +74,7 @@ class Waiter:
                 waited_at = clock.monotonic()
             elif self._are_recorded or clock.monotonic() >= waited_at + _TO_RECORD_SECONDS:
                 return
-            await rest.take()
+            await rest.take(each for _, each in self._followers)
             try:
                 await self._read()
             except TagwakeError as error:
