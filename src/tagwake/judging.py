@@ -15,8 +15,9 @@ from typing import Any
 
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.lists import Scope
 from tagwake.kube.looks import Looker, OnRight, Subject
-from tagwake.kube.watch import Handler, Scope, Watch
+from tagwake.kube.watch import Handler, Watch
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.pod import PODS, Pod

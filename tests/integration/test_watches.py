@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 from aiohttp import web
 
-from tagwake.kube import watch
+from tagwake.kube import lists, watch
 from tagwake.kube.client import Cluster
 from tagwake.model.kinds import Resource
 from tagwake.model.pod import Pod
@@ -103,7 +103,7 @@ async def test_a_connection_that_goes_silent_is_replaced(cluster, ns, api, start
 async def test_a_list_comes_in_pages_and_starts_over_when_its_token_expires(
     cluster, ns, api, start, rolled, monkeypatch
 ):
-    monkeypatch.setattr(watch, "PAGE_SIZE", 2)
+    monkeypatch.setattr(lists, "PAGE_SIZE", 2)
     made = [await cluster.create(workload(f"web-{n}", ns, RULE)) for n in range(5)]
 
     async def expire_once(request):
@@ -186,6 +186,6 @@ async def test_a_pod_watch_that_has_expired_lists_again_and_is_no_error(sandbox,
 
     api.intercept, handler = expire, mock.AsyncMock(failed=mock.Mock())
     client = await sandbox.enter_async_context(Cluster.connect(str(cluster.write_kubeconfig(url=api.url)), None))
-    pods = watch.Watch(client, watch.Scope(Resource("pods"), ns), Pod, handler, clock)
+    pods = watch.Watch(client, lists.Scope(Resource("pods"), ns), Pod, handler, clock)
     await until_first(pods.run(), until(lambda: handler.listed.call_count > 1, "a second list"))
     handler.failed.assert_not_called()

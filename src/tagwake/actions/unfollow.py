@@ -25,8 +25,8 @@ from tagwake.actions.runner import JUST_CHANGED, Done, Failure, Results, Runner,
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
+from tagwake.kube.lists import pages
 from tagwake.kube.namespaces import read_namespace
-from tagwake.kube.watch import pages
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.follower import follower_path

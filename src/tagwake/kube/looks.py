@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.lists import pages
 from tagwake.kube.pods import list_pods, lost_nodes
 from tagwake.kube.revisions import list_revisions
-from tagwake.kube.watch import pages
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
 from tagwake.model.names import ROLLOUT, STAMP

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.kube.watch import pages
+from tagwake.kube.lists import pages
 from tagwake.model.health import PodId
 from tagwake.model.kinds import Kind
 from tagwake.model.pod import PODS, Node, Pod

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pydantic import AliasPath, Field
 
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.kube.watch import pages
+from tagwake.kube.lists import pages
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
 from tagwake.model.revision import KEPT_IN, Revision

@@ -10,7 +10,7 @@ import asyncio
 import itertools
 import random
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
@@ -18,31 +18,23 @@ import aiohttp
 import structlog
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
-from tagwake.errors import TagwakeError, Unavailable, causes
+from tagwake.errors import TagwakeError, Unavailable
 from tagwake.kube.client import ApiError, Cluster, status_of, wait_of
 from tagwake.kube.discovery import discover
-from tagwake.model.base import Value
-from tagwake.model.kinds import Kind, Resource
+from tagwake.kube.lists import Scope, pages, parse
+from tagwake.model.kinds import Kind
 from tagwake.model.workload import Object
 from tagwake.runtime.backoff import backoff
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import WATCH_RESTARTS
 
-PAGE_SIZE = 500
 WATCH_SECONDS = 20  # the server ends each watch by then, so a longer silence is a dead connection
 SILENCE_MARGIN = 5
 MAX_RETRY_SECONDS = 5
 _BATCH_SECONDS = 0.05  # the first event goes at once; those of a burst share their trips to the broker
-_LIST_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=30)
 
 T = TypeVar("T", bound=Object)
 log = structlog.get_logger()
-
-
-class _Page(BaseModel, Generic[T]):
-    items: list[T] | None = None
-    version: str = Field(default="", validation_alias=AliasPath("metadata", "resourceVersion"))
-    next: str = Field(default="", validation_alias=AliasPath("metadata", "continue"))
 
 
 class WatchEvent(BaseModel, Generic[T]):
@@ -59,32 +51,6 @@ class _WatchError(BaseModel):
     code: int = Field(default=0, validation_alias=AliasPath("object", "code"))
 
 
-class Scope(Value):
-    """What one watch covers."""
-
-    resource: Resource
-    namespace: str = ""  # all
-    name: str = ""  # all
-    labels: str = ""  # a label selector
-    fields: str = ""  # a field selector, where there is no name
-
-    @property
-    def selector(self) -> dict[str, str]:
-        """The query that selects its objects. With a name, RBAC takes a list or a watch as being of that name alone."""
-        fields = f"metadata.name={self.name}" if self.name else self.fields
-        return {key: text for key, text in (("fieldSelector", fields), ("labelSelector", self.labels)) if text}
-
-    @property
-    def prefix(self) -> str:
-        """The start of its objects' keys."""
-        return f"{self.resource.name}/{self.namespace}".removesuffix("/") + "/"
-
-    def __str__(self) -> str:
-        if self.name:
-            return f"{self.resource.name}/{self.name}"
-        return f"{self.resource.name} in {self.namespace or 'all namespaces'}"
-
-
 class Handler(Protocol):
     """Receives a watch's changes. A slow handler holds the watch back, which bounds memory while the broker is away."""
 
@@ -95,20 +61,6 @@ class Handler(Protocol):
 
     def failed(self, scope: Scope, error: TagwakeError) -> None:
         """Called once for each new cause. The watch goes on trying, unless this raises."""
-
-
-async def pages(
-    cluster: Cluster, path: str, model: type[T], query: Mapping[str, str] | None = None
-) -> AsyncIterator[tuple[list[T], str]]:
-    """Yield each page's objects, with the version of the whole list."""
-    token = ""
-    while True:
-        asked = {**(query or {}), "limit": str(PAGE_SIZE), "continue": token}
-        body = await cluster.call("GET", path, asked, timeout=_LIST_TIMEOUT)
-        page = _parse(_Page[model], body, path)  # type: ignore[valid-type]
-        yield page.items or [], page.version
-        if not (token := page.next):
-            return
 
 
 class Watch:
@@ -182,7 +134,7 @@ class Watch:
     async def _deliver(self, lines: list[bytes], path: str) -> None:
         model = WatchEvent[self._model]  # type: ignore[name-defined]
         try:
-            events = [_parse(model, line, path) for line in lines]
+            events = [parse(model, line, path) for line in lines]
         except Unavailable:
             self._version = ""  # resuming would meet the same line again
             for line in lines:
@@ -193,13 +145,3 @@ class Watch:
             await self._handler.changed(self._kind, changes, relist=False)
         if events:
             self._version = events[-1].object.metadata.resource_version
-
-
-M = TypeVar("M", bound=BaseModel)
-
-
-def _parse(model: type[M], body: bytes, path: str) -> M:
-    try:
-        return model.model_validate_json(body)
-    except ValidationError as error:
-        raise Unavailable(f"cannot read the API server's answer for {path}: {causes(error)}") from None

@@ -13,8 +13,8 @@ from tagwake.indexing.entries import entry_for
 from tagwake.indexing.namespaces import in_namespace, namespace_rules
 from tagwake.indexing.streams import STREAMS, stream_events
 from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.lists import pages
 from tagwake.kube.namespaces import NAMESPACES
-from tagwake.kube.watch import pages
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind
 from tagwake.model.names import FOLLOW, TRIGGERS

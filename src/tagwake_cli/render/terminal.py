@@ -12,7 +12,9 @@ SHOWN_FAULTS = 20  # of one input; the rest are counted
 
 def printable(text: object) -> str:
     """Return the text with its control characters escaped."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+    if (whole := str(text)).isprintable():
+        return whole
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in whole)
 
 
 def wants_colour() -> bool:

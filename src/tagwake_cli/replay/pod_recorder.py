@@ -19,9 +19,9 @@ from tagwake.indexing.entries import entry_for
 from tagwake.indexing.index import next_entry
 from tagwake.judging import PodWatches
 from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.lists import Scope
 from tagwake.kube.pods import lost_nodes
 from tagwake.kube.revisions import list_revisions
-from tagwake.kube.watch import Scope
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.kinds import Kind, Resource

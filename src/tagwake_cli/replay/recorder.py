@@ -18,8 +18,9 @@ from tagwake.indexing.entries import entry_for
 from tagwake.indexing.namespaces import namespace_rules
 from tagwake.indexing.streams import STREAMS, ImageStream, stream_events
 from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.lists import Scope
 from tagwake.kube.namespaces import NAMESPACES
-from tagwake.kube.watch import Scope, Watch
+from tagwake.kube.watch import Watch
 from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import Kind, Resource, WorkloadKey
 from tagwake.model.names import FREEZE, ROLLOUT

@@ -136,6 +136,17 @@ async def test_a_plain_release_costs_three_writes_and_rest_and_a_restart_cost_no
     assert (await web.follower())["metadata"]["resourceVersion"] == after["metadata"]["resourceVersion"]
 
 
+async def test_a_hold_and_its_outcome_are_one_write(shop):
+    await shop.start()
+    web = await shop.healthy("web")
+    await web.set_rules("approval: required")
+    before = await web.shows(health="healthy", version=digits(web.good))
+    await web.push()
+    after = await web.shows(state="gated")
+    assert after["outcomes"][-1]["type"] == "gated"
+    assert after["metadata"]["generation"] - before["metadata"]["generation"] == 1
+
+
 @on_both_logs
 async def test_deleting_every_follower_loses_nothing_and_stops_no_release(shop, cluster, ns, tagwake):
     await shop.start()

@@ -226,7 +226,7 @@ def test_shell_completion(run):
     ("module", "absent"),
     [
         ("tagwake_cli.main", {"pydantic", "aiohttp"}),
-        ("tagwake_cli.commands.status", {"aiokafka"}),
+        ("tagwake_cli.commands.status", {"aiokafka", "prometheus_client", "structlog"}),
     ],
 )
 async def test_start_up_imports_nothing_heavy(module, absent):

@@ -11,7 +11,8 @@ from contextlib import closing, suppress
 
 from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError, Cluster, status_of
-from tagwake.kube.watch import Scope, Watch
+from tagwake.kube.lists import Scope
+from tagwake.kube.watch import Watch
 from tagwake.model.approval import APPROVALS_KEPT_FOR, MAX_APPROVALS, ApprovalState
 from tagwake.model.entry import Entry
 from tagwake.model.follower import APPROVALS

@@ -21,6 +21,7 @@ from tagwake.rules.events import ONLY_A_REACTOR_KNOWS
 from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.gates.holds import lacks_a_fact
 from tagwake.rules.health.trials import Trials
+from tagwake.rules.history.holds import outcomes_of_holds
 from tagwake.rules.reasons import State, Why
 from tagwake.rules.recovery.followers import containers_of
 from tagwake.status.tags import Contenders, first_heard
@@ -37,13 +38,15 @@ class Built(Value):
     status: WorkloadStatus
     action: Action
     obstacle: Obstacle | None  # the reactor's, if that still applies
+    awaits_outcome: bool  # it has a new hold, whose outcome is on its way
 
     @property
     def is_fleeting(self) -> bool:
         """Whether it usually changes again within a moment, and is then not worth a write."""
         if isinstance(self.action, Update):
             return self.obstacle is None
-        return any(each.state is State.WAITING or lacks_a_fact(each) for each in self.action.decisions)
+        is_early = any(each.state is State.WAITING or lacks_a_fact(each) for each in self.action.decisions)
+        return is_early or self.awaits_outcome
 
 
 class _Sighting(Value):
@@ -94,7 +97,8 @@ class StatusBuilder:
             proven={each.trigger: self._proven(entry, each.trigger) for each in decisions if each.gated},
             tags=self._contenders.of(entry),
         )
-        return Built(build_status(entry, decisions, seen), action, obstacle)
+        awaits_outcome = entry.is_gated and bool(outcomes_of_holds(entry, action.decisions, now)[1])
+        return Built(build_status(entry, decisions, seen), action, obstacle, awaits_outcome)
 
     def _serving(self, entry: Entry) -> Mapping[Container, Sequence[str]]:
         """Return what the ready pods run, once a rollout has ended. Before, it would cost a write for each pod."""

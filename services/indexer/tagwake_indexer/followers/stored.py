@@ -8,7 +8,8 @@ from pydantic import AliasPath, AwareDatetime, Field, OnErrorOmit
 
 from tagwake.errors import TagwakeError
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.kube.watch import Scope, Watch
+from tagwake.kube.lists import Scope
+from tagwake.kube.watch import Watch
 from tagwake.model.base import ApiModel, Value
 from tagwake.model.follower import FOLLOWERS, Obstacle
 from tagwake.model.kinds import Kind, Resource, WorkloadKey

@@ -1,7 +1,7 @@
 """Finds the releases that gates hold, for the `gated` outcome, and the freezes that have run out.
 
 It lasts for one term, and tracks only the gated workloads. A change of their entries, tags or facts, or a timer, marks
-them dirty. A round takes the reactor's step for each dirty workload a second later, so that a hold which only waits for
+them dirty. A round takes the reactor's step for each dirty workload a moment later, so that a hold which only waits for
 its facts is never reported. No round runs while nothing changes.
 """
 
@@ -18,7 +18,7 @@ from tagwake_indexer.leader.dirty import DirtyKeys
 from tagwake_indexer.leader.publisher import Publisher
 from tagwake_indexer.topic_state import TopicState
 
-DEBOUNCE_SECONDS = 1
+DEBOUNCE_SECONDS = 0.5
 _AT_ONCE = 100
 
 

@@ -16,8 +16,9 @@ import structlog
 from tagwake.errors import TagwakeError, Unavailable
 from tagwake.indexing.namespaces import ALL, KnownNamespaces, namespace_rules
 from tagwake.kube.client import ApiError, Cluster, status_of
+from tagwake.kube.lists import Scope
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
-from tagwake.kube.watch import Scope, Watch
+from tagwake.kube.watch import Watch
 from tagwake.model.kinds import Kind, Resource, WorkloadKey
 from tagwake.model.workload import Metadata, Object
 from tagwake.runtime.clock import Clock

@@ -25,7 +25,7 @@ from tagwake.indexing.index import (
     index_namespace,
 )
 from tagwake.indexing.streams import STREAM_ORIGIN, STREAMS, ImageStream, stream_events, stream_key
-from tagwake.kube.watch import Scope
+from tagwake.kube.lists import Scope
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.base import replace
 from tagwake.model.config import IndexerConfig

@@ -14,7 +14,8 @@ import structlog
 from tagwake.errors import TagwakeError
 from tagwake.indexing.streams import STREAMS, ImageStream
 from tagwake.kube.client import Cluster, status_of
-from tagwake.kube.watch import Scope, Watch
+from tagwake.kube.lists import Scope
+from tagwake.kube.watch import Watch
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.workload import workload_model
 from tagwake.runtime.clock import Clock

@@ -1,7 +1,7 @@
 """Reads the Kubernetes Events that tagwake has left on a workload, for `explain` to list."""
 
 from tagwake.kube.client import ApiError, Cluster
-from tagwake.kube.watch import pages
+from tagwake.kube.lists import pages
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import Kind
 from tagwake.model.names import EVENT_CONTROLLER

@@ -9,9 +9,11 @@ import msgspec
 
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.heartbeat import read_heartbeat
+from tagwake.kube.lists import LIST_TIMEOUT, Scope
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.follower import FOLLOWERS, follower_name
+from tagwake.model.kinds import Resource
 from tagwake.model.outcome import Outcome
 from tagwake.model.workload import Json
 from tagwake.rules.reasons import time_in_words
@@ -57,13 +59,19 @@ class Follower(Value):
                 yield load_outcome(each, self.published)
 
 
-async def list_followers(cluster: Cluster, namespace: str, name: str = "") -> dict[str, Follower] | None:
-    """Return Followers by their workloads' keys, or None if the cluster has no such kind. Raises if it is forbidden."""
-    found, token = {}, ""
+async def list_followers(
+    cluster: Cluster, namespace: str, name: str = "", *, may_be_cached: bool = False
+) -> dict[str, Follower] | None:
+    """Return Followers by their workloads' keys, or None if the cluster has no such kind. Raises if it is forbidden.
+
+    The API server's cache may be a moment behind, and answers in a quarter of the time that a read of etcd takes.
+    """
+    found, token, selector = {}, "", Scope(Resource(FOLLOWERS.resource), name=name).selector
     while True:
-        query = {"limit": str(_PAGE), "continue": token} | ({"fieldSelector": f"metadata.name={name}"} if name else {})
+        query = {"resourceVersion": "0"} if may_be_cached else {"limit": str(_PAGE), "continue": token}
         try:
-            page = msgspec.json.decode(await cluster.call("GET", FOLLOWERS.path(namespace), query), type=_Page)
+            body = await cluster.call("GET", FOLLOWERS.path(namespace), query | selector, timeout=LIST_TIMEOUT)
+            page = msgspec.json.decode(body, type=_Page)
         except ApiError as error:
             if error.status == 404:
                 return None

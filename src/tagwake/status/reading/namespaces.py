@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from tagwake.indexing.namespaces import namespace_rules
 from tagwake.kube.client import ApiError, Cluster
+from tagwake.kube.lists import pages
 from tagwake.kube.namespaces import NAMESPACES, read_namespace
-from tagwake.kube.watch import pages
 from tagwake.model.rollout import NO_NAMESPACE_RULES, NamespaceRules
 from tagwake.model.workload import Metadata, Object
 from tagwake.status.reading import OnWarning

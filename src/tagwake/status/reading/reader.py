@@ -139,7 +139,8 @@ class StatusReader:
 
     async def _followers_alone(self) -> Readings | None:
         """Return the Followers, if they are up to date and no workload can lack one."""
-        followers = await self._followers(()) or {}
+        # Reading the Lease afterwards shows that this API server, and so its cache, is in touch with etcd.
+        followers = await self._followers((), may_be_cached=True) or {}
         running = list((await installations(self._cluster, followers.values(), self._warn)).values())
         coverage = running[0].coverage if len(running) == 1 else None
         if coverage is None or coverage.namespaces or coverage.behind:
@@ -155,10 +156,10 @@ class StatusReader:
         found = await self._workloads.find_bare(query.workload, query.namespace, must_exist=is_first)
         return [found] if found and (is_first or found.entry.workload.uid) else [], True
 
-    async def _followers(self, found: Sequence[Found]) -> dict[str, Follower] | None:
+    async def _followers(self, found: Sequence[Found], *, may_be_cached: bool = False) -> dict[str, Follower] | None:
         name = follower_name(found[0].id) if self._query.workload and found else ""
         try:
-            return await list_followers(self._cluster, self._query.namespace, name)
+            return await list_followers(self._cluster, self._query.namespace, name, may_be_cached=may_be_cached)
         except ApiError as error:
             if error.status != 403:
                 raise

@@ -7,7 +7,7 @@ from datetime import datetime
 from tagwake.errors import TagwakeError
 from tagwake.indexing.index import Indexed, index
 from tagwake.kube.client import Cluster
-from tagwake.kube.watch import Scope, pages
+from tagwake.kube.lists import Scope, pages
 from tagwake.model.entry import Entry
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.workload import workload_model

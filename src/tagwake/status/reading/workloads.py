@@ -8,7 +8,7 @@ from tagwake.indexing.entries import entry_as_stamped
 from tagwake.indexing.namespaces import in_namespace
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.discovery import discover
-from tagwake.kube.watch import Scope, pages
+from tagwake.kube.lists import Scope, pages
 from tagwake.model.base import replace
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Asked, Entry, WorkloadId

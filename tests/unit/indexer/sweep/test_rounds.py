@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tagwake.kube.watch import Scope
+from tagwake.kube.lists import Scope
 from tagwake.model.base import replace
 from tagwake.model.kinds import kind_of, parse_resource
 from tagwake.model.source import SourceKey
