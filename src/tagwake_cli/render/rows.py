@@ -13,7 +13,6 @@ from tagwake.model.workload import Json
 from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.reasons import time_in_words
 from tagwake.rules.recovery.followers import following, follows
-from tagwake.status.versions import short_version
 from tagwake.status.workload import HealthStatus, HeldRelease, TriggerStatus, WorkloadStatus
 
 
@@ -33,10 +32,10 @@ class Row(Value):
         return "gone" if self.is_gone else self.trigger.state
 
     @property
-    def label_version(self) -> str | None:
-        """Its version in short, where the image's name does not show that."""
+    def has_label_version(self) -> bool:
+        """Whether it has a version that the image's name does not show."""
         source = self.trigger.source
-        return short_version(self.version) if self.version and not (source and source.policy) else None
+        return bool(self.version) and not (source and source.policy)
 
     def gone(self) -> Self:
         """Return the row as a watch shows it one last time, after its trigger has gone."""

@@ -48,7 +48,7 @@ class Table(Value):
     def cells(self, rows: Sequence[Row], now: datetime) -> list[Cells]:
         has_containers = len({each.workload.key for each in rows}) < len(rows)
         left_out = {"NAMESPACE": not self.has_namespaces, "CONTAINER": not has_containers}
-        left_out["VERSION"] = not any(each.label_version for each in rows)  # a policy's is in the image's name
+        left_out["VERSION"] = not any(each.has_label_version for each in rows)  # a policy's is in the image's name
         time = {"TIME": f"{now:%TZ}"} if self.has_times else {}
         whole = (_wide(each, now) if self.is_wide else _narrow(each, now) for each in rows)
         return [
@@ -103,7 +103,7 @@ def _narrow(row: Row, now: datetime) -> dict[str, str | None]:
         "CONTAINER": trigger.container,
         "STATE": row.state,
         "HEALTH": row.health.state if row.health else None,
-        "VERSION": row.label_version,
+        "VERSION": row.version and short_version(row.version),
         "WANTED": _release(trigger.running, row.version),
         "AGE": _age(trigger.written_at, now),
         "NEXT": _release(trigger.next, row.next_version),

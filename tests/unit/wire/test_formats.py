@@ -8,13 +8,14 @@ import jsonschema
 import pytest
 
 from tagwake.annotations.openshift import read_triggers
+from tagwake.annotations.order import parse_order
 from tagwake.errors import BadInput
 from tagwake.model.entry import Delta
 from tagwake.model.facts import Facts
 from tagwake.model.outcome import OutcomeType
 from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import SourceKey
-from tagwake.rules.gates import approval, min_age, signature, window
+from tagwake.rules.gates import approval, approvals, min_age, signature, window
 from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.health.stuck import pods_to_delete
 from tagwake.rules.history.changes import outcomes_of_change
@@ -144,6 +145,13 @@ def test_stored_namespace_rules_keep_their_meaning():
     assert in_doubt.asked.rules.problem == "its Namespace cannot be read"
     # A reactor that does not know of them must hold these workloads.
     assert [each["value"]["entry"]["requires"] for each in values] == [["namespace-rules"]] * 2
+
+
+def test_stored_approvals_still_give_their_verdict():
+    record = json.loads((FORMATS / "v1-approvals/triggers.jsonl").read_text())
+    entry = decode_entry(record["key"], json.dumps(record["value"]).encode())
+    assert approvals.verdicts_due(entry) == {D2[7:47]: "approved-now.20250101T000320.000000Z"}
+    assert parse_order(entry.guard_values.last_order).by == "on-call"
 
 
 def test_a_stored_stamp_keeps_its_sets_in():
