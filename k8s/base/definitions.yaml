@@ -133,7 +133,7 @@ spec:
     - expression: >-
         oldObject != null || !has(object.spec.now) || !object.spec.now ||
         authorizer.group('tagwake.dev').resource('approvals').namespace(request.namespace).check('skip-gates').allowed()
-      message: skipping gates with --now takes the verb skip-gates on approvals.tagwake.dev, which the role edit has
+      message: skipping gates with --now takes the verb skip-gates on approvals.tagwake.dev, which the roles edit and tagwake-edit have
     - expression: oldObject == null || object.spec == oldObject.spec
       message: an Approval never changes; make another
 ---
@@ -205,6 +205,8 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - {apiGroups: [tagwake.dev], resources: [approvals], verbs: [create, skip-gates]}
+  # Commands leave an Event, and edit can create those only by their older name.
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 ---
 # Bind this in a namespace, for someone who may approve releases there and may change nothing.
 apiVersion: rbac.authorization.k8s.io/v1

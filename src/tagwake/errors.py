@@ -23,6 +23,12 @@ def quoted(text: object, limit: int = 120) -> str:
     return json.dumps(shown if len(shown) <= limit else shown[:limit] + "...")
 
 
+def quoted_prose(text: str, limit: int) -> str:
+    """Do as `quoted` for a person's sentence, which keeps its letters in any language. A name must show look-alikes."""
+    shown = json.dumps(text if len(text) <= limit else text[:limit] + "...", ensure_ascii=False)
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in shown)
+
+
 def causes(error: ValidationError) -> str:
     """Return the first few faults with their places. Input values stay out, as they may be secret."""
     faults = []

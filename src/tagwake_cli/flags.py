@@ -113,10 +113,18 @@ class KubeFlags(Flags):
         return Cluster.connect(self.kubeconfig, self.context)
 
 
+def _one_namespace(text: str | None) -> str | None:
+    if text and "," in text:
+        raise BadInput(f"{quoted(text)} is a list; name one namespace")
+    return text
+
+
 class NamespaceFlags(KubeFlags):
     """One namespace of a cluster."""
 
-    namespace: Annotated[str | None, option("-n", help="By default the context's namespace.")] = None
+    namespace: Annotated[
+        str | None, AfterValidator(_one_namespace), option("-n", help="By default the context's namespace.")
+    ] = None
 
     def scope(self, default: str) -> str:
         """Return the namespace to look in, which is empty for all."""

@@ -44,6 +44,10 @@ async def send_approval(runner: Runner, entry: Entry, plan: Plan, images: Iterab
             raise BadInput(
                 f"under approvals: {needed} only an Approval counts, and none could be made: {error}"
             ) from None
+        if error.status == 403 and not await _may_patch(runner, entry):
+            raise BadInput(
+                f"you may not approve in the namespace {workload.namespace}; that takes the role tagwake-approver there"
+            ) from None
         return None
     name = Object.model_validate_json(made).metadata.name
     if runner.dry_run:
@@ -62,6 +66,14 @@ async def send_approval(runner: Runner, entry: Entry, plan: Plan, images: Iterab
         see = f"kubectl get approvals.tagwake.dev -n {workload.namespace} {name}"
         return replace(unapplied, warning=f"no tagwake has taken it up yet, and it counts once one does; see: {see}")
     return _with(unapplied, status)
+
+
+async def _may_patch(runner: Runner, entry: Entry) -> bool:
+    try:
+        await runner.cluster.patch(entry.workload.path, [], dry_run=True)
+    except ApiError as error:
+        return error.status != 403 or error.is_from_webhook
+    return True
 
 
 def _is_approved_already(entry: Entry, plan: Plan) -> bool:

@@ -1,6 +1,7 @@
 """Lets a digest through that needs approval, or is rejected."""
 
-from collections.abc import Callable, Iterator, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -40,7 +41,7 @@ class WaitingImages(Value):
 
     waiting: dict[str, tuple[GateHold, ...]] = field(default_factory=dict)  # the nearest to passing, for each container
     source: str = ""  # completes "according to ..."
-    newest: tuple[str, ...] = ()  # what its tags point at
+    newest: tuple[str, ...] = ()  # what its tags point at, and what it is about to get
     on_offer: dict[str, tuple[GateHold, ...]] = field(default_factory=dict)  # all that it could take
     versions: dict[str, str] = field(default_factory=dict)  # of every image that is known
     is_complete: bool = False  # so if none is here, none waits
@@ -111,7 +112,7 @@ def _waiting_in(
     return WaitingImages(
         waiting={each.held.image: each.held.gates for each in triggers if each.held and each.held.image},
         source=source,
-        newest=tuple(each.newest for each in triggers if each.newest),
+        newest=tuple(image for each in status.triggers for image in (each.newest, each.next) if image),
         on_offer={image: () for each in triggers for image in each.proven} | on_offer,
         versions=versions_of(entry, status) | dict(published.versions if published else {}),
         is_complete=all(each.newest for each in triggers),
@@ -134,18 +135,21 @@ def _plan(entry: Entry, typed: str, verdict: Verdict, seen: WaitingImages, write
         return Plan(summary, EventReason.IMAGE_APPROVED, Edit(), advice=(obstacle,), is_partial=True, approved=())
     summary = f"may take {', '.join(images or (each[:12] for each in fingerprints))}"
     advice = [f"That is what was waiting, according to {seen.source}."] if images and not typed else []
-    if entry.is_gated and not images:
-        advice.append(_only_if_on_offer(entry, writer))
-    advice += [*_still_held(entry, images, verdict, seen, writer), *_advice(entry, fingerprints, writer)]
+    if not set(fingerprints) <= {each.fingerprint for each in followed_releases(entry).values()}:
+        advice += [_only_if_on_offer(entry, writer)] if entry.is_gated and not images else []
+        advice += _still_held(entry, images, verdict, seen, writer)
+    advice += _advice(entry, fingerprints, writer)
     edit = Edit(verdicts=verdicts(verdict, fingerprints, now))
     return Plan(summary, EventReason.IMAGE_APPROVED, edit, advice=tuple(advice), approved=tuple(images))
 
 
-def _is_past(entry: Entry, fingerprint: str) -> bool:
-    """Whether the workload has had this digest and has moved on from it, with no rejection to lift."""
+def _is_past(entry: Entry, fingerprint: str, known: Iterable[str] = ()) -> bool:
+    """Whether the workload has had this digest or `known` of it, and runs another, with no rejection to lift."""
     followed = followed_releases(entry).values()
-    has_had = any(fingerprint in map(fingerprint_of, each.earlier_images) for each in followed)
-    return has_had and not (entry.rejects(fingerprint) or any(fingerprint == each.fingerprint for each in followed))
+    images = (*known, *(image for each in followed for image in each.earlier_images))
+    return fingerprint in map(fingerprint_of, images) and not (
+        entry.rejects(fingerprint) or any(fingerprint == each.fingerprint for each in followed)
+    )
 
 
 def _why_it_cannot_roll(entry: Entry, typed: str, fingerprint: str, seen: WaitingImages, writer: Writer) -> str | None:
@@ -153,9 +157,13 @@ def _why_it_cannot_roll(entry: Entry, typed: str, fingerprint: str, seen: Waitin
     if (named := try_reference(typed.strip())) and named.digest and not following_repository(entry, named):
         return f"It follows no tag of {named.repository}."
     on_offer = map(fingerprint_of, (*seen.on_offer, *seen.newest))
-    if seen.is_complete and _is_past(entry, fingerprint) and fingerprint not in on_offer:
-        by_hand = f"{writer.command(entry, 'rollback')} --to {fingerprint[:12]}"
-        return f"It has had a later release, and never goes backwards. To go back to it and pause: {by_hand}"
+    if seen.is_complete and _is_past(entry, fingerprint, seen.versions) and fingerprint not in on_offer:
+        if _is_past(entry, fingerprint):
+            by_hand = f"{writer.command(entry, 'rollback')} --to {fingerprint[:12]}"
+            return f"It has had a later release, and never goes backwards. To go back to it and pause: {by_hand}"
+        image = next(each for each in seen.versions if fingerprint_of(each) == fingerprint)
+        by_hand = f"{writer.command(entry, 'rollback')} --to {shlex.quote(image)}"
+        return f"A later release has taken its place. To set it all the same and pause: {by_hand}"
     return None
 
 
@@ -176,7 +184,8 @@ def _still_held(
         left = (hold for hold in holds if hold.gate not in _OPENED[verdict])
         yield from dict.fromkeys(f"Still held by {hold.gate}: {hold.reason}" for hold in left)
     elif gates := [gate for gate in gates_in_force(entry, writer.clock.now()) if gate not in _OPENED[verdict]]:
-        yield f"It must still pass {in_words(gates)}. To see what holds it: {writer.command(entry, 'explain')}"
+        explain = writer.command(entry, "explain")
+        yield f"Its other gates still apply: {in_words(gates)}. To see whether one holds it: {explain}"
 
 
 def _advice(entry: Entry, approved: Sequence[str], writer: Writer) -> Iterator[str]:

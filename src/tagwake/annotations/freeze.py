@@ -5,7 +5,7 @@ from functools import lru_cache
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
 from tagwake.annotations.order import MAX_REASON
-from tagwake.errors import quoted
+from tagwake.errors import quoted, quoted_prose
 from tagwake.model.entry import means_paused
 from tagwake.model.rollout import Freeze
 
@@ -32,7 +32,7 @@ def parse_freeze(text: str | None) -> Freeze | None:
         given = None
     if given is None or (given.until and given.until.year not in _YEARS):
         return Freeze(reason=f"its annotation says {quoted(text)}")
-    return Freeze(given.until, quoted(given.reason, MAX_REASON) if given.reason else None)
+    return Freeze(given.until, quoted_prose(given.reason, MAX_REASON) if given.reason else None)
 
 
 def written_reason(text: str) -> str | None:

@@ -30,3 +30,7 @@ class Approval(Value):
     lifts: tuple[str, ...] | None = None  # the rejections that its maker saw, as their labels have them
     is_verified: bool = False  # the API server has checked `by` and `now`
     is_applied: bool = False  # it has become a verdict, and never does again
+
+    @property
+    def skips_gates(self) -> bool:
+        return self.now and self.is_verified

@@ -129,7 +129,7 @@ def _presence(
         return Presence.WAITS, GateName.APPROVAL, "its upstreams have proven it, and it is on offer once it is approved"
     if image == trigger.next:
         return Presence.WAITS, trigger.state, trigger.message
-    if image in (trigger.previous, trigger.last_healthy):
+    if image in (trigger.previous, trigger.last_healthy) and fingerprint_of(image):  # a first pin replaces no release
         return Presence.REPLACED, "", f"it now runs {version_in_words(status, trigger.running)}"
     return None
 

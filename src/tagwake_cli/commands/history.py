@@ -158,7 +158,10 @@ def _show_outcomes(answer: History, query: HistoryQuery, flags: HistoryFlags) ->
         say_outcomes(outcomes, with_namespace=not query.namespace, with_workload=not query.name)
     else:
         which = " that matches" if query.until or query.type or query.image else " since then" if query.since else ""
-        warn(f"Nothing is recorded of {_whom(query, flags)}{which}.")
+        hint = " An image is named with its registry, as in ghcr.io/acme/web." if query.image else ""
+        warn(f"Nothing is recorded of {_whom(query, flags)}{which}.{hint}")
+        if not (flags.server or flags.brokers or which):
+            warn(f"Followers are only of workloads that follow a tag now. For the others, {WHOLE_HISTORY}.")
     if answer.more:
         warn(
             "Only the newest are shown, and older ones are left out. "

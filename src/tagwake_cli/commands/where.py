@@ -9,7 +9,7 @@ from tagwake.status.where import places_of, services, stage_order
 from tagwake.status.workload import WorkloadStatus
 from tagwake_cli.command import argument, command, option, with_commas
 from tagwake_cli.flags import DecisionInputFlags, OutputFlags, SelectorFlags
-from tagwake_cli.render.terminal import say_data, warn
+from tagwake_cli.render.terminal import say_data, scope_in_words, warn
 from tagwake_cli.render.where import board_json, place_json, say_board, say_places
 
 
@@ -42,26 +42,32 @@ async def where(flags: WhereFlags) -> int:
     if typed == "":
         raise BadInput("the version is empty; name one, or leave it out")
     async with flags.connect() as cluster:
-        statuses = [each for namespace in flags.namespace or ("",) for each in await _read(cluster, flags, namespace)]
+        found = {namespace: await _read(cluster, flags, namespace) for namespace in flags.namespace or ("",)}
+    statuses = [each for some in found.values() for each in some]
+    for namespace in (name for name, some in found.items() if not some):
+        labelled = f" with the labels {quoted(flags.selector)}" if flags.selector else ""
+        warn(f"No workload in {scope_in_words(namespace)}{labelled} follows a tag.")
     if typed:
         places = places_of(typed, statuses)
         if flags.output != "text":
             say_data(list(map(place_json, places)), flags.output)
         elif places:
             say_places(places)
-        if not places:
-            warn(
-                f"No workload has {quoted(typed)}, or waits for it. An image's label is read only under rollout rules."
-            )
+        if statuses and not places:
+            warn(f"No workload has {quoted(typed)}, or waits for it. {_hint(typed)}")
         return 0 if places else 1
     board = services(statuses), stage_order(statuses)
     if flags.output != "text":
         say_data(board_json(*board), flags.output)
     elif statuses:
         say_board(*board)
-    else:
-        warn("No workload follows a tag. Add the annotation tagwake.dev/follow.")
     return 0
+
+
+def _hint(typed: str) -> str:
+    if "@" not in typed and {"/", ":"} & set(typed.removeprefix("sha256:")):
+        return "Give a version or a digest alone, such as 1.4.1 or b2b2b2b."
+    return "An image's label is read only under rollout rules."
 
 
 async def _read(cluster: Cluster, flags: WhereFlags, namespace: str) -> list[WorkloadStatus]:

@@ -8,7 +8,7 @@ from tagwake.model.outcome import Images, Outcome
 from tagwake.status.wording import short_image, span_in_words
 from tagwake.wire.history import Ran
 from tagwake_cli.render.terminal import printable, say, say_table
-from tagwake_cli.render.text import WIDTH
+from tagwake_cli.render.text import COMMAND, WIDTH
 
 _NARROWEST = 30  # of the last column, beside very long names
 
@@ -27,7 +27,7 @@ def say_outcomes(outcomes: Sequence[Outcome], *, with_namespace: bool, with_work
     for start, outcome in zip(starts, outcomes, strict=True):
         late = [f"it was seen late, and happened {span_in_words(outcome.happened)}"] if outcome.happened else []
         parts = (*_changes(outcome), outcome.cause, *late)
-        lines = [line for part in parts for line in textwrap.wrap(printable(part), room, break_on_hyphens=False)]
+        lines = [line for part in parts for line in _lines(printable(part), room)]
         first, *others = lines or [""]
         blanks = [" "] * len(start)  # an empty cell would show as -
         rows += [[*start, first], *([*blanks, line] for line in others)]
@@ -46,6 +46,16 @@ def say_what_ran(workloads: Sequence[Ran]) -> None:
     for each in unknown:
         last = ", ".join(f"{container}={image}" for container, image in _shortened(each.last_known or {}).items())
         say(f"{each.namespace} {each.workload}: {each.reason}" + (f"; it was last known to run {last}" if last else ""))
+
+
+def _lines(text: str, room: int) -> list[str]:
+    """Wrap a text. A command keeps a line of its own, however long, so that it can be copied."""
+    parts = COMMAND.split(text)
+    return [
+        line
+        for position, part in enumerate(parts)
+        for line in ([part] if position % 2 else textwrap.wrap(part.strip(), room, break_on_hyphens=False))
+    ]
 
 
 def _only(shown: Sequence[bool], cells: Sequence[str]) -> list[str]:

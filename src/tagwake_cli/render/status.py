@@ -8,7 +8,7 @@ from itertools import groupby
 import click
 
 from tagwake.annotations.order import MAX_REASON
-from tagwake.errors import quoted
+from tagwake.errors import quoted_prose
 from tagwake.model.base import replace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.health import ROLLING, HealthState
@@ -140,7 +140,9 @@ def _freezes(rows: Sequence[Row]) -> list[str]:
     for freeze, namespaces in frozen.items():
         end = time_in_words(freeze.until) if freeze.until else "unfreeze"
         who = f"{', '.join(namespaces)} {'is' if len(namespaces) == 1 else 'are'}"
-        lines.append(f"{who} frozen until {end}" + (f" ({quoted(freeze.reason, MAX_REASON)})" if freeze.reason else ""))
+        lines.append(
+            f"{who} frozen until {end}" + (f" ({quoted_prose(freeze.reason, MAX_REASON)})" if freeze.reason else "")
+        )
     return lines
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 WIDTH = 120
-_COMMAND = re.compile(r"(?<=: )(?:tagwake|kubectl) [^;]*;?")
+COMMAND = re.compile(r"(?<=: )((?:tagwake|kubectl) [^;]*;?)")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "y": 365 * 86_400}
 # Below so many of a unit, an age is written in these units.
 _STEPS = (
@@ -57,7 +57,7 @@ def wrapped(text: str, indent: str = "    ") -> list[str]:
 def _words(text: str, room: int) -> Iterator[str]:
     """Yield the words of a text. A command that fits a line counts as one, so that it can be copied."""
     start = 0
-    for command in _COMMAND.finditer(text):
+    for command in COMMAND.finditer(text):
         if width_of(command[0]) <= room:
             yield from text[start : command.start()].split()
             yield command[0]

@@ -45,7 +45,7 @@ def say_places(places: Sequence[Place]) -> None:
             each.workload.namespace,
             each.workload.short,
             each.version and short_version(each.version),
-            (fingerprint_of(each.image) or each.image)[:12],
+            _digest(each.image),
             " ".join(filter(None, (each.presence, _after_presence(each)))),
         )
         for each in places
@@ -74,6 +74,11 @@ def place_json(place: Place) -> Json:
         "waitsFor": place.word if place.presence is Presence.WAITS else None,
         "reason": place.reason,
     }
+
+
+def _digest(image: str) -> str | None:
+    """Return the start of a digest. Of a rejected image, its fingerprint may be all that is known."""
+    return (image if image.isalnum() else fingerprint_of(image))[:12] or None
 
 
 def _after_presence(place: Place) -> str:

@@ -55,9 +55,9 @@ async def test_a_viewer_an_approver_and_an_editor_each_do_their_part_and_no_more
 
     said = await viewer("status")
     assert (said.out.splitlines()[1].split()[:3], said.err) == (["deploy/web", "gated", "healthy"], "")
-    for words in (("approve", web.target), ("pause", web.target)):
-        assert "forbidden" in (await viewer(*words, code=2)).err
-    assert "forbidden" in (await approver("pause", web.target, code=2)).err
+    assert f"takes the role {APPROVER}" in (await viewer("approve", web.target, code=2)).err
+    for each in (viewer, approver):
+        assert "forbidden" in (await each("pause", web.target, code=2)).err
     assert "skip-gates" in (await approver("approve", web.target, "--now", code=2)).err
     forged = await approver.kubectl("create", "-f", "-", stdin=json.dumps(approval(ns, "editor", web.newest)))
     assert "spec.by must be approver" in forged.err
@@ -114,6 +114,27 @@ async def test_two_approvals_take_two_people_and_an_old_one_lifts_no_rejection(h
     assert (await web.image(), await web.rejected()) == (web.good, {fingerprint_of(web.newest)})
     await first("approve", web.target, digits(web.newest))
     await web.gets(web.newest)
+
+
+async def test_a_hot_fix_that_was_rejected_skips_no_gate_again(held, person, tagwake, cluster, ns):
+    web = await held()
+    approver, editor = await person("approver", APPROVER), await person("editor", "edit")
+    await tagwake("freeze", "-n", ns)
+    (hot_fix,) = await editor("approve", web.target, digest_of(web.newest), "--now", "-o", "json")
+    await web.proven(web.newest)
+    assert (await editor("reject", web.target)).err == ""
+    (plain,) = await approver("approve", web.target, digest_of(web.newest), "-o", "json")
+    await web.shows(waitsFor="frozen")
+    listed = (await cluster.request("GET", f"/apis/tagwake.dev/v1/namespaces/{ns}/approvals"))["items"]
+    states = {each["metadata"]["name"]: each["status"]["state"] for each in listed}
+    assert (states, await web.image()) == ({hot_fix["approval"]: "Outdated", plain["approval"]: "Applied"}, web.good)
+    lines = (await approver("history", "--type", "gated")).out.splitlines()
+    assert f"tagwake approve {web.target} -n {ns} {digest_of(web.newest)}" in map(str.strip, lines)
+
+    await tagwake("unfreeze", "-n", ns)
+    await web.proven(web.newest)
+    await web.shows(version=digits(web.newest), health="healthy")
+    assert (await approver("history", "--type", "updated", "-o", "json"))[-1]["data"]["by"] == ["approver"]
 
 
 async def test_one_that_names_nothing_says_so_and_none_reaches_another_namespace_or_changes(held, cluster, ns, clock):

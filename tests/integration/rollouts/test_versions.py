@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from tests.integration.rollouts.commands import digest_of, follower, released
+from tests.integration.rollouts.commands import digest_of, follower, released, repository
 from tests.integration.rollouts.support import ROLLOUT
 from tools.sandbox.objects import workload
 from tools.sandbox.proxy import Proxy
@@ -83,15 +83,11 @@ async def test_a_label_is_read_once_and_only_for_a_workload_with_rules(shop, san
 
     proxy.intercept, host = note, proxy.url.removeprefix("http://")
     webs = []
-    for name, repository, rules in (("plain", "plain", None), ("one", "ruled", "soak: 0"), ("two", "ruled", "soak: 0")):
-        await registry.push(f"{ns}/{repository}", "main", repository, revision=commit(repository))
+    for name, path, rules in (("plain", "plain", None), ("one", "ruled", "soak: 0"), ("two", "ruled", "soak: 0")):
+        await registry.push(f"{ns}/{path}", "main", path, revision=commit(path))
         webs.append(web := await follower(shop, name, "unused", rules=rules))
         await web.patch(
-            {
-                "spec": {
-                    "template": {"spec": {"containers": [{"name": "web", "image": f"{host}/{ns}/{repository}:main"}]}}
-                }
-            }
+            {"spec": {"template": {"spec": {"containers": [{"name": "web", "image": f"{host}/{ns}/{path}:main"}]}}}}
         )
     for _ in range(2):
         await shop.start(poll=host)
@@ -115,3 +111,19 @@ async def test_under_a_policy_the_tag_is_the_version_and_commands_take_labels_an
     said = await tagwake("resume", "-l", "team=shop", "--offline", "-o", "yaml")
     assert said.out.count("- key: deployments.apps/") == 2
     assert "no workload in the namespace" in (await tagwake("pause", "-l", "team=none", code=2)).err
+
+
+async def test_a_version_that_was_pushed_twice_is_not_taken_for_the_second(shop, tagwake, person):
+    await shop.start()
+    web = await follower(shop, "web", "app:1.0.0", "web semver:1.x", "soak: 0")
+    await released(web, "1.1.0")
+    await web.set_rules("approval: required")
+    web.tag, builds = f"{repository(web)}:1.2.0", []
+    for _ in range(2):
+        builds.append(await web.push())
+        await web.until(lambda: knows(web, builds[-1]), "know that build")
+    refused = await tagwake("approve", web.target, "1.2.0", code=2)
+    assert [digest_of(each) in refused.err for each in builds] == [True, True]
+    assert "has taken its place" in (await tagwake("approve", web.target, digest_of(builds[0]), code=1)).out
+    approver = await person("approver", "tagwake-approver")
+    assert "give -n" in (await approver("approve", "--image", f"{repository(web)}@1.2.0", code=2)).err

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from tagwake.errors import quoted_prose
 from tagwake.status.reading.workloads import names_in
 from tagwake_cli.commands.approve import ApproveFlags
 from tagwake_cli.main import with_command_first
@@ -57,3 +58,12 @@ def test_yaml_keeps_text_as_text(capsys):
     say_data(document, "yaml")
     out = capsys.readouterr().out
     assert (yaml.safe_load(out), "\x1b" in out) == (document, False)
+
+
+def test_a_list_is_not_taken_for_one_namespace():
+    with pytest.raises(ValueError, match="name one namespace"):
+        ApproveFlags(namespace="dev,staging")
+
+
+def test_a_reason_keeps_its_letters_and_loses_its_control_characters():
+    assert quoted_prose('für Köln 日本 "a"\n\x1b\u202e', 200) == r'"für Köln 日本 \"a\"\n\u001b\u202e"'

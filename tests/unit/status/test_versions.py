@@ -111,3 +111,9 @@ def test_a_version_is_found_by_its_digest_where_its_label_was_not_read():
         ("dev", "runs", COMMIT),
         ("prod", "waits", COMMIT),
     ]
+
+
+def test_a_first_pin_has_replaced_no_release():
+    pinned = status("prod", versions={prod(D1): "prod", f"{R}:prod": "prod"})
+    pinned = replace(pinned, triggers=(replace(pinned.triggers[0], previous=f"{R}:prod"),))
+    assert [each.presence for each in places_of("prod", [pinned])] == ["runs"]

@@ -20,6 +20,7 @@ from tagwake.model.kinds import Kind, Resource, WorkloadKey
 from tagwake.model.labels import fingerprint_of
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.gated_candidates import candidates
+from tagwake.rules.gates.approvals import is_outdated
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
 from tagwake.status.approvals import standing
@@ -122,11 +123,18 @@ class ApprovalKeeper:
                 each.status.verified = bool(since and each.created and each.created >= since)
 
     def _with_approvals(self, entry: Entry) -> Entry:
-        """Return an entry with its Approvals. An applied one stays if it is deleted, as its verdict does."""
+        """Return an entry with its Approvals. An applied one stays if it is deleted, as its verdict does.
+
+        An outdated one goes for good, or it would count again once someone else has lifted the rejection.
+        """
         oldest = self._clock.now() - APPROVALS_KEPT_FOR
         applied = [each for each in entry.observed.approvals if each.is_applied and each.created > oldest]
-        settled = [each.approval for each in self._approvals(entry.key) if each.status.verified is not None]
-        found = {(each.created, each.name): each for each in (*applied, *settled)}
+        settled = [each for each in self._approvals(entry.key) if each.status.verified is not None]
+        found = {(each.created, each.name): each for each in (*applied, *(each.approval for each in settled))}
+        said_outdated = {each.metadata.name for each in settled if each.status.state == ApprovalState.OUTDATED}
+        found = {
+            key: each for key, each in found.items() if not (each.name in said_outdated or is_outdated(each, entry))
+        }
         return entry.with_approvals(tuple(found[each] for each in sorted(found)[-MAX_APPROVALS:]))
 
     async def _report_each(self, keys: Iterable[str]) -> None:
@@ -163,7 +171,8 @@ class ApprovalKeeper:
     async def _write_status(self, each: ApprovalObject, path: str, entry: Entry | None, on_offer: set[str]) -> None:
         old, new = each.status, standing(each.approval, entry, on_offer)
         # What it has done stays said, however many releases follow.
-        if new is None or (old.state == ApprovalState.APPLIED and new.state is not ApprovalState.OUTDATED):
+        is_final = old.state in (ApprovalState.APPLIED, ApprovalState.OUTDATED)
+        if new is None or (is_final and new.state is not ApprovalState.OUTDATED):
             return
         status = ApprovalStatus(state=new.state, message=new.message, verified=old.verified, applied=new.is_applied)
         if status.model_dump() != old.model_dump():

@@ -11,6 +11,7 @@ from tagwake.model.entry import Entry, Trigger
 from tagwake.model.follower import Obstacle
 from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint_of
+from tagwake.model.reference import digest_of, without_digest
 from tagwake.model.workload import Container, Workload
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.candidate import candidate_of, policy_of
@@ -98,7 +99,18 @@ class StatusBuilder:
             tags=self._contenders.of(entry),
         )
         awaits_outcome = entry.is_gated and bool(outcomes_of_holds(entry, action.decisions, now)[1])
-        return Built(build_status(entry, decisions, seen), action, obstacle, awaits_outcome)
+        return Built(self._with_namesakes(build_status(entry, decisions, seen)), action, obstacle, awaits_outcome)
+
+    def _with_namesakes(self, status: WorkloadStatus) -> WorkloadStatus:
+        """Add the earlier digests of a version that was pushed again, so that no command takes it for the last one."""
+        namesakes = {
+            f"{without_digest(image)}@{digest_of(move.image)}": version
+            for trigger in status.triggers
+            for image in trigger.images
+            if trigger.source and trigger.source.policy and (version := status.version_of(image))
+            for move in self._state.facts.facts.moves(trigger.source.key.with_tag(version))
+        }
+        return replace(status, versions={**namesakes, **status.versions}) if namesakes else status
 
     def _serving(self, entry: Entry) -> Mapping[Container, Sequence[str]]:
         """Return what the ready pods run, once a rollout has ended. Before, it would cost a write for each pod."""

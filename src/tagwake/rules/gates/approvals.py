@@ -3,7 +3,7 @@
 from tagwake.errors import BadInput, quoted
 from tagwake.model.approval import Approval
 from tagwake.model.entry import Entry
-from tagwake.model.labels import AFTERWARDS, Ruling, Verdict, verdict_text
+from tagwake.model.labels import AFTERWARDS, Ruling, Verdict, verdict_on, verdict_text
 from tagwake.model.names import VERDICT_LABELS
 from tagwake.rules.gates import Offer
 from tagwake.rules.gates.keys import Key
@@ -103,11 +103,12 @@ def verdicts_due(entry: Entry) -> dict[str, str]:
     due = {}
     for fingerprint in {one for each in entry.observed.approvals if not each.is_applied for one in each.fingerprints}:
         approvals = approvals_of(entry, fingerprint)
-        if all(each.is_applied for each in approvals) or len(people_for(entry, fingerprint)) < KEY.of(
-            entry.asked.rules
-        ):
+        is_enough = len(people_for(entry, fingerprint)) >= KEY.of(entry.asked.rules)
+        if all(each.is_applied for each in approvals) or not is_enough:
             continue
-        skips_gates = any(each.now and each.is_verified for each in approvals)
+        # A `now` that has been applied lasts only as long as its verdict.
+        has_skipped = verdict_on(entry.observed.labels, fingerprint) is Verdict.APPROVED_NOW
+        skips_gates = any(each.skips_gates and (has_skipped or not each.is_applied) for each in approvals)
         verdict = Verdict.APPROVED_NOW if skips_gates else Verdict.APPROVED
         text = verdict_text(verdict, max(each.created for each in approvals))
         if entry.observed.labels.get(VERDICT_LABELS + fingerprint) != text:

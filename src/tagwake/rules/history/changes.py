@@ -13,7 +13,7 @@ from tagwake.model.workload import Write
 from tagwake.rules.gates.approvals import verdicts_due
 from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, followed_images, is_frozen, mark
 from tagwake.rules.history.images import add_images
-from tagwake.rules.history.people import approvers_of
+from tagwake.rules.history.people import approvers_of, with_now
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
 
@@ -21,7 +21,7 @@ _OPENINGS = (OutcomeType.APPROVED, OutcomeType.RESUMED, OutcomeType.UNFROZEN)
 _VERDICTS = {
     Verdict.REJECTED: (OutcomeType.REJECTED, "the digest {fingerprint} is kept out until someone approves it"),
     Verdict.APPROVED: (OutcomeType.APPROVED, "{who} approved the digest {fingerprint}"),
-    Verdict.APPROVED_NOW: (OutcomeType.APPROVED, "{who} approved the digest {fingerprint} with --now"),
+    Verdict.APPROVED_NOW: (OutcomeType.APPROVED, "{who} approved the digest {fingerprint}{with_now}"),
 }
 
 
@@ -69,7 +69,9 @@ def _add_verdicts(builder: OutcomeBuilder, old: Entry) -> None:
             continue  # a command dates it anew
         type, sentence = _VERDICTS[ruling.verdict]
         approvers = approvers_of(new, ruling.fingerprint) if has_approvals else None
-        cause = sentence.format(who=approvers or "someone", fingerprint=ruling.fingerprint[:12])
+        cause = sentence.format(
+            who=approvers or "someone", fingerprint=ruling.fingerprint[:12], with_now=with_now(approvers)
+        )
         outcome = builder.outcome(mark(new.workload.uid, *ruling), type, cause)
         outcome = approvers.credit(outcome, cause) if approvers else outcome
         image = next((each for each in _known_images(old) if fingerprint_of(each) == ruling.fingerprint), None)

@@ -73,7 +73,10 @@ async def list_followers(
             body = await cluster.call("GET", FOLLOWERS.path(namespace), query | selector, timeout=LIST_TIMEOUT)
             page = msgspec.json.decode(body, type=_Page)
         except ApiError as error:
-            if error.status == 404:
+            # The roles that let people read them go with the definitions, and anyone may ask for those.
+            if error.status == 404 or (
+                error.status == 403 and not await cluster.find(f"/apis/{FOLLOWERS.api_version}")
+            ):
                 return None
             raise
         for item in page.items:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from tagwake.errors import BadInput, quoted
-from tagwake.kube.client import Cluster
+from tagwake.kube.client import ApiError, Cluster
 from tagwake.model.entry import Entry
 from tagwake.model.reference import digest_of, parse_reference, try_reference
 from tagwake.rules.releases.container import releases_of
-from tagwake.status.reading.followers import followers_if_allowed
+from tagwake.status.reading.followers import list_followers
 from tagwake.status.versions import image_meant, starts_digest, tags_as_versions
 from tagwake.status.workload import WorkloadStatus
 
@@ -42,7 +42,14 @@ async def with_digest(cluster: Cluster, namespace: str, image: str) -> str:
         return image
     name, _, typed = image.partition("@")
     repository, versions = parse_reference(name).repository, dict[str, str]()
-    for follower in (await followers_if_allowed(cluster, namespace)).values():
+    try:
+        followers = await list_followers(cluster, namespace) or {}
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        where, way = (f"the namespace {namespace}", "give its digest") if namespace else ("every namespace", "give -n")
+        raise BadInput(f"a version is found in Followers, and you may not list those of {where}; {way}") from None
+    for follower in followers.values():
         status = follower.published.detail
         images = {each: "" for trigger in status.triggers for each in trigger.images} | dict(status.versions)
         of_it = (each for each in images if (named := try_reference(each)) and named.repository == repository)

@@ -8,6 +8,7 @@ from tagwake.model.names import VERDICT_LABELS
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import step
 from tagwake.rules.gates.approvals import rejection_of, verdicts_due
+from tagwake.rules.history.people import approvers_of, how_it_passed
 from tagwake.status.approvals import standing
 from tests.support import D1, D2, at
 from tests.unit.rules.story import Story, prod
@@ -51,6 +52,19 @@ def test_now_is_believed_only_where_the_policy_checked_it(fields, expected):
 )
 def test_two_approvals_take_two_people(second, expected):
     assert verdict(with_approvals(held("approvals: 2"), approval(), second)) == expected
+
+
+@pytest.mark.parametrize("label", ["approved", "approved-now"])
+def test_an_applied_now_lasts_only_as_long_as_its_verdict(label):
+    earlier, later = approval(now=True, is_applied=True), approval("second-approver", 200)
+    assert verdict(with_approvals(held().rule(D2, label), earlier, later)) == label
+
+
+def test_history_says_who_gave_now_and_who_gave_which_reason():
+    both = approval(reason="tested"), approval("second-approver", 200, now=True, reason="urgent")
+    entry = with_approvals(held().rule(D2, "approved-now"), *both)
+    assert how_it_passed(entry, prod(D2), at(300)).endswith("second-approver approved, second-approver with --now")
+    assert approvers_of(entry, WAITING).reason == "first-approver: tested; second-approver: urgent"
 
 
 def test_the_label_is_not_enough_under_approvals():
