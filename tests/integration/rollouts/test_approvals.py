@@ -129,7 +129,7 @@ async def test_a_hot_fix_that_was_rejected_skips_no_gate_again(held, person, tag
     states = {each["metadata"]["name"]: each["status"]["state"] for each in listed}
     assert (states, await web.image()) == ({hot_fix["approval"]: "Outdated", plain["approval"]: "Applied"}, web.good)
     lines = (await approver("history", "--type", "gated")).out.splitlines()
-    assert f"tagwake approve {web.target} -n {ns} {digest_of(web.newest)}" in map(str.strip, lines)
+    assert f"tagwake approve deploy/web -n {ns} {digest_of(web.newest)}" in map(str.strip, lines)
 
     await tagwake("unfreeze", "-n", ns)
     await web.proven(web.newest)
