@@ -11,12 +11,13 @@ from tagwake.model.source import SourceKey
 from tagwake.runtime.http import listening
 from tagwake.runtime.service import together
 from tagwake_cli.commands.services import RunFlags, run, wired
+from tests.forked import run_forked
 from tools.sandbox.clock import MovableClock
 from tools.sandbox.cluster import RequestFailed, collection
 from tools.sandbox.objects import DEFINITIONS, define, digest, images_of, install_kind, workload
-from tools.sandbox.process import execute, until
+from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
-from tools.sandbox.service import HOOK_SECRET, TAGWAKE, TOKEN, Endpoint, client_session
+from tools.sandbox.service import HOOK_SECRET, TOKEN, Endpoint, client_session
 
 
 class App(Endpoint):
@@ -143,7 +144,7 @@ def tagwake(cluster, ns):
             "SSL_CERT_FILE": os.devnull,  # the system's CAs are of no use here, and take a tenth of a command's time
             **options.pop("env", {}),
         }
-        result = await execute(TAGWAKE, *arguments, env=env, check=False, **options)
+        result = await run_forked(*arguments, env=env, **options)
         assert (result.code, "Traceback" in result.err) == (code, False), result
         return json.loads(result.out) if "json" in arguments and arguments[0] != "replay" else result
 

@@ -75,9 +75,13 @@ async def test_the_route_needs_the_token_and_a_tag(start):
 
 
 @pytest.fixture(params=["--server", "--brokers"])
-async def polled(request, sandbox, cluster, ns, registry, start, rolled, tagwake):
+def kafka(request, ns):
+    return ("--brokers", request.getfixturevalue("brokers"), "--cluster", ns) if request.param == "--brokers" else ()
+
+
+@pytest.fixture
+async def polled(kafka, sandbox, cluster, ns, registry, start, rolled, tagwake):
     """A follower of a tag that has had its first poll, and gets no second."""
-    kafka = ("--brokers", request.getfixturevalue("brokers"), "--cluster", ns) if request.param == "--brokers" else ()
     front, first = await Proxy.start(sandbox, registry.url), await registry.push(ns, "prod")
     app, tag = await start(*kafka, poll=front.host, every=3600), f"{front.host}/{ns}:prod"
     web = await rolled(await cluster.create(workload("web", ns, f"web={tag}")), f"{tag}@{first}")

@@ -25,7 +25,7 @@ from tagwake.wire.outcomes import OUTCOME_RECORD, OutcomeEvent, decode_outcome
 
 _PIECE = 100  # a few milliseconds of decoding
 # A scan goes by the log's clock and not the indexer's, and must see the original of a duplicate just after `since`.
-_MARGIN = timedelta(hours=1)
+SCAN_MARGIN = timedelta(hours=1)
 _YEARS = range(1971, 9999)  # beyond them, times overflow
 
 T = TypeVar("T", Outcome, OutcomeEvent)
@@ -77,7 +77,7 @@ async def _read_newest(journal: Journal, query: HistoryQuery, answer: History) -
 
 
 def _wanted(query: HistoryQuery) -> Wanted:
-    since = query.since - _MARGIN if query.since and query.since.year in _YEARS else None
+    since = query.since - SCAN_MARGIN if query.since and query.since.year in _YEARS else None
     return Wanted(query.key, f"/{query.namespace}/" if query.namespace else "", since)
 
 

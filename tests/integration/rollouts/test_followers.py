@@ -4,6 +4,8 @@ import asyncio
 import json
 from datetime import timedelta
 
+import pytest
+
 from tests.integration.rollouts.commands import digits
 from tests.integration.rollouts.fleet import window_from
 from tests.integration.rollouts.support import ROLLOUT, on_both_logs
@@ -145,6 +147,16 @@ async def test_a_hold_and_its_outcome_are_one_write(shop):
     after = await web.shows(state="gated")
     assert after["outcomes"][-1]["type"] == "gated"
     assert after["metadata"]["generation"] - before["metadata"]["generation"] == 1
+
+
+@pytest.mark.parametrize("log", ["kafka"])
+async def test_outcomes_come_back_though_the_indexers_clock_is_ahead_of_the_brokers(shop, clock, cluster, ns):
+    clock.skip(60)
+    await shop.start()
+    web = await shop.healthy("web")
+    before = await web.shows(health="healthy", version=digits(web.good))
+    await cluster.kubectl("delete", "followers", "--all", "-n", ns, "--wait=false")
+    assert (await web.shows(health="healthy"))["outcomes"] == before["outcomes"] != []
 
 
 @on_both_logs

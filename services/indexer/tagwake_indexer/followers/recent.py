@@ -10,6 +10,7 @@ from tagwake.model.follower import RECENT_OUTCOMES
 from tagwake.model.outcome import Outcome
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
+from tagwake.status.history import SCAN_MARGIN
 from tagwake.topics import Journal, Wanted
 from tagwake.wire.outcomes import decode_outcome
 
@@ -45,7 +46,7 @@ class RecentOutcomes:
             self.unwritten[key] = list(outcomes.values())[-RECENT_OUTCOMES:]
 
     async def _scan(self, since: dict[str, datetime], found: dict[str, dict[str, Outcome]]) -> None:
-        wanted = Wanted(next(iter(since)) if len(since) == 1 else None, since=min(since.values()))
+        wanted = Wanted(next(iter(since)) if len(since) == 1 else None, since=min(since.values()) - SCAN_MARGIN)
         async with contextlib.aclosing(self._journal.scan_backwards(wanted)) as scan:
             async for records in scan:
                 async for some in in_pieces(records, 100):
