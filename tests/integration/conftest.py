@@ -11,6 +11,7 @@ from tagwake.model.source import SourceKey
 from tagwake.runtime.http import listening
 from tagwake.runtime.service import together
 from tagwake_cli.commands.services import RunFlags, run, wired
+from tagwake_indexer.followers.writer import FollowerWriter
 from tests.forked import run_forked
 from tools.sandbox.clock import MovableClock
 from tools.sandbox.cluster import RequestFailed, collection
@@ -135,9 +136,36 @@ def event(cluster, ns):
     return event
 
 
+@pytest.fixture(autouse=True)
+def followers_are_written(monkeypatch):
+    """Waits until no leader in this process is about to write a Follower. One that cannot write gets five seconds."""
+    running, run = set(), FollowerWriter.run
+
+    async def noting(writer):
+        running.add(writer)
+        try:
+            await run(writer)
+        finally:
+            running.discard(writer)
+
+    def is_busy(writer):
+        return writer._dirty.keys or writer._round_began is not None or writer._fleeting_since
+
+    async def wait():
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(5):
+                for writer in [each for each in running if each._stored.listed_in]:
+                    await writer._state.catch_up()
+                    await until(lambda writer=writer: writer not in running or not is_busy(writer), "the Followers")
+
+    monkeypatch.setattr(FollowerWriter, "run", noting)
+    return wait
+
+
 @pytest.fixture
-def tagwake(cluster, ns):
+def tagwake(cluster, ns, followers_are_written):
     async def tagwake(*arguments, code=0, **options):
+        await followers_are_written()
         env = {
             "KUBECONFIG": str(cluster.write_kubeconfig(namespace=ns)),
             "TAGWAKE_TOKEN": TOKEN,

@@ -50,15 +50,15 @@ _own_ports = _claim_ports()
 
 
 async def until(condition: Callable[[], Any], what: str, timeout: float = 30, every: float = 0.02) -> Any:
-    """Returns the condition's first true result. The condition may be async, and a long wait asks it less often."""
-    began = time.monotonic()
+    """Returns the condition's first true result. The condition may be async."""
+    deadline = time.monotonic() + timeout
     while True:
         result = condition()
         if result := (await result if inspect.isawaitable(result) else result):
             return result
-        if (waited := time.monotonic() - began) > timeout:
+        if time.monotonic() > deadline:
             raise TimeoutError(f"gave up after {timeout:g} s waiting for {what}")
-        await asyncio.sleep(max(every, min(waited / 20, 0.1)))
+        await asyncio.sleep(every)
 
 
 async def answers(url: str, **options: Any) -> bool:

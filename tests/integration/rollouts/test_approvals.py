@@ -120,6 +120,7 @@ async def test_a_hot_fix_that_was_rejected_skips_no_gate_again(held, person, tag
     web = await held()
     approver, editor = await person("approver", APPROVER), await person("editor", "edit")
     await tagwake("freeze", "-n", ns)
+    await web.shows(waitsFor="frozen,approval")
     (hot_fix,) = await editor("approve", web.target, digest_of(web.newest), "--now", "-o", "json")
     await web.proven(web.newest)
     assert (await editor("reject", web.target)).err == ""
