@@ -1,11 +1,12 @@
 FROM python:3.11-slim AS build
-# Only wheels with locked hashes are fetched. pip and the build backend stay in /opt/build, which is left behind.
+# Only the locked wheels are fetched, so no later release can change the build.
+# pip and the build backend stay in /opt/build, which is left behind.
 ENV PIP_NO_CACHE_DIR=1 PIP_ONLY_BINARY=:all: PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
 COPY requirements/build.txt requirements/runtime.txt requirements/
 RUN python -m venv /opt/build && python -m venv --without-pip /opt/tagwake \
-    && /opt/build/bin/pip install --require-hashes -r requirements/build.txt \
-    && /opt/build/bin/pip --python /opt/tagwake/bin/python install --require-hashes -r requirements/runtime.txt
+    && /opt/build/bin/pip install --no-deps --require-hashes -r requirements/build.txt \
+    && /opt/build/bin/pip --python /opt/tagwake/bin/python install --no-deps --require-hashes -r requirements/runtime.txt
 COPY pyproject.toml README.md ./
 COPY src src
 COPY services services

@@ -85,7 +85,12 @@ async def locked_wheels(locks: Sequence[Path]) -> Path:
     async with one_at_a_time(folder):
         if not done.exists():
             print("Fetching the image's wheels with pip", file=sys.stderr, flush=True)
-            options = ("--only-binary=:all:", "--require-hashes", *(f"--requirement={lock}" for lock in locks))
+            options = (
+                "--only-binary=:all:",
+                "--no-deps",
+                "--require-hashes",
+                *(f"--requirement={lock}" for lock in locks),
+            )
             await execute(sys.executable, "-m", "pip", "--python", python, "download", "--dest", folder, *options)
             done.touch()
     return folder
