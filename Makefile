@@ -28,9 +28,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A short run of the fault suite, which takes both cores.
+# A short run of the fault suite, and the tests that kill services or patch a thousand workloads. Each takes both cores.
 test-chaos: $(READY)
-	$(THRIFTY) $(BIN)/pytest -m chaos tests/integration/test_chaos.py $(ARGS)
+	$(THRIFTY) $(BIN)/pytest -m chaos tests/integration $(ARGS)
 
 # docker-registry, promtool, buildah and debootstrap come from apt, which the other targets do not need.
 # The last two build the image, as root or through sudo.

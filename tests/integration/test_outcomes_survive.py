@@ -6,6 +6,8 @@ import os
 import random
 from collections import Counter
 
+import pytest
+
 from tagwake.topics.kafka.log import KafkaLog
 from tagwake.topics.kafka.settings import KafkaSettings
 from tagwake_notifier.targets import read_targets
@@ -86,6 +88,7 @@ class Rollouts:
         await asyncio.gather(*(each.ready() for each in self.services))
 
 
+@pytest.mark.chaos
 async def test_each_update_is_in_history_once_and_received_at_least_once(sandbox, cluster, api, brokers, ns, tagwake):
     received = await Received.start(sandbox)
     seed, kafka = int(os.environ.get("KILL_SEED", 1)), ("--brokers", brokers, "--cluster", ns)

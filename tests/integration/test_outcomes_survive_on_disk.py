@@ -5,6 +5,8 @@ import os
 import random
 import sqlite3
 
+import pytest
+
 from tests.integration.journals import Received
 from tests.integration.test_outcomes_survive import BARRIER_TAG, TAG, WORKLOADS, Rollouts, update, updates
 from tools.sandbox.objects import workload
@@ -17,6 +19,7 @@ def is_all_committed(folder):
         return db.execute("SELECT offset > (SELECT max(offset) FROM outcomes) FROM consumers").fetchall() == [(1,)]
 
 
+@pytest.mark.chaos
 async def test_each_update_is_in_history_once_and_received_at_least_once(sandbox, cluster, api, ns, tagwake, tmp_path):
     received, seed = await Received.start(sandbox), int(os.environ.get("KILL_SEED", 1))
     chance, rollouts, names = random.Random(seed), Rollouts(api, received), [f"web-{n}" for n in range(WORKLOADS)]

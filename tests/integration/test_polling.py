@@ -47,6 +47,7 @@ async def test_a_policy_follows_new_versions_and_only_winners_are_published(clus
     )
 
 
+@pytest.mark.chaos
 async def test_a_thousand_workloads_on_ten_tags_cost_ten_requests_a_round(cluster, ns, registry, front, start):
     images = [f"{front.host}/{ns}:t{n}@{await registry.push(ns, f't{n}')}" for n in range(10)]
     await in_parallel(cluster.create(workload(f"web-{n}", ns, "*", {"web": images[n % 10]})) for n in range(1000))

@@ -246,6 +246,7 @@ async def test_a_paced_rollout_still_honours_a_pause(cluster, ns, api, start, ro
     assert api.count("PATCH") == 1
 
 
+@pytest.mark.chaos
 async def test_a_thousand_followers_cost_a_thousand_writes_and_no_reads(cluster, ns, api, start):
     await in_parallel(cluster.create(workload(f"web-{n}", ns, RULE)) for n in range(1000))
     app = await start()

@@ -117,6 +117,7 @@ async def test_a_dry_run_never_joins_the_group(cluster, ns, brokers, service):
         assert not [group for group in await admin.list_consumer_groups() if ns in group[0]]
 
 
+@pytest.mark.chaos
 async def test_a_standby_takes_events_and_takes_over_a_released_lease(cluster, ns, service, rolled):
     leader, standby, _ = await service("indexer"), await service("indexer"), await service("reactor")
     assert [await each.metric("tagwake_leader") for each in (leader, standby)] == [1, 0]
@@ -133,6 +134,7 @@ async def test_a_standby_takes_events_and_takes_over_a_released_lease(cluster, n
     await rolled(await cluster.create(workload("b", ns, RULE)), image)
 
 
+@pytest.mark.chaos
 async def test_a_leader_that_cannot_renew_stops_before_another_starts(cluster, ns, api, service):
     leader = await service("indexer", kubeconfig=cluster.write_kubeconfig(url=api.url, namespace=ns))
     standby = await service("indexer")
@@ -146,6 +148,7 @@ async def test_a_leader_that_cannot_renew_stops_before_another_starts(cluster, n
     assert (await leader.metric("tagwake_leader"), await leader.is_ready()) == (0, True)
 
 
+@pytest.mark.chaos
 async def test_a_hook_gets_503_while_the_broker_is_away(sandbox, cluster, ns, broker):
     flags = ("--brokers", broker.address, "--cluster", ns, "--namespace", ns, "--poll-interval", 0)
     indexer = await Service.start(sandbox, "indexer", cluster.write_kubeconfig(namespace=ns), *flags)

@@ -17,6 +17,7 @@ on_kafka = pytest.mark.parametrize("log", ["kafka"])
 
 
 @on_both_logs
+@pytest.mark.chaos
 async def test_no_gate_opens_after_a_restart_a_rebalance_or_a_deleted_topic(fleet, clock, history, log, request):
     rules = {
         "min-age": "minAge: 1h",
