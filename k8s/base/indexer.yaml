@@ -19,7 +19,6 @@ spec:
       enableServiceLinks: false # they would set TAGWAKE_* variables
       securityContext:
         runAsNonRoot: true
-        runAsGroup: 65532 # the kubelet takes only the user from the image, and the group would be root's
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -52,6 +51,8 @@ spec:
             requests: {cpu: 100m, memory: 192Mi}
             limits: {memory: 512Mi}
           securityContext:
+            # The kubelet takes only the user from the image. On the pod, containerd refuses a group with no user.
+            runAsGroup: 65532
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}

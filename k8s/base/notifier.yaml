@@ -22,7 +22,6 @@ spec:
       enableServiceLinks: false # they would set TAGWAKE_* variables
       securityContext:
         runAsNonRoot: true
-        runAsGroup: 65532 # the kubelet takes only the user from the image, and the group would be root's
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: tagwake
@@ -49,6 +48,8 @@ spec:
             requests: {cpu: 20m, memory: 128Mi}
             limits: {memory: 512Mi}
           securityContext:
+            # The kubelet takes only the user from the image. On the pod, containerd refuses a group with no user.
+            runAsGroup: 65532
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}

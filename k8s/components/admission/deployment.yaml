@@ -25,7 +25,6 @@ spec:
       enableServiceLinks: false # they would set TAGWAKE_* variables
       securityContext:
         runAsNonRoot: true
-        runAsGroup: 65532 # the kubelet takes only the user from the image, and the group would be root's
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -56,6 +55,8 @@ spec:
             requests: {cpu: 50m, memory: 192Mi}
             limits: {memory: 256Mi}
           securityContext:
+            # The kubelet takes only the user from the image. On the pod, containerd refuses a group with no user.
+            runAsGroup: 65532
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}

@@ -50,7 +50,6 @@ automountServiceAccountToken: false
 enableServiceLinks: false # they would set TAGWAKE_* variables
 securityContext:
   runAsNonRoot: true
-  runAsGroup: 65532 # the kubelet takes only the user from the image, and the group would be root's
   seccompProfile: {type: RuntimeDefault}
   {{- /* OpenShift assigns an fsGroup, and refuses any other: its docs, "Managing security context constraints". */}}
   {{- $isOpenShift := $root.Capabilities.APIVersions.Has "security.openshift.io/v1" }}
@@ -124,6 +123,8 @@ containers:
       timeoutSeconds: 3
     resources: {{ get $values.resources $component | default dict | toJson }}
     securityContext:
+      # The kubelet takes only the user from the image. On the pod, containerd refuses a group with no user.
+      runAsGroup: 65532
       allowPrivilegeEscalation: false
       readOnlyRootFilesystem: true
       capabilities: {drop: [ALL]}
