@@ -7,7 +7,7 @@ RELEASE := 61ebc6926e1fc40e113628641f189618fcb3d6bb
 RELEASED := .venv/released/$(RELEASE)
 MEASURED := .venv/measured
 
-.PHONY: test test-quick lint test-chaos test-debian test-install test-node test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
+.PHONY: test test-quick lint test-chaos test-debian test-install test-node test-pipelines test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
 
 # Less work for the tests' programs: Go collects garbage less often, etcd does not wait for the disk, and each of the
 # hundreds of tagwake commands finds its source compiled. The benchmark keeps the defaults.
@@ -31,6 +31,10 @@ lint: $(READY)
 # A short run of the fault suite, and the tests that kill services or patch a thousand workloads. Each takes both cores.
 test-chaos: $(READY)
 	$(THRIFTY) $(BIN)/pytest -m chaos tests/integration $(ARGS)
+
+# Groups, migrations and checks, which wait for Jobs, scrapes and takeovers.
+test-pipelines: $(READY)
+	$(THRIFTY) $(BIN)/pytest --numprocesses 3 --dist loadfile -m pipeline tests/integration $(ARGS)
 
 # docker-registry, promtool, buildah and debootstrap come from apt, which the other targets do not need.
 # The last two build the image, as root or through sudo.
@@ -56,7 +60,7 @@ demo-kafka: $(READY)
 	$(BIN)/python -m tools.demo --kafka
 
 sandbox: $(READY)
-	$(BIN)/python -m tools.playground
+	$(BIN)/python -m tools.playground $(ARGS)
 
 picture: $(READY)
 	$(BIN)/python -m tools.picture

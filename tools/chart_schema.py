@@ -4,13 +4,14 @@ from typing import Any
 
 import click
 
+from tagwake.model.checks import CHECK_NAME
 from tagwake_cli.main import load_command
 
 Schema = dict[str, Any]
 
 # The chart sets these itself, since rights, ports or volumes go with them.
 _NOT_SETTINGS = {
-    *("brokers", "cloud_login", "namespace", "pull_secrets", "resource"),
+    *("brokers", "checks", "cloud_login", "namespace", "pull_secrets", "resource"),
     *("context", "data_dir", "in_memory", "kubeconfig", "lease_namespace", "listen", "status_lease"),
     *("admission_secret_file", "keep_in", "tls_cert", "tls_key", "webhook_configuration"),
 }
@@ -61,7 +62,7 @@ def _settings() -> Schema:
 
 
 def values_schema() -> Schema:
-    texts = _map_of(_TEXT)
+    texts, bound = _map_of(_TEXT), {"type": "number"}
     resources = _some_of(dict.fromkeys(("requests", "limits"), _map_of({"type": ["string", "number"]})))
     toleration = dict.fromkeys(("key", "operator", "value", "effect"), _TEXT) | {"tolerationSeconds": _COUNT}
     values = _all_of(
@@ -85,11 +86,20 @@ def values_schema() -> Schema:
             size=_TEXT | {"pattern": "^[0-9.]+[KMGT]i?$"},
         ),
         kafka=_all_of(brokers=_list_of(_TEXT | {"minLength": 1}), replicas=_all_of(indexer=_COUNT, reactor=_COUNT)),
-        secrets=_some_of(dict.fromkeys(("hooks", "notify", "kafka", "kafkaFiles", "registryFiles"), _NAME_OR_EMPTY)),
+        secrets=_some_of(
+            dict.fromkeys(
+                ("hooks", "notify", "kafka", "kafkaFiles", "registryFiles", "prometheus", "prometheusFiles"),
+                _NAME_OR_EMPTY,
+            )
+        ),
         workloadPullSecrets=_SWITCH,
         cloudLogin={"enum": ["", "aws", "gcp", "azure"]},
         serviceAccount=_all_of(annotations=texts),
         signingKeys=_map_of(_TEXT | {"pattern": "-----BEGIN PUBLIC KEY-----"}, "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"),
+        checks=_map_of(
+            _some_of({"query": _TEXT, "below": bound, "above": bound, "interval": _TEXT}), f"^{CHECK_NAME}$"
+        ),
+        jobNamespaces=_list_of(_DNS_LABEL),
         webhook=_all_of(
             enabled=_SWITCH,
             replicas=_COUNT,

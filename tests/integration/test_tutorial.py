@@ -1,7 +1,6 @@
 """The tutorial's commands print what the page shows, on the program behind `make sandbox`."""
 
 import asyncio
-import contextlib
 import re
 import signal
 import sys
@@ -10,55 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.integration.pages import check, matches, steps
 from tests.support import ROOT
-from tools.playground.terminal import COLOUR, Terminal
+from tools.playground.terminal import Terminal
 from tools.sandbox.process import until
-
-LEFT_OUT = "…"
-ONLY_LOOKS = ("tagwake status", "tagwake history", "tagwake where", "kubectl get")
-# Digests are not among these: the same pushes give the same ones.
-VARYING = {
-    r"127\.0\.0\.1:\d+": "HOST",
-    r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d": "TIME",
-    r"\b(\d+[ms])+\b": "AGE",
-    r"\bweb-\w+-\w{5}\b": "POD",
-    r"Approval deploy-web-\w{5}": "APPROVAL",
-    r"/\S+/activate": "ACTIVATE",
-    r"(?<=\S) +": " ",
-}
-
-
-def steps():
-    """Each command, with the output that the page shows."""
-    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    return [step.split("\n", 1) for block in blocks for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
-
-
-def steady(text):
-    text = COLOUR.sub("", text)
-    for pattern, name in VARYING.items():
-        text = re.sub(pattern, name, text)
-    return text
-
-
-def matches(shown, printed):
-    lines = [r"(.*\n)*" if line == LEFT_OUT else re.escape(f"{line}\n") for line in steady(shown).splitlines()]
-    return re.fullmatch("".join(lines), steady(printed)) is not None
-
-
-async def check(terminal, command, shown):
-    """A reader is slower than the cluster, so a command that only looks may be repeated."""
-    results = []
-
-    async def prints_it():
-        results.append(await terminal.run(command))
-        return matches(shown, results[-1].out) or not command.startswith(ONLY_LOOKS)
-
-    with contextlib.suppress(TimeoutError):
-        await until(prints_it, command, timeout=60, every=0.3)
-    last = results[-1]
-    assert matches(shown, last.out), f"$ {command}\n{last.out}\nbut the page shows\n{shown}"
-    assert last.code == 0, command
 
 
 @pytest.fixture
@@ -87,7 +41,7 @@ async def users_own(sandbox, monkeypatch):
 
 
 async def test_the_tutorial_is_true_and_its_sandbox_touches_nothing_else(sandbox, users_own, monkeypatch):
-    (host, callers), ((first, welcome), *rest) = users_own, steps()
+    (host, callers), ((first, welcome), *rest) = users_own, steps("tutorial.md")
     assert first == "make sandbox"
     module = re.search(r"^sandbox:.*\n\t.*python -m (\S+)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
     monkeypatch.chdir(ROOT)

@@ -1,5 +1,6 @@
 """`make sandbox`: runs a playground until Ctrl-C. Each has its own folder and ports, so several can run at once."""
 
+import argparse
 import asyncio
 import contextlib
 import math
@@ -20,10 +21,10 @@ tagwake's log is {log}
 Ctrl-C stops everything and removes its files."""
 
 
-async def play() -> int:
+async def play(options: argparse.Namespace) -> int:
     async with Sandbox() as sandbox:
         print("Starting Kubernetes with a stand-in kubelet, a registry and tagwake on loopback", flush=True)
-        playground = await Playground.start(sandbox)
+        playground = await Playground.start(sandbox, with_prometheus=options.prometheus)
         activate, tagwake = await write_activate(sandbox, playground), playground.indexer.process
         print(_WELCOME.format(activate=shlex.quote(str(activate)), log=tagwake.log), flush=True)
         # The check is never true, so this lasts until Ctrl-C, unless tagwake or the kubelet fails.
@@ -34,4 +35,6 @@ async def play() -> int:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGINT))  # its terminal was closed
-    run_tool(play())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--prometheus", action="store_true", help="also run one, with the check error-rate")
+    run_tool(play(parser.parse_args()))

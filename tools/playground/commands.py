@@ -55,7 +55,7 @@ async def _serve_pushes(sandbox: Sandbox, playground: Playground) -> str:
     async def push(request: web.Request) -> web.Response:
         order = await request.json()
         try:
-            digest = await playground.push(order["path"], order["tag"], crashing=order["crashing"])
+            digest = await playground.push(**order)
         except aiohttp.ClientError as error:
             raise web.HTTPBadGateway(reason=str(error)) from None
         return web.Response(text=f"{playground.registry.host}/{order['path']}:{order['tag']}@{digest}")

@@ -12,6 +12,7 @@ from tools.sandbox.cluster import Cluster
 from tools.sandbox.kubelet import Behaviour, Kubelet
 from tools.sandbox.objects import install_definitions
 from tools.sandbox.process import Sandbox
+from tools.sandbox.prometheus import Prometheus
 from tools.sandbox.registry import Registry, digest_of
 from tools.sandbox.service import AS_HOOK, HOOK_SECRET, TAGWAKE, TOKEN, Service
 
@@ -23,10 +24,11 @@ class Playground:
     registry: Registry
     indexer: Service
     settings: dict[str, str]  # the whole environment of a program that is to reach these servers and no others
+    prometheus: Prometheus | None = None
     _builds: Iterator[int] = field(default_factory=itertools.count)
 
     @classmethod
-    async def start(cls, sandbox: Sandbox, *, kafka: bool = False) -> Self:
+    async def start(cls, sandbox: Sandbox, *, kafka: bool = False, with_prometheus: bool = False) -> Self:
         cluster, registry = await Cluster.start(sandbox), await Registry.start(sandbox)
         await install_definitions(cluster)
         await _let_everyone_get_the_lease(cluster)
@@ -48,20 +50,34 @@ class Playground:
         async def start(command: str, *flags: object) -> Service:
             return await Service.start(sandbox, command, None, *topics, *flags, program=(*only(settings), TAGWAKE))
 
-        indexer = await start("indexer" if kafka else "run", "--poll-interval", 1)
+        prometheus = await Prometheus.start(sandbox, kubelet) if with_prometheus else None
+        indexer = await start(
+            "indexer" if kafka else "run", "--poll-interval", 1, *(prometheus.flags if prometheus else ())
+        )
         if kafka:
             await start("reactor")
-        return cls(cluster, kubelet, registry, indexer, settings | {"TAGWAKE_SERVER": indexer.url})
+        return cls(cluster, kubelet, registry, indexer, settings | {"TAGWAKE_SERVER": indexer.url}, prometheus)
 
-    async def push(self, path: str, tag: str, *, crashing: bool = False, hook: bool = True) -> str:
+    async def push(
+        self,
+        path: str,
+        tag: str,
+        *,
+        crashing: bool = False,
+        erroring: bool = False,
+        commit: str = "",
+        hook: bool = True,
+    ) -> str:
         """A new image. They are numbered, so the same pushes give the same digests in every playground."""
         content = f"build {next(self._builds)}"
-        commit = hashlib.sha1(content.encode()).hexdigest()  # as CI would label it
+        commit = commit or hashlib.sha1(content.encode()).hexdigest()  # as CI would label it
+        manifest = await self.registry.build(path, content, revision=commit)
+        digest = digest_of(json.dumps(manifest).encode())  # the stand-ins must know it before any pod can have it
         if crashing:
-            # The kubelet must know the digest before any pod can have it.
-            manifest = await self.registry.build(path, content, revision=commit)
-            self.kubelet.behave(digest_of(json.dumps(manifest).encode()), Behaviour.CRASH_LOOPING)
-        digest = await self.registry.push(path, tag, content, revision=commit)
+            self.kubelet.behave(digest, Behaviour.CRASH_LOOPING)
+        if erroring and self.prometheus:
+            self.prometheus.erroring.add(digest)
+        await self.registry.put_manifest(path, tag, manifest)
         if hook:
             await self._call_hook(path, tag, digest)
         return digest

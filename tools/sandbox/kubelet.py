@@ -22,6 +22,7 @@ __all__ = ["NODES", "Behaviour", "Kubelet"]
 
 NODES = ("node-1", "node-2", "node-3")
 _STOP_SECONDS = 0.1  # from SIGTERM until a container exits
+_JOB_SECONDS = 0.2
 _CLEAN_UP_SECONDS = 0.1  # from then until its pod is removed
 
 
@@ -77,6 +78,8 @@ class _Pod:
 
 class Kubelet:
     """Gives each bound pod the status that a test chose for its images. Any other image is ready at once.
+
+    In a Job's pod it then completes.
 
     An `image` is a whole reference, or only its digest.
     """
@@ -142,6 +145,10 @@ class Kubelet:
                 elif pod.status:
                     await self._write(pod, pod.status | {"conditions": readiness})
 
+    def running(self) -> Iterator[tuple[Json, float]]:
+        """Yields each running pod, with its age in seconds."""
+        return ((each.document, each.age) for each in self._pods.values() if each.status.get("phase") == "Running")
+
     def check(self) -> None:
         """Raises what went wrong in the background, if anything did."""
         if self._failures:
@@ -178,8 +185,11 @@ class Kubelet:
         return next((each for each in self._pods.values() if each.key == (namespace, name)), None)
 
     def _sequences(self, document: Json) -> Sequences:
+        is_of_job = any(each["kind"] == "Job" for each in document["metadata"].get("ownerReferences", ()))
+        usual = steps_of(Behaviour.COMPLETES, _JOB_SECONDS) if is_of_job else steps_of(Behaviour.READY)
+
         def steps(container: Json) -> Steps:
-            return next(filter(None, map(self._image_steps.get, _names(container))), steps_of(Behaviour.READY))
+            return next(filter(None, map(self._image_steps.get, _names(container))), usual)
 
         return {each["name"]: steps(each) for each in containers(document)} | self._overrides(document)
 

@@ -54,6 +54,13 @@ def workload(
     return {"apiVersion": _API_VERSIONS[kind], "kind": kind, "metadata": metadata, **body}
 
 
+def suspended_cron_job(name: str, namespace: str, image: str, follow: str | None = None) -> Json:
+    """A template for `before` or `verify`. Its Job fails with its first pod."""
+    made = workload(name, namespace, follow, {name: image}, kind="CronJob")
+    made["spec"]["suspend"], made["spec"]["jobTemplate"]["spec"]["backoffLimit"] = True, 0
+    return made
+
+
 def pod_spec(thing: Json) -> Json:
     while "containers" not in thing:
         thing = next(thing[key] for key in ("jobTemplate", "template", "spec") if key in thing)

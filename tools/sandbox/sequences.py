@@ -34,6 +34,7 @@ class Behaviour(Enum):
     PULL_THROTTLED = auto()
     LACKS_CONFIG = auto()
     RUNS_AS_ROOT = auto()
+    COMPLETES = auto()  # exits with 0 after `seconds`, as a Job's does
     EVICTED = auto()  # ready, and over its own disk limit after `seconds`
 
 
@@ -89,6 +90,8 @@ def steps_of(behaviour: Behaviour, seconds: float = 1) -> Steps:
             return (Step(0, "waiting", reason="CreateContainerConfigError", message='configmap "settings" not found'),)
         case Behaviour.RUNS_AS_ROOT:
             return recorded("runs as root, under runAsNonRoot", SPEED)
+        case Behaviour.COMPLETES:
+            return ready, Step(seconds, "terminated", reason="Completed", exit_code=0)
         case Behaviour.EVICTED:
             return ready, Step(seconds, "evicted")
 

@@ -57,6 +57,10 @@ secrets:
   kafkaFiles: ""
   # Files for the indexer and the webhook, in /registry, for the settings docker-config, registry-ca and signing-key.
   registryFiles: ""
+  # Variables for the indexer: TAGWAKE_PROMETHEUS_TOKEN or TAGWAKE_PROMETHEUS_PASSWORD.
+  prometheus: ""
+  # Files for the indexer, in /prometheus, for the settings prometheus-ca and prometheus-token-file.
+  prometheusFiles: ""
 
 # Log in to registries with the workloads' own pull secrets. It grants the right to read any Secret where tagwake watches.
 workloadPullSecrets: false
@@ -68,6 +72,11 @@ serviceAccount:
 
 # Public keys as PEM, by the names that `signedBy` uses: --set-file signingKeys.release=cosign.pub
 signingKeys: {}
+
+# The queries that `verify` may name, each with query, below or above, and interval. They need settings.prometheus.
+checks: {}
+# Where `before` and `verify` may run Jobs. Whoever can make a Job can use any Secret and account of its namespace.
+jobNamespaces: []
 
 # Keeps an apply from undoing an image. Its configuration is cluster-wide, even with `namespaces`.
 webhook:

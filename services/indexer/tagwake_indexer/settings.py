@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from pydantic import SecretStr
 
 from tagwake.model.base import Value, field
+from tagwake.model.checks import Checks
 from tagwake.model.config import IndexerConfig
 from tagwake.model.kinds import Resource
+from tagwake.prometheus import PrometheusSettings
 from tagwake.registry.settings import RegistrySettings
 from tagwake.rules.signing.keys import Keys
 
@@ -36,6 +38,9 @@ class IndexerSettings(Value):
     peers: tuple[str, ...] = ()
     signing_keys: Keys = field(default_factory=dict)
     nodes_hold_logins: bool = False
+    prometheus: PrometheusSettings | None = None
+    checks: Checks = field(default_factory=Checks)
+    dry_run: bool = False
     status_lease: str = ""  # NAMESPACE/NAME. Without one, as in a dry run, Followers and Approvals are left alone
 
     @property

@@ -1,7 +1,7 @@
 """Makes the Approval behind `tagwake approve`, and waits a moment to say what came of it."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from tagwake.actions.runner import Runner
@@ -10,7 +10,7 @@ from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError
 from tagwake.model.approval import ApprovalState
 from tagwake.model.base import replace
-from tagwake.model.entry import Entry
+from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.follower import APPROVALS, follower_name
 from tagwake.model.labels import Verdict, fingerprint_of, verdict_on
 from tagwake.model.reference import DIGEST, digest_of
@@ -20,31 +20,35 @@ from tagwake.rules.releases.edit import Edit
 from tagwake.status.approvals import AWAITS_THE_REACTOR, MAY_TAKE_IT
 from tagwake.wire.approvals import ApprovalObject, ApprovalStatus
 
+Shares = Sequence[tuple[Entry, Mapping[str, str]]]  # each workload, with the verdicts that are to be its own
+
 _WAIT_SECONDS = 5
 _AGAIN_SECONDS = 0.1
 
 
-async def send_approval(runner: Runner, entry: Entry, plan: Plan, images: Iterable[str]) -> Plan | None:
-    """Create the Approval for a plan's verdicts, and return the plan as it turned out.
+async def send_approval(
+    runner: Runner, workload: WorkloadId, shares: Shares, plan: Plan, images: Iterable[str]
+) -> Plan | None:
+    """Create the Approval of a workload or a group for a plan's verdicts, and return the plan as it turned out.
 
     Return None where the cluster has no Approvals or the caller may not make one, so that the label is written instead.
     """
-    if _is_approved_already(entry, plan):
+    if all(_is_approved_already(*each) for each in shares):
         return replace(plan, edit=Edit())
-    workload, user = entry.workload, await runner.user()
+    entries, user = [entry for entry, _ in shares], await runner.user()
     try:
         if not (user and workload.namespace):
             raise ApiError(404, "an Approval needs a caller with a name, and a workload in a namespace")
-        thing = _approval(entry, plan, images, user, runner.reason)
+        thing = _approval(workload, entries, plan, images, user, runner.reason)
         made = await runner.cluster.create(APPROVALS.path(workload.namespace), thing, dry_run=runner.dry_run)
     except ApiError as error:
         if error.status not in (403, 404):
             raise
-        if needed := approvals.KEY.of(entry.asked.rules):
+        if needed := max(approvals.KEY.of(each.asked.rules) for each in entries):
             raise BadInput(
                 f"under approvals: {needed} only an Approval counts, and none could be made: {error}"
             ) from None
-        if error.status == 403 and not await _may_patch(runner, entry):
+        if error.status == 403 and not await _may_patch(runner, entries[0]):
             raise BadInput(
                 f"you may not approve in the namespace {workload.namespace}; that takes the role tagwake-approver there"
             ) from None
@@ -76,10 +80,12 @@ async def _may_patch(runner: Runner, entry: Entry) -> bool:
     return True
 
 
-def _is_approved_already(entry: Entry, plan: Plan) -> bool:
+def _is_approved_already(entry: Entry, verdicts: Mapping[str, str]) -> bool:
     """Whether one more Approval would add nothing."""
-    wanted = (plan.edit.verdicts if plan.edit else {}).items()
-    has = ((verdict_on(entry.observed.labels, fingerprint), text.partition(".")[0]) for fingerprint, text in wanted)
+    has = (
+        (verdict_on(entry.observed.labels, fingerprint), text.partition(".")[0])
+        for fingerprint, text in verdicts.items()
+    )
     return not approvals.KEY.of(entry.asked.rules) and all(old in (new, Verdict.APPROVED_NOW) for old, new in has)
 
 
@@ -89,20 +95,24 @@ def _with(plan: Plan, status: ApprovalStatus) -> Plan:
     return replace(plan, advice=(f"{status.state}: {status.message}.", *plan.advice), is_partial=is_lost)
 
 
-def _approval(entry: Entry, plan: Plan, images: Iterable[str], user: str, reason: str) -> Json:
+def _approval(
+    workload: WorkloadId, entries: Sequence[Entry], plan: Plan, images: Iterable[str], user: str, reason: str
+) -> Json:
     verdicts = plan.edit.verdicts if plan.edit else {}
     digests = {
         fingerprint_of(each): digest_of(each) for each in (f"@{e}" if DIGEST.fullmatch(e) else e for e in images)
     }
     spec = {
-        "workload": entry.workload.short,
+        "workload": workload.short,
         "digests": [digests.get(each, each) for each in verdicts],  # a rejection's label has only the start of one
         "by": user,
         "now": any(text.startswith(Verdict.APPROVED_NOW) for text in verdicts.values()),
         "reason": reason,
-        "lifts": list(filter(None, (approvals.rejection_of(entry, each) for each in verdicts))),
+        "lifts": sorted(
+            {text for entry in entries for each in verdicts if (text := approvals.rejection_of(entry, each))}
+        ),
     }
-    metadata = {"generateName": f"{follower_name(entry.workload)[:57].rstrip('.-')}-"}
+    metadata = {"generateName": f"{follower_name(workload)[:57].rstrip('.-')}-"}
     return {"apiVersion": APPROVALS.api_version, "kind": APPROVALS.name, "metadata": metadata, "spec": spec}
 
 

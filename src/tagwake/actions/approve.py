@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tagwake.actions.approval import send_approval
 from tagwake.actions.digests import meant_by, meant_without_a_digest
+from tagwake.actions.groups import approve_groups
 from tagwake.actions.runner import Results, Runner, few_at_once
 from tagwake.actions.writer import Plan, Selection, Writer, Written
 from tagwake.errors import BadInput
@@ -17,7 +18,7 @@ from tagwake.model.labels import Verdict, fingerprint_of, rulings
 from tagwake.model.reference import parse_reference, try_reference
 from tagwake.rules.events import EventReason
 from tagwake.rules.gates.holds import in_words
-from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName, gates_in_force, promotes
+from tagwake.rules.gates.table import OPENED_BY, GateName, gates_in_force, promotes
 from tagwake.rules.reasons import Reason
 from tagwake.rules.recovery.followers import following_repository
 from tagwake.rules.releases.edit import Edit, verdicts
@@ -29,11 +30,6 @@ from tagwake.status.workload import GateHold, WorkloadStatus, build_status
 
 if TYPE_CHECKING:
     from tagwake.status.reading.decision_inputs import InputSettings
-
-_OPENED = {
-    Verdict.APPROVED: (GateName.APPROVAL, GateName.REJECTED),
-    Verdict.APPROVED_NOW: (GateName.APPROVAL, GateName.REJECTED, *SKIPPED_BY_NOW),
-}
 
 
 class WaitingImages(Value):
@@ -54,6 +50,7 @@ async def approve(
     writer = await Writer.open(runner, selection, "approve")
     wanted, typed = parse_reference(writer.image) if writer.image else None, digest or writer.image
     targets = await writer.targets(lambda entry: wanted and following_repository(entry, wanted))
+    as_groups, targets = await approve_groups(runner, writer, targets, verdict, typed, settings)
     # Only once, so that a write which is tried again cannot be of a later push.
     found = await few_at_once(lambda each: _what_waits(runner, settings, each.entry, typed), targets)
     seen = {each.entry.key: waiting for each, waiting in zip(targets, found, strict=True)}
@@ -62,9 +59,11 @@ async def approve(
         plan = _plan(entry, typed, verdict, seen[entry.key], writer)
         if not (plan.edit and plan.edit.verdicts):
             return plan
-        return replace(plan, send=partial(send_approval, runner, entry, plan, (typed, *seen[entry.key].versions)))
+        shares, images = [(entry, plan.edit.verdicts)], (typed, *seen[entry.key].versions)
+        return replace(plan, send=partial(send_approval, runner, entry.workload, shares, plan, images))
 
-    return await writer.carry_out(targets, planner, names_digest=bool(typed))
+    results = await writer.carry_out(targets, planner, names_digest=bool(typed))
+    return replace(results, items=[*as_groups, *results.items])
 
 
 async def _what_waits(
@@ -181,9 +180,9 @@ def _still_held(
     """Yield a line for each gate that still holds the images. Where that is not known, name the gates that apply."""
     holds = [hold for image in images for hold in seen.on_offer[image]]
     if holds and all(hold.gate is not GateName.REJECTED for hold in holds):
-        left = (hold for hold in holds if hold.gate not in _OPENED[verdict])
+        left = (hold for hold in holds if hold.gate not in OPENED_BY[verdict])
         yield from dict.fromkeys(f"Still held by {hold.gate}: {hold.reason}" for hold in left)
-    elif gates := [gate for gate in gates_in_force(entry, writer.clock.now()) if gate not in _OPENED[verdict]]:
+    elif gates := [gate for gate in gates_in_force(entry, writer.clock.now()) if gate not in OPENED_BY[verdict]]:
         explain = writer.command(entry, "explain")
         yield f"Its other gates still apply: {in_words(gates)}. To see whether one holds it: {explain}"
 

@@ -148,7 +148,7 @@ def meant_without_a_digest(
     `is_complete` says that no other image can be waiting. A first run may bring the next release to the gate, and a
     second run must not approve that one unseen.
     """
-    labels, recent = entry.observed.labels, _just_approved(entry, now)
+    labels, recent = entry.observed.labels, just_approved(entry, now)
     approve = entry.workload.command("approve") + (" --now" if verdict is Verdict.APPROVED_NOW else "")
     if fingerprints := list(dict.fromkeys(filter(None, map(fingerprint_of, waiting)))):
         if len(fingerprints) > 1:
@@ -193,7 +193,7 @@ def _within_fingerprint(prefix: str) -> str:
     return fingerprint_of(f"@sha256:{prefix}")
 
 
-def _just_approved(entry: Entry, now: datetime) -> list[str]:
+def just_approved(entry: Entry, now: datetime) -> list[str]:
     """Return the fingerprints approved within ten minutes of now, on either side, since clocks differ."""
     first, last = (verdict_text(Verdict.APPROVED, now + each).partition(".")[2] for each in (-_JUST_NOW, _JUST_NOW))
     approvals = (each for each in rulings(entry.observed.labels) if each.verdict is not Verdict.REJECTED)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from tagwake.actions.digests import chosen_images, known_images, meant_by
+from tagwake.actions.groups import fallback, known_release, last_summary
 from tagwake.actions.runner import Results, Runner
 from tagwake.actions.writer import Plan, Selection, Writer, Written
 from tagwake.errors import BadInput, TagwakeError, quoted
-from tagwake.model.base import replace
+from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry, Trigger
+from tagwake.model.group import GroupRelease
 from tagwake.model.health import HealthState
 from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.reference import parse_reference
@@ -19,7 +21,9 @@ from tagwake.rules.recovery.followers import containers_of, following, following
 from tagwake.rules.recovery.on_failure import blamed_digests
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, verdicts
+from tagwake.rules.releases.group import group_containers, group_triggers, images_in, job_note
 from tagwake.rules.releases.workload import Images, ImageSet
+from tagwake.status.groups import GroupSummary
 from tagwake.status.reading.followers import follower_of
 from tagwake.status.reading.rollouts import RolloutReader
 from tagwake.status.reading.versions import versions_of
@@ -43,14 +47,19 @@ async def rollback(
     targets = await writer.targets(lambda entry: following(entry, image), "runs" if has_digest else "follows")
     newest = newest_release((entry for entry, _ in targets), image) if image and not (to or has_digest) else None
 
+    if writer.groups and container:
+        raise BadInput("-c is for one workload, and a group goes back as a whole")
     healths = await _healths(runner, targets)
+    ways_back = {id: _way_back(await last_summary(writer, members), to) for id, members in writer.groups.items()}
 
     async def planner(entry: Entry) -> Plan:
         _check_patchable(entry)
         judged = healths.get(entry.key)
         entry = entry.with_health(judged.observed.health) if judged and judged.has_images_of(entry) else entry
         triggers = following(entry, image) if image else _named_triggers(entry, container)
-        if not (image or to or container):
+        if group := writer.group_of(entry):
+            triggers = group_triggers(entry) or triggers
+        elif not (image or to or container):
             _check_one_release(entry, lambda each: f"{writer.command(entry, 'rollback')} -c {each.label}")
         if newest:
             triggers = [each for each in triggers if releases_of(entry, each.container).newest_fingerprint == newest]
@@ -60,13 +69,16 @@ async def rollback(
             return Plan(
                 summary, EventReason.PAUSED, Edit(pauses=True), paused=True, advice=(follow_again,), restored={}
             )
-        if to:
+        if group and (release := ways_back[group]) and (images := images_in(entry, release)):
+            destination = Destination.of(entry, Basis.CHOSEN if to else Basis.HEALTHY, images)
+            plan = _going_back(writer, entry, destination, (), pauses=True)
+        elif to:
             plan = await _going_to(writer, entry, triggers, await writer.pinned(entry, to))
         else:
             plan = _going_back(writer, entry, await _destination(writer, entry, triggers), (), pauses=True)
         return replace(plan, summary=f"paused and {plan.summary}", advice=(*plan.advice, follow_again))
 
-    return await writer.carry_out(targets, planner, names_digest=bool(to or newest))
+    return await writer.carry_out(targets, planner, names_digest=bool(to or newest or any(ways_back.values())))
 
 
 async def reject(
@@ -79,9 +91,16 @@ async def reject(
     if bad and not any(_knows(entry, fingerprint) for entry, _ in targets):
         runner.on_warning("no follower has that digest now, or remembers it; it is kept out all the same")
 
+    if writer.groups and container:
+        raise BadInput("-c is for one workload, and a group goes back as a whole")
+    summaries = {id: await last_summary(writer, members) for id, members in writer.groups.items()}
+    of_groups = {id: _to_reject(each, digest) for id, each in summaries.items()}
+
     async def planner(entry: Entry) -> Plan:
         _check_patchable(entry)
-        if bad:
+        if (group := writer.group_of(entry)) and (rejected := of_groups[group]):
+            plan = await _rejecting_with_group(writer, entry, rejected)
+        elif bad:
             plan = await _rejecting(writer, entry, following_repository(entry, bad), fingerprint)
         elif digest:
             plan = await _rejecting(writer, entry, entry.triggers, await _fingerprint(writer, entry, digest))
@@ -95,7 +114,47 @@ async def reject(
         paused = f"It stays paused. To follow again: {writer.command(entry, 'resume')}"
         return replace(plan, advice=(*plan.advice, paused)) if entry.asked.paused else plan
 
-    return await writer.carry_out(targets, planner, names_digest=bool(bad or digest))
+    return await writer.carry_out(targets, planner, names_digest=bool(bad or digest or any(of_groups.values())))
+
+
+def _way_back(group: GroupSummary, to: str | None) -> GroupRelease | None:
+    """Return the release that a group goes back to. With none, each member finds its own way."""
+    if to:
+        if (release := group.release_meant(to)) and group.rejects(release):
+            raise BadInput(
+                f"{quoted(to)} is rejected; to lift that, run: {group.id.command('approve')} {release.digest}"
+            )
+        return release
+    if (state := group.state) is None:
+        return None
+    return state.release if state.left else fallback(group, state.release)
+
+
+class _Rejected(Value):
+    """What `reject` keeps out of a group."""
+
+    fingerprints: Collection[str]  # but for those that the version to go back to has too
+    release: GroupRelease | None = None  # None where the group has left it already
+
+
+def _to_reject(group: GroupSummary, typed: str) -> _Rejected | None:
+    if not typed and (state := group.state) and state.left:  # a script's retry or a colleague must not take it further
+        return _Rejected(state.left)
+    present = group.state.release if group.state else None
+    if (release := known_release(group, typed) if typed else present) is None:
+        return None
+    stays = present if present and not present.is_same(release) else fallback(group, release)
+    return _Rejected(release.fingerprints - (stays.fingerprints if stays else set()), release)
+
+
+async def _rejecting_with_group(writer: Writer, entry: Entry, rejected: _Rejected) -> Plan:
+    triggers = group_triggers(entry)
+    own = {releases_of(entry, each.container).rolled_back_from for each in triggers}
+    if rejected.release:
+        own = set(map(fingerprint_of, images_in(entry, rejected.release).values()))
+    if fingerprint := next((each for each in rejected.fingerprints if each in own), None):
+        return await _rejecting(writer, entry, triggers, fingerprint)
+    return Plan("has no digest of that version alone", EventReason.IMAGE_REJECTED, Edit())
 
 
 async def _fingerprint(writer: Writer, entry: Entry, typed: str) -> str:
@@ -196,6 +255,7 @@ def _going_back(
     images = {container.label: image for container, image in destination.images.items()}
     verb = "is back on" if destination.basis is Basis.SAME else "rolled back to"
     summary = f"{verb if edit.images else 'stays on'} {destination.basis.value}"
+    job = job_note(entry) if not edit.images.keys().isdisjoint(group_containers(entry)) else ""
     further = (f"To go further back: {writer.command(entry, 'rollback')} --to DIGEST",)
     otherwise = EventReason.PAUSED if pauses else EventReason.IMAGE_REJECTED
     return Plan(
@@ -203,7 +263,7 @@ def _going_back(
         EventReason.ROLLED_BACK if edit.images else otherwise,
         edit,
         paused=pauses or None,
-        advice=further if destination.basis is Basis.SAME else (),
+        advice=further if destination.basis is Basis.SAME else (f"{job[:1].upper()}{job[1:]}.",) if job else (),
         leaves=tuple(filter(None, destination.digests_left(entry))),
         restored=images,
         basis=destination.basis,

@@ -11,16 +11,18 @@ from tagwake.kube.revisions import RevisionReader
 from tagwake.model.base import Value, replace
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, WorkloadId, means_paused
+from tagwake.model.group import GROUP
 from tagwake.model.kinds import Resource
 from tagwake.model.labels import verdict_on
 from tagwake.model.names import COMMAND_MANAGER, LAST_ORDER, PAUSE_LABEL, VERDICT_LABELS
 from tagwake.model.reference import parse_reference
 from tagwake.rules.events import EventReason
+from tagwake.rules.groups.membership import last_group
 from tagwake.rules.recovery.destination import Basis
 from tagwake.rules.releases.edit import Edit
 from tagwake.status.reading.followers import follower_of
 from tagwake.status.reading.versions import versions_of, with_digest
-from tagwake.status.reading.workloads import Found, WorkloadReader, names_in
+from tagwake.status.reading.workloads import Found, WorkloadReader, group_named, names_in
 from tagwake.status.versions import image_meant
 from tagwake.status.wording import image_change, name_of
 
@@ -86,6 +88,7 @@ class Writer:
         self._runner, self._selection, self._verb = runner, selection, verb
         self._sender = Sender(runner.cluster, runner.clock, COMMAND_MANAGER, dry_run=runner.dry_run)
         self._is_complete = True
+        self.groups: dict[WorkloadId, list[Found]] = {}  # the members of each that the order names
 
     @classmethod
     async def open(cls, runner: Runner, selection: Selection, verb: str) -> "Writer":
@@ -107,10 +110,16 @@ class Writer:
         published = await follower_of(self.cluster, entry.workload)
         return image_meant(text, versions_of(entry, published.detail if published else None)) or typed
 
+    def group_of(self, entry: Entry) -> WorkloadId | None:
+        """Return the group that the order names this workload by, if it does."""
+        return group if (group := last_group(entry)) in self.groups else None
+
     def command(self, entry: Entry, verb: str, fingerprint: str = "") -> str:
         """Return a command to copy and run. It names the context, so that it still works after a change of that."""
         context = self.cluster.context
-        return entry.workload.command(verb, fingerprint) + (f" --context {shlex.quote(context)}" if context else "")
+        return (self.group_of(entry) or entry.workload).command(verb, fingerprint) + (
+            f" --context {shlex.quote(context)}" if context else ""
+        )
 
     async def targets(self, follows: Callable[[Entry], object], relation: str = "follows") -> list[Found]:
         """Return the workloads that are named, or have the labels. For an image, those for which `follows` holds."""
@@ -118,8 +127,11 @@ class Writer:
         reader = WorkloadReader(self.cluster, chosen.resources, chosen.config, self._runner.on_warning)
         namespace = chosen.namespace or ("" if chosen.image or chosen.all_namespaces else self.cluster.namespace)
         if chosen.workload:
-            named = await few_at_once(lambda name: reader.named(name, namespace), names_in(chosen.workload))
-            return list({each.entry.key: each for each in named}.values())
+            names = names_in(chosen.workload)
+            named = await few_at_once(lambda name: reader.named_or_members(name, namespace), names)
+            groups = zip(map(group_named, names), named, strict=True)
+            self.groups = {WorkloadId(GROUP, namespace, name): members for name, members in groups if name}
+            return list({each.entry.key: each for some in named for each in some}.values())
         listed, self._is_complete = await reader.listed(namespace, chosen.labels)
         found = [
             each for each in listed if not each.entry.observed.ignored and (not chosen.image or follows(each.entry))

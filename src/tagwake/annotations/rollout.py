@@ -24,10 +24,12 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from tagwake.errors import BadInput, causes, quoted
+from tagwake.model.checks import JOB_PREFIX
 from tagwake.model.durations import parse_duration
 from tagwake.model.names import ROLLOUT
-from tagwake.model.rollout import DEFAULT_SOAK, NO_NAMESPACE_RULES, NamespaceRules, RolloutRules
+from tagwake.model.rollout import DEFAULT_SOAK, MEASURED_SOAK, NO_NAMESPACE_RULES, NamespaceRules, RolloutRules
 from tagwake.model.text import stray_character
+from tagwake.rules.gates import verify
 from tagwake.rules.gates.keys import DURATION, DURATION_OR_ZERO, DURATION_PARTS, NO_NAMES, Key, ListKey, folded
 from tagwake.rules.gates.table import KEYS
 
@@ -76,7 +78,8 @@ class _OwnKeys(BaseModel):
     )
     soak: Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema(DURATION_OR_ZERO)] = Field(
         default_factory=lambda: DEFAULT_SOAK,
-        description="A release is healthy once its pods have stayed ready for this long, up to 3650d. By default 30s.",
+        description="A release is healthy once its pods have stayed ready for this long, up to 3650d. "
+        "By default 30s, or 5m where verify asks Prometheus.",
     )
     notify: Annotated[str | None, BeforeValidator(_target_name), _NOTIFY] = Field(
         default_factory=lambda: None,
@@ -115,10 +118,11 @@ def parse_rollout(text: str, defaults: str = "") -> RolloutRules:
             given = RolloutAnnotation.model_validate(keys)
         except (BadInput, ValidationError) as error:
             return RolloutRules(problem=f"{place}: {causes(error) if isinstance(error, ValidationError) else error}")
+    is_measured = any(not name.startswith(JOB_PREFIX) for name in getattr(given, verify.KEY.name))
     return RolloutRules(
         rolls_back=given.on_failure == "rollback",
         deadline=given.deadline,
-        soak=given.soak,
+        soak=MEASURED_SOAK if is_measured and "soak" not in keys else given.soak,
         gates=tuple((key.name, value) for key in KEYS if (value := getattr(given, key.name))),
         notify=given.notify,
     )

@@ -11,8 +11,10 @@ from enum import StrEnum
 from tagwake.model.approval import Approval
 from tagwake.model.base import Value, field, replace
 from tagwake.model.config import IndexerConfig
+from tagwake.model.group import GROUP
 from tagwake.model.health import Health, HealthState
 from tagwake.model.identity import identity
+from tagwake.model.job import CRON_JOBS
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint_of, verdict_on
 from tagwake.model.overrides import Override, Target
@@ -211,6 +213,17 @@ class Entry(Value):
         """Whether a gate or a freeze may hold its releases, even if none does now."""
         rules = self.asked.rules
         return self.asked.freeze is not None or (rules is not None and (rules.has_gates or bool(rules.problem)))
+
+    @property
+    def group(self) -> WorkloadId | None:
+        """The group that it moves with. With `before` alone that is itself, unless it is that very CronJob."""
+        rules, own = self.asked.rules, self.workload
+        if rules is None or not rules.gates or self.observed.ignored:
+            return None
+        if rules.group:
+            return WorkloadId(GROUP, own.namespace, rules.group)
+        is_alone = rules.before and own.key != CRON_JOBS.key(own.namespace, rules.before)
+        return replace(own, uid="") if is_alone else None
 
     @property
     def soak_holds_until(self) -> datetime | None:

@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from tagwake.model.base import Value
+from tagwake.model.group import Group
 from tagwake.model.source import SourceKey
 
 MAX_MOVES = 10
@@ -21,6 +22,8 @@ class FactKind(StrEnum):
     MOVES = "Moves"
     PROOF = "Proof"
     SIGNATURE = "Signature"
+    CHECK = "Check"
+    GROUP = "Group"
 
 
 class FactKey(NamedTuple):
@@ -42,6 +45,14 @@ class FactKey(NamedTuple):
     def signature(cls, source: SourceKey, digest: str = "") -> "FactKey":
         """Name a digest's signature or, without a digest, those of the whole repository."""
         return cls(FactKind.SIGNATURE, f"{source.without_tag()}@{digest}")
+
+    @classmethod
+    def group(cls, key: str) -> "FactKey":
+        return cls(FactKind.GROUP, key)
+
+    @classmethod
+    def check(cls, namespace: str, name: str) -> "FactKey":
+        return cls(FactKind.CHECK, f"{namespace}/{name}")
 
 
 class Move(Value):
@@ -69,6 +80,7 @@ class Proof(Value):
     uid: str = ""
     revision: int = 0  # its stamp's, to notice a change that nobody saw
     problem: str | None = None  # why it can prove nothing
+    group: str = ""  # the name of the group that it speaks for, if it does
 
 
 class Signature(Value):
@@ -79,7 +91,13 @@ class Signature(Value):
     problem: str | None = None  # why the registry gave no answer
 
 
-Fact = Moves | Proof | Signature
+class Availability(Value):
+    """Whether a check can run in a namespace."""
+
+    problem: str | None = None
+
+
+Fact = Moves | Proof | Signature | Availability | Group
 
 
 @dataclass(slots=True)
@@ -114,6 +132,14 @@ class Facts:
     def signature(self, source: SourceKey, digest: str) -> Signature | None:
         fact = self.known.get(FactKey.signature(source, digest))
         return fact if isinstance(fact, Signature) else None
+
+    def group(self, key: str) -> Group | None:
+        fact = self.known.get(FactKey.group(key))
+        return fact if isinstance(fact, Group) else None
+
+    def availability(self, namespace: str, check: str) -> Availability | None:
+        fact = self.known.get(FactKey.check(namespace, check))
+        return fact if isinstance(fact, Availability) else None
 
 
 def _upstreams(fact: Fact | None) -> tuple[str, ...]:

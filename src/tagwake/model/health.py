@@ -35,6 +35,7 @@ class Health(Value):
     old_pods_failed: bool = False  # before the patch, so no failure of this rollout blames the image
     blamed: tuple[str, ...] = ()  # the names of the containers that failed, where several are followed
     stuck_pods: tuple[PodId, ...] = ()  # a StatefulSet's, on rejected images, for the reactor to delete
+    failed_check: str | None = None  # its name, so that a new leader takes the failure over
 
 
 ROLLING = Health(HealthState.ROLLING, "not all pods run these images yet")

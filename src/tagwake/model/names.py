@@ -19,6 +19,11 @@ OWN_RULES_LABEL = f"{REVISION_LABEL}-rules"  # a hash of its own rules, where an
 APPLIED_LABELS = f"applied.{PREFIX}"  # and a container's name
 VERDICT_LABELS = f"digest.{PREFIX}"  # and a digest's fingerprint
 
+# On the Jobs that tagwake makes.
+JOB_ROLE_LABEL = f"{PREFIX}job"
+JOB_SOURCE_LABEL = f"{PREFIX}cronjob"
+JOB_DIGEST_LABEL = f"{PREFIX}digest"
+
 # The field managers that patches are sent as.
 REACTOR_MANAGER = "tagwake"
 COMMAND_MANAGER = "tagwake-cli"

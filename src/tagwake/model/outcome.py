@@ -65,6 +65,9 @@ class Outcome(Value):
     is_verified: bool = False  # the API server has checked those names
     reason: str | None = None  # theirs
     notify: str | None = None
+    group: str | None = None  # the name of the group that it happened to, as to the other members
+    group_version: str | None = None  # of the group's release that it is about, or else the start of its digest
+    group_digest: str | None = None  # of that release
     known_since: datetime | None = None  # the workload's history reaches back no further
     happened: Span | None = None  # only of a change of images that was seen late
     cluster: str = ""  # only of one that was read

@@ -6,6 +6,7 @@ from typing import Any
 from tagwake.model.base import Value
 
 DEFAULT_SOAK = timedelta(seconds=30)
+MEASURED_SOAK = timedelta(minutes=5)  # the default where Prometheus is asked, whose rates and alerts take minutes
 
 
 class RolloutRules(Value):
@@ -22,6 +23,15 @@ class RolloutRules(Value):
     @property
     def has_gates(self) -> bool:
         return bool(self.gates)
+
+    @property
+    def group(self) -> str:
+        return str(dict(self.gates).get("group", ""))
+
+    @property
+    def before(self) -> str:
+        """The name of a CronJob, or nothing."""
+        return str(dict(self.gates).get("before", ""))
 
 
 class Freeze(Value):

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from enum import Enum, auto
 
 from tagwake.model.base import Value
+from tagwake.model.group import GroupState
 from tagwake.model.source import SourceKey
 
 NO_EVENT = datetime.fromtimestamp(0, UTC)  # the time of an image that tagwake noted, and did not choose
@@ -36,6 +37,7 @@ class Applied(Value):
     phase: Phase = Phase.APPLIED
     rolled_back_from: str | None = None  # a fingerprint, or "" for a bare tag. It is kept until the next release
     appeared: datetime | None = None  # under `newest:`, when the last release's tag appeared
+    group: GroupState | None = None  # only in the record of a member's first container in the group
 
     @property
     def order(self) -> tuple[datetime, int]:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import Trigger
+from tagwake.model.group import GroupRelease
 from tagwake.model.release import Change
 from tagwake.rules.reasons import BaseReason, Hold, Reason, State, Why
 
@@ -16,6 +17,7 @@ class Gated(Value):
     since: datetime  # when its tag moved to it
     holds: tuple[Hold, ...]
     rolls_at: datetime | None = None  # if time alone opens them all
+    release: GroupRelease | None = None  # the group's, if the image is part of one
 
 
 class Decision(Value):

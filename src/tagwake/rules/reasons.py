@@ -65,6 +65,8 @@ class Reason(BaseReason):
     KEEPS_OUT = State.PENDING, "it would run an image that is rejected, so it is set back to {image}"
     SET_BACK_WHILE_HELD = State.PENDING, "its next release is held, so it is set back to {image}"
     ROLLS_BACK = State.PENDING, "its rollout has failed, so it goes back to {image}"
+    GOES_BACK_WITH_GROUP = State.PENDING, "{group} goes back, so it goes back to {image}"
+    MOVES_WITH_GROUP = State.PENDING, "{group} moves to {version}"
     PACED = State.PENDING, "the patch waits its turn under --max-patches-per-minute"
     THROTTLED = State.PENDING, "the API server answered 429, so the patch waits for as long as it asked"
     QUEUED = State.PENDING, "the patch waits its turn behind others, under --concurrency"

@@ -42,3 +42,5 @@ ADMISSIONS = Counter("tagwake_admissions_total", "Admission reviews, by outcome.
 NOTIFICATIONS = Counter("tagwake_notifications_total", "Attempts to notify, by outcome.", ["target", "outcome"])
 NOTIFY_FAILING = Gauge("tagwake_notify_failing", "1 while a delivery to a target is being tried again.", ["target"])
 NOTIFY_BACKLOG = Gauge("tagwake_notify_backlog", "Outcomes that the notifier is not done with, by target.", ["target"])
+PROMETHEUS_QUERIES = Counter("tagwake_prometheus_queries_total", "Queries for checks, by outcome.", ["outcome"])
+JOBS_MADE = Counter("tagwake_jobs_total", "Jobs that were made, by the key of the rollout rules that asked.", ["role"])

@@ -1,6 +1,6 @@
 """What has come of an Approval, for its own status."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from tagwake.model.approval import MAX_APPROVALS, Approval, ApprovalState
@@ -11,6 +11,7 @@ from tagwake.rules.releases.workload import followed_releases
 
 MAY_TAKE_IT = "the workload may take it"
 AWAITS_THE_REACTOR = "the reactor has yet to note it on the workload"
+_BY_PROGRESS = (ApprovalState.OUTDATED, ApprovalState.NO_EFFECT, ApprovalState.WAITING, ApprovalState.APPLIED)
 _UNCHECKED = "the policy that checks `by` and `now` was not bound before it was made, so it skips no gate"
 
 
@@ -28,7 +29,11 @@ def standing(approval: Approval, entry: Entry | None, on_offer: Collection[str])
     `on_offer` has the fingerprints that the workload's tags are known to have had, and that it could still take.
     """
     if entry is None or not entry.triggers:
-        return None if approval.is_applied else _no_effect("no workload of that name follows a tag in this namespace")
+        return (
+            None
+            if approval.is_applied
+            else _no_effect("no workload or group of that name follows a tag in this namespace")
+        )
     if is_outdated(approval, entry):
         return Standing(ApprovalState.OUTDATED, "its digest has been rejected since it was made", approval.is_applied)
     if approval.is_applied:
@@ -46,6 +51,13 @@ def standing(approval: Approval, entry: Entry | None, on_offer: Collection[str])
     if any(each in due or verdict_on(labels, each) in (None, Verdict.REJECTED) for each in approval.fingerprints):
         return Standing(ApprovalState.WAITING, AWAITS_THE_REACTOR)
     return _of_its_digests(approval, entry, on_offer)
+
+
+def least_standing(standings: Iterable[Standing | None]) -> Standing | None:
+    """Return what has come of a group's Approval: the least that has come of it for any member."""
+    known = [each for each in standings if each]
+    least = min(known, key=lambda each: (_BY_PROGRESS.index(each.state), each.is_applied), default=None)
+    return least and least._replace(is_applied=all(each.is_applied for each in known))
 
 
 def _of_its_digests(approval: Approval, entry: Entry, on_offer: Collection[str]) -> Standing:

@@ -19,7 +19,7 @@ from tagwake.status.versions import short_version
 from tagwake.status.wording import short_image
 from tagwake.status.workload import TriggerStatus, WorkloadStatus
 
-_UNFINISHED = (HealthState.ROLLING, HealthState.SOAKING, HealthState.FAILED)
+UNFINISHED = (HealthState.ROLLING, HealthState.SOAKING, HealthState.FAILED)
 _BY_CONCERN = (State.PENDING, State.GATED, State.PAUSED, State.CURRENT, State.IGNORED)  # any other comes first
 
 
@@ -114,7 +114,7 @@ def _ready(status: WorkloadStatus, trigger: TriggerStatus | None) -> dict[str, s
     if trigger and (not trigger.is_ok or trigger.state is State.PENDING):
         word, message, is_ready = str(trigger.state), trigger.message, False
     elif health:
-        word, message, is_ready = health.state, health.message, health.state not in _UNFINISHED
+        word, message, is_ready = health.state, health.message, health.state not in UNFINISHED
     else:
         word, message, is_ready = "unjudged", "its rollout has not been judged", False
     return {"status": str(is_ready), "reason": word.title().replace("-", ""), "message": message}

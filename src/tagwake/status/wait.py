@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tagwake.errors import BadInput
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import Fact, FactKey, Facts
+from tagwake.model.group import GroupRelease
 from tagwake.model.health import ROLLING, HealthState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import Reference, try_reference
@@ -16,9 +17,12 @@ from tagwake.model.source import SourceKey
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.deciding.step import step
+from tagwake.rules.gates import before
+from tagwake.rules.gates import group as group_gate
 from tagwake.rules.reasons import Reason, State
 from tagwake.rules.recovery.followers import following_repository
 from tagwake.rules.tables.tags import TagTable
+from tagwake.status.groups import GroupSummary, gates_of
 from tagwake.status.workload import HeldRelease, TriggerStatus, WorkloadStatus, build_status
 
 
@@ -76,12 +80,72 @@ def wait_status(
     if entry.rejects(fingerprint):
         explain = entry.workload.command("explain")
         return WaitStatus(Stage.FAILED, "rejected", f"it has rejected that digest; see: {explain}")
+    if ending := _ending_in_group(status, fingerprint):
+        return ending
     if lacking := {each.label for each in _lacking(entry, wanted)}:
         triggers = [each for each in status.triggers if each.container in lacking] if status else []
         return _why_not_yet(triggers, fingerprint, pushed_again)
     if status is None or (health := status.health) is None:
         return WaitStatus(Stage.WAITING, HealthState.ROLLING, ROLLING.reason)
+    state = status.group.state if status.group else None
+    if (
+        health.state is HealthState.HEALTHY
+        and state
+        and fingerprint in state.release.fingerprints
+        and not state.is_proven
+    ):
+        return WaitStatus(Stage.WAITING, HealthState.SOAKING, f"it is healthy, and {state.name} is not yet")
     return WaitStatus(_FINAL_STAGES.get(health.state, Stage.WAITING), health.state, health.reason)
+
+
+def group_wait_status(group: GroupSummary, release: GroupRelease) -> WaitStatus:
+    """Return how far a release has come in a group. It is done once it is proven."""
+    state, offer = group.state, group.offer_of(release)
+    if ending := _ending(group, release):
+        return ending
+    if offer:
+        held = HeldRelease(None, gates_of(offer), offer.rolls_at)
+        is_paused = any(each.reason == group_gate.Reasons.MEMBER_PAUSED.name for each in offer.holds)
+        reasons = "; ".join(each.reason for each in held.gates)
+        return WaitStatus(
+            Stage.FAILED if is_paused else Stage.WAITING, State.PAUSED if is_paused else State.GATED, reasons, held
+        )
+    if state is None or not release.fingerprints <= state.release.fingerprints:
+        if state and any(each.is_same(release) for each in state.proven):
+            return WaitStatus(Stage.FAILED, SUPERSEDED, "it has had that version, and a later one has replaced it")
+        return WaitStatus(
+            Stage.WAITING, State.PENDING, group.status.problem or "tagwake has not given it that version yet"
+        )
+    healths = {each.workload.short: each.health for each in group.members if each.health}
+    if failed := [f"{name}: {each.reason}" for name, each in healths.items() if each.state is HealthState.FAILED]:
+        return WaitStatus(Stage.FAILED, HealthState.FAILED, failed[0])
+    have_it = all(
+        each.group and each.group.state and each.group.state.release == state.release for each in group.members
+    )
+    if have_it and state.is_proven:
+        return WaitStatus(Stage.DONE, HealthState.HEALTHY, "every member that can have a health is healthy on it")
+    states = {each.state for each in healths.values()}
+    if have_it and states == {HealthState.UNPROVEN}:
+        return WaitStatus(Stage.DONE, HealthState.UNPROVEN, "no member can have a health")
+    is_rolling = HealthState.ROLLING in states or not have_it
+    return WaitStatus(Stage.WAITING, HealthState.ROLLING if is_rolling else HealthState.SOAKING, group.in_words())
+
+
+def _ending(group: GroupSummary, release: GroupRelease) -> WaitStatus | None:
+    """Return why a group will not take a release, if that is so: its Job has failed, or it is rejected."""
+    holds = offer.holds if (offer := group.offer_of(release)) else ()
+    if failed := next((each for each in holds if each.reason == before.Reasons.JOB_FAILED.name), None):
+        return WaitStatus(Stage.FAILED, HealthState.FAILED, failed.message)
+    if group.rejects(release):
+        return WaitStatus(Stage.FAILED, "rejected", f"that version is rejected; see: {group.id.command('history')}")
+    return None
+
+
+def _ending_in_group(status: WorkloadStatus | None, fingerprint: str) -> WaitStatus | None:
+    """Return why a member will not get a digest, if no version with it can roll."""
+    group = GroupSummary.of([status]) if status else None
+    endings = [_ending(group, each) for each in group.releases if fingerprint in each.fingerprints] if group else []
+    return endings[0] if endings and all(endings) else None
 
 
 def status_after_push(entry: Entry, wanted: Reference, now: datetime, proofs: Mapping[FactKey, Fact]) -> WorkloadStatus:

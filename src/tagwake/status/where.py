@@ -8,9 +8,11 @@ from graphlib import CycleError, TopologicalSorter
 
 from tagwake.model.base import Value
 from tagwake.model.entry import WorkloadId
+from tagwake.model.group import GROUP
 from tagwake.model.kinds import WorkloadKey
 from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.rules.gates.table import GateName
+from tagwake.status.groups import GroupSummary, summaries
 from tagwake.status.published import version_in_words
 from tagwake.status.versions import images_named, starts_digest
 from tagwake.status.workload import TriggerStatus, WorkloadStatus
@@ -37,6 +39,7 @@ class Place(Value):
     presence: Presence
     word: str  # its health, or what it waits for
     reason: str
+    group: WorkloadId | None = None  # the named one that the container moves with
 
 
 def stage_order(statuses: Sequence[WorkloadStatus]) -> list[str]:
@@ -93,6 +96,9 @@ def places_of(typed: str, statuses: Sequence[WorkloadStatus]) -> list[Place]:
     ]
     # By digest, so that a workload which does not know the version is found too.
     wanted = {fingerprint_of(image) or image: versions.get(image) for image in reversed(named)}
+    for group in summaries(statuses).values():  # a release's own digest stands for those of its images
+        for release in (each for each in group.releases if starts_digest(typed, f"@{each.digest}")):
+            wanted |= dict.fromkeys(release.fingerprints, group.version_of(release))
     stages = {namespace: position for position, namespace in enumerate(stage_order(statuses))}
     in_order = sorted(statuses, key=lambda each: (stages[each.workload.namespace], each.workload.key))
     return [place for status in in_order for place in _places(status, wanted)]
@@ -105,8 +111,10 @@ def _places(status: WorkloadStatus, wanted: Mapping[str, str | None]) -> Iterato
         for fingerprint, image in {fingerprint_of(each) or each: each for each in reversed(trigger.images)}.items():
             if fingerprint in wanted and (found := _presence(status, trigger, image, fingerprint in rejected)):
                 shown.add(fingerprint)
-                yield Place(status.workload, trigger.container, image, wanted[fingerprint], *found)
-    for fingerprint in sorted((rejected & wanted.keys()) - shown):
+                group = named_group(status) if trigger.is_in_group else None
+                yield Place(status.workload, trigger.container, image, wanted[fingerprint], *found, group)
+    # A member also keeps the rejections of the other members' digests.
+    for fingerprint in sorted((rejected & wanted.keys()) - shown - _of_other_members(status)):
         image = next((each for each in status.versions if fingerprint_of(each) == fingerprint), fingerprint)
         yield Place(status.workload, None, image, wanted[fingerprint], *_rejection(status, image))
 
@@ -117,6 +125,10 @@ def _presence(
     if image == trigger.running:
         health = status.health
         return Presence.RUNS, health.state if health else "", health.message if health else ""
+    if group := GroupSummary.of([status]) if trigger.is_in_group else None:
+        with_it = [each for each in group.releases if fingerprint_of(image) in each.fingerprints]
+        if with_it and all(map(group.rejects, with_it)):
+            return Presence.REJECTED, "", f"to lift that, run: {group.id.command('approve')} {with_it[0].digest}"
     if is_rejected:
         return _rejection(status, image)
     if held := next((each for each in trigger.offers if each.image == image), None):
@@ -137,6 +149,15 @@ def _presence(
 def _rejection(status: WorkloadStatus, image: str) -> tuple[Presence, str, str]:
     approve = status.workload.command("approve", fingerprint_of(image) or image)
     return Presence.REJECTED, "", f"to lift that, run: {approve}"
+
+
+def named_group(status: WorkloadStatus) -> WorkloadId | None:
+    return status.group.id if status.group and status.group.id.kind == GROUP else None
+
+
+def _of_other_members(status: WorkloadStatus) -> set[str]:
+    group = GroupSummary.of([status])
+    return {fingerprint for each in group.releases for fingerprint in each.fingerprints} if group else set()
 
 
 def _repositories(status: WorkloadStatus) -> set[str]:

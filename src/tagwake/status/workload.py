@@ -10,12 +10,15 @@ from typing import NamedTuple
 from tagwake.annotations.freeze import written_reason
 from tagwake.errors import BadInput
 from tagwake.model.base import Value, replace
+from tagwake.model.checks import CheckState
 from tagwake.model.entry import Entry, Trigger, WorkloadId
+from tagwake.model.group import Group, GroupOffer, GroupRelease, GroupState
 from tagwake.model.health import HealthState
 from tagwake.model.labels import Ruling, fingerprint_of, rulings
 from tagwake.model.rollout import Freeze
 from tagwake.model.source import Source, SourceKey
 from tagwake.model.workload import Container
+from tagwake.rules.checks.record import CheckRecord
 from tagwake.rules.deciding.candidate import policy_of, running_tags
 from tagwake.rules.decisions import Decision
 from tagwake.rules.gates.after import upstreams_of
@@ -25,6 +28,7 @@ from tagwake.rules.policies import pick
 from tagwake.rules.reasons import Hold, State
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.group import group_state, group_triggers
 from tagwake.status.versions import tags_as_versions
 
 OK_STATES = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other needs attention
@@ -71,6 +75,7 @@ class TriggerStatus(_Part, kw_only=True):
     message: str  # the reason's sentence
     problem: str | None = None  # what is wrong with the trigger as it is written
     is_paused: bool = False  # by itself, or with its workload
+    is_in_group: bool = False  # it moves with its workload's group, and is no sidecar's
 
     running: str | None = None  # the image in the workload's spec
     written_at: datetime | None = None  # the last write by whoever set that image
@@ -108,12 +113,32 @@ class TriggerStatus(_Part, kw_only=True):
         return list(dict.fromkeys(filter(None, named)))
 
 
+class CheckStatus(_Part):
+    """One check that `verify` names, while the rollout is on trial."""
+
+    name: str
+    state: CheckState
+    values: tuple[str, ...] = ()  # the last few, the oldest first
+
+
+class GroupStatus(_Part):
+    """Where a workload's group stands. One that has only `before` is its own group."""
+
+    id: WorkloadId
+    members: tuple[str, ...] = ()  # their keys, once the leader has weighed it
+    state: GroupState | None = None  # as this member's stamp has it
+    next: GroupRelease | None = None  # it has passed its gates, and this member has yet to get it
+    offers: tuple[GroupOffer, ...] = ()  # the nearest to passing first
+    problem: str | None = None
+
+
 class HealthStatus(_Part):
     """How the rollout of a workload's images has gone."""
 
     state: HealthState
     reason: str
     why_it_stays: str | None = None  # why a failed release is not rolled back
+    checks: tuple[CheckStatus, ...] = ()
 
     @property
     def message(self) -> str:
@@ -131,6 +156,7 @@ class WorkloadStatus(_Part):
     freeze: Freeze | None = None  # its Namespace's, with the reason as it was given. It may have run out
     after: tuple[str, ...] = ()  # the keys of its upstreams
     versions: Mapping[str, str] = {}  # by image. It is empty for one that has been read, and has none
+    group: GroupStatus | None = None
 
     def version_of(self, image: str | None) -> str | None:
         return self.versions.get(image or "") or None
@@ -145,6 +171,8 @@ class Observations(Value, kw_only=True):
     next_seen_at: Mapping[Trigger, datetime] = {}  # when each trigger's `next_image` was first seen
     proven: Mapping[Trigger, Sequence[str]] = {}
     tags: Mapping[SourceKey, Collection[str]] = {}  # those of each repository, to find one that was skipped
+    checks: Sequence[CheckRecord] = ()
+    group: Group | None = None
 
 
 _NOTHING_OBSERVED = Observations()
@@ -156,21 +184,36 @@ def build_status(entry: Entry, decisions: Iterable[Decision], seen: Observations
     by_policy = (image for each in triggers if each.source and each.source.policy for image in each.images)
     return WorkloadStatus(
         workload=entry.workload,
-        health=health_status(entry),
+        health=health_status(entry, seen.checks),
         triggers=triggers,
         verdicts=tuple(rulings(entry.observed.labels)),
         warnings=entry.asked.warnings,
         freeze=_freeze(entry),
         after=tuple(upstreams_of(entry)) if entry.asked.rules else (),
         versions=tags_as_versions(by_policy),
+        group=_group_status(entry, seen.group),
     )
 
 
-def health_status(entry: Entry) -> HealthStatus | None:
+def health_status(entry: Entry, checks: Sequence[CheckRecord] = ()) -> HealthStatus | None:
     if (health := entry.observed.health) is None:
         return None
     stays = why_it_stays(entry) if health.state is HealthState.FAILED else None
-    return HealthStatus(health.state, health.reason, stays)
+    shown = (CheckStatus(each.name, each.state, tuple(reading.value for reading in each.readings)) for each in checks)
+    return HealthStatus(health.state, health.reason, stays, tuple(shown))
+
+
+def _group_status(entry: Entry, group: Group | None) -> GroupStatus | None:
+    if entry.group is None:
+        return None
+    state = group_state(entry)
+    if group is None:
+        return GroupStatus(entry.group, state=state)
+    is_behind = group.state and not (
+        state and (state.rank > group.state.rank or state.release.is_same(group.state.release))
+    )
+    coming = group.state.release if group.state and is_behind else None
+    return GroupStatus(entry.group, group.members, state, coming, group.offers, group.problem)
 
 
 def held_release(decision: Decision) -> HeldRelease | None:
@@ -226,6 +269,7 @@ def _trigger_status(entry: Entry, decision: Decision, seen: Observations) -> Tri
         message=decision.message,
         problem=trigger.problem,
         is_paused=entry.asked.paused or trigger.paused,
+        is_in_group=trigger in group_triggers(entry),
         running=releases.running,
         written_at=seen.written_at.get(container) if container else None,
         serving=None if serving is None else tuple(serving),

@@ -158,7 +158,15 @@ def _stored_remembered(r: Remembered) -> v1.Remembered:
 def _stored_health(h: Health) -> v1.Health:
     stuck = tuple(v1.PodId(*each) for each in h.stuck_pods)
     return v1.Health(
-        h.state.value, h.reason, h.blames_image, h.since, h.holds_until, h.old_pods_failed, stuck, h.blamed
+        h.state.value,
+        h.reason,
+        h.blames_image,
+        h.since,
+        h.holds_until,
+        h.old_pods_failed,
+        stuck,
+        h.blamed,
+        h.failed_check,
     )
 
 
@@ -279,7 +287,15 @@ def _load_namespace(stored: v1.NamespaceRules) -> NamespaceRules:
 def _load_health(h: v1.Health) -> Health:
     stuck = tuple(PodId(each.name, each.uid) for each in h.stuck_pods)
     return Health(
-        HealthState(h.state), h.reason, h.blames_image, h.since, h.holds_until, h.old_pods_failed, h.blamed, stuck
+        HealthState(h.state),
+        h.reason,
+        h.blames_image,
+        h.since,
+        h.holds_until,
+        h.old_pods_failed,
+        h.blamed,
+        stuck,
+        h.failed_check,
     )
 
 

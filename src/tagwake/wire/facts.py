@@ -2,10 +2,14 @@
 
 from typing import Annotated, Literal
 
+from msgspec.structs import asdict
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
 
 from tagwake.errors import BadInput, causes, quoted
-from tagwake.model.facts import Fact, FactKey, FactKind, Facts, Move, Moves, Proof, Signature
+from tagwake.model.facts import Availability, Fact, FactKey, FactKind, Facts, Move, Moves, Proof, Signature
+from tagwake.model.group import Group, GroupHold, GroupOffer
+from tagwake.wire import v1
+from tagwake.wire.groups import load_release, load_state, stored_release, stored_state
 
 _Time = Annotated[AwareDatetime, Field(ge="1970-01-01T00:00:00Z", lt="9000-01-01T00:00:00Z")]  # an age can be added
 
@@ -41,6 +45,7 @@ class ProofRecord(BaseModel):
     uid: str = ""
     revision: int = 0
     problem: str | None = None
+    group: str | None = None
 
 
 class SignatureRecord(BaseModel):
@@ -54,7 +59,50 @@ class SignatureRecord(BaseModel):
     problem: str | None = None
 
 
-FactRecord = Annotated[MovesRecord | ProofRecord | SignatureRecord, Field(discriminator="kind")]
+class CheckRecord(BaseModel):
+    """Whether a check that `verify` names can run. The name is NAMESPACE/CHECK."""
+
+    version: Literal[1]
+    kind: Literal["Check"]
+    name: str
+    problem: str | None = None
+
+
+class StoredHold(BaseModel):
+    """A closed gate."""
+
+    reason: str
+    message: str
+    until: _Time | None = None
+
+
+class StoredOffer(BaseModel):
+    """A version that waits."""
+
+    release: v1.GroupRelease
+    since: _Time
+    holds: list[StoredHold] = Field(min_length=1)
+    rolls_at: _Time | None = Field(None, serialization_alias="rollsAt", validation_alias="rollsAt")
+
+
+class GroupRecord(BaseModel):
+    """What each member of a group is to have, and what waits. Once it is `binding`, no gate can stop that."""
+
+    version: Literal[1]
+    kind: Literal["Group"]
+    name: str
+    members: tuple[str, ...]
+    state: v1.GroupState | None = None
+    binding: bool = False
+    offers: list[StoredOffer] = []
+    rejections: dict[str, str] = {}
+    abandoned: tuple[str, ...] = ()
+    problem: str | None = None
+
+
+FactRecord = Annotated[
+    MovesRecord | ProofRecord | SignatureRecord | CheckRecord | GroupRecord, Field(discriminator="kind")
+]
 FACT_RECORD: TypeAdapter[FactRecord] = TypeAdapter(FactRecord)
 
 
@@ -107,7 +155,11 @@ def stored_fact(key: FactKey, fact: Fact) -> FactRecord:
         fields: dict[str, object] = {"moves": moves}
     elif isinstance(fact, Proof):
         fields = {"proven": fact.proven, "withdrawn": fact.withdrawn, "after": fact.after, "uid": fact.uid}
-        fields |= {"revision": fact.revision, "problem": fact.problem}
+        fields |= {"revision": fact.revision, "problem": fact.problem, "group": fact.group or None}
+    elif isinstance(fact, Group):
+        fields = _group_fields(fact)
+    elif isinstance(fact, Availability):
+        fields = {"problem": fact.problem}
     else:
         fields = {"signedBy": fact.signed_by, "keys": dict(fact.keys), "problem": fact.problem}
     return FACT_RECORD.validate_python({"version": 1, "kind": key.kind.value, "name": key.name, **fields})
@@ -121,5 +173,47 @@ def _load(stored: FactRecord) -> Fact:
     if isinstance(stored, MovesRecord):
         return Moves(tuple(Move(m.image, m.first_seen, m.time, m.offset, m.lost_at) for m in stored.moves))
     if isinstance(stored, ProofRecord):
-        return Proof(stored.proven, stored.withdrawn, stored.after, stored.uid, stored.revision, stored.problem)
+        return Proof(
+            stored.proven,
+            stored.withdrawn,
+            stored.after,
+            stored.uid,
+            stored.revision,
+            stored.problem,
+            stored.group or "",
+        )
+    if isinstance(stored, GroupRecord):
+        return _load_group(stored)
+    if isinstance(stored, CheckRecord):
+        return Availability(stored.problem)
     return Signature(stored.signed_by, stored.keys, stored.problem)
+
+
+def _group_fields(group: Group) -> dict[str, object]:
+    offers = [
+        {
+            "release": stored_release(o.release),
+            "since": o.since,
+            "holds": list(map(asdict, o.holds)),
+            "rollsAt": o.rolls_at,
+        }
+        for o in group.offers
+    ]
+    state = stored_state(group.state) if group.state else None
+    return asdict(group) | {"state": state, "binding": group.is_binding, "offers": offers}
+
+
+def _load_group(stored: GroupRecord) -> Group:
+    offers = (
+        GroupOffer(
+            load_release(o.release),
+            o.since,
+            tuple(GroupHold(h.reason, h.message, h.until) for h in o.holds),
+            o.rolls_at,
+        )
+        for o in stored.offers
+    )
+    state = load_state(stored.state) if stored.state else None
+    return Group(
+        stored.members, state, stored.binding, tuple(offers), stored.rejections, stored.abandoned, stored.problem
+    )

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
 from tagwake.errors import BadInput, quoted
+from tagwake.model.group import GROUP
 from tagwake.model.kinds import WorkloadKey
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.outcome import OutcomeType
@@ -62,27 +63,34 @@ class HistoryQuery(BaseModel, frozen=True, extra="forbid"):
             other := next((each for each in ("since", "until", "type", "image") if getattr(self, each)), None)
         ):
             raise BadInput(f"give {other} or at, and not both")
+        if self.at and self.group:
+            raise BadInput("at is about a workload or a namespace, and not a group")
         if self.since and self.until and self.until < self.since:
             raise BadInput("until is earlier than the start")
         return self
 
     def wants(self, event: OutcomeEvent) -> bool:
-        """Whether an outcome passes `until`, `type` and `image`."""
-        if self.until and event.time > self.until:
+        """Whether an outcome is of the group, if one is named, and passes `until`, `type` and `image`."""
+        if (self.until and event.time > self.until) or (self.group and event.data.group != self.group):
             return False
         if self.type and event.type.removeprefix(TYPE_PREFIX) not in self.type.split(","):
             return False
         return not self.image or _is_about(event.data, parse_reference(self.image))
 
     @property
+    def group(self) -> str:
+        return self.name if self.resource == GROUP.resource else ""
+
+    @property
     def key(self) -> str | None:
         """The workload's key, if only one can match."""
         parts = self.resource, self.namespace, self.name
-        return "/".join(parts) if all(parts) else None
+        return "/".join(parts) if all(parts) and not self.group else None
 
     def covers(self, key: str) -> bool:
         _, namespace, resource, name = WorkloadKey.parse(key)
-        return self.namespace in ("", namespace) and self.resource in ("", resource) and self.name in ("", name)
+        is_named = bool(self.group) or (self.resource in ("", resource) and self.name in ("", name))
+        return self.namespace in ("", namespace) and is_named
 
 
 class Ran(BaseModel):

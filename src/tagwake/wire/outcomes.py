@@ -55,6 +55,9 @@ class Data:
     ] = None
     reason: Annotated[str | None, Field(description="What they gave as --reason.")] = None
     notify: Annotated[str | None, Field(description="From the workload's rollout rules.")] = None
+    group: Annotated[str | None, Field(description="The group that it happened to, as to the other members.")] = None
+    group_version: Annotated[str | None, Field(description="What people call the group's release.")] = None
+    group_digest: Annotated[str | None, Field(description="Of that release. The members' outcomes share it.")] = None
     known_since: Annotated[AwareDatetime | None, Field(description="When tagwake first saw the workload.")] = None
     not_before: Annotated[
         AwareDatetime | None, Field(description="With notAfter, where it is known: the earliest time of the change.")
@@ -98,6 +101,9 @@ def encode_outcome(outcome: Outcome, cluster: str) -> bytes:
         verified=outcome.is_verified if outcome.by else None,
         reason=outcome.reason,
         notify=outcome.notify,
+        group=outcome.group,
+        group_version=outcome.group_version,
+        group_digest=outcome.group_digest,
         known_since=outcome.known_since,
         not_before=outcome.happened.start if outcome.happened else None,
         not_after=outcome.happened.end if outcome.happened else None,
@@ -140,6 +146,9 @@ def decode_outcome(value: bytes) -> Outcome:
         is_verified=bool(data.verified),
         reason=data.reason,
         notify=data.notify,
+        group=data.group,
+        group_version=data.group_version,
+        group_digest=data.group_digest,
         known_since=data.known_since,
         happened=Span(data.not_before, data.not_after) if data.not_after else None,
         cluster=unquote(event.source.removeprefix(_SOURCE_PREFIX)),

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from tagwake.model.source import SourceKey
 from tagwake.model.stamp import Applied, Phase, Stamp
 from tagwake.wire import v1
+from tagwake.wire.groups import load_state, stored_state
 
 STAMP_ADAPTER = TypeAdapter(dict[str, v1.Applied])
 _STANDINGS = {Phase.ON_TRIAL: "trial", Phase.PROVEN: "proven"}  # `left` tells the other two apart
@@ -48,6 +49,7 @@ def _load(a: v1.Applied) -> Applied:
         phase=_PHASES.get(a.standing) or (Phase.APPLIED if a.left is None else Phase.RESTORED),
         rolled_back_from=a.left,
         appeared=a.appeared,
+        group=load_state(a.group) if a.group else None,
     )
 
 
@@ -64,4 +66,5 @@ def _stored(a: Applied) -> v1.Applied:
         standing=_STANDINGS.get(a.phase),
         left=a.rolled_back_from,
         appeared=a.appeared,
+        group=stored_state(a.group) if a.group else None,
     )

@@ -104,7 +104,7 @@ class Health(_Part):
 
     `since` is when a soak began, and the next release waits for its verdict until `holds_until`. `old_pods_failed` says
     that the images before these were failing too. `stuck_pods` are a StatefulSet's, for the reactor to delete.
-    `blamed` names the containers that failed, where several are followed.
+    `blamed` names the containers that failed, where several are followed. `failed_check` is one that `verify` names.
     """
 
     state: Literal["rolling", "soaking", "healthy", "failed", "unproven"]
@@ -115,6 +115,7 @@ class Health(_Part):
     old_pods_failed: bool = False
     stuck_pods: tuple[PodId, ...] = ()
     blamed: tuple[str, ...] = ()
+    failed_check: str | None = None
 
 
 class NamespaceRules(_Part):
@@ -217,6 +218,37 @@ class TriggerRecord(_Part):
 
 
 @dataclass(slots=True)
+class GroupImage:
+    """What one source has for a version. The source is the image event's key, and a registry's image only a digest."""
+
+    source: str
+    image: str
+    time: AwareDatetime
+    appeared: AwareDatetime | None = None
+
+
+@dataclass(slots=True)
+class GroupRelease:
+    """One version of a group. `job` is the one that ran before it."""
+
+    images: Annotated[list[GroupImage], Field(min_length=1)]
+    version: str | None = None
+    job: str | None = None
+
+
+@dataclass(slots=True)
+class GroupState:
+    """Where a group stands: its release, the last two proven ones, what a way back left, and whose Jobs have run."""
+
+    name: str
+    number: int
+    release: GroupRelease
+    proven: list[GroupRelease] | None = None
+    left: list[str] | None = None
+    migrated: list[str] | None = None
+
+
+@dataclass(slots=True)
 class Applied:
     """What tagwake last wrote to one container. The source is the image event's key."""
 
@@ -231,6 +263,7 @@ class Applied:
     standing: str | None = None
     left: str | None = None
     appeared: AwareDatetime | None = None
+    group: GroupState | None = None
 
 
 class ImageEvent(BaseModel):

@@ -28,6 +28,7 @@ async def approve(flags: ApproveFlags) -> int:
     Examples:
       tagwake approve deploy/web -n shop --dry-run
       tagwake approve deploy/web -n shop 8168c15df460 --reason "tested in staging"
+      tagwake approve group/core -n prod b2b2b2b
       tagwake approve -n prod -l team=shop 1.4.2 --now
     """
     flags, digest = flags.split()

@@ -1,7 +1,10 @@
 """`tagwake explain`."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from typing import Annotated
+
+from msgspec.structs import asdict
 
 from tagwake.kube.client import ApiError, Cluster
 from tagwake.kube.namespaces import read_namespace
@@ -13,12 +16,15 @@ from tagwake.rules.gates import after, signature
 from tagwake.rules.gates.table import promotes
 from tagwake.rules.reasons import Reason, State, time_in_words
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.status.groups import GroupSummary, summaries
 from tagwake.status.reading.events import Event, events_of
-from tagwake.status.reading.reader import StatusQuery
+from tagwake.status.reading.reader import Reading, StatusQuery
+from tagwake.status.reading.workloads import group_named
 from tagwake.status.wording import name_of
 from tagwake.status.workload import TriggerStatus, WorkloadStatus
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import DecisionInputFlags, OutputFlags
+from tagwake_cli.render.groups import group_in_lines, group_json
 from tagwake_cli.render.rows import (
     explain_json,
     health_json,
@@ -69,6 +75,7 @@ async def explain(flags: ExplainFlags) -> int:
     \b
     Examples:
       tagwake explain deploy/web -n shop
+      tagwake explain group/core -n shop
     """
     async with flags.connect() as cluster:
         namespace = flags.scope(cluster.namespace)
@@ -80,20 +87,36 @@ async def explain(flags: ExplainFlags) -> int:
             with_serving=True,
         )
         async with flags.status_reader(cluster, query) as reader:
-            (reading,) = (await reader.read()).items
-        status, entry = reading.status, reading.entry
-        assert entry
-        events = await events_of(cluster, entry.workload, say_warning) if entry.workload.uid else []
-        sees_all = reading.is_published or bool(flags.server)
-        is_pending = not reading.is_published and any(each.reason == Reason.TAG_MOVED.name for each in status.triggers)
-        doubt = await _doubt(cluster, entry, sees_all) if is_pending else None
+            readings = (await reader.read()).items
+        explained = await asyncio.gather(*(_explained(cluster, each, flags) for each in readings))
 
-    advice = [_advice(entry, each, doubt, sees_all) for each in status.triggers]
-    if flags.output == "text":
-        _say(status, advice, events, follows_tags=bool(entry.triggers))
+    group = GroupSummary.of([each.status for each in readings]) if group_named(flags.workload) else None
+    if flags.output != "text":
+        members = [_as_json(*each) for each in explained]
+        say_data(group_json(group) | {"members": members} if group else members[0], flags.output)
     else:
-        say_data(_as_json(status, advice, events), flags.output)
-    return 0 if all(each.is_ok for each in status.triggers) else 1
+        if group:
+            first, *others = group_in_lines(group, with_all_offers=True)
+            for line in (f"{name_of(group.id)}: {first}", *others):
+                say(line)
+        for reading, each in zip(readings, explained, strict=True):
+            if group:
+                say()
+            _say(*each, follows_tags=bool(reading.entry and reading.entry.triggers))
+    return 0 if all(trigger.is_ok for each in readings for trigger in each.status.triggers) else 1
+
+
+async def _explained(
+    cluster: Cluster, reading: Reading, flags: ExplainFlags
+) -> tuple[WorkloadStatus, list[str | None], list[Event]]:
+    """Return a workload's status, the advice for each of its triggers, and its Events."""
+    status, entry = reading.status, reading.entry
+    assert entry
+    events = await events_of(cluster, entry.workload, say_warning) if entry.workload.uid else []
+    sees_all = reading.is_published or bool(flags.server)
+    is_pending = not reading.is_published and any(each.reason == Reason.TAG_MOVED.name for each in status.triggers)
+    doubt = await _doubt(cluster, entry, sees_all) if is_pending else None
+    return status, [_advice(entry, each, doubt, sees_all) for each in status.triggers], events
 
 
 async def _doubt(cluster: Cluster, entry: Entry, sees_all: bool) -> str | None:
@@ -108,6 +131,8 @@ async def _doubt(cluster: Cluster, entry: Entry, sees_all: bool) -> str | None:
 
 
 def _advice(entry: Entry, trigger: TriggerStatus, doubt: str | None, sees_all: bool) -> str | None:
+    if trigger.is_in_group and trigger.state is State.BROKEN and not trigger.problem:
+        return None
     if not entry.workload.uid:
         return "Add one, for example: tagwake.dev/follow: '*'"
     if any(trigger.reason == each.name for each in _NEED_NO_ADVICE):
@@ -125,6 +150,8 @@ def _as_json(status: WorkloadStatus, advice: Sequence[str | None], events: Seque
     return {
         "key": status.workload.key,
         **health_json(status.health),
+        "checks": [asdict(each) for each in status.health.checks] if status.health else [],
+        "group": next(map(group_json, summaries([status]).values()), None),
         "triggers": [
             explain_json(row) | {"advice": text}
             for row, text in zip(rows_of(status, SYSTEM_CLOCK.now()), advice, strict=True)
@@ -138,7 +165,12 @@ def _as_json(status: WorkloadStatus, advice: Sequence[str | None], events: Seque
 def _say(status: WorkloadStatus, advice: Sequence[str | None], events: Sequence[Event], *, follows_tags: bool) -> None:
     say(name_of(status.workload))
     if follows_tags and status.health:
-        _say_fields([("Health", f"{status.health.state}: {status.health.message}")])
+        checks = (
+            ("Check", f"{e.name}: {e.state}" + (f": {', '.join(e.values)}" if e.values else ""))
+            for e in status.health.checks
+        )
+        groups = (("Group", f"{id.short}, {each.in_words()}") for id, each in summaries([status]).items())
+        _say_fields([("Health", f"{status.health.state}: {status.health.message}"), *checks, *groups])
     for trigger, text in zip(status.triggers, advice, strict=True):
         _say_fields([*_fields(status, trigger), ("Advice", text)])
     say_section("Verdicts", [f"{each.fingerprint[:12]}  {each.verdict}" for each in status.verdicts])

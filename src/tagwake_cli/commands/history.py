@@ -12,6 +12,7 @@ from tagwake.indexing.index import Indexed
 from tagwake.kube.kubeconfig import find_target
 from tagwake.model.entry import Entry
 from tagwake.model.follower import RECENT_OUTCOMES
+from tagwake.model.group import GROUP
 from tagwake.model.kinds import BUILT_IN, parse_resource
 from tagwake.model.outcome import KEPT_FOR, Outcome
 from tagwake.rules.reasons import time_in_words
@@ -21,7 +22,7 @@ from tagwake.status.history import read_history
 from tagwake.status.reading.recent import WHOLE_HISTORY, recent_history
 from tagwake.status.reading.unrecorded import index_again
 from tagwake.status.reading.versions import names_a_version, with_digest
-from tagwake.status.reading.workloads import kind_and_name
+from tagwake.status.reading.workloads import group_named, kind_and_name
 from tagwake.topics import Topic
 from tagwake.topics.views import EntryView
 from tagwake.wire.history import DEFAULT_LIMIT, MAX_LIMIT, History, HistoryQuery
@@ -117,6 +118,8 @@ async def _query(flags: HistoryFlags, now: datetime) -> HistoryQuery:
 def _named(words: Sequence[str]) -> tuple[str, str]:
     """Return the resource and the name in KIND/NAME. With no cluster to ask, a kind must be well known or in full."""
     alias, name = kind_and_name(words)
+    if group := group_named(words):
+        return GROUP.resource, group
     resource = parse_resource(alias).name
     first, _, group = resource.partition(".")
     if (usual := parse_resource(first or resource).name) in BUILT_IN and usual.partition(".")[2] == group:
@@ -155,7 +158,7 @@ def _show_outcomes(answer: History, query: HistoryQuery, flags: HistoryFlags) ->
     if flags.output != "text":
         say_data(answer.outcomes, flags.output)
     elif outcomes := _readable(answer):
-        say_outcomes(outcomes, with_namespace=not query.namespace, with_workload=not query.name)
+        say_outcomes(outcomes, with_namespace=not query.namespace, with_workload=not query.name or bool(query.group))
     else:
         which = " that matches" if query.until or query.type or query.image else " since then" if query.since else ""
         hint = " An image is named with its registry, as in ghcr.io/acme/web." if query.image else ""

@@ -42,6 +42,7 @@ async def rollback(flags: RollbackFlags) -> int:
     Examples:
       tagwake rollback deploy/web -n shop --dry-run
       tagwake rollback deploy/web -n shop --to 8168c15df460
+      tagwake rollback group/core -n shop
       tagwake rollback --image ghcr.io/acme/web:prod
     """
     flags.check_target("rollback")
@@ -61,6 +62,7 @@ async def reject(flags: RejectFlags) -> int:
       tagwake reject deploy/web -n shop
       tagwake reject deploy/web -n shop 8168c15df460
       tagwake reject deploy/web -n shop -c proxy
+      tagwake reject group/core -n shop b2b2b2b
       tagwake reject --image ghcr.io/acme/web@sha256:... --dry-run
     """
     flags, digest = flags.split()

@@ -20,6 +20,7 @@ from tagwake.topics import Log
 from tagwake.topics.memory import MemoryLog
 from tagwake.topics.owner import Claim
 from tagwake.topics.sqlite import DEFAULT_MAX_BYTES
+from tagwake_cli.check_flags import CheckFlags
 from tagwake_cli.command import command, setting, several
 from tagwake_cli.commands.notifier import NotifyFlags
 from tagwake_cli.flags import (
@@ -68,7 +69,7 @@ class ServiceFlags(KafkaFlags, ProcessFlags):
     """What the indexer and the reactor both have."""
 
 
-class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
+class IndexerFlags(CheckFlags, ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
     """The flags of `tagwake indexer`."""
 
     namespace: Annotated[tuple[str, ...], several("-n", help="Watch only these namespaces.")] = ()
@@ -151,6 +152,9 @@ class IndexerFlags(ConfigFlags, RegistryFlags, SigningFlags, ServiceFlags):
             peers=self.peer,
             signing_keys=self.signing_keys,
             nodes_hold_logins=self.nodes_hold_logins,
+            prometheus=self.prometheus_settings,
+            checks=self.known_checks,
+            dry_run=is_dry_run,
             status_lease="" if is_dry_run else f"{home}/{self.status_lease}",
         )
         election = Election(cluster, home, f"tagwake-{self.cluster}", clock)

@@ -12,6 +12,7 @@ from tagwake.model.health import HealthState
 from tagwake.model.reference import parse_reference
 from tagwake.rules.reasons import State
 from tagwake.runtime.clock import SYSTEM_CLOCK, Clock
+from tagwake.status.groups import summaries
 from tagwake.status.reading.reader import Readings, Rest, StatusQuery, StatusReader
 from tagwake_cli.command import command, option, with_commas
 from tagwake_cli.flags import DecisionInputFlags, ScopeFlags, SelectorFlags, WorkloadFlags
@@ -110,6 +111,7 @@ async def status(flags: StatusFlags) -> int:
       tagwake status -A --state failed,gated -l team=shop
       tagwake status --image ghcr.io/acme/web --watch
       tagwake status -n shop -o json
+      tagwake status group/core -n shop
     """
     if flags.watch:
         from tagwake_cli.interrupts import until_interrupted
@@ -170,7 +172,8 @@ async def _read_again(reader: StatusReader, rest: Rest, last: Readings) -> Readi
 
 
 def _rows(readings: Readings, chosen: Filter, now: datetime) -> list[Row]:
-    return [row for each in readings.items for row in rows_of(each.status, now) if chosen.follows(row)]
+    groups = summaries(each.status for each in readings.items)
+    return [row for each in readings.items for row in rows_of(each.status, now, groups) if chosen.follows(row)]
 
 
 def _warnings(readings: Readings, rows: Sequence[Row]) -> list[str]:

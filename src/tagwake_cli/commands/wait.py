@@ -11,7 +11,8 @@ from tagwake.model.durations import format_duration, parse_duration
 from tagwake.model.reference import parse_reference, without_digest
 from tagwake.status.reading.reader import Rest, StatusQuery, StatusReader
 from tagwake.status.reading.versions import UnknownVersion, names_a_version, with_digest
-from tagwake.status.reading.waiting import Statuses, Waiter
+from tagwake.status.reading.waiting import Statuses, Waiter, wait_for_group
+from tagwake.status.reading.workloads import group_named
 from tagwake.status.wait import Stage, WaitStatus, awaited_triggers
 from tagwake.status.wording import name_of, short_image
 from tagwake_cli.command import argument, command, option
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 class WaitFlags(ConfigFlags, OutputFlags, ScopeFlags, RegistryFlags):
     """The flags of `tagwake wait`."""
 
-    image: Annotated[str, argument(metavar="REPOSITORY[:TAG]@DIGEST|VERSION")]
+    image: Annotated[str, argument(metavar="REPOSITORY[:TAG]@DIGEST|VERSION, or group/NAME")]
+    version: Annotated[str | None, argument(required=False, metavar="[VERSION]")] = None
     timeout: Annotated[str, option(metavar="DURATION", help="How long to wait. 0: look only once.")] = "10m"
 
     def input_settings(self) -> "InputSettings":
@@ -44,13 +46,19 @@ async def wait(flags: WaitFlags) -> int:
     follows the image; and at the timeout. While a gate holds the digest, it says which and waits. It asks the registry
     only about a digest that a follower has had before. Without a tag it waits for the followers of every tag.
 
+    For a group it waits until a version is proven: the one that is named, or else the newest that tagwake has seen.
+
     \b
     Examples:
       tagwake wait ghcr.io/acme/web:prod@sha256:... -n shop --timeout 15m
       tagwake wait ghcr.io/acme/web:prod@b2b2b2b -n shop
+      tagwake wait group/core b2b2b2b -n shop
     """
     image = flags.image.strip()
-    if not (names_a_version(image) or parse_reference(image).digest):
+    is_group = "@" not in image and bool(group_named([image]))
+    if flags.version is not None and not (is_group and flags.version.strip()):
+        raise BadInput("only group/NAME takes a version as a second argument, and that may not be empty")
+    if not is_group and not (names_a_version(image) or parse_reference(image).digest):
         raise BadInput(
             f"{quoted(flags.image)} has no digest; write REPOSITORY:TAG@sha256:..., or a version after the @"
         )
@@ -61,6 +69,8 @@ async def wait(flags: WaitFlags) -> int:
     loop, progress = asyncio.get_running_loop(), Progress()
     ends = loop.time() + timeout.total_seconds()
     async with flags.connect() as cluster:
+        if is_group:
+            return await _wait_for_group(cluster, flags, timeout)
         namespace = flags.scope(cluster.namespace)
         wanted = parse_reference(image := await _once_known(cluster, namespace, image, ends))
         query = StatusQuery(
@@ -75,7 +85,29 @@ async def wait(flags: WaitFlags) -> int:
             with closing(progress):
                 await waiter.wait(timedelta(seconds=ends - loop.time()), lambda each: progress.show(_by_name(each)))
 
-    statuses = waiter.statuses
+    if flags.output == "text" and not waiter.statuses:
+        where = scope_in_words(namespace)
+        say(f"No workload in {where} follows {without_digest(image)}; see the sources in: tagwake status -A")
+        return 1
+    return _conclude(waiter.statuses, short_image(image), flags, timeout)
+
+
+async def _wait_for_group(cluster: Cluster, flags: WaitFlags, timeout: timedelta) -> int:
+    if flags.all_namespaces:
+        raise BadInput("a group is named in one namespace, so give -n in place of -A")
+    words, progress = (flags.image.strip(),), Progress()
+    query = StatusQuery(
+        namespace=flags.scope(cluster.namespace), workload=words, resources=flags.resources, config=flags.config
+    )
+    async with aclosing(StatusReader(cluster, query, flags.input_settings, say_warning)) as reader:
+        with closing(progress):
+            statuses, name = await wait_for_group(
+                reader, flags.version or "", timeout, lambda each: progress.show(_by_name(each)), say_warning
+            )
+    return _conclude(statuses, name or "its next version", flags, timeout)
+
+
+def _conclude(statuses: Statuses, name: str, flags: WaitFlags, timeout: timedelta) -> int:
     if flags.output != "text":
         rows = (
             {"key": workload.key, "result": each.stage, "state": each.word, "reason": each.reason}
@@ -83,11 +115,8 @@ async def wait(flags: WaitFlags) -> int:
             for workload, each in statuses.items()
         )
         say_data(list(rows), flags.output)
-    elif not statuses:
-        where = scope_in_words(namespace)
-        say(f"No workload in {where} follows {without_digest(image)}; see the sources in: tagwake status -A")
     else:
-        _say(_by_name(statuses), image, timeout)
+        _say(_by_name(statuses), name, timeout)
     return 0 if {each.stage for each in statuses.values()} == {Stage.DONE} else 1
 
 
@@ -110,7 +139,7 @@ def _by_name(statuses: Statuses) -> dict[str, WaitStatus]:
     return {name_of(workload): each for workload, each in statuses.items()}
 
 
-def _say(statuses: dict[str, WaitStatus], image: str, timeout: timedelta) -> None:
+def _say(statuses: dict[str, WaitStatus], release: str, timeout: timedelta) -> None:
     failed = {name: each for name, each in statuses.items() if each.stage is Stage.FAILED}
     waiting = {name: each for name, each in statuses.items() if each.stage is Stage.WAITING}
     for name, each in (failed or waiting).items():
@@ -119,4 +148,4 @@ def _say(statuses: dict[str, WaitStatus], image: str, timeout: timedelta) -> Non
         outcome = "did not roll out"
     else:
         outcome = f"has not rolled out after {format_duration(timeout)}" if waiting else "has rolled out"
-    say(f"{short_image(image)} {outcome}; {tally(statuses)}")
+    say(f"{release} {outcome}; {tally(statuses)}")

@@ -2,14 +2,16 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from datetime import UTC
+from datetime import UTC, timedelta
 
 from tagwake.model.outcome import Images, Outcome
+from tagwake.status.versions import short_version
 from tagwake.status.wording import short_image, span_in_words
 from tagwake.wire.history import Ran
 from tagwake_cli.render.terminal import printable, say, say_table
 from tagwake_cli.render.text import COMMAND, WIDTH
 
+_TOGETHER = timedelta(seconds=10)  # for the verdicts and pauses of members, which name no release
 _NARROWEST = 30  # of the last column, beside very long names
 
 
@@ -17,21 +19,61 @@ def say_outcomes(outcomes: Sequence[Outcome], *, with_namespace: bool, with_work
     """Print outcomes as a table. Its last column has what changed and the cause, on as many lines as they need."""
     shown = (True, with_namespace, with_workload, True)
     header = _only(shown, ("TIME (UTC)", "NAMESPACE", "WORKLOAD", "OUTCOME"))
+    happenings = _by_happening(outcomes)
     starts = [
-        _only(shown, (f"{each.time.astimezone(UTC):%F %T}", each.workload.namespace, each.workload.short, each.type))
-        for each in outcomes
+        _only(shown, (f"{last.time.astimezone(UTC):%F %T}", last.workload.namespace, _whom(last, others), last.type))
+        for *others, last in happenings
     ]
     widths = [max(map(len, column)) for column in zip(header, *starts, strict=True)]
     room = max(WIDTH - sum(widths) - 3 * len(widths), _NARROWEST)
     rows = []
-    for start, outcome in zip(starts, outcomes, strict=True):
-        late = [f"it was seen late, and happened {span_in_words(outcome.happened)}"] if outcome.happened else []
-        parts = (*_changes(outcome), outcome.cause, *late)
+    for start, alike in zip(starts, happenings, strict=True):
+        parts = _of_members(alike) if len(alike) > 1 else (*_changes(alike[0]), *_why(alike[0]))
         lines = [line for part in parts for line in _lines(printable(part), room)]
         first, *others = lines or [""]
         blanks = [" "] * len(start)  # an empty cell would show as -
         rows += [[*start, first], *([*blanks, line] for line in others)]
     say_table([*header, "WHAT AND WHY"], rows)
+
+
+def _by_happening(outcomes: Sequence[Outcome]) -> list[list[Outcome]]:
+    """Put together the outcomes of a group's members that are one thing, in the order of their last."""
+    open_: dict[tuple[object, ...], list[Outcome]] = {}
+    found: list[list[Outcome]] = []
+    for each in outcomes:
+        key = each.workload.namespace, each.group, each.type, each.group_digest, each.gate
+        alike = open_.get(key) if each.group else None
+        is_repeat = alike and any((e.workload, e.fingerprint) == (each.workload, each.fingerprint) for e in alike)
+        if not alike or is_repeat or (not each.group_digest and each.time - alike[-1].time > _TOGETHER):
+            open_[key] = alike = []
+            found.append(alike)
+        alike.append(each)
+    return sorted(found, key=lambda alike: alike[-1].time) if len(found) < len(outcomes) else found
+
+
+def _whom(outcome: Outcome, others: Sequence[Outcome]) -> str:
+    return (
+        f"group/{outcome.group}"
+        if any(each.workload != outcome.workload for each in others)
+        else outcome.workload.short
+    )
+
+
+def _why(outcome: Outcome) -> list[str]:
+    late = [f"it was seen late, and happened {span_in_words(outcome.happened)}"] if outcome.happened else []
+    return [outcome.cause, *late]
+
+
+def _of_members(alike: Sequence[Outcome]) -> Iterator[str]:
+    """Yield the version and the members, and then each cause once, with whose it is unless it is everyone's."""
+    names = sorted({each.workload.short for each in alike})
+    yield ": ".join(filter(None, (short_version(alike[0].group_version or ""), ", ".join(names))))
+    by_cause: dict[str, dict[str, None]] = {}
+    for each in alike:
+        for cause in _why(each):
+            by_cause.setdefault(cause, {})[each.workload.short] = None
+    for cause, whose in by_cause.items():
+        yield cause if len(whose) == len(names) else f"{', '.join(whose)}: {cause}"
 
 
 def say_what_ran(workloads: Sequence[Ran]) -> None:

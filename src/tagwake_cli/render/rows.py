@@ -1,6 +1,6 @@
 """A status as rows, one for each trigger: the filters that choose among them, their JSON, and their common words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Self
 
@@ -13,6 +13,7 @@ from tagwake.model.workload import Json
 from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.reasons import time_in_words
 from tagwake.rules.recovery.followers import following, follows
+from tagwake.status.groups import GroupSummary, summaries
 from tagwake.status.workload import HealthStatus, HeldRelease, TriggerStatus, WorkloadStatus
 
 
@@ -26,6 +27,7 @@ class Row(Value):
     version: str | None = None  # of the image that it runs
     next_version: str | None = None
     freeze: Freeze | None = None  # its Namespace's, while that holds
+    group: GroupSummary | None = None  # the named one that this trigger moves with
 
     @property
     def state(self) -> str:
@@ -40,11 +42,14 @@ class Row(Value):
     def gone(self) -> Self:
         """Return the row as a watch shows it one last time, after its trigger has gone."""
         trigger = replace(self.trigger, message="", serving=None, next=None, next_since=None, held=None)
-        return replace(self, health=None, trigger=trigger, is_gone=True, next_version=None, freeze=None)
+        return replace(self, health=None, trigger=trigger, is_gone=True, next_version=None, freeze=None, group=None)
 
 
-def rows_of(status: WorkloadStatus, now: datetime | None = None) -> list[Row]:
+def rows_of(
+    status: WorkloadStatus, now: datetime | None = None, groups: Mapping[WorkloadId, GroupSummary] | None = None
+) -> list[Row]:
     """Return a row for each trigger. With `now`, they have the freeze that holds then."""
+    group = (groups or summaries([status])).get(status.group.id) if status.group else None
     freeze = status.freeze if now and status.freeze and status.freeze.holds_at(now) else None
     return [
         Row(
@@ -55,6 +60,7 @@ def rows_of(status: WorkloadStatus, now: datetime | None = None) -> list[Row]:
             status.version_of(each.running),
             status.version_of(each.next),
             freeze,
+            group if each.is_in_group else None,
         )
         for each in status.triggers
     ]
@@ -131,7 +137,7 @@ def health_json(health: HealthStatus | None) -> Json:
 def _rollout_json(row: Row) -> Json:
     frozen = {"until": _time(row.freeze.until), "reason": row.freeze.reason} if row.freeze else None
     more = {"serving": row.trigger.serving, "version": row.version, "nextVersion": row.next_version, "frozen": frozen}
-    return plan_json(row) | health_json(row.health) | more
+    return plan_json(row) | health_json(row.health) | more | {"group": row.group.id.name if row.group else None}
 
 
 def _time(time: datetime | None) -> str | None:

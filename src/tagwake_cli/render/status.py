@@ -12,12 +12,16 @@ from tagwake.errors import quoted_prose
 from tagwake.model.base import replace
 from tagwake.model.entry import WorkloadId
 from tagwake.model.health import ROLLING, HealthState
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.rollout import Freeze
+from tagwake.rules.deciding.gating import UNPROTECTED
 from tagwake.rules.gates.holds import in_words
 from tagwake.rules.gates.table import SKIPPED_BY_NOW, GateName
 from tagwake.rules.reasons import State, time_in_words
+from tagwake.status.groups import GroupSummary
 from tagwake.status.versions import short_version
 from tagwake.status.wording import short_image
+from tagwake_cli.render.groups import group_in_lines
 from tagwake_cli.render.rows import Row, held_in_lines, serving_in_words, skipped_in_words, status_json
 from tagwake_cli.render.status_table import Table, Widths
 from tagwake_cli.render.terminal import printable, say_data
@@ -112,6 +116,9 @@ def _all_notes(rows: Sequence[Row], *, is_wide: bool) -> list[str]:
         for note in _notes(row if is_wide else _shortened(row), row.workload.key in broken):
             by_cause[_for_any_workload(note, row.workload)][row.workload] = note
     lines = _freezes(rows)
+    for id, group in {row.group.id: row.group for row in rows if row.group}.items():
+        first, *others = group_in_lines(group)
+        lines += [f"{id.namespace} {id.short}: {first}", *others]
     for cause, notes in by_cause.items():
         first, *others = cause if len(notes) > 1 else next(iter(notes.values()))
         lines += [f"{_names(list(notes), is_wide=is_wide)}: {first}", *others]
@@ -156,7 +163,9 @@ def _way_past_gates(rows: Sequence[Row]) -> list[str]:
 def _notes(row: Row, has_broken_row: bool) -> Iterator[tuple[str, ...]]:
     """Yield each note's lines. The first follows the workload's name."""
     trigger, health = row.trigger, row.health
-    if trigger.held and trigger.held.gates[0].gate is not GateName.REJECTED:
+    if row.group and _is_told_of_group(row, row.group):
+        yield from [(UNPROTECTED,)] if trigger.is_unprotected else []
+    elif trigger.held and trigger.held.gates[0].gate is not GateName.REJECTED:
         yield tuple(held_in_lines(trigger))
     elif trigger.state is State.HELD and has_broken_row:
         pass  # that row has the cause
@@ -172,6 +181,13 @@ def _notes(row: Row, has_broken_row: bool) -> Iterator[tuple[str, ...]]:
         yield ("no pod is ready",)
     elif trigger.serving and trigger.serving != (trigger.running,):
         yield (f"ready pods run {serving_in_words(trigger, short_image)}",)
+
+
+def _is_told_of_group(row: Row, group: GroupSummary) -> bool:
+    """Whether the group's own note says why the row waits."""
+    waiting = fingerprint_of(row.trigger.next)
+    is_on_offer = row.state == State.GATED and any(waiting in each.release.fingerprints for each in group.status.offers)
+    return is_on_offer or row.trigger.message == group.status.problem
 
 
 def _shortened(row: Row) -> Row:

@@ -2,28 +2,36 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from tagwake.model.base import replace
 from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.workload import Json
 from tagwake.rules.reasons import State
+from tagwake.status.groups import GroupSummary, gates_of, summaries
 from tagwake.status.published import gates_in_words, leading_trigger, version_in_words
 from tagwake.status.versions import short_version
-from tagwake.status.where import Place, Presence, Stages
+from tagwake.status.where import Place, Presence, Stages, named_group
 from tagwake.status.workload import WorkloadStatus
 from tagwake_cli.render.terminal import printable, say, say_table
 from tagwake_cli.render.text import WIDTH, wrapped
 
 _GAP = 3
 _PLAIN = (HealthState.HEALTHY, HealthState.UNPROVEN)
+_BY_CONCERN = (HealthState.FAILED, HealthState.ROLLING, HealthState.SOAKING, *_PLAIN)
+_USUAL = (State.CURRENT, State.GATED, State.PENDING)
 
 
 def say_board(services: Mapping[str, Stages], stages: Sequence[str]) -> None:
-    """Print a row for each service, and a column for each stage. Stages that do not fit go on in another table."""
+    """Print a row for each service or group, and a column for each stage. Stages that do not fit get another table."""
     cells: dict[str, dict[str, str]] = {stage: {} for stage in stages}
     for name, by_stage in services.items():
         for stage, status in by_stage.items():
-            cells[stage][name] = _cell(status)
-    for position, some in enumerate(_within_width(cells, WIDTH - max(map(len, services)))):
+            if not named_group(status):
+                cells[stage][name] = _cell(status)
+    for id, group in summaries(status for by_stage in services.values() for status in by_stage.values()).items():
+        cells[id.namespace][id.short] = _group_cell(group)
+    longest = max(len(name) for column in cells.values() for name in column)
+    for position, some in enumerate(_within_width(cells, WIDTH - longest)):
         if position:
             say()
         names = sorted({name for stage in some for name in cells[stage]})
@@ -40,6 +48,7 @@ def board_json(services: Mapping[str, Stages], stages: Sequence[str]) -> list[Js
 
 
 def say_places(places: Sequence[Place]) -> None:
+    places = _with_groups_as_one(places)
     rows = (
         (
             each.workload.namespace,
@@ -67,6 +76,7 @@ def place_json(place: Place) -> Json:
         "namespace": place.workload.namespace,
         "workload": place.workload.short,
         "container": place.container,
+        "group": place.group and place.group.name,
         "image": place.image,
         "version": place.version,
         "presence": place.presence,
@@ -74,6 +84,19 @@ def place_json(place: Place) -> Json:
         "waitsFor": place.word if place.presence is Presence.WAITS else None,
         "reason": place.reason,
     }
+
+
+def _with_groups_as_one(places: Sequence[Place]) -> list[Place]:
+    """Give the members on which a version stands alike one place, with the words of the one that is least well."""
+    alike: dict[object, list[Place]] = {}
+    for position, each in enumerate(places):
+        alike.setdefault((each.group, each.version, each.presence) if each.group else position, []).append(each)
+    found = []
+    for some in alike.values():
+        worst = min(some, key=lambda each: _BY_CONCERN.index(each.word) if each.word in _BY_CONCERN else 0)
+        image = worst.image if len({fingerprint_of(each.image) for each in some}) == 1 else ""
+        found.append(replace(worst, workload=worst.group, image=image) if worst.group and len(some) > 1 else worst)
+    return found
 
 
 def _digest(image: str) -> str | None:
@@ -90,7 +113,7 @@ def _cell(status: WorkloadStatus) -> str:
     if (trigger := leading_trigger(status)) is None:
         return ""
     notes = [str(status.health.state)] if status.health and status.health.state not in _PLAIN else []
-    if trigger.state not in (State.CURRENT, State.GATED, State.PENDING):
+    if trigger.state not in _USUAL:
         notes.append(trigger.state)
     text = " ".join(
         filter(None, (version_in_words(status, trigger.running), f"({', '.join(notes)})" if notes else None))
@@ -101,11 +124,26 @@ def _cell(status: WorkloadStatus) -> str:
     return f"{text} -> {version_in_words(status, trigger.next)}" + (f" ({gates})" if gates else "")
 
 
+def _group_cell(group: GroupSummary) -> str:
+    """Do as `_cell`, for a group."""
+    healths = [each.health.state for each in group.members if each.health and each.health.state not in _PLAIN]
+    states = (trigger.state for each in group.members for trigger in each.triggers if trigger.is_in_group)
+    notes = [*sorted(healths, key=_BY_CONCERN.index)[:1], *dict.fromkeys(e for e in states if e not in _USUAL)]
+    text = (group.name_of(group.state.release) if group.state else "-") + (f" ({', '.join(notes)})" if notes else "")
+    if group.status.next:
+        return f"{text} -> {group.name_of(group.status.next)}"
+    if offer := next(iter(group.status.offers), None):
+        gates = ",".join(dict.fromkeys(each.gate for each in gates_of(offer)))
+        return f"{text} -> {group.name_of(offer.release)} ({gates})"
+    return text
+
+
 def _stage_json(status: WorkloadStatus) -> Json:
     trigger = leading_trigger(status)
     return {
         "key": status.workload.key,
         "namespace": status.workload.namespace,
+        "group": (group := named_group(status)) and group.name,
         "state": trigger and trigger.state,
         "health": status.health and status.health.state,
         "running": trigger and trigger.running,

@@ -27,20 +27,21 @@ class Fleet(Shop):
 
     def __init__(self, cluster, kubelet, namespace, start, replicas):
         super().__init__(cluster, kubelet, namespace, start)
-        self.apps, self._replicas, self._flags = [], replicas, []
+        self.apps, self._replicas, self._flags, self._options = [], replicas, [], {}
 
     async def add_namespace(self, stage):
         name = await self.cluster.create_namespace(f"{self.namespace}-{stage}")
         self._flags += ["--namespace", name]
         return name
 
-    async def start(self):
+    async def start(self, *flags, **options):
         await self.stop()
+        self._flags, self._options = [*self._flags, *flags], self._options | options
         for _ in range(self._replicas):
             await self.join()
 
     async def join(self):
-        self.apps.append(await self._start(*self._flags))
+        self.apps.append(await self._start(*self._flags, **self._options))
         self.app = self.apps[0]
 
         def share_the_partitions():

@@ -72,7 +72,7 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: Someone lets digests through for a workload in this namespace. tagwake approve makes one.
+          description: Someone lets digests through for a workload or a group in this namespace. tagwake approve makes one.
           type: object
           required: [spec]
           properties:
@@ -83,7 +83,7 @@ spec:
                 - {rule: self == oldSelf, message: an Approval never changes; make another}
               properties:
                 workload:
-                  description: KIND/NAME, such as deploy/api. It is always in the Approval's own namespace.
+                  description: KIND/NAME, such as deploy/api or group/core. It is always in the Approval's own namespace.
                   type: string
                   maxLength: 507
                   pattern: ^[a-z0-9.-]+/[a-z0-9.-]+$
@@ -91,7 +91,7 @@ spec:
                   description: Each is sha256:..., or at least the first 40 digits of that.
                   type: array
                   minItems: 1
-                  maxItems: 8
+                  maxItems: 64
                   items: {type: string, maxLength: 135, pattern: "^(sha[0-9]{3}:)?[0-9a-f]{40,128}$"}
                 by:
                   description: The caller's name, as kubectl auth whoami prints it.
@@ -105,7 +105,7 @@ spec:
                 lifts:
                   description: The rejections that its maker saw. Without this, it lifts those that are older than it is.
                   type: array
-                  maxItems: 8
+                  maxItems: 200
                   items: {type: string, maxLength: 63}
             status:
               type: object

@@ -22,6 +22,7 @@
 {{- end }}
 {{- if eq $component "indexer" }}
   {{- $secrets = append $secrets $values.secrets.hooks }}
+  {{- $secrets = append $secrets $values.secrets.prometheus }}
 {{- end }}
 {{- if or $isOnePod (eq $component "notifier") }}
   {{- $secrets = append $secrets $values.secrets.notify }}
@@ -34,6 +35,12 @@
 {{- end }}
 {{- if and (eq $component "indexer") $values.signingKeys }}
   {{- $_ := set $volumes "keys" (dict "configMap" (dict "name" (print $name "-signing-keys"))) }}
+{{- end }}
+{{- if and (eq $component "indexer") $values.secrets.prometheusFiles }}
+  {{- $_ := set $volumes "prometheus" (dict "secret" (dict "secretName" $values.secrets.prometheusFiles)) }}
+{{- end }}
+{{- if and (eq $component "indexer") $values.checks }}
+  {{- $_ := set $volumes "checks" (dict "configMap" (dict "name" (print $name "-checks"))) }}
 {{- end }}
 {{- if $tlsSecret }}
   {{- $_ := set $volumes "tls" (dict "secret" (dict "secretName" $tlsSecret)) }}

@@ -50,6 +50,10 @@
 - {apiGroups: [""], resources: [secrets, serviceaccounts], verbs: [get]}
 {{- end }}
 
+{{- define "tagwake.rules.jobs" -}}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, patch]}
+{{- end }}
+
 {{- define "tagwake.rules.leader" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 {{- end }}

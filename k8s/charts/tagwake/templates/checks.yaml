@@ -26,3 +26,6 @@
     {{- fail "webhook.existingSecret and webhook.caBundle go together: --set-file webhook.caBundle=ca.crt" }}
   {{- end }}
 {{- end }}
+{{- if and .Values.checks (not $settings.prometheus) }}
+  {{- fail "checks needs settings.prometheus, such as http://prometheus-operated.monitoring:9090" }}
+{{- end }}

@@ -14,10 +14,13 @@
 {{- if .Values.workloadPullSecrets }}
   {{- $_ := set $holders "pull-secrets" $askRegistries }}
 {{- end }}
+{{- if .Values.jobNamespaces }}
+  {{- $_ := set $holders "jobs" (list "indexer") }}
+{{- end }}
 
 {{- /* Where a role holds, unless that is wherever tagwake watches. An empty place is the whole cluster. */}}
 {{- $home := list .Release.Namespace }}
-{{- $placesOf := dict "leader" $home "status" $home "status-reader" $home "admission-secret" $home "admission-configuration" (list "") }}
+{{- $placesOf := dict "leader" $home "status" $home "status-reader" $home "admission-secret" $home "admission-configuration" (list "") "jobs" .Values.jobNamespaces }}
 
 {{- range $role, $accounts := $holders }}
 {{- /* The namespace in the name keeps two releases of one name apart. */}}

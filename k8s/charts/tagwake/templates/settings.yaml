@@ -5,6 +5,7 @@
 {{- $settings := deepCopy .Values.settings }}
 {{- range $flag, $value := dict
   "brokers" .Values.kafka.brokers
+  "checks" (ternary "" "/checks/checks.yaml" (empty .Values.checks))
   "cloud-login" .Values.cloudLogin
   "namespace" .Values.namespaces
   "pull-secrets" .Values.workloadPullSecrets
@@ -42,4 +43,13 @@ data:
   {{- range $name, $key := . }}
   {{ $name }}.pub: {{ quote $key }}
   {{- end }}
+{{- end }}
+{{- with .Values.checks }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "tagwake.metadata" (list $ "-checks") | nindent 2 }}
+data:
+  checks.yaml: {{ toYaml . | quote }}
 {{- end }}

@@ -74,7 +74,7 @@ class SignatureChecker:
         self._checks: dict[SourceKey, dict[str, _Check]] = {}
         self._dirty: set[SourceKey] = set()
         self._wake = asyncio.Event()
-        cache.listeners.append(self._entry_cached)
+        cache.listeners.append(self.track)
         tracker.on_signatures_needed(self._mark_dirty)
 
     async def run(self, registries: Registries) -> None:
@@ -87,7 +87,8 @@ class SignatureChecker:
                     for check in (check for repository in repositories for check in self._reconcile(repository)):
                         group.create_task(self._run_check(check, registries))
 
-    def _entry_cached(self, _key: str, old: Entry | None, new: Entry | None) -> None:
+    def track(self, _key: str, old: Entry | None, new: Entry | None) -> None:
+        """Search for the signatures that an entry needs, in place of those that the old one did."""
         before, after = demands_of(old), demands_of(new)
         for demand in before ^ after:
             repository, requester = demand.candidates.source.key.without_tag(), (demand.key, demand.access)

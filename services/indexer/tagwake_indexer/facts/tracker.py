@@ -8,14 +8,15 @@ Dirty needs are reconciled in rounds: each gets the facts that it lacks, and los
 dropped, and no upstream is judged, before the cluster has been listed. A round's cost follows what has changed, and
 none runs while nothing does.
 
-Signatures are found by a `SignatureListener`, which reads `facts`, and calls `put` and `drop`.
+Signatures are found by a `SignatureListener`, which reads `facts`, and calls `put` and `drop`. Other kinds of fact come
+from whoever is in `on_needed`, through `keep`.
 """
 
 import asyncio
 from collections.abc import Callable, Iterable
 
 from tagwake.model.entry import Entry
-from tagwake.model.facts import FactKey, FactKind, Facts, Proof, Signature
+from tagwake.model.facts import Fact, FactKey, FactKind, Facts, Proof, Signature
 from tagwake.model.kinds import WorkloadKey
 from tagwake.model.reference import without_digest
 from tagwake.model.source import SourceKey
@@ -63,7 +64,8 @@ class FactTracker:
         self._has_reconciled_all = False  # a round that began after the whole list has ended, and no other has begun
         self._wake = asyncio.Event()
         self._signature_listeners: list[SignatureListener] = []
-        cache.listeners.append(self._entry_cached)
+        self.on_needed: dict[FactKind, Callable[[FactKey], None]] = {}
+        cache.listeners.append(self.track)
 
     @property
     def facts(self) -> Facts:
@@ -88,6 +90,13 @@ class FactTracker:
 
     def drop(self, repository: SourceKey, digest: str) -> None:
         self._writer.drop(FactKey.signature(repository, digest))
+
+    def is_needed(self, key: FactKey) -> bool:
+        return self._writer.is_loaded and bool(self._needs.needing(key))
+
+    def keep(self, key: FactKey, fact: Fact) -> None:
+        if self.is_needed(key):
+            self._writer.put(key, fact)
 
     def keeps(self, source: SourceKey) -> bool:
         """Whether this tag's moves are kept, because a gated workload could take it."""
@@ -119,7 +128,8 @@ class FactTracker:
             await self._writer.load()
             await together(self._rounds(), self._writer.run(), *(peer.run() for peer in self._peers.values()))
 
-    def _entry_cached(self, key: str, old: Entry | None, new: Entry | None) -> None:
+    def track(self, key: str, old: Entry | None, new: Entry | None) -> None:
+        """Keep the facts that an entry needs, in place of those that the old one did."""
         if (old and old.is_gated) or (new and new.is_gated):
             self._moves.entry_changed(old, new)
             self._mark_dirty(self._needs.put(key, new))
@@ -158,6 +168,8 @@ class FactTracker:
                 elif self._needs.needing(need):
                     if need.kind is FactKind.PROOF:
                         self._update_proof(need.name)
+                    elif listener := self.on_needed.get(need.kind):
+                        listener(need)
                 elif self._all_listed():
                     self._drop_all(need)
         self._notify_signature_listeners(dirty)
@@ -184,7 +196,7 @@ class FactTracker:
             self._writer.drop(fact)
 
     def _notify_signature_listeners(self, reconciled: Iterable[FactKey]) -> None:
-        names = {without_digest(need.name) for need in reconciled if need.kind is not FactKind.PROOF}
+        names = {without_digest(need.name) for need in reconciled if need.kind in (FactKind.MOVES, FactKind.SIGNATURE)}
         for repository in {SourceKey.parse(name).without_tag() for name in names}:
             if self._needs.needing(FactKey.signature(repository)):
                 for listener in self._signature_listeners:

@@ -3,6 +3,7 @@
 A keeper lasts for one term. A change of an Approval, or of a workload that has some, marks that workload dirty. A round
 first settles whether each new Approval's name was checked, and notes that in its status, since the policy may change
 later. Then it publishes the entries, says what has come of each Approval, and deletes those that are 90 days old.
+A group's Approval goes to each member, with that member's share of its digests.
 """
 
 import asyncio
@@ -13,17 +14,20 @@ from tagwake.errors import BadInput, TagwakeError
 from tagwake.kube.client import ApiError, Cluster, status_of
 from tagwake.kube.lists import Scope
 from tagwake.kube.watch import Watch
-from tagwake.model.approval import APPROVALS_KEPT_FOR, MAX_APPROVALS, ApprovalState
+from tagwake.model.approval import APPROVALS_KEPT_FOR, MAX_APPROVALS, Approval, ApprovalState
+from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.follower import APPROVALS
 from tagwake.model.kinds import Kind, Resource, WorkloadKey
 from tagwake.model.labels import fingerprint_of
 from tagwake.rules.deciding.candidate import policy_of
 from tagwake.rules.deciding.gated_candidates import candidates
+from tagwake.rules.deciding.members import group_of
 from tagwake.rules.gates.approvals import is_outdated
+from tagwake.rules.groups.membership import shares_of
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
-from tagwake.status.approvals import standing
+from tagwake.status.approvals import Standing, least_standing, standing
 from tagwake.wire.approvals import ApprovalObject, ApprovalStatus
 from tagwake_indexer.followers.policy import checked_since
 from tagwake_indexer.leader.dirty import DirtyKeys
@@ -49,7 +53,8 @@ class ApprovalKeeper:
         is_ready: Callable[[], bool],
     ) -> None:
         self._cluster, self._state, self._publisher, self._clock = cluster, state, publisher, clock
-        self._is_ready, self._entries = is_ready, publisher.cache.triggers.entries
+        self._is_ready, self._entries, self._groups = is_ready, publisher.cache.triggers.entries, publisher.cache.groups
+        self._shares: dict[tuple[str, str], dict[str, tuple[str, ...]]] = {}  # by group and Approval, for one round
         self._scopes = [Scope(Resource(APPROVALS.resource), namespace) for namespace in namespaces or ("",)]
         self._by_workload: dict[str, dict[str, ApprovalObject]] = {}  # then by each Approval's own key
         self._answered: set[str] = set()  # the namespaces whose Approvals are known, or "" for all
@@ -89,8 +94,29 @@ class ApprovalKeeper:
             self._right.tried(scope.namespace, error)
 
     def _entry_cached(self, key: str, old: Entry | None, new: Entry | None) -> None:
-        if key in self._by_workload or (new and new.observed.approvals):
+        if key in self._by_workload or (new and new.observed.approvals) or self._group_with_approvals(key):
             self._dirty.mark([key])
+
+    def _group_with_approvals(self, key: str) -> str | None:
+        group = self._groups.group_of.get(key)
+        return group if group != key and group in self._by_workload else None
+
+    def _with_groups(self, keys: set[str]) -> set[str]:
+        """Add the groups of these members, and the members of all those groups."""
+        groups = keys.union(filter(None, map(self._group_with_approvals, keys)))
+        return groups.union(*(self._groups.members.get(each, ()) for each in groups))
+
+    def _as_for(self, entry: Entry, each: ApprovalObject) -> Approval:
+        """Return an Approval as one workload has it. That is all of it, unless it is its group's."""
+        if (key := each.workload_key) == entry.key:
+            return each.approval
+        if (shares := self._shares.get((key, each.metadata.name))) is None or entry.key not in shares:
+            fact, members = self._state.facts.facts.group(key), [self._entries[e] for e in self._groups.members[key]]
+            shares = shares_of(members, each.approval.fingerprints, fact.releases if fact else ())
+            self._shares[key, each.metadata.name] = shares
+        # Once a version is past, the fact no longer says whose digests those were.
+        had = (e.fingerprints for e in entry.observed.approvals if e.name == each.metadata.name and each.status.applied)
+        return replace(each.approval, fingerprints=next(had, shares[entry.key]))
 
     async def _rounds(self) -> None:
         while True:
@@ -98,7 +124,7 @@ class ApprovalKeeper:
             if not (self._is_ready() and self._state.caught_up):
                 await asyncio.sleep(_UNREADY_SECONDS)
                 continue
-            keys = sorted(filter(self._is_known, self._dirty.take()))
+            keys, self._shares = sorted(filter(self._is_known, self._with_groups(self._dirty.take()))), {}
             try:
                 await self._verify(keys)
             except TagwakeError:  # the watches report an API server that is away
@@ -129,8 +155,13 @@ class ApprovalKeeper:
         """
         oldest = self._clock.now() - APPROVALS_KEPT_FOR
         applied = [each for each in entry.observed.approvals if each.is_applied and each.created > oldest]
-        settled = [each for each in self._approvals(entry.key) if each.status.verified is not None]
-        found = {(each.created, each.name): each for each in (*applied, *(each.approval for each in settled))}
+        named = (
+            *self._approvals(entry.key),
+            *self._approvals(self._group_with_approvals(entry.key) or "")[-MAX_APPROVALS:],
+        )
+        settled = [each for each in named if each.status.verified is not None]
+        own = (approval for each in settled if (approval := self._as_for(entry, each)).fingerprints)
+        found = {(each.created, each.name): each for each in (*applied, *own)}
         said_outdated = {each.metadata.name for each in settled if each.status.state == ApprovalState.OUTDATED}
         found = {
             key: each for key, each in found.items() if not (each.name in said_outdated or is_outdated(each, entry))
@@ -150,12 +181,12 @@ class ApprovalKeeper:
         """Write the statuses of one workload's Approvals, and delete the old ones."""
         if not (approvals := self._approvals(key)):
             self._by_workload.pop(key, None)
-            self._dirty.needs.put(key, None)
+            self._dirty.needs.put(key, self._entries.get(key) if self._group_with_approvals(key) else None)
             self._dirty.mark_in(key, None)
             return
-        entry, now, ends = self._entries.get(key), self._clock.now(), []
-        self._dirty.needs.put(key, entry)
-        on_offer = self._on_offer(entry) if entry else set()
+        now, ends = self._clock.now(), []
+        self._dirty.needs.put(key, self._entries.get(key))
+        on_offer = set[str]().union(*map(self._on_offer, self._named(key)))
         for each in approvals:
             path, end = (
                 APPROVALS.path(each.metadata.namespace, each.metadata.name),
@@ -165,11 +196,21 @@ class ApprovalKeeper:
                 await self._cluster.call("DELETE", path)
             elif each.status.verified is not None:
                 ends.append(end)
-                await self._write_status(each, path, entry, on_offer)
+                await self._write_status(each, path, on_offer)
         self._dirty.mark_in(key, (min(ends) - now).total_seconds() if ends else None)
 
-    async def _write_status(self, each: ApprovalObject, path: str, entry: Entry | None, on_offer: set[str]) -> None:
-        old, new = each.status, standing(each.approval, entry, on_offer)
+    def _standing(self, each: ApprovalObject, on_offer: set[str]) -> Standing | None:
+        if not (entries := self._named(each.workload_key)):
+            return standing(each.approval, None, ())
+        shares = ((entry, self._as_for(entry, each)) for entry in entries)
+        return least_standing(
+            standing(approval, entry, on_offer) for entry, approval in shares if approval.fingerprints
+        )
+
+    async def _write_status(self, each: ApprovalObject, path: str, on_offer: set[str]) -> None:
+        if each.status.state == ApprovalState.OUTDATED:
+            return
+        old, new = each.status, self._standing(each, on_offer)
         # What it has done stays said, however many releases follow.
         is_final = old.state in (ApprovalState.APPLIED, ApprovalState.OUTDATED)
         if new is None or (is_final and new.state is not ApprovalState.OUTDATED):
@@ -180,12 +221,17 @@ class ApprovalKeeper:
             await self._cluster.merge(f"{path}/status", body)
             each.status = status
 
+    def _named(self, key: str) -> list[Entry]:
+        """Return the workload with this key, or the group's members."""
+        return list(filter(None, map(self._entries.get, self._groups.members.get(key, [key]))))
+
     def _on_offer(self, entry: Entry) -> set[str]:
         tags, facts, images = self._state.tags.table, self._state.facts.facts, list[str]()
         for trigger in entry.triggers:
             with suppress(BadInput):
                 images += [each.image for each in candidates(entry, trigger, policy_of(entry, trigger), tags, facts)]
-        return set(map(fingerprint_of, images))
+        releases = group.releases if (group := group_of(entry, facts)) else []
+        return set(map(fingerprint_of, images)).union(*(each.fingerprints for each in releases))
 
 
 def _own_key(approval: ApprovalObject) -> str:

@@ -16,6 +16,7 @@ from tagwake.model.workload import Container, Workload
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.candidate import candidate_of, policy_of
 from tagwake.rules.deciding.gated_candidates import older_releases, releases_on_offer
+from tagwake.rules.deciding.members import group_of
 from tagwake.rules.deciding.step import Action, Update, step
 from tagwake.rules.decisions import Decision, instead
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS
@@ -97,6 +98,8 @@ class StatusBuilder:
             next_seen_at=dict(self._first_heard(entry, decisions)),
             proven={each.trigger: self._proven(entry, each.trigger) for each in decisions if each.gated},
             tags=self._contenders.of(entry),
+            checks=list(case.checks.records.values()) if (case := self._trials.cases.get(entry.key)) else (),
+            group=group_of(entry, self._state.facts.facts),
         )
         awaits_outcome = entry.is_gated and bool(outcomes_of_holds(entry, action.decisions, now)[1])
         return Built(self._with_namesakes(build_status(entry, decisions, seen)), action, obstacle, awaits_outcome)

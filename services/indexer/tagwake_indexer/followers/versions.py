@@ -1,4 +1,4 @@
-"""Reads each digest's revision label once, for workloads with rollout rules. No release waits for that."""
+"""Reads each digest's revision label once, for workloads with rollout rules. Only a group may wait for that."""
 
 import asyncio
 from collections import OrderedDict
@@ -13,6 +13,7 @@ from tagwake.model.reference import try_reference
 from tagwake.model.workload import PullAccess
 from tagwake.registry.client import Registries
 from tagwake.registry.picks import of_build
+from tagwake.rules.groups import RevisionLabel
 from tagwake.runtime.backoff import doubling
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.service import together
@@ -22,19 +23,20 @@ _Image = tuple[str, str]  # a repository and a digest
 
 _AT_ONCE = 4
 _KEPT = 50_000  # beyond that, the Followers still have theirs
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 30, 3600
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 10, 900
 
 log = structlog.get_logger()
 
 
 class VersionReader:
-    """The versions that are known, and the queue of digests to read. `on_read` hears of the workloads that asked."""
+    """The versions that are known, and the queue of digests to read. `listeners` hear of the workloads that asked."""
 
-    def __init__(self, registries: Registries, clock: Clock, on_read: Callable[[Iterable[str]], None]) -> None:
-        self._registries, self._clock, self._on_read = registries, clock, on_read
+    def __init__(self, registries: Registries, clock: Clock) -> None:
+        self._registries, self._clock = registries, clock
+        self.listeners: list[Callable[[Iterable[str]], None]] = []
         self._known: OrderedDict[_Image, str] = OrderedDict()
         self._wanted: dict[_Image, dict[str, PullAccess]] = {}  # by the keys of those that wait
-        self._failures: dict[_Image, int] = {}
+        self._failures: dict[_Image, tuple[int, str]] = {}  # how many, and the last cause
         self._queue: asyncio.Queue[_Image] = asyncio.Queue()
 
     def versions(self, entry: Entry, status: WorkloadStatus, stored: Mapping[str, str]) -> tuple[dict[str, str], bool]:
@@ -45,14 +47,19 @@ class VersionReader:
         for text, image in _labelled_images(entry, status):
             if text in stored and image not in self._known:
                 self._remember(image, stored[text])
-            if image in self._known:
-                versions[text] = self._known[image]
-                continue
-            if image not in self._wanted:
-                self._queue.put_nowait(image)
-            self._wanted.setdefault(image, {})[entry.key] = entry.observed.access
-            is_awaited |= image not in self._failures
+            if (label := self.revision(entry, *image)).text is not None:
+                versions[text] = label.text
+            is_awaited |= label == RevisionLabel()
         return versions | dict(status.versions), is_awaited
+
+    def revision(self, entry: Entry, repository: str, digest: str) -> RevisionLabel:
+        """Return what is known of an image's label, and have it read with this workload's logins if it is not."""
+        if (image := (repository, digest)) in self._known:
+            return RevisionLabel(self._known[image])
+        if image not in self._wanted:
+            self._queue.put_nowait(image)
+        self._wanted.setdefault(image, {})[entry.key] = entry.observed.access
+        return RevisionLabel(failure=self._failures[image][1] if image in self._failures else None)
 
     async def run(self) -> None:
         await together(*(self._work() for _ in range(_AT_ONCE)))
@@ -72,13 +79,17 @@ class VersionReader:
 
     def _failed(self, image: _Image, error: TagwakeError) -> None:
         """After a pause, wake those that wanted it. They ask again if they still do."""
-        failures = self._failures.get(image, 0)
-        self._failures[image] = failures + 1
+        failures, _ = self._failures.get(image, (0, ""))
+        self._failures[image] = failures + 1, str(error)
         if not failures:
             log.info("cannot read an image's version", image="@".join(image), cause=str(error))
             self._on_read(self._wanted[image])
         pause = doubling(failures, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
         self._clock.call_later(pause, lambda: self._on_read(self._wanted.pop(image)))
+
+    def _on_read(self, keys: Iterable[str]) -> None:
+        for listener in self.listeners:
+            listener(keys)
 
     def _remember(self, image: _Image, version: str) -> None:
         self._known[image] = version

@@ -22,7 +22,6 @@ from tagwake.model.follower import FOLLOWERS, RECENT_OUTCOMES, follower_name
 from tagwake.model.kinds import WorkloadKey
 from tagwake.model.outcome import Outcome
 from tagwake.model.workload import Json, Object, Workload
-from tagwake.registry.client import Registries
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import FOLLOWER_WRITES
 from tagwake.runtime.service import together
@@ -60,7 +59,7 @@ class FollowerWriter:
         journal: Journal,
         state: TopicState,
         publisher: Publisher,
-        registries: Registries,
+        versions: VersionReader,
         settings: IndexerSettings,
         clock: Clock,
         is_ready: Callable[[], bool],
@@ -71,7 +70,8 @@ class FollowerWriter:
         self._dirty = DirtyKeys(state, clock)
         self._stored = StoredFollowers(cluster, settings.namespaces, clock, self._stored_changed)
         self._builder, self._recent = StatusBuilder(state, publisher.trials), RecentOutcomes(journal, clock)
-        self._versions = VersionReader(registries, clock, self._dirty.mark)
+        self._versions = versions
+        versions.listeners.append(self._dirty.mark)
         self._has_outcomes: set[str] = set()  # the keys whose Followers lack none but the unwritten ones
         self._fleeting_since: dict[str, float] = {}
         self._paused_until: dict[str, float] = {}  # by namespace, or by key
@@ -97,7 +97,7 @@ class FollowerWriter:
 
     async def run(self) -> None:
         with self._dirty.listening(), self._state.listening(self):
-            await together(self._stored.run(), self._versions.run(), self._write_rounds(), self._keep_lease())
+            await together(self._stored.run(), self._write_rounds(), self._keep_lease())
 
     # What makes a workload dirty.
 

@@ -9,6 +9,7 @@ from tagwake.indexing.streams import StreamTags
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.entry import Entry
 from tagwake.model.source import SourceKey
+from tagwake.rules.groups.membership import GroupTable
 from tagwake.rules.tables.triggers import TriggerCache
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ class LeaderCache:
     watched: tuple[str, ...] = ("",)  # prefixes of the keys that this leader is to watch
     listed: tuple[str, ...] = ()  # prefixes of the keys that a complete list has covered
     by_namespace: dict[str, set[str]] = field(default_factory=dict)  # the cache's keys
+    groups: GroupTable = field(default_factory=GroupTable)
     # Each is called for every change, with the key, the old entry and the new one.
     listeners: list[Callable[[str, Entry | None, Entry | None], None]] = field(default_factory=list)
 
@@ -39,6 +41,7 @@ class LeaderCache:
             if not keys:
                 del self.by_namespace[old.workload.namespace]
         self.triggers.put(key, entry)
+        self.groups.put(key, entry)
         for listener in self.listeners:
             listener(key, old, entry)
 

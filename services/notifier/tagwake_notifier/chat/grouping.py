@@ -88,4 +88,15 @@ class Groups:
 
 
 def _key(outcome: Outcome) -> tuple[object, ...]:
+    if outcome.group:  # an undo of one member and the way back of the others are one thing too
+        how = outcome.how if outcome.type is OutcomeType.UPDATED else None
+        return (
+            outcome.cluster,
+            outcome.type,
+            outcome.workload.namespace,
+            outcome.group,
+            outcome.group_digest,
+            how,
+            outcome.gate,
+        )
     return outcome.cluster, outcome.type, outcome.image or outcome.fingerprint, outcome.how, outcome.gate

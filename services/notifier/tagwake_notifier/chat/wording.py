@@ -9,7 +9,7 @@ from tagwake.model.base import Value
 from tagwake.model.entry import WorkloadId
 from tagwake.model.kinds import watched
 from tagwake.model.outcome import How, Outcome, OutcomeType
-from tagwake.model.reference import Reference, try_reference
+from tagwake.model.reference import DIGEST, Reference, try_reference
 from tagwake_notifier.chat.grouping import Group, needs_approval
 
 MAX_BODY = 1600  # Discord takes 2,000 characters, with the title
@@ -63,6 +63,8 @@ def message(group: Group) -> Message:
     if needs_approval(first):
         headline, tone = "Approval needed", "warning"
     whom = f"{len(group.keys):,} workloads" if len(group.keys) > 1 else sanitize(first.workload.short, 60)
+    if first.group:
+        whom = sanitize(f"group/{first.group}", 70)
     cluster = "" if first.cluster in ("", _DEFAULT_CLUSTER) else f" in cluster {sanitize(first.cluster, 63)}"
     title = f"{_OTHER_UPDATES.get(first.how, headline)}: {whom}{cluster}"
 
@@ -78,7 +80,9 @@ def message(group: Group) -> Message:
 def _facts(group: Group) -> Iterator[str]:
     """Yield the lines that say what happened: the image, the workloads and the cause."""
     first = group.first
-    if first.image:
+    if first.group_version:
+        yield f"{'Left' if first.type is OutcomeType.ROLLED_BACK else 'Version'}: {sanitize(first.group_version, 200)}"
+    elif first.image:
         label = "Left" if first.type is OutcomeType.ROLLED_BACK else "Image"
         yield f"{label}: {first.image if try_reference(first.image) else sanitize(first.image, 200)}"
     elif first.fingerprint:
@@ -95,6 +99,9 @@ def _steps(group: Group) -> Iterator[str]:
     first, image = group.first, _pinned(group.first)
     if not all(map(_is_valid, group.named)) or not all(map(_NAME.fullmatch, group.resources)):
         yield "See: tagwake status -A"
+        return
+    if first.group:
+        yield from _group_steps(first)
         return
     one = _arguments(first.workload)
     namespace = first.workload.namespace if len(group.namespaces) == 1 else ""
@@ -117,6 +124,21 @@ def _steps(group: Group) -> Iterator[str]:
             yield f"Reject for {followers}: tagwake reject {every}"
     else:
         yield f"History: tagwake history {one if len(group.keys) == 1 else scope}"
+
+
+def _group_steps(outcome: Outcome) -> Iterator[str]:
+    digest = outcome.group_digest if DIGEST.fullmatch(outcome.group_digest or "") else None
+    whom = f"group/{outcome.group} -n {outcome.workload.namespace}"
+    if not _NAME.fullmatch(outcome.group or ""):
+        yield "See: tagwake status -A"
+    elif digest and needs_approval(outcome):
+        yield f"Approve: tagwake approve {whom} {digest}"
+    elif digest and outcome.type is OutcomeType.UPDATED:
+        yield f"Follow it: tagwake wait {whom} {digest}"
+    elif outcome.type in (OutcomeType.FAILED, OutcomeType.GATED, OutcomeType.ROLLED_BACK):
+        yield f"Look: tagwake explain {whom}"
+    else:
+        yield f"History: tagwake history {whom}"
 
 
 def _pinned(outcome: Outcome) -> Reference | None:

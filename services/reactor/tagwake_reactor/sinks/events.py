@@ -11,6 +11,7 @@ from tagwake.model.follower import Obstacle
 from tagwake.model.health import ROLLING, Health, HealthState
 from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING, STAMP
+from tagwake.rules.deciding.members import approve_command
 from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.decisions import Decision
 from tagwake.rules.events import ONLY_A_REACTOR_KNOWS, WAITS, EventReason, event_reason
@@ -20,6 +21,7 @@ from tagwake.rules.history.people import approvers_of, how_it_passed, with_reaso
 from tagwake.rules.reasons import Outlook, Reason
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.group import group_containers, job_note, running_release
 from tagwake.rules.releases.memory import as_remembered
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Attempt, Result
@@ -154,7 +156,16 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
     listed = ", ".join(f"{change.container.label} to {change.image}" for change in update.changes)
     rejected = ", ".join(fingerprint[:12] for fingerprint in update.edit.verdicts) or "nothing more"
     approvals = "; ".join(workload.command("approve", each) for each in update.edit.verdicts)
+    if (
+        approvals
+        and entry.group
+        and (left := running_release(entry))
+        and not left.fingerprints.isdisjoint(update.edit.verdicts)
+    ):
+        approvals = approve_command(entry, left.digest)
     again = f" To let it through again: {approvals}" if approvals else ""
+    if (job := job_note(entry)) and any(each.container in group_containers(entry) for each in update.changes):
+        again = f" {job[0].upper()}{job[1:]}.{again}"
     if update.purpose is Purpose.SET_BACK:
         ways = f"{_rejection(entry, update)} or {workload.command('pause')}"
         note = f"Someone changed a followed image. To keep another image, use {ways}. Set {listed}"
@@ -178,6 +189,9 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
                 yield Notice(workload, EventReason.IMAGE_APPROVED, note, now, occasion)
     elif update.purpose is Purpose.ROLLBACK:
         note = f"The rollout failed: {health and health.reason}. Rejected {rejected}, and set {listed}.{again}"
+        yield Notice(workload, EventReason.ROLLED_BACK, note, now, occasion)
+    elif update.purpose is Purpose.GROUP_ROLLBACK:
+        note = f"{(entry.group or workload).short} goes back. Set {listed}.{again}"
         yield Notice(workload, EventReason.ROLLED_BACK, note, now, occasion)
     elif update.purpose is Purpose.UNDO and update.edit.verdicts:
         note = f"Kept the images of kubectl rollout undo, and rejected {rejected}.{again}"

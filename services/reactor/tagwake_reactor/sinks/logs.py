@@ -25,6 +25,8 @@ _DONE = {
     Purpose.RELEASE: "patched",
     Purpose.SET_BACK: "set back",
     Purpose.ROLLBACK: "rolled back",
+    Purpose.GROUP_ROLLBACK: "went back with its group",
+    Purpose.GROUP: "noted where its group stands",
     Purpose.UNDO: "kept an undo",
     Purpose.APPROVAL: "noted an approval",
     Purpose.PROOF: "noted as healthy",

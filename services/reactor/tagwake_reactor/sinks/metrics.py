@@ -13,7 +13,7 @@ from tagwake.runtime.metrics import GATE_WAIT, GATED_TRIGGERS, PATCHES, REACTION
 from tagwake_reactor.result import Attempt
 from tagwake_reactor.sinks.reporter import Report
 
-_CAUSES = {Purpose.ROLLBACK: "failure", Purpose.UNDO: "undo"}
+_CAUSES = {Purpose.ROLLBACK: "failure", Purpose.GROUP_ROLLBACK: "group", Purpose.UNDO: "undo"}
 
 
 class MetricsSink:

@@ -19,6 +19,7 @@ from tagwake.rules.deciding.candidate import (
     running_tags,
 )
 from tagwake.rules.deciding.gating import through_gates
+from tagwake.rules.deciding.members import with_group
 from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwards, is_stale
 from tagwake.rules.decisions import Decision
 from tagwake.rules.policies import Policy
@@ -26,6 +27,7 @@ from tagwake.rules.policies.versions import is_channel
 from tagwake.rules.reasons import Reason, State, Why, time_in_words
 from tagwake.rules.recovery.rejections import keep_rejected_out, rejected
 from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.group import group_triggers
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -36,7 +38,11 @@ def decide(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS)
         return [Decision(trigger, never) for trigger in entry.triggers or (Trigger(),)]
     decisions = [_decide_one(entry, position, tags, now) for position in range(len(entry.triggers))]
     if entry.is_gated or entry.soak_holds_until:
-        decisions = [through_gates(entry, each, tags, facts, now) for each in decisions]
+        in_group = group_triggers(entry)
+        decisions = [
+            (with_group if each.trigger in in_group else through_gates)(entry, each, tags, facts, now)
+            for each in decisions
+        ]
     decisions = [
         each if _is_overridden(entry, n) else keep_rejected_out(entry, each) for n, each in enumerate(decisions)
     ]

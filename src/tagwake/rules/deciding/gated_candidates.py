@@ -25,14 +25,20 @@ def releases_on_offer(
     source: Source, policy: Policy | None, rules: RolloutRules, tags: TagTable, facts: Facts
 ) -> list[Release]:
     """Return the releases that a source offers under these rules, the newest first, whatever any one workload has."""
-    newest = tags.followed(source.key, policy)
-    if newest is None:
-        return []
-    if policy and promotes(rules):
-        return tags.highest(source.key, policy)[:MAX_MOVES]
+    if promotes(rules):
+        return last_releases(source, policy, tags, facts)
     if policy and min_age.KEY.of(rules):
-        return tags.highest(source.key, policy)
-    moves = moves_up_to(facts.moves(source.key), newest)[-MAX_MOVES:-1] if promotes(rules) else ()
+        return tags.highest(source.key, policy) if tags.followed(source.key, policy) else []
+    return list(filter(None, [tags.followed(source.key, policy)]))
+
+
+def last_releases(source: Source, policy: Policy | None, tags: TagTable, facts: Facts) -> list[Release]:
+    """Return a source's last ten releases, the newest first."""
+    if (newest := tags.followed(source.key, policy)) is None:
+        return []
+    if policy:
+        return tags.highest(source.key, policy)[:MAX_MOVES]
+    moves = moves_up_to(facts.moves(source.key), newest)[-MAX_MOVES:-1]
     return [newest, *(_release_of(source, move) for move in reversed(moves))]
 
 

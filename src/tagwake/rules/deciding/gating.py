@@ -14,7 +14,7 @@ from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.release import Change, Release
 from tagwake.model.workload import Container
-from tagwake.rules.deciding.candidate import change_to, policy_of, stamped_tag
+from tagwake.rules.deciding.candidate import Candidate, change_to, policy_of, stamped_tag
 from tagwake.rules.deciding.gated_candidates import candidates
 from tagwake.rules.deciding.ordering import ANSWER_DUE_WITHIN
 from tagwake.rules.decisions import Decision, Gated
@@ -38,34 +38,46 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
     if container is None or not (decision.change or is_rejected):
         return decision
     policy, rules = policy_of(entry, trigger), entry.asked.rules
-    if decision.change and _only_restores(entry, trigger, decision.change):
+    if decision.change and only_restores(entry, trigger, decision.change):
         return decision
     if rules and rules.problem:  # they might have held anything
         why = decision.why if is_rejected else Reason.RULES_BROKEN.format(problem=rules.problem)
-        return _set_back(entry, decision, container, policy, facts) or Decision(trigger, why, decision.newest)
+        return set_back(entry, decision, container, policy, facts) or Decision(trigger, why, decision.newest)
     # A policy never works its way down from a rejected version, and a bare tag pulls only its newest digest.
     if is_rejected and (policy or (decision.newest and releases_of(entry, container).is_first_pin(decision.newest))):
         return decision
 
     gated: list[Gated] = []
-    is_adoption = _was_due_at_adoption(entry, trigger, policy, tags, facts)
     for candidate in candidates(entry, trigger, policy, tags, facts):
-        change, release = change_to(entry, container, candidate), candidate.release
-        if _only_restores(entry, trigger, change):
+        change = change_to(entry, container, candidate)
+        if only_restores(entry, trigger, change):
             return replace(decision, why=Reason.SET_BACK_WHILE_HELD.format(image=change.image), change=change)
-        offer = _offer(entry, release, tags, facts, now)
-        # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
-        is_latest = replace(release, appeared=None) == tags.latest(release.source)
-        pins = is_latest and releases_of(entry, container).is_first_pin(change.image) and is_adoption
-        skipped = SKIPPED_BY_PIN if pins else SKIPPED_BY_NOW if offer.verdict is Verdict.APPROVED_NOW else ()
-        if not (holds := _holds(offer, skipped)):
-            why = Reason.TAG_MOVED.format(tag=release.source.name)
+        pins = is_first_pin(entry, trigger, candidate, tags, facts)
+        if not (
+            weighed := weigh(offer_of(entry, candidate.release, tags, facts, now), candidate.image, pins=pins)
+        ).holds:
+            why = Reason.TAG_MOVED.format(tag=candidate.release.source.name)
             return replace(decision, why=why, change=change, until=_next_opening(gated))
-        since = offer.move.first_seen if offer.move else release.appended
-        gated.append(Gated(candidate.image, since, holds, _rolls_at(offer, holds, skipped)))
+        gated.append(weighed)
     if not gated or (is_rejected and all(map(_is_hopeless, gated))):
         return replace(decision, change=None)
-    return _set_back(entry, decision, container, policy, facts) or _waiting(entry, decision, container, gated)
+    return set_back(entry, decision, container, policy, facts) or waiting(entry, decision, container, gated)
+
+
+def weigh(offer: Offer, image: str, *, pins: bool) -> Gated:
+    """Ask each gate about one release. It passes if the answer has no holds. `pins` says that it is a first pin."""
+    skipped = SKIPPED_BY_PIN if pins else SKIPPED_BY_NOW if offer.verdict is Verdict.APPROVED_NOW else ()
+    holds, since = _holds(offer, skipped), offer.move.first_seen if offer.move else offer.release.appended
+    return Gated(image, since, holds, _rolls_at(offer, holds, skipped) if holds else None)
+
+
+def is_first_pin(entry: Entry, trigger: Trigger, candidate: Candidate, tags: TagTable, facts: Facts) -> bool:
+    """Whether a candidate only adds the digest to the tag that a new trigger's container names."""
+    # An earlier digest of the tag is not what the bare tag pulls, so it is a release like any other.
+    is_latest = replace(candidate.release, appeared=None) == tags.latest(candidate.release.source)
+    if not (is_latest and releases_of(entry, trigger.container).is_first_pin(candidate.image)):
+        return False
+    return _was_due_at_adoption(entry, trigger, policy_of(entry, trigger), tags, facts)
 
 
 def _was_due_at_adoption(entry: Entry, trigger: Trigger, policy: Policy | None, tags: TagTable, facts: Facts) -> bool:
@@ -102,29 +114,31 @@ def _rolls_at(offer: Offer, holds: Sequence[Hold], skipped: Sequence[GateName]) 
     return None
 
 
-def _only_restores(entry: Entry, trigger: Trigger, change: Change) -> bool:
+def only_restores(entry: Entry, trigger: Trigger, change: Change) -> bool:
     """Whether a change is a set-back. A new version with the applied digest is not: its tag restarts the pods."""
     if not (change.set_back and change.release and trigger.source and trigger.source.policy):
         return change.set_back
     return change.release.tag == stamped_tag(entry, trigger)
 
 
-def _offer(entry: Entry, release: Release, tags: TagTable, facts: Facts, now: datetime) -> Offer:
+def offer_of(entry: Entry, release: Release, tags: TagTable, facts: Facts, now: datetime) -> Offer:
     moves = moves_up_to(facts.moves(release.source), tags.latest(release.source) or release)
     return Offer(entry, release, next((move for move in moves if is_move_to(move, release)), None), facts, now)
 
 
-def _set_back(
+def set_back(
     entry: Entry, decision: Decision, container: Container, policy: Policy | None, facts: Facts
 ) -> Decision | None:
+    """Return the decision to restore a container that someone has changed while its next release is held."""
     if (image := _set_back_image(entry, decision.trigger, policy, facts)) is None:
         return None
     why = Reason.SET_BACK_WHILE_HELD.format(image=image)
     return replace(decision, why=why, change=Change(container, image, None, set_back=True))
 
 
-def _waiting(entry: Entry, decision: Decision, container: Container, gated: Sequence[Gated]) -> Decision:
-    nearest = min(gated, key=_distance)
+def waiting(entry: Entry, decision: Decision, container: Container, gated: Sequence[Gated]) -> Decision:
+    """Return the decision to wait for the release that is nearest to passing."""
+    nearest = min(gated, key=distance)
     message = f"{nearest.image} is held: " + "; ".join(hold.why.message for hold in nearest.holds)
     if releases_of(entry, container).is_first_pin(nearest.image):
         message += f"; {UNPROTECTED}"
@@ -135,7 +149,7 @@ def _waiting(entry: Entry, decision: Decision, container: Container, gated: Sequ
     )
 
 
-def _distance(gated: Gated) -> tuple[bool, int]:
+def distance(gated: Gated) -> tuple[bool, int]:
     """Return how much a release needs, other than time. Less is nearer to passing."""
     return _is_hopeless(gated), sum(hold.until is None for hold in gated.holds)
 

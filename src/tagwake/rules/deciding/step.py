@@ -2,11 +2,13 @@
 
     before all:   what was lost with the stamp counts as there          (../releases/memory.py)
     first:        an undo to keep, or a failed release to take back    (../releases/, ../recovery/)
+    or:           a way back with its group                            (members.py)
     then:         an Approval to turn into a verdict                   (../gates/approvals.py)
     each trigger: candidate -> ordering -> a change, or why not        (decide.py)
     if gated:     the newest release that its gates pass               (gating.py, ../gates/)
+    in a group:   the release that the leader has chosen for all       (members.py, ../groups/)
     all of them:  blockers -> one edit                                 (blockers.py, ../releases/)
-    or else:      healthy images to record in the stamp, or new gates in a label
+    or else:      healthy images to record in the stamp, new gates in a label, or its group's state
 
 The reactor, `replay`, `plan`, `status`, `explain` and the webhook all call it, so they cannot disagree.
 """
@@ -17,6 +19,7 @@ from enum import Enum, auto
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Facts
+from tagwake.model.group import Group
 from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.release import Change
 from tagwake.rules.deciding.blockers import (
@@ -26,6 +29,7 @@ from tagwake.rules.deciding.blockers import (
 )
 from tagwake.rules.deciding.decide import decide
 from tagwake.rules.deciding.gated_candidates import stale_rejections
+from tagwake.rules.deciding.members import group_of, rejections_due, way_back
 from tagwake.rules.deciding.ordering import awaited_answer
 from tagwake.rules.decisions import Decision, instead
 from tagwake.rules.gates.approvals import verdicts_due
@@ -34,23 +38,26 @@ from tagwake.rules.recovery.destination import digests_left
 from tagwake.rules.recovery.on_failure import blamed_digests, rollback_images
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, new_rejections
+from tagwake.rules.releases.group import group_containers
 from tagwake.rules.releases.memory import as_remembered, remembered_image, restore
-from tagwake.rules.releases.transitions import go_back, keep_undo, note_rules, prove, release
+from tagwake.rules.releases.transitions import go_back, keep_undo, note_rules, prove, release, with_group_state
 from tagwake.rules.releases.undo import rules_hash
 from tagwake.rules.releases.workload import Images
 from tagwake.rules.tables.tags import TagTable
 
 
 class Purpose(Enum):
-    """Why a patch is sent. UNDO, APPROVAL, PROOF and RULES change no image."""
+    """Why a patch is sent. UNDO, APPROVAL, PROOF, RULES and GROUP change no image."""
 
     RELEASE = auto()
     SET_BACK = auto()  # it only restores images that someone else changed
     ROLLBACK = auto()
+    GROUP_ROLLBACK = auto()  # its group goes back
     UNDO = auto()
     APPROVAL = auto()  # it writes the verdict that Approvals call for
     PROOF = auto()
     RULES = auto()
+    GROUP = auto()  # it copies its group's state or rejections
     RESTORE = auto()  # it puts back what was lost with the stamp
 
 
@@ -81,6 +88,7 @@ class Nothing(Value):
 
 
 Action = Update | Wait | Nothing
+_NO_EDIT = Edit()
 
 
 def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Facts = NO_FACTS) -> Action:
@@ -95,12 +103,14 @@ def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fac
 
 
 def _step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Facts) -> Action:
-    decisions = decide(entry, tags, now, facts)
+    decisions, group = decide(entry, tags, now, facts), group_of(entry, facts)
     if not (entry.asked.paused or entry.observed.ignored):
         if undo := keep_undo(entry, now):
             return Update(decisions, [], undo, Purpose.UNDO)
         if images := rollback_images(entry):
             return _rollback(entry, decisions, images, now)
+        if group and (images := way_back(entry, group)):
+            return _group_rollback(entry, decisions, images, group, now)
     times = []
     if entry.observed.approvals and not entry.observed.ignored and (verdicts := verdicts_due(entry)):
         if (due := memory.may_note_at(Edit(verdicts=verdicts), rules_hash(entry))) is None or now >= due:
@@ -110,16 +120,28 @@ def _step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fa
         context = Context(entry, decisions, changes, memory, now)
         hold = next(filter(None, (blocker(context) for blocker in BLOCKERS)), None)
         if hold is None:
-            return Update(decisions, changes, release(entry, changes), _purpose(entry, changes, memory))
+            edit = _with_group(entry, release(entry, changes), group)
+            return Update(decisions, changes, edit, _purpose(entry, changes, memory))
         decisions = instead(decisions, hold.why, hold.until)
     times += [decision.until for decision in decisions if decision.until]
     # A paused workload is proven too, or a restart would put it on trial again.
     proof = prove(entry, [d.trigger.container for d in decisions if d.trigger.container and d.state is State.CURRENT])
-    if note := proof or note_rules(entry):
+    own_note = proof or note_rules(entry)
+    if (note := _with_group(entry, own_note or _NO_EDIT, group)) != _NO_EDIT:
         if (due := memory.may_note_at(note, rules_hash(entry))) is None or now >= due:
-            return Update(decisions, [], note, Purpose.PROOF if proof else Purpose.RULES)
+            return Update(decisions, [], note, Purpose.PROOF if proof else Purpose.RULES if own_note else Purpose.GROUP)
         times.append(due)
     return Wait(decisions, min(times)) if times else Nothing(decisions)
+
+
+def _with_group(entry: Entry, edit: Edit, group: Group | None) -> Edit:
+    """Add the group's rejections and state to an edit. A state that is not binding goes only with its images."""
+    if group is None:
+        return edit
+    if rejections := rejections_due(entry, group):
+        edit = replace(edit, verdicts={**rejections, **edit.verdicts})
+    is_due = group.is_binding or not edit.images.keys().isdisjoint(group_containers(entry))
+    return with_group_state(entry, edit, group.state) if group.state and is_due else edit
 
 
 def _restore(entry: Entry, action: Action, tags: TagTable, now: datetime) -> Update | Wait:
@@ -160,12 +182,24 @@ def _purpose(entry: Entry, changes: list[Change], memory: Memory) -> Purpose:
 
 
 def _rollback(entry: Entry, decisions: list[Decision], images: Images, now: datetime) -> Update:
-    changes = {container: Change(container, image, None, set_back=False) for container, image in images.items()}
+    edit = go_back(entry, images, new_rejections(entry, blamed_digests(entry, digests_left(entry, images)), now))
+    return _going_back(entry, decisions, edit, Reason.ROLLS_BACK, Purpose.ROLLBACK)
 
-    def rolling_back(decision: Decision) -> Decision:
+
+def _group_rollback(entry: Entry, decisions: list[Decision], images: Images, group: Group, now: datetime) -> Update:
+    """Go back with the group. With no version to name in the stamp, only a rejection keeps its own digest out."""
+    rejections = new_rejections(entry, digests_left(entry, images).intersection(group.abandoned), now)
+    edit = _with_group(entry, go_back(entry, images, rejections, ends_trials=False), group)
+    return _going_back(entry, decisions, edit, Reason.GOES_BACK_WITH_GROUP, Purpose.GROUP_ROLLBACK)
+
+
+def _going_back(entry: Entry, decisions: list[Decision], edit: Edit, reason: Reason, purpose: Purpose) -> Update:
+    changes = {container: Change(container, image, None, set_back=False) for container, image in edit.images.items()}
+
+    def going_back(decision: Decision) -> Decision:
         if decision.trigger.container and (change := changes.get(decision.trigger.container)):
-            return replace(decision, why=Reason.ROLLS_BACK.format(image=change.image), change=change)
+            why = reason.format(image=change.image, group=(entry.group or entry.workload).short)
+            return replace(decision, why=why, change=change)
         return decision
 
-    edit = go_back(entry, images, new_rejections(entry, blamed_digests(entry, digests_left(entry, images)), now))
-    return Update(list(map(rolling_back, decisions)), list(changes.values()), edit, Purpose.ROLLBACK)
+    return Update(list(map(going_back, decisions)), list(changes.values()), edit, purpose)

@@ -12,9 +12,17 @@ from tagwake.model.rollout import RolloutRules
 from tagwake.model.source import Source
 from tagwake.model.workload import PullAccess
 from tagwake.rules.deciding.candidate import policy_of
-from tagwake.rules.deciding.gated_candidates import approved_fingerprints, named_tag, older_releases, releases_on_offer
+from tagwake.rules.deciding.gated_candidates import (
+    approved_fingerprints,
+    last_releases,
+    named_tag,
+    older_releases,
+    releases_on_offer,
+)
+from tagwake.rules.deciding.members import release_of
 from tagwake.rules.gates import signature
 from tagwake.rules.policies import Policy
+from tagwake.rules.releases.group import group_triggers
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -26,6 +34,7 @@ class Candidates(NamedTuple):
     rules: RolloutRules
     bare_tag: str | None  # under a policy, the version that the container names, which a first pin takes
     approved: frozenset[str]  # fingerprints
+    group: str = ""  # its key
 
 
 class Demand(Value):
@@ -44,15 +53,22 @@ def demands_of(entry: Entry | None) -> set[Demand]:
         with suppress(BadInput):  # its policy cannot work, and the trigger says so
             if trigger.source and trigger.container:
                 policy, approved = policy_of(entry, trigger), approved_fingerprints(entry)
-                candidates = Candidates(trigger.source, policy, rules, named_tag(entry, trigger), approved)
+                group = entry.group.key if entry.group and trigger in group_triggers(entry) else ""
+                candidates = Candidates(trigger.source, policy, rules, named_tag(entry, trigger), approved, group)
                 demands.add(Demand(candidates, signature.KEY.of(rules), entry.observed.access))
     return demands
 
 
 def to_check(candidates: Candidates, tags: TagTable, facts: Facts) -> tuple[list[Release], list[Release]]:
     """Return the releases that a workload is likely to wait for, and the older ones."""
-    source, policy, rules, bare_tag, approved = candidates
+    source, policy, rules, bare_tag, approved, group = candidates
     offered = releases_on_offer(source, policy, rules, tags, facts)
+    if group:  # the version that all have may be an earlier one, and a member may have yet to get the present one
+        state = fact.state if (fact := facts.group(group)) else None
+        present = state.release.image_for(source) if state else None
+        offered += last_releases(source, policy, tags, facts)[len(offered) :] + (
+            [release_of(present, tags)] if present else []
+        )
     bare = tags.latest(source.key.with_tag(bare_tag)) if bare_tag else None
     return [*offered[:1], *filter(None, [bare])], offered[1:] + older_releases(source, policy, tags, facts, approved)
 

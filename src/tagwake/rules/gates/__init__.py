@@ -21,6 +21,12 @@ class Offer(Value):
     move: Move | None  # None while its age is not known
     facts: Facts
     now: datetime
+    group_command: str = ""  # approves the release for the workload's whole group
+
+    @property
+    def approve_command(self) -> str:
+        """It has the whole digest, so that it approves what the reader saw, whatever has been pushed since."""
+        return self.group_command or f"{self.entry.workload.command('approve')} {self.release.digest}"
 
     @property
     def rules(self) -> RolloutRules:

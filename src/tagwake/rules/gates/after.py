@@ -6,6 +6,7 @@ from collections import deque
 from tagwake.errors import BadInput, quoted
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey, Facts
+from tagwake.model.group import GROUP
 from tagwake.model.kinds import BUILT_IN, WorkloadKey, parse_resource
 from tagwake.rules.gates import Offer
 from tagwake.rules.gates.keys import NO_NAMES, ListKey, items, one_or_a_list
@@ -77,13 +78,15 @@ def needs(entry: Entry) -> list[FactKey]:
 
 def check(offer: Offer) -> Hold | None:
     lacking = [why for upstream in upstreams_of(offer.entry) if (why := _lack_of_proof(offer, upstream))]
-    return Hold(Why(lacking[0].reason, "; ".join(why.message for why in lacking))) if lacking else None
+    return Hold(Why(lacking[0].reason, "; ".join(dict.fromkeys(why.message for why in lacking)))) if lacking else None
 
 
 def _lack_of_proof(offer: Offer, upstream: str) -> Why | None:
     proof, name = offer.facts.proof(upstream), WorkloadKey.parse(upstream).as_typed
     if proof is None:
         return Reasons.PROOF_UNKNOWN.format(upstream=name, cause=offer.facts.absence)
+    if proof.group:
+        name = WorkloadKey.parse(upstream)._replace(resource=GROUP.resource, name=proof.group).as_typed
     if offer.fingerprint in proof.withdrawn:
         return Reasons.WITHDRAWN.format(upstream=name)
     if offer.fingerprint and offer.fingerprint in proof.proven:

@@ -30,7 +30,4 @@ KEY = Key(
 def check(offer: Offer) -> Hold | None:
     if offer.verdict in (Verdict.APPROVED, Verdict.APPROVED_NOW) or approvals.KEY.of(offer.rules):  # that asks for more
         return None
-    # In full, so that it approves what the reader saw, whatever has been pushed since.
-    return Hold(
-        Reasons.NOT_APPROVED.format(approve=f"{offer.entry.workload.command('approve')} {offer.release.digest}")
-    )
+    return Hold(Reasons.NOT_APPROVED.format(approve=offer.approve_command))

@@ -50,7 +50,7 @@ def check(offer: Offer) -> Hold | None:
         Reasons.TOO_FEW.format(
             needed="a person's Approval" if needed == 1 else f"the Approvals of {needed} people",
             had=f"that of {' and '.join(people)}" if people else "none",
-            approve=f"{offer.entry.workload.command('approve')} {offer.release.digest}",
+            approve=offer.approve_command,
         )
     )
 

@@ -34,7 +34,10 @@ def way_through(entry: Entry, decision: Decision) -> str | None:
     if not (image and (skipped := [gate for gate in gates if gate in SKIPPED_BY_NOW])):
         return None
     verb = "approve it and skip" if GateName.APPROVAL in gates else "skip"
-    return f"To {verb} {in_words(skipped)}, run: {entry.workload.command('approve')} {digest_of(image)} --now"
+    whom, digest = entry.workload, digest_of(image)
+    if entry.group and decision.gated and decision.gated.release:
+        whom, digest = entry.group, decision.gated.release.digest
+    return f"To {verb} {in_words(dict.fromkeys(skipped))}, run: {whom.command('approve')} {digest} --now"
 
 
 def runs_unprotected(entry: Entry, decision: Decision) -> bool:

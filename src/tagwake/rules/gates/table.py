@@ -8,8 +8,23 @@ from typing import Any
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
+from tagwake.model.labels import Verdict
 from tagwake.model.rollout import RolloutRules
-from tagwake.rules.gates import Offer, after, approval, approvals, except_days, frozen, min_age, signature, soak, window
+from tagwake.rules.gates import (
+    Offer,
+    after,
+    approval,
+    approvals,
+    before,
+    except_days,
+    frozen,
+    group,
+    min_age,
+    signature,
+    soak,
+    verify,
+    window,
+)
 from tagwake.rules.gates.keys import Key
 from tagwake.rules.reasons import BaseReason, GateReason, Hold, Reason
 
@@ -25,6 +40,9 @@ class GateName(StrEnum):
     SOAK = "soak"
     APPROVAL = "approval"
     SIGNATURE = "signature"
+    VERIFY = "verify"
+    GROUP = "group"
+    BEFORE = "before"
     REJECTED = "rejected"  # has no row, since a rejected image is never offered to the gates
 
 
@@ -51,15 +69,24 @@ GATES = (
     Gate(GateName.APPROVAL, approval.check, approval.Reasons, approval.KEY, promotes=True),
     Gate(GateName.APPROVAL, approvals.check, approvals.Reasons, approvals.KEY, promotes=True),
     Gate(GateName.SIGNATURE, signature.check, signature.Reasons, signature.KEY, needs=signature.needs, skippable=False),
+    Gate(GateName.VERIFY, verify.check, verify.Reasons, verify.KEY, needs=verify.needs),
     Gate(GateName.SOAK, soak.check, soak.Reasons),
+    # The leader weighs these two for a whole group, and they never hold a sidecar.
+    Gate(GateName.GROUP, lambda _: None, group.Reasons, group.KEY, needs=group.needs, skippable=False),
+    Gate(GateName.BEFORE, lambda _: None, before.Reasons, before.KEY, needs=group.needs, skippable=False),
 )
 
 KEYS = tuple(gate.key for gate in GATES if gate.key)
 GATE_NAMES: dict[BaseReason, GateName] = {reason: gate.name for gate in GATES for reason in gate.reasons}
 GATE_NAMES[Reason.REJECTED] = GateName.REJECTED
+REASONS_BY_NAME = {reason.name: reason for reason in GATE_NAMES}
 SKIPPED_BY_PIN = tuple(dict.fromkeys(gate.name for gate in GATES if gate.skippable))
-# `approve --now` gives the approval, and so does not skip that.
-SKIPPED_BY_NOW = tuple(name for name in SKIPPED_BY_PIN if name is not GateName.APPROVAL)
+# `approve --now` gives the approval, and so does not skip that. A hot fix is checked like any other release.
+SKIPPED_BY_NOW = tuple(name for name in SKIPPED_BY_PIN if name not in (GateName.APPROVAL, GateName.VERIFY))
+OPENED_BY = {
+    Verdict.APPROVED: (GateName.APPROVAL, GateName.REJECTED),
+    Verdict.APPROVED_NOW: (GateName.APPROVAL, GateName.REJECTED, *SKIPPED_BY_NOW),
+}
 
 
 def gates_of(rules: RolloutRules | None) -> list[Gate]:

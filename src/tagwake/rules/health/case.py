@@ -6,18 +6,21 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
 from tagwake.model.base import replace
+from tagwake.model.checks import Reading
 from tagwake.model.entry import Entry
 from tagwake.model.health import HEALTHY, Health, HealthState
 from tagwake.model.pod import Pod
 from tagwake.model.reference import is_pinned
 from tagwake.model.rollout import DEFAULT_RULES, DEFAULT_SOAK, RolloutRules
 from tagwake.model.workload import Container
+from tagwake.rules.checks import Subject
 from tagwake.rules.health.evidence import Evidence, gather
 from tagwake.rules.health.pod_records import QUIET, PodRecord, record_pod
 from tagwake.rules.health.progress import Progress
 from tagwake.rules.health.snapshot import Snapshot
 from tagwake.rules.health.stuck import with_stuck_pods
 from tagwake.rules.health.trial import Trial, after_look, after_status, begin, next_look
+from tagwake.rules.health.verification import Verification, patience
 from tagwake.rules.releases.workload import came_by_a_way_back, is_proven, replaced_healthy_images, usable_sets
 
 _TIME_FOR_A_LOOK = timedelta(seconds=5)
@@ -44,17 +47,24 @@ class Case:
     serving: Mapping[Container, Sequence[str]] = field(default_factory=dict)  # at the last look
     due: datetime | None = None
     is_wanted: bool = False  # a look was asked for, whatever the trial says
+    checks: Verification = field(default_factory=Verification)
+    old_pods: tuple[str, ...] = ()  # the names that its first look found on the last healthy images
 
     @classmethod
     def open(cls, entry: Entry, progress: Progress, now: datetime, before: "Case | None" = None) -> Self:
         """Put an entry's images on trial. `before` is the case of those that they replaced, if still on trial."""
         failed, goes_back = _old_pods_failed(entry, progress, before), came_by_a_way_back(entry)
-        trial = begin(entry.observed.health, progress, now, old_pods_failed=failed, goes_back=goes_back)
-        return cls(entry, trial, _rules_of(entry))
+        checks = Verification()
+        trial = begin(
+            checks.take_over(entry.observed.health), progress, now, old_pods_failed=failed, goes_back=goes_back
+        )
+        case = cls(entry, trial, _rules_of(entry), checks=checks)
+        checks.follow(entry, case.rules)
+        return case
 
     @property
     def health(self) -> Health:
-        health = self.trial.health
+        health = self.checks.health(self.trial)
         if health.blamed and not (health.blames_image and len(self.entry.observed.images) > 1):
             health = replace(health, blamed=())
         if health.since and not self.trial.has_restarted and (wait := self._wait_for_soak()):
@@ -65,7 +75,18 @@ class Case:
 
     @property
     def next_look(self) -> datetime | None:
-        return next_look(self.trial, self.rules)
+        return next_look(self._with_checks(), self.rules)
+
+    @property
+    def subject(self) -> Subject | None:
+        """What its checks are about. None unless it soaks, and a look has found its pods since they were complete."""
+        trial = self.trial
+        since = trial.completed_at or trial.state.since
+        if not (self.checks.records and trial.state.since and since and trial.looked_at and trial.looked_at >= since):
+            return None
+        pods = [each for each in self.evidence.pods if not each.has_ended] if self.evidence else None
+        began_at = min([trial.began_at, *(each.created_at for each in pods or ())])
+        return Subject(self.entry, began_at, None if pods is None else tuple(each.name for each in pods), self.old_pods)
 
     @property
     def needs_pods(self) -> bool:
@@ -81,6 +102,13 @@ class Case:
         self.entry, rules = entry, _rules_of(entry)
         if not rules.problem:
             self.rules = rules
+        self.checks.follow(entry, self.rules)
+
+    def see_reading(self, name: str, reading: Reading, in_a_row: int, now: datetime) -> bool:
+        """Record a check's reading. Return whether the soak may now end, which takes a look."""
+        had_passed = self.checks.have_passed(self.trial, self.rules)
+        self.trial = self.checks.see(name, reading, in_a_row, self.trial, self.rules, now)
+        return not had_passed and self.checks.have_passed(self.trial, self.rules)
 
     def see_status(self, progress: Progress, now: datetime) -> None:
         """Take the workload's status, unless it is old, or another controller runs the pods."""
@@ -107,11 +135,21 @@ class Case:
         if snapshot:
             absent = self._record(snapshot.pods_of(progress.owner), now)
             self.evidence = gather(self.entry, progress, snapshot, self.records.values())
+            if self.evidence and self.checks.records and not self.old_pods:
+                self.old_pods = tuple(each.name for each in self.evidence.old_pods)
             evicted = [uid for uid in absent if self.records[uid].evicted_at]
             for uid in set(absent).difference(evicted[-_EVICTED_PER_POD * max(progress.desired, 1) :]):
                 del self.records[uid]
-        self.trial = after_look(self.trial, self.evidence, self.rules, now)
+        self.trial = after_look(self._with_checks(), self.evidence, self.rules, now)
         self.serving = serving_images(self.entry, look) if self.trial.has_failed else {}
+
+    def _with_checks(self) -> Trial:
+        awaits_checks = not self.checks.have_passed(self.trial, self.rules)
+        return (
+            self.trial
+            if awaits_checks == self.trial.awaits_checks
+            else replace(self.trial, awaits_checks=awaits_checks)
+        )
 
     def _record(self, pods: Iterable[Pod], now: datetime) -> list[str]:
         """Record a list of the workload's pods, and return the uids of those that it lacks."""
@@ -132,7 +170,7 @@ class Case:
         if all(image in healthy for image in entry.observed.images.values() if is_pinned(image)):
             return None
         if self.is_upstream:
-            return rules.soak
+            return rules.soak + (patience(self.trial, rules) if self.checks.records else timedelta())
         if healthy:
             return None
         # A long soak is not waited for, unless the first look may find it over.

@@ -4,9 +4,10 @@
     soaking --a restart, or a loss of readiness--> rolling, or soaking from the start
     rolling or soaking --a third crash, or no progress for the deadline--> failed --its pods recover--> soaking
 
-A status event moves it between rolling and soaking, through `after_status`. A verdict takes a look: when `next_look` is
-due, someone reads the workload and its pods afresh and calls `after_look`. So a watch that has gone silent can neither
-fail a good release nor prove a bad one.
+Under `verify` a soak ends only once its checks have passed, which `verification.py` weighs. A status event moves it
+between rolling and soaking, through `after_status`. A verdict takes a look: when `next_look` is due, someone reads the
+workload and its pods afresh and calls `after_look`. So a watch that has gone silent can neither fail a good release nor
+prove a bad one.
 """
 
 from datetime import datetime, timedelta
@@ -24,6 +25,7 @@ from tagwake.rules.health.progress import Progress
 # Counts do not show a StatefulSet's pod that needs deleting, or a DaemonSet's node that is lost.
 _STUCK_POD_LOOK, _LOST_NODE_LOOK = timedelta(seconds=3), timedelta(minutes=1)
 _LOOK_AGAIN = timedelta(seconds=5)  # where no event may come
+_CHECKS_LOOK = timedelta(seconds=30)  # checks need the names of the pods, which may be replaced meanwhile
 _OLD_PODS_FAILED = "over half of the old pods were failing before it too"
 _CHANGED_NO_IMAGE = "its last revision changed no followed image"
 
@@ -49,6 +51,7 @@ class Trial(Value):
     changed_no_image: bool = False
     old_pods_failed: bool = False
     has_seen_old_pods: bool = False
+    awaits_checks: bool = False  # so its soak may not end
 
     @property
     def health(self) -> Health:
@@ -139,13 +142,16 @@ def next_look(trial: Trial, rules: RolloutRules) -> datetime | None:
     if progress.failure or trial.has_older_pods:
         return looked_at or trial.began_at
     once, again = [trial.dipped_at], []
-    if trial.state.since:
+    if trial.state.since and trial.awaits_checks:
+        once.append(trial.completed_at)
+        again.append((looked_at or trial.began_at) + _CHECKS_LOOK)
+    elif trial.state.since:
         once.append(trial.state.since + _soak(rules))
     if progress.is_seen and not progress.is_complete:
         once.append(trial.headway.moved_at + _STUCK_POD_LOOK if progress.replaces_in_order else None)
         once.append(trial.headway.moved_at + _LOST_NODE_LOOK if progress.runs_on_each_node else None)
     due = [time for time in once if time and (looked_at is None or looked_at < time)]
-    if looked_at and (progress.run_by or (not due and (progress.is_complete or trial.state.since))):
+    if looked_at and (progress.run_by or (not (due or again) and (progress.is_complete or trial.state.since))):
         again.append(looked_at + _LOOK_AGAIN)
     if not progress.is_complete and (deadline := _deadline(progress, rules)):
         again.append(trial.headway.moved_at + deadline)
@@ -199,11 +205,19 @@ def _crash(trial: Trial, evidence: Evidence, rules: RolloutRules, now: datetime)
     return crash_loop(evidence.pods, calm_before=now - DEFAULT_SOAK, made_after=trial.began_at)
 
 
+def excused(trial: Trial, finding: Finding) -> Finding:
+    """Return a finding without its blame, where the rollout shows that the image is not at fault."""
+    excuse = _OLD_PODS_FAILED if trial.old_pods_failed else _CHANGED_NO_IMAGE if trial.changed_no_image else None
+    return Finding(f"{finding.text}, but {excuse}") if finding.blames_image and excuse else finding
+
+
+def soak_ends_at(trial: Trial, rules: RolloutRules) -> datetime | None:
+    return trial.state.since and trial.state.since + _soak(rules)
+
+
 def _failed(trial: Trial, finding: Finding) -> Trial:
     """Fail the trial. Its first reason stands for as long as the blame does, so that a failure is reported once."""
-    excuse = _OLD_PODS_FAILED if trial.old_pods_failed else _CHANGED_NO_IMAGE if trial.changed_no_image else None
-    if finding.blames_image and excuse:
-        finding = Finding(f"{finding.text}, but {excuse}")
+    finding = excused(trial, finding)
     if not (trial.has_failed and trial.state.blames_image == finding.blames_image):
         trial = replace(
             trial, state=Health(HealthState.FAILED, finding.text, finding.blames_image, blamed=finding.containers)
@@ -217,7 +231,7 @@ def _after_soak_look(trial: Trial, evidence: Evidence, rules: RolloutRules, now:
     trial, since = _backdated(trial, all_ready and all_ready + trial.progress.min_ready, now)
     if pod := last_disturbed(pods, trial.completed_at or since):
         if pod.ready_since is None or pod.ready_since > since:
-            trial = _restarted(trial, pod.ready_since, _disturbance(pod))
+            trial = restarted(trial, pod.ready_since, _disturbance(pod))
     # Pods that only replaced others may be too young to have shown a crash.
     young = now - (timedelta() if trial.soaked else min(_soak(rules), DEFAULT_SOAK))
     has_witness = any(each.ready_since and each.ready_since <= young for each in pods)
@@ -229,9 +243,9 @@ def _after_blind_look(trial: Trial, rules: RolloutRules, now: datetime) -> Trial
     progress = trial.progress
     trial, since = _backdated(trial, progress.ready_since, now)
     if progress.is_down:
-        return _restarted(trial, None, "too few pods are available")
+        return restarted(trial, None, "too few pods are available")
     if trial.dipped_at and trial.dipped_at > since:
-        trial = _restarted(trial, trial.dipped_at, "its pods were not seen to stay available")
+        trial = restarted(trial, trial.dipped_at, "its pods were not seen to stay available")
     return _ended_if_due(trial, rules, now) if progress.is_seen else trial
 
 
@@ -245,7 +259,7 @@ def _backdated(trial: Trial, available_since: datetime | None, now: datetime) ->
     return replace(trial, state=replace(trial.state, since=since), has_older_pods=False), since
 
 
-def _restarted(trial: Trial, since: datetime | None, cause: str) -> Trial:
+def restarted(trial: Trial, since: datetime | None, cause: str) -> Trial:
     """Start the soak again. With no `since`, it waits for the rollout to be complete again."""
     state = HealthState.SOAKING if since else HealthState.ROLLING
     health = Health(state, f"{cause}, so the soak starts again", since=since)
@@ -253,7 +267,8 @@ def _restarted(trial: Trial, since: datetime | None, cause: str) -> Trial:
 
 
 def _ended_if_due(trial: Trial, rules: RolloutRules, now: datetime) -> Trial:
-    return replace(trial, state=HEALTHY) if trial.state.since and now >= trial.state.since + _soak(rules) else trial
+    ends = soak_ends_at(trial, rules)
+    return replace(trial, state=HEALTHY) if ends and now >= ends and not trial.awaits_checks else trial
 
 
 def _disturbance(pod: PodRecord) -> str:

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable, Collection
 from datetime import datetime
 
+from tagwake.model.checks import Reading
 from tagwake.model.entry import Entry
 from tagwake.model.health import Health, HealthState
 from tagwake.model.pod import Pod
@@ -20,6 +21,7 @@ class Trials:
         self.cases: dict[str, Case] = {}
         self.is_upstream: Callable[[str], bool] = lambda key: False  # some `after` names this workload
         self.may_have_rollouts: Callable[[str], bool] = lambda namespace: False  # Argo's
+        self.on_checks_due: Callable[[Case], None] = lambda case: None  # at each change of a case whose checks run
         self._timers: list[tuple[datetime, str]] = []  # a heap; an item counts only while it is its case's `due`
         self._needing_pods: dict[str, dict[str, set[str]]] = {}  # keys, by namespace and their pods' `workload_name`
         self._names: dict[str, str] = {}  # under which each key stands there
@@ -65,6 +67,13 @@ class Trials:
         case.see_look(look, now)
         self._keep(case)
         return case.health
+
+    def checked(self, key: str, name: str, reading: Reading, in_a_row: int, now: datetime) -> None:
+        """Judge a case by one more reading of a check."""
+        case = self.cases[key]
+        if case.see_reading(name, reading, in_a_row, now):
+            self.look_at(key, now)
+        self._keep(case)
 
     def pod_changed(self, pod: Pod, now: datetime, *, is_gone: bool = False) -> None:
         namespace, name = pod.metadata.namespace, pod.workload_name
@@ -123,6 +132,8 @@ class Trials:
         self.cases[key] = case
         self._note_need(case, needs_pods=case.needs_pods)
         self._set_timer(case, case.next_look)
+        if case.checks.records:
+            self.on_checks_due(case)
 
     def _set_timer(self, case: Case, time: datetime | None) -> None:
         if time and (case.due is None or time < case.due):

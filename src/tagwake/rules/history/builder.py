@@ -6,6 +6,8 @@ from datetime import datetime
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, HistoryCursor
+from tagwake.model.group import GroupRelease
+from tagwake.model.labels import fingerprint_of
 from tagwake.model.outcome import Images, Outcome, OutcomeType
 from tagwake.rules.reasons import time_in_words
 
@@ -44,7 +46,15 @@ class OutcomeBuilder:
             id, type, entry.workload, self.now, images, images, cause, notify=notify, known_since=self.cursor.since
         )
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome, release: GroupRelease | None = None) -> None:
+        """Add an outcome. It is its group's, unless it is about an image that is no part of `release`."""
+        if (group := self.entry.rules_or_default.group) and release:
+            if fingerprint_of(outcome.image) in release.fingerprints:
+                outcome = replace(
+                    outcome, group=group, group_version=release.version or release.name, group_digest=release.digest
+                )
+        elif group and (outcome.image is None or outcome.fingerprint):
+            outcome = replace(outcome, group=group)
         self.outcomes.append(outcome)
 
     def result(self) -> tuple[Entry, list[Outcome]]:

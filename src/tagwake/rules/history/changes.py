@@ -16,6 +16,7 @@ from tagwake.rules.history.images import add_images
 from tagwake.rules.history.people import approvers_of, with_now
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.group import running_release
 
 _OPENINGS = (OutcomeType.APPROVED, OutcomeType.RESUMED, OutcomeType.UNFROZEN)
 _VERDICTS = {
@@ -112,7 +113,7 @@ def _add_health(builder: OutcomeBuilder, before: HealthState | None) -> None:
         outcome = builder.outcome(builder.id_of("failed", cursor.rollouts, cursor.failures), OutcomeType.FAILED, cause)
     else:
         return
-    builder.add(replace(outcome, image=_latest_image(entry)))
+    builder.add(replace(outcome, image=_latest_image(entry)), running_release(entry))
 
 
 def _latest_image(entry: Entry) -> str | None:

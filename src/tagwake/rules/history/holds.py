@@ -7,6 +7,7 @@ from tagwake.model.base import replace
 from tagwake.model.entry import Entry
 from tagwake.model.outcome import Outcome, OutcomeType
 from tagwake.rules.decisions import Decision
+from tagwake.rules.gates import before
 from tagwake.rules.gates.table import gate_of
 from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, mark
 from tagwake.rules.reasons import Outlook
@@ -28,11 +29,20 @@ def outcomes_of_holds(entry: Entry, decisions: Iterable[Decision], now: datetime
         if gated is None or container is None or decision.reason.outlook is Outlook.A_FACT:
             continue
         gate = gate_of(gated.holds[0])
-        id = mark(entry.workload.uid, container.label, releases_of(entry, container).fingerprint, gated.image, gate)
+        # A Job's failure is one of the release, and each attempt's has its own words.
+        has_failed = decision.reason is before.Reasons.JOB_FAILED
+        parts = (gated.image, decision.message if has_failed else gate)
+        id = mark(entry.workload.uid, container.label, releases_of(entry, container).fingerprint, *parts)
         marks.append(id[:_MARK_DIGITS])
         if marks[-1] not in entry.cursor.holds:
-            outcome = builder.outcome(id, OutcomeType.GATED, decision.message)
-            builder.add(replace(outcome, image=gated.image, gate=gate, until=gated.rolls_at))
+            holds = "; ".join(each.why.message for each in gated.holds)
+            cause = (
+                f"{gated.release.name} is held: {holds}"
+                if gated.release and entry.rules_or_default.group
+                else decision.message
+            )
+            outcome = builder.outcome(id, OutcomeType.FAILED if has_failed else OutcomeType.GATED, cause)
+            builder.add(replace(outcome, image=gated.image, gate=gate, until=gated.rolls_at), gated.release)
     if builder.outcomes:
         earlier = [each for each in entry.cursor.holds if each not in marks]
         builder.cursor = replace(builder.cursor, holds=(*earlier[-_EARLIER_MARKS:], *marks))

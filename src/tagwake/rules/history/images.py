@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
+from tagwake.model.group import GroupRelease
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.outcome import How, Images, OutcomeType, Span
 from tagwake.model.reference import same_image, try_reference
@@ -13,6 +14,7 @@ from tagwake.rules.history.people import approvers_of, how_it_passed
 from tagwake.rules.history.timing import span_of_change
 from tagwake.rules.recovery.on_failure import rollback_images
 from tagwake.rules.releases.container import releases_of
+from tagwake.rules.releases.group import group_containers, job_note, running_release
 from tagwake.rules.releases.undo import is_undone
 
 _TELLS_MOST = (How.UNDO, How.WAY_BACK, How.RELEASE, How.SET_BACK, How.EDIT)
@@ -40,7 +42,11 @@ def add_images(builder: OutcomeBuilder, old: Entry, writes: Sequence[Write], *, 
         container, how, cause = returned, How.UNSEEN, _CAME_BACK
     else:
         return False
-    _add(builder, before, after, how, container, cause, span_of_change(old, new, writes, builder.now, relist=relist))
+    goes_back = how in (How.WAY_BACK, How.UNDO)
+    if goes_back and container in group_containers(old) and (job := job_note(old)):
+        cause += f"; {job}"
+    happened = span_of_change(old, new, writes, builder.now, relist=relist)
+    _add(builder, before, after, how, container, cause, happened, running_release(old if goes_back else new))
     return True
 
 
@@ -63,6 +69,7 @@ def _add(
     container: Container,
     cause: str,
     happened: Span | None,
+    release: GroupRelease | None = None,
 ) -> None:
     builder.cursor = replace(builder.cursor, rollouts=builder.cursor.rollouts + 1)
     id = builder.id_of("images", builder.cursor.rollouts, *sorted(after.items()))
@@ -72,7 +79,7 @@ def _add(
     if how is How.RELEASE and image and (passed := how_it_passed(builder.entry, image, builder.now)):
         approvers, cause = approvers_of(builder.entry, fingerprint_of(image)), f"{cause}; {passed}"
         outcome = approvers.credit(outcome, cause) if approvers else replace(outcome, cause=cause)
-    builder.add(replace(outcome, before=before, after=after, how=how, image=image, happened=happened))
+    builder.add(replace(outcome, before=before, after=after, how=how, image=image, happened=happened), release)
 
 
 def _missed_releases(old: Entry, new: Entry) -> dict[Container, str]:
@@ -112,6 +119,8 @@ def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
         image, before = new.image(container) or "", releases_of(old, container)
         if before.is_first_pin(image):
             return "the tag that it names was pinned to its digest"
+        if new.rules_or_default.group and container in group_containers(new) and (release := running_release(new)):
+            return f"its group moved to {release.name}" + (f", after the Job {release.job}" if release.job else "")
         return _why_released(new, container, image) if before.applied else "it got its first image from tagwake"
     if how is How.SET_BACK:
         return "it was set back to what tagwake had applied"
@@ -121,6 +130,8 @@ def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
         return "kubectl rollout undo, or an earlier manifest, brought these images back"
     if old.observed.health and rollback_images(old):
         return f"its rollout failed: {old.observed.health.reason}"
+    if new.rules_or_default.group and not new.asked.paused and not new.is_rejected(old.image(container)):
+        return "its group went back"
     return f"someone ran tagwake {'rollback' if new.asked.paused and not old.asked.paused else 'reject'}"
 
 

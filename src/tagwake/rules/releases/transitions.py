@@ -5,6 +5,7 @@ from datetime import datetime
 
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
+from tagwake.model.group import GroupState
 from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.reference import is_pinned, same_image, try_reference
@@ -13,6 +14,7 @@ from tagwake.model.stamp import NO_EVENT, Applied, Phase, Stamp
 from tagwake.model.workload import Container
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, new_rejections
+from tagwake.rules.releases.group import group_containers, group_state, images_in
 from tagwake.rules.releases.undo import is_undone, left_by_undo, rules_label_is_stale
 from tagwake.rules.releases.workload import Images, ImageSet, no_longer_run, sets_in
 
@@ -85,6 +87,20 @@ def note_rules(entry: Entry) -> Edit | None:
     return Edit(stamp=stamp) if _keeps_records(entry) and stamp and rules_label_is_stale(entry) else None
 
 
+def with_group_state(entry: Entry, edit: Edit, state: GroupState) -> Edit:
+    """Add a newer state of the member's group to an edit, if the member has that state's images afterwards."""
+    own, containers, wanted = group_state(entry), group_containers(entry), images_in(entry, state.release)
+    after = {**{each: entry.image(each) for each in containers}, **edit.images}
+    has_them = containers and all(each in wanted and same_image(after[each], wanted[each]) for each in containers)
+    if not has_them or (own and own.rank >= state.rank) or (edit.stamp is None and is_undone(entry)):
+        return edit
+    stamp = {label: replace(each, group=None) for label, each in (edit.stamp or _followed_records(entry)).items()}
+    first = containers[0]
+    if record := stamp.get(first.label) or _noted(entry, first, wanted[first]):
+        stamp[first.label] = replace(record, group=state)
+    return replace(edit, stamp=stamp)
+
+
 # What each transition does to one container's record.
 
 
@@ -103,6 +119,7 @@ def _released(entry: Entry, old: Applied | None, change: Change, release: Releas
         healthy_before=old.healthy_before if old else None,
         phase=Phase.ON_TRIAL if is_on_trial else Phase.APPLIED,
         appeared=release.appeared,
+        group=old.group if old and entry.group else None,
     )
 
 

@@ -10,6 +10,7 @@ from tagwake.model.reference import is_mirror_of, is_pinned, same_content
 from tagwake.model.stamp import Applied, Stamp
 from tagwake.model.workload import Container
 from tagwake.rules.releases.container import ContainerReleases, releases_of
+from tagwake.rules.releases.group import group_state, images_in
 from tagwake.rules.releases.undo import is_undone
 
 Images = Mapping[Container, str]
@@ -28,7 +29,12 @@ def sets_in(stamp: Stamp) -> list[ImageSet]:
 
 
 def healthy_sets(entry: Entry) -> list[ImageSet]:
-    return sets_in(entry.observed.stamp)
+    """Return the sets to go back to, the best first. For a member, only what its whole group has proven counts."""
+    own = sets_in(entry.observed.stamp)
+    if (state := group_state(entry)) is None:
+        return own
+    proven = ({c.label: image for c, image in images_in(entry, each).items()} for each in state.proven)
+    return [{**sidecars, **images} for images in proven if images for sidecars in own or [{}]] or own
 
 
 def usable_sets(entry: Entry, shunned: Collection[str] = ()) -> list[ImageSet]:

@@ -30,7 +30,7 @@ from tagwake.status.reading.followers import (
 )
 from tagwake.status.reading.rollouts import RolloutReader
 from tagwake.status.reading.timed import TimedWorkload, timed_model
-from tagwake.status.reading.workloads import Found, WorkloadReader
+from tagwake.status.reading.workloads import Found, WorkloadReader, group_named
 from tagwake.status.wording import name_of
 from tagwake.status.workload import WorkloadStatus, build_status
 
@@ -153,11 +153,15 @@ class StatusReader:
         query = self._query
         if not query.workload:
             return await self._workloads.list_bare(query.namespace, query.labels)
+        if group := group_named(query.workload):
+            return [
+                bare for bare, _ in await self._workloads.members(group, query.namespace, must_exist=is_first)
+            ], True
         found = await self._workloads.find_bare(query.workload, query.namespace, must_exist=is_first)
         return [found] if found and (is_first or found.entry.workload.uid) else [], True
 
     async def _followers(self, found: Sequence[Found], *, may_be_cached: bool = False) -> dict[str, Follower] | None:
-        name = follower_name(found[0].id) if self._query.workload and found else ""
+        name = follower_name(found[0].id) if self._query.workload and len(found) == 1 else ""
         try:
             return await list_followers(self._cluster, self._query.namespace, name, may_be_cached=may_be_cached)
         except ApiError as error:

@@ -12,12 +12,14 @@ from tagwake.model.health import HEALTHY
 from tagwake.model.reference import Reference
 from tagwake.model.source import SourceKey
 from tagwake.registry.settings import RegistrySettings
+from tagwake.rules.reasons import State
 from tagwake.rules.releases.workload import is_proven
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK
+from tagwake.status.groups import GroupSummary
 from tagwake.status.reading import OnWarning
 from tagwake.status.reading.reader import Reading, Rest, StatusReader
-from tagwake.status.wait import SUPERSEDED, Stage, WaitStatus, awaited_triggers, wait_status
+from tagwake.status.wait import SUPERSEDED, Stage, WaitStatus, awaited_triggers, group_wait_status, wait_status
 
 # For the running tagwake to note a release as healthy. A next push before that could not go back to this one.
 _TO_RECORD_SECONDS = 5
@@ -104,3 +106,33 @@ class Waiter:
                 async with asyncio.timeout(_ASK_SECONDS):
                     await look_up(entries, tags, registries, None, SYSTEM_CLOCK)
         self._pushed_again = {each.source for each in tags if each.digest == self._wanted.digest}
+
+
+async def wait_for_group(
+    reader: StatusReader, typed: str, timeout: timedelta, show: Callable[[Statuses], None], on_warning: OnWarning
+) -> tuple[Statuses, str]:
+    """Wait until a group has proven a version, or its newest if none is typed. Return the last word, and its name."""
+    ends, rest = asyncio.get_running_loop().time() + timeout.total_seconds(), Rest()
+    readings, release, last_error = (await reader.read()).items, None, ""
+    if not any(each.status.group and (each.is_published or each.status.group.members) for each in readings):
+        on_warning("only Followers show what waits for a group, so this sees a version once the members have it")
+    while True:
+        group, statuses = GroupSummary.of([each.status for each in readings]), dict[WorkloadId, WaitStatus]()
+        if group:
+            # A version gains its digests as its images come, so it is looked up again for as long as it is known.
+            release = group.release_meant(typed) or release if typed else release or group.newest
+            typed = typed or (release.version or release.digest if release else "")
+            unknown = WaitStatus(
+                Stage.WAITING, State.PENDING, group.status.problem or "tagwake has not seen that version yet"
+            )
+            statuses[group.id] = group_wait_status(group, release) if release else unknown
+            show(statuses)
+        is_over = any(each.stage is not Stage.WAITING for each in statuses.values())
+        if (is_over and not any(each.is_behind for each in readings)) or asyncio.get_running_loop().time() >= ends:
+            return statuses, group.name_of(release) if group and release else typed
+        await rest.take(readings)
+        try:
+            readings = (await reader.read()).items or readings
+        except TagwakeError as error:
+            if str(error) != last_error:
+                on_warning(f"cannot read the workloads, and will try again: {(last_error := str(error))}")

@@ -9,6 +9,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.reference import Reference
 from tagwake.model.workload import Workload
 from tagwake.registry.client import Registries
+from tagwake.rules.deciding.members import group_of
 from tagwake.rules.recovery.followers import containers_of
 from tagwake.runtime.clock import Clock
 from tagwake.status.reading import OnWarning
@@ -100,6 +101,7 @@ def status_of(rollout: Rollout, live: Workload, inputs: DecisionInputs) -> Workl
     decisions = inputs.step(entry).decisions
     coming = ((each, image) for each in decisions if (image := next_image(entry, each)))
     seen = Observations(
+        group=group_of(entry, inputs.facts(entry)),
         created_at=live.created,
         written_at={each: live.written_at(each) for each in containers_of(entry.triggers)},
         serving=rollout.serving,

@@ -12,10 +12,12 @@ from tagwake.kube.lists import Scope, pages
 from tagwake.model.base import replace
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Asked, Entry, WorkloadId
+from tagwake.model.group import GROUP
 from tagwake.model.kinds import Kind, Resource, parse_resource
-from tagwake.model.names import FOLLOW, TRIGGERS
+from tagwake.model.names import FOLLOW, ROLLOUT, TRIGGERS
 from tagwake.model.rollout import NO_NAMESPACE_RULES
 from tagwake.model.workload import Workload, workload_model
+from tagwake.rules.groups.membership import last_group
 from tagwake.status.reading import OnWarning
 from tagwake.status.reading.namespaces import rules_by_namespace
 
@@ -54,6 +56,26 @@ class WorkloadReader:
         found = await self.find_bare(words, namespace, must_exist=True)
         assert found
         return (await with_namespace_rules(self._cluster, [found], self._on_warning))[0]
+
+    async def named_or_members(self, words: Sequence[str], namespace: str) -> list[Found]:
+        """Do as `named`, or read the members of `group/NAME`."""
+        if group := group_named(words):
+            return [whole for _, whole in await self.members(group, namespace)]
+        return [await self.named(words, namespace)]
+
+    async def members(self, name: str, namespace: str, *, must_exist: bool = True) -> list[tuple[Found, Found]]:
+        """Read a group's members, each without and with its Namespace's rules."""
+        bare, _ = await self.list_bare(namespace)
+        group, whole = (
+            WorkloadId(GROUP, namespace, name),
+            await with_namespace_rules(self._cluster, bare, self._on_warning),
+        )
+        found = [each for each in zip(bare, whole, strict=True) if last_group(each[1].entry) == group]
+        if not found and must_exist:
+            others = sorted({each.entry.rules_or_default.group for each in whole} - {""})
+            hint = f"its groups are {', '.join(others[:10])}" if others else f"no {ROLLOUT} there names one"
+            raise BadInput(f"there is no group {quoted(name)} in the namespace {namespace}; {hint}")
+        return found
 
     async def listed(self, namespace: str, labels: str = "") -> tuple[list[Found], bool]:
         """Return the workloads that ask to follow a tag, and whether every kind could be listed."""
@@ -113,6 +135,12 @@ def kind_and_name(words: Sequence[str]) -> tuple[str, str]:
     if not (alias and name) or "/" in name:
         raise BadInput(f"{quoted(' '.join(words))} is not one KIND/NAME, such as deploy/web")
     return alias, name
+
+
+def group_named(words: Sequence[str]) -> str | None:
+    """Return the name in `group/core` or `group core`, and None for anything else."""
+    alias, _, name = "/".join(words).partition("/")
+    return name.lower() if alias.lower() in ("group", "groups") and name and "/" not in name else None
 
 
 def named_resource(alias: str, resources: Sequence[Resource]) -> Resource:
