@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.group import GROUP, GroupRelease
 from tagwake.model.labels import fingerprint_of, verdict_on
+from tagwake.rules.groups import cron_jobs_named
 from tagwake.rules.releases.group import images_in, stamped_state
 from tagwake.rules.releases.undo import undo_dropped_rules
 
@@ -29,13 +30,15 @@ def shares_of(
 ) -> dict[str, tuple[str, ...]]:
     """Split an approval's fingerprints among the members, by key, so that no label piles up on all of them.
 
-    Each gets its own, those that it has a verdict on, and those that no member has in `releases`, such as the Job's.
+    Each gets its own, those that it has a verdict on, the Job's, and those that no member has in `releases`.
     """
     own = {
         each.key: {fingerprint_of(image) for release in releases for image in images_in(each, release).values()}
         for each in members
     }
-    shared = set(fingerprints).difference(*own.values())
+    jobs = {("CronJob", name) for name in cron_jobs_named(members)}
+    released = (each for each in members if (each.workload.kind.name, each.workload.name) not in jobs)
+    shared = set(fingerprints).difference(*(own[each.key] for each in released))
     return {
         member.key: tuple(
             e for e in fingerprints if e in shared or e in own[member.key] or verdict_on(member.observed.labels, e)

@@ -7,6 +7,7 @@ from tagwake.model.job import JobOrder, JobState, Role
 from tagwake.model.names import ROLLOUT
 from tagwake.model.source import SourceKey
 from tagwake.rules.groups.before import is_on_record
+from tagwake.rules.groups.membership import shares_of
 from tests.unit.rules.groups.team import MIGRATES, Team, repository
 
 ON_1, ON_2, ON_3 = (dict.fromkeys(("api", "worker"), version) for version in "123")
@@ -123,3 +124,16 @@ def test_what_is_missing_holds_the_release_and_is_named():
 def test_a_long_name_is_shortened_and_stays_its_own():
     names = [JobOrder("shop", "m" * 51 + end, Role.BEFORE, "f" * 40, 1234567).name for end in "ab"]
     assert (len(set(names)), max(map(len, names))) == (2, 63)
+
+
+def test_one_approval_covers_a_cron_job_that_is_a_member_too():
+    team = migrating(f"{MIGRATES}\napproval: required")
+    team.cron_job = team.add("migrate", "group: core\napproval: required", kind="CronJob")
+    release = team.settles().push("2").settles().fact.offers[0].release
+    by_fingerprint = {each.fingerprint: each.digest for each in release.images}
+    shares = shares_of([each.entry for each in team.members.values()], release.fingerprints, [release])
+    for member in team.members.values():
+        for each in shares[member.entry.key]:
+            member.rule(by_fingerprint[each], "approved")
+    assert sorted(map(len, shares.values())) == [1, 2, 2]
+    assert (ran(team.settles()), team.job_ends().settles().running) == ([("2", 1)], ON_2 | {"migrate": "2"})
