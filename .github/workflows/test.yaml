@@ -15,7 +15,7 @@ jobs:
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
       # All but test-node, which needs cgroup v1. GitHub's runners have only v2.
-      - run: .ci/run test test-chaos test-upgrade test-install test-debian
+      - run: .ci/run test test-pipelines test-chaos test-upgrade test-install test-debian
   image-and-redpanda:
     runs-on: ubuntu-latest
     timeout-minutes: 30

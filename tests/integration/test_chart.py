@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import tagwake
+from tagwake.annotations.checks import parse_checks
 from tagwake.registry.clouds.hosts import CLOUDS
 from tagwake_cli.main import load_command
 from tests.integration.charts import CHART, Helm, by_name, pods_of
@@ -171,6 +172,7 @@ async def test_a_mistake_is_an_error_that_names_its_key(helm):
         "cloudLogin=aws": "needs settings.allow-registry",
         "cloudLogin=aws,settings.allow-registry={*,ghcr.io}": "needs settings.allow-registry",
         "cloudLogin=azure,settings.allow-registry={*.azurecr.io}": "needs settings.allow-registry",
+        "checks.up.query=up,checks.up.above=0": "needs settings.prometheus",
         "image.pullPolicy=always": "pullPolicy",
         "settings.dry-run=true": "persistence.enabled=false",
         "webhook.existingSecret=mine": "webhook.caBundle",
@@ -217,6 +219,21 @@ async def test_settings_reach_the_flags_as_they_were_written(helm, monkeypatch):
 
     renewed = await helm.render(values | {"signingKeys": {"release": KEY.replace("AAAA", "BBBB")}})
     assert pods_of(renewed)["run"]["metadata"] != pods_of(await helm.render(values))["run"]["metadata"]
+
+
+async def test_only_the_indexer_gets_checks_and_only_in_named_namespaces_jobs(helm):
+    checks = {"error-rate": {"query": 'up{pod=~"$pods", a="{{ b }}"}', "below": 0.01, "interval": "30s"}}
+    values = KAFKA | {"checks": checks, "jobNamespaces": ["dev"], "secrets": {"prometheus": "login"}}
+    objects = await helm.render(values, "--set", "settings.prometheus=http://127.0.0.1:9090")
+    may_make_jobs = {each[:2] for each in rights(objects) if each[3:] == ("jobs", "create")}
+    assert may_make_jobs == {("tagwake/tagwake-indexer", "dev")}
+    assert not [each for each in rights(await helm.render(KAFKA)) if each[3:] == ("jobs", "create")]
+    pods = pods_of(objects)
+    assert [name for name, pod in pods.items() if '"login"' in json.dumps(pod)] == ["indexer"]
+    folder, _, file = settings_of(objects, pods["indexer"])["TAGWAKE_CHECKS"].rpartition("/")
+    assert folder in [each["mountPath"] for each in pods["indexer"]["spec"]["containers"][0]["volumeMounts"]]
+    text = by_name(objects, "ConfigMap")["tagwake-checks"]["data"][file]
+    assert parse_checks(text) == parse_checks(json.dumps(checks))
 
 
 async def test_each_service_gets_only_its_own_identity_and_files(helm):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from tagwake.model.entry import Entry, WorkloadId
 from tagwake.model.group import GROUP, GroupRelease
+from tagwake.model.job import CRON_JOBS
 from tagwake.model.labels import fingerprint_of, verdict_on
 from tagwake.rules.groups import cron_jobs_named
 from tagwake.rules.releases.group import images_in, stamped_state
@@ -36,8 +37,8 @@ def shares_of(
         each.key: {fingerprint_of(image) for release in releases for image in images_in(each, release).values()}
         for each in members
     }
-    jobs = {("CronJob", name) for name in cron_jobs_named(members)}
-    released = (each for each in members if (each.workload.kind.name, each.workload.name) not in jobs)
+    jobs = {CRON_JOBS.short(name) for name in cron_jobs_named(members)}
+    released = (each for each in members if each.workload.short not in jobs)
     shared = set(fingerprints).difference(*(own[each.key] for each in released))
     return {
         member.key: tuple(

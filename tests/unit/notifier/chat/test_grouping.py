@@ -48,3 +48,14 @@ def test_past_the_limit_the_oldest_group_is_due_at_once():
     groups = Groups()
     oldest, *_ = [groups.add(outcome(image=f"image-{n}"), 0) for n in range(MAX_GROUPS + 1)]
     assert (groups.take(0), groups.take(0)) == (oldest, None)
+
+
+def test_a_groups_images_share_a_message_and_its_stages_do_not():
+    groups, release = Groups(), {"group": "core", "group_digest": "sha256:1"}
+    for each in (
+        outcome("api", **release),
+        outcome("worker", image=OLD, **release),
+        outcome(namespace="eu", **release),
+    ):
+        groups.add(each, 0)
+    assert [len(group.keys) for group in iter(lambda: groups.take(QUIET_SECONDS), None)] == [2, 1]

@@ -98,3 +98,20 @@ def test_the_manuals_samples_are_real():
     for fields in ({"type": "rolledback", "how": "way-back", "cause": cause}, APPROVAL):
         each = message(group_of(outcome(**fields)))
         assert "\n".join((each.title, *each.lines)) in text
+
+
+@pytest.mark.parametrize(
+    ("fields", "command"),
+    [
+        ({}, f"wait group/core -n ns0 {D2}"),
+        (APPROVAL, f"approve group/core -n ns0 {D2}"),
+        ({"type": "rolledback"}, "explain group/core -n ns0"),
+        ({"type": "healthy"}, "history group/core -n ns0"),
+        ({"group": "$(reboot)"}, "status -A"),
+    ],
+)
+def test_a_groups_release_is_told_by_its_version_with_one_command(fields, command):
+    told = said(3, **{"group": "core", "group_version": "b2b2b2b", "group_digest": D2} | fields)
+    assert (commands(told), told.lines[0].partition(": ")[2]) == ([command], "b2b2b2b")
+    name, *arguments = shlex.split(command)
+    load_command(name).make_context(name, arguments)
