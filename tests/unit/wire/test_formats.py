@@ -19,6 +19,7 @@ from tagwake.rules.gates import approval, approvals, min_age, signature, window
 from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.health.stuck import pods_to_delete
 from tagwake.rules.history.changes import outcomes_of_change
+from tagwake.rules.releases.group import stamped_state
 from tagwake.rules.releases.undo import is_undone
 from tagwake.rules.releases.workload import sets_in
 from tagwake.wire.arrivals import decode_arrivals, encode_arrivals
@@ -201,3 +202,12 @@ def test_a_damaged_trigger_record_gives_one_short_line(old, new, cause):
         decode_entry(entry.key, encode_entry(Delta.ADDED, entry).replace(old, new))
     assert str(refusal.value).isprintable()
     assert len(str(refusal.value)) < 600
+
+
+def test_a_stored_group_keeps_its_meaning():
+    (record,) = map(json.loads, (FORMATS / "v1-groups/triggers.jsonl").read_text().splitlines())
+    state = stamped_state(decode_entry(record["key"], json.dumps(record["value"]).encode()))
+    assert (state.name, state.release.version, len(state.migrated)) == ("group/core", "2", 2)
+    outcome = decode_outcome(stored := (FORMATS / "v1-groups/outcome.json").read_bytes())
+    assert json.loads(encode_outcome(outcome, outcome.cluster)) == valid(json.loads(stored), "outcome")
+    assert (outcome.group, outcome.group_digest) == ("core", state.release.digest)
