@@ -127,7 +127,7 @@ def _to_approve(runner: Runner, group: GroupSummary, members: Sequence[Found], t
     if not typed and recent - release.fingerprints and release.fingerprints - recent:
         name = group.name_of(release)
         raise BadInput(
-            f"another version has just been approved, and now {name} waits; name it: {approve} {release.digest}"
+            f"{name} waits, but another version was approved minutes ago; name it: {approve} {release.digest}"
         )
     return release
 

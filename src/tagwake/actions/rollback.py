@@ -120,7 +120,9 @@ async def reject(
 def _way_back(group: GroupSummary, to: str | None) -> GroupRelease | None:
     """Return the release that a group goes back to. With none, each member finds its own way."""
     if to:
-        if (release := group.release_meant(to)) and group.rejects(release):
+        is_one_image = not any(len(each.images) > 1 for each in group.releases)  # else some members might find none
+        release = group.release_meant(to) if is_one_image else known_release(group, to)
+        if release and group.rejects(release):
             raise BadInput(
                 f"{quoted(to)} is rejected; to lift that, run: {group.id.command('approve')} {release.digest}"
             )

@@ -37,7 +37,7 @@ from tagwake.model.workload import Json, Metadata, Object, Workload, workload_mo
 from tagwake.rules.events import EventReason
 from tagwake.runtime.backoff import wait_backoff
 from tagwake.status.reading.namespaces import list_namespaces
-from tagwake.status.reading.workloads import check_kinds, kind_and_name, named_resource, names_in
+from tagwake.status.reading.workloads import check_kinds, group_named, kind_and_name, named_resource, names_in
 from tagwake.wire.ownership import MANAGED_FIELDS
 
 _DEPLOYMENTS = "deployments.apps"
@@ -121,6 +121,8 @@ async def _unfollow_all(
 
 
 async def _named(cluster: Cluster, order: UnfollowOrder, words: Sequence[str]) -> _Target:
+    if group_named(words):
+        raise BadInput("unfollow takes workloads, so name each member of the group, as tagwake status shows them")
     alias, name = kind_and_name(words)
     namespace = order.namespace or cluster.namespace
     kind = await discover(cluster, named_resource(alias, order.resources))

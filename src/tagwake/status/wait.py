@@ -98,8 +98,10 @@ def wait_status(
     return WaitStatus(_FINAL_STAGES.get(health.state, Stage.WAITING), health.state, health.reason)
 
 
-def group_wait_status(group: GroupSummary, release: GroupRelease) -> WaitStatus:
-    """Return how far a release has come in a group. It is done once it is proven."""
+def group_wait_status(group: GroupSummary, release: GroupRelease | None) -> WaitStatus:
+    """Return how far a release has come in a group, or one that is not known yet. It is done once it is proven."""
+    if release is None:
+        return _not_yet(group, "tagwake has not seen that version yet")
     state, offer = group.state, group.offer_of(release)
     if ending := _ending(group, release):
         return ending
@@ -113,22 +115,26 @@ def group_wait_status(group: GroupSummary, release: GroupRelease) -> WaitStatus:
     if state is None or not release.fingerprints <= state.release.fingerprints:
         if state and any(each.is_same(release) for each in state.proven):
             return WaitStatus(Stage.FAILED, SUPERSEDED, "it has had that version, and a later one has replaced it")
-        return WaitStatus(
-            Stage.WAITING, State.PENDING, group.status.problem or "tagwake has not given it that version yet"
-        )
+        return _not_yet(group, "tagwake has not given it that version yet")
     healths = {each.workload.short: each.health for each in group.members if each.health}
     if failed := [f"{name}: {each.reason}" for name, each in healths.items() if each.state is HealthState.FAILED]:
         return WaitStatus(Stage.FAILED, HealthState.FAILED, failed[0])
-    have_it = all(
-        each.group and each.group.state and each.group.state.release == state.release for each in group.members
-    )
-    if have_it and state.is_proven:
+    behind = [e for e in group.members if not (e.group and e.group.state and e.group.state.release == state.release)]
+    if behind:
+        return WaitStatus(Stage.WAITING, HealthState.ROLLING, f"{behind[0].workload.short} does not have it yet")
+    if state.is_proven:
         return WaitStatus(Stage.DONE, HealthState.HEALTHY, "every member that can have a health is healthy on it")
     states = {each.state for each in healths.values()}
-    if have_it and states == {HealthState.UNPROVEN}:
+    if states == {HealthState.UNPROVEN}:
         return WaitStatus(Stage.DONE, HealthState.UNPROVEN, "no member can have a health")
-    is_rolling = HealthState.ROLLING in states or not have_it
+    is_rolling = HealthState.ROLLING in states
     return WaitStatus(Stage.WAITING, HealthState.ROLLING if is_rolling else HealthState.SOAKING, group.in_words())
+
+
+def _not_yet(group: GroupSummary, reason: str) -> WaitStatus:
+    """Go on waiting, also for a broken group, since the awaited push may be what mends it."""
+    problem = group.status.problem
+    return WaitStatus(Stage.WAITING, State.BROKEN if problem else State.PENDING, problem or reason)
 
 
 def _ending(group: GroupSummary, release: GroupRelease) -> WaitStatus | None:

@@ -141,7 +141,7 @@ async def test_a_hot_fix_that_was_rejected_skips_no_gate_again(held, person, tag
 async def test_one_that_names_nothing_says_so_and_none_reaches_another_namespace_or_changes(held, cluster, ns, clock):
     web = await held()
     made = await cluster.create(approval(ns, "admin", web.newest, "deploy/wbe"))
-    assert "no workload of that name" in (await says(cluster, made, "NoEffect"))["message"]
+    assert "no workload or group of that name" in (await says(cluster, made, "NoEffect"))["message"]
     with pytest.raises(RequestFailed, match=r"spec\.workload"):
         await cluster.create(approval("default", "admin", web.newest, f"{ns}/deploy/web"))
     with pytest.raises(RequestFailed, match="never changes"):

@@ -131,6 +131,15 @@ async def test_a_group_is_rejected_approved_rolled_back_and_paused_by_its_name(p
     await stage["worker"].kubectl("rollout", "undo")
     await pipeline.proves(ns, 1)
     assert await pipeline.migrations(ns) == [1, 2]
+    assert (
+        "is no known version of group/core, which has"
+        in (await tagwake("rollback", "group/core", "--to", commit(9), code=2)).err
+    )
+    assert "name each member" in (await tagwake("unfollow", "group/core", code=2)).err
+
+    await pipeline.push(2, ["api"])
+    await stage["api"].shows(state="broken")
+    assert "push a new commit" in (await tagwake("wait", "group/core", "--timeout", "1s", code=1)).out
 
 
 async def test_a_migration_that_fails_rolls_nothing_until_an_approval_tries_it_again(

@@ -91,7 +91,7 @@ async def test_a_check_that_was_failing_before_the_release_rolls_nothing_back(fl
 @pytest.mark.parametrize(
     ("check", "has_prometheus", "cause"),
     [
-        ("alerts", False, "the indexer has no --prometheus URL"),
+        ("alerts", False, "tagwake has no --prometheus URL"),
         ("eror-rate", True, "has no check of that name; it has error-rate"),
         ("cronjob/smoke", False, "there is no CronJob smoke in this namespace"),
     ],

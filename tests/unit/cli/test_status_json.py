@@ -32,6 +32,7 @@ SHARED_FIELDS = [
         "version",
         "nextVersion",
         "frozen",
+        "group",
     ),
 ]
 

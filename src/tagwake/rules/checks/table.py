@@ -15,10 +15,10 @@ def check_named(name: str, checks: Checks) -> Check[Any, Any]:
     if name.startswith(JOB_PREFIX):
         return JobCheck(name.removeprefix(JOB_PREFIX))
     if not checks.has_prometheus:
-        raise BadInput("the indexer has no --prometheus URL")
+        raise BadInput("tagwake has no --prometheus URL (in the chart, settings.prometheus)")
     if name == ALERTS:
         return AlertsCheck(checks.alerts_interval)
     if name not in checks.queries:
         known = f"it has {', '.join(sorted(checks.queries)[:10])}" if checks.queries else "it has none"
-        raise BadInput(f"the indexer's --checks FILE has no check of that name; {known}")
+        raise BadInput(f"--checks FILE (in the chart, checks) has no check of that name; {known}")
     return QueryCheck(checks.queries[name])

@@ -83,6 +83,8 @@ def versions_of(inputs: GroupInputs, lines: list[Line], present: GroupRelease | 
         labels = [RevisionLabel(e.digest) if is_one_tag else _label(inputs, line, e, present) for e in releases]
         _check_labels(inputs, releases, labels)
         for position, (release, label) in enumerate(zip(releases, labels, strict=True)):
+            if label.text and line.policy is None and label in labels[position + 1 : position + 2]:
+                continue  # a rebuild, of which nothing says that it goes with the other sources' images
             if label.text and line not in found.setdefault(label.text, []):
                 version = by_name.setdefault(label.text, Version("" if is_one_tag else label.text))
                 version.releases[line.source.key] = release
@@ -126,10 +128,8 @@ def _check_labels(inputs: GroupInputs, releases: list[Release], labels: list[Rev
     if not releases or releases[0].source.tag == labels[0].text:
         return
     image = f"{releases[0].source.name}@{releases[0].digest}"
-    needs = (
-        f"{inputs.group.short} follows several fixed tags, so each push needs its own org.opencontainers.image.revision"
-    )
+    needs = f"{inputs.group.short} tells commits apart by the label org.opencontainers.image.revision"
     if labels[0].text == "":
-        raise BadInput(f"{needs}, and {image} has none")
+        raise BadInput(f"{needs}, and {image} has none; set it, and push again")
     if labels[0].text and labels[0] in labels[1:2]:
-        raise BadInput(f"{needs}, and {image} has that of the push before it, {quoted(labels[0].text)}")
+        raise BadInput(f"{needs}, and {image} repeats {quoted(labels[0].text)}, so it never rolls; push a new commit")

@@ -69,7 +69,9 @@ def obstacles(inputs: GroupInputs, entry: Entry, triggers: Sequence[Trigger]) ->
         yield Hold(Reasons.MEMBER_BROKEN.format(member=name, problem=problem))
         return
     if entry.asked.paused or any(each.paused for each in triggers):
-        yield Hold(Reasons.MEMBER_PAUSED.format(member=name, resume=entry.workload.command("resume")))
+        is_whole = entry.group == inputs.group and all(each.asked.paused for each in inputs.members)
+        paused = inputs.group if is_whole else entry.workload
+        yield Hold(Reasons.MEMBER_PAUSED.format(member=paused.short, resume=paused.command("resume")))
     for trigger in triggers:
         assert trigger.source
         if cause := entry.observed.withheld.get(trigger.source.key):

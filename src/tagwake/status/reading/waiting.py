@@ -12,7 +12,6 @@ from tagwake.model.health import HEALTHY
 from tagwake.model.reference import Reference
 from tagwake.model.source import SourceKey
 from tagwake.registry.settings import RegistrySettings
-from tagwake.rules.reasons import State
 from tagwake.rules.releases.workload import is_proven
 from tagwake.rules.tables.tags import TagTable
 from tagwake.runtime.clock import SYSTEM_CLOCK
@@ -120,12 +119,10 @@ async def wait_for_group(
         group, statuses = GroupSummary.of([each.status for each in readings]), dict[WorkloadId, WaitStatus]()
         if group:
             # A version gains its digests as its images come, so it is looked up again for as long as it is known.
-            release = group.release_meant(typed) or release if typed else release or group.newest
+            newest = None if group.status.problem else group.newest  # the problem may hide a newer one
+            release = group.release_meant(typed) or release if typed else release or newest
             typed = typed or (release.version or release.digest if release else "")
-            unknown = WaitStatus(
-                Stage.WAITING, State.PENDING, group.status.problem or "tagwake has not seen that version yet"
-            )
-            statuses[group.id] = group_wait_status(group, release) if release else unknown
+            statuses[group.id] = group_wait_status(group, release)
             show(statuses)
         is_over = any(each.stage is not Stage.WAITING for each in statuses.values())
         if (is_over and not any(each.is_behind for each in readings)) or asyncio.get_running_loop().time() >= ends:

@@ -85,7 +85,7 @@ def test_an_approval_lifts_only_a_rejection_that_came_before_it():
 @pytest.mark.parametrize(
     ("story", "given", "on_offer", "state", "words"),
     [
-        (None, approval(), (), "NoEffect", "no workload of that name"),
+        (None, approval(), (), "NoEffect", "no workload or group of that name"),
         (held("approvals: 2"), approval(), (WAITING,), "Waiting", "1 of 2 people"),
         (held("approvals: 1"), approval("system:admin"), (WAITING,), "NoEffect", "system:admin is no person"),
         (held().rule(D2, "rejected"), approval(lifts=()), (), "Outdated", "rejected since"),

@@ -4,6 +4,7 @@ import pytest
 
 from tagwake.delivery.patch import apply_patch, build_patch
 from tagwake.model.health import Health, HealthState
+from tagwake.model.job import JobState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import PAUSE_LABEL, ROLLOUT
 from tagwake.model.rollout import NamespaceRules
@@ -12,7 +13,7 @@ from tagwake.rules.reasons import State
 from tagwake.rules.recovery.destination import find_destination
 from tagwake.rules.releases.group import group_containers, group_state
 from tests.support import at, calls_of
-from tests.unit.rules.groups.team import RULES, Team, repository
+from tests.unit.rules.groups.team import MIGRATES, RULES, Team, repository
 
 SEMVER = "semver:>=1.0.0"
 UNPROVEN = Health(HealthState.UNPROVEN, "there is no health rule for a CronJob")
@@ -62,12 +63,37 @@ def test_members_of_one_tag_need_no_label():
     assert (team.running, team.fact.state.release.digest) == (on("2"), team.digest("api", "2"))
 
 
-@pytest.mark.parametrize(("label", "cause"), [("", "has none"), ("1", 'has that of the push before it, "1"')])
+@pytest.mark.parametrize(("label", "cause"), [("", "has none;"), ("1", 'repeats "1", so it never rolls;')])
 def test_several_fixed_tags_need_a_revision_that_changes(label, cause):
     team = Team().proves("1").push("2", label=label).settles()
     assert (team.running, team["worker"].decision.state) == (on("1"), State.BROKEN)
-    assert team["worker"].decision.message.endswith(cause)
+    assert cause in team["worker"].decision.message
     assert team.push("3").settles().running == on("3")
+
+
+@pytest.mark.parametrize("rebuilt", [("api",), ("api", "worker", "migrate")])
+def test_a_rebuild_never_rolls_or_migrates_while_the_next_commit_arrives(rebuilt):
+    team = Team(MIGRATES).proves("1", "2").push("again", *rebuilt, label="2").settles()
+    for name in ("migrate", "worker", "api"):
+        assert (team.running, len(team.started)) == (on("2"), 1)
+        team.push("3", name).settles()
+    assert (team.job_ends().settles().running, len(team.started)) == (on("3"), 2)
+
+
+def test_a_rebuild_lifts_no_rejection_and_a_held_commit_keeps_its_first_build():
+    team = Team(MIGRATES).proves("1").push("2").settles().job_ends(JobState.FAILED).settles()
+    assert len(team.push("again", "migrate", label="2").push("3", "migrate").settles().started) == 1
+    team = Team(APPROVED).proves("1").push("2").push("again", label="2").push("3")
+    assert team.approves("2").settles().running == on("2")
+
+
+def test_a_group_that_is_paused_whole_has_one_command_to_resume():
+    team = Team().proves("1")
+    for member in team.members.values():
+        member.label(PAUSE_LABEL, "true")
+    assert team.push("2").settles().holds == [
+        "group/core is paused; to lift that, run: tagwake resume group/core -n shop"
+    ]
 
 
 def test_a_label_that_is_not_read_yet_holds():

@@ -113,6 +113,6 @@ def test_asking_prometheus_makes_the_default_soak_five_minutes(rules, seconds):
 def test_a_check_that_cannot_run_holds_the_release():
     story, key = on_d1("verify: error-rate").push(D2), FactKey.check("shop", "error-rate")
     assert (story.runs, story.decision.state) == (D1, State.GATED)
-    story.knows(key, Availability("the indexer has no --prometheus URL"))
-    assert story.decision.message.endswith("the check error-rate cannot run: the indexer has no --prometheus URL")
+    story.knows(key, Availability("tagwake has no --prometheus URL"))
+    assert story.decision.message.endswith("the check error-rate cannot run: tagwake has no --prometheus URL")
     assert story.knows(key, Availability()).runs == D2
