@@ -72,7 +72,7 @@ PARTS = {
     "data-dir": Part(data_dir.data_dir, 9, "load"),
     "sizes": Part(sizes.sizes, 3, "sizes"),
     "followers": Part(followers.followers, 7, "followers"),
-    "pipelines": Part(pipelines.pipelines, 21, "pipelines"),
+    "pipelines": Part(pipelines.pipelines, 12, "pipelines"),
     "history": Part(history.history, 3, "history"),
     "manifests": Part(_manifests, 1, "manifests"),
     "fleet": Part(fleet.fleet, 3, "fleet"),

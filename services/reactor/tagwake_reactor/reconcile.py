@@ -21,6 +21,7 @@ from tagwake.kube.pods import delete_pod
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.facts import NO_FACTS, Facts
+from tagwake.rules.deciding.members import is_settled
 from tagwake.rules.deciding.ordering import needs_no_repeat
 from tagwake.rules.deciding.step import Action, Nothing, Update, Wait, step
 from tagwake.rules.decisions import Decision, instead, once_applied
@@ -35,6 +36,7 @@ from tagwake_reactor.result import Attempt, Result
 from tagwake_reactor.scheduling.order import flow_of
 from tagwake_reactor.scheduling.turns import Turns
 
+SETTLED_SECONDS = 0.5  # for which a step may wait, where it can only change the reasons of a group's member
 _MAX_ROUNDS = 4
 
 
@@ -219,11 +221,10 @@ class Reconciler:
             self.entries.cache.put(key, work.entry)
         times = [(each.until - time).total_seconds() for each in action.decisions if each.until]
         decisions = once_applied(action.decisions)
-        if (
-            before.is_gated
-            or before.soak_holds_until
-            or not (action.changes and all(change.release for change in action.changes))
-        ):
+        is_release = bool(action.changes) and all(change.release for change in action.changes)
+        if is_release and before.group and is_settled(work.entry, self.facts()):
+            times = [SETTLED_SECONDS]  # the other members' patches go first
+        elif before.is_gated or before.soak_holds_until or not is_release:
             # Only a release without gates is known to leave nothing more to do. With them, a newer one may be held.
             following = self._step(work.entry, time)
             decisions, times = following.decisions, [] if isinstance(following, Nothing) else [0]

@@ -27,6 +27,7 @@ from tagwake.model.cluster import REPLAY
 from tagwake.model.entry import Entry
 from tagwake.model.facts import FactKey
 from tagwake.model.source import SourceKey
+from tagwake.rules.deciding.members import is_settled
 from tagwake.rules.facts.needs import NeedTable
 from tagwake.rules.reasons import Reason, Why
 from tagwake.rules.tables.tags import Arrival
@@ -38,7 +39,7 @@ from tagwake.topics.facts import FactFeed
 from tagwake.topics.owner import Claim, next_owner
 from tagwake.topics.views import EntryView, TagChange, TagView
 from tagwake_reactor.queue import KeyedQueue
-from tagwake_reactor.reconcile import Reconciler
+from tagwake_reactor.reconcile import SETTLED_SECONDS, Reconciler
 from tagwake_reactor.scheduling.shares import MOST_CALLS
 from tagwake_reactor.scheduling.turns import Turns
 from tagwake_reactor.sinks.event_writer import EventWriter
@@ -82,7 +83,8 @@ class Reactor:
         clock: Clock,
         indexer: OwnIndexer | None = None,
     ) -> None:
-        self._settings, self._claim, self._indexer = settings, claim, indexer
+        self._settings, self._claim, self._indexer, self._clock = settings, claim, indexer, clock
+        self._settled: set[str] = set()
         self._queue = KeyedQueue(clock)
         self._turns = Turns(clock, settings.concurrency, settings.max_patches_per_minute, self._wake)
         self._entries, self._tags = EntryView(self._entry_changed), TagView(self._tag_changed)
@@ -115,7 +117,7 @@ class Reactor:
 
     def idle(self) -> bool:
         """Whether no key is being handled, or waits for a worker or for its turn."""
-        return self._queue.idle.is_set() and len(self._turns) == 0
+        return self._queue.idle.is_set() and len(self._turns) == 0 and not self._settled
 
     async def run(self) -> None:
         if self._indexer:
@@ -181,7 +183,21 @@ class Reactor:
 
     def _fact_changed(self, fact: FactKey) -> None:
         for key in self._needs.affected_by(fact):
-            self._queue.add(key, fact)
+            self._queue_for_news(key, fact)
+
+    def _queue_for_news(self, key: str, cause: FactKey | SourceKey) -> None:
+        """Queue a key. A settled member waits a moment, since its group's fact is about to follow the news."""
+        entry = self._entries.cache.entries.get(key)
+        if not (entry and entry.group and is_settled(entry, self._facts.facts)):
+            self._queue.add(key, cause)
+            return
+        if not self._settled:
+            self._clock.call_later(SETTLED_SECONDS, self._queue_settled)
+        self._settled.add(key)
+
+    def _queue_settled(self) -> None:
+        while self._settled:
+            self._queue.add(self._settled.pop(), Topic.FACTS)
 
     def _facts_reloaded(self) -> None:
         for key in self._needs.workloads:
@@ -199,10 +215,10 @@ class Reactor:
         if arrival is not Arrival.LATE:
             for follower in self._entries.cache.affected_by(source, change.rules):
                 if self._reconciler.is_concerned(follower, change):
-                    self._queue.add(follower, source)
+                    self._queue_for_news(follower, source)
             if self._needs.workloads:  # gates may pass a version that is not their policy's pick
                 for follower in self._needs.affected_by(FactKey.moves(source)):
-                    self._queue.add(follower, source)
+                    self._queue_for_news(follower, source)
 
     async def _caught_up(self) -> None:
         entries, tags = self._entry_reader.caught_up, self._tag_reader.caught_up

@@ -4,7 +4,7 @@ A new field belongs in one of its four parts, and that choice also says whether 
 Beside them it carries `cursor`, which is the leading indexer's place in its history, and which no decision reads.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from enum import StrEnum
 
@@ -16,7 +16,7 @@ from tagwake.model.health import Health, HealthState
 from tagwake.model.identity import identity
 from tagwake.model.job import CRON_JOBS
 from tagwake.model.kinds import Kind
-from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint_of, verdict_on
+from tagwake.model.labels import NO_LABELS, Labels, Verdict, fingerprint_of, rulings, verdict_on
 from tagwake.model.overrides import Override, Target
 from tagwake.model.reference import try_reference
 from tagwake.model.rollout import DEFAULT_RULES, NO_NAMESPACE_RULES, Freeze, NamespaceRules, RolloutRules
@@ -229,6 +229,10 @@ class Entry(Value):
     def soak_holds_until(self) -> datetime | None:
         """The time until which its next release waits for the verdict on this one, if it does."""
         return self.observed.health.holds_until if self.observed.health else None
+
+    def rejects_any(self, fingerprints: Collection[str]) -> bool:
+        ruled = (each.fingerprint for each in rulings(self.observed.labels))
+        return any(each in fingerprints and self.rejects(each) for each in ruled)
 
     def is_rejected(self, image: str | None) -> bool:
         return bool(self.observed.labels) and self.rejects(fingerprint_of(image))

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cached_property
 
 from tagwake.model.base import Value
 from tagwake.model.kinds import Kind
@@ -37,14 +38,14 @@ class GroupImage(Value):
         return self.image if source.key.is_stream else f"{source.spelling}:{self.source.tag}@{self.digest}"
 
 
-class GroupRelease(Value):
+class GroupRelease(Value, dict=True):
     """One version, as an image of each source: the members', and that of `before`."""
 
     version: str  # empty where they all follow one tag, so that its digest says it all
     images: tuple[GroupImage, ...]
     job: str = ""  # the one that ran before it
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Its one digest, or a hash of them all. A version may be pushed again, so commands to paste have this."""
         first, *others = digests = sorted({each.digest for each in self.images})
@@ -59,19 +60,28 @@ class GroupRelease(Value):
             else self.version or fingerprint_of(f"@{self.digest}")[:12]
         )
 
-    @property
-    def fingerprints(self) -> set[str]:
-        return {each.fingerprint for each in self.images}
+    @cached_property
+    def fingerprints(self) -> frozenset[str]:
+        return frozenset(each.fingerprint for each in self.images)
+
+    @cached_property
+    def _by_source(self) -> Mapping[SourceKey, GroupImage]:
+        return {each.source: each for each in self.images}
+
+    @cached_property
+    def _digests(self) -> Mapping[SourceKey, str]:
+        return {each.source: each.digest for each in self.images}
 
     def image_for(self, source: Source | None) -> GroupImage | None:
-        key = source and (source.key.with_tag(self.version) if source.policy else source.key)
-        return next((each for each in self.images if each.source == key), None)
+        if source is None:
+            return None
+        return self._by_source.get(source.key.with_tag(self.version) if source.policy else source.key)
 
     def is_same(self, other: "GroupRelease") -> bool:
-        return {(e.source, e.digest) for e in self.images} == {(e.source, e.digest) for e in other.images}
+        return self._digests == other._digests
 
 
-class GroupState(Value):
+class GroupState(Value, dict=True):
     """Where a group stands. Each member's stamp has a copy, and the highest is the truth, so no log need keep it."""
 
     name: str  # such as group/core
@@ -81,7 +91,7 @@ class GroupState(Value):
     left: tuple[str, ...] = ()  # if it came by a way back, the fingerprints that this left
     migrated: tuple[str, ...] = ()  # the last few fingerprints whose `before` Job has succeeded
 
-    @property
+    @cached_property
     def rank(self) -> tuple[int, datetime, str]:
         """Orders states. Two may have one number, if a member took an offer just as the leader changed it."""
         return self.number, max(each.time for each in self.release.images), self.release.digest

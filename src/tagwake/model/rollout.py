@@ -1,6 +1,7 @@
 """Rollout rules: what a workload, or its Namespace, asks for in `tagwake.dev/rollout`."""
 
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from tagwake.model.base import Value
@@ -9,7 +10,7 @@ DEFAULT_SOAK = timedelta(seconds=30)
 MEASURED_SOAK = timedelta(minutes=5)  # the default where Prometheus is asked, whose rates and alerts take minutes
 
 
-class RolloutRules(Value):
+class RolloutRules(Value, dict=True):
     """Which releases may go, how their rollouts are judged, and what follows from that."""
 
     rolls_back: bool = False
@@ -24,11 +25,11 @@ class RolloutRules(Value):
     def has_gates(self) -> bool:
         return bool(self.gates)
 
-    @property
+    @cached_property
     def group(self) -> str:
         return str(dict(self.gates).get("group", ""))
 
-    @property
+    @cached_property
     def before(self) -> str:
         """The name of a CronJob, or nothing."""
         return str(dict(self.gates).get("before", ""))

@@ -1,5 +1,8 @@
 """A group's state and releases, as stamps and the facts topic hold them."""
 
+from datetime import datetime
+from functools import lru_cache
+
 from tagwake.model.group import GroupImage, GroupRelease, GroupState
 from tagwake.model.source import SourceKey
 from tagwake.wire import v1
@@ -25,5 +28,10 @@ def stored_release(release: GroupRelease) -> v1.GroupRelease:
 
 
 def load_release(stored: v1.GroupRelease) -> GroupRelease:
-    images = (GroupImage(SourceKey.parse(each.source), each.image, each.time, each.appeared) for each in stored.images)
-    return GroupRelease(stored.version or "", tuple(images), stored.job or "")
+    images = tuple((each.source, each.image, each.time, each.appeared) for each in stored.images)
+    return _release(stored.version or "", images, stored.job or "")
+
+
+@lru_cache(maxsize=256)  # each member's stamp has the same releases
+def _release(version: str, images: tuple[tuple[str, str, datetime, datetime | None], ...], job: str) -> GroupRelease:
+    return GroupRelease(version, tuple(GroupImage(SourceKey.parse(each[0]), *each[1:]) for each in images), job)

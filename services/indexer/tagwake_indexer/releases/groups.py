@@ -35,6 +35,8 @@ from tagwake_indexer.topic_state import TopicState
 
 _UNREADY_SECONDS = 0.1
 _UNPOLLED_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 0.05
+_HEAD_START_SECONDS = 0.3  # a release's patches go before the plans that their echoes call for
 _AT_ONCE = 20
 
 EntryListener = Callable[[str, Entry | None, Entry | None], None]
@@ -62,13 +64,15 @@ class GroupKeeper:
         self._stand_ins: dict[str, dict[str, Entry]] = {}  # by group
         self._refusals: dict[str, tuple[str, str]] = {}  # by group: the name of a Job, and why it was not made
         self._busy: set[str] = set()  # the groups whose Job is being made
+        self._resting_until: dict[str, float] = {}  # by group
+        self._not_yet_needed: set[str] = set()
         self._expiring: set[tuple[str, str]] = set()
         self.unpolled: Callable[[Entry], SourceKey | None] = lambda entry: None
         self.track: list[EntryListener] = []  # they keep the facts that an entry needs
         cache.listeners.append(self._entry_cached)
         jobs.listeners.append(lambda namespace: self._dirty.mark([namespace]))
         versions.listeners.append(self._dirty.mark)
-        tracker.on_needed[FactKind.GROUP] = lambda fact: self._dirty.mark([fact.name])
+        tracker.on_needed[FactKind.GROUP] = lambda fact: self._dirty.mark(self._not_yet_needed & {fact.name})
 
     @property
     def is_current(self) -> bool:
@@ -82,9 +86,12 @@ class GroupKeeper:
                     if not (self._is_ready() and self._state.caught_up):
                         await asyncio.sleep(_UNREADY_SECONDS)
                         continue
+                    began = self._clock.monotonic()
                     async for keys in in_pieces(sorted(self._groups_of(self._dirty.take())), _AT_ONCE):
                         for key in keys:
                             self._weigh(key, requests)
+                    # A commit's images come in a burst, which must not cost a plan for each.
+                    await asyncio.sleep(min(2 * (self._clock.monotonic() - began), _LONGEST_PAUSE_SECONDS))
 
     def _entry_cached(self, key: str, old: Entry | None, new: Entry | None) -> None:
         """Mark the groups that an entry is in, or has just left."""
@@ -102,6 +109,11 @@ class GroupKeeper:
         return found
 
     def _weigh(self, key: str, requests: asyncio.TaskGroup) -> None:
+        if (rest := self._resting_until.get(key, 0) - self._clock.monotonic()) > 0:
+            self._dirty.mark_in(key, rest)
+            return
+        self._resting_until.pop(key, None)
+        self._not_yet_needed.discard(key)
         if (group := self._cache.groups.ids.get(key)) is None:
             self._watch(key, set(), {})
             self._refusals.pop(key, None)
@@ -114,6 +126,7 @@ class GroupKeeper:
         watched = {each.key for each in members} | ({cron_key, group.namespace} if name else set())
         self._watch(key, watched, _stand_ins(group, cron_job, members) if cron_job else {})
         if not self._tracker.is_needed(FactKey.group(key)):  # the tracker says so once it is
+            self._not_yet_needed.add(key)
             return
         inputs = GroupInputs(
             group=group,
@@ -129,6 +142,9 @@ class GroupKeeper:
         planned, (refused, cause) = plan(inputs), self._refusals.get(key, ("", ""))
         if planned.order and planned.order.name == refused:
             planned = plan(replace(inputs, refusal=cause))
+        last = self._tracker.facts.group(key)
+        if not planned.group.is_binding and (last is None or last.state != planned.group.state):
+            self._resting_until[key] = self._clock.monotonic() + _HEAD_START_SECONDS
         self._tracker.keep(FactKey.group(key), planned.group)
         seconds = (planned.until - inputs.now).total_seconds() if planned.until else None
         self._dirty.mark_in(key, _UNPOLLED_SECONDS if inputs.unpolled else seconds)

@@ -1,5 +1,7 @@
 """The release that a trigger's source offers now, and what is known against it."""
 
+from functools import lru_cache
+
 from tagwake.model.arrivals import Arrivals
 from tagwake.model.base import Value
 from tagwake.model.entry import Entry, Trigger
@@ -62,18 +64,23 @@ def policy_of(entry: Entry, trigger: Trigger) -> Policy | None:
 def running_tags(entry: Entry, trigger: Trigger) -> tuple[str, ...]:
     """Return the tag that the container has, then the one that it was last given. With no tag at all, its digest."""
     releases = releases_of(entry, trigger.container)
-    images = _of_source(trigger, releases.running, releases.applied)
+    return _tags_in(trigger.source, releases.running, releases.applied)
+
+
+@lru_cache(maxsize=1024)  # one step asks many times
+def _tags_in(source: Source | None, running: str | None, applied: str | None) -> tuple[str, ...]:
+    images = _of_source(source, running, applied)
     return tuple(image.tag for image in images if image.tag) or tuple(image.digest for image in images if image.digest)
 
 
 def stamped_tag(entry: Entry, trigger: Trigger) -> str | None:
     applied = releases_of(entry, trigger.container).applied
-    return next((image.tag for image in _of_source(trigger, applied)), None)
+    return next((image.tag for image in _of_source(trigger.source, applied)), None)
 
 
-def _of_source(trigger: Trigger, *images: str | None) -> list[Reference]:
-    """Return the images that are of the trigger's repository, or of a mirror with the same last name."""
-    name = path_and_name(trigger.source.key.repository)[1] if trigger.source else None
+def _of_source(source: Source | None, *images: str | None) -> list[Reference]:
+    """Return the images that are of the source's repository, or of a mirror with the same last name."""
+    name = path_and_name(source.key.repository)[1] if source else None
     return [each for each in map(try_reference, images) if each and path_and_name(each.path)[1] == name]
 
 

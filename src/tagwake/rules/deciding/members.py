@@ -24,7 +24,7 @@ from tagwake.rules.gates import group as group_gate
 from tagwake.rules.gates.table import REASONS_BY_NAME
 from tagwake.rules.reasons import Hold, Reason, State, Why
 from tagwake.rules.releases.container import releases_of
-from tagwake.rules.releases.group import group_containers, group_state, images_in
+from tagwake.rules.releases.group import group_containers, group_state, group_triggers, images_in
 from tagwake.rules.releases.workload import Images
 from tagwake.rules.tables.tags import TagTable
 
@@ -35,6 +35,14 @@ def group_of(entry: Entry, facts: Facts) -> Group | None:
     """Return the fact of a workload's group, once the leader has weighed that with this member in it."""
     group = facts.group(entry.group.key) if entry.group else None
     return group if group and entry.key in group.members else None
+
+
+def is_settled(entry: Entry, facts: Facts) -> bool:
+    """Whether a workload has all that its group's fact asks, and no sidecar. News then only changes its reasons."""
+    group, own = group_of(entry, facts), group_state(entry)
+    if not (group and group.state and own) or group.abandoned or rejections_due(entry, group):
+        return False
+    return own.rank == group.state.rank and len(group_triggers(entry)) == len(entry.triggers)
 
 
 def with_group(entry: Entry, decision: Decision, tags: TagTable, facts: Facts, now: datetime) -> Decision:
@@ -80,7 +88,7 @@ def due_candidate(entry: Entry, trigger: Trigger, state: GroupState, tags: TagTa
     is_given = own is not None and same_image(releases_of(entry, trigger.container).applied, candidate.image)
     if is_given and own and own.release.version == state.release.version:  # what others write is for a set-back
         return None
-    if already_has(entry, trigger, candidate, policy) or any(map(entry.rejects, state.release.fingerprints)):
+    if already_has(entry, trigger, candidate, policy) or entry.rejects_any(state.release.fingerprints):
         return None
     return None if goes_backwards(entry, trigger, candidate, policy) else candidate
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 from tagwake.model.base import Value
@@ -89,9 +90,10 @@ OPENED_BY = {
 }
 
 
-def gates_of(rules: RolloutRules | None) -> list[Gate]:
+@lru_cache(maxsize=1024)
+def gates_of(rules: RolloutRules | None) -> tuple[Gate, ...]:
     """Return the gates to ask under these rules: those whose key is set, and those that have none."""
-    return [gate for gate in GATES if gate.key is None or gate.key.of(rules)]
+    return tuple(gate for gate in GATES if gate.key is None or gate.key.of(rules))
 
 
 def gates_in_force(entry: Entry, now: datetime) -> list[GateName]:

@@ -47,7 +47,7 @@ class GroupInputs(Value, kw_only=True):
         return next(iter(cron_jobs_named(self.members)), "")
 
     def rejects(self, fingerprints: Collection[str]) -> bool:
-        return any(member.rejects(each) for member in self.members if member.observed.labels for each in fingerprints)
+        return any(member.rejects_any(fingerprints) for member in self.members)
 
 
 def cron_jobs_named(members: Sequence[Entry]) -> list[str]:

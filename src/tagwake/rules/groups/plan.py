@@ -1,6 +1,6 @@
 """`plan`: from a group's members, tags and Jobs to what each member is to have."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from tagwake.errors import BadInput
@@ -9,6 +9,7 @@ from tagwake.model.entry import Entry
 from tagwake.model.group import MAX_MEMBERS, Group, GroupHold, GroupOffer, GroupRelease, GroupState
 from tagwake.model.health import HealthState
 from tagwake.model.job import JobOrder, JobState
+from tagwake.model.labels import rulings
 from tagwake.model.reference import same_image
 from tagwake.rules.deciding.gating import distance
 from tagwake.rules.decisions import Gated
@@ -92,8 +93,9 @@ def _as_it_stands(inputs: GroupInputs, group: Group, state: GroupState) -> Group
     return _numbered(replace(group, state=replace(state, proven=(release, *earlier)[:_PROVEN_KEPT])), state)
 
 
-def _rejections(inputs: GroupInputs, fingerprints: Sequence[str] | set[str]) -> dict[str, str]:
-    return {each: text for member in inputs.members for each in fingerprints if (text := rejection_of(member, each))}
+def _rejections(inputs: GroupInputs, fingerprints: Collection[str]) -> dict[str, str]:
+    ruled = ((member, each.fingerprint) for member in inputs.members for each in rulings(member.observed.labels))
+    return {each: text for member, each in ruled if each in fingerprints and (text := rejection_of(member, each))}
 
 
 def _has(member: Entry, release: GroupRelease) -> bool:

@@ -77,18 +77,19 @@ def versions_of(inputs: GroupInputs, lines: list[Line], present: GroupRelease | 
     """
     is_one_tag = len(lines) == 1 and lines[0].policy is None
     by_name: dict[str, Version] = {}
-    found: dict[str, list[Line]] = {}
+    found: dict[str, set[Line]] = {}
+    approved = frozenset[str]().union(*map(approved_fingerprints, inputs.members))
     for line in lines:
-        releases = _releases(inputs, line)
+        releases = _releases(inputs, line, approved)
         labels = [RevisionLabel(e.digest) if is_one_tag else _label(inputs, line, e, present) for e in releases]
         _check_labels(inputs, releases, labels)
         for position, (release, label) in enumerate(zip(releases, labels, strict=True)):
             if label.text and line.policy is None and label in labels[position + 1 : position + 2]:
                 continue  # a rebuild, of which nothing says that it goes with the other sources' images
-            if label.text and line not in found.setdefault(label.text, []):
+            if label.text and line not in found.setdefault(label.text, set()):
                 version = by_name.setdefault(label.text, Version("" if is_one_tag else label.text))
                 version.releases[line.source.key] = release
-                found[label.text].append(line)
+                found[label.text].add(line)
             elif label.text is None and position == 0:
                 by_name[release.digest] = Version("", {line.source.key: release}, unread=label)
     for name, having in found.items():
@@ -96,10 +97,9 @@ def versions_of(inputs: GroupInputs, lines: list[Line], present: GroupRelease | 
     return list(by_name.values())
 
 
-def _releases(inputs: GroupInputs, line: Line) -> list[Release]:
+def _releases(inputs: GroupInputs, line: Line, approved: frozenset[str]) -> list[Release]:
     """Return a source's releases, newest first, down to the first that a member has."""
     tags, source = inputs.tags, line.source
-    approved = frozenset[str]().union(*map(approved_fingerprints, inputs.members))
     releases = last_releases(source, line.policy, tags, inputs.facts)
     releases += older_releases(source, line.policy, tags, inputs.facts, approved)
     releases = [each for each in releases if not candidate_of(source, each, tags).is_gone]

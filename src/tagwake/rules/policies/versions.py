@@ -8,6 +8,7 @@ word is part of its variant, which never changes. So an unknown word can make a 
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from tagwake.model.base import Value
@@ -70,6 +71,7 @@ class Version(Value):
         return significant(self.numbers), self.stage, self.counters
 
 
+@lru_cache(maxsize=1024)
 def read_version(tag: str) -> Version | None:
     start = _START.match(tag)
     if start is None:

@@ -11,6 +11,8 @@ def main_triggers(entry: Entry) -> list[Trigger]:
 
     Where several triggers set one container, the last counts.
     """
+    if len(entry.triggers) == 1 and (only := entry.triggers[0]).source and only.container:
+        return [] if only.container.group == "initContainers" else [only]
     by_container = {each.container: each for each in entry.triggers if each.container and each.source}
     order = sorted(by_container, key=lambda each: (each.group != "containers", each.group, each.position))
     if not order or order[0].group == "initContainers":

@@ -8,12 +8,14 @@ from tagwake.model.job import JobState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.names import PAUSE_LABEL, ROLLOUT
 from tagwake.model.rollout import NamespaceRules
+from tagwake.rules.deciding.members import is_settled
 from tagwake.rules.facts.proofs import after_entry
 from tagwake.rules.reasons import State
 from tagwake.rules.recovery.destination import find_destination
 from tagwake.rules.releases.group import group_containers, group_state
 from tests.support import at, calls_of
 from tests.unit.rules.groups.team import MIGRATES, RULES, Team, repository
+from tests.unit.rules.story import FAILED
 
 SEMVER = "semver:>=1.0.0"
 UNPROVEN = Health(HealthState.UNPROVEN, "there is no health rule for a CronJob")
@@ -284,3 +286,16 @@ def test_a_plan_costs_no_more_than_its_members():
         return calls_of(team.leads)
 
     assert cost(50) < 11 * cost(5)
+
+
+def test_a_member_is_settled_only_while_its_group_asks_nothing_of_it():
+    def settled():
+        return [is_settled(each.entry, team.facts) for each in team.members.values()]
+
+    team = Team().proves("1").push("2", "api").leads()
+    assert settled() == [True, True]
+    team.push("2", "worker").leads()["api"].hears().takes_a_step()
+    assert settled() == [True, False]
+    team.settles()["worker"].becomes(FAILED).takes_a_step()
+    team.leads()
+    assert settled() == [False, False]
