@@ -44,7 +44,9 @@ class Endpoint:
 
 
 async def client_session(sandbox: Sandbox) -> aiohttp.ClientSession:
-    session = aiohttp.ClientSession(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=aiohttp.ClientTimeout(20))
+    # A request would be lost on a connection that the service is just closing, as it does after 10 idle seconds.
+    connector, headers = aiohttp.TCPConnector(keepalive_timeout=5), {"Authorization": f"Bearer {TOKEN}"}
+    session = aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(20))
     return await sandbox.enter_async_context(session)
 
 
