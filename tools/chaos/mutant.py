@@ -1,15 +1,21 @@
 """Safeguards that can be removed, to show that the checker can fail."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from unittest import mock
 
 from tagwake.rules.gates import table
 from tagwake.rules.gates.table import GATES, GateName
 
 
-def _without(*names: GateName) -> AbstractContextManager[object]:
-    return mock.patch.object(table, "GATES", tuple(gate for gate in GATES if gate.name not in names))
+@contextmanager
+def _without(*names: GateName) -> Iterator[None]:
+    table.gates_of.cache_clear()
+    try:
+        with mock.patch.object(table, "GATES", tuple(gate for gate in GATES if gate.name not in names)):
+            yield
+    finally:
+        table.gates_of.cache_clear()
 
 
 MUTANTS: dict[str, Callable[[], AbstractContextManager[object]]] = {
