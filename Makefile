@@ -28,7 +28,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A short run of the fault suite, and the tests that kill services or patch a thousand workloads. Each takes both cores.
+# A short run of the fault suite, and the tests of faults and large loads. Each takes both cores.
 test-chaos: $(READY)
 	$(THRIFTY) $(BIN)/pytest -m chaos tests/integration $(ARGS)
 

@@ -9,6 +9,8 @@ from tagwake.kube.client import Cluster
 from tagwake_indexer.leader.election import RETRY_SECONDS, Election
 from tools.sandbox.process import until
 
+pytestmark = pytest.mark.chaos
+
 
 class Candidate:
     async def start(self, sandbox, cluster, ns, api, clock):

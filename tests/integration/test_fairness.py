@@ -12,6 +12,8 @@ from tools.sandbox.cluster import RequestFailed, in_parallel, location
 from tools.sandbox.objects import images_of, set_image, workload
 from tools.sandbox.process import free_port, until
 
+pytestmark = pytest.mark.chaos
+
 
 class Policy:
     """A validating webhook for one namespace. It admits everything until a test sets `answer`."""

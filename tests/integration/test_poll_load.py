@@ -32,6 +32,8 @@ from tools.sandbox.clock import MovableClock
 from tools.sandbox.process import until
 from tools.sandbox.proxy import Proxy
 
+pytestmark = pytest.mark.chaos
+
 INTERVAL = 60
 
 

@@ -15,6 +15,8 @@ from tagwake.prometheus import QUERIES_PER_SECOND, Prometheus, PrometheusSetting
 from tools.sandbox.cluster import Certificates
 from tools.sandbox.proxy import Proxy
 
+pytestmark = pytest.mark.pipeline
+
 SCALAR = {"status": "success", "data": {"resultType": "scalar", "result": [1435781451.781, "1"]}}
 
 
