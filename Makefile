@@ -32,9 +32,9 @@ lint: $(READY)
 test-chaos: $(READY)
 	$(THRIFTY) $(BIN)/pytest -m chaos tests/integration $(ARGS)
 
-# Groups, migrations and checks, which wait for Jobs, scrapes and takeovers.
+# Groups, migrations, checks, and rollouts on Kafka, which wait for Jobs, scrapes and takeovers.
 test-pipelines: $(READY)
-	$(THRIFTY) $(BIN)/pytest --numprocesses 3 --dist loadfile -m pipeline tests/integration $(ARGS)
+	$(THRIFTY) $(BIN)/pytest --numprocesses 3 --dist loadfile -m "pipeline and not chaos" tests/integration $(ARGS)
 
 # docker-registry, promtool, buildah and debootstrap come from apt, which the other targets do not need.
 # The last two build the image, as root or through sudo.

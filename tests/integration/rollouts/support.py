@@ -14,7 +14,7 @@ from tools.sandbox.process import until
 ROLLOUT = "tagwake.dev/rollout"
 ROLLS_BACK = "onFailure: rollback"
 VERDICTS = "digest.tagwake.dev/"
-on_both_logs = pytest.mark.parametrize("log", ["memory", "kafka"])
+on_both_logs = pytest.mark.parametrize("log", ["memory", pytest.param("kafka", marks=pytest.mark.pipeline)])
 _pushes = itertools.count()
 
 

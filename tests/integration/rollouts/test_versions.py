@@ -72,7 +72,7 @@ async def test_an_approval_can_name_a_proven_version_however_many_pushes_have_co
 
 
 async def knows(web, image):
-    return image in (await web.follower())["status"]["detail"]["versions"]
+    return image in (await web.follower())["status"].get("detail", {}).get("versions", ())
 
 
 async def test_a_label_is_read_once_and_only_for_a_workload_with_rules(shop, sandbox, cluster, registry, ns):
