@@ -73,7 +73,7 @@ def _of_members(alike: Sequence[Outcome]) -> Iterator[str]:
         for cause in _why(each):
             by_cause.setdefault(cause, {})[each.workload.short] = None
     for cause, whose in by_cause.items():
-        yield cause if len(whose) == len(names) else f"{', '.join(whose)}: {cause}"
+        yield cause if len(whose) == len(names) else f"{', '.join(sorted(whose))}: {cause}"
 
 
 def say_what_ran(workloads: Sequence[Ran]) -> None:
