@@ -21,7 +21,7 @@ from tagwake.rules.recovery.followers import containers_of, following, following
 from tagwake.rules.recovery.on_failure import blamed_digests
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, verdicts
-from tagwake.rules.releases.group import group_containers, group_triggers, images_in, job_note
+from tagwake.rules.releases.group import group_triggers, images_in, job_sentence
 from tagwake.rules.releases.workload import Images, ImageSet
 from tagwake.status.groups import GroupSummary
 from tagwake.status.reading.followers import follower_of
@@ -257,7 +257,7 @@ def _going_back(
     images = {container.label: image for container, image in destination.images.items()}
     verb = "is back on" if destination.basis is Basis.SAME else "rolled back to"
     summary = f"{verb if edit.images else 'stays on'} {destination.basis.value}"
-    job = job_note(entry) if not edit.images.keys().isdisjoint(group_containers(entry)) else ""
+    job = job_sentence(entry, edit.images)
     further = (f"To go further back: {writer.command(entry, 'rollback')} --to DIGEST",)
     otherwise = EventReason.PAUSED if pauses else EventReason.IMAGE_REJECTED
     return Plan(
@@ -265,7 +265,7 @@ def _going_back(
         EventReason.ROLLED_BACK if edit.images else otherwise,
         edit,
         paused=pauses or None,
-        advice=further if destination.basis is Basis.SAME else (f"{job[:1].upper()}{job[1:]}.",) if job else (),
+        advice=further if destination.basis is Basis.SAME else (job,) if job else (),
         leaves=tuple(filter(None, destination.digests_left(entry))),
         restored=images,
         basis=destination.basis,

@@ -21,7 +21,7 @@ from tagwake.rules.history.people import approvers_of, how_it_passed, with_reaso
 from tagwake.rules.reasons import Outlook, Reason
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
-from tagwake.rules.releases.group import group_containers, job_note, running_release
+from tagwake.rules.releases.group import job_sentence, running_release
 from tagwake.rules.releases.memory import as_remembered
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Attempt, Result
@@ -164,8 +164,8 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
     ):
         approvals = approve_command(entry, left.digest)
     again = f" To let it through again: {approvals}" if approvals else ""
-    if (job := job_note(entry)) and any(each.container in group_containers(entry) for each in update.changes):
-        again = f" {job[0].upper()}{job[1:]}.{again}"
+    if entry.group and (job := job_sentence(entry, (each.container for each in update.changes))):
+        again = f" {job}{again}"
     if update.purpose is Purpose.SET_BACK:
         ways = f"{_rejection(entry, update)} or {workload.command('pause')}"
         note = f"Someone changed a followed image. To keep another image, use {ways}. Set {listed}"

@@ -53,9 +53,8 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         if only_restores(entry, trigger, change):
             return replace(decision, why=Reason.SET_BACK_WHILE_HELD.format(image=change.image), change=change)
         pins = is_first_pin(entry, trigger, candidate, tags, facts)
-        if not (
-            weighed := weigh(offer_of(entry, candidate.release, tags, facts, now), candidate.image, pins=pins)
-        ).holds:
+        weighed = weigh(offer_of(entry, candidate.release, tags, facts, now), candidate.image, pins=pins)
+        if not weighed.holds:
             why = Reason.TAG_MOVED.format(tag=candidate.release.source.name)
             return replace(decision, why=why, change=change, until=_next_opening(gated))
         gated.append(weighed)

@@ -1,5 +1,7 @@
 """Questions about a workload as the member of a group."""
 
+from collections.abc import Iterable
+
 from tagwake.model.entry import Entry, Trigger
 from tagwake.model.group import GroupRelease, GroupState
 from tagwake.model.reference import same_image
@@ -70,3 +72,9 @@ def job_note(entry: Entry) -> str:
     """Return a clause for a way back from the release that a member has, if a Job ran before that."""
     state = group_state(entry)
     return f"the Job {state.release.job} has run, and nothing undoes that" if state and state.release.job else ""
+
+
+def job_sentence(entry: Entry, going_back: Iterable[Container]) -> str:
+    """Return `job_note` as a sentence, if one of the containers that go back is in the group."""
+    note = "" if set(going_back).isdisjoint(group_containers(entry)) else job_note(entry)
+    return note and f"{note[0].upper()}{note[1:]}."
