@@ -9,8 +9,8 @@ from typing import IO, NoReturn
 
 from tagwake.errors import BadInput
 from tagwake.model.text import stray_character, was_utf_16
+from tagwake.model.yaml_limits import MAX_DOCUMENT_CHARACTERS
 
-MAX_DOCUMENT_CHARACTERS = 16 * 2**20
 IS_UTF_16 = "the file is UTF-16, as PowerShell's > writes it; save it as UTF-8"
 NOT_UTF_8 = "it has a byte that is not UTF-8; save the file as UTF-8"
 BAD_BYTE = re.compile("[\udc80-\udcff]")

@@ -12,9 +12,9 @@ from tagwake.model.base import Value
 from tagwake.model.kinds import Resource, kind_of
 from tagwake.model.names import DECISIVE, FOLLOW, PAUSE_LABEL, TRIGGERS
 from tagwake.model.workload import Json
+from tagwake.model.yaml_limits import MAX_DEPTH
 from tagwake_cli.manifests.json_documents import MAX_DOCUMENT_CHARACTERS, json_documents
 from tagwake_cli.manifests.objects import is_compared
-from tagwake_cli.manifests.yaml_limits import MAX_DEPTH
 
 _AS_TEXT = re.compile(r"\$\{(\w+)\}", re.ASCII)
 _AS_JSON = re.compile(r"\$\{\{(\w+)\}\}", re.ASCII)

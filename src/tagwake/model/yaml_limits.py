@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
-from tagwake_cli.manifests.json_documents import MAX_DOCUMENT_CHARACTERS
-
+MAX_DOCUMENT_CHARACTERS = 16 * 2**20
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
