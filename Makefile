@@ -7,7 +7,7 @@ RELEASE := 61ebc6926e1fc40e113628641f189618fcb3d6bb
 RELEASED := .venv/released/$(RELEASE)
 MEASURED := .venv/measured
 
-.PHONY: test test-quick lint test-chaos test-debian test-install test-node test-pipelines test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
+.PHONY: test test-quick lint test-chaos test-debian test-gitops test-install test-node test-pipelines test-upgrade demo demo-kafka sandbox picture chaos bench fuzz generate lock
 
 # Less work for the tests' programs: Go collects garbage less often, etcd does not wait for the disk, and each of the
 # hundreds of tagwake commands finds its source compiled. The benchmark keeps the defaults.
@@ -35,6 +35,10 @@ test-chaos: $(READY)
 # Groups, migrations, checks, and rollouts on Kafka, which wait for Jobs, scrapes and takeovers.
 test-pipelines: $(READY)
 	$(THRIFTY) $(BIN)/pytest --numprocesses 3 --dist loadfile -m "pipeline and not chaos" tests/integration $(ARGS)
+
+# Argo CD and Gitea, in a network that has only loopback. It needs user namespaces, and no root.
+test-gitops: $(READY)
+	$(THRIFTY) $(BIN)/python -m tools.sandbox.isolated $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m gitops tests/integration/gitops $(ARGS)
 
 # docker-registry, promtool, buildah and debootstrap come from apt, which the other targets do not need.
 # The last two build the image, as root or through sudo.

@@ -14,8 +14,9 @@ jobs:
         with: {fetch-depth: 0} # make test-upgrade installs an earlier commit
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0 # for test-gitops
       # All but test-node, which needs cgroup v1. GitHub's runners have only v2.
-      - run: .ci/run test test-pipelines test-chaos test-upgrade test-install test-debian
+      - run: .ci/run test test-pipelines test-gitops test-chaos test-upgrade test-install test-debian
   image-and-redpanda:
     runs-on: ubuntu-latest
     timeout-minutes: 30

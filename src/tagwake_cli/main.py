@@ -12,9 +12,10 @@ from tagwake_cli.render.terminal import warn
 
 # Each command's module, and its line in the help, which thus needs no module to be imported.
 COMMANDS = {
-    "run": ("services", "Run the indexer, the reactor and the notifier in one process."),
+    "run": ("services", "Run all the services but the webhook in one process."),
     "indexer": ("services", "Watch workloads and tags, and publish them to Kafka."),
     "reactor": ("services", "Read the topics from Kafka, and patch workloads."),
+    "committer": ("services", "Read the topics from Kafka, and write releases to Git."),
     "notifier": ("notifier", "Send outcomes from Kafka to chat, mail and other programs."),
     "admission": ("admission", "Serve the mutating webhook."),
     "status": ("status", "List each trigger with its images, its state and its health."),

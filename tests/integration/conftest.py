@@ -34,7 +34,7 @@ class App(Endpoint):
         self.wiring = await sandbox.enter_async_context(contextlib.AsyncExitStack())
         services = await self.wiring.enter_async_context(wired(flags, clock))
         self.has_folder = flags.data_dir is not None
-        self.indexer, self.reactor = services
+        self.indexer, self.reactor, *_ = services
         self.results = {}  # the reactor's last for each workload
         self.reactor._reporter._sinks.append(lambda report: self.results.update({report.result.key: report.result}))
         self.task = asyncio.create_task(together(*(service.run() for service in services)))

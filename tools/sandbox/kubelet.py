@@ -93,6 +93,7 @@ class Kubelet:
         self._tasks: set[asyncio.Task[None]] = set()
         self._failures: list[BaseException] = []
         self._lost: set[str] = set()
+        self.pulled: dict[str, str] = {}  # the digest that a bare tag gives, for `imageID`
 
     @classmethod
     async def start(cls, sandbox: Sandbox, cluster: Cluster) -> Self:
@@ -256,6 +257,9 @@ class Kubelet:
         """Writes a status, unless it says nothing new or the pod has ended."""
         own = with_conditions(pod.status.get("conditions", []), [*filter(is_kubelets, status["conditions"])], _now())
         status = status | {"conditions": own}
+        for each in status.get("containerStatuses", ()):
+            if "running" in each["state"] and (digest := self.pulled.get(each["image"])):
+                each["imageID"] = f"{each['image'].rpartition(':')[0]}@{digest}"
         if status != pod.status and not has_ended(pod.status):
             pod.status = status
             # A merge patch replaces a list whole. That drops a container's stale keys, and others' conditions too.

@@ -19,6 +19,7 @@ KAFKA_VERSION = "4.1.2"
 
 _KUBERNETES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4")
 _JAVA = ("openjdk>=17", "maven=3.9")
+_GITOPS = ("argocd-cli=3.4", "valkey-server=9", "gitea=1.25")
 _PACKAGES = {
     **dict.fromkeys(("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"), _KUBERNETES),
     **dict.fromkeys(("kubectl", "kubelet"), _KUBERNETES),
@@ -30,6 +31,10 @@ _PACKAGES = {
     "docker-compose": ("docker-compose=5",),
     "python3.13": ("python=3.13",),
     "helm": ("kubernetes-helm=4",),
+    **dict.fromkeys(("argocd", "valkey-server", "gitea"), _GITOPS),
+    "kustomize": ("kustomize=5.8",),
+    "flux": ("flux=2.8",),
+    **dict.fromkeys(("sshd", "ssh-keygen"), ("openssh",)),
 }
 # conda-forge has neither of these.
 _DEBIAN_PACKAGES = {"docker-registry": "docker-registry", "promtool": "prometheus"}
@@ -65,6 +70,12 @@ async def program(name: str) -> Path:
                 raise SandboxError(f"cannot fetch {name} from conda-forge: {error}") from error
             done.touch()
     return prefix / "bin" / name
+
+
+async def with_renderers() -> str:
+    """A PATH that also has kustomize and Helm."""
+    folders = [str((await program(each)).parent) for each in ("kustomize", "helm")]
+    return os.pathsep.join([*folders, os.environ["PATH"]])
 
 
 def debian_program(name: str) -> Path:

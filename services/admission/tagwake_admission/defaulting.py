@@ -11,6 +11,7 @@ from tagwake.model.names import FOLLOW, IDENTITY, PAUSE_LABEL, STAMP, TRIGGERS, 
 from tagwake.model.reference import is_pinned, same_image, try_reference, without_digest
 from tagwake.model.workload import Container
 from tagwake.rules.deciding.candidate import policy_of
+from tagwake.rules.releases.proposals import is_stamped_for_git, writes_git
 from tagwake.rules.releases.undo import is_undone
 from tagwake_admission.answer import Answer
 
@@ -22,6 +23,10 @@ def default(answer: Answer, new: Entry, old: Entry | None) -> None:
     renamed = {trigger.source: trigger for label, trigger in before.items() if label not in labels}
     same_text = old is not None and _trigger_texts(new) == _trigger_texts(old)
     any_unchanged, is_undo = False, old is not None and _is_undo(new, old)
+    if writes_git(new) or (old and is_stamped_for_git(old)):  # Git says what runs, so no image is touched
+        if old and not is_undo:
+            _keep_records(answer, new, old, with_stamp=True)
+        return
     for container, trigger in {t.container: t for t in new.triggers if t.container}.items():
         earlier = before.get(container.label) or renamed.get(trigger.source)
         # Under `follow: "*"` a blank image names no source at all, which is not a new one.

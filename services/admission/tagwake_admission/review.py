@@ -20,6 +20,7 @@ from tagwake.model.workload import Json, read_workload
 from tagwake.rules.deciding.blockers import NO_MEMORY
 from tagwake.rules.deciding.step import Update, step
 from tagwake.rules.reasons import State
+from tagwake.rules.releases.proposals import writes_git
 from tagwake.rules.tables.tags import TagTable
 from tagwake_admission.answer import Answer
 from tagwake_admission.defaulting import default
@@ -88,6 +89,8 @@ def _why_gated(entry: Entry, now: datetime) -> str | None:
         return rules.problem
     if freeze and freeze.holds_at(now):
         return "its namespace is frozen"
+    if writes_git(entry):
+        return "Git says what it runs"
     return "its rollout rules have gates" if rules and rules.has_gates else None
 
 

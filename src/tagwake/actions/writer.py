@@ -20,7 +20,8 @@ from tagwake.rules.events import EventReason
 from tagwake.rules.groups.membership import last_group
 from tagwake.rules.recovery.destination import Basis
 from tagwake.rules.releases.edit import Edit
-from tagwake.status.reading.followers import follower_of
+from tagwake.rules.releases.proposals import is_stamped_for_git, propose, writes_git
+from tagwake.status.reading.followers import follower_of, why_uncommitted
 from tagwake.status.reading.versions import versions_of, with_digest
 from tagwake.status.reading.workloads import Found, WorkloadReader, group_named, names_in
 from tagwake.status.versions import image_meant
@@ -174,7 +175,8 @@ class Writer:
             noted = {"annotations": {LAST_ORDER: order}} if order else {}
             await self._runner.merge(found.id.path, {"metadata": {"labels": labels, **noted}})
         elif plan.edit != Edit():
-            sent = await self._sender.send(found.entry, replace(plan.edit, last_order=order))
+            edit = propose(found.entry, plan.edit, self.clock.now()) if _goes_through_git(found, plan) else plan.edit
+            sent = await self._sender.send(found.entry, replace(edit, last_order=order))
             if isinstance(sent, Conflict):
                 return sent
             if sent.refusal:
@@ -194,9 +196,16 @@ class Writer:
 
     async def _finish(self, found: Found, plan: Plan) -> Written:
         """Delete the pods that block a way back, and return what was done."""
-        deleted = (
-            await delete_stuck_pods(self._runner, found, plan.leaves, self._selection.config) if plan.leaves else []
-        )
+        deleted, warnings = list[str](), [plan.warning] if plan.warning else []
+        if _goes_through_git(found, plan):
+            plan = replace(plan, summary=plan.summary.replace("rolled back to", "goes back, through Git, to"))
+            watch = (
+                f"It runs these images once they are committed and applied. See: {self.command(found.entry, 'explain')}"
+            )
+            plan = replace(plan, advice=(watch, *plan.advice))
+            warnings += filter(None, [await why_uncommitted(self.cluster, found.id)])
+        elif plan.leaves:
+            deleted = await delete_stuck_pods(self._runner, found, plan.leaves, self._selection.config)
         before, after = _before_and_after(found, plan)
         changes = (*_differences(before, after), *([f"made the Approval {plan.approval}"] if plan.approval else []))
         return Written(
@@ -206,12 +215,17 @@ class Writer:
             event=plan.event,
             event_note="" if plan.approval else f"tagwake {self._verb}: {plan.summary}. {'; '.join(changes)}",
             advice=(*deleted, *plan.advice),
-            warnings=(plan.warning,) if plan.warning else (),
+            warnings=tuple(warnings),
             is_partial=plan.is_partial,
             plan=plan,
             before=before,
             after=after,
         )
+
+
+def _goes_through_git(found: Found, plan: Plan) -> bool:
+    """Whether a plan's images are only proposed. The stamp counts too, since the caller may not see the Namespace."""
+    return bool(plan.edit and plan.edit.images) and (writes_git(found.entry) or is_stamped_for_git(found.entry))
 
 
 def _before_and_after(found: Found, plan: Plan) -> tuple[WorkloadState, WorkloadState]:

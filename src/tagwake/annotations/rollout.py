@@ -8,10 +8,11 @@ import re
 import textwrap
 from datetime import timedelta
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -20,12 +21,14 @@ from pydantic import (
     ValidationError,
     WithJsonSchema,
     create_model,
+    model_validator,
 )
 from pydantic.alias_generators import to_camel
 
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.checks import JOB_PREFIX
 from tagwake.model.durations import parse_duration
+from tagwake.model.git import REPOSITORY_NAME, GitHint, WriteTo, check_branch, check_path
 from tagwake.model.names import ROLLOUT
 from tagwake.model.rollout import DEFAULT_SOAK, MEASURED_SOAK, NO_NAMESPACE_RULES, NamespaceRules, RolloutRules
 from tagwake.model.text import stray_character
@@ -65,6 +68,35 @@ _Word = BeforeValidator(lambda value: folded(str(value)))
 _NOTIFY = WithJsonSchema({"type": "string", "pattern": f"^{_TARGET_NAME.pattern}$"})
 
 
+def _write(value: object) -> WriteTo:
+    if found := next((each for each in WriteTo if folded(each) == folded(str(value))), None):
+        return found
+    raise BadInput(f"{quoted(value)} is not cluster, git or pull-request")
+
+
+def _repository(text: str) -> str:
+    """The error leaves the value out, since a URL may hold a secret."""
+    if not REPOSITORY_NAME.fullmatch(text.lower()):
+        raise BadInput("it must be the name that --git-config gives a repository, and never a URL")
+    return text.lower()
+
+
+class _GitKeys(BaseModel, extra="forbid"):
+    """The repository, branch and folder that are applied. `file` and `key` say where in them the image is written."""
+
+    repository: Annotated[str, AfterValidator(_repository)] = ""
+    branch: Annotated[str, AfterValidator(check_branch)] = ""
+    path: Annotated[str, AfterValidator(check_path)] = ""
+    file: Annotated[str, AfterValidator(check_path)] = ""
+    key: str = ""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if bool(self.repository) != bool(self.path) or (self.branch and not self.repository):
+            raise BadInput("repository and path go together, as in {repository: ops, branch: main, path: apps/shop}")
+        return self
+
+
 class _OwnKeys(BaseModel):
     """Which releases a workload takes, how their rollouts are judged, and what follows a failure."""
 
@@ -80,6 +112,13 @@ class _OwnKeys(BaseModel):
         default_factory=lambda: DEFAULT_SOAK,
         description="A release is healthy once its pods have stayed ready for this long, up to 3650d. "
         "By default 30s, or 5m where verify asks Prometheus.",
+    )
+    write: Annotated[WriteTo, BeforeValidator(_write), WithJsonSchema({"enum": list(WriteTo)})] = Field(
+        default_factory=lambda: WriteTo.CLUSTER,
+        description="Releases are patched into the cluster, committed to Git, or offered in a pull request.",
+    )
+    git: _GitKeys = Field(
+        default_factory=_GitKeys, description="Its place in Git, where Argo CD or Flux in this cluster cannot say."
     )
     notify: Annotated[str | None, BeforeValidator(_target_name), _NOTIFY] = Field(
         default_factory=lambda: None,
@@ -119,11 +158,15 @@ def parse_rollout(text: str, defaults: str = "") -> RolloutRules:
         except (BadInput, ValidationError) as error:
             return RolloutRules(problem=f"{place}: {causes(error) if isinstance(error, ValidationError) else error}")
     is_measured = any(not name.startswith(JOB_PREFIX) for name in getattr(given, verify.KEY.name))
+    if given.write is WriteTo.CLUSTER and "write" not in keys and keys.get("git"):
+        return RolloutRules(problem=f"{ROLLOUT}: git names a place, so also say write: git or write: pull-request")
     return RolloutRules(
         rolls_back=given.on_failure == "rollback",
         deadline=given.deadline,
         soak=MEASURED_SOAK if is_measured and "soak" not in keys else given.soak,
         gates=tuple((key.name, value) for key in KEYS if (value := getattr(given, key.name))),
+        write=given.write,
+        git=GitHint(**given.git.model_dump()),
         notify=given.notify,
     )
 
@@ -153,7 +196,9 @@ def _read(text: str) -> dict[str, object]:
         key = _known_key(_text(name, "a key"))
         if key in given:
             raise BadInput(f"{key} is given twice")
-        if key in _LISTS and isinstance(value, yaml.SequenceNode):
+        if key == "git":
+            given[key] = _git_keys(value)
+        elif key in _LISTS and isinstance(value, yaml.SequenceNode):
             given[key] = [_item(each, key) for each in value.value]
         else:
             given[key] = _item(value, key) if key in _LISTS else _text(value, key)
@@ -172,6 +217,15 @@ def _text(node: yaml.Node, what: str) -> str:
     if stray := stray_character(node.value):
         raise BadInput(f"{what}: {stray}")
     return str(node.value)
+
+
+def _git_keys(node: yaml.Node) -> dict[str, str]:
+    if not isinstance(node, yaml.MappingNode):
+        raise BadInput("git must be a map, such as {repository: ops, branch: main, path: apps/shop}")
+    given = {_text(name, "a key of git").lower(): _text(value, "a value of git") for name, value in node.value}
+    if len(given) < len(node.value) or not all(given.values()):
+        raise BadInput("git has a key twice, or with no value")
+    return given
 
 
 def _item(node: yaml.Node, key: str) -> str:

@@ -15,6 +15,7 @@ from tagwake.model.overrides import Target
 from tagwake.model.reference import try_reference
 from tagwake.model.workload import Json
 from tagwake.rules.releases.edit import Edit, records_after
+from tagwake.rules.releases.proposals import writes_git
 from tagwake.wire.stamp import format_stamp
 
 
@@ -71,7 +72,7 @@ def build_patch(entry: Entry, edit: Edit, *, with_overrides: bool = True) -> Pat
         label_edits.append(add(metadata_pointer("labels", PAUSE_LABEL), "true"))
 
     overridden, skipped = dict(entry.observed.overridden), list[str]()
-    for override in entry.asked.overrides if with_overrides and images else ():
+    for override in entry.asked.overrides if with_overrides and images and not writes_git(entry) else ():
         before = overridden[override.target]
         overridden[override.target], problems = render(override, before, _placeholders(edit))
         changed = _edits(override.target, override.named(), before, overridden[override.target])

@@ -14,6 +14,7 @@ from tagwake.indexing.targets import bind, stamped_mappings, why_nothing_to_foll
 from tagwake.indexing.undos import undone_by_kubectl
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Asked, Entry, GuardValues, Observed, WorkloadId, means_paused
+from tagwake.model.git import flux_applier
 from tagwake.model.identity import foreign_identity
 from tagwake.model.kinds import Kind
 from tagwake.model.labels import own_labels
@@ -92,6 +93,7 @@ def entry_for(kind: Kind, workload: Workload, config: IndexerConfig) -> Entry | 
         config=config,
         labels=own_labels(labels),
         undone=undone_by_kubectl(kind, workload, followed, stamp),
+        applier=_applier(annotations, labels),
     )
     last_order = annotations.get(LAST_ORDER, "")[: order.MAX_CHARACTERS] or None
     guard_values = GuardValues(
@@ -132,6 +134,13 @@ def _parse(annotations: Mapping[str, str], kind: Kind) -> Parsed:
     problems = long.problems + short.problems
     # Half of what was asked for could send a container to a source that the other half overrides.
     return Parsed(() if problems else long.rules + short.rules, problems, long.warnings + short.warnings)
+
+
+def _applier(annotations: Mapping[str, str], labels: Mapping[str, str]) -> str | None:
+    """Return what claims to apply a workload. Its owner can write these, so the committer checks the claim."""
+    if tracking_id := annotations.get("argocd.argoproj.io/tracking-id"):
+        return f"Application/{tracking_id.partition(':')[0][:320]}"
+    return flux_applier(labels)
 
 
 def _present(override: Override, meta: Metadata) -> dict[str, str]:

@@ -139,6 +139,7 @@ class Observed(Value):
     # The sources that its own logins cannot read, each with the cause, which is empty until that has been tried.
     withheld: Mapping[SourceKey, str] = field(default_factory=dict)
     approvals: tuple[Approval, ...] = ()  # the oldest first
+    applier: str | None = None  # what its metadata says applies it: Application/NAME, or KIND/NAMESPACE/NAME of Flux
 
 
 class GuardValues(Value):

@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from tagwake.model.base import Value
+from tagwake.model.git import GitReport
 from tagwake.model.group import Group
 from tagwake.model.source import SourceKey
 
@@ -24,6 +25,7 @@ class FactKind(StrEnum):
     SIGNATURE = "Signature"
     CHECK = "Check"
     GROUP = "Group"
+    GIT = "Git"  # the only kind that the committer writes, and that the leader does not
 
 
 class FactKey(NamedTuple):
@@ -49,6 +51,10 @@ class FactKey(NamedTuple):
     @classmethod
     def group(cls, key: str) -> "FactKey":
         return cls(FactKind.GROUP, key)
+
+    @classmethod
+    def git(cls, key: str) -> "FactKey":
+        return cls(FactKind.GIT, key)
 
     @classmethod
     def check(cls, namespace: str, name: str) -> "FactKey":
@@ -97,7 +103,7 @@ class Availability(Value):
     problem: str | None = None
 
 
-Fact = Moves | Proof | Signature | Availability | Group
+Fact = Moves | Proof | Signature | Availability | Group | GitReport
 
 
 @dataclass(slots=True)
@@ -136,6 +142,10 @@ class Facts:
     def group(self, key: str) -> Group | None:
         fact = self.known.get(FactKey.group(key))
         return fact if isinstance(fact, Group) else None
+
+    def git(self, key: str) -> GitReport | None:
+        fact = self.known.get(FactKey.git(key))
+        return fact if isinstance(fact, GitReport) else None
 
     def availability(self, namespace: str, check: str) -> Availability | None:
         fact = self.known.get(FactKey.check(namespace, check))

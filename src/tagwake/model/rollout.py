@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from tagwake.model.base import Value
+from tagwake.model.git import GitHint, WriteTo
 
+NO_HINT = GitHint()
 DEFAULT_SOAK = timedelta(seconds=30)
 MEASURED_SOAK = timedelta(minutes=5)  # the default where Prometheus is asked, whose rates and alerts take minutes
 
@@ -17,13 +19,16 @@ class RolloutRules(Value, dict=True):
     deadline: timedelta | None = None  # None: the workload's own
     soak: timedelta = DEFAULT_SOAK
     gates: tuple[tuple[str, Any], ...] = ()  # the gates' keys that are set, with their values. `Key.of` reads one
+    write: WriteTo = WriteTo.CLUSTER
+    git: GitHint = NO_HINT
     notify: str | None = None  # the name of more targets for its outcomes
     problem: str | None = None  # the rules cannot be read, so releases wait
     last_known: "RolloutRules | None" = None  # what they were, while its Namespace cannot be read
 
     @property
     def has_gates(self) -> bool:
-        return bool(self.gates)
+        """Whether a release needs facts. Writing to Git does, since the committer reports by one."""
+        return bool(self.gates) or self.write is not WriteTo.CLUSTER
 
     @cached_property
     def group(self) -> str:

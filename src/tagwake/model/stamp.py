@@ -5,7 +5,7 @@ Only `rules/releases/` reads its fields. That package says what they mean, and h
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from tagwake.model.base import Value
 from tagwake.model.group import GroupState
@@ -23,6 +23,27 @@ class Phase(Enum):
     RESTORED = auto()  # it came by a way back, and has not been proven since
 
 
+class Intent(StrEnum):
+    """Why an image is proposed."""
+
+    RELEASE = "release"
+    PIN = "pin"  # it replaces a bare tag, and nothing that runs changes
+    WAY_BACK = "way-back"
+
+
+class Proposal(Value):
+    """An image for the committer to write to Git, and the record that its container gets once the image is applied."""
+
+    intent: Intent
+    record: "Applied"
+    replaces: str | None  # the container's image until then
+    time: datetime
+
+    @property
+    def image(self) -> str:
+        return self.record.image
+
+
 class Applied(Value):
     """One container's record in the stamp."""
 
@@ -38,6 +59,9 @@ class Applied(Value):
     rolled_back_from: str | None = None  # a fingerprint, or "" for a bare tag. It is kept until the next release
     appeared: datetime | None = None  # under `newest:`, when the last release's tag appeared
     group: GroupState | None = None  # only in the record of a member's first container in the group
+    in_git: bool = False  # its workload writes to Git, which must be known even while its rules cannot be read
+    proposals: tuple[Proposal, ...] = ()  # the oldest first. An earlier one may still be on its way through Git
+    arrived: Intent | None = None  # never stored: it came of a proposal, and the annotation has yet to say so
 
     @property
     def order(self) -> tuple[datetime, int]:

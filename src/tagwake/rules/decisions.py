@@ -7,6 +7,7 @@ from tagwake.model.base import Value, replace
 from tagwake.model.entry import Trigger
 from tagwake.model.group import GroupRelease
 from tagwake.model.release import Change
+from tagwake.model.stamp import Proposal
 from tagwake.rules.reasons import BaseReason, Hold, Reason, State, Why
 
 
@@ -31,6 +32,7 @@ class Decision(Value):
     failure: Why | None = None  # its registry's, which does not stop this change
     gated: Gated | None = None
     also_gated: tuple[Gated, ...] = ()  # the other releases on offer
+    proposal: Proposal | None = None  # it is due, and on its way through Git
 
     @property
     def reason(self) -> BaseReason:

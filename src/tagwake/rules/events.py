@@ -9,6 +9,9 @@ class EventReason(StrEnum):
     """What an Event is about. People filter on these words, so they never change."""
 
     IMAGE_UPDATED = "ImageUpdated"
+    IMAGE_PROPOSED = "ImageProposed"
+    PULL_REQUEST_OPEN = "PullRequestOpen"
+    COMMIT_FAILED = "CommitFailed"
     IMAGE_SET_BACK = "ImageSetBack"
     OVERRIDE_SKIPPED = "OverrideSkipped"
     TRIGGER_SPELLING = "TriggerSpelling"
@@ -42,6 +45,8 @@ class EventReason(StrEnum):
 # All others are warnings, and so is a ReleaseGated that somebody must mend.
 NORMAL = (
     EventReason.IMAGE_UPDATED,
+    EventReason.IMAGE_PROPOSED,
+    EventReason.PULL_REQUEST_OPEN,
     EventReason.PATCH_WAITING,
     EventReason.RELEASE_GATED,
     EventReason.ROLLOUT_HEALTHY,
@@ -61,6 +66,13 @@ ONLY_A_REACTOR_KNOWS: dict[BaseReason, EventReason] = {
     Reason.ENTRY_UNREADABLE: EventReason.ENTRY_UNREADABLE,
     **dict.fromkeys((*WAITS, Reason.OUT_OF_TOUCH), EventReason.PATCH_WAITING),
 }
+_BY_REASON: dict[BaseReason, EventReason] = {
+    Reason.UNDO_DROPPED_RULES: EventReason.RELEASE_GATED,
+    Reason.IN_REVIEW: EventReason.PULL_REQUEST_OPEN,
+    **dict.fromkeys(
+        (Reason.COMMIT_FAILS, Reason.COMMIT_HAS_NO_EFFECT, Reason.COMMIT_DECLINED), EventReason.COMMIT_FAILED
+    ),
+}
 _BY_STATE = {
     State.UNKNOWN: EventReason.TAG_UNKNOWN,
     State.REFUSED: EventReason.OLDER_IMAGE_REFUSED,
@@ -73,6 +85,4 @@ _BY_STATE = {
 
 def event_reason(reason: BaseReason) -> EventReason | None:
     """Return the kind of Event for a decision's reason, or None if that is not worth one."""
-    if reason is Reason.UNDO_DROPPED_RULES:
-        return EventReason.RELEASE_GATED
-    return ONLY_A_REACTOR_KNOWS.get(reason) or _BY_STATE.get(reason.state)
+    return _BY_REASON.get(reason) or ONLY_A_REACTOR_KNOWS.get(reason) or _BY_STATE.get(reason.state)

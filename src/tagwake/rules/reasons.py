@@ -23,6 +23,8 @@ class State(StrEnum):
     CONTESTED = "contested"
     GATED = "gated"
     EXPOSED = "exposed"
+    PROPOSED = "proposed"
+    COMMITTED = "committed"
 
 
 class Outlook(Enum):
@@ -75,6 +77,25 @@ class Reason(BaseReason):
         State.PENDING,
         "patches in this namespace are slow or failing, so only a few go at once, and this one waits its turn",
     )
+
+    STANDS = State.CURRENT, "someone else has written its image, which stands until the next push"
+    PINS_RUNNING = State.PENDING, "Git has its bare tag, so the digest that it runs is committed first"
+    PINS_AGAIN = State.PENDING, "it has its bare tag again, so {image} is committed"
+    AWAITS_PODS = (
+        State.PENDING,
+        "Git has its bare tag, and the committer has yet to say which digest its pods run; "
+        "if this lasts, check that one runs, with --git-config",
+    )
+    PROPOSED = State.PROPOSED, "{image} waits for the committer; if this lasts, check that one runs, with --git-config"
+    COMMIT_WAITS = State.PROPOSED, "{image} is not committed yet, as {detail}"
+    IN_REVIEW = State.PROPOSED, "{image} is in the pull request {detail}"
+    COMMITTED = State.COMMITTED, "{image} is committed, and {detail}"
+    COMMIT_FAILS = State.FAILING, "{image} cannot be committed now, and tagwake keeps trying: {detail}"
+    COMMIT_HAS_NO_EFFECT = State.FAILING, "{image} is committed, but {detail}"
+    COMMIT_DECLINED = State.REFUSED, "{image} is not committed, as {detail}"
+    NO_EDIT = State.BROKEN, "{image} cannot be committed: {detail}"
+    NO_PLACE = State.BROKEN, "it cannot be written to Git: {problem}"
+    BAD_IMAGE_STAYS = State.EXPOSED, "it still runs {running}, which it is to leave: {detail}"
 
     PAUSED_BY_LABEL = State.PAUSED, "the workload has the label {label}; lift it with: {resume}"
     PAUSED_BY_TRIGGER = State.PAUSED, 'the trigger has "paused": true'

@@ -44,3 +44,6 @@ NOTIFY_FAILING = Gauge("tagwake_notify_failing", "1 while a delivery to a target
 NOTIFY_BACKLOG = Gauge("tagwake_notify_backlog", "Outcomes that the notifier is not done with, by target.", ["target"])
 PROMETHEUS_QUERIES = Counter("tagwake_prometheus_queries_total", "Queries for checks, by outcome.", ["outcome"])
 JOBS_MADE = Counter("tagwake_jobs_total", "Jobs that were made, by the key of the rollout rules that asked.", ["role"])
+COMMITS = Counter("tagwake_commits_total", "Pushes to the branches that are applied, by outcome.", ["outcome"])
+PULL_REQUESTS = Counter("tagwake_pull_requests_total", "Pull requests that were opened, updated or closed.", ["action"])
+GIT_FAILING = Gauge("tagwake_git_failing", "1 while a repository cannot be read or written.", ["repository"])

@@ -14,13 +14,12 @@ from tagwake.model.health import HealthState
 from tagwake.model.labels import fingerprint_of
 from tagwake.model.outcome import Outcome
 from tagwake.model.workload import Json
-from tagwake.rules.reasons import State, time_in_words
+from tagwake.rules.reasons import time_in_words
 from tagwake.status.versions import short_version
 from tagwake.status.wording import short_image
-from tagwake.status.workload import TriggerStatus, WorkloadStatus
+from tagwake.status.workload import OK_STATES, ON_ITS_WAY, TriggerStatus, WorkloadStatus
 
 UNFINISHED = (HealthState.ROLLING, HealthState.SOAKING, HealthState.FAILED)
-_BY_CONCERN = (State.PENDING, State.GATED, State.PAUSED, State.CURRENT, State.IGNORED)  # any other comes first
 
 
 class Published(Value):
@@ -52,7 +51,7 @@ def mark_of(entry: Entry) -> str:
 
 def leading_trigger(status: WorkloadStatus) -> TriggerStatus | None:
     """Return the trigger that says most of a workload: one in trouble, or else one that has something coming."""
-    return min(status.triggers, key=lambda each: _BY_CONCERN.index(each.state) if each.is_ok else -1, default=None)
+    return min(status.triggers, key=lambda each: OK_STATES.index(each.state) if each.is_ok else -1, default=None)
 
 
 def version_in_words(status: WorkloadStatus, image: str | None) -> str | None:
@@ -111,7 +110,7 @@ def load_outcome(document: Json, published: Published) -> Outcome:
 def _ready(status: WorkloadStatus, trigger: TriggerStatus | None) -> dict[str, str]:
     """Return the Ready condition: it runs what it should, and that rollout has finished well."""
     health = status.health
-    if trigger and (not trigger.is_ok or trigger.state is State.PENDING):
+    if trigger and (not trigger.is_ok or trigger.state in ON_ITS_WAY):
         word, message, is_ready = str(trigger.state), trigger.message, False
     elif health:
         word, message, is_ready = health.state, health.message, health.state not in UNFINISHED

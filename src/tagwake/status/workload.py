@@ -12,9 +12,11 @@ from tagwake.errors import BadInput
 from tagwake.model.base import Value, replace
 from tagwake.model.checks import CheckState
 from tagwake.model.entry import Entry, Trigger, WorkloadId
+from tagwake.model.git import GitReport
 from tagwake.model.group import Group, GroupOffer, GroupRelease, GroupState
 from tagwake.model.health import HealthState
 from tagwake.model.labels import Ruling, fingerprint_of, rulings
+from tagwake.model.names import OVERRIDES
 from tagwake.model.rollout import Freeze
 from tagwake.model.source import Source, SourceKey
 from tagwake.model.workload import Container
@@ -29,9 +31,12 @@ from tagwake.rules.reasons import Hold, State
 from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.group import group_state, group_triggers
+from tagwake.rules.releases.proposals import writes_git
 from tagwake.status.versions import tags_as_versions
 
-OK_STATES = (State.CURRENT, State.PENDING, State.PAUSED, State.IGNORED, State.GATED)  # any other needs attention
+ON_ITS_WAY = (State.PENDING, State.PROPOSED, State.COMMITTED)
+OK_STATES = (*ON_ITS_WAY, State.GATED, State.PAUSED, State.CURRENT, State.IGNORED)  # any other needs attention
+_NO_OVERRIDES = f"{OVERRIDES} is not used where releases go through Git, since a commit changes only images"
 _TAKES_NOTHING = (State.CURRENT, State.REFUSED, State.IGNORED)
 
 
@@ -157,6 +162,7 @@ class WorkloadStatus(_Part):
     after: tuple[str, ...] = ()  # the keys of its upstreams
     versions: Mapping[str, str] = {}  # by image. It is empty for one that has been read, and has none
     group: GroupStatus | None = None
+    git: GitReport | None = None  # where it writes to Git, and the committer has reported
 
     def version_of(self, image: str | None) -> str | None:
         return self.versions.get(image or "") or None
@@ -173,6 +179,7 @@ class Observations(Value, kw_only=True):
     tags: Mapping[SourceKey, Collection[str]] = {}  # those of each repository, to find one that was skipped
     checks: Sequence[CheckRecord] = ()
     group: Group | None = None
+    git: GitReport | None = None
 
 
 _NOTHING_OBSERVED = Observations()
@@ -187,11 +194,12 @@ def build_status(entry: Entry, decisions: Iterable[Decision], seen: Observations
         health=health_status(entry, seen.checks),
         triggers=triggers,
         verdicts=tuple(rulings(entry.observed.labels)),
-        warnings=entry.asked.warnings,
+        warnings=(*entry.asked.warnings, *([_NO_OVERRIDES] if entry.asked.overrides and writes_git(entry) else [])),
         freeze=_freeze(entry),
         after=tuple(upstreams_of(entry)) if entry.asked.rules else (),
         versions=tags_as_versions(by_policy),
         group=_group_status(entry, seen.group),
+        git=seen.git if writes_git(entry) else None,
     )
 
 
@@ -228,7 +236,8 @@ def _held(image: str | None, holds: Iterable[Hold], until: datetime | None) -> H
 
 def next_image(entry: Entry, decision: Decision) -> str | None:
     """Return the image that a trigger is about to get, or would get but for a gate, a pause or a fault."""
-    if image := waiting_image(decision) or (decision.change and decision.change.image):
+    coming = decision.change or decision.proposal
+    if image := waiting_image(decision) or (coming and coming.image):
         return image
     has_it = fingerprint_of(decision.newest) == fingerprint_of(entry.image(decision.trigger.container))
     return None if has_it or decision.state in _TAKES_NOTHING else decision.newest

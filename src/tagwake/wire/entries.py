@@ -142,6 +142,7 @@ def _stored(entry: Entry) -> v1.Entry:
         withheld={source.name: cause for source, cause in observed.withheld.items()},
         approvals=tuple(v1.Approval(*astuple(each)) for each in observed.approvals),
         last_order=guard_values.last_order,
+        applier=observed.applier,
     )
 
 
@@ -236,6 +237,7 @@ def _load(stored: v1.Entry) -> Entry:
         deletion=Deletion(gone.time, gone.namespace_uid) if (gone := stored.deletion) else None,
         withheld={SourceKey.named(name): cause for name, cause in stored.withheld.items()},
         approvals=tuple(Approval(*astuple(each)) for each in stored.approvals),
+        applier=stored.applier,
     )
     guard_values = GuardValues(
         stored.generation,

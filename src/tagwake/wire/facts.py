@@ -2,12 +2,15 @@
 
 from typing import Annotated, Literal
 
+import msgspec
 from msgspec.structs import asdict
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
 
 from tagwake.errors import BadInput, causes, quoted
 from tagwake.model.facts import Availability, Fact, FactKey, FactKind, Facts, Move, Moves, Proof, Signature
+from tagwake.model.git import GitReport, Stage
 from tagwake.model.group import Group, GroupHold, GroupOffer
+from tagwake.model.reference import DIGEST
 from tagwake.wire import v1
 from tagwake.wire.groups import load_release, load_state, stored_release, stored_state
 
@@ -100,8 +103,45 @@ class GroupRecord(BaseModel):
     problem: str | None = None
 
 
+class StoredProgress(BaseModel):
+    """What has become of the proposal with this id."""
+
+    proposal: str
+    stage: Stage
+    detail: str = ""
+
+
+class StoredChange(BaseModel):
+    """One run of lines that a commit changes."""
+
+    file: str
+    line: int
+    removed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+
+
+class GitRecord(BaseModel):
+    """A workload as the committer finds it in Git. The name is the workload's key, and maps are by container."""
+
+    version: Literal[1]
+    kind: Literal["Git"]
+    name: str
+    repository: str = ""
+    branch: str = ""
+    path: str = ""
+    problem: str | None = None
+    failure: str | None = None
+    images: dict[str, str] = {}
+    serving: dict[str, Annotated[str, Field(pattern=f"^(?:{DIGEST.pattern})?$")]] = {}
+    progress: dict[str, StoredProgress] = {}
+    landed: tuple[str, ...] = ()
+    pull_request: str | None = None
+    changes: tuple[StoredChange, ...] = ()
+    no_edit: str | None = None
+
+
 FactRecord = Annotated[
-    MovesRecord | ProofRecord | SignatureRecord | CheckRecord | GroupRecord, Field(discriminator="kind")
+    MovesRecord | ProofRecord | SignatureRecord | CheckRecord | GroupRecord | GitRecord, Field(discriminator="kind")
 ]
 FACT_RECORD: TypeAdapter[FactRecord] = TypeAdapter(FactRecord)
 
@@ -158,6 +198,8 @@ def stored_fact(key: FactKey, fact: Fact) -> FactRecord:
         fields |= {"revision": fact.revision, "problem": fact.problem, "group": fact.group or None}
     elif isinstance(fact, Group):
         fields = _group_fields(fact)
+    elif isinstance(fact, GitReport):
+        fields = msgspec.to_builtins(fact)
     elif isinstance(fact, Availability):
         fields = {"problem": fact.problem}
     else:
@@ -184,6 +226,8 @@ def _load(stored: FactRecord) -> Fact:
         )
     if isinstance(stored, GroupRecord):
         return _load_group(stored)
+    if isinstance(stored, GitRecord):
+        return msgspec.convert(stored.model_dump(), GitReport)
     if isinstance(stored, CheckRecord):
         return Availability(stored.problem)
     return Signature(stored.signed_by, stored.keys, stored.problem)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pydantic import TypeAdapter, ValidationError
 
 from tagwake.model.source import SourceKey
-from tagwake.model.stamp import Applied, Phase, Stamp
+from tagwake.model.stamp import Applied, Intent, Phase, Proposal, Stamp
 from tagwake.wire import v1
 from tagwake.wire.groups import load_state, stored_state
 
@@ -50,6 +50,8 @@ def _load(a: v1.Applied) -> Applied:
         rolled_back_from=a.left,
         appeared=a.appeared,
         group=load_state(a.group) if a.group else None,
+        in_git=bool(a.git),
+        proposals=tuple(Proposal(Intent(p.intent), _load(p.record), p.replaces, p.time) for p in a.proposed or ()),
     )
 
 
@@ -67,4 +69,6 @@ def _stored(a: Applied) -> v1.Applied:
         left=a.rolled_back_from,
         appeared=a.appeared,
         group=stored_state(a.group) if a.group else None,
+        git=a.in_git or None,
+        proposed=[v1.Proposal(p.intent.value, _stored(p.record), p.time, p.replaces) for p in a.proposals] or None,
     )

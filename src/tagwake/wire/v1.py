@@ -207,6 +207,7 @@ class Entry(Named):
     withheld: dict[str, str] = field(default_factory=dict)
     approvals: tuple[Approval, ...] = ()
     last_order: str | None = None
+    applier: str | None = None
 
 
 class TriggerRecord(_Part):
@@ -264,6 +265,18 @@ class Applied:
     left: str | None = None
     appeared: AwareDatetime | None = None
     group: GroupState | None = None
+    git: bool | None = None
+    proposed: "list[Proposal] | None" = None
+
+
+@dataclass(slots=True)
+class Proposal:
+    """An image that is on its way through Git. `record` takes its container's place once the image is applied."""
+
+    intent: Literal["release", "pin", "way-back"]
+    record: Applied
+    time: AwareDatetime
+    replaces: str | None = None
 
 
 class ImageEvent(BaseModel):

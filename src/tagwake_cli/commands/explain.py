@@ -24,6 +24,7 @@ from tagwake.status.wording import name_of
 from tagwake.status.workload import TriggerStatus, WorkloadStatus
 from tagwake_cli.command import argument, command
 from tagwake_cli.flags import DecisionInputFlags, OutputFlags
+from tagwake_cli.render.git import diff_in_lines, git_json, place_in_words
 from tagwake_cli.render.groups import group_in_lines, group_json
 from tagwake_cli.render.rows import (
     explain_json,
@@ -49,12 +50,16 @@ _ADVICE = {
 }
 _CHECK_WEBHOOKS = "Check this namespace's admission webhooks, and its PatchFailed Events. tagwake keeps trying."
 _ADVICE_BY_REASON: dict[str, str] = {
+    **dict.fromkeys((Reason.NO_EDIT.name, Reason.NO_PLACE.name), 'See "When it cannot commit" in docs/gitops.md.'),
     **dict.fromkeys((each.name for each in WAITS), "tagwake is running, and sends the patch when its turn comes."),
     Reason.NAMESPACE_THROTTLED.name: _CHECK_WEBHOOKS,
     Reason.NAMESPACE_TROUBLED.name: _CHECK_WEBHOOKS,
 }
 # Their sentences have it.
-_NEED_NO_ADVICE = (Reason.CANNOT_COMPARE, Reason.NOT_SEEN_APPEARING, Reason.OWN_TAG_MOVED, Reason.OWN_TAG_NOT_FOLLOWED)
+_NEED_NO_ADVICE = (
+    *(Reason.CANNOT_COMPARE, Reason.NOT_SEEN_APPEARING, Reason.OWN_TAG_MOVED, Reason.OWN_TAG_NOT_FOLLOWED),
+    *(Reason.AWAITS_PODS, Reason.COMMIT_FAILS, Reason.COMMIT_HAS_NO_EFFECT, Reason.COMMIT_DECLINED),
+)
 _NAMESPACE_UNREAD = "You may not read its Namespace, whose rules or freeze may hold this release. See its Events."
 _OPEN_FROM_HERE = "No gate holds it as seen from here, but the indexer may know less. Pass --server to see its view."
 _EARLIER = "An earlier digest may be nearer to passing; only the indexer knows those (pass --server)."
@@ -152,6 +157,7 @@ def _as_json(status: WorkloadStatus, advice: Sequence[str | None], events: Seque
         **health_json(status.health),
         "checks": [asdict(each) for each in status.health.checks] if status.health else [],
         "group": next(map(group_json, summaries([status]).values()), None),
+        "git": git_json(status.git),
         "triggers": [
             explain_json(row) | {"advice": text}
             for row, text in zip(rows_of(status, SYSTEM_CLOCK.now()), advice, strict=True)
@@ -171,8 +177,11 @@ def _say(status: WorkloadStatus, advice: Sequence[str | None], events: Sequence[
         )
         groups = (("Group", f"{id.short}, {each.in_words()}") for id, each in summaries([status]).items())
         _say_fields([("Health", f"{status.health.state}: {status.health.message}"), *checks, *groups])
+    if (git := status.git) and git.repository:
+        _say_fields([("Git", place_in_words(git)), ("Review", git.pull_request)])
     for trigger, text in zip(status.triggers, advice, strict=True):
         _say_fields([*_fields(status, trigger), ("Advice", text)])
+    say_section("Next commit", diff_in_lines(status.git) if status.git else [])
     say_section("Verdicts", [f"{each.fingerprint[:12]}  {each.verdict}" for each in status.verdicts])
     say_section("Warnings", status.warnings)
     say_section("Events", [f"{(each.event_time or '')[:19]}Z  {each.reason}  {each.message}" for each in events[-10:]])

@@ -22,6 +22,8 @@ from tagwake.model.rollout import NO_NAMESPACE_RULES
 from tagwake.model.workload import Object, read_workload
 from tagwake.rules.deciding.step import Update
 from tagwake.rules.reasons import Reason
+from tagwake.rules.releases.proposals import writes_git
+from tagwake.runtime.logs import configure_logs
 from tagwake.status.reading.decision_inputs import DecisionInputs
 from tagwake.status.reading.namespaces import rules_by_namespace
 from tagwake.status.reading.workloads import WorkloadReader
@@ -29,9 +31,11 @@ from tagwake.status.wording import short_image
 from tagwake.status.workload import Observations, TriggerStatus, build_status
 from tagwake_cli.command import command, option
 from tagwake_cli.flags import DecisionInputFlags, OutputFlags, ScopeFlags
+from tagwake_cli.git_flags import GitFlags
 from tagwake_cli.manifests.files import Manifests, read_manifests
 from tagwake_cli.manifests.objects import read_stream, unwatched
 from tagwake_cli.manifests.warnings import nothing_found, wrappers
+from tagwake_cli.render.git import diff_in_lines, git_json
 from tagwake_cli.render.rows import Row, held_in_lines, plan_json, rows_of, skipped_in_words, source_in_words
 from tagwake_cli.render.terminal import say, say_data, say_section, say_table, say_warning
 
@@ -57,7 +61,7 @@ class _Config(Object):
         return [_CONFIGS.key(self.metadata.namespace, self.metadata.name)] if found else []
 
 
-class PlanFlags(OutputFlags, DecisionInputFlags, ScopeFlags):
+class PlanFlags(OutputFlags, GitFlags, DecisionInputFlags, ScopeFlags):
     """The flags of `tagwake plan`."""
 
     filename: Annotated[
@@ -75,13 +79,14 @@ async def plan(flags: PlanFlags) -> int:
     \b
     Examples:
       tagwake plan -A
+      tagwake plan -n shop --git-config git.yaml
       tagwake plan -f manifests/ --stream-map 'shop/*=ghcr.io/acme/*'
     """
     inputs = await DecisionInputs.load(flags.input_settings, say_warning)
     manifests, problems = Manifests(), list[str]()
     async with AsyncExitStack() as stack:
         # Files need no cluster, but one that is named supplies the ImageStreams.
-        needs_cluster = not flags.filename or flags.kubeconfig or flags.context
+        needs_cluster = not flags.filename or flags.kubeconfig or flags.context or flags.git_config
         cluster = await stack.enter_async_context(flags.connect()) if needs_cluster else None
         if cluster and not flags.filename:
             namespace = flags.scope(cluster.namespace)
@@ -97,6 +102,15 @@ async def plan(flags: PlanFlags) -> int:
             entries, configs = _from_files(manifests, flags, inputs, problems)
             entries = await _in_namespaces(entries, manifests, cluster)
         await inputs.look_up(entries, cluster)
+        in_git = [each for each in entries if writes_git(each) and not each.observed.ignored]
+        if cluster and flags.git_config and in_git:
+            from tagwake_committer.preview import preview
+
+            configure_logs("error")
+            await preview(cluster, flags.repositories, in_git, inputs.step, inputs.put_git_report)
+        reports = {each.key: report for each in in_git if (report := inputs.facts(each).git(each.key))}
+        if len(reports) < len(in_git):
+            say_warning("to see the commits of the workloads that write to Git, give --git-config or --server")
 
     rows, rollouts = list[Row](), 0
     for entry in entries:
@@ -106,6 +120,7 @@ async def plan(flags: PlanFlags) -> int:
             say_warning(f"{entry.key}: {warning}")
         rows += rows_of(build_status(entry, action.decisions, Observations(tags=inputs.tags_of(entry))))
     problems += [f"{row.workload.key}: {problem}" for row in rows if (problem := _problem(row.trigger))]
+    problems += [f"{key}: {each.no_edit}" for key, each in reports.items() if each.no_edit]
     sections = {
         "problems": problems,
         "unmappedStreams": sorted(_unmapped_streams(rows)),
@@ -115,15 +130,16 @@ async def plan(flags: PlanFlags) -> int:
     held = [row for row in rows if row.trigger.held]
     waiting = len({row.workload.key for row in held})
     if flags.output != "text":
-        say_data(
-            {"rollouts": rollouts, "held": waiting, "triggers": list(map(plan_json, rows)), **sections}, flags.output
-        )
+        shown = {"triggers": list(map(plan_json, rows)), "git": {key: git_json(each) for key, each in reports.items()}}
+        say_data({"rollouts": rollouts, "held": waiting, **shown, **sections}, flags.output)
     else:
         if rows:
             say_table(_COLUMNS, map(_cells, rows))
         say_section(
             "Held releases", [line for row in held for line in held_in_lines(row.trigger, f"{row.workload.key}: ")]
         )
+        for key, each in reports.items():
+            say_section(f"Next commit for {key}, in {each.place}", diff_in_lines(each) if each.changes else [])
         skipped = [f"{row.workload.key}: {note}" for row in rows if (note := skipped_in_words(row.trigger))]
         say_section("Newer tags that were passed over", skipped)
         for name, lines in sections.items():

@@ -1,4 +1,4 @@
-"""`tagwake indexer`, `reactor` and `run`, which is both and the notifier in one process."""
+"""`tagwake indexer`, `reactor`, `committer` and `run`, which is all three and the notifier in one process."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -33,6 +33,7 @@ from tagwake_cli.flags import (
     host,
     secret,
 )
+from tagwake_cli.git_flags import GitFlags
 from tagwake_cli.process import prepare_process
 from tagwake_indexer.http.vendors import VENDORS
 from tagwake_indexer.leader.election import Election
@@ -188,7 +189,32 @@ class ReactorFlags(ServiceFlags):
         return Reactor(cluster, topics, settings, claim, clock, indexer)
 
 
-class RunFlags(NotifyFlags, IndexerFlags, ReactorFlags):
+class CommitterFlags(GitFlags, ServiceFlags):
+    """The flags of `tagwake committer`."""
+
+    git_interval: Annotated[
+        float,
+        setting(type=click.FloatRange(0.1, 3600), metavar="SECONDS", help="How often Git and pull requests are read."),
+    ] = 30
+
+    async def committer(
+        self,
+        stack: AsyncExitStack,
+        cluster: Cluster,
+        topics: Log,
+        claim: Claim,
+        clock: Clock,
+        indexer: OwnIndexer | None,
+    ) -> Service:
+        from tagwake_committer.service import Committer, CommitterSettings
+        from tagwake_committer.workspace import Workspace
+
+        settings = CommitterSettings(self.repositories, self.git_interval)
+        workspace = await stack.enter_async_context(Workspace.open(cluster, settings.repositories, clock))
+        return Committer(cluster, topics, workspace, settings, claim, clock, indexer.started if indexer else None)
+
+
+class RunFlags(NotifyFlags, CommitterFlags, IndexerFlags, ReactorFlags):
     """The flags of `tagwake run`."""
 
     data_dir: Annotated[
@@ -249,9 +275,22 @@ async def reactor(flags: ReactorFlags) -> int:
     return await _serve(flags, "reactor")
 
 
+@command(CommitterFlags)
+async def committer(flags: CommitterFlags) -> int:
+    """Read the topics from Kafka, and write releases to Git.
+
+    \b
+    Examples:
+      TAGWAKE_GIT_TOKEN_OPS=... tagwake committer --brokers kafka:9092 --git-config git.yaml
+    """
+    if not flags.git_config:
+        raise BadInput("--git-config is required, and names the repositories that may be written")
+    return await _serve(flags, "committer")
+
+
 @command(RunFlags)
 async def run(flags: RunFlags) -> int:
-    """Run the indexer, the reactor and the notifier in one process. It needs no broker.
+    """Run the indexer, the reactor, the notifier and the committer in one process. It needs no broker.
 
     \b
     Examples:
@@ -266,6 +305,7 @@ async def run(flags: RunFlags) -> int:
 async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service]]:
     """Yield the services that these flags are for, connected to their cluster and their log."""
     kafka = flags.kafka_for_service
+    _ = isinstance(flags, GitFlags) and flags.repositories  # so that a mistake there needs no cluster to show
     outlets = await flags.outlets(clock, is_alone=False) if isinstance(flags, RunFlags) else []
     async with AsyncExitStack() as stack:
         cluster = await stack.enter_async_context(Cluster.connect(flags.kubeconfig, flags.context, clock))
@@ -291,6 +331,8 @@ async def wired(flags: ServiceFlags, clock: Clock) -> AsyncIterator[list[Service
             beside = OwnIndexer(own_indexer.renew if folder else own_indexer.accepted, own_indexer.unpolled)
         if isinstance(flags, ReactorFlags):
             services.append(flags.reactor(cluster, topics, claim, clock, beside))
+        if isinstance(flags, CommitterFlags) and flags.git_config and not getattr(flags, "dry_run", False):
+            services.append(await flags.committer(stack, cluster, topics, claim, clock, beside))
         if outlets and isinstance(flags, RunFlags) and not flags.dry_run:
             notifier = Notifier(topics.outcomes, outlets, clock, is_alone=False)
             services.append(await stack.enter_async_context(notifier.started()))

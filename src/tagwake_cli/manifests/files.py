@@ -16,9 +16,9 @@ from tagwake.model.base import Value
 from tagwake.model.kinds import Kind, Resource
 from tagwake.model.text import was_utf_16
 from tagwake.model.workload import Json
-from tagwake.model.yaml_limits import MAX_DEPTH
+from tagwake.model.yaml_limits import MAX_DEPTH, MAX_DOCUMENT_CHARACTERS
 from tagwake_cli.manifests.folders import Kustomization, Tree, is_kustomization, normal, walk
-from tagwake_cli.manifests.json_documents import IS_UTF_16, MAX_DOCUMENT_CHARACTERS, Document, as_text, json_documents
+from tagwake_cli.manifests.json_documents import IS_UTF_16, Document, as_text, json_documents
 from tagwake_cli.manifests.objects import is_compared, kind_in
 from tagwake_cli.manifests.templates import is_template, process
 from tagwake_cli.manifests.yaml_documents import SEPARATOR, Remark, Unrendered, yaml_documents

@@ -12,8 +12,8 @@ from tagwake.model.base import Value
 from tagwake.model.kinds import Resource, kind_of
 from tagwake.model.names import DECISIVE, FOLLOW, PAUSE_LABEL, TRIGGERS
 from tagwake.model.workload import Json
-from tagwake.model.yaml_limits import MAX_DEPTH
-from tagwake_cli.manifests.json_documents import MAX_DOCUMENT_CHARACTERS, json_documents
+from tagwake.model.yaml_limits import MAX_DEPTH, MAX_DOCUMENT_CHARACTERS
+from tagwake_cli.manifests.json_documents import json_documents
 from tagwake_cli.manifests.objects import is_compared
 
 _AS_TEXT = re.compile(r"\$\{(\w+)\}", re.ASCII)

@@ -16,8 +16,8 @@ from yaml.scanner import ScannerError
 
 from tagwake.errors import BadInput, quoted
 from tagwake.model.base import Value
-from tagwake.model.yaml_limits import TOO_DEEP, OverLimit, check_limits
-from tagwake_cli.manifests.json_documents import BAD_BYTE, MAX_DOCUMENT_CHARACTERS, NOT_UTF_8, Document
+from tagwake.model.yaml_limits import MAX_DOCUMENT_CHARACTERS, TOO_DEEP, OverLimit, check_limits
+from tagwake_cli.manifests.json_documents import BAD_BYTE, NOT_UTF_8, Document
 from tagwake_cli.manifests.yaml_scalars import MERGE, RESOLVERS, as_key, scalar
 
 SEPARATOR = re.compile(r"^(?:%.*\n){0,8}---(?!\S)", re.MULTILINE)  # directives belong to the document that follows

@@ -15,7 +15,7 @@ from tagwake.model.reference import digest_of
 from tagwake.rules.reasons import State
 from tagwake.status.versions import short_version, start_of_hash
 from tagwake.status.wording import short_image
-from tagwake.status.workload import OK_STATES
+from tagwake.status.workload import OK_STATES, ON_ITS_WAY
 from tagwake_cli.render.rows import Row, serving_in_words, source_in_words
 from tagwake_cli.render.terminal import printable
 from tagwake_cli.render.text import WIDTH, age_in_words, pieces, width_of
@@ -30,7 +30,7 @@ _IMAGES = ("WANTED", "NEXT")
 _ROOM_TO_CHANGE = {"STATE": len(State.CURRENT), "HEALTH": len(HealthState.UNPROVEN), "AGE": len("9m59s")}
 _COLOURS: dict[str, str] = {
     **{state: "red" for state in State if state not in OK_STATES},
-    **dict.fromkeys((State.PENDING, State.PAUSED, State.GATED, HealthState.ROLLING, HealthState.SOAKING), "yellow"),
+    **dict.fromkeys((*ON_ITS_WAY, State.PAUSED, State.GATED, HealthState.ROLLING, HealthState.SOAKING), "yellow"),
     State.CURRENT: "green",
     HealthState.HEALTHY: "green",
     HealthState.FAILED: "red",

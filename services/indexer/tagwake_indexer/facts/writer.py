@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterable
 import structlog
 
 from tagwake.errors import Unavailable
-from tagwake.model.facts import Fact, FactKey, Facts
+from tagwake.model.facts import Fact, FactKey, FactKind, Facts
 from tagwake.rules.facts.needs import needs_met_by
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.loop import in_pieces
@@ -75,19 +75,26 @@ class FactWriter:
             self._mark_unwritten([key])
 
     def fact_changed(self, key: FactKey) -> None:
-        if self.is_loaded and self._differs(key):
+        if key.kind is FactKind.GIT:  # the committer's, which group plans read
+            self.facts.put(key, self._feed.view.facts.known.get(key))
+        elif self.is_loaded and self._differs(key):
             self._mark_unverified([key])
 
     def facts_reloaded(self) -> None:
         if self.is_loaded:
-            self._mark_unverified([*self.facts.known, *self._feed.view.facts.known, *self._feed.view.unreadable])
+            for key in {*self.facts.known, *self._feed.view.facts.known, *self._feed.view.unreadable}:
+                if key.kind is FactKind.GIT:
+                    self.fact_changed(key)
+                else:
+                    self._mark_unverified([key])
 
     async def load(self) -> None:
         """Wait for the topic, and take its facts as the starting point."""
         await self._feed.catch_up()
         async for facts in in_pieces(list(self._feed.view.facts.known.items())):
             for key, fact in facts:
-                self._keep(key, fact)
+                if key.kind is not FactKind.GIT:
+                    self._keep(key, fact)
         self.is_loaded = True
         self.facts_reloaded()
 

@@ -24,13 +24,14 @@ from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.gates.holds import lacks_a_fact
 from tagwake.rules.health.trials import Trials
 from tagwake.rules.history.holds import outcomes_of_holds
-from tagwake.rules.reasons import State, Why
+from tagwake.rules.reasons import Reason, State, Why
 from tagwake.rules.recovery.followers import containers_of
 from tagwake.status.tags import Contenders, first_heard
 from tagwake.status.workload import Observations, WorkloadStatus, build_status, next_image
 from tagwake_indexer.topic_state import TopicState
 
 _OBSTACLES = {reason.name: reason for reason in ONLY_A_REACTOR_KNOWS}
+_PASSING = (Reason.AWAITS_PODS, Reason.PROPOSED, Reason.COMMITTED)
 _COMPLETE = (HealthState.SOAKING, HealthState.HEALTHY)
 
 
@@ -47,7 +48,10 @@ class Built(Value):
         """Whether it usually changes again within a moment, and is then not worth a write."""
         if isinstance(self.action, Update):
             return self.obstacle is None
-        is_early = any(each.state is State.WAITING or lacks_a_fact(each) for each in self.action.decisions)
+        is_early = any(
+            each.state is State.WAITING or each.reason in _PASSING or lacks_a_fact(each)
+            for each in self.action.decisions
+        )
         return is_early or self.awaits_outcome
 
 
@@ -100,6 +104,7 @@ class StatusBuilder:
             tags=self._contenders.of(entry),
             checks=list(case.checks.records.values()) if (case := self._trials.cases.get(entry.key)) else (),
             group=group_of(entry, self._state.facts.facts),
+            git=self._state.facts.facts.git(entry.key),
         )
         awaits_outcome = entry.is_gated and bool(outcomes_of_holds(entry, action.decisions, now)[1])
         return Built(self._with_namesakes(build_status(entry, decisions, seen)), action, obstacle, awaits_outcome)

@@ -11,6 +11,7 @@ from tagwake.model.follower import Obstacle
 from tagwake.model.health import ROLLING, Health, HealthState
 from tagwake.model.labels import Verdict, fingerprint_of
 from tagwake.model.names import EVENT_BEFORE, EVENT_CONTAINER, EVENT_RUNNING, EVENT_WAITING, STAMP
+from tagwake.model.stamp import Intent
 from tagwake.rules.deciding.members import approve_command
 from tagwake.rules.deciding.step import Purpose, Update
 from tagwake.rules.decisions import Decision
@@ -23,6 +24,8 @@ from tagwake.rules.recovery.on_failure import why_it_stays
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.group import job_sentence, running_release
 from tagwake.rules.releases.memory import as_remembered
+from tagwake.rules.releases.proposals import arrivals
+from tagwake.rules.releases.transitions import left_by_revert
 from tagwake.runtime.clock import Clock, Timer
 from tagwake_reactor.result import Attempt, Result
 from tagwake_reactor.sinks.event_writer import EventWriter, ObstacleNote, obstacle_slot
@@ -166,7 +169,10 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
     again = f" To let it through again: {approvals}" if approvals else ""
     if entry.group and (job := job_sentence(entry, (each.container for each in update.changes))):
         again = f" {job}{again}"
-    if update.purpose is Purpose.SET_BACK:
+    if update.proposes or update.purpose in (Purpose.ARRIVAL, Purpose.DECLINED, Purpose.UNSTICK):
+        reason, note = _through_git(entry, update, listed, rejected)
+        yield Notice(workload, reason, note + again, now, occasion)
+    elif update.purpose is Purpose.SET_BACK:
         ways = f"{_rejection(entry, update)} or {workload.command('pause')}"
         note = f"Someone changed a followed image. To keep another image, use {ways}. Set {listed}"
         yield Notice(workload, EventReason.IMAGE_SET_BACK, note, now, occasion)
@@ -194,7 +200,8 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
         note = f"{(entry.group or workload).short} goes back. Set {listed}.{again}"
         yield Notice(workload, EventReason.ROLLED_BACK, note, now, occasion)
     elif update.purpose is Purpose.UNDO and update.edit.verdicts:
-        note = f"Kept the images of kubectl rollout undo, and rejected {rejected}.{again}"
+        what = "a revert" if left_by_revert(entry) else "kubectl rollout undo"
+        note = f"Kept the images of {what}, and rejected {rejected}.{again}"
         yield Notice(workload, EventReason.UNDO_KEPT, note, now, occasion)
     has_lost_stamp = entry.observed.remembered and not entry.observed.stamp
     if has_lost_stamp and (update.purpose is Purpose.RESTORE or update.edit.verdicts or update.edit.pauses):
@@ -205,6 +212,25 @@ def _of_patch(entry: Entry, update: Update, skipped: Iterable[str], now: datetim
         yield Notice(workload, EventReason.RESTORED, note, now, occasion)
     for problem in skipped:
         yield Notice(workload, EventReason.OVERRIDE_SKIPPED, problem, now)
+
+
+def _through_git(entry: Entry, update: Update, listed: str, rejected: str) -> tuple[EventReason, str]:
+    """Return the Event of a step on a release's way through Git."""
+    if update.purpose is Purpose.ARRIVAL:
+        arrived = arrivals(entry)
+        images = ", ".join(f"{label} to {entry.images_by_label.get(label)}" for label in arrived)
+        is_way_back = Intent.WAY_BACK in arrived.values()
+        return EventReason.ROLLED_BACK if is_way_back else EventReason.IMAGE_UPDATED, f"Git has set {images}."
+    if update.purpose is Purpose.UNSTICK:
+        return EventReason.ROLLED_BACK, f"Its sync is stuck on an earlier commit, so tagwake set {listed}, as Git says."
+    if update.purpose is Purpose.DECLINED:
+        return (
+            EventReason.IMAGE_REJECTED,
+            f"Someone closed its pull request or took it out of Git. Rejected {rejected}.",
+        )
+    health = entry.observed.health
+    failed = f"The rollout failed: {health and health.reason}. Rejected {rejected}. "
+    return EventReason.IMAGE_PROPOSED, f"{failed if update.purpose is Purpose.ROLLBACK else ''}Git is to set {listed}."
 
 
 def _of_pods(entry: Entry, result: Result, now: datetime) -> Iterator[Notice]:

@@ -32,6 +32,9 @@ _DONE = {
     Purpose.PROOF: "noted as healthy",
     Purpose.RESTORE: "put back what it had lost",
     Purpose.RULES: "noted its rules",
+    Purpose.ARRIVAL: "noted what Git has brought",
+    Purpose.DECLINED: "rejected what was declined in Git",
+    Purpose.UNSTICK: "patched to what Git says",
 }
 
 _REMIND_SECONDS = 300
@@ -61,7 +64,7 @@ def write_log(report: Report) -> None:
         if each.state is not State.CURRENT and each.reason not in WAITS:  # those share a line, in WaitLog
             # Waiting for an answer is how every start begins.
             write = log.warning if each.state in _NEEDS_A_PERSON else log.info
-            write = log.debug if each.state is State.WAITING else write
+            write = log.debug if each.state is State.WAITING or each.reason is Reason.PROPOSED else write
             write(
                 "not changed", workload=result.key, container=each.trigger.label, state=each.state, reason=each.message
             )
@@ -78,7 +81,8 @@ def _log_update(report: Report, update: Update) -> None:
         details["reason"] = result.patched.observed.health.reason
     write = log.warning if update.purpose is Purpose.ROLLBACK else log.info
     images = {change.container.label: change.image for change in update.changes}
-    write(_DONE[update.purpose] if result.applied else "would patch", workload=result.key, images=images, **details)
+    done, undone = ("proposed", "would propose") if update.proposes else (_DONE[update.purpose], "would patch")
+    write(done if result.applied else undone, workload=result.key, images=images, **details)
     for problem in result.skipped:
         log.warning("override skipped", workload=result.key, reason=problem)
 

@@ -21,6 +21,7 @@ from tagwake.rules.deciding.candidate import (
 from tagwake.rules.deciding.gating import through_gates
 from tagwake.rules.deciding.members import with_group
 from tagwake.rules.deciding.ordering import already_has, answer_due, goes_backwards, is_stale
+from tagwake.rules.deciding.through_git import through_git
 from tagwake.rules.decisions import Decision
 from tagwake.rules.policies import Policy
 from tagwake.rules.policies.versions import is_channel
@@ -28,6 +29,7 @@ from tagwake.rules.reasons import Reason, State, Why, time_in_words
 from tagwake.rules.recovery.rejections import keep_rejected_out, rejected
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.group import group_triggers
+from tagwake.rules.releases.proposals import writes_git
 from tagwake.rules.tables.tags import TagTable
 
 
@@ -46,6 +48,11 @@ def decide(entry: Entry, tags: TagTable, now: datetime, facts: Facts = NO_FACTS)
     decisions = [
         each if _is_overridden(entry, n) else keep_rejected_out(entry, each) for n, each in enumerate(decisions)
     ]
+    if writes_git(entry):
+        report = facts.git(entry.key)
+        decisions = [
+            each if _is_overridden(entry, n) else through_git(entry, each, report) for n, each in enumerate(decisions)
+        ]
     return decisions + [Decision(Trigger(), _broken(problem)) for problem in entry.asked.problems]
 
 

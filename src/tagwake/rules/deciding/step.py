@@ -7,8 +7,10 @@
     each trigger: candidate -> ordering -> a change, or why not        (decide.py)
     if gated:     the newest release that its gates pass               (gating.py, ../gates/)
     in a group:   the release that the leader has chosen for all       (members.py, ../groups/)
+    through Git:  no set-back, and nothing that is proposed already     (through_git.py)
     all of them:  blockers -> one edit                                 (blockers.py, ../releases/)
     or else:      healthy images to record in the stamp, new gates in a label, or its group's state
+    after all:    through Git, the edit's images become proposals      (../releases/proposals.py)
 
 The reactor, `replay`, `plan`, `status`, `explain` and the webhook all call it, so they cannot disagree.
 """
@@ -19,6 +21,7 @@ from enum import Enum, auto
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Facts
+from tagwake.model.git import GitReport
 from tagwake.model.group import Group
 from tagwake.model.reference import is_pinned, same_image
 from tagwake.model.release import Change
@@ -31,6 +34,7 @@ from tagwake.rules.deciding.decide import decide
 from tagwake.rules.deciding.gated_candidates import stale_rejections
 from tagwake.rules.deciding.members import group_of, rejections_due, way_back
 from tagwake.rules.deciding.ordering import awaited_answer
+from tagwake.rules.deciding.through_git import declined, not_yet_proposed, stuck_ways_back
 from tagwake.rules.decisions import Decision, instead
 from tagwake.rules.gates.approvals import verdicts_due
 from tagwake.rules.reasons import Reason, State
@@ -40,14 +44,15 @@ from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, new_rejections
 from tagwake.rules.releases.group import group_containers
 from tagwake.rules.releases.memory import as_remembered, remembered_image, restore
+from tagwake.rules.releases.proposals import arrivals, note_destination, propose, with_arrivals, writes_git
 from tagwake.rules.releases.transitions import go_back, keep_undo, note_rules, prove, release, with_group_state
-from tagwake.rules.releases.undo import rules_hash
+from tagwake.rules.releases.undo import is_undone, rules_hash
 from tagwake.rules.releases.workload import Images
 from tagwake.rules.tables.tags import TagTable
 
 
 class Purpose(Enum):
-    """Why a patch is sent. UNDO, APPROVAL, PROOF, RULES and GROUP change no image."""
+    """Why a patch is sent. UNDO, APPROVAL, PROOF, RULES, GROUP, ARRIVAL and DECLINED change no image."""
 
     RELEASE = auto()
     SET_BACK = auto()  # it only restores images that someone else changed
@@ -59,6 +64,9 @@ class Purpose(Enum):
     RULES = auto()
     GROUP = auto()  # it copies its group's state or rejections
     RESTORE = auto()  # it puts back what was lost with the stamp
+    ARRIVAL = auto()  # it stores that a proposal has been applied
+    DECLINED = auto()  # it rejects what a person has declined in Git
+    UNSTICK = auto()  # it writes the way back that Git has, since the applier is stuck
 
 
 class Update(Value):
@@ -68,6 +76,7 @@ class Update(Value):
     changes: list[Change]
     edit: Edit
     purpose: Purpose
+    proposes: bool = False  # the edit has the changes as proposals, and no image
 
     @property
     def set_back(self) -> bool:
@@ -97,6 +106,13 @@ def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fac
     action = _step(whole, tags, memory, now, facts)
     if whole is not entry:
         action = _restore(entry, action, tags, now)
+    if (
+        isinstance(action, Update)
+        and action.edit.images
+        and action.purpose is not Purpose.UNSTICK
+        and writes_git(whole)
+    ):
+        action = replace(action, edit=propose(whole, action.edit, now), proposes=True)
     if isinstance(action, Update) and (stale := stale_rejections(whole, action.edit, tags, facts)):
         return replace(action, edit=replace(action.edit, dropped=stale))
     return action
@@ -104,12 +120,14 @@ def step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fac
 
 def _step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Facts) -> Action:
     decisions, group = decide(entry, tags, now, facts), group_of(entry, facts)
+    if writes_git(entry) and (update := _after_report(entry, decisions, facts.git(entry.key), now)):
+        return update
     if not (entry.asked.paused or entry.observed.ignored):
         if undo := keep_undo(entry, now):
             return Update(decisions, [], undo, Purpose.UNDO)
-        if images := rollback_images(entry):
+        if images := not_yet_proposed(entry, rollback_images(entry)):
             return _rollback(entry, decisions, images, now)
-        if group and (images := way_back(entry, group)):
+        if group and (images := not_yet_proposed(entry, way_back(entry, group))):
             return _group_rollback(entry, decisions, images, group, now)
     times = []
     if entry.observed.approvals and not entry.observed.ignored and (verdicts := verdicts_due(entry)):
@@ -126,12 +144,30 @@ def _step(entry: Entry, tags: TagTable, memory: Memory, now: datetime, facts: Fa
     times += [decision.until for decision in decisions if decision.until]
     # A paused workload is proven too, or a restart would put it on trial again.
     proof = prove(entry, [d.trigger.container for d in decisions if d.trigger.container and d.state is State.CURRENT])
-    own_note = proof or note_rules(entry)
+    own_note = proof or note_rules(entry) or _note_destination(entry)
     if (note := _with_group(entry, own_note or _NO_EDIT, group)) != _NO_EDIT:
         if (due := memory.may_note_at(note, rules_hash(entry))) is None or now >= due:
             return Update(decisions, [], note, Purpose.PROOF if proof else Purpose.RULES if own_note else Purpose.GROUP)
         times.append(due)
     return Wait(decisions, min(times)) if times else Nothing(decisions)
+
+
+def _after_report(entry: Entry, decisions: list[Decision], report: GitReport | None, now: datetime) -> Update | None:
+    """Return the patch that the way through Git itself calls for, if any."""
+    if entry.observed.ignored or is_undone(entry):
+        return None
+    if arrivals(entry):
+        return Update(decisions, [], Edit(stamp=entry.observed.stamp), Purpose.ARRIVAL)
+    if images := stuck_ways_back(entry, decisions, report):
+        changes = [Change(container, image, None, set_back=False) for container, image in images.items()]
+        return Update(decisions, changes, Edit(images, with_arrivals(entry.observed.stamp, images)), Purpose.UNSTICK)
+    if fingerprints := declined(entry, report):
+        return Update(decisions, [], Edit(verdicts=new_rejections(entry, fingerprints, now)), Purpose.DECLINED)
+    return None
+
+
+def _note_destination(entry: Entry) -> Edit | None:
+    return None if entry.observed.ignored or is_undone(entry) else note_destination(entry)
 
 
 def _with_group(entry: Entry, edit: Edit, group: Group | None) -> Edit:
@@ -149,7 +185,8 @@ def _restore(entry: Entry, action: Action, tags: TagTable, now: datetime) -> Upd
     whole, decisions = as_remembered(entry), action.decisions
     update = action if isinstance(action, Update) else Update(decisions, [], Edit(), Purpose.RESTORE)
     changes = {change.container: change for change in update.changes}
-    for decision in () if entry.asked.paused else decisions:  # a pause that it has now wins, as ever
+    # A pause that it has now wins, as ever. Through Git, its decisions have all that is to be written.
+    for decision in () if entry.asked.paused or writes_git(whole) else decisions:
         container = decision.trigger.container
         if container is None or container in changes or container not in entry.observed.images:
             continue
@@ -166,6 +203,8 @@ def _restore(entry: Entry, action: Action, tags: TagTable, now: datetime) -> Upd
         if is_filled_in:
             changes[container] = Change(container, image, None, set_back=True)
     edit = restore(entry, replace(update.edit, images={each: change.image for each, change in changes.items()}))
+    if update.purpose is Purpose.UNSTICK:
+        return replace(update, edit=edit)
     is_lost = not entry.observed.stamp  # and not only rewound
     purpose = Purpose.RESTORE if is_lost or not changes else Purpose.SET_BACK
     if update.purpose is Purpose.RELEASE:

@@ -7,6 +7,7 @@ from tagwake.model.facts import FactKey, FactKind
 from tagwake.model.reference import without_digest
 from tagwake.model.source import SourceKey
 from tagwake.rules.gates.table import gates_of
+from tagwake.rules.releases.proposals import writes_git
 
 
 def needs_of(entry: Entry | None) -> set[FactKey]:
@@ -14,6 +15,8 @@ def needs_of(entry: Entry | None) -> set[FactKey]:
     if entry is None or not entry.is_gated or entry.observed.ignored:
         return set()
     moves = {FactKey.moves(trigger.source.key) for trigger in entry.triggers if trigger.source}
+    if writes_git(entry):
+        moves.add(FactKey.git(entry.key))
     return moves.union(*(gate.needs(entry) for gate in gates_of(entry.asked.rules)))
 
 

@@ -20,6 +20,7 @@ class Reasons(GateReason):
     MEMBER_PAUSED = "{member} is paused; to lift that, run: {resume}"
     MEMBER_BROKEN = "{member} must be mended first: {problem}", Outlook.MENDING
     MEMBER_WAITS = "{member} waits for its registry's answer for {source}", Outlook.A_FACT
+    MEMBER_NOT_FOUND = "the committer has yet to find {member} in Git", Outlook.A_FACT
     MEMBER_BEHIND = "{member} has yet to get {version}, which the others have"
     MEMBER_AHEAD = "{member} cannot take it, since {cause}", Outlook.HOPELESS
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from tagwake.errors import BadInput
 from tagwake.model.base import Value, replace
 from tagwake.model.entry import Entry
+from tagwake.model.git import WriteTo
 from tagwake.model.group import MAX_MEMBERS, Group, GroupHold, GroupOffer, GroupRelease, GroupState
 from tagwake.model.health import HealthState
 from tagwake.model.job import JobOrder, JobState
@@ -21,6 +22,7 @@ from tagwake.rules.groups.versions import Line, Version, lines_of, versions_of
 from tagwake.rules.reasons import Hold
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.group import images_in, runs, stamped_state
+from tagwake.rules.releases.proposals import writes_git
 
 _PROVEN_KEPT = 2
 _MIGRATIONS_KEPT = 12
@@ -59,6 +61,14 @@ def _check(inputs: GroupInputs) -> None:
         raise BadInput(f"{name} has {len(inputs.members)} members, and the limit is {MAX_MEMBERS}")
     if len(named := cron_jobs_named(inputs.members)) > 1:
         raise BadInput(f"{name} can have one before, and its members name cronjob/{' and cronjob/'.join(named)}")
+    readable = [each for each in inputs.members if not each.rules_or_default.problem]
+    if len(ways := sorted({each.rules_or_default.write for each in readable})) > 1:
+        raise BadInput(f"the members of {name} must agree on write, and they say {' and '.join(ways)}")
+    if named and ways == [WriteTo.PULL_REQUEST]:
+        raise BadInput("before cannot go with write: pull-request, since it would run for a release that nobody merges")
+    reports = [report for each in readable if writes_git(each) and (report := inputs.facts.git(each.key))]
+    if len(places := sorted({each.place for each in reports if each.branch})) > 1:
+        raise BadInput(f"the members of {name} must share one branch, and they are in {'; '.join(places)}")
 
 
 def _numbered(group: Group, stamped: GroupState | None) -> Group:

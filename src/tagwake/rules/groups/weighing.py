@@ -15,6 +15,7 @@ from tagwake.rules.gates.group import Reasons
 from tagwake.rules.groups import GroupInputs
 from tagwake.rules.reasons import BaseReason, Hold, Reason, Why
 from tagwake.rules.releases.group import group_state, group_triggers
+from tagwake.rules.releases.proposals import writes_git
 from tagwake.rules.releases.undo import undo_dropped_rules
 
 _SHOWN = 3  # different sentences for one reason
@@ -72,6 +73,12 @@ def obstacles(inputs: GroupInputs, entry: Entry, triggers: Sequence[Trigger]) ->
         is_whole = entry.group == inputs.group and all(each.asked.paused for each in inputs.members)
         paused = inputs.group if is_whole else entry.workload
         yield Hold(Reasons.MEMBER_PAUSED.format(member=paused.short, resume=paused.command("resume")))
+    if entry.group and writes_git(entry):  # or a Job could run for a release that cannot be committed
+        report = inputs.facts.git(entry.key)
+        if report and report.problem:
+            yield Hold(Reasons.MEMBER_BROKEN.format(member=name, problem=report.problem))
+        elif not (report and report.branch):
+            yield Hold(Reasons.MEMBER_NOT_FOUND.format(member=name))
     for trigger in triggers:
         assert trigger.source
         if cause := entry.observed.withheld.get(trigger.source.key):

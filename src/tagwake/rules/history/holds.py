@@ -1,4 +1,4 @@
-"""The outcomes that no change of a workload shows: a gate holds a release, or a freeze has run out."""
+"""The outcomes that no change of a workload shows: a gate or Git holds an image back, or a freeze has run out."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -10,7 +10,7 @@ from tagwake.rules.decisions import Decision
 from tagwake.rules.gates import before
 from tagwake.rules.gates.table import gate_of
 from tagwake.rules.history.builder import OutcomeBuilder, add_freeze, mark
-from tagwake.rules.reasons import Outlook
+from tagwake.rules.reasons import Outlook, Reason
 from tagwake.rules.releases.container import releases_of
 
 _EARLIER_MARKS = 6  # so that a window which closes again each night is told once
@@ -25,6 +25,12 @@ def outcomes_of_holds(entry: Entry, decisions: Iterable[Decision], now: datetime
     marks = []
     for decision in decisions:
         gated, container = decision.gated, decision.trigger.container
+        if container and decision.reason is Reason.BAD_IMAGE_STAYS:
+            id = mark(entry.workload.uid, container.label, entry.image(container), entry.revision, "stays")
+            marks.append(id[:_MARK_DIGITS])
+            if marks[-1] not in entry.cursor.holds:
+                outcome = builder.outcome(id, OutcomeType.FAILED, decision.message)
+                builder.add(replace(outcome, image=entry.image(container)))
         # A missing fact is about to come, and may open the gate.
         if gated is None or container is None or decision.reason.outlook is Outlook.A_FACT:
             continue

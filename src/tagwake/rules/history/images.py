@@ -15,6 +15,8 @@ from tagwake.rules.history.timing import span_of_change
 from tagwake.rules.recovery.on_failure import rollback_images
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.group import group_containers, job_note, running_release
+from tagwake.rules.releases.proposals import arrivals
+from tagwake.rules.releases.transitions import left_by_revert
 from tagwake.rules.releases.undo import is_undone
 
 _TELLS_MOST = (How.UNDO, How.WAY_BACK, How.RELEASE, How.SET_BACK, How.EDIT)
@@ -105,13 +107,15 @@ def _how(old: Entry, new: Entry, container: Container) -> How:
         or (is_stamped and new.revision < old.revision)
     ):
         return How.UNDO
+    if container in left_by_revert(new):
+        return How.UNDO
     if not is_stamped:
         return How.WAY_BACK if new.asked.paused and now.has_previous_image else How.EDIT
     if same_image(was.applied, now.applied):
         return How.SET_BACK
     if now.was_rolled_back:
         return How.WAY_BACK
-    return How.RELEASE if now.event else How.EDIT
+    return How.RELEASE if now.event or container.label in arrivals(new) else How.EDIT
 
 
 def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
@@ -126,13 +130,16 @@ def _cause(old: Entry, new: Entry, container: Container, how: How) -> str:
         return "it was set back to what tagwake had applied"
     if how is How.EDIT:
         return "someone other than tagwake changed it"
+    if how is How.UNDO and container in left_by_revert(new):
+        return "someone reverted its release"
     if how is How.UNDO:
         return "kubectl rollout undo, or an earlier manifest, brought these images back"
     if old.observed.health and rollback_images(old):
         return f"its rollout failed: {old.observed.health.reason}"
     if new.rules_or_default.group and not new.asked.paused and not new.is_rejected(old.image(container)):
         return "its group went back"
-    return f"someone ran tagwake {'rollback' if new.asked.paused and not old.asked.paused else 'reject'}"
+    is_rollback = new.asked.paused and (not old.asked.paused or container.label in arrivals(new))
+    return f"someone ran tagwake {'rollback' if is_rollback else 'reject'}"
 
 
 def _why_released(entry: Entry, container: Container, image: str) -> str:

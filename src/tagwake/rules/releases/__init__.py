@@ -20,5 +20,6 @@ container.py     answers questions about one container: what was it given, and w
 workload.py      answers those about all of them: which images were healthy together?
 undo.py          tells when `kubectl rollout undo` has rewound the stamp
 memory.py        puts the stamp back after `kubectl replace`, or a deletion
+proposals.py     keeps a change in the stamp while it is on its way through Git
 edit.py          has the `Edit`, and the labels that are written with it
 """

@@ -52,6 +52,8 @@ def records_after(entry: Entry, edit: Edit) -> tuple[Stamp | None, Labels]:
     if edit.stamp is None:
         return None, labels or NO_LABELS
     stamp = past_the_undo(entry, edit.stamp, moves_images=bool(edit.images))
+    if any(each.arrived for each in stamp.values()):
+        stamp = {label: replace(each, arrived=None) for label, each in stamp.items()}
     # After an undo that dropped the rules, the labels are all that remembers it.
     if tracks_undo(entry) or not is_undone(entry):
         kept = {key: text for key, text in labels.items() if key.startswith(VERDICT_LABELS)}

@@ -14,6 +14,7 @@ from tagwake.model.reference import is_pinned
 from tagwake.model.workload import Container
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit
+from tagwake.rules.releases.proposals import writes_git
 from tagwake.rules.releases.transitions import keep_undo
 from tagwake.rules.releases.undo import is_undone, left_by_undo, undo_dropped_rules
 from tagwake.rules.releases.workload import by_container
@@ -39,6 +40,8 @@ def memory_after(old: Entry, new: Entry, now: datetime) -> Remembered | None:
     """
     if not new.observed.stamp:
         return memory_of(old, now)
+    if new.workload == old.workload and writes_git(old) and left_by_undo(old) and not new.has_images_of(old):
+        return memory_of(old, now)  # self-heal has been quicker than the reactor
     is_rewound = is_undone(new) and not is_undone(old)
     if new.workload != old.workload or (new.revision > old.revision and not is_undone(new)):
         return None

@@ -15,6 +15,7 @@ from tagwake.model.workload import Container
 from tagwake.rules.releases.container import releases_of
 from tagwake.rules.releases.edit import Edit, new_rejections
 from tagwake.rules.releases.group import group_containers, group_state, images_in
+from tagwake.rules.releases.proposals import writes_git
 from tagwake.rules.releases.undo import is_undone, left_by_undo, rules_label_is_stale
 from tagwake.rules.releases.workload import Images, ImageSet, no_longer_run, sets_in
 
@@ -70,15 +71,27 @@ def go_back(
 
 
 def keep_undo(entry: Entry, now: datetime) -> Edit | None:
-    """Record a `kubectl rollout undo` as a way back, and reject what it left. None if there is none to keep.
+    """Record a `kubectl rollout undo` or a `git revert` as a way back, and reject what it left. None if there is none.
 
     The undo has restored the images already, along with the stamp of their time, so no image moves. `records_after`
     then raises every record's revision past the one that was undone.
     """
-    if (left := left_by_undo(entry)) is None:
+    if (left := left_by_revert(entry) or left_by_undo(entry)) is None:
         return None
     restored = {container: str(entry.image(container)) for container in left}
     return go_back(entry, restored, new_rejections(entry, no_longer_run(entry, left.values(), {}), now), left)
+
+
+def left_by_revert(entry: Entry) -> dict[Container, str]:
+    """Return the fingerprint of each release that a person has reverted, where the workload writes to Git."""
+    if not writes_git(entry) or is_undone(entry):
+        return {}
+    had = {container: releases_of(entry, container) for container in entry.observed.images}
+    return {
+        container: fingerprint_of(each.applied)
+        for container, each in had.items()
+        if each.has_previous_image and not entry.is_rejected(each.running)
+    }
 
 
 def note_rules(entry: Entry) -> Edit | None:
@@ -120,6 +133,7 @@ def _released(entry: Entry, old: Applied | None, change: Change, release: Releas
         phase=Phase.ON_TRIAL if is_on_trial else Phase.APPLIED,
         appeared=release.appeared,
         group=old.group if old and entry.group else None,
+        in_git=writes_git(entry),
     )
 
 
@@ -145,7 +159,8 @@ def _restored(entry: Entry, old: Applied, image: str, bad: str) -> Applied:
     After an undo the record is an earlier one, with an earlier time. Then only the rejection keeps that release out.
     """
     revision = entry.revision + 1
-    return replace(old, image=image, previous=None, revision=revision, phase=Phase.RESTORED, rolled_back_from=bad)
+    restored = replace(old, image=image, previous=None, revision=revision, phase=Phase.RESTORED, rolled_back_from=bad)
+    return replace(restored, proposals=()) if old.proposals else restored
 
 
 def _trial_ended(old: Applied) -> Applied:
@@ -159,7 +174,8 @@ def _noted(entry: Entry, container: Container, image: str) -> Applied | None:
     if source is None:
         return None
     reference = try_reference(image)
-    return Applied(source.key.with_tag(source.key.tag or (reference and reference.tag) or ""), image, NO_EVENT)
+    tag = source.key.tag or (reference and reference.tag) or ""
+    return Applied(source.key.with_tag(tag), image, NO_EVENT, in_git=writes_git(entry))
 
 
 # What they do to the stamp as a whole.

@@ -83,7 +83,8 @@ def past_the_undo(entry: Entry, stamp: Stamp, *, moves_images: bool) -> Stamp:
     if not tracks_undo(entry):
         return stamp
     last = max(labelled_revision(entry.observed.labels), entry.revision)
-    least = last + 1 if moves_images or is_undone(entry) else last
+    is_put_right = entry.observed.remembered is not None and bool(entry.observed.stamp)
+    least = last + 1 if moves_images or is_undone(entry) or is_put_right else last
     behind = max(least - revision_of(stamp), 0)
     return {label: replace(applied, revision=applied.revision + behind) for label, applied in stamp.items()}
 

@@ -11,6 +11,7 @@ from tagwake.model.stamp import Applied, Stamp
 from tagwake.model.workload import Container
 from tagwake.rules.releases.container import ContainerReleases, releases_of
 from tagwake.rules.releases.group import group_state, images_in
+from tagwake.rules.releases.proposals import with_arrivals
 from tagwake.rules.releases.undo import is_undone
 
 Images = Mapping[Container, str]
@@ -128,11 +129,16 @@ def _is_mirrored(trigger: Trigger, image: str | None, applied: Applied) -> bool:
 
 
 def by_container(triggers: Collection[Trigger], images: Mapping[Container, str | None], stamp: Stamp) -> Stamp:
+    """Return a stored stamp as it holds for these containers: by their present names, and with what has arrived."""
+    return with_arrivals(_by_present_name(triggers, images, stamp), images) if stamp else stamp
+
+
+def _by_present_name(triggers: Collection[Trigger], images: Mapping[Container, str | None], stamp: Stamp) -> Stamp:
     """Give a renamed container the record of its old name, so that its source is not new to the workload.
 
     A container that is added with a bare tag shares the record of one that follows the same tag.
     """
-    lacking = [each for each in triggers if each.label not in stamp] if stamp else []
+    lacking = [each for each in triggers if each.label not in stamp]
     if not lacking:
         return stamp
     found, present = dict(stamp), {container.label for container in images}

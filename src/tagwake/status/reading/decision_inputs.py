@@ -15,6 +15,7 @@ from tagwake.model.base import Value
 from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry
 from tagwake.model.facts import NO_FACTS, Fact, FactKey, Facts
+from tagwake.model.git import GitReport
 from tagwake.model.kinds import Resource
 from tagwake.model.release import Release
 from tagwake.model.source import SourceKey
@@ -114,6 +115,10 @@ class DecisionInputs:
         """
         has_key = not self._settings.indexer and _key_name(entry) in self._settings.signing_keys
         return self._signed_facts if has_key else self._facts
+
+    def put_git_report(self, key: str, report: GitReport) -> None:
+        for facts in (self._facts, self._signed_facts):
+            facts.put(FactKey.git(key), report)
 
     def step(self, entry: Entry) -> Action:
         return step(self._as_indexed(entry), self.tags, NO_MEMORY, self.clock.now(), self.facts(entry))

@@ -140,6 +140,18 @@ async def _installation(cluster: Cluster, lease: str, on_warning: OnWarning) -> 
         return Installation(f"the Lease {lease} is not a tagwake's")
 
 
+async def why_uncommitted(cluster: Cluster, workload: WorkloadId) -> str | None:
+    """Return why a proposal may not be committed now, as far as the workload's Follower tells."""
+    if (published := await follower_of(cluster, workload)) is None:
+        return "only a running tagwake can commit this, and no Follower says that there is one"
+    if absence := (await _installation(cluster, published.lease, lambda _: None)).absence:
+        return f"{absence}, so nothing is committed until one runs; meanwhile, revert the release in Git yourself"
+    if (report := published.detail.git) is None:
+        return "no committer has reported on it, so nothing is committed until one runs, with --git-config"
+    cause = report.problem or report.failure
+    return cause and f"it cannot be committed now: {cause}"
+
+
 async def current_status(cluster: Cluster, entry: Entry, on_warning: OnWarning) -> WorkloadStatus | None:
     """Return a workload's status, if a running tagwake keeps one. It waits a moment for one that is behind."""
     published = await follower_of(cluster, entry.workload)

@@ -102,6 +102,7 @@ def status_of(rollout: Rollout, live: Workload, inputs: DecisionInputs) -> Workl
     coming = ((each, image) for each in decisions if (image := next_image(entry, each)))
     seen = Observations(
         group=group_of(entry, inputs.facts(entry)),
+        git=inputs.facts(entry).git(entry.key),
         created_at=live.created,
         written_at={each: live.written_at(each) for each in containers_of(entry.triggers)},
         serving=rollout.serving,
