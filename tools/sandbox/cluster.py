@@ -76,7 +76,11 @@ class RequestFailed(Exception):
 def collection(thing: Json) -> str:
     version, namespace = thing["apiVersion"], thing["metadata"].get("namespace")
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
-    return f"{root}{f'/namespaces/{namespace}' if namespace else ''}/{thing['kind'].lower()}s"
+    return f"{root}{f'/namespaces/{namespace}' if namespace else ''}/{plural_of(thing['kind'])}"
+
+
+def plural_of(kind: str) -> str:
+    return f"{kind.lower()[:-1]}ies" if kind.endswith("ry") else f"{kind.lower()}s"
 
 
 def location(thing: Json) -> str:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from tools.sandbox.cluster import Cluster, Json
+from tools.sandbox.cluster import Cluster, Json, plural_of
 from tools.sandbox.process import until
 
 DEFINITIONS = Path(__file__).parents[2] / "src/tagwake/definitions.yaml"
@@ -77,7 +77,7 @@ def set_image(image: str, position: int = 0) -> list[Json]:
 
 async def install_kind(cluster: Cluster, api_version: str, kind: str, *, has_status: bool = False) -> Json:
     """A schemaless CRD that stands in for another project's kind."""
-    (group, version), plural = api_version.split("/"), f"{kind.lower()}s"
+    (group, version), plural = api_version.split("/"), plural_of(kind)
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     subresources: Json = {"status": {}} if has_status else {}
     served = {"name": version, "served": True, "storage": True, "schema": schema, "subresources": subresources}

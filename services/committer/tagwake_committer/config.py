@@ -96,6 +96,12 @@ def _author(text: str) -> str:
     return text
 
 
+def _api(text: str) -> str:
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~-]*)?", text):
+        raise BadInput("it is not an address such as https://git.example/api/v4, with no login")
+    return text
+
+
 def _chart_prefix(text: str) -> str:
     if not re.fullmatch(r"(https?|oci)://[^\s@?#]+", text):
         raise BadInput("it is not an address such as https://charts.example or oci://ghcr.io/acme, with no login")
@@ -136,7 +142,7 @@ class RepositoryKeys(_Keys):
     forge: Annotated[Literal["github", "gitlab", "gitea"], BeforeValidator(lambda name: str(name).lower())] | None = (
         None
     )
-    api: Annotated[str, AfterValidator(_without_login)] | None = None
+    api: Annotated[str, AfterValidator(_api)] | None = None
     charts: Annotated[list[Annotated[str, AfterValidator(_chart_prefix)]], _ONE_OR_MORE] = []
     author: Annotated[str, AfterValidator(_author)] = "tagwake <tagwake@localhost>"
     username: str = "x-access-token"

@@ -15,7 +15,7 @@ from tagwake_committer.places.rendering import render
 from tagwake_committer.programs import installed, run_program
 
 SECONDS = 30
-_LIMITS = 'ulimit -d 2097152 2>/dev/null; exec "$@"'  # KiB of memory
+_LIMITS = 'ulimit -d 1048576 2>/dev/null; exec "$@"'  # KiB of memory
 
 
 class Capabilities(Value):

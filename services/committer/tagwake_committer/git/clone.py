@@ -18,7 +18,8 @@ SECONDS = 60  # for one run of git
 OWN_BRANCHES = "tagwake/"
 _DEPTH = 100  # commits, among which a new process finds its earlier ones
 _LINK = "120000"
-_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--filter=blob:none")
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+_WITHOUT_BLOBS = "--filter=blob:none"
 
 
 class PushRefused(Unavailable):
@@ -43,6 +44,7 @@ class Clone:
         self._repository, self._login = repository, login
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         self._is_made = False
+        self._filter, self._refspec = _WITHOUT_BLOBS, ""
         self._held: set[str] = set()  # the blobs that have been fetched
 
     async def default_branch(self) -> str:
@@ -56,7 +58,8 @@ class Clone:
     async def fetch(self, revision: str) -> str:
         """Return the commit that a full name, such as refs/heads/main, is at now."""
         await self._make()
-        await self._git(*_FETCH, f"--depth={_DEPTH}", "origin", f"+{revision}:refs/fetched")
+        self._refspec = f"+{revision}:refs/fetched"
+        await self._git(*_FETCH, self._filter, f"--depth={_DEPTH}", "origin", self._refspec)
         return (await self._git("rev-parse", "refs/fetched^{commit}")).strip()
 
     async def messages(self, commit: str) -> dict[str, str]:
@@ -81,9 +84,7 @@ class Clone:
                 (await self._git("cat-file", "--batch-all-objects", "--batch-check=%(objectname)")).split()
             )
         if missing := set(blobs) - self._held:
-            await self._git(
-                "-c", "fetch.negotiationAlgorithm=noop", *_FETCH, "--stdin", "origin", given=_lines(missing)
-            )
+            await self._fetch_blobs(missing)
         out, position, found = (await self._run("cat-file", "--batch", given=_lines(blobs))).out, 0, {}
         while position < len(out):
             start = out.index(b"\n", position) + 1
@@ -116,6 +117,16 @@ class Clone:
             words = self._words(f"{refusal[1] if refusal else ''}\n{done.err}")
             raise (PushRefused if refusal else Unavailable)(f"{self._repository.name} refused the push: {words}")
 
+    async def _fetch_blobs(self, blobs: Collection[str]) -> None:
+        unasked = ("-c", "fetch.negotiationAlgorithm=noop", *_FETCH)  # else the server takes them for sent
+        try:
+            await self._git(*unasked, _WITHOUT_BLOBS, "--stdin", "origin", given=_lines(blobs))
+        except Unavailable as error:
+            if "unadvertised object" not in str(error):
+                raise
+            self._filter = "--no-filter"  # a plain sshd speaks protocol 0, which sends no blob by its id
+            await self._git(*unasked, self._filter, "--refetch", f"--depth={_DEPTH}", "origin", self._refspec)
+
     async def _make(self) -> None:
         if not self._is_made:
             await self._git("init", "--quiet", "--bare", "--template=")
@@ -142,7 +153,9 @@ class Clone:
         return done
 
     def _words(self, error: str) -> str:
-        lines = (each.removeprefix("remote:").strip() for each in error.splitlines() if not each.startswith("hint:"))
+        lines = (
+            each.removeprefix("remote:").strip("@ \t") for each in error.splitlines() if not each.startswith("hint:")
+        )
         text = self._login.without_secrets(" ".join(filter(None, lines)))
         if "could not read Username" in text:
             text = "it needs a token, or refuses this one"

@@ -94,10 +94,14 @@ class GitHub:
 
     @property
     def _path(self) -> str:
-        return f"/repos/{quote('/'.join(self._project.split('/')[-2:]))}/pulls"
+        return f"/repos/{quote('/'.join(self._owner_and_name))}/pulls"
+
+    @property
+    def _owner_and_name(self) -> list[str]:
+        return self._project.split("/")[-2:]  # a forge may live under a path
 
     def _of_branch(self, branch: str) -> dict[str, str]:
-        return {"head": f"{self._project.partition('/')[0]}:{branch}"}
+        return {"head": f"{self._owner_and_name[0]}:{branch}"}
 
     def _headers(self, token: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {token}"}

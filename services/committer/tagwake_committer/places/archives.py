@@ -28,7 +28,7 @@ def unpacked(archive: bytes) -> dict[str, str]:
     """Return a chart's regular files, by their paths from its own folder."""
     files, room = {}, MAX_BYTES
     try:
-        with tarfile.open(fileobj=io.BytesIO(archive), mode="r|gz") as tar:
+        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as tar:
             for count, member in enumerate(tar):
                 if (room := room - member.size) < 0 or count > MAX_FILES:
                     raise BadInput(f"a chart holds more than {MAX_BYTES // 2**20} MiB, or {MAX_FILES:,} files")

@@ -37,14 +37,13 @@ class _Guess(NamedTuple):
 def values_edits(inputs: Inputs, files: Files, goal: Goal, objects: Objects) -> Iterator[Iterator[dict[str, str]]]:
     """Yield the edits to try, in order. Those of one inner list write the same key in different forms."""
     places = [each for each in _places(inputs, files) if goal.may_write(each.path)]
-    guesses = sorted(_guesses(_values(inputs, files, objects), goal), key=lambda each: -each.likelihood)
-    if key := goal.wants[0].key:
-        named = tuple(key.strip(".").split("."))
-        guesses = [each for each in guesses if each.keys == named] or [_Guess(0, named, {})]
+    values, key = _values(inputs, files, objects), goal.wants[0].key
+    guesses = [_named(values, key)] if key else sorted(_guesses(values, goal), key=lambda each: -each.likelihood)
     for place in places:
         for guess in guesses[:_MOST_GUESSES]:
-            yield (_written(files, place, values) for values in _forms(guess, goal))
-        yield by_text(files, [place.path], goal)
+            yield (_written(files, place, each) for each in _forms(guess, goal))
+        if not key:
+            yield by_text(files, [place.path], goal)
 
 
 def _places(inputs: Inputs, files: Files) -> list[_Place]:
@@ -106,6 +105,13 @@ def _merged(layers: Sequence[object]) -> dict[str, Any]:
     return found
 
 
+def _named(values: Mapping[str, Any], key: str) -> _Guess:
+    keys = tuple(key.strip(".").split("."))
+    for each in keys[:-1]:
+        values = inner if isinstance(inner := values.get(each), dict) else {}
+    return _Guess(0, keys, {name: value for name, value in values.items() if isinstance(value, str | None)})
+
+
 def _guesses(values: Mapping[str, Any], goal: Goal, path: Keys = ()) -> Iterator[_Guess]:
     """Yield each key that may hold the image or its tag. One beside the image's name, or with its tag, is likelier."""
     repository, tag = split_tag(without_digest(goal.old))
@@ -126,7 +132,7 @@ def _guesses(values: Mapping[str, Any], goal: Goal, path: Keys = ()) -> Iterator
             )
             if base or is_same or "image" in key.lower():
                 yield _Guess(base + 4 * is_same, (*path, key), values)
-    if not has_tag_key and (names_it or path == ("image",)):
+    if "tag" not in values and not has_tag_key and (names_it or path == ("image",)):
         yield _Guess(base - 1, (*path, "tag"), values)
 
 
@@ -141,7 +147,7 @@ def _forms(guess: _Guess, goal: Goal) -> Iterator[dict[Keys, str]]:
     *parents, key = guess.keys
     value, digest = guess.siblings.get(key) or "", digest_of(goal.new)
     (old_repository, old_tag), (repository, tag) = (split_tag(without_digest(each)) for each in (goal.old, goal.new))
-    if _is_whole(value, goal.old) or (not guess.siblings and not _TAG.fullmatch(key)):
+    if _is_whole(value, goal.old) or (not value and key.lower() == "image"):
         added = goal.old.removesuffix(value) if value and repository == old_repository else ""
         yield {guess.keys: goal.new.removeprefix(added)}
         return
@@ -150,7 +156,9 @@ def _forms(guess: _Guess, goal: Goal) -> Iterator[dict[Keys, str]]:
         tag = tag.removeprefix(old_tag.removesuffix(own))
     tags = {guess.keys: tag} if digest_of(value) or split_tag(without_digest(goal.new))[1] not in ("", old_tag) else {}
     if not digest_of(value):
-        for name in filter(_DIGEST.fullmatch, guess.siblings):
+        for name in (
+            e for e, given in guess.siblings.items() if _DIGEST.fullmatch(e) and isinstance(given, str | None)
+        ):
             forms = (digest, digest.partition(":")[2])
             is_bare = ":" not in given if (given := guess.siblings[name]) else "sha" in name.lower()
             yield from (tags | {(*parents, name): each} for each in (reversed(forms) if is_bare else forms))

@@ -24,6 +24,7 @@ from tagwake.rules.policies import Policy
 from tagwake.rules.reasons import Hold, Outlook, Reason, Why
 from tagwake.rules.recovery.rejections import latest_unrejected
 from tagwake.rules.releases.container import ContainerReleases, releases_of
+from tagwake.rules.releases.proposals import writes_git
 from tagwake.rules.tables.moves import is_move_to, moves_up_to
 from tagwake.rules.tables.tags import TagTable
 
@@ -56,7 +57,8 @@ def through_gates(entry: Entry, decision: Decision, tags: TagTable, facts: Facts
         weighed = weigh(offer_of(entry, candidate.release, tags, facts, now), candidate.image, pins=pins)
         if not weighed.holds:
             why = Reason.TAG_MOVED.format(tag=candidate.release.source.name)
-            return replace(decision, why=why, change=change, until=_next_opening(gated))
+            newer = tuple(gated) if writes_git(entry) else ()  # there, the one that passes may take days to arrive
+            return replace(decision, why=why, change=change, until=_next_opening(gated), also_gated=newer)
         gated.append(weighed)
     if not gated or (is_rejected and all(map(_is_hopeless, gated))):
         return replace(decision, change=None)

@@ -14,6 +14,7 @@ from tagwake.model.reference import is_pinned, same_image, try_reference
 from tagwake.model.release import Change, ImageEvent, Release
 from tagwake.model.stamp import NO_EVENT, Intent, Proposal
 from tagwake.model.workload import Container
+from tagwake.rules.deciding.gating import waiting
 from tagwake.rules.decisions import Decision
 from tagwake.rules.reasons import Reason, State, Why
 from tagwake.rules.releases.container import releases_of
@@ -52,6 +53,8 @@ def through_git(entry: Entry, decision: Decision, report: GitReport | None) -> D
             return replace(decision, why=why)
         return Decision(trigger, _how_far(entry, container, proposal, report), decision.newest, until=decision.until)
     why = _how_far(entry, container, proposal, report)
+    if change and decision.also_gated and why.reason is Reason.IN_REVIEW:  # a newer one may need someone too
+        return replace(waiting(entry, decision, container, decision.also_gated), proposal=proposal)
     return Decision(trigger, why, decision.newest, until=decision.until, proposal=proposal)
 
 
