@@ -6,15 +6,17 @@ import click
 
 from tagwake.model.checks import CHECK_NAME
 from tagwake_cli.main import load_command
+from tagwake_committer.config import RepositoryKeys
 
 Schema = dict[str, Any]
 
 # The chart sets these itself, since rights, ports or volumes go with them.
 _NOT_SETTINGS = {
-    *("brokers", "checks", "cloud_login", "namespace", "pull_secrets", "resource"),
+    *("brokers", "checks", "cloud_login", "git_config", "namespace", "pull_secrets", "resource"),
     *("context", "data_dir", "in_memory", "kubeconfig", "lease_namespace", "listen", "status_lease"),
     *("admission_secret_file", "keep_in", "tls_cert", "tls_key", "webhook_configuration"),
 }
+_WITH_FILES = ("kafka", "prometheus", "git")
 _TEXT: Schema = {"type": "string"}
 _SWITCH: Schema = {"type": "boolean"}
 _COUNT: Schema = {"type": "integer", "minimum": 0}
@@ -61,6 +63,12 @@ def _settings() -> Schema:
     return _some_of(settings | {"cluster": _DNS_LABEL})
 
 
+def _repository() -> Schema:
+    """Only the keys' names: the committer checks their values at start."""
+    keys = {str(field.alias): field.is_required() for field in RepositoryKeys.model_fields.values()}
+    return _some_of({key: {} for key in keys}) | {"required": [key for key, is_required in keys.items() if is_required]}
+
+
 def values_schema() -> Schema:
     texts, bound = _map_of(_TEXT), {"type": "number"}
     resources = _some_of(dict.fromkeys(("requests", "limits"), _map_of({"type": ["string", "number"]})))
@@ -88,7 +96,12 @@ def values_schema() -> Schema:
         kafka=_all_of(brokers=_list_of(_TEXT | {"minLength": 1}), replicas=_all_of(indexer=_COUNT, reactor=_COUNT)),
         secrets=_some_of(
             dict.fromkeys(
-                ("hooks", "notify", "kafka", "kafkaFiles", "registryFiles", "prometheus", "prometheusFiles"),
+                (
+                    "hooks",
+                    "notify",
+                    "registryFiles",
+                    *(f"{each}{end}" for each in _WITH_FILES for end in ("", "Files")),
+                ),
                 _NAME_OR_EMPTY,
             )
         ),
@@ -99,6 +112,7 @@ def values_schema() -> Schema:
         checks=_map_of(
             _some_of({"query": _TEXT, "below": bound, "above": bound, "interval": _TEXT}), f"^{CHECK_NAME}$"
         ),
+        git=_all_of(repositories=_map_of(_repository()), appliers=_SWITCH),
         jobNamespaces=_list_of(_DNS_LABEL),
         webhook=_all_of(
             enabled=_SWITCH,
@@ -110,7 +124,7 @@ def values_schema() -> Schema:
         ),
         monitoring=_all_of(enabled=_SWITCH, labels=texts, alerts=_SWITCH, dashboard=_SWITCH),
         networkPolicy=_all_of(enabled=_SWITCH, metricsNamespace=_DNS_LABEL),
-        resources=_some_of(dict.fromkeys(("indexer", "reactor", "notifier", "admission"), resources)),
+        resources=_some_of(dict.fromkeys(("indexer", "reactor", "notifier", "admission", "committer"), resources)),
         podLabels=texts,
         podAnnotations=texts,
         nodeSelector=texts,

@@ -191,6 +191,20 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples: []
+  - name: a repository that is away for a while
+    interval: 1m
+    input_series:
+      - {series: 'tagwake_leader', values: 1x60}
+      - {series: 'tagwake_triggers{state="current"}', values: 2x60}
+      - {series: 'tagwake_git_failing{repository="ops"}', values: 1x20 0x40}
+    promql_expr_test:
+      - expr: count by (alertname, repository) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="TagwakeGitFailing", repository="ops"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
   - name: outcomes that are written, and then some that are lost
     interval: 1m
     input_series:

@@ -13,13 +13,16 @@ import tagwake
 from tagwake.annotations.checks import parse_checks
 from tagwake.registry.clouds.hosts import CLOUDS
 from tagwake_cli.main import load_command
+from tagwake_committer.config import parse_config
 from tests.integration.charts import CHART, Helm, by_name, pods_of
 from tests.support import ROOT
 from tools.sandbox.process import execute
 from tools.sandbox.programs import program
 
 KAFKA = {"kafka": {"brokers": ["kafka.kafka.svc:9092"]}, "settings": {"cluster": "default"}}
-SECRETS = {"secrets": {each: f"tagwake-{each}" for each in ("hooks", "notify", "kafka")}}
+SECRETS = {"secrets": {each: f"tagwake-{each}" for each in ("hooks", "notify", "kafka", "git")}}
+SECRETS["secrets"]["gitFiles"] = "tagwake-git-files"
+GIT = {"git": {"repositories": {"ops": {"url": "https://git.example/ops.git", "paths": {"*": ["apps/$namespace"]}}}}}
 FULL = KAFKA | {"workloadPullSecrets": True, "monitoring": {"enabled": True}}
 CERT_MANAGER = {"webhook": {"certManager": True}}
 KEY = "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n"
@@ -74,7 +77,7 @@ def essence(objects):
                 container["envFrom"] = [name for name in container["envFrom"] if name != "tagwake-kafka"]
             container["in memory"] = given.get("TAGWAKE_IN_MEMORY")
             for owner, key in ((container, "volumeMounts"), (pod["spec"], "volumes")):
-                owner.setdefault(key, [])
+                owner[key] = sorted(without(owner.get(key, []), "optional"), key=lambda each: each["name"])
             container["image"] = container["image"].partition(":")[0]
             pod["metadata"].pop("annotations", None)
             each["spec"]["strategy"] = each["spec"].get("strategy", {}).get("type", "RollingUpdate")
@@ -95,8 +98,10 @@ def essence(objects):
         ("overlays/namespace", [], KAFKA | {"namespaces": ["shop"], "webhook": {"enabled": False}}),
         ("overlays/full", [], FULL),
         ("overlays/full", ["cert-manager"], FULL | CERT_MANAGER),
+        ("overlays/single", ["git-single"], GIT),
+        ("overlays/full", ["git"], FULL | GIT),
     ],
-    ids=["default", "no volume", "namespace", "full", "cert-manager"],
+    ids=["default", "no volume", "namespace", "full", "cert-manager", "git", "git on Kafka"],
 )
 async def test_the_chart_gives_what_kustomize_gives(helm, tmp_path, overlay, components, values):
     shutil.copytree(ROOT / "k8s", tmp_path / "k8s")
@@ -173,6 +178,9 @@ async def test_a_mistake_is_an_error_that_names_its_key(helm):
         "cloudLogin=aws,settings.allow-registry={*,ghcr.io}": "needs settings.allow-registry",
         "cloudLogin=azure,settings.allow-registry={*.azurecr.io}": "needs settings.allow-registry",
         "checks.up.query=up,checks.up.above=0": "needs settings.prometheus",
+        "git.repositories.ops.url=https://git.example/a": "paths",
+        "git.repositories.ops.url=x,git.repositories.ops.paths.a=b,git.repositories.ops.token=c": "token",
+        "git.repositories.ops.url=https://me:pass@git.example/a,git.repositories.ops.paths.a=b": "holds a login",
         "image.pullPolicy=always": "pullPolicy",
         "settings.dry-run=true": "persistence.enabled=false",
         "webhook.existingSecret=mine": "webhook.caBundle",
@@ -234,6 +242,19 @@ async def test_only_the_indexer_gets_checks_and_only_in_named_namespaces_jobs(he
     assert folder in [each["mountPath"] for each in pods["indexer"]["spec"]["containers"][0]["volumeMounts"]]
     text = by_name(objects, "ConfigMap")["tagwake-checks"]["data"][file]
     assert parse_checks(text) == parse_checks(json.dumps(checks))
+
+
+async def test_only_the_committer_gets_gits_secrets_and_it_cannot_change_a_workload(helm):
+    objects = await helm.render(KAFKA | GIT | SECRETS)
+    assert [name for name, pod in pods_of(objects).items() if "tagwake-git" in json.dumps(pod)] == ["committer"]
+    own = {each[3:] for each in rights(objects) if each[0] == "tagwake/tagwake-committer"}
+    writes = {each for each in own if each[1] not in ("get", "list", "watch")}
+    assert writes == {("applications", "patch"), ("gitrepositories", "patch")}
+    text = by_name(objects, "ConfigMap")["tagwake-git"]["data"]["git.yaml"]
+    assert parse_config(text, {}, ROOT)["ops"].allowed("shop", "main", "main") == ("apps/shop",)
+
+    narrow = {"git": GIT["git"] | {"appliers": False}, "namespaces": ["shop"], "webhook": {"enabled": False}}
+    assert all("namespace" in each["metadata"] for each in await helm.render(narrow))
 
 
 async def test_each_service_gets_only_its_own_identity_and_files(helm):

@@ -61,6 +61,10 @@ secrets:
   prometheus: ""
   # Files for the indexer, in /prometheus, for the settings prometheus-ca and prometheus-token-file.
   prometheusFiles: ""
+  # Variables for the committer: TAGWAKE_GIT_TOKEN_NAME, for each of git.repositories.
+  git: ""
+  # Files for the committer, in /git-files, for a repository's sshKey, knownHosts, signingKey, ca or githubApp.
+  gitFiles: ""
 
 # Log in to registries with the workloads' own pull secrets. It grants the right to read any Secret where tagwake watches.
 workloadPullSecrets: false
@@ -77,6 +81,12 @@ signingKeys: {}
 checks: {}
 # Where `before` and `verify` may run Jobs. Whoever can make a Job can use any Secret and account of its namespace.
 jobNamespaces: []
+
+git:
+  # The repositories that `write: git` may change, by name, each with its url and paths (docs/gitops.md).
+  repositories: {}
+  # Read and wake Argo CD and Flux, in every namespace. Without it, each workload's rules need `git`.
+  appliers: true
 
 # Keeps an apply from undoing an image. Its configuration is cluster-wide, even with `namespaces`.
 webhook:
@@ -105,7 +115,7 @@ networkPolicy:
   # Where Prometheus runs.
   metricsNamespace: monitoring
 
-# The one pod has the indexer's.
+# The one pod has the indexer's, or with git.repositories the committer's.
 resources:
   indexer:
     requests: {cpu: 100m, memory: 192Mi}
@@ -119,6 +129,9 @@ resources:
   admission:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 256Mi}
+  committer:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
 
 # For every pod.
 podLabels: {}

@@ -136,6 +136,13 @@ groups:
         annotations:
           summary: Outcomes could not be written, so history has a gap and nobody was notified of them. Rollouts go on.
           action: Read the cause in the leading indexer's log, and mend the outcomes topic, its ACLs or the broker.
+      - alert: TagwakeGitFailing
+        expr: max by (repository) (tagwake_git_failing) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A Git repository cannot be read or written. Its releases and its rollbacks wait.
+          action: tagwake status -A gives the cause for each workload that waits. Mend the token, the branch or the server.
       - alert: TagwakeNotifyFailing
         expr: max by (target) (tagwake_notify_failing) > 0
         for: 10m

@@ -29,6 +29,11 @@ labels:
 {{- if and .Values.persistence.enabled (not .Values.kafka.brokers) }}true{{ end -}}
 {{- end }}
 
+{{/* The component that commits. */}}
+{{- define "tagwake.committer" -}}
+{{ ternary "indexer" "committer" (empty .Values.kafka.brokers) }}
+{{- end }}
+
 {{/* The Secret with cert-manager's certificate or the user's. Empty if the webhook makes its own. */}}
 {{- define "tagwake.tlsSecret" -}}
 {{- if .Values.webhook.certManager }}{{ include "tagwake.name" . }}-admission-issued{{ else }}{{ .Values.webhook.existingSecret }}{{ end -}}

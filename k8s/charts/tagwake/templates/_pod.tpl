@@ -7,6 +7,7 @@
 {{- $isWebhook := eq $component "admission" }}
 {{- $isOnePod := and (eq $component "indexer") (not $values.kafka.brokers) }}
 {{- $usesKafka := and $values.kafka.brokers (not $isWebhook) }}
+{{- $commits := and $values.git.repositories (or $isOnePod (eq $component "committer")) }}
 {{- $asksRegistries := has $component (list "indexer" "admission") }}
 {{- $hasVolume := and $isOnePod $values.persistence.enabled }}
 {{- $tlsSecret := and $isWebhook (include "tagwake.tlsSecret" $root) }}
@@ -26,6 +27,14 @@
 {{- end }}
 {{- if or $isOnePod (eq $component "notifier") }}
   {{- $secrets = append $secrets $values.secrets.notify }}
+{{- end }}
+{{- if $commits }}
+  {{- $secrets = append $secrets $values.secrets.git }}
+  {{- $_ := set $volumes "git" (dict "configMap" (dict "name" (print $name "-git"))) }}
+  {{- $_ := set $volumes "tmp" (dict "emptyDir" (dict "sizeLimit" "4Gi")) }}
+  {{- with $values.secrets.gitFiles }}
+    {{- $_ := set $volumes "git-files" (dict "secret" (dict "secretName" .)) }}
+  {{- end }}
 {{- end }}
 {{- if and $usesKafka $values.secrets.kafkaFiles }}
   {{- $_ := set $volumes "kafka" (dict "secret" (dict "secretName" $values.secrets.kafkaFiles)) }}
@@ -64,7 +73,7 @@ securityContext:
   fsGroup: {{ int $values.persistence.fsGroup }}
   fsGroupChangePolicy: OnRootMismatch # else each start would open the files to the group
   {{- end }}
-{{- if ne $component "notifier" }}
+{{- if not (has $component (list "notifier" "committer")) }}
 topologySpreadConstraints:
   - maxSkew: 1
     topologyKey: kubernetes.io/hostname
@@ -99,6 +108,9 @@ containers:
       - --keep-in={{ $name }}-admission
       - --webhook-configuration={{ include "tagwake.configuration" $root }}
       {{- end }}
+      {{- if $commits }}
+      - --git-config=/git/git.yaml
+      {{- end }}
       {{- if $tlsSecret }}
       - --tls-cert=/tls/tls.crt
       - --tls-key=/tls/tls.key
@@ -128,7 +140,7 @@ containers:
       httpGet: {path: /readyz, port: {{ $portName }}{{ $scheme }}}
       periodSeconds: 5
       timeoutSeconds: 3
-    resources: {{ get $values.resources $component | default dict | toJson }}
+    resources: {{ get $values.resources (ternary $component "committer" (empty $commits)) | default dict | toJson }}
     securityContext:
       # The kubelet takes only the user from the image. On the pod, containerd refuses a group with no user.
       runAsGroup: 65532
@@ -138,7 +150,7 @@ containers:
 {{- with $volumes }}
     volumeMounts:
       {{- range $volume, $_ := . }}
-      - {name: {{ $volume }}, mountPath: /{{ $volume }}{{ if ne $volume "data" }}, readOnly: true{{ end }}}
+      - {name: {{ $volume }}, mountPath: /{{ $volume }}{{ if not (has $volume (list "data" "tmp")) }}, readOnly: true{{ end }}}
       {{- end }}
 volumes:
   {{- range $volume, $source := . }}

@@ -54,6 +54,24 @@
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, patch]}
 {{- end }}
 
+{{- define "tagwake.rules.committer" -}}
+- {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- range .Values.extraKinds }}
+- verbs: [get]
+  {{- include "tagwake.kind" . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "tagwake.rules.appliers" -}}
+- {apiGroups: [argoproj.io], resources: [applications], verbs: [list, watch, patch]}
+- {apiGroups: [source.toolkit.fluxcd.io], resources: [gitrepositories], verbs: [list, watch, patch]}
+- {apiGroups: [source.toolkit.fluxcd.io], resources: [helmrepositories, ocirepositories], verbs: [list, watch]}
+- {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list, watch]}
+- {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list, watch]}
+{{- end }}
+
 {{- define "tagwake.rules.leader" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 {{- end }}

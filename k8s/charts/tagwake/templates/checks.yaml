@@ -29,3 +29,11 @@
 {{- if and .Values.checks (not $settings.prometheus) }}
   {{- fail "checks needs settings.prometheus, such as http://prometheus-operated.monitoring:9090" }}
 {{- end }}
+{{- if and .Values.git.repositories .Values.git.appliers (semverCompare "<1.30-0" .Capabilities.KubeVersion.Version) }}
+  {{- fail "git.appliers needs Kubernetes 1.30, for the policy that limits its rights; before that, set it to false" }}
+{{- end }}
+{{- range $name, $keys := .Values.git.repositories }}
+  {{- if regexMatch `^https?://[^/]*@|^[a-z]+://[^/]*:[^/]*@` (toString $keys.url) }}
+    {{- fail (printf "git.repositories.%s.url holds a login, which a ConfigMap would show; put the token in secrets.git" $name) }}
+  {{- end }}
+{{- end }}

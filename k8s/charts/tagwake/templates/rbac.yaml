@@ -17,10 +17,16 @@
 {{- if .Values.jobNamespaces }}
   {{- $_ := set $holders "jobs" (list "indexer") }}
 {{- end }}
+{{- if .Values.git.repositories }}
+  {{- $_ := set $holders "committer" (list (include "tagwake.committer" .)) }}
+  {{- if .Values.git.appliers }}
+    {{- $_ := set $holders "appliers" $holders.committer }}
+  {{- end }}
+{{- end }}
 
 {{- /* Where a role holds, unless that is wherever tagwake watches. An empty place is the whole cluster. */}}
 {{- $home := list .Release.Namespace }}
-{{- $placesOf := dict "leader" $home "status" $home "status-reader" $home "admission-secret" $home "admission-configuration" (list "") "jobs" .Values.jobNamespaces }}
+{{- $placesOf := dict "leader" $home "status" $home "status-reader" $home "admission-secret" $home "admission-configuration" (list "") "appliers" (list "") "jobs" .Values.jobNamespaces }}
 
 {{- range $role, $accounts := $holders }}
 {{- /* The namespace in the name keeps two releases of one name apart. */}}

@@ -1,6 +1,9 @@
 {{- $replicas := dict "indexer" 1 }}
 {{- if .Values.kafka.brokers }}
   {{- $replicas = dict "indexer" .Values.kafka.replicas.indexer "reactor" .Values.kafka.replicas.reactor "notifier" 1 }}
+  {{- if .Values.git.repositories }}
+    {{- $_ := set $replicas "committer" 1 }}
+  {{- end }}
 {{- end }}
 {{- if .Values.webhook.enabled }}
   {{- $_ := set $replicas "admission" .Values.webhook.replicas }}
@@ -30,7 +33,7 @@ metadata:
   {{- $metadata | nindent 2 }}
 spec:
   replicas: {{ int $count }}
-  {{- if and (eq $component "indexer") (not $.Values.kafka.brokers) }}
+  {{- if eq $component (include "tagwake.committer" $) }}
   strategy: {type: Recreate}
   {{- else if eq $component "indexer" }}
   # The defaults. Unless Helm owns them, it cannot remove them for a return to one pod.

@@ -53,3 +53,12 @@ metadata:
 data:
   checks.yaml: {{ toYaml . | quote }}
 {{- end }}
+{{- with .Values.git.repositories }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "tagwake.metadata" (list $ "-git") | nindent 2 }}
+data:
+  git.yaml: {{ toYaml . | quote }}
+{{- end }}
