@@ -13,7 +13,15 @@ COPY services services
 RUN /opt/build/bin/hatchling build --target wheel \
     && /opt/build/bin/pip --python /opt/tagwake/bin/python install --no-index --no-deps dist/*.whl
 
+# Both programs are static, so only their files are needed.
+FROM mambaorg/micromamba:2 AS renderers
+RUN micromamba create --yes --prefix /tmp/renderers --override-channels --channel conda-forge kustomize=5.8.1 kubernetes-helm=4.2.0
+
 FROM python:3.11-slim
+# ssh refuses a user that has no name.
+RUN apt-get update && apt-get install --yes --no-install-recommends git openssh-client && rm -rf /var/lib/apt/lists/* \
+    && echo tagwake:x:65532:65532::/nonexistent:/usr/sbin/nologin >>/etc/passwd
+COPY --from=renderers /tmp/renderers/bin/kustomize /tmp/renderers/bin/helm /usr/local/bin/
 LABEL org.opencontainers.image.title="tagwake" \
       org.opencontainers.image.description="Updates the Kubernetes workloads that follow a container image tag when that tag moves" \
       org.opencontainers.image.version="0.2.0"

@@ -1,5 +1,6 @@
 """The Dockerfile as it is, on a stand-in for its base image."""
 
+import re
 import tomllib
 
 import pytest
@@ -48,6 +49,12 @@ async def test_it_has_every_extra_and_no_build_tool(image):
     assert EXTRAS.keys() == PROJECT["optional-dependencies"].keys()
     code = f"import importlib.metadata as m, {', '.join(EXTRAS.values())}; print(*(d.name for d in m.distributions()))"
     assert {"tagwake", "pip", "setuptools", "hatchling"} & set((await python(image, code)).split()) == {"tagwake"}
+
+
+async def test_it_has_the_committers_programs(image):
+    assert "user tagwake\n" in (await image.run("ssh", "-G", "127.0.0.1")).out  # only prints its settings
+    for command in (("git", "version"), ("kustomize", "version"), ("helm", "version")):
+        assert re.search(r"\d\.\d", (await image.run(*command)).out)
 
 
 async def test_it_has_time_zones_of_its_own_and_trusts_the_public_authorities(image):

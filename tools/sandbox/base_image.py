@@ -13,7 +13,7 @@ from pathlib import Path
 from tools.sandbox.process import execute
 from tools.sandbox.programs import CACHE, SandboxError, one_at_a_time
 
-_PACKAGES = ("ca-certificates", "python3", "python3-venv", "python-is-python3")
+_PACKAGES = ("ca-certificates", "python3", "python3-venv", "python-is-python3", "git", "openssh-client")
 _LEFT_OUT = ("./dev/*", "./usr/share/doc/*", "./usr/share/locale/*", "./var/cache/apt/*", "./var/lib/apt/lists/*")
 
 
@@ -55,7 +55,7 @@ async def _apt_source(release: str) -> tuple[str, str]:
 
 
 async def base_tree() -> Path:
-    """A tar file of the least of this machine's release that has Python."""
+    """A tar file of the least of this machine's release that has Python, git and ssh."""
     release = platform.freedesktop_os_release()["VERSION_CODENAME"]
     archive = CACHE / f"base-{release}-{_key(*_PACKAGES, *_LEFT_OUT)}.tar"
     async with one_at_a_time(archive):

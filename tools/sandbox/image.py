@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -12,6 +13,7 @@ import psutil
 from tools.sandbox.base_image import as_root, base_tree, installed, locked_wheels
 from tools.sandbox.cluster import Json
 from tools.sandbox.process import Process, Result, Sandbox, execute, until
+from tools.sandbox.programs import program, with_renderers
 
 _NAME = "localhost/tagwake"
 _BASE_ENV = ("PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels")
@@ -21,10 +23,20 @@ async def fetch_for_build(context: Path) -> None:
     """Fetches all that a build needs, for one that will run where there is no network."""
     await base_tree()
     await _wheels(context)
+    await with_renderers()
 
 
 async def _wheels(context: Path) -> Path:
     return await locked_wheels([context / "requirements/build.txt", context / "requirements/runtime.txt"])
+
+
+async def _renderers(sandbox: Sandbox) -> Path:
+    """Stands in for the stage that fetches kustomize and Helm, with the sandbox's own from the same packages."""
+    stage = sandbox.subfolder("renderers")
+    (folder := stage / "tmp/renderers/bin").mkdir(parents=True)
+    for name in ("kustomize", "helm"):
+        shutil.copy(await program(name), folder)
+    return stage
 
 
 class Image:
@@ -34,20 +46,20 @@ class Image:
     _container: str
 
     def __init__(self, sandbox: Sandbox) -> None:
-        self._root, program = as_root(), installed("buildah")
+        self._root, buildah = as_root(), installed("buildah")
         folder = sandbox.subfolder("buildah")
         sandbox.push_async_callback(execute, *self._root, "rm", "-rf", "--one-file-system", folder)
         storage = ("--storage-driver=vfs", f"--root={folder / 'root'}", f"--runroot={folder / 'run'}")
-        self._program = ("env", f"TMPDIR={folder}", program, *storage)
+        self._program = ("env", f"TMPDIR={folder}", buildah, *storage)
 
     @classmethod
     async def build(cls, sandbox: Sandbox, context: Path) -> Self:
         self = cls(sandbox)
-        (base,) = set(re.findall(r"^FROM (\S+)", (context / "Dockerfile").read_text(), re.MULTILINE))
+        (base,) = set(re.findall(r"^FROM (python:\S+)", (context / "Dockerfile").read_text(), re.MULTILINE))
         await self._stand_in_for(base)
         wheels = await _wheels(context)
         options = ("--isolation=chroot", "--pull-never", f"--volume={wheels}:/wheels:ro", f"--tag={_NAME}")
-        await self._buildah("build", *options, context)
+        await self._buildah("build", *options, f"--build-context=renderers={await _renderers(sandbox)}", context)
         self.config = json.loads(await self._buildah("inspect", "--type=image", _NAME))["OCIv1"]["config"]
         self._container = await self._buildah("from", "--pull-never", _NAME)
         # buildah cannot mount the root read-only, as the manifests do.
