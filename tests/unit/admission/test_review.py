@@ -169,3 +169,9 @@ def test_bad_rollout_rules_are_rejected_unless_they_were_there_before(rules, key
         assert key in rejection
     _, verdict = admit(bad, bad)
     assert (verdict.rejections, len(verdict.warnings)) == ([], 1)
+
+
+def test_where_git_says_what_runs_no_image_is_filled_in_or_kept():
+    bare = deployment("*", f"{R}:prod", annotations={ROLLOUT: "write: git"})
+    stored = react(deployment("*", PINNED, annotations={ROLLOUT: "write: git"}), TAGS)
+    assert [images_of(admit(bare, each)[0]) for each in (None, stored)] == [[f"{R}:prod"]] * 2

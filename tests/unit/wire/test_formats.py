@@ -20,6 +20,7 @@ from tagwake.rules.gates.after import upstreams_of
 from tagwake.rules.health.stuck import pods_to_delete
 from tagwake.rules.history.changes import outcomes_of_change
 from tagwake.rules.releases.group import stamped_state
+from tagwake.rules.releases.proposals import proposal_id, proposals_of
 from tagwake.rules.releases.undo import is_undone
 from tagwake.rules.releases.workload import sets_in
 from tagwake.wire.arrivals import decode_arrivals, encode_arrivals
@@ -211,3 +212,13 @@ def test_a_stored_group_keeps_its_meaning():
     outcome = decode_outcome(stored := (FORMATS / "v1-groups/outcome.json").read_bytes())
     assert json.loads(encode_outcome(outcome, outcome.cluster)) == valid(json.loads(stored), "outcome")
     assert (outcome.group, outcome.group_digest) == ("core", state.release.digest)
+
+
+def test_a_stored_proposal_is_still_in_its_pull_request():
+    record, fact = (json.loads((FORMATS / f"v1-git/{each}.jsonl").read_text()) for each in ("triggers", "facts"))
+    entry = decode_entry(record["key"], json.dumps(record["value"]).encode())
+    (container,) = entry.observed.images
+    assert (
+        proposal_id(entry, container, proposals_of(entry, container)[-1])
+        == fact["value"]["progress"]["web"]["proposal"]
+    )
