@@ -5,7 +5,7 @@ from typing import Self
 from tools.sandbox.cluster import Cluster, Json
 from tools.sandbox.isolated import check_isolated
 from tools.sandbox.objects import install_kind
-from tools.sandbox.process import Sandbox, answers, free_port
+from tools.sandbox.process import Process, Sandbox, answers, free_port
 from tools.sandbox.programs import program, with_renderers
 
 NAMESPACE = "argocd"
@@ -25,8 +25,8 @@ def application(name: str, namespace: str, *sources: Json, **spec: object) -> Js
 
 
 class Argo:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, processes: list[Process]) -> None:
+        self._cluster, self.processes = cluster, processes
 
     @classmethod
     async def start(cls, sandbox: Sandbox, cluster: Cluster) -> Self:
@@ -56,7 +56,7 @@ class Argo:
         )
         await repository_server.wait_for(lambda: answers(f"http://127.0.0.1:{server_metrics}/healthz?full=false"))
         await controller.wait_for(lambda: answers(f"http://127.0.0.1:{metrics}/healthz"))
-        return cls(cluster)
+        return cls(cluster, [repository_server, controller])
 
     async def refresh(self, app: Json) -> None:
         """As the forge's webhook would."""
