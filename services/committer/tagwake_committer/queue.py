@@ -119,7 +119,8 @@ class BranchQueue:
             self._fetch_at = 0
         if now >= self._fetch_at:
             return True
-        return not self.failure and any(self._signatures.get(k) != each.signature for k, each in subjects.items())
+        latest = reversed(subjects.items())  # those that were decided again come last
+        return not self.failure and any(self._signatures.get(key) != each.signature for key, each in latest)
 
     async def _fetch_and_write(self) -> None:
         try:

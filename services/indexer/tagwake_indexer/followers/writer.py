@@ -113,7 +113,7 @@ class FollowerWriter:
         elif old is None and new.cursor.since and new.cursor.since >= self._began and self._stored.listed_in:
             self._has_outcomes.add(key)
         if self._stored.listed_in:
-            self._changes += bool(old and new and old.observed.images != new.observed.images)
+            self._changes += bool(old and new and _given(old) != _given(new))
             self._dirty.mark([key])
 
     def _seen(self, new: Entry, old: Entry | None, workload: Workload) -> None:
@@ -345,6 +345,11 @@ class FollowerWriter:
         coverage = Coverage(namespaces, tuple(each.name for each in settings.resources), self._was_behind)
         text = msgspec.json.encode(coverage).decode()
         await heartbeat.renew(self._cluster, settings.status_lease, text, self._clock.now(), is_last=is_last)
+
+
+def _given(entry: Entry) -> object:
+    """What a release's patch changes: the images or, through Git, the proposals."""
+    return entry.observed.images, [each.proposals for each in entry.observed.stamp.values() if each.proposals]
 
 
 def _owners(entry: Entry) -> list[Json]:
