@@ -1,4 +1,4 @@
-"""Keeps one Follower for each workload that follows a tag, and the Lease that vouches for them.
+"""Keeps one Follower for each workload that follows a tag.
 
 A writer lasts for one term. A change of an entry, a tag or a fact marks workloads dirty. A round builds their statuses,
 and writes those that differ from what is stored, so nothing is written at rest or after a restart. Rounds wait while
@@ -6,15 +6,12 @@ many workloads are being patched, and changes that come meanwhile are merged. No
 """
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 
-import msgspec
 import structlog
 
 from tagwake.errors import TagwakeError
-from tagwake.kube import heartbeat
 from tagwake.kube.client import ApiError, Cluster, status_of, wait_of
 from tagwake.model.base import replace
 from tagwake.model.entry import Entry
@@ -28,6 +25,7 @@ from tagwake.runtime.service import together
 from tagwake.status.published import Coverage, Published, mark_of, outcome_document, status_document, status_hash
 from tagwake.topics import Journal
 from tagwake.topics.views import TagChange
+from tagwake_indexer.followers.lease import StatusLease
 from tagwake_indexer.followers.recent import RecentOutcomes
 from tagwake_indexer.followers.statuses import Built, StatusBuilder
 from tagwake_indexer.followers.stored import Stored, StoredFollowers
@@ -78,7 +76,7 @@ class FollowerWriter:
         self._changes, self._busy_until = 0, 0.0
         self._round_began: float | None = None
         self._was_behind = self._has_warned = False
-        self._renew_now = asyncio.Event()
+        self._lease = StatusLease(cluster, settings.status_lease, clock, self._coverage)
         self._stored.on_listed = self._listed
         publisher.cache.listeners.append(self._entry_cached)
         publisher.on_seen, publisher.on_looked, publisher.on_outcome = self._seen, self._dirty.mark, self._outcome
@@ -97,7 +95,11 @@ class FollowerWriter:
 
     async def run(self) -> None:
         with self._dirty.listening(), self._state.listening(self):
-            await together(self._stored.run(), self._write_rounds(), self._keep_lease())
+            lease = self._lease.keep(lambda: bool(self._stored.listed_in), self._is_current)
+            await together(self._stored.run(), self._write_rounds(), lease)
+
+    def _is_current(self) -> bool:
+        return self._is_ready() and self._state.caught_up
 
     # What makes a workload dirty.
 
@@ -138,7 +140,7 @@ class FollowerWriter:
     def _listed(self) -> None:
         self._has_outcomes &= self._stored.by_key.keys()
         self.mark_all()
-        self._renew_now.set()
+        self._lease.renew_now()
 
     # Rounds.
 
@@ -147,7 +149,7 @@ class FollowerWriter:
             await self._dirty.wait()
             self._round_began = began = self._clock.monotonic()
             await asyncio.sleep(_DEBOUNCE_SECONDS)
-            if not (self._is_ready() and self._state.caught_up):
+            if not self._is_current():
                 continue
             await self._give_way(began)
             keys = sorted(filter(self._may_write, self._dirty.take()))
@@ -157,7 +159,7 @@ class FollowerWriter:
             await asyncio.gather(*(self._work(pending, began) for _ in range(min(_AT_ONCE, len(keys)))))
             self._round_began = None
             if self._was_behind:
-                self._renew_now.set()
+                self._lease.renew_now()
 
     async def _give_way(self, since: float) -> None:
         """Wait while many workloads are being patched, since the API server's time is theirs first."""
@@ -308,43 +310,13 @@ class FollowerWriter:
             self._has_warned = True
             log.warning("cannot write a Follower", workload=key, cause=str(error))
 
-    # The Lease.
-
-    async def _keep_lease(self) -> None:
-        """Renew the Lease while Followers are kept. A stop ends it, so that no command trusts them any longer."""
-        is_held, last_error = False, ""
-        try:
-            while True:
-                self._renew_now.clear()
-                if not self._stored.listed_in:
-                    await self._renew_now.wait()
-                    continue
-                if not (self._is_ready() and self._state.caught_up):
-                    await asyncio.sleep(_DEBOUNCE_SECONDS / 2)
-                    continue
-                try:
-                    await self._renew()
-                    is_held = True
-                except TagwakeError as error:
-                    if isinstance(error, ApiError) and str(error) != last_error:
-                        effect = "commands take no Follower as current"
-                        log.warning("cannot renew the status Lease", effect=effect, cause=(last_error := str(error)))
-                await self._clock.wait(self._renew_now, heartbeat.RENEW_SECONDS)
-        finally:
-            if is_held:
-                with contextlib.suppress(TagwakeError, TimeoutError):
-                    async with asyncio.timeout(1):
-                        await self._renew(is_last=True)
-
-    async def _renew(self, *, is_last: bool = False) -> None:
-        settings, began, entries = self._settings, self._round_began, self._cache.triggers.entries
+    def _coverage(self) -> Coverage:
+        began, entries = self._round_began, self._cache.triggers.entries
         is_late = began is not None and self._clock.monotonic() > began + _BEHIND_SECONDS
         is_starting = began is not None and len(self._has_outcomes) < len(entries)
         self._was_behind = is_late or is_starting or bool(self._paused_until)
         namespaces = tuple(sorted(filter(None, self._stored.listed_in)))
-        coverage = Coverage(namespaces, tuple(each.name for each in settings.resources), self._was_behind)
-        text = msgspec.json.encode(coverage).decode()
-        await heartbeat.renew(self._cluster, settings.status_lease, text, self._clock.now(), is_last=is_last)
+        return Coverage(namespaces, tuple(each.name for each in self._settings.resources), self._was_behind)
 
 
 def _given(entry: Entry) -> object:
