@@ -13,6 +13,7 @@ from tagwake.errors import BadInput, quoted
 from tagwake.model.yaml_limits import MAX_DOCUMENT_CHARACTERS, OverLimit, check_limits
 
 _NEEDS_NO_QUOTES = re.compile(r"(?!(?i:[yn]|yes|no|on|off|true|false|null)$)(?=[A-Za-z]|.*[@/])\w[\w./:@+-]*(?<!:)")
+_UNSEEN = {"\t": "tab", "\xa0": "no-break space"}
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -49,7 +50,14 @@ def documents(text: str) -> Sequence[Node]:
         raise BadInput("it is not UTF-8 text") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        raise BadInput(f"it is not YAML{f' at line {mark.line + 1}' if mark else ''}") from None
+        raise BadInput(f"it is not YAML{_near(text, mark.line) if mark else ''}") from None
+
+
+def _near(text: str, line: int) -> str:
+    """Say where, and name a character that cannot be seen. The text is left out, since it may be a secret."""
+    lines = "".join(text.split("\n")[max(line - 1, 0) : line + 1])
+    unseen = next((name for each, name in _UNSEEN.items() if each in lines), "")
+    return f" at line {line + 1}" + (f"; replace the {unseen} there with a space" if unseen else "")
 
 
 def entries(node: Node | None) -> dict[str, Node]:
