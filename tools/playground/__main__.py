@@ -24,7 +24,7 @@ Ctrl-C stops everything and removes its files."""
 async def play(options: argparse.Namespace) -> int:
     async with Sandbox() as sandbox:
         print("Starting Kubernetes with a stand-in kubelet, a registry and tagwake on loopback", flush=True)
-        playground = await Playground.start(sandbox, with_prometheus=options.prometheus)
+        playground = await Playground.start(sandbox, with_prometheus=options.prometheus, with_git=options.git)
         activate, tagwake = await write_activate(sandbox, playground), playground.indexer.process
         print(_WELCOME.format(activate=shlex.quote(str(activate)), log=tagwake.log), flush=True)
         # The check is never true, so this lasts until Ctrl-C, unless tagwake or the kubelet fails.
@@ -37,4 +37,5 @@ if __name__ == "__main__":
     signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGINT))  # its terminal was closed
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prometheus", action="store_true", help="also run one, with the check error-rate")
+    parser.add_argument("--git", action="store_true", help="also make the repository ops, with a clone in $OPS")
     run_tool(play(parser.parse_args()))

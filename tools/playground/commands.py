@@ -27,6 +27,8 @@ unalias {name} 2>/dev/null || true
 async def write_activate(sandbox: Sandbox, playground: Playground) -> Path:
     """Returns the file that a shell sources."""
     shown = {"KUBECONFIG": str(playground.cluster.kubeconfig), "REGISTRY": playground.registry.host}
+    if playground.checkout:
+        shown |= {"OPS": str(playground.checkout.folder), "PATH": playground.settings["PATH"]}
     settings = playground.settings | shown | {"PUSH_URL": await _serve_pushes(sandbox, playground)}
     commands: dict[str, list[object]] = {
         "tagwake": [TAGWAKE],

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from tools.sandbox.broker import Broker
+from tools.sandbox.checkout import Checkout
 from tools.sandbox.cluster import Cluster
 from tools.sandbox.kubelet import Behaviour, Kubelet
 from tools.sandbox.objects import install_definitions
 from tools.sandbox.process import Sandbox
+from tools.sandbox.programs import with_renderers
 from tools.sandbox.prometheus import Prometheus
 from tools.sandbox.registry import Registry, digest_of
 from tools.sandbox.service import AS_HOOK, HOOK_SECRET, TAGWAKE, TOKEN, Service
@@ -25,10 +27,13 @@ class Playground:
     indexer: Service
     settings: dict[str, str]  # the whole environment of a program that is to reach these servers and no others
     prometheus: Prometheus | None = None
+    checkout: Checkout | None = None
     _builds: Iterator[int] = field(default_factory=itertools.count)
 
     @classmethod
-    async def start(cls, sandbox: Sandbox, *, kafka: bool = False, with_prometheus: bool = False) -> Self:
+    async def start(
+        cls, sandbox: Sandbox, *, kafka: bool = False, with_prometheus: bool = False, with_git: bool = False
+    ) -> Self:
         cluster, registry = await Cluster.start(sandbox), await Registry.start(sandbox)
         await install_definitions(cluster)
         await _let_everyone_get_the_lease(cluster)
@@ -46,6 +51,9 @@ class Playground:
             "TAGWAKE_HOOK_SECRET": HOOK_SECRET,
             "TAGWAKE_TOKEN": TOKEN,
         }
+        checkout = await Checkout.of(sandbox) if with_git else None
+        if checkout:
+            settings |= await _with_repository(sandbox, checkout)
 
         async def start(command: str, *flags: object) -> Service:
             return await Service.start(sandbox, command, None, *topics, *flags, program=(*only(settings), TAGWAKE))
@@ -56,7 +64,9 @@ class Playground:
         )
         if kafka:
             await start("reactor")
-        return cls(cluster, kubelet, registry, indexer, settings | {"TAGWAKE_SERVER": indexer.url}, prometheus)
+        return cls(
+            cluster, kubelet, registry, indexer, settings | {"TAGWAKE_SERVER": indexer.url}, prometheus, checkout
+        )
 
     async def push(
         self,
@@ -89,6 +99,17 @@ class Playground:
         url = f"{self.indexer.url}/hooks/distribution"
         async with self.indexer.session.post(url, json=hook, headers=AS_HOOK) as response:
             response.raise_for_status()
+
+
+async def _with_repository(sandbox: Sandbox, checkout: Checkout) -> dict[str, str]:
+    """Returns the settings for the repository `ops`, in which any namespace may change anything."""
+    await checkout.commit({"README": "The sandbox's repository.\n"}, "Start")
+    for key, value in (("user.name", "you"), ("user.email", "you@localhost"), ("pull.rebase", "true")):
+        await checkout.git("config", key, value)
+    await checkout.git("branch", "--set-upstream-to=origin/main")
+    config = sandbox.subfolder("git") / "git.yaml"
+    config.write_text(json.dumps({"ops": {"url": checkout.url, "paths": {"*": ["."]}}}))
+    return {"TAGWAKE_GIT_CONFIG": str(config), "TAGWAKE_GIT_INTERVAL": "1", "PATH": await with_renderers()}
 
 
 async def _let_everyone_get_the_lease(cluster: Cluster) -> None:
