@@ -138,7 +138,9 @@ class Branch:
                     c.label: image_in(objects, id, entry.workload.kind.pod_spec, c)[1] for c in entry.observed.images
                 }
             except BadInput as error:
-                problems.append(f"{where} is rendered, and {error}")
+                guessed = place.applier is None and self._inputs[source].chart
+                advice = f"; if its release is not {source.helm.release}, say so with git: {{release: NAME}}"
+                problems.append(f"{where} is rendered, and {error}{advice if guessed else ''}")
                 continue
             if any("${" in each for each in images.values()):
                 return Sighting(problem=f"in {where} its image has a variable, which is filled in from elsewhere")

@@ -218,6 +218,8 @@ def parse_config(text: str, environment: Mapping[str, str], folder: Path) -> Rep
     given = [each for root in documents(text) if (each := as_data(root, strict=True))]
     if len(given) != 1 or not isinstance(given[0], dict):
         raise BadInput("it must be one map, from each repository's name to its url and paths")
+    if any(isinstance(under := given[0].get(each), dict) and "url" not in under for each in ("git", "repositories")):
+        raise BadInput("it starts with each repository's name; leave out the chart's git: and repositories:")
     found: dict[str, Repository] = {}
     for name, keys in given[0].items():
         if not REPOSITORY_NAME.fullmatch(name.lower()):

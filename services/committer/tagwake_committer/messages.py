@@ -22,7 +22,7 @@ def title_of(units: Sequence[Unit]) -> str:
     whom = f"{units[0].id.short} in {units[0].id.namespace}"
     if len(units) > 1 and (count := len({each.entry.key for each in items})) > 1:
         whom = f"{count} workloads"
-    state = items[0].order.group if len(units) == 1 else None
+    state = items[0].order.group if len(units) == 1 and not units[0].is_way_back else None
     what = images.pop() if len(images) == 1 else state.release.name if state else ""
     if intents == {Intent.WAY_BACK}:
         return f"Take {whom} back" + (f" to {what}" if what else "")

@@ -104,10 +104,10 @@ def _located(
 def _hinted(
     entry: Entry, hint: GitHint, repositories: Repositories, default_branch: DefaultBranch
 ) -> tuple[Repository, str, Source]:
-    """Return the place that the rules name. A chart's release is called after the Application, as Argo CD does."""
+    """Return the place that the rules name. A chart's release is by default called after the Application."""
     if (repository := repositories.get(hint.repository)) is None:
         raise BadInput(f"--git-config has no repository {quoted(hint.repository)}")
-    release = re.split(r"[/_]", entry.observed.applier or posixpath.basename(hint.path))[-1]
+    release = hint.release or re.split(r"[/_]", entry.observed.applier or posixpath.basename(hint.path))[-1]
     helm = HelmOptions(release, value_files=(hint.file,) if hint.file.endswith(_MANIFEST) else ())
     source = Source(hint.path, entry.workload.namespace, recurses=True, helm=helm)
     return repository, hint.branch or default_branch(repository), source

@@ -1,4 +1,4 @@
-"""Writes one branch's due orders: all that may go at once in one commit, and the others in pull requests."""
+"""Writes one branch's due orders: ways back in one commit, releases in the next, and the others in pull requests."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -51,6 +51,13 @@ class Writer:
         units = [
             each for each in units_of(e for e in direct if e.order.standing is Standing.DUE) if self._is_whole(each)
         ]
+        # Apart, so that whoever reverts a release does not bring a bad image back.
+        refused = await self._commit([each for each in units if each.is_way_back], is_still_due)
+        await self._commit([each for each in units if not each.is_way_back], is_still_due)
+        return refused
+
+    async def _commit(self, units: list[Unit], is_still_due: StillDue) -> list[Unit]:
+        """Make one commit, and return its units if the branch refuses it."""
         if not units:
             return []
         branch, plan = self._branch, await self._branch.plan([each.request for each in units], self._others)
@@ -71,10 +78,10 @@ class Writer:
                 raise BranchMoved from None
             COMMITS.labels("refused").inc()
             self._note_failure(units, error)
-            return [each for each in units if each.is_way_back]
+            return units
         COMMITS.labels("pushed").inc()
         log.info("committed", repository=branch.remote.repository.name, commit=commit[:12], title=title_of(units))
-        self.committed = units
+        self.committed += units
         await branch.move_to(commit)
         return []
 

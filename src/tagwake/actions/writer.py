@@ -13,14 +13,14 @@ from tagwake.model.config import IndexerConfig
 from tagwake.model.entry import Entry, WorkloadId, means_paused
 from tagwake.model.group import GROUP
 from tagwake.model.kinds import Resource
-from tagwake.model.labels import verdict_on
+from tagwake.model.labels import fingerprint_of, verdict_on
 from tagwake.model.names import COMMAND_MANAGER, LAST_ORDER, PAUSE_LABEL, VERDICT_LABELS
 from tagwake.model.reference import parse_reference
 from tagwake.rules.events import EventReason
 from tagwake.rules.groups.membership import last_group
 from tagwake.rules.recovery.destination import Basis
 from tagwake.rules.releases.edit import Edit
-from tagwake.rules.releases.proposals import is_stamped_for_git, propose, writes_git
+from tagwake.rules.releases.proposals import is_stamped_for_git, propose, releases_on_their_way, writes_git
 from tagwake.status.reading.followers import follower_of, why_uncommitted
 from tagwake.status.reading.versions import versions_of, with_digest
 from tagwake.status.reading.workloads import Found, WorkloadReader, group_named, names_in
@@ -206,6 +206,13 @@ class Writer:
             warnings += filter(None, [await why_uncommitted(self.cluster, found.id)])
         elif plan.leaves:
             deleted = await delete_stuck_pods(self._runner, found, plan.leaves, self._selection.config)
+        if self._verb in ("reject", "pause"):
+            warnings += (
+                f"{image} is on its way through Git, and may still roll; to keep it out, run: "
+                + self.command(found.entry, "reject", fingerprint_of(image))
+                for image in releases_on_their_way(found.entry)
+                if not (plan.edit and fingerprint_of(image) in plan.edit.verdicts)
+            )
         before, after = _before_and_after(found, plan)
         changes = (*_differences(before, after), *([f"made the Approval {plan.approval}"] if plan.approval else []))
         return Written(

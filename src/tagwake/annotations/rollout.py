@@ -89,6 +89,9 @@ class _GitKeys(BaseModel, extra="forbid"):
     path: Annotated[str, AfterValidator(check_path)] = ""
     file: Annotated[str, AfterValidator(check_path)] = ""
     key: str = ""
+    release: str = Field(
+        default="", pattern=r"^[a-z0-9][a-z0-9.-]{0,52}$", description="The name of a chart's release."
+    )
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

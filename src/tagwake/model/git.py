@@ -42,6 +42,7 @@ class GitHint(Value):
     path: str = ""
     file: str = ""
     key: str = ""
+    release: str = ""
 
 
 class LineChange(Value):

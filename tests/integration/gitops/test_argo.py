@@ -193,6 +193,7 @@ async def test_a_group_is_one_commit_and_goes_back_in_one(team):
         await each.proven(new)
     titles = await team.git.subjects()
     assert [(each.split()[0], "group/core" in each) for each in titles] == [("Release", True)] * 2 + [("Take", True)]
+    assert digest_of(bad)[7:19] not in titles[-1]
 
 
 async def test_a_commit_that_changes_nothing_is_reported(team, clock):
@@ -210,6 +211,13 @@ async def test_an_application_is_believed_only_if_it_lists_the_workload(team, ta
     await team.cluster.kubectl("apply", "-n", team.namespace, "-f", "-", stdin=manifest("other", other.good))
     claim = f"{team.apps[0]['metadata']['name']}:apps/Deployment:{team.namespace}/web"
     await other.patch({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": claim}}})
+
+    async def is_listed():
+        return "other" in [each["name"] for each in (await team.cluster.get(team.apps[0]))["status"]["resources"]]
+
+    await team.argo.refresh(team.apps[0])
+    await until(is_listed, "Argo CD to list what carries its id", every=0.2)
+    await other.push()
     await says(other, "broken", "no Application called")
 
 

@@ -5,6 +5,7 @@ import base64
 import json
 import os
 import random
+from pathlib import Path
 
 import psutil
 import pytest
@@ -106,6 +107,54 @@ async def test_a_rejection_takes_a_release_out_of_git_before_it_runs(local, tagw
     await local.has(web.good)
     await tagwake("approve", "deploy/web", digest_of(image))
     await local.has(image)
+
+
+async def test_reject_and_pause_name_a_release_that_is_on_its_way(local, tagwake):
+    (web,) = await local.running()
+    await local.has(first := await web.push())
+    await local.apply()
+    await web.proven(first)
+    await local.has(second := await web.push())
+    for verb in ("reject", "pause"):
+        assert f"{second} is on its way through Git" in (await tagwake(verb, "deploy/web")).err
+
+
+async def test_a_way_back_shares_no_commit_with_a_release(local, tagwake, tmp_path):
+    web, mail = await local.running(names=("web", "mail"))
+    await local.has(first := await web.push())
+    await local.apply()
+    await web.proven(first)
+    bare = Path(local.git.url.removeprefix("file://")).rename(tmp_path / "away")
+    await says(mail, "failing", image := await mail.push())
+    await tagwake("reject", "deploy/web")
+    await says(web, "exposed")
+    bare.rename(local.git.url.removeprefix("file://"))
+    await local.has(image, "apps/web/mail.yaml")
+    assert [each.split()[0] for each in await local.git.subjects()] == ["Release", "Take", "Release"]
+
+
+async def test_a_charts_release_may_be_named(local):
+    web = local.member()
+    rules = f"{GIT}\ngit: {{repository: ops, path: apps/chart}}"
+    files = {"Chart.yaml": "apiVersion: v2\nname: a\nversion: 1.0.0\n", "values.yaml": f"image: {web.good}\n"}
+    files["templates/web.yaml"] = manifest("'{{ .Release.Name }}'", "{{ .Values.image }}")
+    await local.git.commit({f"apps/chart/{path}": text for path, text in files.items()})
+    await local.start()
+    await local.cluster.kubectl("apply", "-n", local.namespace, "-f", "-", stdin=manifest("web", web.good, rules))
+    await says(web, "broken", "if its release is not chart")
+    named = manifest("web", web.good, rules.replace("}", ", release: web}"))
+    await local.cluster.kubectl("apply", "-n", local.namespace, "-f", "-", stdin=named)
+    await local.has(await web.push(), "apps/chart/values.yaml")
+
+
+async def test_a_pin_that_is_never_applied_does_not_hold_the_next(local):
+    web = local.member()
+    text = manifest("web", web.tag, f"{GIT}\ngit: {{repository: ops, path: apps/web}}")
+    await local.git.commit({"apps/web/web.yaml": text.replace("spec:\n  selector", "spec:\n  replicas: 0\n  selector")})
+    await local.apply()
+    await local.start()
+    for _ in range(2):
+        await local.has(await web.push())
 
 
 async def test_a_repository_that_hangs_or_is_gone_delays_nothing_else(local, sandbox, gitea, ns, monkeypatch, tagwake):

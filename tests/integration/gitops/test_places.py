@@ -221,6 +221,18 @@ CASES = [
     Case("a chart within a kustomization", overlay("helmCharts: [{name: a}]\n"), "enable-helm"),
     Case("a chart's own values", chart(VALUES), ["app/values.yaml", f"  tag: '1.10@{D}'"], OWN),
     Case(
+        "the same, that a values file beside them builds on",
+        chart(VALUES) | {"app/values-prod.yaml": "replicas: 2\n"},
+        'in "app" with "app/values-prod.yaml"',
+        OWN,
+    ),
+    Case(
+        "the same, where that file has its own tag",
+        chart(VALUES) | {"app/values-prod.yaml": "image: {tag: v2}\n"},
+        ["app/values.yaml", f"  tag: '1.10@{D}'"],
+        OWN,
+    ),
+    Case(
         "a values file that lacks the key",
         chart(VALUES, "replicas: 2\n"),
         ["prod.yaml", "image:", f"  tag: 1.10@{D}"],

@@ -40,6 +40,7 @@ def test_a_file_as_people_save_it(tmp_path, saved):
         ("  paths", "  token: secret\n  paths", "token"),
         ("  paths", "  url: x\n  paths", "given twice"),
         ("  paths", "  sshKey: '-----BEGIN secret'\n  paths", "name of a file"),
+        (TEXT, "repositories: {ops: {url: x}}", "leave out the chart's"),
         ("  url", "\turl", "replace the tab"),
         ("url: ", "url:\xa0", "replace the no-break space"),
         ("[apps/shop]", "[apps", "not YAML at line"),

@@ -100,6 +100,13 @@ class _Listed(ApiModel):
     kind: str = ""
     namespace: str = ""
     name: str = ""
+    status: str = ""
+    requires_pruning: bool = False
+
+    @property
+    def is_from_git(self) -> bool:
+        """Argo CD also lists whatever carries its tracking id: to be pruned, or with no status."""
+        return bool(self.status) and not self.requires_pruning
 
 
 class _Status(ApiModel):
@@ -124,7 +131,8 @@ def read_application(application: Resource) -> tuple[Applier, frozenset[ObjectId
         except BadInput as error:
             problem = f"{name} {error}"
     is_here = (spec.destination.server or spec.destination.name).rstrip("/") in _THIS_CLUSTER
-    listed = frozenset(ObjectId(e.group, e.kind, e.namespace, e.name) for e in status.resources if is_here)
+    own = (each for each in status.resources if is_here and each.is_from_git)
+    listed = frozenset(ObjectId(each.group, each.kind, each.namespace, each.name) for each in own)
     return Applier(name, tuple(origins), Wake(KIND, application.key), _sync(spec, status), problem), listed
 
 

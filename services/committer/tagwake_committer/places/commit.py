@@ -1,21 +1,23 @@
 """Makes one commit's changes of many sources' wants, and proves that it changes no workload that was not meant."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tagwake.errors import BadInput, quoted
-from tagwake.model.base import Value
+from tagwake.model.base import Value, replace
 from tagwake_committer.places import Files, ObjectId, Source, Want, is_within
 from tagwake_committer.places.comparing import judge
-from tagwake_committer.places.inputs import Inputs, inputs_of
+from tagwake_committer.places.inputs import Inputs, Tool, inputs_of
 from tagwake_committer.places.kustomizations import users_of
 from tagwake_committer.places.search import Found, Render, find_edit, noise_of
-from tagwake_committer.places.tree import Missing, Tree
+from tagwake_committer.places.tree import Missing, Tree, joined
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, or a pool's
 _MOST_ROUNDS = 8
+_OTHER_VALUES = re.compile(r"(values[-._/].+|[^/]+[-._]values)\.ya?ml")
 
 
 class Request(Value):
@@ -120,7 +122,8 @@ def _harm(
         fault = judge(before, after, present, noise_of(inputs, render), installers).fault
     except BadInput:
         fault = "may change what it cannot render"
-    return fault and f"{fault}, in {quoted(inputs.source.path)}"
+    values = "".join(f" with {quoted(each)}" for each in inputs.source.helm.value_files[-1:] if inputs.chart)
+    return fault and f"{fault}, in {quoted(inputs.source.path)}{values}"
 
 
 def _wants_in(source: Source, wants: Mapping[Source, Sequence[Want]]) -> list[Want]:
@@ -143,6 +146,7 @@ def _readers(tree: Tree, inputs: Mapping[Source, Inputs], paths: set[str], other
         nested = each.is_flux and any(is_within(folder, each.path) for folder in folders)
         if nested or each.path in folders or any(_may_read(tree, each, path, by_kustomize=False) for path in paths):
             readers.append(each)
+    readers += (each for own in inputs.values() for each in _with_other_values(tree, own, paths, known))
     for each in readers[len(inputs) :]:  # so that they are all fetched at once
         try:
             inputs_of(tree, each)
@@ -155,6 +159,16 @@ def _readers(tree: Tree, inputs: Mapping[Source, Inputs], paths: set[str], other
     if missing:
         raise Missing(missing)
     return readers
+
+
+def _with_other_values(tree: Tree, inputs: Inputs, paths: set[str], known: Collection[Source]) -> Iterator[Source]:
+    """Where a chart's own values change, yield it with each values file beside them. Someone may apply it so."""
+    source = inputs.source
+    if inputs.tool is Tool.HELM and not inputs.fetched and joined(inputs.chart, "values.yaml") in paths:
+        used = {path for each in known for path in each.helm.value_files}
+        for path in tree.under(inputs.chart):
+            if path not in used and _OTHER_VALUES.fullmatch(posixpath.relpath(path, inputs.chart)):
+                yield replace(source, helm=replace(source.helm, value_files=(path,)))
 
 
 def _may_read(tree: Tree, source: Source, path: str, *, by_kustomize: bool = True) -> bool:

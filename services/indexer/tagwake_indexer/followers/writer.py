@@ -19,6 +19,7 @@ from tagwake.model.follower import FOLLOWERS, RECENT_OUTCOMES, follower_name
 from tagwake.model.kinds import WorkloadKey
 from tagwake.model.outcome import Outcome
 from tagwake.model.workload import Json, Object, Workload
+from tagwake.rules.releases.proposals import proposals_of
 from tagwake.runtime.clock import Clock
 from tagwake.runtime.metrics import FOLLOWER_WRITES
 from tagwake.runtime.service import together
@@ -321,7 +322,7 @@ class FollowerWriter:
 
 def _given(entry: Entry) -> object:
     """What a release's patch changes: the images or, through Git, the proposals."""
-    return entry.observed.images, [each.proposals for each in entry.observed.stamp.values() if each.proposals]
+    return entry.observed.images, [proposals_of(entry, each) for each in entry.observed.images]
 
 
 def _owners(entry: Entry) -> list[Json]:

@@ -58,7 +58,7 @@ def order_for(entry: Entry, decision: Decision, in_git: str, landed: Collection[
         if decision.proposal == back:
             return order(back, Standing.OVERTAKEN)
     if (due := decision.proposal) and due in coming:
-        is_needless = due.intent is Intent.PIN and in_git != due.replaces and not is_bad
+        is_needless = due.intent is Intent.PIN and in_git != due.replaces and not (is_bad or present)
         return order(due, Standing.OVERTAKEN if is_needless else Standing.DUE)
     if is_bad and (running := _safe_to_restore(entry, container)):
         return Order(container, running, Intent.WAY_BACK if is_pinned(in_git) else Intent.PIN, Standing.DUE)

@@ -42,6 +42,8 @@ def through_git(entry: Entry, decision: Decision, report: GitReport | None) -> D
         return decision
     decision = _pinned_first(entry, _without_set_back(entry, decision), report)
     change, proposals = decision.change, proposals_of(entry, container)
+    if change and change.release and not change.set_back and _is_going_back(entry, container, report):
+        change = None  # so that a stuck sync is freed by an image that it has run, and never by a new one
     if change and not (proposals and proposals[-1].image == change.image):
         return decision
     proposal = proposals[-1] if change else way_back_due(entry, container)
@@ -151,6 +153,13 @@ def _pinned_first(entry: Entry, decision: Decision, report: GitReport | None) ->
 def _progress(entry: Entry, container: Container, proposal: Proposal, report: GitReport | None) -> Progress | None:
     found = report.progress.get(container.label) if report else None
     return found if found and found.proposal == proposal_id(entry, container, proposal) else None
+
+
+def _is_going_back(entry: Entry, container: Container, report: GitReport | None) -> bool:
+    """Whether a way back is under way, and no person has declined it."""
+    back = way_back_due(entry, container)
+    progress = back and _progress(entry, container, back, report)
+    return bool(back) and not (progress and progress.stage is Stage.DECLINED)
 
 
 def _is_out(entry: Entry, container: Container, proposal: Proposal, report: GitReport | None) -> bool:

@@ -43,6 +43,15 @@ def proposals_of(entry: Entry, container: Container | None) -> tuple[Proposal, .
     return record.proposals if record else ()
 
 
+def releases_on_their_way(entry: Entry) -> list[str]:
+    """Return each container's last proposed release, unless that is rejected."""
+    images = (
+        [each.image for each in proposals_of(entry, container) if each.intent is Intent.RELEASE]
+        for container in entry.observed.images
+    )
+    return [each[-1] for each in images if each and not entry.is_rejected(each[-1])]
+
+
 def proposal_id(entry: Entry, container: Container, proposal: Proposal) -> str:
     """Name a proposal in commits and reports. An approval that lifts a rejection makes it a new one."""
     verdict = entry.observed.labels.get(VERDICT_LABELS + fingerprint_of(proposal.image))
@@ -72,7 +81,9 @@ def propose(entry: Entry, edit: Edit, now: datetime) -> Edit:
         old = before.get(container.label) or Applied(new.source, running or "", NO_EVENT)
         record = replace(new, image=image, healthy=None, healthy_before=None, proposals=(), arrived=None)
         proposal = Proposal(_intent(entry, old, new, running), record, running, now)
-        proposals = (*(each for each in old.proposals if each.image != image), proposal)[-_MOST:]
+        ended = Intent.WAY_BACK if proposal.intent is Intent.RELEASE else None  # a person has declined it
+        earlier = (each for each in old.proposals if each.image != image and each.intent is not ended)
+        proposals = (*earlier, proposal)[-_MOST:]
         stamp[container.label] = replace(
             old, healthy=new.healthy, healthy_before=new.healthy_before, proposals=proposals, in_git=True
         )
@@ -107,7 +118,7 @@ def note_destination(entry: Entry) -> Edit | None:
 
 
 def _intent(entry: Entry, old: Applied, new: Applied, running: str | None) -> Intent:
-    if new.phase is Phase.RESTORED or entry.is_rejected(running):
+    if new.phase is Phase.RESTORED or (entry.is_rejected(running) and old.image == new.image):
         return Intent.WAY_BACK
     is_pin = not is_pinned(running) and (new.phase is not Phase.ON_TRIAL or old.image == new.image)
     return Intent.PIN if is_pin else Intent.RELEASE

@@ -54,6 +54,18 @@ def test_a_failure_proposes_the_way_back(web, loses_the_log):
     assert order(web.sets(prod(D1)).reacts().becomes(HEALTHY).reacts(), prod(D1)) is None
 
 
+def test_the_next_release_waits_for_the_way_back_and_is_never_taken_for_one(web):
+    web.sets(prod(D2)).reacts().becomes(FAILED).reacts().releases(D3)
+    assert order(web, prod(D2)) == (prod(D1), Intent.WAY_BACK, Standing.DUE)
+    assert order(web, prod(D1)) == (prod(D1), Intent.WAY_BACK, Standing.IN_GIT)
+    assert order(web.sets(prod(D1)).reacts(), prod(D1)) == (prod(D3), Intent.RELEASE, Standing.DUE)
+
+
+def test_a_release_over_a_rejected_image_with_no_way_back_is_a_release():
+    web = Story(images=prod(D1), rules="write: pull-request").releases(D1).rule(D1, "rejected").releases(D2)
+    assert order(web, prod(D1)) == (prod(D2), Intent.RELEASE, Standing.DUE)
+
+
 def test_a_persons_image_stands_but_no_bare_tag_or_rejected_digest_does(web):
     web.sets(prod(D2)).reacts().becomes(HEALTHY).reacts().sets(prod(D3), manager="argocd-controller").reacts()
     assert (web.images, order(web, prod(D3))) == ([prod(D3)], None)
