@@ -158,7 +158,7 @@ async def test_a_deployment_that_flagger_tries_as_a_canary_proves_nothing(shop, 
     await install_kind(cluster, "flagger.app/v1beta1", "Canary")
     primary = workload("web-primary", shop.namespace)
     owner = {"apiVersion": "flagger.app/v1beta1", "kind": "Canary", "metadata": {"name": "web"}}
-    uid = (await cluster.request("POST", f"/apis/flagger.app/v1beta1/namespaces/{shop.namespace}/canarys", owner))[
+    uid = (await cluster.request("POST", f"/apis/flagger.app/v1beta1/namespaces/{shop.namespace}/canaries", owner))[
         "metadata"
     ]["uid"]
     reference = {"apiVersion": owner["apiVersion"], "kind": "Canary", "name": "web", "uid": uid, "controller": True}
