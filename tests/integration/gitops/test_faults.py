@@ -182,8 +182,8 @@ async def test_a_repository_that_hangs_or_is_gone_delays_nothing_else(local, san
     await local.has(await web.push())
     await plain.gets(await plain.push())
     is_back.set()
-    reason = await says(slow, "failing", "503")
-    assert ("you sent Basic ..." in reason, held in reason) == (True, True)
+    reason = await says(slow, "failing", "you sent")  # git shows that text only for a fetch's first request
+    assert ("you sent Basic ..." in reason, "503" in reason, held in reason) == (True, True, True)
 
     await tagwake("freeze", "-n", ns)
     await says(slow, "gated", "frozen")
