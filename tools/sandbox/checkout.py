@@ -25,7 +25,7 @@ class Checkout:
 
     @classmethod
     async def of(cls, sandbox: Sandbox, url: str = "", token: str = "") -> Self:
-        """Of an empty repository. Without an address, that is a new one on disk."""
+        """Without an address, it is of a new, empty repository on disk."""
         if not url:
             url = (bare := sandbox.subfolder("bare") / "acme/ops.git").as_uri()
             await execute("git", "init", "--quiet", "--bare", "--initial-branch=main", bare)

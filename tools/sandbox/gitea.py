@@ -80,6 +80,6 @@ class Gitea:
             return await response.json(content_type=None)
 
     async def create(self, name: str) -> str:
-        """Makes an empty repository that anyone may read, and returns its address."""
-        await self.call("POST", "/user/repos", {"name": name, "default_branch": "main"})
+        """Returns a new repository's address. It has a README, as Gitea answers 404 for a while after a first push."""
+        await self.call("POST", "/user/repos", {"name": name, "default_branch": "main", "auto_init": True})
         return f"{self.url}/{USER}/{name}.git"
