@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tagwake.errors import BadInput, Unavailable, quoted
-from tagwake_committer.config import Repository, same_repository
+from tagwake_committer.config import Repository, same_repository, shown_url
 from tagwake_committer.git.clone import SECONDS
 from tagwake_committer.git.remote import Remote
 from tagwake_committer.places import ChartRef, Files, is_within
@@ -23,7 +23,7 @@ async def fetch_chart(chart: ChartRef, repository: Repository, remotes: Mapping[
     """Return a chart's files. Raises BadInput if it may not be fetched, and Unavailable if it cannot be now."""
     if chart.is_in_git:
         return await _from_git(chart, remotes)
-    url, shown = chart.url.rstrip("/"), quoted(re.sub(r"//[^/]*@", "//", chart.url))
+    url, shown = chart.url.rstrip("/"), quoted(shown_url(chart.url))
     if not (repository.may_pull(url) and _NAME.fullmatch(chart.name) and ".." not in chart.name):
         raise BadInput(f"it needs a chart from {shown}; in --git-config, add that to the charts of {repository.name}")
     place = ["--", f"{url}/{chart.name}"] if url.startswith("oci://") else [f"--repo={url}", "--", chart.name]

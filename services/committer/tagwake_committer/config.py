@@ -62,6 +62,11 @@ def same_repository(one: str, other: str) -> bool:
     return is_same_server and _project(first).lower() == _project(second).lower()
 
 
+def shown_url(text: str) -> str:
+    """Return an address for a message, without any login."""
+    return re.sub(r"//[^/]*@", "//", text)
+
+
 def _project(url: URL) -> str:
     return url.path.strip("/").removesuffix(".git")
 

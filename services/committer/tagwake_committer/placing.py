@@ -13,7 +13,7 @@ from tagwake.model.names import FOLLOW
 from tagwake.model.rollout import RolloutRules
 from tagwake.model.workload import Container
 from tagwake_committer.appliers import Applier, Origin
-from tagwake_committer.config import Repositories, Repository, same_repository
+from tagwake_committer.config import Repositories, Repository, same_repository, shown_url
 from tagwake_committer.places import HelmOptions, ObjectId, Source, Want, is_within
 
 _SAY_WHERE = "; or say where it is, as in git: {repository: NAME, branch: main, path: apps/shop}"
@@ -114,5 +114,5 @@ def _hinted(
 
 
 def _unknown_repository(applier: Applier) -> str:
-    urls = sorted({re.sub(r"//[^/]*@", "//", each.url) for each in applier.origins})
+    urls = sorted({shown_url(each.url) for each in applier.origins})
     return f"{applier.name} reads {', '.join(map(quoted, urls)) or 'nothing'}, which --git-config does not name"
